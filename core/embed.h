@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What Sluice's own tools and simulator need beyond sluice.h. Not installed, and not exported. */
+#ifndef SLUICE_CORE_EMBED_H
+#define SLUICE_CORE_EMBED_H
+
+#include "core/sluice.h"
+#include "drivers/driver.h"
+
+/* A made-up world for an endpoint to live in. */
+struct endpoint_world {
+	const uint64_t *clock_ns; /* the time: above zero, and never going back */
+	uint64_t seed;		  /* stands in for the kernel's randomness */
+	uint32_t first_number;	  /* where each connection's counters start; zero for random */
+	/* Called between the polls of a lingering sluice_close(), to let time pass. */
+	void (*idle)(void *arg);
+	void *idle_arg;
+};
+
+/*
+ * Open an endpoint on @drv, which it closes with itself, or at once on failure. The device and
+ * address in @options are unused. A null @world is the real one.
+ */
+int endpoint_open(struct driver *drv, const struct sluice_options *options,
+		  const struct endpoint_world *world, struct sluice_endpoint **ep,
+		  struct sluice_error *error);
+
+/* The endpoint's driver, for raw datagrams between polls. */
+struct driver *endpoint_driver(struct sluice_endpoint *ep);
+
+/*
+ * When @ep next needs a poll, if nothing arrives: 0 for now, UINT64_MAX for never. The caller
+ * undertakes to poll by then and on any arrival, so the wait counts towards its peers' silence.
+ */
+uint64_t endpoint_deadline(struct sluice_endpoint *ep);
+
+/* What an endpoint has in use. With no peers and nothing held, the first group is all zero. */
+struct endpoint_usage {
+	size_t peer_slots;
+	size_t blocks;
+	size_t flights;
+	size_t bulk_bytes;
+	struct sluice_cost send_pool;
+	struct sluice_cost receive_pool;
+	struct sluice_cost backlog;
+
+	size_t touched_bytes;	 /* of message memory, at its highest */
+	size_t peer_state_bytes; /* all that one more idle peer takes */
+	uint64_t peer_visits;	 /* times that a poll has turned to a peer, frames received aside */
+};
+
+void endpoint_usage(const struct sluice_endpoint *ep, struct endpoint_usage *usage);
+
+#endif

@@ -1,0 +1,441 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Sluice: reliable messaging on kernel bypass. docs/guide.md is the tour; this is the reference.
+ *
+ * Threads. An endpoint belongs to one thread at a time, and every call that takes one is made on
+ * that thread, except sluice_wake() and sluice_stop(). Endpoints share nothing.
+ *
+ * Errors. A call that fails returns a negative errno and has changed nothing. Any call may give:
+ *   -EINVAL  a null pointer, an unknown flag, or a non-zero field that this version does not know
+ *   -EBADF   a handle that this endpoint never gave out
+ *   -EPIPE   the peer is gone or going; retrying cannot help
+ *
+ * Structs that start with `size` may grow at their end. Set it to sizeof the struct; zero stands
+ * for the size in the first release. In option structs a zero field means the default, and a null
+ * pointer means all defaults.
+ */
+#ifndef SLUICE_H
+#define SLUICE_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/uio.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/** Room for any address as text, with its terminator. */
+#define SLUICE_ADDRESS_MAX 80
+
+/** A timeout that never expires. */
+#define SLUICE_FOREVER UINT64_MAX
+
+struct sluice_endpoint;
+
+/* Handles carry a generation, so a stale one gives an error. Zero is never valid. */
+typedef uint64_t sluice_peer_t;
+typedef uint64_t sluice_message_t;
+typedef uint64_t sluice_reservation_t;
+
+/** An amount of credit: what an operation costs, or a cap. */
+struct sluice_cost {
+	uint32_t sends;
+	uint32_t bytes;
+};
+
+/** The library's version, as "major.minor.patch". */
+const char *sluice_version(void);
+
+/* ---- Endpoints ---- */
+
+struct sluice_options {
+	uint32_t size;
+	/** Most peers at once. Default 1024, at most 500,000. */
+	uint32_t max_peers;
+	/** Such as "memif:/tmp/link,mtu=9000". Default $SLUICE_DEV, or else "udp". */
+	const char *device;
+	/** Local "IPv4:port". Either half may be empty, and the device then chooses it. */
+	const char *address;
+	/** Silence after which a peer has failed. Default 10 s, at least 1 ms; or SLUICE_FOREVER.
+	 */
+	uint64_t peer_timeout_ns;
+	/** Largest message accepted from peers. Default 16 MiB, from 8 KiB to 1 GiB. */
+	uint64_t max_message_bytes;
+	/**
+	 * Room for incoming messages above the eager limit. Default 4 largest messages, at least
+	 * one. A peer may fill a quarter of it, or send one message of any size.
+	 */
+	uint64_t bulk_bytes;
+	/** Credit shared above the peers' floors, each way. Default 32,768 sends and 32 MiB. */
+	struct sluice_cost pool;
+	/** Most that a peer may have unconsumed here. Default 4096 sends and 4 MiB. */
+	struct sluice_cost receive_cap;
+	/** Bound on each peer's SLUICE_QUEUE backlog. Default 4096 sends and 4 MiB. */
+	struct sluice_cost backlog;
+};
+
+/** Why set-up failed: a sentence or two with the cause and the remedy. */
+struct sluice_error {
+	char text[512];
+};
+
+/** Open an endpoint. On failure @error, which may be null, explains the errno. */
+int sluice_open(const struct sluice_options *options, struct sluice_endpoint **ep,
+		struct sluice_error *error);
+
+/**
+ * End every peer and free @ep, with all its messages and reservations. Waits up to @linger_ns for
+ * what was sent to be acknowledged, discarding events meanwhile. Stops a launched loop first, so it
+ * may not be called from the handler (-EDEADLK, and @ep stays open).
+ *
+ * Returns 0 if all that was outstanding arrived. @ep is also freed on:
+ *   -ETIMEDOUT  something was still unacknowledged after @linger_ns
+ *   -EPIPE      a peer ended short of its messages, and its last event had not been polled
+ */
+int sluice_close(struct sluice_endpoint *ep, uint64_t linger_ns);
+
+/** Write the endpoint's address to @text. -ENOSPC if @len is too small. */
+int sluice_address(const struct sluice_endpoint *ep, char *text, size_t len);
+
+struct sluice_limits {
+	uint32_t size;
+	uint32_t max_peers;
+	uint32_t max_iov;	    /**< entries in a gather list */
+	uint32_t max_connect_bytes; /**< the caller's data in a connect */
+	uint32_t max_inject_bytes;  /**< an inject or a reservation */
+	uint32_t max_eager_bytes;   /**< above this a send is announced, and needs a completion */
+	uint64_t max_message_bytes; /**< what this endpoint accepts; each peer states its own */
+	struct sluice_cost floor;   /**< credit that every peer has, whatever the others do */
+	uint32_t datagram_bytes;    /**< the device's largest UDP payload */
+	uint32_t alignment;	    /**< of received messages and of reservations */
+};
+
+int sluice_limits(const struct sluice_endpoint *ep, struct sluice_limits *limits);
+
+/* ---- Peers ---- */
+
+struct sluice_connect_options {
+	uint32_t size;
+	uint32_t data_len;
+	/** Copied, and shown in the other side's first event. */
+	const void *data;
+	/** Comes back in each of the peer's events. */
+	void *user;
+	/** How long to keep trying. Default: the endpoint's peer timeout. */
+	uint64_t timeout_ns;
+	/** Most that we may have unconsumed there. Default: whatever the receiver allows. */
+	struct sluice_cost send_cap;
+};
+
+/**
+ * Start connecting to @address. SLUICE_EVENT_CONNECTED or SLUICE_EVENT_DISCONNECTED follows. If
+ * the address is a peer already, *@peer is that peer, @options are unused and no new event follows.
+ * Only resolving a host name can block.
+ *
+ *   -EMSGSIZE  too much connect data
+ *   -EMFILE    the endpoint has max_peers peers
+ *   -EBUSY     the peer at that address is still draining
+ *   -EAGAIN    ended peers hold every slot; poll, and release their messages
+ */
+int sluice_connect(struct sluice_endpoint *ep, const char *address,
+		   const struct sluice_connect_options *options, sluice_peer_t *peer);
+
+/** For sluice_disconnect(): end now, and fail whatever is outstanding. */
+#define SLUICE_ABORT (1u << 8)
+
+/**
+ * End @peer. Both sides stop taking new sends, deliver what they had accepted, and get a last event
+ * that carries @reason. An abort may follow a drain that takes too long.
+ *
+ * This also refuses an incoming peer, if called before any send to it and before the next poll.
+ */
+int sluice_disconnect(struct sluice_endpoint *ep, sluice_peer_t peer, uint32_t reason,
+		      uint32_t flags);
+
+/** Write @peer's address to @text. Works until the poll after its last event. */
+int sluice_peer_address(const struct sluice_endpoint *ep, sluice_peer_t peer, char *text,
+			size_t len);
+
+/** Set the pointer that events polled from now on carry for @peer. */
+int sluice_peer_set_user(struct sluice_endpoint *ep, sluice_peer_t peer, void *user);
+
+/** Set how long @peer may be silent: at least 1 ms, or SLUICE_FOREVER. */
+int sluice_peer_set_timeout(struct sluice_endpoint *ep, sluice_peer_t peer, uint64_t timeout_ns);
+
+/**
+ * Cap what we may have unconsumed at @peer (@send), and what it may have here (@receive). A null
+ * pointer leaves that cap alone, and a zero field restores its default. Bytes may not be below the
+ * floor's. Credit already given stays good, so a lower cap takes hold within a round trip or two.
+ */
+int sluice_peer_set_caps(struct sluice_endpoint *ep, sluice_peer_t peer,
+			 const struct sluice_cost *send, const struct sluice_cost *receive);
+
+/* ---- Credits ---- */
+
+/** What holds a peer's credit down. */
+enum sluice_limit {
+	SLUICE_LIMIT_RECEIVER,	/**< the peer has granted no more */
+	SLUICE_LIMIT_NETWORK,	/**< the congestion window, or the device */
+	SLUICE_LIMIT_MEMORY,	/**< our own room for unacknowledged messages */
+	SLUICE_LIMIT_HANDSHAKE, /**< not connected yet */
+};
+
+struct sluice_credits {
+	uint32_t sends;
+	uint32_t bytes;
+	uint32_t limit;	  /**< enum sluice_limit */
+	uint32_t backlog; /**< messages waiting under SLUICE_QUEUE; credit is zero while any do */
+};
+
+/**
+ * Ask what @peer can take now. The answer is binding until the next sluice_poll(): operations whose
+ * costs add up to no more are all accepted, whatever is sent to other peers in between. Makes no
+ * progress and no system call.
+ */
+int sluice_credits(struct sluice_endpoint *ep, sluice_peer_t peer, struct sluice_credits *credits);
+
+enum sluice_op {
+	SLUICE_OP_INJECT,
+	SLUICE_OP_SEND,
+	SLUICE_OP_RESERVE,
+};
+
+/** The most that an operation on @len bytes takes from the credits. -EMSGSIZE if it is too long. */
+int sluice_cost(const struct sluice_endpoint *ep, enum sluice_op op, size_t len,
+		struct sluice_cost *cost);
+
+/**
+ * Ask for one SLUICE_EVENT_CREDITS when @peer can take @cost: from the next poll, if it already
+ * can. The credit is there when the event is returned. A new request replaces an earlier one.
+ * A cost within the floor always comes once the peer consumes; a larger one, as caps and pools
+ * allow.
+ */
+int sluice_notify_credits(struct sluice_endpoint *ep, sluice_peer_t peer, struct sluice_cost cost);
+
+/* ---- Sending ---- */
+
+/** The message may wait until a flush, a poll, or a send to any peer without this flag. */
+#define SLUICE_MORE (1u << 0)
+/** Short of credit, join the peer's backlog. -EAGAIN then means that the backlog is full. */
+#define SLUICE_QUEUE (1u << 1)
+/** For sluice_send(): borrow the data, and report SLUICE_EVENT_SENT. */
+#define SLUICE_COMPLETION (1u << 2)
+/** Share a frame with no other message. */
+#define SLUICE_NO_PACK (1u << 3)
+
+/**
+ * Send a copy of @buf and the value @imm to @peer.
+ *
+ * Returns 0, and @buf is the caller's again at once. Otherwise nothing changed:
+ *   -EAGAIN    too little credit; poll, then try again
+ *   -EMSGSIZE  @len is over the inject limit
+ */
+int sluice_inject(struct sluice_endpoint *ep, sluice_peer_t peer, const void *buf, size_t len,
+		  uint64_t imm, uint32_t flags);
+
+/**
+ * Send the bytes of @iov as one message. The array itself is always copied. With SLUICE_COMPLETION
+ * the data is borrowed until the one SLUICE_EVENT_SENT that carries @context; without, it is
+ * copied.
+ *
+ *   -EAGAIN    too little credit; poll, then try again
+ *   -E2BIG     @iov_count is over max_iov
+ *   -EMSGSIZE  over the peer's message limit, or over the eager limit with no completion
+ */
+int sluice_send(struct sluice_endpoint *ep, sluice_peer_t peer, const struct iovec *iov,
+		size_t iov_count, uint64_t imm, void *context, uint32_t flags);
+
+/**
+ * Withdraw the oldest send with a completion and @context from @peer's backlog. It completes with
+ * -ECANCELED. Gives -ENOENT if there is none: a send that has left the backlog runs its course.
+ */
+int sluice_cancel(struct sluice_endpoint *ep, sluice_peer_t peer, void *context);
+
+/**
+ * Take credit for a message of up to @len bytes, to be built at *@data. The space stays valid, even
+ * if the peer fails, until it is committed or abandoned. Fails as sluice_inject() does.
+ */
+int sluice_reserve(struct sluice_endpoint *ep, sluice_peer_t peer, size_t len, void **data,
+		   sluice_reservation_t *reservation);
+
+/**
+ * Send the first @len bytes of @reservation; the message takes its place in the order now. Never
+ * short of room. Success and -EPIPE end the reservation; -EMSGSIZE (more than reserved) does not.
+ */
+int sluice_commit(struct sluice_endpoint *ep, sluice_reservation_t reservation, size_t len,
+		  uint64_t imm, uint32_t flags);
+
+/** Give @reservation back unsent. */
+int sluice_abandon(struct sluice_endpoint *ep, sluice_reservation_t reservation);
+
+/** Transmit what SLUICE_MORE held, for all peers. Keeps credits and received messages valid. */
+int sluice_flush(struct sluice_endpoint *ep);
+
+/* ---- Events ---- */
+
+enum sluice_event_type {
+	/** A message: data, len, imm and message. Valid until the next poll, unless held. */
+	SLUICE_EVENT_MESSAGE = 1,
+	/**
+	 * A send completed: context, len and status.
+	 *   0              the peer's engine has it, and all that was sent before it
+	 *   -ECANCELED     it never left
+	 *   -EMSGSIZE      it never left: queued during the handshake, it is over the peer's limit
+	 *   -ECONNABORTED  the peer ended first; it may have arrived
+	 */
+	SLUICE_EVENT_SENT,
+	/** Our connect succeeded. If connects crossed, data and len hold the other side's bytes. */
+	SLUICE_EVENT_CONNECTED,
+	/** Someone connected: data and len hold their bytes, until the next poll. */
+	SLUICE_EVENT_INCOMING,
+	/**
+	 * The peer's last event, after its messages and completions: status, reason and unacked.
+	 *   0                 closed in good order
+	 *   -ECONNABORTED     we aborted or refused it
+	 *   -ECONNRESET       it aborted, or restarted
+	 *   -ECONNREFUSED     it refused us
+	 *   -EUSERS           it has no room for another peer
+	 *   -EPROTONOSUPPORT  it speaks no version of ours
+	 *   -ETIMEDOUT        it fell silent, or never answered
+	 *   -EHOSTUNREACH     the same, and the device knows of no way there
+	 *   -EPROTO           one side broke the protocol
+	 */
+	SLUICE_EVENT_DISCONNECTED,
+	/** The credit that sluice_notify_credits() asked for is there. */
+	SLUICE_EVENT_CREDITS,
+	/** sluice_wake() was called, once or more. There is no peer. */
+	SLUICE_EVENT_WAKE,
+};
+
+/** Its size is fixed; later event types take their fields from `reserved`. Skip unknown types. */
+struct sluice_event {
+	uint32_t type; /**< enum sluice_event_type */
+	int32_t status;
+	sluice_peer_t peer;
+	void *user;
+	const void *data;
+	size_t len;
+	uint64_t imm;
+	union {
+		sluice_message_t message;
+		void *context;
+		/** Messages without a completion that were accepted and never acknowledged. */
+		uint64_t unacked;
+	};
+	uint32_t reason; /**< what either side gave to sluice_disconnect() */
+	uint32_t reserved[5];
+};
+
+/**
+ * Make progress, then fill in up to @max events and return their count. Never blocks. Ends the life
+ * of the messages that the last poll returned, and of the last answers about credit. With @max zero
+ * it only makes progress, which keeps peers alive while their messages wait.
+ */
+int sluice_poll(struct sluice_endpoint *ep, struct sluice_event *events, size_t max);
+
+/**
+ * Keep a message from the latest poll, where it is, until sluice_release(), even past the end of
+ * its peer. It keeps its send, and the bytes of the frame that brought it, out of the peer's
+ * credit. -EALREADY if it is held.
+ */
+int sluice_hold(struct sluice_endpoint *ep, sluice_message_t message);
+
+int sluice_release(struct sluice_endpoint *ep, sluice_message_t message);
+
+/* ---- A dedicated lcore ---- */
+
+/** Gets each batch of events on the lcore, which owns @ep meanwhile. Must not poll. */
+typedef void sluice_handler_fn(struct sluice_endpoint *ep, const struct sluice_event *events,
+			       size_t count, void *arg);
+
+/** For sluice_launch(): also call the handler, with no events, after each empty poll. */
+#define SLUICE_CALL_IDLE (1u << 9)
+
+/**
+ * Hand @ep to a new thread pinned to @cpu, move its memory to that CPU's node, and poll there until
+ * sluice_stop(). -EINVAL if the process may not use @cpu; -EBUSY if @ep is launched already.
+ */
+int sluice_launch(struct sluice_endpoint *ep, unsigned int cpu, sluice_handler_fn *handler,
+		  void *arg, uint32_t flags);
+
+/**
+ * End the launched loop; safe from any thread. From the handler it returns at once, and the loop
+ * ends with that batch. From elsewhere it waits for the loop, and the caller then owns @ep.
+ * Does nothing if no loop was launched.
+ */
+int sluice_stop(struct sluice_endpoint *ep);
+
+/**
+ * Raise SLUICE_EVENT_WAKE; safe from any thread and from a signal handler. What the caller wrote
+ * before is visible to whoever gets the event.
+ */
+int sluice_wake(struct sluice_endpoint *ep);
+
+/* ---- Counters ---- */
+
+/** Counted for each peer, and in sum for the endpoint. Its size is fixed. */
+struct sluice_traffic {
+	uint64_t messages_sent;	    /**< when they first leave */
+	uint64_t messages_received; /**< when they are whole and in order */
+	uint64_t bytes_sent;	    /**< UDP payload of all frames */
+	uint64_t bytes_received;
+	uint64_t frames_sent; /**< of every kind, handshakes aside */
+	uint64_t frames_received;
+	uint64_t data_frames_sent; /**< with message data that leaves for the first time */
+	uint64_t bare_acks_sent;   /**< with nothing but acks and credit */
+	uint64_t retransmits;	   /**< with message data that had left before */
+	uint64_t probes_sent;	   /**< tail probes and keep-alives */
+	uint64_t refusals;	   /**< calls that gave -EAGAIN */
+	/** Time from running short of credit to having it again, by enum sluice_limit. */
+	uint64_t blocked_ns[4];
+	uint64_t reserved;
+};
+
+struct sluice_stats {
+	uint32_t size;
+	uint32_t peers; /**< now */
+	struct sluice_traffic traffic;
+	uint64_t polls;
+	uint64_t peers_opened;
+	uint64_t peers_failed; /**< ended by silence, reset or a broken protocol */
+	uint64_t resets_sent;
+	uint64_t transmit_stalls; /**< times that the device took less than we offered */
+	/* Frames dropped, by reason. */
+	uint64_t drop_checksum;
+	uint64_t drop_malformed;
+	uint64_t drop_unknown_peer; /**< of no connection that we have now */
+	uint64_t drop_duplicate;    /**< seen before, or too old to tell */
+	uint64_t drop_handshake;    /**< a stale cookie, another version, or no room */
+	uint64_t drop_violation;    /**< broke the protocol, and so ended its connection */
+	uint64_t drop_scattered;    /**< one hole too many in a message; it is sent again */
+	uint64_t drop_foreign;	    /**< the device's: not UDP to our address and port */
+	uint64_t drop_device_rx;    /**< the device's: damaged, or no room to receive */
+	uint64_t drop_device_tx;    /**< the device's: no link or no route */
+};
+
+struct sluice_peer_stats {
+	uint32_t size;
+	uint32_t datagram_bytes; /**< the largest UDP payload on this path now */
+	struct sluice_traffic traffic;
+	uint64_t rtt_ns; /**< smoothed */
+	uint64_t min_rtt_ns;
+	uint64_t window_bytes; /**< the congestion window */
+	uint64_t in_flight_bytes;
+	uint64_t max_message_bytes;    /**< what the peer accepts */
+	struct sluice_cost granted;    /**< the peer's credit to us, unspent */
+	struct sluice_cost window;     /**< the most that it may have unconsumed here now */
+	struct sluice_cost unconsumed; /**< what it does have */
+};
+
+int sluice_stats(struct sluice_endpoint *ep, struct sluice_stats *stats);
+
+/** Works until the poll after @peer's last event. */
+int sluice_peer_stats(struct sluice_endpoint *ep, sluice_peer_t peer,
+		      struct sluice_peer_stats *stats);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

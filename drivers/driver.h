@@ -1,0 +1,127 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The burst interface: a driver moves unreliable datagrams, and knows nothing of what they hold.
+ * One thread at a time calls a driver. Calls marked "hot" never block, log or use the heap.
+ */
+#ifndef SLUICE_DRIVERS_DRIVER_H
+#define SLUICE_DRIVERS_DRIVER_H
+
+#include <stdalign.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* The most datagrams in one call, and what every receive asks for. */
+#define DRIVER_BURST 32
+
+/* Every path carries datagrams of this size: what is left of IPv4's 576 bytes. */
+#define DRIVER_MIN_DATAGRAM_BYTES 548
+
+/*
+ * Where an endpoint is. Only its driver can read `host` and `family`. Unused bytes are zero, so
+ * addresses compare and hash as memory. Sibling endpoints differ in `port` alone.
+ */
+struct net_addr {
+	uint8_t host[20];
+	uint16_t port; /* host byte order */
+	uint16_t family;
+};
+
+/* How to reach one address. Plain data: it may be copied, and needs no closing. */
+struct route {
+	alignas(16) uint8_t cache[64]; /* the driver's, such as a header template */
+	struct net_addr addr;
+	/* The driver may change these two whenever it transmits on the route. */
+	uint16_t datagram_bytes; /* the largest that may fit the path */
+	bool unreachable;	 /* advice only: no next hop answers, or ICMP said so */
+};
+
+/* The two ECN bits of the IP header. */
+enum ecn {
+	ECN_NONE = 0,
+	ECN_CAPABLE = 2,
+	ECN_CONGESTED = 3,
+};
+
+struct datagram {
+	uint8_t *data;
+	void *buffer;	     /* the driver's handle on it */
+	struct route *route; /* transmit only */
+	uint16_t len_bytes;
+	uint8_t ecn; /* receive only; drivers that can read the bits send ECN_CAPABLE */
+};
+
+/* What a driver dropped. */
+struct driver_drops {
+	uint64_t foreign; /* not UDP to our address and port */
+	uint64_t rx;	  /* damaged, or no room to receive */
+	uint64_t tx;	  /* no link or no route */
+};
+
+struct driver;
+
+struct driver_ops {
+	/* Hot. Lend up to DRIVER_BURST datagrams, until the next rx_burst() or close(). */
+	unsigned int (*rx_burst)(struct driver *drv, struct datagram *dgrams);
+	/* Hot. Who sent a datagram of the latest burst. Few datagrams need it. */
+	void (*rx_source)(struct driver *drv, const struct datagram *dgram, struct net_addr *from);
+
+	/* Hot. Lend up to @count empty buffers of datagram_bytes: sets `data` and `buffer`. */
+	unsigned int (*tx_alloc)(struct driver *drv, struct datagram *dgrams, unsigned int count);
+	/*
+	 * Hot. Send or drop a prefix of @dgrams, and return its length. Those buffers are the
+	 * driver's again; the rest stay lent, and may be offered again. Only a full queue gives a
+	 * short count: what cannot reach its destination is dropped, so that it delays no other.
+	 */
+	unsigned int (*tx_burst)(struct driver *drv, struct datagram *dgrams, unsigned int count);
+	/* Take back buffers that will not be sent. */
+	void (*tx_free)(struct driver *drv, struct datagram *dgrams, unsigned int count);
+
+	/* Hot. Fill in @route from route->addr. An address with no way to it is `unreachable`. */
+	void (*route_init)(struct driver *drv, struct route *route);
+	/* Read a peer's address; 0 or a negative errno. */
+	int (*addr_parse)(struct driver *drv, const char *text, struct net_addr *addr);
+	/* Write an address, and return what snprintf() would. */
+	int (*addr_format)(const struct net_addr *addr, char *text, size_t len);
+
+	/*
+	 * Optional. Housekeeping that may make system calls, such as watching the link. Called
+	 * between bursts, at the first poll and then no sooner than the time that it returns.
+	 */
+	uint64_t (*maintain)(struct driver *drv, uint64_t now_ns);
+	/* Optional, with wait_fd. Make it fire on the next arrival; false if one is waiting. */
+	bool (*arm)(struct driver *drv);
+	/* Optional. The calling thread starts, or ends, its life as the driver's dedicated lcore.
+	 */
+	void (*lcore_enter)(struct driver *drv);
+	void (*lcore_leave)(struct driver *drv);
+
+	/* Every transmit buffer must have been given back. */
+	void (*close)(struct driver *drv);
+};
+
+struct driver {
+	const struct driver_ops *ops;
+	struct net_addr addr;
+	uint16_t datagram_bytes; /* the largest on any path */
+	uint16_t rx_slots;	 /* datagrams that can wait to be received */
+	bool memory_link;	 /* nothing on the way can damage a datagram */
+	int numa_node;		 /* the device's, or -1 */
+	int wait_fd;		 /* readable after arm() when something arrives, or -1 */
+	struct driver_drops drops;
+};
+
+/* Where a failed set-up leaves its sentence. */
+struct driver_error {
+	char text[512];
+};
+
+/* Write the sentence to @error and return @err, a negative errno. */
+int driver_fail(struct driver_error *error, int err, const char *format, ...)
+	__attribute__((cold, format(printf, 3, 4)));
+
+/* Open the device that the string @device names, at the local @address, which may be null. */
+int driver_open(const char *device, const char *address, struct driver **drv,
+		struct driver_error *error);
+
+#endif

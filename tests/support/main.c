@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include <stdlib.h>
+
+#include "tests/support/suite.h"
+
+int main(void)
+{
+	SRunner *runner = srunner_create(test_suite());
+
+	srunner_run_all(runner, CK_ENV);
+
+	const int failed = srunner_ntests_failed(runner);
+
+	srunner_free(runner);
+	return failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}
