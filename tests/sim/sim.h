@@ -1,0 +1,238 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * A deterministic world for real endpoints: only the driver, the network and the clock are made
+ * up. Hosts are numbered from zero. Time moves only in sim_run_*() and sim_close(), from one
+ * arrival or deadline to the next, so idle hosts and long timeouts cost nothing.
+ *
+ * Whatever goes wrong in here, such as a leak or a damaged message, fails the running Check test.
+ */
+#ifndef SLUICE_TESTS_SIM_SIM_H
+#define SLUICE_TESTS_SIM_SIM_H
+
+#include "core/embed.h"
+
+#define SIM_US UINT64_C(1000)
+#define SIM_MS (1000 * SIM_US)
+#define SIM_S  (1000 * SIM_MS)
+
+/* The default link's delay, and its round trip with time for the polls at both ends. */
+#define SIM_DELAY_NS (5 * SIM_US)
+#define SIM_RTT_NS   (2 * SIM_DELAY_NS + 2 * SIM_POLL_NS)
+/* The least time between two automatic polls of one host. */
+#define SIM_POLL_NS SIM_US
+
+enum {
+	SIM_A,
+	SIM_B,
+	SIM_C,
+	SIM_D
+};
+
+struct sim;
+
+/* Like ck_assert_msg(), but free when it holds, and the failure names the time and the replay. */
+#define SIM_CHECK(s, condition, ...) ((condition) ? (void)0 : sim_fail(s, __VA_ARGS__))
+_Noreturn void sim_fail(const struct sim *s, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+
+/* ---- The world. In all these structs a zero field means the default. ---- */
+
+/* One direction between two hosts. Chances run from 0 to 1, for each frame. */
+struct sim_link {
+	uint64_t delay_ns; /* default SIM_DELAY_NS */
+	double loss;
+	double duplication;
+	double corruption;	 /* one flipped bit; never on a memory link */
+	double reordering;	 /* delayed by up to reorder_ns more */
+	uint64_t reorder_ns;	 /* default four times the delay */
+	uint16_t datagram_bytes; /* larger frames vanish; default no limit */
+	bool silent_mtu;	 /* ... and the sender's route does not learn why */
+	bool down;
+};
+
+struct sim_config {
+	uint64_t seed;
+	struct sim_link link;  /* wherever sim_link() has not been used */
+	bool memory_link;      /* so frames carry no checksum */
+	uint32_t first_number; /* where connections' counters start; default random */
+	const char *replay;    /* a command that each failure prints */
+};
+
+/* A host's device. */
+struct sim_port {
+	uint16_t datagram_bytes; /* default 1472; fixed once open */
+	uint16_t rx_slots;	 /* default 1024; fixed once open; further arrivals are dropped */
+	unsigned int tx_slots;	 /* frames sent and not yet freed; default no limit */
+	unsigned int tx_buffers; /* the same, plus buffers lent to the engine; default no limit */
+	uint64_t free_delay_ns;	 /* how long a sent frame keeps its slot and its buffer */
+	double short_transmit;	 /* the chance that a burst is cut to 0 to n-1 frames */
+	bool stalled;		 /* takes nothing */
+};
+
+/* Gets the events of each automatic poll, even if there are none. May not let time pass. */
+typedef void sim_handler_fn(struct sim *s, unsigned int host, const struct sluice_event *events,
+			    size_t count, void *arg);
+
+enum sim_mode {
+	SIM_AUTO,     /* polled on each arrival and deadline */
+	SIM_PROGRESS, /* the same with no room for events: alive, but it consumes nothing */
+	SIM_MANUAL,   /* polled only by the test; this is also a paused process */
+};
+
+struct sim_host_config {
+	/* Defaults are Sluice's, but for max_peers (16) and max_message_bytes (1 MiB). */
+	struct sluice_options options;
+	struct sim_port port;
+	enum sim_mode mode;
+	sim_handler_fn *handler; /* default sim_record() */
+	void *arg;
+	unsigned int batch; /* events in one poll; default and at most 64 */
+};
+
+/* A null config means all defaults, here and below. */
+struct sim *sim_create(const struct sim_config *config);
+/* Abort every peer, release what sim_record() held, and fail if anything has leaked. */
+void sim_destroy(struct sim *s);
+
+unsigned int sim_add_host(struct sim *s, const struct sim_host_config *config);
+/* For calls of sluice.h, but sluice_close(). Null while the host is closed. */
+struct sluice_endpoint *sim_ep(struct sim *s, unsigned int host);
+const char *sim_address(const struct sim *s, unsigned int host);
+/* The host at the other end of @host's @peer. */
+unsigned int sim_host_of(struct sim *s, unsigned int host, sluice_peer_t peer);
+
+void sim_set_mode(struct sim *s, unsigned int host, enum sim_mode mode);
+void sim_set_handler(struct sim *s, unsigned int host, sim_handler_fn *handler, void *arg);
+/* Poll @host once now, in any mode, and call its handler. Returns the count of events. */
+size_t sim_poll(struct sim *s, unsigned int host);
+
+/* sluice_close(), while the rest of the world runs. */
+int sim_close(struct sim *s, unsigned int host, uint64_t linger_ns);
+/* End @host without a frame. */
+void sim_kill(struct sim *s, unsigned int host);
+/* Kill @host if it is open, and open a new endpoint with the same address and config. */
+void sim_restart(struct sim *s, unsigned int host);
+
+/* ---- Time and chance ---- */
+
+uint64_t sim_now(const struct sim *s);
+void sim_run_for(struct sim *s, uint64_t duration_ns);
+/* Run to the next thing that happens. False, with the clock at @limit_ns, if none does by then. */
+bool sim_step(struct sim *s, uint64_t limit_ns);
+
+/* Run until @condition holds, and fail if that takes more than @timeout_ns. */
+#define SIM_RUN_UNTIL(s, condition, timeout_ns)                                                    \
+	for (const uint64_t limit_ns_ = sim_now(s) + (timeout_ns); !(condition);)                  \
+	SIM_CHECK(s, sim_step(s, limit_ns_), "%s:%d: never saw %s", __FILE__, __LINE__, #condition)
+
+/* A number below @bound, from the seed. */
+uint64_t sim_random(struct sim *s, uint64_t bound);
+bool sim_chance(struct sim *s, double chance);
+
+/* ---- Faults. The pointers stay good, and what they point to may be changed at any time. ---- */
+
+struct sim_link *sim_default_link(struct sim *s);
+/* The link from @from to @to, which from now on is its own copy of the default. */
+struct sim_link *sim_link(struct sim *s, unsigned int from, unsigned int to);
+struct sim_port *sim_port(struct sim *s, unsigned int host);
+/* Set `down` both ways. */
+void sim_partition(struct sim *s, unsigned int a, unsigned int b, bool down);
+/* Clear every fault of every link and port. Delays and ring sizes stay. */
+void sim_heal(struct sim *s);
+/* Lose one more of the next frames from @from to @to. */
+void sim_drop_next(struct sim *s, unsigned int from, unsigned int to);
+
+struct sim_frame {
+	unsigned int from;
+	unsigned int to;
+	uint8_t *data; /* exactly len_bytes of heap, so that ASan sees an overrun */
+	uint16_t len_bytes;
+	uint8_t ecn;
+};
+
+enum sim_verdict {
+	SIM_PASS,
+	SIM_DROP,
+	SIM_HOLD, /* the filter now owns the frame */
+};
+
+/* Sees, and may alter, each frame as it leaves its port, before the link's faults. */
+typedef enum sim_verdict sim_filter_fn(struct sim *s, struct sim_frame *frame, void *arg);
+void sim_set_filter(struct sim *s, sim_filter_fn *filter, void *arg);
+
+/* The caller owns a new frame until it releases or frees it, or else sim_destroy() frees it. */
+struct sim_frame *sim_frame_new(struct sim *s, unsigned int from, unsigned int to, const void *data,
+				size_t len_bytes);
+struct sim_frame *sim_frame_copy(struct sim *s, const struct sim_frame *frame);
+void sim_frame_free(struct sim *s, struct sim_frame *frame);
+/* Have @frame arrive after @delay_ns, past the filter and all faults. This injects raw frames. */
+void sim_release(struct sim *s, struct sim_frame *frame, uint64_t delay_ns);
+
+/* What the world has done to frames. */
+struct sim_counters {
+	uint64_t sent; /* left a port */
+	uint64_t lost; /* by chance, a link that is down, or sim_drop_next() */
+	uint64_t too_large;
+	uint64_t duplicated;
+	uint64_t reordered;
+	uint64_t corrupted;
+	uint64_t overflowed; /* met a full receive ring */
+	uint64_t short_transmits;
+};
+
+const struct sim_counters *sim_counters(const struct sim *s);
+
+/* ---- Checked traffic ---- */
+
+/* What one host has seen of its latest connection to another. A new one starts it afresh. */
+struct sim_peer {
+	sluice_peer_t handle;
+	bool connected; /* had SLUICE_EVENT_CONNECTED or SLUICE_EVENT_INCOMING */
+	bool ended;	/* had its last event, which is `last` */
+	struct sluice_event last;
+	uint64_t sent; /* accepted by sim_send(), and so the next message's number */
+	uint64_t delivered;
+	uint64_t delivered_bytes;
+	uint64_t completed; /* with status 0 */
+	uint64_t failed;    /* completed with any other */
+	uint64_t credit_events;
+	bool hold; /* set it to have each message held, until sim_release_held() */
+};
+
+/* Hosts SIM_A and SIM_B, connected and quiet, with every default or with these configs. */
+struct sim *sim_connected_pair(void);
+struct sim *sim_connected_pair_with(const struct sim_config *config,
+				    const struct sim_host_config *both);
+
+/* The pointer stays good. */
+struct sim_peer *sim_peer(struct sim *s, unsigned int host, unsigned int other);
+/* Start connecting, and return what sluice_connect() does. @options may be null. */
+int sim_start_connect(struct sim *s, unsigned int from, unsigned int to,
+		      const struct sluice_connect_options *options);
+/* Connect, and run until both sides have had their first event. */
+void sim_connect(struct sim *s, unsigned int from, unsigned int to);
+
+/*
+ * sluice_send() the next checked message, and return what that does. One above the eager limit
+ * gets SLUICE_COMPLETION by itself. The world owns a borrowed buffer, and frees it on completion.
+ */
+int sim_send(struct sim *s, unsigned int from, unsigned int to, size_t len, uint32_t flags);
+/* To build one by hand: its imm is sim_peer()->sent, which you raise once it is accepted. */
+void sim_fill(void *data, size_t len, uint64_t imm);
+bool sim_matches(const void *data, size_t len, uint64_t imm);
+
+/*
+ * The default handler, which others may call: keeps sim_peer() up to date, and fails unless each
+ * message is the next checked one. Completions that are not sim_send()'s are only counted.
+ */
+sim_handler_fn sim_record;
+/* Checked messages that @host has had from everyone, since it was opened. */
+uint64_t sim_delivered(const struct sim *s, unsigned int host);
+/* Check and release all that sim_record() holds at @host. Returns their count. */
+size_t sim_release_held(struct sim *s, unsigned int host);
+
+struct sluice_stats sim_stats(struct sim *s, unsigned int host);
+struct sluice_peer_stats sim_peer_stats(struct sim *s, unsigned int host, unsigned int other);
+struct endpoint_usage sim_usage(struct sim *s, unsigned int host);
+
+#endif
