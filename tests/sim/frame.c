@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Frames between ports. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "tests/sim/world.h"
+
+static void arrive(struct sim *s, void *arg)
+{
+	struct packet *packet = arg;
+	struct host *host = host_at(s, packet->frame.to);
+
+	if (port_receive(&host->port, packet))
+		host_touch(s, host);
+}
+
+struct sim_frame *sim_frame_new(struct sim *s, unsigned int from, unsigned int to, const void *data,
+				size_t len_bytes)
+{
+	struct packet *packet = sim_alloc(sizeof(*packet));
+
+	SIM_CHECK(s, len_bytes <= UINT16_MAX, "no datagram has %zu bytes", len_bytes);
+	*packet = (struct packet){
+		.frame = { from, to, sim_alloc(len_bytes), (uint16_t)len_bytes, ECN_CAPABLE },
+		.arrival = { .ring = arrive, .arg = packet },
+	};
+	if (len_bytes > 0)
+		memcpy(packet->frame.data, data, len_bytes);
+	LIST_INSERT_HEAD(&s->packets, packet, alive);
+	return &packet->frame;
+}
+
+struct sim_frame *sim_frame_copy(struct sim *s, const struct sim_frame *frame)
+{
+	struct sim_frame *copy =
+		sim_frame_new(s, frame->from, frame->to, frame->data, frame->len_bytes);
+
+	copy->ecn = frame->ecn;
+	return copy;
+}
+
+void sim_frame_free(struct sim *s, struct sim_frame *frame)
+{
+	struct packet *packet = (struct packet *)frame;
+
+	agenda_cancel(&s->agenda, &packet->arrival);
+	LIST_REMOVE(packet, alive);
+	free(frame->data);
+	free(packet);
+}
+
+void sim_release(struct sim *s, struct sim_frame *frame, uint64_t delay_ns)
+{
+	agenda_set(&s->agenda, &((struct packet *)frame)->arrival, s->now_ns + delay_ns);
+}

@@ -1,0 +1,251 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Hosts: an endpoint on a port, polled whenever a frame or its deadline calls for it. */
+#include <string.h>
+
+#include "tests/sim/world.h"
+
+/* The time between the polls of a lingering close. */
+#define LINGER_STEP_NS (4 * SIM_US)
+
+struct host *host_at(const struct sim *s, unsigned int host)
+{
+	SIM_CHECK(s, host < s->host_count, "there is no host %u", host);
+	return s->hosts[host];
+}
+
+void host_touch(struct sim *s, struct host *host)
+{
+	if (!host->touched)
+		SLIST_INSERT_HEAD(&s->touched, host, next_touched);
+	host->touched = true;
+}
+
+struct sluice_endpoint *host_ep(struct sim *s, unsigned int host)
+{
+	host_touch(s, host_at(s, host));
+	return s->hosts[host]->ep;
+}
+
+struct sluice_endpoint *sim_ep(struct sim *s, unsigned int host)
+{
+	struct host *h = host_at(s, host);
+
+	if (!h->watched)
+		SLIST_INSERT_HEAD(&s->watched, h, next_watched);
+	h->watched = true;
+	return host_ep(s, host);
+}
+
+static void host_schedule(struct sim *s, struct host *host)
+{
+	uint64_t at_ns = UINT64_MAX;
+
+	if (host->ep && host->config.mode != SIM_MANUAL) {
+		at_ns = endpoint_deadline(host->ep);
+		if (host->port.rx_waiting > 0)
+			at_ns = 0;
+	}
+	at_ns = MAX(at_ns, MAX(s->now_ns, host->next_poll_ns));
+	if (at_ns == UINT64_MAX)
+		agenda_cancel(&s->agenda, &host->poll);
+	else if (host->poll.slot == 0 || host->poll.at_ns != at_ns)
+		agenda_set(&s->agenda, &host->poll, at_ns);
+}
+
+void hosts_schedule(struct sim *s)
+{
+	while (!SLIST_EMPTY(&s->touched)) {
+		struct host *host = SLIST_FIRST(&s->touched);
+
+		SLIST_REMOVE_HEAD(&s->touched, next_touched);
+		host->touched = false;
+		host_schedule(s, host);
+	}
+}
+
+static size_t host_poll(struct sim *s, unsigned int id, size_t max)
+{
+	struct host *host = s->hosts[id];
+	struct sluice_event events[SIM_MAX_BATCH];
+	const int count = sluice_poll(host_ep(s, id), events, max);
+
+	SIM_CHECK(s, count >= 0 && (size_t)count <= max, "host %u: poll gave %d", id, count);
+	host->next_poll_ns = s->now_ns + SIM_POLL_NS;
+	host->config.handler(s, id, events, count, host->config.arg);
+	return count;
+}
+
+size_t sim_poll(struct sim *s, unsigned int host)
+{
+	return host_poll(s, host, host_at(s, host)->config.batch);
+}
+
+static void poll_is_due(struct sim *s, void *arg)
+{
+	const struct host *host = arg;
+
+	host_poll(s, host->port.host, host->config.mode == SIM_PROGRESS ? 0 : host->config.batch);
+}
+
+static void linger(void *arg)
+{
+	sim_run_for(arg, LINGER_STEP_NS);
+}
+
+static void host_open(struct sim *s, struct host *host)
+{
+	const struct endpoint_world world = {
+		.clock_ns = &s->now_ns,
+		.seed = sim_random(s, UINT64_MAX),
+		.first_number = s->config.first_number,
+		.idle = linger,
+		.idle_arg = s,
+	};
+	struct sluice_error error;
+
+	port_open(&host->port);
+
+	const int err =
+		endpoint_open(&host->port.drv, &host->config.options, &world, &host->ep, &error);
+
+	SIM_CHECK(s, err == 0, "host %u did not open: %s", host->port.host, error.text);
+	host->port.drv.ops->addr_format(&host->port.drv.addr, host->address, sizeof(host->address));
+	host->delivered = 0;
+	host_touch(s, host);
+}
+
+unsigned int sim_add_host(struct sim *s, const struct sim_host_config *config)
+{
+	const unsigned int id = s->host_count++;
+	struct host *host = sim_zalloc(sizeof(*host));
+	struct sluice_options *options = &host->config.options;
+
+	s->hosts = sim_grow(s->hosts, &s->host_capacity, id, sizeof(struct host *));
+	s->hosts[id] = host;
+	if (config)
+		host->config = *config;
+	if (options->max_peers == 0)
+		options->max_peers = 16;
+	if (options->max_message_bytes == 0)
+		options->max_message_bytes = 1 << 20;
+	if (host->config.batch == 0 || host->config.batch > SIM_MAX_BATCH)
+		host->config.batch = SIM_MAX_BATCH;
+	sim_set_handler(s, id, host->config.handler, host->config.arg);
+	host->poll = (struct alarm){ .ring = poll_is_due, .arg = host };
+	host->port = (struct port){ .sim = s, .host = id, .config = host->config.port };
+	host_open(s, host);
+	return id;
+}
+
+const char *sim_address(const struct sim *s, unsigned int host)
+{
+	return host_at(s, host)->address;
+}
+
+unsigned int sim_host_of(struct sim *s, unsigned int host, sluice_peer_t peer)
+{
+	char text[SLUICE_ADDRESS_MAX];
+	const int err = sluice_peer_address(host_at(s, host)->ep, peer, text, sizeof(text));
+
+	SIM_CHECK(s, err >= 0, "host %u: a peer has no address: %d", host, err);
+	return port_host_at(s, text);
+}
+
+void sim_set_mode(struct sim *s, unsigned int host, enum sim_mode mode)
+{
+	host_at(s, host)->config.mode = mode;
+	host_touch(s, s->hosts[host]);
+}
+
+void sim_set_handler(struct sim *s, unsigned int host, sim_handler_fn *handler, void *arg)
+{
+	host_at(s, host)->config.handler = handler ? handler : sim_record;
+	s->hosts[host]->config.arg = arg;
+}
+
+int sim_close(struct sim *s, unsigned int host, uint64_t linger_ns)
+{
+	struct sluice_endpoint *ep = host_ep(s, host);
+	struct host *h = s->hosts[host];
+
+	/* From here on the endpoint polls itself. */
+	h->ep = NULL;
+
+	const int result = sluice_close(ep, linger_ns);
+
+	SIM_CHECK(s, h->port.unplugged, "host %u left its driver open", host);
+	traffic_forget(h);
+	return result;
+}
+
+void sim_kill(struct sim *s, unsigned int host)
+{
+	host_at(s, host)->port.unplugged = true;
+	sim_close(s, host, 0);
+}
+
+void sim_restart(struct sim *s, unsigned int host)
+{
+	if (host_at(s, host)->ep)
+		sim_kill(s, host);
+	host_open(s, s->hosts[host]);
+}
+
+struct endpoint_usage sim_usage(struct sim *s, unsigned int host)
+{
+	struct endpoint_usage usage;
+
+	endpoint_usage(host_at(s, host)->ep, &usage);
+	return usage;
+}
+
+static bool is_unused(struct endpoint_usage usage)
+{
+	static const struct endpoint_usage zero;
+
+	return memcmp(&usage, &zero, offsetof(struct endpoint_usage, touched_bytes)) == 0;
+}
+
+/* Refuse newcomers, and give ended peers the time that they need to be forgotten. */
+static void host_wind_down(struct sim *s, unsigned int host)
+{
+	struct sluice_endpoint *ep = s->hosts[host]->ep;
+	struct sluice_event events[SIM_MAX_BATCH];
+
+	for (unsigned int waits = 0; waits < 1000 && !is_unused(sim_usage(s, host));) {
+		const int count = sluice_poll(ep, events, SIM_MAX_BATCH);
+
+		for (int i = 0; i < count; i++)
+			sluice_disconnect(ep, events[i].peer, 0, SLUICE_ABORT);
+		if (count > 0)
+			continue;
+
+		const uint64_t deadline_ns = endpoint_deadline(ep);
+
+		if (deadline_ns != UINT64_MAX)
+			s->now_ns = MAX(deadline_ns, s->now_ns + SIM_POLL_NS);
+		waits++;
+	}
+}
+
+void host_retire(struct sim *s, unsigned int host)
+{
+	struct host *h = s->hosts[host];
+
+	if (h->ep) {
+		h->port.unplugged = true;
+		sim_release_held(s, host);
+		traffic_abort_peers(s, host);
+		host_wind_down(s, host);
+
+		const struct endpoint_usage u = sim_usage(s, host);
+
+		SIM_CHECK(s, is_unused(u),
+			  "host %u leaked: %zu peers, %zu blocks, %zu flights, %zu bulk bytes, "
+			  "send pool %u/%u, receive pool %u/%u, backlog %u/%u",
+			  host, u.peer_slots, u.blocks, u.flights, u.bulk_bytes, u.send_pool.sends,
+			  u.send_pool.bytes, u.receive_pool.sends, u.receive_pool.bytes,
+			  u.backlog.sends, u.backlog.bytes);
+		sim_kill(s, host);
+	}
+}

@@ -1,0 +1,139 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The network model: independent links of unlimited rate, each with its own faults. */
+#include <search.h>
+#include <stdlib.h>
+
+#include "tests/sim/world.h"
+
+struct path {
+	uint64_t key;
+	LIST_ENTRY(path) next;
+	bool has_own_link;
+	struct sim_link link;
+	unsigned int doomed; /* of the next frames */
+};
+
+void network_init(struct network *network, const struct sim_link *link)
+{
+	network->default_link = *link;
+	if (link->delay_ns == 0)
+		network->default_link.delay_ns = SIM_DELAY_NS;
+}
+
+void network_destroy(struct network *network)
+{
+	tdestroy(network->paths_by_pair, free);
+}
+
+static struct path *path_between(struct network *network, unsigned int from, unsigned int to)
+{
+	bool is_new;
+	struct path *path = pair_entry(&network->paths_by_pair, from, to, sizeof(*path), &is_new);
+
+	if (is_new)
+		LIST_INSERT_HEAD(&network->paths, path, next);
+	return path;
+}
+
+struct sim_link *sim_default_link(struct sim *s)
+{
+	return &s->network.default_link;
+}
+
+struct sim_link *sim_link(struct sim *s, unsigned int from, unsigned int to)
+{
+	struct path *path = path_between(&s->network, from, to);
+
+	if (!path->has_own_link)
+		path->link = s->network.default_link;
+	path->has_own_link = true;
+	return &path->link;
+}
+
+void sim_partition(struct sim *s, unsigned int a, unsigned int b, bool down)
+{
+	sim_link(s, a, b)->down = down;
+	sim_link(s, b, a)->down = down;
+}
+
+void sim_drop_next(struct sim *s, unsigned int from, unsigned int to)
+{
+	path_between(&s->network, from, to)->doomed++;
+}
+
+void sim_set_filter(struct sim *s, sim_filter_fn *filter, void *arg)
+{
+	s->network.filter = filter;
+	s->network.filter_arg = arg;
+}
+
+static void link_heal(struct sim_link *link)
+{
+	*link = (struct sim_link){ .delay_ns = link->delay_ns };
+}
+
+void network_heal(struct network *network)
+{
+	struct path *path;
+
+	link_heal(&network->default_link);
+	LIST_FOREACH(path, &network->paths, next) {
+		link_heal(&path->link);
+		path->doomed = 0;
+	}
+}
+
+static void link_deliver(struct sim *s, const struct sim_link *link, struct sim_frame *frame)
+{
+	uint64_t delay_ns = link->delay_ns ? link->delay_ns : SIM_DELAY_NS;
+
+	if (!s->config.memory_link && frame->len_bytes > 0 && sim_chance(s, link->corruption)) {
+		const uint64_t bit = sim_random(s, UINT64_C(8) * frame->len_bytes);
+
+		frame->data[bit / 8] ^= 1U << bit % 8;
+		s->counters.corrupted++;
+	}
+	if (sim_chance(s, link->reordering)) {
+		delay_ns += sim_random(s, link->reorder_ns ? link->reorder_ns : 4 * delay_ns);
+		s->counters.reordered++;
+	}
+	sim_release(s, frame, delay_ns);
+}
+
+static bool passes_filter(struct sim *s, struct sim_frame *frame)
+{
+	const struct network *network = &s->network;
+	const enum sim_verdict verdict =
+		network->filter ? network->filter(s, frame, network->filter_arg) : SIM_PASS;
+
+	if (verdict == SIM_DROP)
+		sim_frame_free(s, frame);
+	return verdict == SIM_PASS;
+}
+
+uint16_t network_carry(struct sim *s, struct sim_frame *frame)
+{
+	if (!passes_filter(s, frame))
+		return 0;
+
+	struct path *path = path_between(&s->network, frame->from, frame->to);
+	const struct sim_link *link = path->has_own_link ? &path->link : &s->network.default_link;
+
+	if (path->doomed > 0 || link->down || sim_chance(s, link->loss)) {
+		path->doomed -= path->doomed > 0;
+		s->counters.lost++;
+		sim_frame_free(s, frame);
+		return 0;
+	}
+	if (link->datagram_bytes != 0 && frame->len_bytes > link->datagram_bytes) {
+		s->counters.too_large++;
+		sim_frame_free(s, frame);
+		return link->silent_mtu ? 0 : link->datagram_bytes;
+	}
+	if (sim_chance(s, link->duplication)) {
+		s->counters.duplicated++;
+		link_deliver(s, link, sim_frame_copy(s, frame));
+	}
+	link_deliver(s, link, frame);
+	return 0;
+}

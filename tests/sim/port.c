@@ -1,0 +1,258 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The simulated driver. It also holds the engine to its side of the burst interface. */
+#include <arpa/inet.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tests/sim/world.h"
+
+/* Host n is at 10.0.0.1 + n. */
+#define FIRST_IP 0x0a000001U
+#define UDP_PORT 7000
+
+static struct port *port_of(struct driver *drv)
+{
+	return (struct port *)drv;
+}
+
+static struct net_addr addr_of(unsigned int host)
+{
+	const uint32_t ip = htonl(FIRST_IP + host);
+	struct net_addr addr = { .port = UDP_PORT, .family = AF_INET };
+
+	memcpy(addr.host, &ip, sizeof(ip));
+	return addr;
+}
+
+static bool find_host(const struct sim *s, const struct net_addr *addr, unsigned int *host)
+{
+	uint32_t ip;
+
+	memcpy(&ip, addr->host, sizeof(ip));
+	*host = ntohl(ip) - FIRST_IP;
+	return addr->port == UDP_PORT && *host < s->host_count;
+}
+
+static int addr_parse(struct driver *drv, const char *text, struct net_addr *addr)
+{
+	const char *colon = strchr(text, ':');
+	char ip[INET_ADDRSTRLEN] = "";
+	char *end;
+
+	if (!colon || (size_t)(colon - text) >= sizeof(ip))
+		return -EINVAL;
+	memcpy(ip, text, colon - text);
+
+	const unsigned long port = strtoul(colon + 1, &end, 10);
+
+	*addr = (struct net_addr){ .port = (uint16_t)port, .family = AF_INET };
+	if (*end != '\0' || port == 0 || port > UINT16_MAX)
+		return -EINVAL;
+	return inet_pton(AF_INET, ip, addr->host) == 1 ? 0 : -EINVAL;
+}
+
+static int addr_format(const struct net_addr *addr, char *text, size_t len)
+{
+	const uint8_t *ip = addr->host;
+
+	return snprintf(text, len, "%u.%u.%u.%u:%u", ip[0], ip[1], ip[2], ip[3], addr->port);
+}
+
+unsigned int port_host_at(struct sim *s, const char *text)
+{
+	struct net_addr addr;
+	unsigned int host;
+
+	SIM_CHECK(s, addr_parse(NULL, text, &addr) == 0 && find_host(s, &addr, &host),
+		  "no host is at %s", text);
+	return host;
+}
+
+static void route_init(struct driver *drv, struct route *route)
+{
+	const struct port *port = port_of(drv);
+	unsigned int to;
+
+	route->datagram_bytes = drv->datagram_bytes;
+	route->unreachable = !find_host(port->sim, &route->addr, &to);
+	/* So that the leak check knows of peers that the test made by hand. */
+	if (!route->unreachable)
+		sim_peer(port->sim, port->host, to);
+}
+
+bool port_receive(struct port *port, struct packet *packet)
+{
+	const bool full = port->rx_waiting == port->drv.rx_slots;
+
+	if (port->unplugged || full || packet->frame.len_bytes > port->drv.datagram_bytes) {
+		port->drv.drops.rx += !port->unplugged;
+		port->sim->counters.overflowed += full;
+		sim_frame_free(port->sim, &packet->frame);
+		return false;
+	}
+	STAILQ_INSERT_TAIL(&port->rx_ring, packet, waiting);
+	port->rx_waiting++;
+	return true;
+}
+
+static unsigned int rx_burst(struct driver *drv, struct datagram *dgrams)
+{
+	struct port *port = port_of(drv);
+
+	while (port->rx_lent_count > 0)
+		sim_frame_free(port->sim, &port->rx_lent[--port->rx_lent_count]->frame);
+	for (; port->rx_waiting > 0 && port->rx_lent_count < DRIVER_BURST; port->rx_waiting--) {
+		struct packet *packet = STAILQ_FIRST(&port->rx_ring);
+
+		STAILQ_REMOVE_HEAD(&port->rx_ring, waiting);
+		dgrams[port->rx_lent_count] = (struct datagram){
+			.data = packet->frame.data,
+			.buffer = packet,
+			.len_bytes = packet->frame.len_bytes,
+			.ecn = packet->frame.ecn,
+		};
+		port->rx_lent[port->rx_lent_count++] = packet;
+	}
+	return port->rx_lent_count;
+}
+
+static void rx_source(struct driver *drv, const struct datagram *dgram, struct net_addr *from)
+{
+	const struct packet *packet = dgram->buffer;
+
+	*from = addr_of(packet->frame.from);
+}
+
+/* Like a NIC, the port frees what it has sent in batches. */
+static void tx_reclaim(struct port *port)
+{
+	if (port->sim->now_ns > port->tx_free_ns)
+		port->tx_unfreed = 0;
+}
+
+static unsigned int clamp_to_room(unsigned int count, unsigned int limit, unsigned int used)
+{
+	return limit == 0 ? count : MIN(count, limit - MIN(limit, used));
+}
+
+static unsigned int tx_alloc(struct driver *drv, struct datagram *dgrams, unsigned int count)
+{
+	struct port *port = port_of(drv);
+
+	SIM_CHECK(port->sim, count <= DRIVER_BURST, "asked for %u buffers at once", count);
+	tx_reclaim(port);
+	count = clamp_to_room(count, port->config.tx_buffers, port->tx_lent + port->tx_unfreed);
+	for (unsigned int i = 0; i < count; i++) {
+		dgrams[i].data = sim_alloc(drv->datagram_bytes);
+		dgrams[i].buffer = dgrams[i].data;
+	}
+	port->tx_lent += count;
+	return count;
+}
+
+static void tx_free(struct driver *drv, struct datagram *dgrams, unsigned int count)
+{
+	struct port *port = port_of(drv);
+
+	SIM_CHECK(port->sim, count <= port->tx_lent, "gave back buffers that were not lent");
+	for (unsigned int i = 0; i < count; i++)
+		free(dgrams[i].buffer);
+	port->tx_lent -= count;
+}
+
+static unsigned int tx_room(struct port *port, unsigned int count)
+{
+	if (port->unplugged)
+		return count;
+	if (port->config.stalled || count == 0)
+		return 0;
+	if (sim_chance(port->sim, port->config.short_transmit))
+		count = (unsigned int)sim_random(port->sim, count);
+	return clamp_to_room(count, port->config.tx_slots, port->tx_unfreed);
+}
+
+static void transmit(struct port *port, const struct datagram *dgram)
+{
+	struct sim *s = port->sim;
+	unsigned int to;
+
+	SIM_CHECK(s, dgram->len_bytes <= port->drv.datagram_bytes, "sent a frame of %u bytes",
+		  dgram->len_bytes);
+	if (port->unplugged || !find_host(s, &dgram->route->addr, &to)) {
+		port->drv.drops.tx++;
+		return;
+	}
+	s->counters.sent++;
+
+	const uint16_t path_bytes =
+		network_carry(s, sim_frame_new(s, port->host, to, dgram->data, dgram->len_bytes));
+
+	if (path_bytes != 0)
+		dgram->route->datagram_bytes = path_bytes;
+}
+
+static unsigned int tx_burst(struct driver *drv, struct datagram *dgrams, unsigned int count)
+{
+	struct port *port = port_of(drv);
+
+	SIM_CHECK(port->sim, count <= DRIVER_BURST, "offered %u frames at once", count);
+	tx_reclaim(port);
+
+	const unsigned int taken = tx_room(port, count);
+
+	for (unsigned int i = 0; i < taken; i++)
+		transmit(port, &dgrams[i]);
+	tx_free(drv, dgrams, taken);
+	if (port->tx_unfreed == 0)
+		port->tx_free_ns = port->sim->now_ns + port->config.free_delay_ns;
+	port->tx_unfreed += taken;
+	port->sim->counters.short_transmits += taken < count;
+	return taken;
+}
+
+static void port_close(struct driver *drv)
+{
+	struct port *port = port_of(drv);
+	struct datagram unread[DRIVER_BURST];
+
+	SIM_CHECK(port->sim, port->tx_lent == 0, "host %u leaked %u transmit buffers", port->host,
+		  port->tx_lent);
+	port->unplugged = true;
+	while (rx_burst(drv, unread) > 0)
+		;
+}
+
+static const struct driver_ops port_ops = {
+	.rx_burst = rx_burst,
+	.rx_source = rx_source,
+	.tx_alloc = tx_alloc,
+	.tx_burst = tx_burst,
+	.tx_free = tx_free,
+	.route_init = route_init,
+	.addr_parse = addr_parse,
+	.addr_format = addr_format,
+	.close = port_close,
+};
+
+void port_open(struct port *port)
+{
+	port->drv = (struct driver){
+		.ops = &port_ops,
+		.addr = addr_of(port->host),
+		.datagram_bytes = port->config.datagram_bytes ? port->config.datagram_bytes : 1472,
+		.rx_slots = port->config.rx_slots ? port->config.rx_slots : 1024,
+		.memory_link = port->sim->config.memory_link,
+		.numa_node = -1,
+		.wait_fd = -1,
+	};
+	port->unplugged = false;
+	port->tx_unfreed = 0;
+	STAILQ_INIT(&port->rx_ring);
+}
+
+struct sim_port *sim_port(struct sim *s, unsigned int host)
+{
+	return &host_at(s, host)->port.config;
+}

@@ -1,0 +1,117 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The simulator's insides. A frame goes from the engine to its port (port.c), through the network
+ * (network.c) to another port, and there wakes its host (host.c).
+ */
+#ifndef SLUICE_TESTS_SIM_WORLD_H
+#define SLUICE_TESTS_SIM_WORLD_H
+
+#include <sys/param.h>
+#include <sys/queue.h>
+
+#include "tests/sim/agenda.h"
+#include "tests/sim/sim.h"
+
+#define SIM_MAX_BATCH 64
+
+struct packet {
+	struct sim_frame frame; /* first, so that each converts to the other */
+	struct alarm arrival;
+	STAILQ_ENTRY(packet) waiting; /* in a receive ring */
+	LIST_ENTRY(packet) alive;
+};
+
+struct port {
+	struct driver drv; /* first, likewise */
+	struct sim *sim;
+	unsigned int host;
+	struct sim_port config;
+	bool unplugged; /* receives nothing, and drops what it is given */
+
+	STAILQ_HEAD(, packet) rx_ring;
+	unsigned int rx_waiting;
+	struct packet *rx_lent[DRIVER_BURST];
+	unsigned int rx_lent_count;
+
+	unsigned int tx_lent;
+	unsigned int tx_unfreed;
+	uint64_t tx_free_ns;
+};
+
+struct host {
+	struct sluice_endpoint *ep;
+	struct port port;
+	struct sim_host_config config;
+	char address[SLUICE_ADDRESS_MAX];
+	struct alarm poll;
+	uint64_t next_poll_ns; /* the earliest that the next automatic one may be */
+	bool watched;	       /* the test has had its endpoint, and may call it at any time */
+	bool touched;	       /* its deadline may have moved */
+	SLIST_ENTRY(host) next_watched;
+	SLIST_ENTRY(host) next_touched;
+	LIST_HEAD(, tally) tallies;
+	uint64_t delivered;
+};
+
+/* The network model. It takes frames in network_carry(), and ends with sim_release() or a free. */
+struct network {
+	struct sim_link default_link;
+	void *paths_by_pair;
+	LIST_HEAD(, path) paths;
+	sim_filter_fn *filter;
+	void *filter_arg;
+};
+
+struct sim {
+	struct sim_config config;
+	uint64_t now_ns;
+	uint64_t random;
+	struct agenda agenda;
+	struct network network;
+	struct sim_counters counters;
+	struct host **hosts;
+	size_t host_capacity;
+	unsigned int host_count;
+	SLIST_HEAD(, host) watched;
+	SLIST_HEAD(, host) touched;
+	LIST_HEAD(, packet) packets;
+	void *tallies_by_pair;
+};
+
+/* world.c. Running out of memory fails the test. */
+void *sim_alloc(size_t bytes);
+void *sim_zalloc(size_t bytes);
+/* Make room in @array for the element at @index. */
+void *sim_grow(void *array, size_t *capacity, size_t index, size_t element_bytes);
+/* The entry of @tree for a pair of hosts. Each starts with a uint64_t key; a new one is zeroed. */
+void *pair_entry(void **tree, unsigned int a, unsigned int b, size_t bytes, bool *is_new);
+
+/* host.c */
+struct host *host_at(const struct sim *s, unsigned int host);
+/* The endpoint, for one call by the simulator itself. */
+struct sluice_endpoint *host_ep(struct sim *s, unsigned int host);
+void host_touch(struct sim *s, struct host *host);
+void hosts_schedule(struct sim *s);
+/* End the host's peers, check that nothing is left in use, and close it. */
+void host_retire(struct sim *s, unsigned int host);
+
+/* port.c */
+void port_open(struct port *port);
+/* Takes @packet, and says whether it joined the ring. */
+bool port_receive(struct port *port, struct packet *packet);
+/* The host that has the address @text. */
+unsigned int port_host_at(struct sim *s, const char *text);
+
+/* network.c */
+void network_init(struct network *network, const struct sim_link *link);
+void network_destroy(struct network *network);
+/* Takes @frame. Returns the path's largest datagram if the sender is told of it, or else zero. */
+uint16_t network_carry(struct sim *s, struct sim_frame *frame);
+void network_heal(struct network *network);
+
+/* traffic.c */
+void traffic_abort_peers(struct sim *s, unsigned int host);
+/* The host's endpoint has closed. */
+void traffic_forget(struct host *host);
+
+#endif
