@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What the sub-commands share: messages, option values and signals. */
+#ifndef SLUICE_APPS_CLI_CLI_H
+#define SLUICE_APPS_CLI_CLI_H
+
+#include <getopt.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+#define MICROSECOND_NS UINT64_C(1000)
+#define MILLISECOND_NS UINT64_C(1000000)
+#define SECOND_NS      UINT64_C(1000000000)
+
+#define EXIT_USAGE 2
+
+/* The sub-commands. Each gets its own name as argv[0], and returns the exit status. */
+int perf_main(int argc, char **argv);
+int cat_main(int argc, char **argv);
+
+/* Set by SIGINT and SIGTERM. A second signal of the same kind ends the process. */
+extern atomic_bool cli_interrupted;
+
+/* Put @command in all messages from now on, and catch the signals. */
+void cli_start(const char *command);
+
+/* Print a line on stderr, and return EXIT_FAILURE or EXIT_USAGE. */
+int cli_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+int cli_usage(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* As getopt_long(), with -h. Gives '?' after it has reported a usage error. */
+int cli_next_option(int argc, char **argv, const struct option *options);
+
+/* Read the value of @option, or report a usage error and return false. */
+bool cli_size(const char *option, const char *text, uint64_t min, uint64_t max, uint64_t *value);
+bool cli_seconds(const char *option, const char *text, uint64_t *value_ns);
+
+uint64_t cli_now_ns(void);
+
+#endif

@@ -1,0 +1,125 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "apps/cli/link.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <string.h>
+
+#define LEAVE_NS  (2 * SECOND_NS)
+#define LINGER_NS (200 * MILLISECOND_NS)
+
+bool link_option(struct link_options *link, int option, const char *value)
+{
+	switch (option) {
+	case 'D':
+		link->device = value;
+		return true;
+	case 'A':
+		link->local = value;
+		return true;
+	case 'L':
+		link->listen = value;
+		return true;
+	case 'T':
+		link->to = value;
+		return true;
+	case 'W':
+		return cli_seconds("--timeout", value, &link->timeout_ns);
+	default:
+		return false;
+	}
+}
+
+bool link_options_check(const struct link_options *link)
+{
+	if (link->listen && (link->to || link->local)) {
+		cli_usage("--listen goes with neither --to nor --addr");
+		return false;
+	}
+	return true;
+}
+
+struct sluice_endpoint *link_open(const struct link_options *link, struct sluice_options options)
+{
+	struct sluice_endpoint *ep;
+	struct sluice_error error;
+
+	options.size = sizeof(options);
+	options.device = link->device;
+	options.address = link->listen ? link->listen : link->local;
+	options.peer_timeout_ns = link->timeout_ns;
+	if (sluice_open(&options, &ep, &error) < 0) {
+		cli_fail("%s", error.text);
+		return NULL;
+	}
+	return ep;
+}
+
+sluice_peer_t link_connect(struct sluice_endpoint *ep, const char *address, const char *service)
+{
+	const struct sluice_connect_options options = { .size = sizeof(options),
+							.data = service,
+							.data_len = (uint32_t)strlen(service) };
+	sluice_peer_t peer;
+	const int err = sluice_connect(ep, address, &options, &peer);
+
+	if (err < 0) {
+		cli_fail("cannot connect to '%s': %s", address,
+			 err == -EINVAL ? "it is not an IPv4:port address" : strerror(-err));
+		return 0;
+	}
+	return peer;
+}
+
+void link_admit(struct sluice_endpoint *ep, const struct sluice_event *incoming,
+		const char *service, sluice_peer_t *peer)
+{
+	if (incoming->len != strlen(service) || memcmp(incoming->data, service, incoming->len) != 0)
+		sluice_disconnect(ep, incoming->peer, LINK_WRONG_SERVICE, 0);
+	else if (*peer)
+		sluice_disconnect(ep, incoming->peer, LINK_BUSY, 0);
+	else
+		*peer = incoming->peer;
+}
+
+const char *link_explain(const struct sluice_event *last)
+{
+	switch (last->reason) {
+	case LINK_BUSY:
+		return "the listener is busy with another client";
+	case LINK_WRONG_SERVICE:
+		return "the listener runs another command, or another version of this one";
+	case LINK_INTERRUPTED:
+		return "the peer was interrupted";
+	case LINK_FAILED:
+		return "the peer failed; its own message says why";
+	default:
+		break;
+	}
+	if (last->status == -ETIMEDOUT)
+		return "the peer does not answer";
+	return last->status ? strerror(-last->status) : "the peer left early";
+}
+
+void link_leave(struct sluice_endpoint *ep, sluice_peer_t peer, enum link_reason reason)
+{
+	const uint64_t end_ns = cli_now_ns() + LEAVE_NS;
+	struct sluice_event event;
+
+	if (sluice_disconnect(ep, peer, reason, reason == LINK_DONE ? 0 : SLUICE_ABORT) < 0)
+		return;
+	while (cli_now_ns() < end_ns) {
+		if (sluice_poll(ep, &event, 1) < 1)
+			sched_yield();
+		else if (event.type == SLUICE_EVENT_INCOMING)
+			sluice_disconnect(ep, event.peer, LINK_BUSY, 0);
+		else if (event.type == SLUICE_EVENT_DISCONNECTED && event.peer == peer)
+			return;
+	}
+}
+
+void link_close(struct sluice_endpoint *ep)
+{
+	/* Each command has its own proof of delivery, so the verdict here adds nothing. */
+	sluice_close(ep, LINGER_NS);
+}

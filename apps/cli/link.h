@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* How a sub-command reaches its one peer: the options for it, connecting, admitting and leaving. */
+#ifndef SLUICE_APPS_CLI_LINK_H
+#define SLUICE_APPS_CLI_LINK_H
+
+#include "apps/cli/cli.h"
+#include "core/sluice.h"
+
+#define LINK_DEFAULT_TIMEOUT_NS (10 * SECOND_NS)
+
+struct link_options {
+	const char *device;
+	const char *local;
+	const char *listen;
+	const char *to;
+	uint64_t timeout_ns;
+};
+
+/* clang-format off */
+#define LINK_OPTIONS \
+	{ "dev", required_argument, NULL, 'D' }, \
+	{ "addr", required_argument, NULL, 'A' }, \
+	{ "listen", required_argument, NULL, 'L' }, \
+	{ "to", required_argument, NULL, 'T' }, \
+	{ "timeout", required_argument, NULL, 'W' }
+/* clang-format on */
+
+#define LINK_HELP                                                                                  \
+	"  --dev DEV        the device, such as memif:/tmp/link (default: $SLUICE_DEV)\n"          \
+	"  --addr LOCAL     our own IPv4:port (default: the device chooses)\n"                     \
+	"  --timeout N      seconds of silence after which the peer has failed (default: 10)\n"
+
+/* Why one of our commands ended a peer. These travel on the wire. */
+enum link_reason {
+	LINK_DONE = 1,
+	LINK_BUSY,
+	LINK_WRONG_SERVICE,
+	LINK_INTERRUPTED,
+	LINK_FAILED,
+};
+
+/* Take one of LINK_OPTIONS. These two return false after a usage error has been reported. */
+bool link_option(struct link_options *link, int option, const char *value);
+bool link_options_check(const struct link_options *link);
+
+/* Open an endpoint with @options and @link. Reports a failure, and then gives null. */
+struct sluice_endpoint *link_open(const struct link_options *link, struct sluice_options options);
+
+/* Start connecting to the @service at @address. Reports a failure, and then gives zero. */
+sluice_peer_t link_connect(struct sluice_endpoint *ep, const char *address, const char *service);
+
+/* Make an incoming peer *@peer if it asks for @service and there is none yet; or refuse it. */
+void link_admit(struct sluice_endpoint *ep, const struct sluice_event *incoming,
+		const char *service, sluice_peer_t *peer);
+
+/* What a peer's @last event means, as a phrase. */
+const char *link_explain(const struct sluice_event *last);
+
+/* End @peer, and poll for a moment so that it hears why. Only LINK_DONE drains. */
+void link_leave(struct sluice_endpoint *ep, sluice_peer_t peer, enum link_reason reason);
+
+/* Give @ep's last frames a moment to leave, and close it. */
+void link_close(struct sluice_endpoint *ep);
+
+#endif

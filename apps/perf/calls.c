@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The tests in which the listener answers every message with one of the same size. */
+#include "apps/perf/calls.h"
+
+#include "apps/perf/raw.h"
+
+static void calls_drive(struct session *s, uint64_t end_ticks)
+{
+	struct stopwatch watch;
+
+	stopwatch_start(&watch, s);
+	do {
+		const uint64_t room = s->plan.window - (s->sent - s->received);
+		unsigned int work = room ? session_send(s, room) : 0;
+
+		work += session_receive(s);
+		stopwatch_lap(&watch, s, s->received);
+		session_pace(s, work);
+	} while (!s->error && watch.start_ticks < end_ticks);
+
+	while (!s->error && s->received < s->sent)
+		session_pace(s, session_receive(s));
+}
+
+static void calls_serve(struct session *s)
+{
+	while (!s->error && !s->heard) {
+		unsigned int work = session_receive(s);
+
+		if (s->sent < s->received)
+			work += session_send(s, s->received - s->sent);
+		session_pace(s, work);
+	}
+}
+
+const struct test test_latency = {
+	.name = "latency",
+	.summary = "the round trip of one message at a time",
+	.noun = "round trips",
+	.figure = FIGURE_ROUND_TRIP,
+	.default_size = 32,
+	.default_window = 1,
+	.fixed_window = true,
+	.drive = calls_drive,
+	.serve = calls_serve,
+	.floors = { { "floor", "raw frames", false, raw_calls } },
+};
+
+const struct test test_rpc = {
+	.name = "rpc",
+	.summary = "requests answered a second, with a window of them in flight",
+	.noun = "calls",
+	.figure = FIGURE_MESSAGES,
+	.default_size = 32,
+	.default_window = 64,
+	.drive = calls_drive,
+	.serve = calls_serve,
+	.floors = { { "floor", "raw calls", false, raw_calls },
+		    { "floor_one_way", "raw one-way", false, raw_stream } },
+};

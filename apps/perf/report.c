@@ -1,0 +1,167 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "apps/perf/report.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+/* Returned by value, so that several can be arguments of one printf(). */
+struct text {
+	char s[48];
+};
+
+struct frame_figures report_frames(const struct totals *totals)
+{
+	const struct tally *client = &totals->client;
+	const struct tally *listener = &totals->listener;
+	const double frames = fmax(1, (double)(client->frames + listener->frames));
+	const uint64_t retransmits = client->retransmits + listener->retransmits;
+
+	return (struct frame_figures){
+		.per_s = (double)client->data_frames / totals->seconds,
+		.mean_bytes = (uint64_t)llround((double)client->frame_bytes /
+						fmax(1, (double)client->frames)),
+		.retransmits = retransmits,
+		.dropped = client->dropped + listener->dropped,
+		.bare_ack_share = (double)(client->bare_acks + listener->bare_acks) / frames,
+		.resend_share = (double)retransmits / frames,
+	};
+}
+
+static struct text figure_text(double value, enum figure figure)
+{
+	struct text text;
+
+	if (figure == FIGURE_ROUND_TRIP)
+		snprintf(text.s, sizeof(text.s), "%.2f us", value);
+	else if (figure == FIGURE_GIGABITS)
+		snprintf(text.s, sizeof(text.s), "%.2f Gb/s", value);
+	else if (value >= 1e6)
+		snprintf(text.s, sizeof(text.s), "%.2f M/s", value / 1e6);
+	else
+		snprintf(text.s, sizeof(text.s), "%.2f k/s", value / 1e3);
+	return text;
+}
+
+static struct text totals_text(const struct totals *totals, enum figure figure)
+{
+	return figure_text(totals_figure(totals, figure), figure);
+}
+
+static struct text size_text(uint32_t bytes)
+{
+	static const char *const units[] = { "B", "KiB", "MiB" };
+	struct text text;
+	size_t unit = 0;
+
+	for (; bytes && bytes % 1024 == 0 && unit + 1 < COUNT_OF(units); unit++)
+		bytes /= 1024;
+	snprintf(text.s, sizeof(text.s), "%" PRIu32 " %s", bytes, units[unit]);
+	return text;
+}
+
+void report_progress(const struct run *run, double share_done)
+{
+	const enum figure figure = run->job.test->figure;
+
+	fprintf(stderr, "\r%3.0f%%  %s  %s", 100 * fmin(share_done, 1), run->job.test->name,
+		totals_text(&run->sluice, figure).s);
+	if (run->floor_count)
+		fprintf(stderr, "  (raw %s)", totals_text(&run->floors[0].totals, figure).s);
+	fputs("\033[K", stderr);
+}
+
+void report_progress_clear(void)
+{
+	fputs("\r\033[K", stderr);
+}
+
+static void print_setting(const struct setting *setting)
+{
+	if (setting->to)
+		printf("on %s, from CPU %u to %s\n", setting->device, setting->client_cpu,
+		       setting->to);
+	else
+		printf("on %s, from CPU %u to CPU %u\n", setting->device, setting->client_cpu,
+		       setting->listener_cpu);
+}
+
+static void print_speed(const char *label, const struct totals *totals, const char *noun)
+{
+	printf("\n  %-13s%s %s, %s of payload\n", label, totals_text(totals, FIGURE_MESSAGES).s,
+	       noun, totals_text(totals, FIGURE_GIGABITS).s);
+	if (totals->round_trips.count)
+		printf("    round trip %.2f us median, %.2f us p99, %.2f us p99.9\n",
+		       totals_round_trip_us(totals, 0.5), totals_round_trip_us(totals, 0.99),
+		       totals_round_trip_us(totals, 0.999));
+	printf("    checked    %" PRIu64 " of %" PRIu64 " sent, in %.2f s\n", totals->received,
+	       totals->sent, totals->seconds);
+}
+
+static void print_spread(const char *label, const struct spread *spread, enum figure figure)
+{
+	if (spread->count)
+		printf("    %-11s%.2f (quartiles %.2f to %.2f, %zu pairs): %s against %s\n", label,
+		       spread->ratio, spread->ratio_p25, spread->ratio_p75, spread->count,
+		       figure_text(spread->sluice, figure).s, figure_text(spread->raw, figure).s);
+}
+
+void report_text(const struct setting *setting, const struct run *run)
+{
+	const struct job *job = &run->job;
+	const struct frame_figures frames = report_frames(&run->sluice);
+
+	printf("%s, %s messages%s", job->test->name, size_text(job->size).s,
+	       job->no_pack ? ", not packed" : "");
+	if (job->window > 1)
+		printf(", window %" PRIu32, job->window);
+	fputs(", ", stdout);
+	print_setting(setting);
+	print_speed("Sluice", &run->sluice, job->test->noun);
+	printf("    frames     %s of %" PRIu64 " B; %.2f%% bare acks, %.3f%% resent, %" PRIu64
+	       " dropped\n",
+	       figure_text(frames.per_s, FIGURE_MESSAGES).s, frames.mean_bytes,
+	       100 * frames.bare_ack_share, 100 * frames.resend_share, frames.dropped);
+	for (const struct floor_run *f = run->floors; f < run->floors + run->floor_count; f++) {
+		char noun[32];
+
+		snprintf(noun, sizeof(noun), "of %" PRIu32 " B", f->frame_bytes);
+		print_speed(f->floor->label, &f->totals, noun);
+		print_spread("ratio", &f->comparison.all, job->test->figure);
+		print_spread("CPUs near", &f->comparison.near, job->test->figure);
+		print_spread("CPUs far", &f->comparison.far, job->test->figure);
+	}
+}
+
+static void print_row(const char *title, const char *size, const struct spread *spread,
+		      enum figure figure)
+{
+	if (spread->count)
+		printf("  %-24s%7s%14s%14s%9.2f   %.2f to %.2f\n", title, size,
+		       figure_text(spread->sluice, figure).s, figure_text(spread->raw, figure).s,
+		       spread->ratio, spread->ratio_p25, spread->ratio_p75);
+}
+
+void report_table(const struct setting *setting, const struct run *runs, size_t count)
+{
+	uint64_t checked = 0;
+	uint64_t resent = 0;
+
+	fputs("Sluice ", stdout);
+	print_setting(setting);
+	printf("\n  %-24s%7s%14s%14s%9s   %s\n", "", "size", "Sluice", "raw link", "ratio",
+	       "quartiles");
+	for (const struct run *run = runs; run < runs + count; run++) {
+		const struct comparison *c = &run->floors[0].comparison;
+		const enum figure figure = run->job.test->figure;
+
+		print_row(run->job.title, size_text(run->job.size).s, &c->all, figure);
+		print_row("  CPUs near", "", &c->near, figure);
+		print_row("  CPUs far", "", &c->far, figure);
+		checked += run->sluice.received;
+		resent += report_frames(&run->sluice).retransmits;
+	}
+	printf("\n%" PRIu64 " messages arrived and were checked; %" PRIu64 " frames were resent.\n"
+	       "The raw link is the same port with no protocol, measured in alternate slices.\n",
+	       checked, resent);
+}

@@ -1,0 +1,247 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "apps/perf/run.h"
+
+#include <sched.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "apps/perf/raw.h"
+
+/* Short beside the seconds for which a host leaves CPUs in place, long beside a round trip. */
+#define PAIRED_SLICE_NS (20 * MILLISECOND_NS)
+#define LONE_SLICE_NS	(100 * MILLISECOND_NS)
+#define SLICE_RTTS	50
+#define SIZING_FRAMES	8
+#define SIZING_NS	(500 * MILLISECOND_NS)
+
+double totals_round_trip_us(const struct totals *totals, double share)
+{
+	return ticks_to_seconds(histogram_quantile(&totals->round_trips, share)) * 1e6;
+}
+
+double totals_figure(const struct totals *totals, enum figure figure)
+{
+	if (figure == FIGURE_ROUND_TRIP)
+		return totals_round_trip_us(totals, 0.5);
+	if (figure == FIGURE_GIGABITS)
+		return (double)totals->payload_bytes * 8 / 1e9 / totals->seconds;
+	return (double)totals->received / totals->seconds;
+}
+
+static void tally_add(struct tally *sum, const struct tally *more)
+{
+	sum->received += more->received;
+	sum->frames += more->frames;
+	sum->frame_bytes += more->frame_bytes;
+	sum->data_frames += more->data_frames;
+	sum->bare_acks += more->bare_acks;
+	sum->retransmits += more->retransmits;
+	sum->dropped += more->dropped;
+}
+
+static void totals_add(struct totals *sum, const struct totals *more)
+{
+	sum->seconds += more->seconds;
+	sum->sent += more->sent;
+	sum->received += more->received;
+	sum->payload_bytes += more->payload_bytes;
+	tally_add(&sum->client, &more->client);
+	tally_add(&sum->listener, &more->listener);
+	histogram_merge(&sum->round_trips, &more->round_trips);
+}
+
+static struct sluice_peer_stats peer_stats(struct session *s)
+{
+	struct sluice_peer_stats stats = { .size = sizeof(stats) };
+
+	sluice_peer_stats(s->ep, s->peer, &stats);
+	return stats;
+}
+
+/* Agree on a slice of Sluice's traffic, or of @floor's if that is not null. */
+static bool slice_begin(struct session *s, const struct job *job, const struct floor_run *floor)
+{
+	struct plan plan = {
+		.size = job->size,
+		.window = job->window,
+		.no_pack = job->no_pack,
+		.slice = s->plan.slice + 1,
+		.raw_frame_bytes = floor ? floor->frame_bytes : 0,
+		.raw_payload_bytes = floor ? floor->payload_bytes : 0,
+	};
+
+	snprintf(plan.test, sizeof(plan.test), "%s", job->test->name);
+	memset(&s->round_trips, 0, sizeof(s->round_trips));
+	s->outbox.plan = plan;
+	session_say(s, CONTROL_BEGIN);
+	if (!session_expect(s, CONTROL_READY))
+		return false;
+	session_begin(s, &plan);
+	return true;
+}
+
+static void slice_finish(struct session *s)
+{
+	session_say(s, CONTROL_FINISH);
+	session_expect(s, CONTROL_REPORT);
+}
+
+static void slice_record(struct session *s, uint64_t ticks, uint32_t payload_bytes,
+			 struct totals *slice)
+{
+	slice->seconds = ticks_to_seconds((double)ticks);
+	slice->client = session_end(s);
+	slice->listener = s->inbox.tally;
+	slice->sent = s->sent;
+	/* A call counts once its answer is back. */
+	slice->received = s->received ? s->received : slice->listener.received;
+	slice->payload_bytes = slice->received * payload_bytes;
+	slice->round_trips = s->round_trips;
+}
+
+static void slice_sluice(struct run *run, struct session *s, uint64_t ticks, struct totals *slice)
+{
+	if (!slice_begin(s, &run->job, NULL))
+		return;
+
+	const uint64_t start = ticks_now();
+
+	run->job.test->drive(s, start + ticks);
+	/* The clock runs until the listener says that it has checked the last message. */
+	slice_finish(s);
+	slice_record(s, ticks_now() - start, run->job.size, slice);
+	if (slice->listener.received != slice->sent)
+		session_fail(s, "the listener did not get exactly the messages that were sent");
+}
+
+static void slice_raw(struct run *run, struct session *s, const struct floor_run *floor,
+		      uint64_t ticks, struct totals *slice)
+{
+	if (!slice_begin(s, &run->job, floor))
+		return;
+	raw_enter(s);
+	if (s->error)
+		return;
+
+	const uint64_t start = ticks_now();
+
+	floor->floor->drive(s, start + ticks);
+
+	/* Waiting for a lost frame is no cost of the link's, so it is not charged to the floor. */
+	const uint64_t last_sent = ticks_now();
+	const uint64_t end = raw_flush(s) ? ticks_now() : last_sent;
+
+	run->distance = raw_distance(s);
+	raw_leave(s);
+	slice_finish(s);
+	slice_record(s, end - start, floor->payload_bytes, slice);
+}
+
+/* The smallest datagram in which Sluice is seen to send one message of @size; zero if in none. */
+static uint32_t lone_frame_bytes(struct session *s, uint32_t size)
+{
+	const struct iovec message = { s->pattern, size };
+	const uint64_t end_ns = cli_now_ns() + SIZING_NS;
+	uint64_t smallest = UINT64_MAX;
+
+	if (size >= peer_stats(s).datagram_bytes)
+		return 0;
+	/* The listener ignores messages between slices. */
+	for (int seen = 0; seen < SIZING_FRAMES && !s->error && cli_now_ns() < end_ns;) {
+		const struct sluice_traffic before = peer_stats(s).traffic;
+		const int err = sluice_send(s->ep, s->peer, &message, 1, 0, NULL, SLUICE_NO_PACK);
+		const struct sluice_traffic after = peer_stats(s).traffic;
+		const uint64_t bytes = after.bytes_sent - before.bytes_sent;
+
+		if (err == 0 && after.frames_sent == before.frames_sent + 1 &&
+		    after.messages_sent == before.messages_sent + 1 &&
+		    bytes >= size + RAW_HEADER_BYTES) {
+			smallest = RTE_MIN(smallest, bytes);
+			seen++;
+		}
+		sched_yield();
+		session_receive(s);
+	}
+	return smallest == UINT64_MAX ? 0 : (uint32_t)smallest;
+}
+
+static void floors_prepare(struct run *run, struct session *s)
+{
+	const struct floor *floors = run->job.test->floors;
+
+	for (size_t i = 0; i < TEST_MAX_FLOORS && floors[i].drive; i++) {
+		struct floor_run *f = &run->floors[run->floor_count++];
+
+		f->floor = &floors[i];
+		if (f->floor->full_frames) {
+			f->frame_bytes = peer_stats(s).datagram_bytes;
+			f->payload_bytes = f->frame_bytes - RAW_HEADER_BYTES;
+		} else {
+			f->frame_bytes = lone_frame_bytes(s, run->job.size);
+			f->payload_bytes = run->job.size;
+		}
+		if (f->frame_bytes == 0)
+			session_fail(s, "this test's floor needs a --size that fits in one frame");
+	}
+}
+
+/* A slice of Sluice's and then one of each floor. */
+static void run_round(struct run *run, struct session *s, uint64_t ticks, bool counts)
+{
+	const enum figure figure = run->job.test->figure;
+	const double distance_before = run->distance;
+	struct totals sluice = { 0 };
+	struct totals raw[TEST_MAX_FLOORS] = { 0 };
+
+	slice_sluice(run, s, ticks, &sluice);
+	for (size_t i = 0; i < run->floor_count; i++)
+		slice_raw(run, s, &run->floors[i], ticks, &raw[i]);
+	if (s->error || !counts)
+		return;
+	totals_add(&run->sluice, &sluice);
+	for (size_t i = 0; i < run->floor_count; i++) {
+		const struct pair pair = { totals_figure(&sluice, figure),
+					   totals_figure(&raw[i], figure), distance_before,
+					   run->distance };
+
+		totals_add(&run->floors[i].totals, &raw[i]);
+		if (pair.raw > 0 && !pairs_add(&run->floors[i].pairs, pair))
+			session_fail(s, "out of memory");
+	}
+}
+
+void run_measure(struct run *run, struct session *s,
+		 void (*progress)(const struct run *run, double share_done))
+{
+	const uint64_t duration_ns = run->job.duration_ns;
+	const uint64_t slice_ns =
+		RTE_MIN(duration_ns, run->job.floor ? PAIRED_SLICE_NS : LONE_SLICE_NS);
+
+	/* Uncounted rounds let the handshake end, credit grow, and pages and caches fill. */
+	run_round(run, s, ticks_from_ns(PAIRED_SLICE_NS), false);
+	if (run->job.floor && !s->error) {
+		floors_prepare(run, s);
+		run_round(run, s, ticks_from_ns(PAIRED_SLICE_NS / 2), false);
+	}
+
+	const uint64_t ticks =
+		ticks_from_ns(RTE_MAX(slice_ns, SLICE_RTTS * peer_stats(s).min_rtt_ns));
+	const uint64_t start_ns = cli_now_ns();
+
+	for (uint64_t spent_ns = 0; spent_ns < duration_ns && !s->error && !*s->stop;) {
+		run_round(run, s, ticks, true);
+		spent_ns = cli_now_ns() - start_ns;
+		if (progress && !s->error)
+			progress(run, (double)spent_ns / (double)duration_ns);
+	}
+	for (size_t i = 0; i < run->floor_count; i++) {
+		if (!pairs_compare(&run->floors[i].pairs, &run->floors[i].comparison))
+			session_fail(s, "out of memory");
+	}
+}
+
+void run_free(struct run *run)
+{
+	for (size_t i = 0; i < run->floor_count; i++)
+		pairs_free(&run->floors[i].pairs);
+}

@@ -1,0 +1,136 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * One side of a measurement: an endpoint on a pinned lcore, and its one peer.
+ *
+ * Time is cut into slices, each of Sluice's traffic or of raw frames. The client frames a slice
+ * with control messages, which travel over Sluice and are told from data by their immediate value:
+ *
+ *     BEGIN ->   <- READY   ...traffic...   FINISH ->   <- REPORT
+ *
+ * The first failure sticks in `error`, and every loop ends on it.
+ */
+#ifndef SLUICE_APPS_PERF_SESSION_H
+#define SLUICE_APPS_PERF_SESSION_H
+
+#include "apps/cli/link.h"
+#include "apps/perf/histogram.h"
+#include "apps/perf/test.h"
+#include "apps/perf/ticks.h"
+#include "core/embed.h"
+
+#define SESSION_SERVICE "sluice perf 1"
+#define SESSION_EVENTS	128
+/* Empty polls between looks at the clock. */
+#define SESSION_IDLE_STRIDE 64
+
+enum control_op {
+	CONTROL_NONE, /* data */
+	CONTROL_BEGIN,
+	CONTROL_READY,
+	CONTROL_FINISH,
+	CONTROL_REPORT,
+};
+
+/* All that the listener needs to know of a slice. */
+struct plan {
+	char test[16];
+	uint32_t size;
+	uint32_t window;
+	uint32_t no_pack;
+	uint32_t slice;
+	uint32_t raw_frame_bytes; /* zero in a slice of Sluice's traffic */
+	uint32_t raw_payload_bytes;
+};
+
+/* What one side did in a slice. */
+struct tally {
+	uint64_t received; /* messages that passed the check */
+	uint64_t frames;
+	uint64_t frame_bytes;
+	uint64_t data_frames;
+	uint64_t bare_acks;
+	uint64_t retransmits;
+	uint64_t dropped;
+};
+
+union control {
+	struct plan plan;   /* BEGIN */
+	struct tally tally; /* REPORT */
+};
+
+struct session {
+	struct sluice_endpoint *ep;
+	sluice_peer_t peer;
+	const char *error;
+	bool ended_well; /* the peer left with LINK_DONE */
+
+	/* The slice under way. */
+	struct plan plan;
+	bool measuring;
+	uint64_t sent;
+	uint64_t received;
+	uint32_t send_first; /* where the next message each way starts in the pattern */
+	uint32_t receive_first;
+	uint32_t borrowed; /* sends that have not completed */
+	struct tally at_start;
+
+	uint64_t idle_polls;
+	uint64_t idle_since_ticks;
+	uint64_t idle_ticks; /* how long there has been no work, as of the last look */
+	uint64_t timeout_ticks;
+	const atomic_bool *stop;
+
+	enum control_op heard; /* a control message that waits in `inbox` */
+	union control inbox;
+	union control outbox;
+
+	struct driver *drv;
+	struct route route;	 /* for raw frames */
+	uint64_t patience_ticks; /* after which a raw frame counts as lost */
+	struct sluice_limits limits;
+	uint64_t *pattern;
+	size_t pattern_words; /* written so far */
+
+	struct sluice_event events[SESSION_EVENTS];
+	struct histogram round_trips; /* of this slice, in ticks */
+};
+
+/* Make the calling thread an lcore on @cpu, and open an endpoint there. Null after a report. */
+struct session *session_open(const struct link_options *link, unsigned int cpu,
+			     const atomic_bool *stop);
+void session_close(struct session *s);
+
+void session_fail(struct session *s, const char *why);
+
+/* Part from the peer, telling it how things went, and be ready for another. */
+void session_leave(struct session *s);
+
+/* Start a slice of @plan. Ending it gives this side's counts. */
+void session_begin(struct session *s, const struct plan *plan);
+struct tally session_end(struct session *s);
+
+/* Send up to @count of the slice's messages as one burst, and return how many were accepted. */
+unsigned int session_send(struct session *s, uint64_t count);
+
+/* Poll once, check what arrived, and return the number of events. */
+unsigned int session_receive(struct session *s);
+
+/* Send `outbox` as @op; wait for @op to fill `inbox`; wait until all that we sent has arrived. */
+void session_say(struct session *s, enum control_op op);
+bool session_expect(struct session *s, enum control_op op);
+void session_drain(struct session *s);
+
+void session_idle(struct session *s);
+
+/* Every loop calls this once a turn, with how much it got done. */
+static inline void session_pace(struct session *s, unsigned int work)
+{
+	if (work) {
+		s->idle_polls = 0;
+		s->idle_ticks = 0;
+	} else if (++s->idle_polls % SESSION_IDLE_STRIDE == 0) {
+		session_idle(s);
+	}
+}
+
+#endif

@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The tests in which messages flow one way, as fast as credit allows. */
+#include "apps/perf/raw.h"
+
+/* Large messages cost little credit, so this bounds how much a slice must wait for at its end. */
+#define LENT_BYTES (UINT32_C(4) << 20)
+
+/* About as many messages as fill the floor's burst of frames. */
+static uint32_t burst_messages(const struct session *s)
+{
+	const uint32_t per_frame = s->limits.datagram_bytes / (s->plan.size + sizeof(uint32_t));
+
+	return DRIVER_BURST * (s->plan.no_pack || per_frame == 0 ? 1 : per_frame);
+}
+
+/* The most sends that may await their completion. Injects have none. */
+static uint32_t lent_limit(const struct session *s)
+{
+	if (s->plan.window)
+		return s->plan.window;
+	if (s->plan.size <= s->limits.max_inject_bytes)
+		return UINT32_MAX;
+	return RTE_MAX(LENT_BYTES / s->plan.size, UINT32_C(2));
+}
+
+static void stream_drive(struct session *s, uint64_t end_ticks)
+{
+	const uint32_t burst = burst_messages(s);
+	const uint32_t limit = lent_limit(s);
+
+	do {
+		const uint32_t room = s->borrowed < limit ? limit - s->borrowed : 0;
+		const unsigned int sent = session_send(s, RTE_MIN(burst, room));
+
+		session_pace(s, sent + session_receive(s));
+	} while (!s->error && (ticks_now() < end_ticks || s->sent == 0));
+}
+
+static void stream_serve(struct session *s)
+{
+	while (!s->error && !s->heard)
+		session_pace(s, session_receive(s));
+}
+
+const struct test test_rate = {
+	.name = "rate",
+	.summary = "small messages a second, one way",
+	.noun = "messages",
+	.figure = FIGURE_MESSAGES,
+	.default_size = 32,
+	.drive = stream_drive,
+	.serve = stream_serve,
+	.floors = { { "floor", "raw frames", false, raw_stream } },
+};
+
+const struct test test_bandwidth = {
+	.name = "bandwidth",
+	.summary = "payload a second in large messages, one way",
+	.noun = "messages",
+	.figure = FIGURE_GIGABITS,
+	.default_size = UINT32_C(1) << 20,
+	.drive = stream_drive,
+	.serve = stream_serve,
+	.floors = { { "floor", "raw frames", true, raw_stream } },
+};
