@@ -3,3 +3,9 @@ sim_dep = declare_dependency(dependencies: sim_needs, include_directories: root_
   link_with: static_library('sim',
     files('agenda.c', 'frame.c', 'host.c', 'network.c', 'port.c', 'traffic.c', 'world.c'),
     dependencies: sim_needs, include_directories: root_include))
+
+test('sim-random', executable('test_random', 'test_random.c',
+    files('random/events.c', 'random/misuse.c', 'random/model.c', 'random/peers.c', 'random/run.c',
+      'random/sending.c', 'random/settle.c'),
+    dependencies: [sim_dep, check_main]),
+  suite: 'sim', timeout: 600)

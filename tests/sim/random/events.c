@@ -1,0 +1,269 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Holds each event against the model. */
+#include "tests/sim/random/model.h"
+
+static bool sent_connect_data(const struct side *side, const struct sluice_event *event)
+{
+	const struct model *m = side->node->model;
+
+	for (const struct side *from = m->sides; from < m->sides + m->side_count; from++)
+		if (from->node == side->other && from->other == side->node &&
+		    from->connect_len == (int)event->len &&
+		    sim_matches(event->data, event->len, from->id))
+			return true;
+	return false;
+}
+
+static void on_first(struct side *side, const struct sluice_event *event)
+{
+	const bool incoming = event->type == SLUICE_EVENT_INCOMING;
+
+	SIDE_CHECK(side, !side->greeted, "had a second first event");
+	SIDE_CHECK(side, (!incoming && event->len == 0) || sent_connect_data(side, event),
+		   "got %zu bytes of connect data that nobody sent", event->len);
+	side->greeted = true;
+	/* Our connect found this peer there already, so its options went unused. */
+	if (incoming)
+		side->send_cap = (struct sluice_cost){ 0 };
+}
+
+static struct message *next_to_deliver(struct side *from)
+{
+	struct message *message = from->last_delivered ? TAILQ_NEXT(from->last_delivered, next)
+						       : TAILQ_FIRST(&from->sent);
+
+	while (message && message_is_withdrawn(message))
+		message = TAILQ_NEXT(message, next);
+	return message;
+}
+
+static void on_message(struct side *side, const struct sluice_event *event)
+{
+	struct node *node = side->node;
+	struct message *message = message_of(node, event->imm);
+	struct side *from = message->side;
+
+	SIDE_CHECK(side, side->greeted, "had a message before its first event");
+	SIDE_CHECK(side,
+		   from->node == side->other && from->other == node &&
+			   ((!side->source && !from->sink) || side->source == from),
+		   "got a message of side %u, from another connection", from->id);
+	SIDE_CHECK(side, !message->delivered, "got %" PRIx64 " twice", event->imm);
+	SIDE_CHECK(side, !message->never_left, "got %" PRIx64 ", which never left", event->imm);
+	SIDE_CHECK(side, message == next_to_deliver(from), "got %" PRIx64 " out of order",
+		   event->imm);
+	SIDE_CHECK(side,
+		   event->len == message->len && sim_matches(event->data, event->len, event->imm),
+		   "%" PRIx64 " is damaged: %zu bytes of %zu", event->imm, event->len,
+		   message->len);
+	SIDE_CHECK(side, (uintptr_t)event->data % node->limits.alignment == 0, "is misaligned");
+
+	side->source = from;
+	from->sink = side;
+	from->last_delivered = message;
+	from->unconsumed--;
+	message->delivered = true;
+	node->fresh[node->fresh_count++] = *event;
+	node->model->sights[SAW_MESSAGE]++;
+	node->model->sights[SAW_BULK_MESSAGE] += event->len > node->limits.max_eager_bytes;
+}
+
+static void mark_acked_up_to(struct message *message)
+{
+	for (; message && !message->acked; message = TAILQ_PREV(message, message_list, next))
+		message->acked = !message_is_withdrawn(message);
+}
+
+static bool status_is_possible(const struct message *message, int status)
+{
+	if (message->cancelled)
+		return status == -ECANCELED;
+	if (message->too_long)
+		return status == -EMSGSIZE || status == -ECANCELED;
+	if (status == -ECANCELED)
+		return !message->delivered && !message->acked;
+	return status == 0 || (status == -ECONNABORTED && !message->acked);
+}
+
+static void on_sent(struct side *side, const struct sluice_event *event)
+{
+	const struct model *m = side->node->model;
+	struct message *message = event->context;
+
+	SIDE_CHECK(side,
+		   message >= m->messages && message < m->messages + m->message_count &&
+			   message->side == side && message->wants_completion,
+		   "had a completion that it did not ask for");
+	SIDE_CHECK(side, !message->completed, "%" PRIx64 " completed twice", message->imm);
+	SIDE_CHECK(side, event->len == message->len, "a completion has the wrong length");
+	SIDE_CHECK(side, status_is_possible(message, event->status),
+		   "%" PRIx64 " cannot have status %d", message->imm, event->status);
+
+	message->completed = true;
+	message->failed = event->status != 0;
+	message->never_left = event->status == -ECANCELED || event->status == -EMSGSIZE;
+	if (event->status == 0)
+		mark_acked_up_to(message);
+	else if (!message_is_withdrawn(message))
+		side->going = true;
+	pieces_free(message->pieces, message->piece_count);
+	message->pieces = NULL;
+	side->completions_due--;
+}
+
+static bool end_has_cause(const struct side *side, int status)
+{
+	const struct node *node = side->node;
+	const struct model *m = node->model;
+	const bool they_hung_up = side->other->hung_up_on[node->host];
+	const bool cut_off = node->cut_off_from[side->other->host];
+	const bool long_healed = m->healed_ns != 0 && sim_now(m->sim) > m->healed_ns + SIM_S;
+	/* The end of one connection can reset a later one that met what was left of it. */
+	const bool upset = they_hung_up || node->hung_up_on[side->other->host] || cut_off;
+
+	switch (status) {
+	case 0:
+		return side->disconnected || they_hung_up;
+	case -ECONNABORTED:
+		return side->disconnected;
+	case -ECONNREFUSED:
+		return they_hung_up;
+	case -ECONNRESET:
+		return upset;
+	case -EUSERS:
+		return !side->greeted && (side->other->options.max_peers < m->node_count || upset);
+	case -ETIMEDOUT:
+		return upset && !(long_healed && side->greeted);
+	default:
+		return false;
+	}
+}
+
+static bool reason_was_given(const struct side *side, const struct sluice_event *event)
+{
+	const struct model *m = side->node->model;
+
+	if (event->reason == 0)
+		return event->status != -ECONNABORTED &&
+		       (event->status != 0 || side->other->closed_ns != 0 || !side->other->ep);
+	if (event->reason > m->side_count)
+		return false;
+
+	const struct side *giver = &m->sides[event->reason - 1];
+
+	return giver->disconnected &&
+	       (giver == side || (giver->node == side->other && giver->other == side->node));
+}
+
+/* The last @unacked messages without a completion are in doubt, and the rest have arrived. */
+static void settle_unacked(struct side *side, const struct sluice_event *event)
+{
+	uint64_t unacked = event->unacked;
+	struct message *message;
+
+	SIDE_CHECK(side, event->status != 0 || unacked == 0, "closed in good order, but short");
+	TAILQ_FOREACH_REVERSE(message, &side->sent, message_list, next) {
+		SIDE_CHECK(side,
+			   event->status != 0 || !message->failed || message_is_withdrawn(message),
+			   "closed in good order, yet %" PRIx64 " failed", message->imm);
+		if (message->wants_completion)
+			continue;
+		if (unacked == 0) {
+			message->acked = true;
+			continue;
+		}
+		SIDE_CHECK(side, !message->acked, "counts acknowledged %" PRIx64 " as unacked",
+			   message->imm);
+		unacked--;
+	}
+	SIDE_CHECK(side, unacked == 0, "has more unacked messages than it sent");
+}
+
+static void on_last(struct side *side, const struct sluice_event *event)
+{
+	struct node *node = side->node;
+	uint64_t *sights = node->model->sights;
+	unsigned int i = 0;
+
+	SIDE_CHECK(side, side->completions_due == 0, "ended before %u of its completions",
+		   side->completions_due);
+	SIDE_CHECK(side, end_has_cause(side, event->status), "ended with %d for no cause",
+		   event->status);
+	SIDE_CHECK(side, reason_was_given(side, event), "ended with %d and reason %u",
+		   event->status, event->reason);
+	settle_unacked(side, event);
+
+	side->ended = true;
+	side->ended_poll = node->polls;
+	node->last_ended = side;
+	while (node->sides[i] != side)
+		i++;
+	node->sides[i] = node->sides[--node->side_count];
+	sights[SAW_UNACKED] += event->unacked;
+	sights[SAW_RESET] += event->status == -ECONNRESET;
+	sights[SAW_TIMEOUT] += event->status == -ETIMEDOUT;
+}
+
+static void on_credits(struct side *side)
+{
+	SIDE_CHECK(side, side->notify_due, "had a credit event that it did not ask for");
+	side->notify_due = false;
+	side_promise(side, side->notify);
+	side->node->model->sights[SAW_NOTIFY]++;
+}
+
+static struct side *side_of(struct node *node, const struct sluice_event *event)
+{
+	struct model *m = node->model;
+	struct side *side = side_find(node, event->peer);
+	const unsigned int other = sim_host_of(m->sim, node->host, event->peer);
+
+	if (!side) {
+		NODE_CHECK(node, event->type == SLUICE_EVENT_INCOMING,
+			   "event %u, status %d, is for no peer that it has", event->type,
+			   event->status);
+		side = side_new(node, &m->nodes[other], event->peer);
+	}
+	if (!side->user_certain && !event->user && event->type != SLUICE_EVENT_CONNECTED)
+		side->user = NULL;
+	side->user_certain = true;
+	SIDE_CHECK(side, other == side->other->host, "has the address of host %u", other);
+	SIDE_CHECK(side, event->user == side->user, "event %u has the wrong user", event->type);
+	return side;
+}
+
+static void event_check(struct node *node, const struct sluice_event *event)
+{
+	switch (event->type) {
+	case SLUICE_EVENT_MESSAGE:
+		on_message(side_of(node, event), event);
+		break;
+	case SLUICE_EVENT_SENT:
+		on_sent(side_of(node, event), event);
+		break;
+	case SLUICE_EVENT_CONNECTED:
+	case SLUICE_EVENT_INCOMING:
+		on_first(side_of(node, event), event);
+		break;
+	case SLUICE_EVENT_DISCONNECTED:
+		on_last(side_of(node, event), event);
+		break;
+	case SLUICE_EVENT_CREDITS:
+		on_credits(side_of(node, event));
+		break;
+	default:
+		NODE_CHECK(node, event->type == SLUICE_EVENT_WAKE && node->wake_due,
+			   "had event %u out of nowhere", event->type);
+		node->wake_due = false;
+	}
+}
+
+void events_check(struct node *node, const struct sluice_event *events, size_t count)
+{
+	node->polls++;
+	if (node->fresh_count > 0)
+		node->stale_message = node->fresh[0].message;
+	node->fresh_count = 0;
+	for (size_t i = 0; i < count; i++)
+		event_check(node, &events[i]);
+}

@@ -1,0 +1,205 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The end of a run: with the faults gone, everything that was promised must now come about. */
+#include "tests/sim/random/model.h"
+
+#define PATIENCE_NS (4 * LONG_TIMEOUT_NS)
+
+typedef void side_fn(struct side *side);
+
+/* @fn may let time pass, and so end sides or add them. */
+static void each_live_side(struct model *m, side_fn *fn)
+{
+	for (unsigned int i = 0; i < m->side_count; i++)
+		if (!m->sides[i].ended)
+			fn(&m->sides[i]);
+}
+
+/* Credit that is sure to come: within the floor, and within any cap. */
+static struct sluice_cost assured_credit(const struct side *side)
+{
+	struct sluice_cost cost = side->node->limits.floor;
+
+	cost.sends = 1;
+	return cost;
+}
+
+/* What @side still waits for, or null. */
+static const char *side_wait(const struct side *side)
+{
+	if (side->ended)
+		return NULL;
+	if (side->going)
+		return "its last event";
+	if (!side->greeted)
+		return "its first event";
+	if (side->unconsumed > 0)
+		return "delivery";
+	if (side->completions_due > 0)
+		return "completions";
+	if (side->notify_due && cost_fits(side->notify, assured_credit(side)))
+		return "a credit event";
+	return NULL;
+}
+
+static void run_until_quiet(struct model *m)
+{
+	const uint64_t limit_ns = sim_now(m->sim) + PATIENCE_NS;
+
+	for (unsigned int i = 0; i < m->side_count; i++) {
+		const struct side *side = &m->sides[i];
+
+		while (side_wait(side))
+			SIDE_CHECK(side, sim_step(m->sim, limit_ns), "still waits for %s",
+				   side_wait(side));
+	}
+}
+
+static void lengthen_timeout(struct side *side)
+{
+	sluice_peer_set_timeout(side->node->ep, side->handle, LONG_TIMEOUT_NS);
+}
+
+static void heal(struct model *m)
+{
+	m->healed_ns = sim_now(m->sim);
+	m->reply_chance = 0;
+	m->echo_chance = 0;
+	sim_heal(m->sim);
+	for (struct node *node = m->nodes; node < m->nodes + m->node_count; node++) {
+		sim_set_mode(m->sim, node->host, SIM_AUTO);
+		while (node->held_count > 0)
+			move_release(node);
+		while (node->reservation_count > 0)
+			(one_in(m, 2) ? move_commit : move_abandon)(node);
+	}
+	each_live_side(m, lengthen_timeout);
+}
+
+/* Nothing but polling and retrying gets any legal message through. */
+static void send_by_retrying(struct side *side, size_t len)
+{
+	struct sim *s = side->node->model->sim;
+	const uint64_t limit_ns = sim_now(s) + PATIENCE_NS;
+
+	while (!side->ended && !side_send(side, len, 0) && !side->going)
+		SIDE_CHECK(side, sim_step(s, limit_ns), "never got credit for %zu bytes", len);
+}
+
+/* A send shows up a peer whose other end has gone. */
+static void send_small(struct side *side)
+{
+	lengthen_timeout(side);
+	send_by_retrying(side, 1);
+}
+
+static void send_largest(struct side *side)
+{
+	struct model *m = side->node->model;
+	const struct sluice_limits *limits = &side->node->limits;
+	const size_t most = side->other->options.max_message_bytes;
+
+	send_by_retrying(side, MIN(most, PICK(m, limits->max_inject_bytes, limits->max_eager_bytes,
+					      limits->max_eager_bytes + 1, most)));
+}
+
+static void ask_for_floor(struct side *side)
+{
+	side_notify(side, assured_credit(side));
+}
+
+static bool within_cap(struct sluice_cost cost, struct sluice_cost cap)
+{
+	return (cap.sends == 0 || cost.sends <= cap.sends) &&
+	       (cap.bytes == 0 || cost.bytes <= cap.bytes);
+}
+
+static void check_ledger(struct side *side)
+{
+	const struct side *sink = side->sink;
+	struct sluice_peer_stats here = { 0 };
+	struct sluice_peer_stats there = { 0 };
+	struct sluice_credits credits;
+	struct message *message;
+	uint64_t delivered = 0;
+
+	SIDE_CHECK(side, sink && !sink->ended, "outlived its other end");
+	EXPECT(side->node, sluice_peer_stats(side->node->ep, side->handle, &here), 0);
+	EXPECT(sink->node, sluice_peer_stats(sink->node->ep, sink->handle, &there), 0);
+	EXPECT(side->node, sluice_credits(side->node->ep, side->handle, &credits), 0);
+
+	const struct sluice_cost credit = { credits.sends, credits.bytes };
+
+	SIDE_CHECK(side, there.unconsumed.sends == 0 && there.unconsumed.bytes == 0,
+		   "is idle, with %u/%u unconsumed", there.unconsumed.sends,
+		   there.unconsumed.bytes);
+	SIDE_CHECK(side, cost_fits(credit, here.granted) && cost_fits(here.granted, there.window),
+		   "has credit %u/%u of a grant of %u/%u in a window of %u/%u", credit.sends,
+		   credit.bytes, here.granted.sends, here.granted.bytes, there.window.sends,
+		   there.window.bytes);
+	SIDE_CHECK(side,
+		   within_cap(credit, side->send_cap) && within_cap(credit, sink->receive_cap),
+		   "has credit %u/%u, with caps of %u/%u here and %u/%u there", credit.sends,
+		   credit.bytes, side->send_cap.sends, side->send_cap.bytes,
+		   sink->receive_cap.sends, sink->receive_cap.bytes);
+	TAILQ_FOREACH(message, &side->sent, next)
+		delivered += message->delivered;
+	SIDE_CHECK(side,
+		   here.traffic.messages_sent == delivered &&
+			   there.traffic.messages_received == delivered,
+		   "counts %" PRIu64 " sent and %" PRIu64 " received, of %" PRIu64,
+		   here.traffic.messages_sent, there.traffic.messages_received, delivered);
+	side->node->model->sights[SAW_SURVIVOR]++;
+}
+
+static void part(struct side *side)
+{
+	if (!side->sink->disconnected || one_in(side->node->model, 2))
+		side_disconnect(side, 0);
+}
+
+static void expect_end(struct side *side)
+{
+	side->going = true;
+}
+
+/* What a sender was told had arrived can only go missing with the endpoint that had it. */
+static void audit(const struct message *message)
+{
+	const struct side *side = message->side;
+
+	SIDE_CHECK(side,
+		   !message->acked || message->delivered ||
+			   side->other->closed_ns >= message->accepted_ns,
+		   "was told that %" PRIx64 " had arrived, and it never did", message->imm);
+}
+
+void model_settle(struct model *m)
+{
+	heal(m);
+	run_until_quiet(m);
+	sim_run_for(m->sim, 100 * SIM_MS);
+	each_live_side(m, send_small);
+	run_until_quiet(m);
+
+	/* Whatever lives now is sound, and has no excuse to fail. */
+	for (struct node *node = m->nodes; node < m->nodes + m->node_count; node++) {
+		memset(node->hung_up_on, false, sizeof(node->hung_up_on));
+		memset(node->cut_off_from, false, sizeof(node->cut_off_from));
+	}
+	each_live_side(m, send_largest);
+	run_until_quiet(m);
+	each_live_side(m, ask_for_floor);
+	run_until_quiet(m);
+	sim_run_for(m->sim, one_in(m, 4) ? 2 * LONG_TIMEOUT_NS : 100 * SIM_MS);
+	each_live_side(m, check_ledger);
+
+	each_live_side(m, part);
+	each_live_side(m, expect_end);
+	run_until_quiet(m);
+	for (unsigned int i = 0; i < m->message_count; i++)
+		audit(&m->messages[i]);
+	for (struct node *node = m->nodes; node < m->nodes + m->node_count; node++) {
+		NODE_CHECK(node, !node->wake_due, "a wake was lost");
+		node_count_recovery(node);
+	}
+}
