@@ -1,0 +1,28 @@
+# libdpdk.pc names every DPDK library, and none of its drivers. The EAL loads drivers by itself; we
+# link only what we call.
+dpdk_headers = dpdk.partial_dependency(compile_args: true, includes: true)
+dpdk_libraries = []
+foreach name : ['bus_vdev', 'eal', 'ethdev', 'kvargs', 'mbuf', 'mempool', 'net_ring', 'ring']
+  dpdk_libraries += cc.find_library('rte_' + name, dirs: dpdk.get_variable('libdir'))
+endforeach
+
+drivers_lib = static_library('drivers',
+  'device.c',
+  'inet.c',
+  'dpdk/eal.c',
+  'dpdk/frame.c',
+  'dpdk/memif.c',
+  'dpdk/memif_ethdev.c',
+  'dpdk/memif_seat.c',
+  'dpdk/memif_socket.c',
+  'dpdk/pair.c',
+  'dpdk/pool.c',
+  'dpdk/port.c',
+  'dpdk/port_burst.c',
+  'dpdk/ring.c',
+  include_directories: root_include,
+  dependencies: [dpdk_headers, numa, threads],
+  pic: true)
+
+drivers_dep = declare_dependency(link_with: drivers_lib, include_directories: root_include,
+  dependencies: [dpdk_libraries, numa, threads])

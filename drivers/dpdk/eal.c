@@ -1,0 +1,139 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "drivers/dpdk/eal.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <sched.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include <rte_alarm.h>
+#include <rte_eal.h>
+#include <rte_errno.h>
+#include <rte_lcore.h>
+#include <rte_log.h>
+
+/* Address space for every pool in the process. A page costs nothing until it is used. */
+#define EAL_MEMORY_MIB "512"
+
+static pthread_mutex_t setup_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_once_t start_once = PTHREAD_ONCE_INIT;
+static int start_errno;
+
+/*
+ * One lcore, so that the EAL starts no workers. It spans every CPU that the caller may use, since
+ * the interrupt thread inherits its set.
+ */
+static void lcores_option(char *text, size_t size)
+{
+	size_t len = (size_t)snprintf(text, size, "--lcores=0@(");
+	cpu_set_t cpus;
+
+	CPU_ZERO(&cpus);
+	(void)sched_getaffinity(0, sizeof(cpus), &cpus);
+	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+		if (CPU_ISSET(cpu, &cpus))
+			len += (size_t)snprintf(text + len, size - len, "%d,", cpu);
+	}
+	text[len - 1] = ')';
+}
+
+/* rte_eal_init() pins its thread and makes it the main lcore, so it gets a thread to itself. */
+static void *init_thread(void *unused)
+{
+	char lcores[sizeof("--lcores=0@(") + CPU_SETSIZE * sizeof("1023")];
+	const char *argv[] = { "sluice",   lcores,	  "--no-huge",	    "-m", EAL_MEMORY_MIB,
+			       "--no-pci", "--no-shconf", "--no-telemetry", NULL };
+	const int caller_opterr = opterr;
+
+	lcores_option(lcores, sizeof(lcores));
+	if (getenv("SLUICE_DPDK_LOG") == NULL)
+		rte_log_set_global_level(RTE_LOG_EMERG);
+	if (rte_eal_init(RTE_DIM(argv) - 1, (char **)argv) < 0)
+		start_errno = rte_errno != 0 ? rte_errno : EIO;
+	/* The EAL puts back the rest of getopt's state itself. */
+	opterr = caller_opterr;
+	return NULL;
+}
+
+static void start(void)
+{
+	pthread_attr_t attr;
+	pthread_t thread;
+	sigset_t all;
+
+	if (rte_lcore_count() > 0)
+		return; /* the program started it */
+
+	/* The EAL's threads inherit this mask, so they take none of the program's signals. */
+	sigfillset(&all);
+	pthread_attr_init(&attr);
+	int err = pthread_attr_setsigmask_np(&attr, &all);
+
+	if (err == 0)
+		err = pthread_create(&thread, &attr, init_thread, NULL);
+	if (err == 0)
+		pthread_join(thread, NULL);
+	else
+		start_errno = err;
+	pthread_attr_destroy(&attr);
+}
+
+int eal_start(struct driver_error *error)
+{
+	pthread_once(&start_once, start);
+	if (start_errno != 0)
+		return driver_fail(error, -start_errno,
+				   "DPDK did not start: %s. Set SLUICE_DPDK_LOG=1 to see its log.",
+				   rte_strerror(start_errno));
+	return 0;
+}
+
+void eal_lock(void)
+{
+	pthread_mutex_lock(&setup_lock);
+}
+
+void eal_unlock(void)
+{
+	pthread_mutex_unlock(&setup_lock);
+}
+
+unsigned int eal_unique_number(void)
+{
+	static atomic_uint next;
+
+	return atomic_fetch_add(&next, 1);
+}
+
+struct call {
+	int (*fn)(uint16_t port_id);
+	uint16_t port_id;
+	int result;
+	sem_t done;
+};
+
+static void call_run(void *arg)
+{
+	struct call *call = arg;
+
+	call->result = call->fn(call->port_id);
+	sem_post(&call->done);
+}
+
+int eal_call_between_interrupts(int (*fn)(uint16_t port_id), uint16_t port_id)
+{
+	struct call call = { .fn = fn, .port_id = port_id };
+
+	sem_init(&call.done, 0, 0);
+	const int err = rte_eal_alarm_set(1, call_run, &call);
+
+	while (err == 0 && sem_wait(&call.done) < 0)
+		continue; /* a signal */
+	sem_destroy(&call.done);
+	return err < 0 ? err : call.result;
+}

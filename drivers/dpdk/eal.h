@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* DPDK's environment abstraction layer, as a guest in somebody else's process. */
+#ifndef SLUICE_DRIVERS_DPDK_EAL_H
+#define SLUICE_DRIVERS_DPDK_EAL_H
+
+#include "drivers/driver.h"
+
+/* Start the EAL, unless we or the program already have. Safe from any thread. */
+int eal_start(struct driver_error *error);
+
+/* DPDK's set-up calls are not thread-safe: hold this to make or destroy a port or a pool. */
+void eal_lock(void);
+void eal_unlock(void);
+
+/* DPDK names its objects in one space for the process. This number is never given twice. */
+unsigned int eal_unique_number(void);
+
+/*
+ * Run @fn on the EAL's interrupt thread, where no device's handler can be running beside it, and
+ * wait for it. Returns its result, or a negative errno if it could not be run.
+ */
+int eal_call_between_interrupts(int (*fn)(uint16_t port_id), uint16_t port_id);
+
+#endif

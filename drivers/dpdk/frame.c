@@ -1,0 +1,89 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "drivers/dpdk/frame.h"
+
+#define FRAME_TTL 64
+
+void frame_template_init(struct frame_template *template, const struct frame_end *from,
+			 const struct frame_end *to)
+{
+	struct frame_header *header = &template->header;
+
+	header->eth = (struct rte_ether_hdr){
+		.dst_addr = to->mac,
+		.src_addr = from->mac,
+		.ether_type = RTE_BE16(RTE_ETHER_TYPE_IPV4),
+	};
+	/* A datagram that may not be fragmented needs no identifier (RFC 6864). */
+	header->ip = (struct rte_ipv4_hdr){
+		.version_ihl = RTE_IPV4_VHL_DEF,
+		.type_of_service = ECN_CAPABLE,
+		.fragment_offset = RTE_BE16(RTE_IPV4_HDR_DF_FLAG),
+		.time_to_live = FRAME_TTL,
+		.next_proto_id = IPPROTO_UDP,
+		.src_addr = from->addr.host,
+		.dst_addr = to->addr.host,
+	};
+	header->udp =
+		(struct rte_udp_hdr){ .src_port = from->addr.port, .dst_port = to->addr.port };
+	template->ip_sum = rte_be_to_cpu_16(rte_raw_cksum(&header->ip, sizeof(header->ip)));
+}
+
+static const struct rte_udp_hdr *udp_after(const struct rte_ipv4_hdr *ip)
+{
+	return (const struct rte_udp_hdr *)((const uint8_t *)ip + rte_ipv4_hdr_len(ip));
+}
+
+/* Whether the @room_bytes at @ip hold a whole IPv4 packet with a sound header. */
+static bool ip_is_sound(const struct rte_ipv4_hdr *ip, size_t room_bytes)
+{
+	if (room_bytes < sizeof(*ip) || ip->version_ihl >> 4 != IPVERSION)
+		return false;
+
+	const size_t header_bytes = rte_ipv4_hdr_len(ip);
+	const size_t total_bytes = rte_be_to_cpu_16(ip->total_length);
+
+	return header_bytes >= sizeof(*ip) && header_bytes <= total_bytes &&
+	       total_bytes <= room_bytes && rte_raw_cksum(ip, header_bytes) == UINT16_MAX;
+}
+
+enum frame_verdict frame_read_checked(uint8_t *frame, size_t frame_bytes, struct inet_addr local,
+				      struct datagram *dgram)
+{
+	const struct frame_header *header = (const struct frame_header *)frame;
+
+	if (frame_bytes < sizeof(header->eth))
+		return FRAME_DAMAGED;
+	if (header->eth.ether_type != RTE_BE16(RTE_ETHER_TYPE_IPV4))
+		return FRAME_FOREIGN;
+
+	const struct rte_ipv4_hdr *ip = &header->ip;
+
+	if (!ip_is_sound(ip, frame_bytes - sizeof(header->eth)))
+		return FRAME_DAMAGED;
+	if (ip->next_proto_id != IPPROTO_UDP || ip->dst_addr != local.host)
+		return FRAME_FOREIGN;
+
+	const struct rte_udp_hdr *udp = udp_after(ip);
+	const size_t udp_bytes = rte_be_to_cpu_16(ip->total_length) - rte_ipv4_hdr_len(ip);
+
+	if ((ip->fragment_offset & RTE_BE16(RTE_IPV4_HDR_MF_FLAG | RTE_IPV4_HDR_OFFSET_MASK)) !=
+		    0 ||
+	    udp_bytes < sizeof(*udp))
+		return FRAME_DAMAGED;
+	if (udp->dst_port != local.port)
+		return FRAME_FOREIGN;
+	if (rte_be_to_cpu_16(udp->dgram_len) != udp_bytes)
+		return FRAME_DAMAGED;
+
+	dgram->data = frame + sizeof(header->eth) + rte_ipv4_hdr_len(ip) + sizeof(*udp);
+	dgram->len_bytes = (uint16_t)(udp_bytes - sizeof(*udp));
+	dgram->ecn = ip->type_of_service & FRAME_ECN_MASK;
+	return FRAME_OURS;
+}
+
+struct inet_addr frame_source(const uint8_t *frame)
+{
+	const struct rte_ipv4_hdr *ip = &((const struct frame_header *)frame)->ip;
+
+	return (struct inet_addr){ .host = ip->src_addr, .port = udp_after(ip)->src_port };
+}

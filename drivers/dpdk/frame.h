@@ -1,0 +1,102 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Ethernet, IPv4 and UDP around a datagram. Bytes in, bytes out: no mbufs and no port. */
+#ifndef SLUICE_DRIVERS_DPDK_FRAME_H
+#define SLUICE_DRIVERS_DPDK_FRAME_H
+
+#include <assert.h>
+#include <string.h>
+
+#include <rte_ether.h>
+#include <rte_ip.h>
+#include <rte_udp.h>
+
+#include "drivers/inet.h"
+
+#define FRAME_IP_UDP_BYTES (sizeof(struct rte_ipv4_hdr) + sizeof(struct rte_udp_hdr))
+#define FRAME_HEADER_BYTES (sizeof(struct rte_ether_hdr) + FRAME_IP_UDP_BYTES)
+#define FRAME_ECN_MASK	   3
+
+/* The headers of all that we send, and of nearly all that we receive. */
+struct __attribute__((may_alias)) frame_header {
+	struct rte_ether_hdr eth;
+	struct rte_ipv4_hdr ip;
+	struct rte_udp_hdr udp;
+};
+
+/* What every frame on one route shares. It lives in the route's cache. */
+struct __attribute__((may_alias)) frame_template {
+	struct frame_header header;
+	uint16_t ip_sum; /* of the IP header with no length, in host byte order */
+};
+
+static_assert(sizeof(struct frame_header) == FRAME_HEADER_BYTES, "the headers have no padding");
+static_assert(sizeof(struct frame_template) <= sizeof(((struct route *)0)->cache),
+	      "a template fits a route");
+
+/* One end of a frame's path. */
+struct frame_end {
+	struct rte_ether_addr mac;
+	struct inet_addr addr;
+};
+
+enum frame_verdict {
+	FRAME_OURS,
+	FRAME_FOREIGN, /* not UDP to our address and port */
+	FRAME_DAMAGED, /* cut short, at odds with itself, or a fragment */
+};
+
+void frame_template_init(struct frame_template *template, const struct frame_end *from,
+			 const struct frame_end *to);
+
+/* Write the headers at @frame, in front of a datagram of @len_bytes. */
+static inline void frame_write(void *frame, const struct frame_template *template,
+			       uint16_t len_bytes)
+{
+	struct frame_header *header = frame;
+	const uint16_t ip_bytes = len_bytes + FRAME_IP_UDP_BYTES;
+	const uint32_t sum = (uint32_t) template->ip_sum + ip_bytes;
+
+	memcpy(header, &template->header, sizeof(*header));
+	header->ip.total_length = rte_cpu_to_be_16(ip_bytes);
+	header->ip.hdr_checksum = rte_cpu_to_be_16((uint16_t) ~(sum + (sum >> 16)));
+	header->udp.dgram_len = rte_cpu_to_be_16(len_bytes + sizeof(struct rte_udp_hdr));
+}
+
+/* frame_read() for any frame at all, with the IP checksum checked. */
+enum frame_verdict frame_read_checked(uint8_t *frame, size_t frame_bytes, struct inet_addr local,
+				      struct datagram *dgram);
+
+/*
+ * Find the datagram in a frame from a link that cannot damage it: set `data`, `len_bytes` and
+ * `ecn`. The length comes from the headers, since Ethernet pads short frames.
+ */
+static inline enum frame_verdict frame_read(uint8_t *frame, size_t frame_bytes,
+					    struct inet_addr local, struct datagram *dgram)
+{
+	const struct frame_header *header = (const struct frame_header *)frame;
+
+	if (unlikely(frame_bytes < FRAME_HEADER_BYTES))
+		return frame_read_checked(frame, frame_bytes, local, dgram);
+
+	const size_t len_bytes =
+		(size_t)rte_be_to_cpu_16(header->udp.dgram_len) - sizeof(struct rte_udp_hdr);
+
+	if (unlikely(header->eth.ether_type != RTE_BE16(RTE_ETHER_TYPE_IPV4) ||
+		     header->ip.version_ihl != RTE_IPV4_VHL_DEF ||
+		     (header->ip.fragment_offset & ~RTE_BE16(RTE_IPV4_HDR_DF_FLAG)) != 0 ||
+		     header->ip.next_proto_id != IPPROTO_UDP || header->ip.dst_addr != local.host ||
+		     header->udp.dst_port != local.port ||
+		     len_bytes > frame_bytes - FRAME_HEADER_BYTES ||
+		     rte_be_to_cpu_16(header->ip.total_length) != len_bytes + FRAME_IP_UDP_BYTES))
+		return frame_read_checked(frame, frame_bytes, local, dgram);
+
+	dgram->data = frame + FRAME_HEADER_BYTES;
+	dgram->len_bytes = (uint16_t)len_bytes;
+	dgram->ecn = header->ip.type_of_service & FRAME_ECN_MASK;
+	return FRAME_OURS;
+}
+
+/* Who sent a frame that was found to be ours. */
+struct inet_addr frame_source(const uint8_t *frame);
+
+#endif

@@ -1,0 +1,211 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * memif:PATH joins two endpoints through shared memory.
+ *
+ * When its peer goes, DPDK's driver unmaps the rings on the interrupt thread, under the feet of any
+ * burst in progress. So it never meets its peer: it talks to a socket of ours, and maintain()
+ * relays the handshake. Only we see the hang-up, and we stop the port between bursts.
+ */
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "drivers/dpdk/eal.h"
+#include "drivers/dpdk/memif_ethdev.h"
+#include "drivers/dpdk/memif_seat.h"
+#include "drivers/dpdk/memif_socket.h"
+#include "drivers/dpdk/pair.h"
+#include "drivers/dpdk/port.h"
+
+#define MEMIF_DESCRIPTOR_BYTES 16
+
+enum memif_state {
+	MEMIF_ALONE,
+	MEMIF_DIALLED,	 /* a client, waiting for the server to speak */
+	MEMIF_HANDSHAKE, /* the port is started, from here on */
+	MEMIF_UP,
+	MEMIF_DRAINING, /* the peer has gone, but its last frames are still to be read */
+};
+
+/* How long each state waits between looks at its sockets. */
+static const uint64_t pause_ns[] = {
+	[MEMIF_ALONE] = 1000000, [MEMIF_DIALLED] = 100000, [MEMIF_HANDSHAKE] = 20000,
+	[MEMIF_UP] = 5000000,	 [MEMIF_DRAINING] = 20000,
+};
+
+struct memif {
+	struct port port;
+	enum memif_state state;
+	int peer_fd;
+	int ethdev_fd;
+	bool agreed; /* the handshake's last message has been passed on */
+	uint64_t region_bytes;
+	size_t slot_bytes; /* the client chooses it, and a longer frame would corrupt the ring */
+	struct memif_ethdev *ethdev;
+	struct memif_seat seat;
+};
+
+static struct memif *memif_of(struct driver *drv)
+{
+	return container_of(port_of(drv), struct memif, port);
+}
+
+static bool is_readable(int fd)
+{
+	struct pollfd watch = { .fd = fd, .events = POLLIN };
+
+	return poll(&watch, 1, 0) > 0;
+}
+
+static enum memif_state hang_up(struct memif *memif)
+{
+	port_set_link(&memif->port, 0);
+	memif->port.receiving = false;
+	memif_socket_close(&memif->peer_fd);
+	memif_socket_close(&memif->ethdev_fd);
+	if (memif->state >= MEMIF_HANDSHAKE)
+		memif_ethdev_stop(memif->ethdev);
+	return MEMIF_ALONE;
+}
+
+/* A client's message, on its way to our server. */
+static void message_adapt(struct memif *memif, struct memif_message *message)
+{
+	if (message->type == MEMIF_INIT) {
+		message->init.id = memif->ethdev->password;
+	} else if (message->type == MEMIF_ADD_REGION) {
+		memif->region_bytes = message->region.bytes;
+	} else if (message->type == MEMIF_ADD_RING) {
+		/* The region is two rings, each slot of which has a descriptor and a buffer. */
+		const uint64_t bytes = memif->region_bytes / 2 >> (message->ring.slots_log2 & 63);
+
+		memif->slot_bytes =
+			bytes > MEMIF_DESCRIPTOR_BYTES ? bytes - MEMIF_DESCRIPTOR_BYTES : 0;
+	}
+}
+
+/* Pass on a message, if one is waiting. False if the conversation is over. */
+static bool relay(struct memif *memif, int from_fd, int to_fd)
+{
+	struct memif_message message;
+	int attached;
+	const int err = memif_socket_receive(from_fd, &message, &attached);
+
+	if (err < 0)
+		return err == -EAGAIN;
+	if (memif->seat.server && from_fd == memif->peer_fd)
+		message_adapt(memif, &message);
+
+	const bool passed = message.type != MEMIF_DISCONNECT &&
+			    memif_socket_send(to_fd, &message, attached) == 0;
+
+	if (attached >= 0)
+		close(attached);
+	memif->agreed = message.type == MEMIF_CONNECTED;
+	return passed;
+}
+
+static enum memif_state handshake_start(struct memif *memif)
+{
+	memif->agreed = false;
+	memif->slot_bytes = memif->ethdev->slot_bytes;
+	memif->ethdev_fd = memif_ethdev_start(memif->ethdev);
+	/* If that failed, so does the first relay, which hangs up. */
+	return MEMIF_HANDSHAKE;
+}
+
+static enum memif_state handshake_step(struct memif *memif)
+{
+	if (!relay(memif, memif->ethdev_fd, memif->peer_fd) ||
+	    (!memif->agreed && !relay(memif, memif->peer_fd, memif->ethdev_fd)))
+		return hang_up(memif);
+	if (!memif->agreed || !memif_ethdev_is_up(memif->ethdev))
+		return MEMIF_HANDSHAKE;
+	port_set_link(&memif->port, memif->slot_bytes);
+	memif->port.receiving = true;
+	return MEMIF_UP;
+}
+
+static enum memif_state step(struct memif *memif)
+{
+	switch (memif->state) {
+	case MEMIF_ALONE:
+		memif->peer_fd = memif_seat_meet(&memif->seat);
+		if (memif->peer_fd < 0)
+			return MEMIF_ALONE;
+		return memif->seat.server ? handshake_start(memif) : MEMIF_DIALLED;
+	case MEMIF_DIALLED:
+		return is_readable(memif->peer_fd) ? handshake_start(memif) : MEMIF_DIALLED;
+	case MEMIF_HANDSHAKE:
+		return handshake_step(memif);
+	case MEMIF_UP:
+		/* After the handshake, a peer has nothing to say but goodbye. */
+		if (!is_readable(memif->peer_fd))
+			return MEMIF_UP;
+		port_set_link(&memif->port, 0);
+		memif->port.ran_dry = false;
+		return MEMIF_DRAINING;
+	case MEMIF_DRAINING:
+		return memif->port.ran_dry ? hang_up(memif) : MEMIF_DRAINING;
+	}
+	return memif->state;
+}
+
+static uint64_t memif_maintain(struct driver *drv, uint64_t now_ns)
+{
+	struct memif *memif = memif_of(drv);
+
+	memif->state = step(memif);
+	return now_ns + pause_ns[memif->state];
+}
+
+static void memif_close(struct driver *drv)
+{
+	struct memif *memif = memif_of(drv);
+
+	hang_up(memif);
+	port_reclaim(&memif->port);
+	memif_ethdev_put(memif->ethdev);
+	memif_seat_leave(&memif->seat);
+	free(memif);
+}
+
+static const struct driver_ops memif_ops = {
+	PORT_OPS,
+	.route_init = pair_route_init,
+	.addr_parse = pair_addr_parse,
+	.maintain = memif_maintain,
+	.close = memif_close,
+};
+
+int memif_open(const struct device_spec *spec, struct driver **drv, struct driver_error *error)
+{
+	struct memif *memif = aligned_alloc(alignof(struct memif), sizeof(*memif));
+
+	if (memif == NULL)
+		return driver_fail(error, -ENOMEM, "There is no memory for memif. Free some.");
+	*memif = (struct memif){ .peer_fd = -1, .ethdev_fd = -1 };
+
+	/* The EAL first: while it starts, a killed predecessor has time to leave its seat. */
+	int err = eal_start(error);
+
+	if (err == 0)
+		err = memif_seat_take(&memif->seat, spec, error);
+	if (err < 0)
+		goto free_memif;
+	err = memif_ethdev_get(memif->seat.server, spec->mtu, &memif->ethdev, error);
+	if (err < 0)
+		goto leave_seat;
+	port_init(&memif->port, &memif_ops, memif->ethdev->id, memif->ethdev->pool, spec->mtu,
+		  memif->seat.local);
+	memif->port.drv.memory_link = true;
+	*drv = &memif->port.drv;
+	return 0;
+
+leave_seat:
+	memif_seat_leave(&memif->seat);
+free_memif:
+	free(memif);
+	return err;
+}

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * DPDK's memif ports, each with a control socket private to this process. Closing one leaks its
+ * listener and part of its queues, so none is ever closed: it waits for the next endpoint.
+ */
+#ifndef SLUICE_DRIVERS_DPDK_MEMIF_ETHDEV_H
+#define SLUICE_DRIVERS_DPDK_MEMIF_ETHDEV_H
+
+#include <sys/un.h>
+
+#include "drivers/dpdk/pool.h"
+
+struct memif_ethdev {
+	struct rte_mempool *pool; /* null until the port is made */
+	uint16_t id;
+	uint16_t mtu;
+	uint16_t slot_bytes; /* of the shared rings, if this is the client */
+	bool server;
+	bool in_use;
+	/* Anyone may dial an abstract socket, but a server answers only to this interface id. */
+	uint32_t password;
+	int listen_fd; /* where a client's port dials us */
+	struct sockaddr_un socket;
+};
+
+/* Borrow a stopped port for frames of up to @mtu. */
+int memif_ethdev_get(bool server, uint16_t mtu, struct memif_ethdev **ethdev,
+		     struct driver_error *error);
+void memif_ethdev_put(struct memif_ethdev *ethdev);
+
+/* Start the port, and return our end of its control channel or a negative errno. */
+int memif_ethdev_start(struct memif_ethdev *ethdev);
+
+/* Unmap the shared rings. No burst may be called until the link is up again. */
+void memif_ethdev_stop(struct memif_ethdev *ethdev);
+
+bool memif_ethdev_is_up(const struct memif_ethdev *ethdev);
+
+#endif

@@ -1,0 +1,130 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "drivers/dpdk/pool.h"
+
+#include <errno.h>
+#include <numa.h>
+#include <numaif.h>
+#include <sched.h>
+#include <stdio.h>
+
+#include <rte_errno.h>
+#include <rte_ether.h>
+#include <rte_malloc.h>
+
+#include "drivers/dpdk/eal.h"
+
+#define STACK_OPS_NAME "sluice_stack"
+
+/* DPDK's own stack handlers pay for a lock or an atomic, which a poll-mode driver does per frame.
+ */
+struct stack {
+	size_t count;
+	void *objects[];
+};
+
+static int stack_alloc(struct rte_mempool *pool)
+{
+	pool->pool_data =
+		rte_zmalloc_socket(NULL, sizeof(struct stack) + pool->size * sizeof(void *),
+				   RTE_CACHE_LINE_SIZE, pool->socket_id);
+	return pool->pool_data != NULL ? 0 : -ENOMEM;
+}
+
+static void stack_free(struct rte_mempool *pool)
+{
+	rte_free(pool->pool_data);
+}
+
+static int stack_push(struct rte_mempool *pool, void *const *objects, unsigned int count)
+{
+	struct stack *stack = pool->pool_data;
+
+	if (likely(count == 1)) {
+		stack->objects[stack->count++] = objects[0];
+		return 0;
+	}
+	while (count > 0)
+		stack->objects[stack->count++] = objects[--count];
+	return 0;
+}
+
+static int stack_pop(struct rte_mempool *pool, void **objects, unsigned int count)
+{
+	struct stack *stack = pool->pool_data;
+
+	if (unlikely(count > stack->count))
+		return -ENOBUFS;
+	if (likely(count == 1)) {
+		objects[0] = stack->objects[--stack->count];
+		return 0;
+	}
+	for (unsigned int i = 0; i < count; i++)
+		objects[i] = stack->objects[--stack->count];
+	return 0;
+}
+
+static unsigned int stack_count(const struct rte_mempool *pool)
+{
+	return (unsigned int)((const struct stack *)pool->pool_data)->count;
+}
+
+static const char *stack_ops(void)
+{
+	static const struct rte_mempool_ops ops = {
+		.name = STACK_OPS_NAME,
+		.alloc = stack_alloc,
+		.free = stack_free,
+		.enqueue = stack_push,
+		.dequeue = stack_pop,
+		.get_count = stack_count,
+	};
+	static bool registered;
+
+	if (!registered)
+		registered = rte_mempool_register_ops(&ops) >= 0;
+	return STACK_OPS_NAME;
+}
+
+int pool_create(enum pool_use use, unsigned int count, uint16_t mtu, struct rte_mempool **pool,
+		struct driver_error *error)
+{
+	char name[RTE_MEMPOOL_NAMESIZE];
+
+	(void)snprintf(name, sizeof(name), "sluice%u", eal_unique_number());
+	*pool = rte_pktmbuf_pool_create_by_ops(
+		name, count, 0, 0, RTE_PKTMBUF_HEADROOM + RTE_ETHER_HDR_LEN + mtu, SOCKET_ID_ANY,
+		use == POOL_PRIVATE ? stack_ops() : "ring_mp_mc");
+	if (*pool == NULL)
+		return driver_fail(
+			error, -ENOMEM,
+			"DPDK has no room for %u more frames of %u bytes (%s). Close some "
+			"endpoints, lower mtu=, or start the EAL yourself with more memory.",
+			count, mtu, rte_strerror(rte_errno));
+	pool_move_here(*pool);
+	return 0;
+}
+
+static void chunk_move(struct rte_mempool *pool, void *nodes_arg, struct rte_mempool_memhdr *chunk,
+		       unsigned int index)
+{
+	const struct bitmask *nodes = nodes_arg;
+	void *start = RTE_PTR_ALIGN_FLOOR(chunk->addr, (uintptr_t)numa_pagesize());
+
+	/* Pages that cannot move still work. */
+	(void)mbind(start, RTE_PTR_DIFF(chunk->addr, start) + chunk->len, MPOL_PREFERRED,
+		    nodes->maskp, nodes->size + 1, MPOL_MF_MOVE);
+}
+
+/* Without hugepages DPDK calls all memory node 0, wherever it is; so we ask the kernel. */
+void pool_move_here(struct rte_mempool *pool)
+{
+	unsigned int node;
+
+	if (numa_available() < 0 || getcpu(NULL, &node) < 0)
+		return;
+
+	struct bitmask *nodes = numa_bitmask_setbit(numa_allocate_nodemask(), node);
+
+	rte_mempool_mem_iter(pool, chunk_move, nodes);
+	numa_bitmask_free(nodes);
+}

@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Datagrams over one queue pair of any ethdev port. Each kind of device builds on this. */
+#ifndef SLUICE_DRIVERS_DPDK_PORT_H
+#define SLUICE_DRIVERS_DPDK_PORT_H
+
+#include <stdatomic.h>
+
+#include "drivers/dpdk/frame.h"
+#include "drivers/dpdk/pool.h"
+
+#define PORT_RING_SLOTS_LOG2 10
+#define PORT_RING_SLOTS	     (1U << PORT_RING_SLOTS_LOG2)
+
+struct port {
+	alignas(RTE_CACHE_LINE_SIZE) struct driver drv;
+	struct rte_mempool *pool;
+	struct rte_mempool_cache *cache; /* ours, if the pool is shared */
+	struct inet_addr local;
+	uint16_t id;
+	/* The largest frame that the link takes now: zero while it is down. Any thread may set it.
+	 */
+	_Atomic uint16_t tx_frame_bytes;
+	bool receiving;	 /* while false, the ethdev's queues are not touched on receive */
+	bool ran_dry;	 /* set by each receive that finds nothing */
+	bool made_lcore; /* port_lcore_enter() registered the thread */
+	uint16_t lent_count;
+	struct rte_mbuf *lent[DRIVER_BURST]; /* the latest burst received */
+};
+
+static inline struct port *port_of(struct driver *drv)
+{
+	return container_of(drv, struct port, drv);
+}
+
+/* Give the stopped ethdev @id one queue each way, with no offloads. Needs eal_lock(). */
+int port_configure(uint16_t id, struct rte_mempool *pool, struct driver_error *error);
+
+/* Explain that the ethdev of a @kind device could not be made. */
+int port_fail_create(const char *kind, struct driver_error *error);
+
+/* Start @port afresh on the ethdev @id, with its link down. */
+void port_init(struct port *port, const struct driver_ops *ops, uint16_t id,
+	       struct rte_mempool *pool, uint16_t mtu, struct inet_addr local);
+
+/* Let frames of up to @frame_bytes out; with zero, drop them all. */
+void port_set_link(struct port *port, size_t frame_bytes);
+
+/* Take back the latest burst received. */
+void port_reclaim(struct port *port);
+
+unsigned int port_rx_burst(struct driver *drv, struct datagram *dgrams);
+void port_rx_source(struct driver *drv, const struct datagram *dgram, struct net_addr *from);
+unsigned int port_tx_alloc(struct driver *drv, struct datagram *dgrams, unsigned int count);
+unsigned int port_tx_burst(struct driver *drv, struct datagram *dgrams, unsigned int count);
+void port_tx_free(struct driver *drv, struct datagram *dgrams, unsigned int count);
+void port_lcore_enter(struct driver *drv);
+void port_lcore_leave(struct driver *drv);
+
+/* What every kind's driver_ops shares. */
+#define PORT_OPS                                                                                   \
+	.rx_burst = port_rx_burst, .rx_source = port_rx_source, .tx_alloc = port_tx_alloc,         \
+	.tx_burst = port_tx_burst, .tx_free = port_tx_free, .addr_format = inet_format,            \
+	.lcore_enter = port_lcore_enter, .lcore_leave = port_lcore_leave
+
+#endif

@@ -1,0 +1,93 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "drivers/inet.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <netdb.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "drivers/number.h"
+
+#define HOST_MAX_BYTES 256
+
+static int host_parse(const char *text, uint32_t *host)
+{
+	const struct addrinfo hints = { .ai_family = AF_INET, .ai_socktype = SOCK_DGRAM };
+	struct addrinfo *found;
+
+	/* The resolver would take "7000" or "10.1" for an address, and look up "10.0.0.256". */
+	if (text[strspn(text, "0123456789.")] == '\0')
+		return inet_pton(AF_INET, text, host) == 1 ? 0 : -EINVAL;
+	if (getaddrinfo(text, NULL, &hints, &found) != 0)
+		return -EHOSTUNREACH;
+	*host = ((const struct sockaddr_in *)found->ai_addr)->sin_addr.s_addr;
+	freeaddrinfo(found);
+	return 0;
+}
+
+/* The host is left as text, so that a bad port is refused without a look-up. */
+static int inet_split(const char *text, char host[HOST_MAX_BYTES], struct inet_addr *addr)
+{
+	const size_t host_len = strcspn(text, ":");
+	const char *port_text = text + host_len + (text[host_len] == ':');
+	uint16_t port = 0;
+
+	if (host_len >= HOST_MAX_BYTES ||
+	    (*port_text != '\0' && !number_parse_u16(port_text, &port)))
+		return -EINVAL;
+	memcpy(host, text, host_len);
+	host[host_len] = '\0';
+	*addr = (struct inet_addr){ .port = htons(port) };
+	return 0;
+}
+
+int inet_parse(const char *text, struct inet_addr *addr)
+{
+	char host[HOST_MAX_BYTES];
+	const int err = inet_split(text, host, addr);
+
+	return err < 0 || host[0] == '\0' ? err : host_parse(host, &addr->host);
+}
+
+int inet_parse_peer(const char *text, uint32_t default_host, struct net_addr *addr)
+{
+	char host[HOST_MAX_BYTES];
+	struct inet_addr peer;
+
+	if (inet_split(text, host, &peer) < 0 || peer.port == 0)
+		return -EINVAL;
+
+	const int err = host[0] == '\0' ? 0 : host_parse(host, &peer.host);
+
+	if (err < 0)
+		return err;
+	if (peer.host == 0)
+		peer.host = default_host;
+	*addr = inet_to_net_addr(peer);
+	return 0;
+}
+
+int inet_format(const struct net_addr *addr, char *text, size_t len)
+{
+	char host[INET_ADDRSTRLEN];
+
+	return snprintf(text, len, "%s:%u", inet_ntop(AF_INET, addr->host, host, sizeof(host)),
+			addr->port);
+}
+
+struct net_addr inet_to_net_addr(struct inet_addr addr)
+{
+	struct net_addr out = { .port = ntohs(addr.port), .family = AF_INET };
+
+	memcpy(out.host, &addr.host, sizeof(addr.host));
+	return out;
+}
+
+struct inet_addr inet_from_net_addr(const struct net_addr *addr)
+{
+	struct inet_addr out = { .port = htons(addr->port) };
+
+	memcpy(&out.host, addr->host, sizeof(out.host));
+	return out;
+}

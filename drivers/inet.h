@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* "IPv4:port" addresses, for every driver that has them. */
+#ifndef SLUICE_DRIVERS_INET_H
+#define SLUICE_DRIVERS_INET_H
+
+#include "drivers/driver.h"
+
+/* Both in network byte order, as frames and sockets want them. */
+struct inet_addr {
+	uint32_t host;
+	uint16_t port;
+};
+
+/*
+ * Read "host:port". A half that is empty or absent reads as zero. A host name may block in the
+ * resolver, and gives -EHOSTUNREACH if it has no IPv4 address; other bad text gives -EINVAL.
+ */
+int inet_parse(const char *text, struct inet_addr *addr);
+
+/* Read a peer's address, which needs a port. With no host, it is on @default_host. */
+int inet_parse_peer(const char *text, uint32_t default_host, struct net_addr *addr);
+
+/* A driver's addr_format(). */
+int inet_format(const struct net_addr *addr, char *text, size_t len);
+
+struct net_addr inet_to_net_addr(struct inet_addr addr);
+struct inet_addr inet_from_net_addr(const struct net_addr *addr);
+
+#endif
