@@ -9,3 +9,5 @@ test('sim-random', executable('test_random', 'test_random.c',
       'random/sending.c', 'random/settle.c'),
     dependencies: [sim_dep, check_main]),
   suite: 'sim', timeout: 600)
+test('sim-world', executable('test_world', 'test_world.c', dependencies: [sim_dep, check_main]),
+  suite: 'sim')

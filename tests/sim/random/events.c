@@ -37,10 +37,23 @@ static struct message *next_to_deliver(struct side *from)
 	return message;
 }
 
+static struct message *message_in(struct side *side, const struct sluice_event *event)
+{
+	struct message *message = NULL;
+
+	if (event->imm != 0)
+		message = message_of(side->node, event->imm);
+	else if (side->source)
+		message = next_to_deliver(side->source);
+	SIDE_CHECK(side, message && message->bare == (event->imm == 0),
+		   "got a message with the wrong imm, or out of order");
+	return message;
+}
+
 static void on_message(struct side *side, const struct sluice_event *event)
 {
 	struct node *node = side->node;
-	struct message *message = message_of(node, event->imm);
+	struct message *message = message_in(side, event);
 	struct side *from = message->side;
 
 	SIDE_CHECK(side, side->greeted, "had a message before its first event");
@@ -48,13 +61,13 @@ static void on_message(struct side *side, const struct sluice_event *event)
 		   from->node == side->other && from->other == node &&
 			   ((!side->source && !from->sink) || side->source == from),
 		   "got a message of side %u, from another connection", from->id);
-	SIDE_CHECK(side, !message->delivered, "got %" PRIx64 " twice", event->imm);
-	SIDE_CHECK(side, !message->never_left, "got %" PRIx64 ", which never left", event->imm);
+	SIDE_CHECK(side, !message->delivered, "got %" PRIx64 " twice", message->imm);
+	SIDE_CHECK(side, !message->never_left, "got %" PRIx64 ", which never left", message->imm);
 	SIDE_CHECK(side, message == next_to_deliver(from), "got %" PRIx64 " out of order",
-		   event->imm);
+		   message->imm);
 	SIDE_CHECK(side,
-		   event->len == message->len && sim_matches(event->data, event->len, event->imm),
-		   "%" PRIx64 " is damaged: %zu bytes of %zu", event->imm, event->len,
+		   event->len == message->len && sim_matches(event->data, event->len, message->imm),
+		   "%" PRIx64 " is damaged: %zu bytes of %zu", message->imm, event->len,
 		   message->len);
 	SIDE_CHECK(side, (uintptr_t)event->data % node->limits.alignment == 0, "is misaligned");
 
@@ -63,7 +76,8 @@ static void on_message(struct side *side, const struct sluice_event *event)
 	from->last_delivered = message;
 	from->unconsumed--;
 	message->delivered = true;
-	node->fresh[node->fresh_count++] = *event;
+	node->fresh[node->fresh_count] = *event;
+	node->fresh[node->fresh_count++].imm = message->imm;
 	node->model->sights[SAW_MESSAGE]++;
 	node->model->sights[SAW_BULK_MESSAGE] += event->len > node->limits.max_eager_bytes;
 }

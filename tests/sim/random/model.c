@@ -151,7 +151,7 @@ void side_promise(struct side *side, struct sluice_cost credit)
 /* The low half names the message, and the high half shows that all 64 bits travel. */
 static uint64_t imm_of(uint32_t index)
 {
-	return (uint64_t)(index * 0x9e3779b9U) << 32 | index;
+	return (uint64_t)(~index * 0x9e3779b9U) << 32 | index;
 }
 
 uint64_t message_next_imm(const struct model *m)
@@ -159,7 +159,14 @@ uint64_t message_next_imm(const struct model *m)
 	return imm_of(m->message_count);
 }
 
-struct message *message_accept(struct side *side, size_t len)
+uint64_t message_pick_imm(struct side *side)
+{
+	struct model *m = side->node->model;
+
+	return side->sink && one_in(m, 3) ? 0 : message_next_imm(m);
+}
+
+struct message *message_accept(struct side *side, size_t len, uint64_t sent_imm)
 {
 	struct model *m = side->node->model;
 
@@ -171,6 +178,7 @@ struct message *message_accept(struct side *side, size_t len)
 		.side = side,
 		.imm = imm_of(m->message_count++),
 		.len = len,
+		.bare = sent_imm == 0,
 		.accepted_ns = sim_now(m->sim),
 		.too_long = len > side->other->options.max_message_bytes,
 	};

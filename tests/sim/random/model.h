@@ -43,6 +43,7 @@ struct message {
 	uint64_t accepted_ns;
 	struct iovec *pieces; /* while they are borrowed; each is a heap block of its own */
 	size_t piece_count;
+	bool bare; /* sent with zero in place of `imm`, which the wire may treat apart */
 	bool wants_completion;
 	bool completed;
 	bool failed;
@@ -200,7 +201,9 @@ struct side *side_pick(struct node *node);
 bool side_is_going(struct side *side, int result);
 void side_promise(struct side *side, struct sluice_cost credit);
 uint64_t message_next_imm(const struct model *m);
-struct message *message_accept(struct side *side, size_t len);
+/* What to send the next message with: its imm, or zero once the receiver can tell it by order. */
+uint64_t message_pick_imm(struct side *side);
+struct message *message_accept(struct side *side, size_t len, uint64_t sent_imm);
 struct message *message_of(struct node *node, uint64_t imm);
 bool message_is_withdrawn(const struct message *message);
 void pieces_free(struct iovec *pieces, size_t count);

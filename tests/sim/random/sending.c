@@ -108,15 +108,16 @@ static struct iovec *pieces_make(struct model *m, size_t len, size_t count)
 	return pieces;
 }
 
-static int call_send(struct side *side, const struct iovec *pieces, size_t count, uint32_t flags)
+static int call_send(struct side *side, const struct iovec *pieces, size_t count, uint64_t imm,
+		     uint32_t flags)
 {
 	struct model *m = side->node->model;
 	struct iovec iov[MAX_PIECES];
 
 	memcpy(iov, pieces, count * sizeof(*iov));
 
-	const int result = sluice_send(side->node->ep, side->handle, iov, count,
-				       message_next_imm(m), &m->messages[m->message_count], flags);
+	const int result = sluice_send(side->node->ep, side->handle, iov, count, imm,
+				       &m->messages[m->message_count], flags);
 
 	explicit_bzero(iov, sizeof(iov));
 	return result;
@@ -129,16 +130,17 @@ static bool side_operate(struct side *side, enum sluice_op op, size_t len, uint3
 	const bool inject = op == SLUICE_OP_INJECT;
 	const size_t count = inject ? 1 : PICK(m, len > 0, 1, 2, 1 + below(m, MAX_PIECES));
 	struct iovec *pieces = pieces_make(m, len, count);
+	const uint64_t imm = message_pick_imm(side);
 	const struct snapshot before = snapshot_take(side);
 
 	if (!inject && (len > node->limits.max_eager_bytes || one_in(m, 2)))
 		flags |= SLUICE_COMPLETION;
 
-	const int result = inject ? sluice_inject(node->ep, side->handle, pieces->iov_base, len,
-						  message_next_imm(m), flags)
-				  : call_send(side, pieces, count, flags);
+	const int result =
+		inject ? sluice_inject(node->ep, side->handle, pieces->iov_base, len, imm, flags)
+		       : call_send(side, pieces, count, imm, flags);
 	const bool accepted = judge(side, &before, op, len, result);
-	struct message *message = accepted ? message_accept(side, len) : NULL;
+	struct message *message = accepted ? message_accept(side, len, imm) : NULL;
 
 	if (message && (flags & SLUICE_COMPLETION)) {
 		message->wants_completion = true;
@@ -341,7 +343,7 @@ void move_commit(struct node *node)
 
 	const struct reservation r = reservation_take(node);
 	const size_t len = one_in(m, 2) ? r.len : below(m, r.len + 1);
-	const uint64_t imm = message_next_imm(m);
+	const uint64_t imm = message_pick_imm(r.side);
 
 	if (one_in(m, 8)) {
 		const int result = sluice_commit(node->ep, r.handle, r.len + 1, imm, 0);
@@ -350,14 +352,14 @@ void move_commit(struct node *node)
 			return;
 		EXPECT(node, result, -EMSGSIZE);
 	}
-	sim_fill(r.data, len, imm);
+	sim_fill(r.data, len, message_next_imm(m));
 
 	const int result = sluice_commit(node->ep, r.handle, len, imm, flags_pick(m));
 
 	if (side_is_going(r.side, result))
 		return;
 	SIDE_CHECK(r.side, result == 0, "commit gave %d", result);
-	message_accept(r.side, len);
+	message_accept(r.side, len, imm);
 	m->sights[SAW_COMMIT]++;
 }
 
