@@ -1,0 +1,271 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* sluice perf. Figures are checked against each other, and never for speed. */
+#include <jansson.h>
+#include <pty.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "tests/apps/program.h"
+
+#define BRIEFLY " --seconds 0.05 --json"
+#define TO	" --to " ADDRESS MEMIF
+
+static const struct shape {
+	const char *arguments;
+	double size;
+	bool calls;
+	bool floor;
+} shapes[] = {
+	{ "latency --floor", 32, true, true },
+	{ "rate --floor", 32, false, true },
+	{ "rate --floor --no-pack --size 13", 13, false, true },
+	{ "rpc --floor --window 8", 32, true, true },
+	{ "bandwidth --floor", 1 << 20, false, true },
+	{ "rate --size 0", 0, false, false },
+	{ "rpc --size 64k", 64 << 10, true, false },
+	{ "bandwidth --size 16M", 16 << 20, false, false },
+};
+
+/* The first of `shapes` that only a listener's run covers, to save starting the device again. */
+#define MAIN_SHAPES 5
+
+static const int signals[] = { SIGINT, SIGTERM };
+
+static json_t *result_of(struct program program)
+{
+	json_error_t error;
+
+	program_expect(program, 0);
+
+	json_t *result = json_loads(captured(program.out), 0, &error);
+
+	ck_assert_msg(json_is_object(result), "%s in: %s", error.text, captured(program.out));
+	return result;
+}
+
+static double number(const json_t *object, const char *key)
+{
+	const json_t *value = json_object_get(object, key);
+
+	ck_assert_msg(json_is_number(value), "there is no number '%s'", key);
+	return json_number_value(value);
+}
+
+static void check_totals(const json_t *totals, bool calls)
+{
+	const double received = number(totals, "received");
+
+	ck_assert_double_gt(received, 0);
+	ck_assert_double_le(received, number(totals, "sent"));
+	ck_assert_double_eq_tol(number(totals, "msgs_per_s") * number(totals, "seconds"), received,
+				received / 1000);
+	ck_assert_int_eq(json_object_get(totals, "rtt_p50_us") != NULL, calls);
+	if (calls) {
+		ck_assert_double_gt(number(totals, "rtt_p50_us"), 0);
+		ck_assert_double_le(number(totals, "rtt_p50_us"), number(totals, "rtt_p99_us"));
+		ck_assert_double_le(number(totals, "rtt_p99_us"), number(totals, "rtt_p999_us"));
+	}
+}
+
+static void check_floor(const json_t *floor, double size, bool calls)
+{
+	const double ethernet_datagram = 1472;
+	const double header = 36;
+
+	check_totals(floor, calls);
+	ck_assert_double_eq(number(floor, "frame_bytes"),
+			    size < ethernet_datagram ? size + header : ethernet_datagram);
+	ck_assert_double_ge(number(floor, "pairs"), 1);
+	ck_assert_double_gt(number(floor, "ratio_p25"), 0);
+	ck_assert_double_le(number(floor, "ratio_p25"), number(floor, "ratio"));
+	ck_assert_double_le(number(floor, "ratio"), number(floor, "ratio_p75"));
+}
+
+static void check_result(json_t *result, const struct shape *shape)
+{
+	const double rate = number(result, "msgs_per_s");
+	const double gigabits = rate * shape->size * 8 / 1e9;
+
+	check_totals(result, shape->calls);
+	ck_assert_double_eq(number(result, "size"), shape->size);
+	ck_assert_double_eq(number(result, "received"), number(result, "sent"));
+	ck_assert_double_eq_tol(number(result, "gbit_per_s"), gigabits, gigabits / 1000 + 1e-12);
+	ck_assert_double_le(number(result, "bare_ack_share") + number(result, "resend_share"), 1);
+	ck_assert_int_eq(json_object_get(result, "floor") != NULL, shape->floor);
+	if (shape->floor)
+		check_floor(json_object_get(result, "floor"), shape->size, shape->calls);
+	if (shape->floor && strstr(shape->arguments, "rpc"))
+		check_floor(json_object_get(result, "floor_one_way"), shape->size, false);
+	if (strstr(shape->arguments, "--no-pack"))
+		ck_assert_double_ge(number(result, "frames_per_s"), 0.999 * rate);
+	else if (strstr(shape->arguments, "rate"))
+		ck_assert_double_lt(number(result, "frames_per_s"), rate / 2);
+	json_decref(result);
+}
+
+static void run_shape(const struct shape *shape, const char *where)
+{
+	char command[200];
+
+	snprintf(command, sizeof(command), "sluice perf %s%s" BRIEFLY, shape->arguments, where);
+	check_result(result_of(program_start(command)), shape);
+}
+
+static struct program listener_start(const char *more)
+{
+	char command[200];
+
+	snprintf(command, sizeof(command), "sluice perf --listen " ADDRESS MEMIF " %s", more);
+
+	const struct program listener = program_start(command);
+
+	await_captured(listener.err, "listening at " ADDRESS);
+	return listener;
+}
+
+/* Start @command with a terminal for stderr, and return once its live line shows progress. */
+static struct program start_measuring(const char *command)
+{
+	char line[256] = "";
+	int terminal;
+	int device;
+
+	ck_assert_int_eq(openpty(&terminal, &device, NULL, NULL, NULL), 0);
+
+	const struct program program =
+		program_start_with(command, (struct streams){ .err = device });
+
+	close(device);
+	ck_assert_int_gt(read(terminal, line, sizeof(line) - 1), 0);
+	ck_assert_msg(line[0] == '\r' && strchr(line, '%'), "not a live line: %s", line);
+	return program;
+}
+
+START_TEST(each_test_runs_both_sides_on_a_ring)
+{
+	run_shape(&shapes[_i], "");
+}
+END_TEST
+
+START_TEST(one_listener_serves_each_test_in_turn)
+{
+	const struct program listener = listener_start("");
+
+	for (int i = 0; i < COUNT_OF(shapes); i++)
+		run_shape(&shapes[i], TO);
+	kill(listener.pid, SIGTERM);
+	program_expect(listener, 0);
+	ck_assert_ptr_null(strstr(captured(listener.err), "client"));
+}
+END_TEST
+
+START_TEST(all_prints_a_table_from_two_processes)
+{
+	const struct program program = program_run("sluice perf all --seconds 0.1" MEMIF, 0);
+
+	assert_captured(program.out, "Round trip");
+	assert_captured(program.out, "Messages, packed");
+	assert_captured(program.out, "Messages, one a frame");
+	assert_captured(program.out, "Gb/s");
+	ck_assert_str_eq(captured(program.err), "");
+}
+END_TEST
+
+START_TEST(one_cpu_is_enough)
+{
+	cpu_set_t one;
+
+	CPU_ZERO(&one);
+	CPU_SET(sched_getcpu(), &one);
+	ck_assert_int_eq(sched_setaffinity(0, sizeof(one), &one), 0);
+
+	json_t *result = result_of(program_start("sluice perf all" BRIEFLY MEMIF));
+	const json_t *runs = json_object_get(result, "tests");
+
+	ck_assert_uint_eq(json_array_size(runs), 4);
+	for (size_t i = 0; i < json_array_size(runs); i++)
+		check_totals(json_array_get(runs, i), i == 0);
+	json_decref(result);
+}
+END_TEST
+
+START_TEST(once_ends_after_one_client_and_refuses_other_commands)
+{
+	const struct program listener = listener_start("--once");
+
+	assert_captured(program_run("sluice cat" TO, 1).err, "another command");
+
+	const struct program client = program_run("sluice perf rpc --floor --seconds 0.05" TO, 0);
+
+	assert_captured(client.out, "bare acks");
+	assert_captured(client.out, "ratio");
+	program_expect(listener, 0);
+}
+END_TEST
+
+START_TEST(a_signal_ends_the_run_with_what_was_measured)
+{
+	const struct program program =
+		start_measuring(_i ? "sluice perf latency --floor --seconds 600 --json" MEMIF
+				   : "sluice perf latency --floor --seconds 600 --json");
+
+	kill(program.pid, signals[_i]);
+	check_result(result_of(program), &shapes[0]);
+}
+END_TEST
+
+/* Pauses outlast every wait for a raw frame, so frames of each kind turn up in the other's slices.
+ */
+START_TEST(the_floor_survives_lost_and_stray_frames)
+{
+	const struct program listener = listener_start("--once");
+	const struct program client =
+		start_measuring("sluice perf rpc --floor --seconds 600 --json" TO);
+
+	for (unsigned int i = 0; i < 6; i++) {
+		const pid_t pid = i % 2 ? client.pid : listener.pid;
+
+		kill(pid, SIGSTOP);
+		sleep_ms(i % 2 ? 250 : 30);
+		kill(pid, SIGCONT);
+		sleep_ms(17 * i + 5);
+	}
+	kill(client.pid, SIGINT);
+	check_result(result_of(client), &shapes[3]);
+	program_expect(listener, 0);
+}
+END_TEST
+
+START_TEST(a_killed_peer_fails_the_other_side)
+{
+	const struct program sides[] = {
+		listener_start("--once --timeout 1"),
+		start_measuring("sluice perf rate --floor --seconds 600 --timeout 1" TO),
+	};
+
+	program_kill(sides[_i]);
+	program_expect(sides[!_i], 1);
+	ck_assert_str_eq(captured(sides[!_i].out), "");
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+	Suite *suite = suite_create("perf");
+	TCase *tcase = program_case(suite, "perf");
+
+	tcase_add_loop_test(tcase, each_test_runs_both_sides_on_a_ring, 0, MAIN_SHAPES);
+	tcase_add_test(tcase, one_listener_serves_each_test_in_turn);
+	tcase_add_test(tcase, all_prints_a_table_from_two_processes);
+	tcase_add_test(tcase, one_cpu_is_enough);
+	tcase_add_test(tcase, once_ends_after_one_client_and_refuses_other_commands);
+	tcase_add_loop_test(tcase, a_signal_ends_the_run_with_what_was_measured, 0,
+			    COUNT_OF(signals));
+	tcase_add_test(tcase, the_floor_survives_lost_and_stray_frames);
+	tcase_add_loop_test(tcase, a_killed_peer_fails_the_other_side, 0, 2);
+	return suite;
+}

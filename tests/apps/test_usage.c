@@ -1,0 +1,88 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Help, usage errors and failures to start. */
+#include "tests/apps/program.h"
+
+static const char *const helps[] = { "sluice --help", "sluice perf --help", "sluice cat -h" };
+
+static const char *const misuses[] = {
+	"sluice",
+	"sluice nonsense",
+	"sluice perf",
+	"sluice perf nonsense",
+	"sluice perf rate rpc",
+	"sluice perf rate --nonsense",
+	"sluice perf rate --size",
+	"sluice perf rate --size ''",
+	"sluice perf rate --size -1",
+	"sluice perf rate --size 1kk",
+	"sluice perf rate --size 17M",
+	"sluice perf rate --size 18014398509481984k",
+	"sluice perf rate --seconds 0",
+	"sluice perf rate --seconds nan",
+	"sluice perf rate --seconds 1s",
+	"sluice perf rate --cpu x",
+	"sluice perf rate --cpu ''",
+	"sluice perf rate --cpu 99999",
+	"sluice perf rate --once",
+	"sluice perf rpc --window 0",
+	"sluice perf latency --window 2",
+	"sluice perf all --size 1k",
+	"sluice perf rate --listen :7000",
+	"sluice perf --listen :7000 --to :7001",
+	"sluice cat",
+	"sluice cat --to :7000 file",
+	"sluice cat --listen :7000 --to :7001",
+	"sluice cat --to :7000 --timeout 0",
+};
+
+static const struct {
+	const char *command;
+	const char *cause;
+} failures[] = {
+	{ "sluice perf rate --dev nonsense:0", "nonsense" },
+	{ "sluice cat --listen :7000 --dev nonsense:0", "nonsense" },
+	{ "sluice perf rate --dev ring:a --to 198.18.0.1:99999", "198.18.0.1:99999" },
+	{ "sluice perf rate --timeout 0.1 --to " ADDRESS MEMIF, "does not answer" },
+	{ "sluice cat --timeout 0.1 --to " ADDRESS MEMIF, "does not answer" },
+	{ "sluice cat --to " ADDRESS MEMIF " <&-", "stdin is closed" },
+	{ "sluice perf latency --floor --size 4k", "fits in one frame" },
+	{ "sluice --help >/dev/full", "cannot write" },
+};
+
+START_TEST(help_goes_to_stdout)
+{
+	const struct program program = program_run(helps[_i], 0);
+
+	assert_captured(program.out, "Usage: sluice");
+	ck_assert_str_eq(captured(program.err), "");
+}
+END_TEST
+
+START_TEST(misuse_exits_2_and_points_to_the_help)
+{
+	const struct program program = program_run(misuses[_i], 2);
+
+	assert_captured(program.err, "--help");
+	ck_assert_str_eq(captured(program.out), "");
+}
+END_TEST
+
+START_TEST(failure_exits_1_and_names_its_cause)
+{
+	const struct program program = program_run(failures[_i].command, 1);
+
+	assert_captured(program.err, failures[_i].cause);
+	ck_assert_str_eq(captured(program.out), "");
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+	Suite *suite = suite_create("usage");
+	TCase *tcase = program_case(suite, "usage");
+
+	tcase_add_loop_test(tcase, help_goes_to_stdout, 0, COUNT_OF(helps));
+	tcase_add_loop_test(tcase, misuse_exits_2_and_points_to_the_help, 0, COUNT_OF(misuses));
+	tcase_add_loop_test(tcase, failure_exits_1_and_names_its_cause, 0, COUNT_OF(failures));
+	return suite;
+}
