@@ -69,12 +69,10 @@ static enum memif_state hang_up(struct memif *memif)
 	return MEMIF_ALONE;
 }
 
-/* A client's message, on its way to our server. */
-static void message_adapt(struct memif *memif, struct memif_message *message)
+/* A server learns the size of a slot only from the shape of its client's memory. */
+static void message_note(struct memif *memif, const struct memif_message *message)
 {
-	if (message->type == MEMIF_INIT) {
-		message->init.id = memif->ethdev->password;
-	} else if (message->type == MEMIF_ADD_REGION) {
+	if (message->type == MEMIF_ADD_REGION) {
 		memif->region_bytes = message->region.bytes;
 	} else if (message->type == MEMIF_ADD_RING) {
 		/* The region is two rings, each slot of which has a descriptor and a buffer. */
@@ -94,8 +92,8 @@ static bool relay(struct memif *memif, int from_fd, int to_fd)
 
 	if (err < 0)
 		return err == -EAGAIN;
-	if (memif->seat.server && from_fd == memif->peer_fd)
-		message_adapt(memif, &message);
+	if (memif->seat.server)
+		message_note(memif, &message);
 
 	const bool passed = message.type != MEMIF_DISCONNECT &&
 			    memif_socket_send(to_fd, &message, attached) == 0;
@@ -194,7 +192,7 @@ int memif_open(const struct device_spec *spec, struct driver **drv, struct drive
 		err = memif_seat_take(&memif->seat, spec, error);
 	if (err < 0)
 		goto free_memif;
-	err = memif_ethdev_get(memif->seat.server, spec->mtu, &memif->ethdev, error);
+	err = memif_ethdev_get(&memif->seat, spec->mtu, &memif->ethdev, error);
 	if (err < 0)
 		goto leave_seat;
 	port_init(&memif->port, &memif_ops, memif->ethdev->id, memif->ethdev->pool, spec->mtu,

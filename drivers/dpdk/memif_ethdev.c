@@ -2,7 +2,8 @@
 #include "drivers/dpdk/memif_ethdev.h"
 
 #include <errno.h>
-#include <inttypes.h>
+#include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -19,6 +20,8 @@
 /* memif copies both ways, so only buffers lent to the engine are out of the pool. */
 #define MEMIF_POOL_MBUFS 512
 
+#define GREETING_WAIT_MS 1000
+
 /* Guarded by eal_lock(). */
 static struct memif_ethdev ethdevs[RTE_MAX_ETHPORTS];
 
@@ -28,57 +31,114 @@ static uint16_t slot_bytes_for(uint16_t mtu)
 	return RTE_CACHE_LINE_ROUNDUP(RTE_ETHER_HDR_LEN + mtu) | RTE_CACHE_LINE_SIZE;
 }
 
-static int vdev_create(struct memif_ethdev *ethdev, struct driver_error *error)
+/* The address of what @fd is open on, followed by @suffix. */
+static struct sockaddr_un address_by_fd(int fd, const char *suffix)
+{
+	struct sockaddr_un addr = { .sun_family = AF_UNIX };
+
+	(void)snprintf(addr.sun_path, sizeof(addr.sun_path), "/proc/self/fd/%d%s", fd, suffix);
+	return addr;
+}
+
+/* A server binds @socket now; a client dials it at each start. */
+static int vdev_create(struct memif_ethdev *ethdev, const struct sockaddr_un *socket,
+		       struct driver_error *error)
 {
 	char name[RTE_ETH_NAME_MAX_LEN];
 	char args[256];
 
 	(void)snprintf(name, sizeof(name), "net_memif_sluice%u", eal_unique_number());
-	(void)snprintf(args, sizeof(args), "role=%s,id=%" PRIu32 ",socket=%s,bsize=%u,rsize=%d",
-		       ethdev->server ? "server" : "client", ethdev->password,
-		       ethdev->socket.sun_path + 1, ethdev->slot_bytes, PORT_RING_SLOTS_LOG2);
+	(void)snprintf(args, sizeof(args), "role=%s,socket=%s,socket-abstract=no,bsize=%u,rsize=%d",
+		       ethdev->server ? "server" : "client", socket->sun_path, ethdev->slot_bytes,
+		       PORT_RING_SLOTS_LOG2);
 	if (rte_vdev_init(name, args) != 0 || rte_eth_dev_get_port_by_name(name, &ethdev->id) < 0)
 		return port_fail_create("memif", error);
+	/* On failure too the device stays, since removing it would leave a live handler behind. */
+	return port_configure(ethdev->id, ethdev->pool, error);
+}
 
-	const int err = port_configure(ethdev->id, ethdev->pool, error);
+static int fail_socket(int err, struct driver_error *error)
+{
+	return driver_fail(
+		error, -err,
+		"Cannot make a private socket beside the memif path: %s. Check that /proc is "
+		"mounted, and the limit on open files.",
+		strerror(err));
+}
 
-	if (err < 0)
-		(void)rte_vdev_uninit(name);
+static int sockets_create(struct memif_ethdev *ethdev, const struct sockaddr_un *socket,
+			  struct driver_error *error)
+{
+	if (ethdev->server) {
+		const int err = vdev_create(ethdev, socket, error);
+
+		if (err < 0)
+			return err;
+	} else {
+		ethdev->listen_fd = memif_socket_listen(socket);
+		if (ethdev->listen_fd < 0)
+			return fail_socket(-ethdev->listen_fd, error);
+	}
+	ethdev->path_fd = open(socket->sun_path, O_PATH | O_CLOEXEC);
+	if (ethdev->path_fd < 0)
+		return fail_socket(errno, error);
+
+	const struct sockaddr_un kept = address_by_fd(ethdev->path_fd, "");
+
+	return ethdev->server ? 0 : vdev_create(ethdev, &kept, error);
+}
+
+/*
+ * A caller that hangs up before it is greeted makes DPDK's server abort the process. So the socket
+ * is bound in a private directory and at once unlinked: only our descriptor leads to it.
+ */
+static int sockets_create_hidden(struct memif_ethdev *ethdev, const struct memif_seat *seat,
+				 struct driver_error *error)
+{
+	char dir[sizeof(seat->lock_path) + sizeof(".XXXXXX")];
+	char name[16];
+
+	(void)snprintf(dir, sizeof(dir), "%s.XXXXXX", seat->lock_path);
+	(void)snprintf(name, sizeof(name), "/%u", eal_unique_number());
+	if (mkdtemp(dir) == NULL)
+		return fail_socket(errno, error);
+
+	const int dir_fd = open(dir, O_PATH | O_CLOEXEC);
+	const struct sockaddr_un socket = address_by_fd(dir_fd, name);
+	const int err =
+		dir_fd < 0 ? fail_socket(errno, error) : sockets_create(ethdev, &socket, error);
+
+	if (dir_fd >= 0) {
+		unlink(socket.sun_path);
+		close(dir_fd);
+	}
+	rmdir(dir);
 	return err;
 }
 
-static int ethdev_create(struct memif_ethdev *ethdev, bool server, uint16_t mtu,
+static int ethdev_create(struct memif_ethdev *ethdev, const struct memif_seat *seat, uint16_t mtu,
 			 struct driver_error *error)
 {
 	*ethdev = (struct memif_ethdev){ .mtu = mtu,
 					 .slot_bytes = slot_bytes_for(mtu),
-					 .server = server,
-					 .password = server ? arc4random() : 0,
+					 .server = seat->server,
 					 .listen_fd = -1,
-					 .socket.sun_family = AF_UNIX };
-	(void)snprintf(ethdev->socket.sun_path + 1, sizeof(ethdev->socket.sun_path) - 1,
-		       "sluice-memif-%08x%08x", arc4random(), arc4random());
-	if (!server) {
-		ethdev->listen_fd = memif_socket_listen(&ethdev->socket);
-		if (ethdev->listen_fd < 0)
-			return driver_fail(error, ethdev->listen_fd,
-					   "Cannot make a socket for memif: %s. Check ulimit -n.",
-					   strerror(-ethdev->listen_fd));
-	}
+					 .path_fd = -1 };
 
 	int err = pool_create(POOL_PRIVATE, MEMIF_POOL_MBUFS, mtu, &ethdev->pool, error);
 
 	if (err == 0)
-		err = vdev_create(ethdev, error);
+		err = sockets_create_hidden(ethdev, seat, error);
 	if (err < 0) {
 		rte_mempool_free(ethdev->pool);
 		ethdev->pool = NULL;
 		memif_socket_close(&ethdev->listen_fd);
+		memif_socket_close(&ethdev->path_fd);
 	}
 	return err;
 }
 
-static int get_locked(bool server, uint16_t mtu, struct memif_ethdev **found,
+static int get_locked(const struct memif_seat *seat, uint16_t mtu, struct memif_ethdev **found,
 		      struct driver_error *error)
 {
 	for (size_t i = 0; i < RTE_DIM(ethdevs); i++) {
@@ -86,8 +146,8 @@ static int get_locked(bool server, uint16_t mtu, struct memif_ethdev **found,
 
 		*found = ethdev;
 		if (ethdev->pool == NULL)
-			return ethdev_create(ethdev, server, mtu, error);
-		if (!ethdev->in_use && ethdev->server == server && ethdev->mtu == mtu) {
+			return ethdev_create(ethdev, seat, mtu, error);
+		if (!ethdev->in_use && ethdev->server == seat->server && ethdev->mtu == mtu) {
 			pool_move_here(ethdev->pool);
 			return 0;
 		}
@@ -95,14 +155,14 @@ static int get_locked(bool server, uint16_t mtu, struct memif_ethdev **found,
 	return port_fail_create("memif", error);
 }
 
-int memif_ethdev_get(bool server, uint16_t mtu, struct memif_ethdev **ethdev,
+int memif_ethdev_get(const struct memif_seat *seat, uint16_t mtu, struct memif_ethdev **ethdev,
 		     struct driver_error *error)
 {
 	/* Two sizes, so that few ports wait unused. */
 	const uint16_t size = mtu <= DEVICE_DEFAULT_MTU ? DEVICE_DEFAULT_MTU : DEVICE_MAX_MTU;
 
 	eal_lock();
-	const int err = get_locked(server, size, ethdev, error);
+	const int err = get_locked(seat, size, ethdev, error);
 
 	if (err == 0)
 		(*ethdev)->in_use = true;
@@ -117,19 +177,15 @@ void memif_ethdev_put(struct memif_ethdev *ethdev)
 	eal_unlock();
 }
 
-/* Hang up on whoever waits at @listen_fd, until the caller is this process. */
-static int accept_own(int listen_fd)
+/* Wait for the greeting, after which it is safe to hang up. */
+static int server_dial(const struct memif_ethdev *ethdev)
 {
-	for (;;) {
-		int fd = memif_socket_accept(listen_fd);
-		struct ucred caller;
-		socklen_t len = sizeof(caller);
+	const struct sockaddr_un socket = address_by_fd(ethdev->path_fd, "");
+	struct pollfd watch = { .fd = memif_socket_dial(&socket), .events = POLLIN };
 
-		if (fd < 0 || (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &caller, &len) == 0 &&
-			       caller.pid == getpid()))
-			return fd;
-		memif_socket_close(&fd);
-	}
+	while (watch.fd >= 0 && poll(&watch, 1, GREETING_WAIT_MS) < 0 && errno == EINTR)
+		continue;
+	return watch.fd;
 }
 
 /* The driver handles its channel on the interrupt thread with no lock, so these two join it. */
@@ -137,7 +193,7 @@ int memif_ethdev_start(struct memif_ethdev *ethdev)
 {
 	if (eal_call_between_interrupts(rte_eth_dev_start, ethdev->id) < 0)
 		return -EIO;
-	return ethdev->server ? memif_socket_dial(&ethdev->socket) : accept_own(ethdev->listen_fd);
+	return ethdev->server ? server_dial(ethdev) : memif_socket_accept(ethdev->listen_fd);
 }
 
 void memif_ethdev_stop(struct memif_ethdev *ethdev)

@@ -6,8 +6,7 @@
 #ifndef SLUICE_DRIVERS_DPDK_MEMIF_ETHDEV_H
 #define SLUICE_DRIVERS_DPDK_MEMIF_ETHDEV_H
 
-#include <sys/un.h>
-
+#include "drivers/dpdk/memif_seat.h"
 #include "drivers/dpdk/pool.h"
 
 struct memif_ethdev {
@@ -17,14 +16,12 @@ struct memif_ethdev {
 	uint16_t slot_bytes; /* of the shared rings, if this is the client */
 	bool server;
 	bool in_use;
-	/* Anyone may dial an abstract socket, but a server answers only to this interface id. */
-	uint32_t password;
 	int listen_fd; /* where a client's port dials us */
-	struct sockaddr_un socket;
+	int path_fd;   /* the only way left to the control socket */
 };
 
-/* Borrow a stopped port for frames of up to @mtu. */
-int memif_ethdev_get(bool server, uint16_t mtu, struct memif_ethdev **ethdev,
+/* Borrow a stopped port for frames of up to @mtu, for the endpoint in @seat. */
+int memif_ethdev_get(const struct memif_seat *seat, uint16_t mtu, struct memif_ethdev **ethdev,
 		     struct driver_error *error);
 void memif_ethdev_put(struct memif_ethdev *ethdev);
 

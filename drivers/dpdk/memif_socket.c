@@ -2,7 +2,6 @@
 #include "drivers/dpdk/memif_socket.h"
 
 #include <errno.h>
-#include <stddef.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -15,11 +14,6 @@ union control {
 	char bytes[CMSG_SPACE(sizeof(int))];
 	struct cmsghdr align;
 };
-
-static socklen_t addr_len(const struct sockaddr_un *addr)
-{
-	return offsetof(struct sockaddr_un, sun_path) + 1 + strlen(addr->sun_path + 1);
-}
 
 static int socket_abandon(int fd)
 {
@@ -35,7 +29,7 @@ int memif_socket_listen(const struct sockaddr_un *addr)
 
 	if (fd < 0)
 		return -errno;
-	if (bind(fd, (const struct sockaddr *)addr, addr_len(addr)) < 0 || listen(fd, BACKLOG) < 0)
+	if (bind(fd, (const struct sockaddr *)addr, sizeof(*addr)) < 0 || listen(fd, BACKLOG) < 0)
 		return socket_abandon(fd);
 	return fd;
 }
@@ -46,8 +40,8 @@ int memif_socket_dial(const struct sockaddr_un *addr)
 
 	if (fd < 0)
 		return -errno;
-	return connect(fd, (const struct sockaddr *)addr, addr_len(addr)) < 0 ? socket_abandon(fd)
-									      : fd;
+	return connect(fd, (const struct sockaddr *)addr, sizeof(*addr)) < 0 ? socket_abandon(fd)
+									     : fd;
 }
 
 int memif_socket_accept(int listen_fd)

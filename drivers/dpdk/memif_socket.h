@@ -9,7 +9,6 @@
 
 /* The messages that we look into, by their numbers in version 2 of the protocol. */
 enum memif_message_type {
-	MEMIF_INIT = 3,
 	MEMIF_ADD_REGION = 4,
 	MEMIF_ADD_RING = 5,
 	MEMIF_CONNECTED = 7,
@@ -19,10 +18,6 @@ enum memif_message_type {
 struct __attribute__((packed)) memif_message {
 	uint16_t type;
 	union __attribute__((packed)) {
-		struct __attribute__((packed)) {
-			uint16_t version;
-			uint32_t id;
-		} init;
 		struct __attribute__((packed)) {
 			uint16_t index;
 			uint64_t bytes;
@@ -38,10 +33,7 @@ struct __attribute__((packed)) memif_message {
 
 static_assert(sizeof(struct memif_message) == 128, "fixed by the memif protocol");
 
-/*
- * Each gives a non-blocking socket, or a negative errno. A path that starts with a zero byte is an
- * abstract name.
- */
+/* Each gives a non-blocking socket, or a negative errno. */
 int memif_socket_listen(const struct sockaddr_un *addr);
 int memif_socket_dial(const struct sockaddr_un *addr);
 int memif_socket_accept(int listen_fd);

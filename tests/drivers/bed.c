@@ -1,0 +1,181 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "tests/drivers/bed.h"
+
+#include <ftw.h>
+#include <glob.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+/* Every wait here is bounded by this alone. */
+#define TEST_TIMEOUT_S 60
+
+static char scratch[32];
+
+static void scratch_enter(void)
+{
+	(void)snprintf(scratch, sizeof(scratch), "/tmp/sluice-test-XXXXXX");
+	ck_assert_ptr_nonnull(mkdtemp(scratch));
+	ck_assert_int_eq(chdir(scratch), 0);
+}
+
+static int entry_remove(const char *path, const struct stat *file, int type, struct FTW *walk)
+{
+	return remove(path);
+}
+
+static void scratch_remove(void)
+{
+	ck_assert_int_eq(chdir("/"), 0);
+	ck_assert_int_eq(nftw(scratch, entry_remove, 4, FTW_DEPTH | FTW_PHYS), 0);
+}
+
+TCase *bed_case(Suite *suite, const char *name)
+{
+	TCase *tcase = tcase_create(name);
+
+	tcase_add_unchecked_fixture(tcase, scratch_enter, scratch_remove);
+	tcase_set_timeout(tcase, TEST_TIMEOUT_S);
+	suite_add_tcase(suite, tcase);
+	return tcase;
+}
+
+void bed_expect_refusal(const char *device, const char *address, int err, const char *words)
+{
+	struct driver_error error = { "" };
+	struct driver *drv;
+
+	ck_assert_int_eq(driver_open(device, address, &drv, &error), err);
+	ck_assert_msg(strstr(error.text, words) != NULL, "no '%s' in '%s'", words, error.text);
+}
+
+unsigned int bed_count_descriptors(void)
+{
+	glob_t found;
+
+	ck_assert_int_eq(glob("/proc/self/fd/*", 0, NULL, &found), 0);
+	const unsigned int count = found.gl_pathc;
+
+	globfree(&found);
+	return count;
+}
+
+void end_open(struct end *end, const char *device, const char *address)
+{
+	struct driver_error error = { "" };
+
+	*end = (struct end){ 0 };
+	ck_assert_msg(driver_open(device, address, &end->drv, &error) == 0, "%s", error.text);
+}
+
+void end_close(struct end *end)
+{
+	end->drv->ops->close(end->drv);
+}
+
+void end_aim(struct end *end, const char *address)
+{
+	ck_assert_int_eq(end->drv->ops->addr_parse(end->drv, address, &end->route.addr), 0);
+	end->drv->ops->route_init(end->drv, &end->route);
+}
+
+const char *end_address(const struct end *end)
+{
+	static _Thread_local char text[80];
+
+	ck_assert_int_gt(end->drv->ops->addr_format(&end->drv->addr, text, sizeof(text)), 0);
+	return text;
+}
+
+unsigned int end_poll(struct end *end)
+{
+	const struct driver_ops *ops = end->drv->ops;
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	const uint64_t now_ns = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+
+	if (ops->maintain != NULL && now_ns >= end->maintain_ns)
+		end->maintain_ns = ops->maintain(end->drv, now_ns);
+	return ops->rx_burst(end->drv, end->received);
+}
+
+static uint8_t pattern(uint32_t number, unsigned int offset)
+{
+	return (uint8_t)((number >> offset % 4 * 8) + offset / 4);
+}
+
+unsigned int end_send(struct end *end, uint32_t first, unsigned int count, uint16_t len_bytes)
+{
+	const struct driver_ops *ops = end->drv->ops;
+	struct datagram dgrams[DRIVER_BURST];
+	const unsigned int lent = ops->tx_alloc(end->drv, dgrams, count);
+
+	for (unsigned int i = 0; i < lent; i++) {
+		for (unsigned int offset = 0; offset < len_bytes; offset++)
+			dgrams[i].data[offset] = pattern(first + i, offset);
+		dgrams[i].len_bytes = len_bytes;
+		dgrams[i].route = &end->route;
+	}
+
+	const unsigned int taken = ops->tx_burst(end->drv, dgrams, lent);
+
+	ops->tx_free(end->drv, dgrams + taken, lent - taken);
+	return taken;
+}
+
+unsigned int end_await(struct end *end)
+{
+	unsigned int count;
+
+	while ((count = end_poll(end)) == 0)
+		sched_yield();
+	return count;
+}
+
+/* Check logs each assertion that passes, which is too slow for every datagram. */
+void datagram_check(const struct datagram *dgram, uint32_t number, uint16_t len_bytes)
+{
+	if (dgram->len_bytes != len_bytes)
+		ck_abort_msg("datagram %u has %u bytes, not %u", number, dgram->len_bytes,
+			     len_bytes);
+	for (unsigned int offset = 0; offset < len_bytes; offset++) {
+		if (dgram->data[offset] != pattern(number, offset))
+			ck_abort_msg("datagram %u is wrong at byte %u", number, offset);
+	}
+}
+
+void ends_join(struct end *a, struct end *b)
+{
+	bool a_heard = false;
+	bool b_heard = false;
+
+	end_aim(a, end_address(b));
+	end_aim(b, end_address(a));
+	while (!a_heard || !b_heard) {
+		end_send(a, 0, 1, 1);
+		end_send(b, 0, 1, 1);
+		a_heard |= end_poll(a) > 0;
+		b_heard |= end_poll(b) > 0;
+		usleep(10);
+	}
+	while (end_poll(a) + end_poll(b) > 0)
+		continue;
+	a->drv->drops = b->drv->drops = (struct driver_drops){ 0 };
+}
+
+void ends_open(struct end *a, struct end *b, const char *device)
+{
+	end_open(a, device, NULL);
+	end_open(b, device, NULL);
+	ends_join(a, b);
+}
+
+void ends_close(struct end *a, struct end *b)
+{
+	end_close(a);
+	end_close(b);
+}
