@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* From stdin to the peer. A buffer is read into, lent to Sluice, and on completion read into again.
- */
+/* From stdin to the peer. A buffer is filled, lent to Sluice, and on completion filled again. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>

@@ -8,6 +8,7 @@ static void calls_drive(struct session *s, uint64_t end_ticks)
 {
 	struct stopwatch watch;
 
+	s->counts_replies = true;
 	stopwatch_start(&watch, s);
 	do {
 		const uint64_t room = s->plan.window - (s->sent - s->received);

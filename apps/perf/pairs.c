@@ -4,8 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* Distances are of two kinds if they differ this much, once the odd ones at each end are left out.
- */
+/* Distances are of two kinds if they differ this much, the odd ones at each end aside. */
 #define FAR_FACTOR 2.0
 #define ODD_SHARE  0.05
 

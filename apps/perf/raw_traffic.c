@@ -62,6 +62,7 @@ void raw_calls(struct session *s, uint64_t end_ticks)
 	struct stopwatch watch;
 	uint64_t settled = 0;
 
+	s->counts_replies = true;
 	stopwatch_start(&watch, s);
 	do {
 		const uint64_t room = window - (s->sent - settled);
@@ -83,11 +84,11 @@ void raw_calls(struct session *s, uint64_t end_ticks)
 static void send_replies(struct session *s, const uint64_t *numbers, unsigned int count)
 {
 	struct datagram dgrams[DRIVER_BURST];
+	const unsigned int lent = s->drv->ops->tx_alloc(s->drv, dgrams, count);
 
-	count = s->drv->ops->tx_alloc(s->drv, dgrams, count);
-	for (unsigned int i = 0; i < count; i++)
+	for (unsigned int i = 0; i < count && i < lent; i++)
 		raw_fill(s, &dgrams[i], RAW_REPLY, numbers[i]);
-	raw_transmit(s, dgrams, count);
+	raw_transmit(s, dgrams, lent);
 }
 
 /* Serve one burst, and return how many of its frames belonged to the slice. */

@@ -93,8 +93,7 @@ static void slice_record(struct session *s, uint64_t ticks, uint32_t payload_byt
 	slice->client = session_end(s);
 	slice->listener = s->inbox.tally;
 	slice->sent = s->sent;
-	/* A call counts once its answer is back. */
-	slice->received = s->received ? s->received : slice->listener.received;
+	slice->received = s->counts_replies ? s->received : slice->listener.received;
 	slice->payload_bytes = slice->received * payload_bytes;
 	slice->round_trips = s->round_trips;
 }

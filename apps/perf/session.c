@@ -132,6 +132,7 @@ void session_begin(struct session *s, const struct plan *plan)
 		s->pattern[s->pattern_words] = pattern_word(s->pattern_words);
 	s->plan = *plan;
 	s->measuring = true;
+	s->counts_replies = false;
 	s->sent = 0;
 	s->received = 0;
 	s->send_first = 0;

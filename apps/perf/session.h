@@ -67,6 +67,7 @@ struct session {
 	/* The slice under way. */
 	struct plan plan;
 	bool measuring;
+	bool counts_replies; /* a message counts when its answer is back, not when it arrives */
 	uint64_t sent;
 	uint64_t received;
 	uint32_t send_first; /* where the next message each way starts in the pattern */

@@ -30,7 +30,7 @@ static const struct shape {
 	{ "bandwidth --size 16M", 16 << 20, false, false },
 };
 
-/* The first of `shapes` that only a listener's run covers, to save starting the device again. */
+/* How many of `shapes` run on a ring as well as against a listener. */
 #define MAIN_SHAPES 5
 
 static const int signals[] = { SIGINT, SIGTERM };
@@ -218,8 +218,7 @@ START_TEST(a_signal_ends_the_run_with_what_was_measured)
 }
 END_TEST
 
-/* Pauses outlast every wait for a raw frame, so frames of each kind turn up in the other's slices.
- */
+/* Pauses outlast every wait for a raw frame, so each kind turns up in the other's slices. */
 START_TEST(the_floor_survives_lost_and_stray_frames)
 {
 	const struct program listener = listener_start("--once");
