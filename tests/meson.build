@@ -10,4 +10,5 @@ check_main = declare_dependency(sources: files('support/main.c'), dependencies: 
 subdir('unit')
 subdir('drivers')
 subdir('sim')
+subdir('protocol')
 subdir('apps')

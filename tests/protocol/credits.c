@@ -1,0 +1,339 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The promises on credit, but for those on memory (memory.c) and on SLUICE_QUEUE (backlog.c). */
+#include "tests/protocol/scenario.h"
+
+static int perform(struct sim *s, unsigned int to, enum sluice_op op, size_t len)
+{
+	const uint32_t flags = sim_chance(s, 0.5) ? SLUICE_MORE : 0;
+	sluice_reservation_t reservation;
+	void *data;
+
+	if (op == SLUICE_OP_INJECT)
+		return inject_checked(s, SIM_A, to, len, flags);
+	if (op == SLUICE_OP_SEND)
+		return sim_send(s, SIM_A, to, len,
+				flags | (sim_chance(s, 0.5) ? SLUICE_COMPLETION : 0));
+
+	const int err =
+		sluice_reserve(sim_ep(s, SIM_A), handle_of(s, SIM_A, to), len, &data, &reservation);
+
+	return err != 0 ? err
+			: commit_checked(s, SIM_A, to, reservation, data, sim_random(s, len + 1));
+}
+
+/* Try an operation of a random shape, if @left covers it. */
+static void spend_some(struct sim *s, unsigned int to, struct sluice_credits *left)
+{
+	const enum sluice_op op = sim_random(s, 3);
+	const size_t most = op == SLUICE_OP_SEND ? 8 * KIB : limits_of(s, SIM_A).max_inject_bytes;
+	const size_t len = sim_random(s, (most >> sim_random(s, 12)) + 1);
+	const struct sluice_cost cost = cost_of(s, SIM_A, op, len);
+
+	if (cost.sends > left->sends || cost.bytes > left->bytes)
+		return;
+
+	const int err = perform(s, to, op, len);
+
+	SIM_CHECK(s, err == 0, "op %d of %zu bytes gave %d with credit of %u sends and %u bytes",
+		  op, len, err, left->sends, left->bytes);
+	left->sends -= cost.sends;
+	left->bytes -= cost.bytes;
+}
+
+START_TEST(quoted_credit_is_honoured_in_any_mix_while_resends_are_pending)
+{
+	enum {
+		PEERS = 4
+	};
+	const struct sim_config config = { .seed = _i };
+	const struct sim_host_config hub = { .options.pool = { 64, 64 * KIB } };
+	struct sim *s = star(&config, _i % 2 == 0 ? &hub : NULL, PEERS);
+
+	sim_default_link(s)->loss = 0.1;
+	for (unsigned int round = 0; round < 40; round++) {
+		struct sluice_credits left[PEERS];
+
+		for (unsigned int i = 0; i < PEERS; i++)
+			left[i] = credits_of(s, SIM_A, 1 + i);
+		/* The last peer takes all that it can get, quoted or not. */
+		send_until_refused(s, SIM_A, PEERS, 900);
+		for (unsigned int i = 0; i < 600; i++) {
+			const unsigned int peer = sim_random(s, PEERS - 1);
+
+			spend_some(s, 1 + peer, &left[peer]);
+			if (i % 100 == 0)
+				ck_assert_int_eq(sluice_flush(sim_ep(s, SIM_A)), 0);
+		}
+		sim_run_for(s, 3 * SIM_RTT_NS);
+	}
+	for (unsigned int host = 1; host <= PEERS; host++) {
+		ck_assert_uint_gt(sim_peer(s, SIM_A, host)->sent, 40);
+		transfer(s, SIM_A, host, 0, 1);
+	}
+	ck_assert_uint_gt(sim_stats(s, SIM_A).traffic.retransmits, 0);
+	sim_destroy(s);
+}
+END_TEST
+
+START_TEST(query_makes_no_progress)
+{
+	struct sim *s = sim_connected_pair();
+
+	sim_set_mode(s, SIM_A, SIM_MANUAL);
+	send_until_refused(s, SIM_A, SIM_B, 1000);
+
+	const struct sluice_credits before = credits_of(s, SIM_A, SIM_B);
+	const uint64_t received = sim_stats(s, SIM_A).traffic.frames_received;
+
+	sim_run_for(s, SETTLE_NS);
+
+	const uint64_t frames = sim_counters(s)->sent;
+
+	ck_assert_uint_eq(credits_of(s, SIM_A, SIM_B).bytes, before.bytes);
+	ck_assert_uint_eq(credits_of(s, SIM_A, SIM_B).sends, before.sends);
+	ck_assert_uint_eq(sim_counters(s)->sent, frames);
+	ck_assert_uint_eq(sim_stats(s, SIM_A).traffic.frames_received, received);
+	sim_destroy(s);
+}
+END_TEST
+
+START_TEST(credit_names_local_memory_as_its_limit)
+{
+	const struct sim_host_config poor = { .options.pool = { 4, 4 * KIB } };
+	struct sim *s = sim_create(NULL);
+
+	sim_add_host(s, &poor);
+	sim_add_host(s, NULL);
+	sim_connect(s, SIM_A, SIM_B);
+	transfer(s, SIM_A, SIM_B, 1000, 500);
+	sim_run_for(s, 4 * SIM_RTT_NS);
+	send_until_refused(s, SIM_A, SIM_B, 1000);
+	ck_assert_uint_eq(credits_of(s, SIM_A, SIM_B).limit, SLUICE_LIMIT_MEMORY);
+	sim_destroy(s);
+}
+END_TEST
+
+START_TEST(credit_stays_shallow_when_the_network_takes_nothing)
+{
+	struct sim *s = sim_connected_pair();
+
+	transfer(s, SIM_A, SIM_B, 1000, 20000);
+	sim_run_for(s, 4 * SIM_RTT_NS);
+	sim_partition(s, SIM_A, SIM_B, true);
+
+	const uint64_t accepted_bytes = 1000 * saturate(s, SIM_A, SIM_B, 1000);
+
+	ck_assert_uint_le(accepted_bytes, 2 * sim_peer_stats(s, SIM_A, SIM_B).window_bytes +
+						  limits_of(s, SIM_A).max_eager_bytes);
+	sim_destroy(s);
+}
+END_TEST
+
+START_TEST(floor_covers_the_largest_inject_and_any_announced_message)
+{
+	struct sim *s = sim_connected_pair();
+	const struct sluice_limits limits = limits_of(s, SIM_A);
+	const struct sluice_cost inject =
+		cost_of(s, SIM_A, SLUICE_OP_INJECT, limits.max_inject_bytes);
+	const struct sluice_cost large =
+		cost_of(s, SIM_A, SLUICE_OP_SEND, limits.max_eager_bytes + 1);
+
+	ck_assert_uint_le(inject.sends, limits.floor.sends);
+	ck_assert_uint_le(inject.bytes, limits.floor.bytes);
+	ck_assert_uint_le(large.sends, limits.floor.sends);
+	ck_assert_uint_le(large.bytes, limits.floor.bytes);
+	ck_assert_uint_eq(cost_of(s, SIM_A, SLUICE_OP_SEND, MIB).bytes, large.bytes);
+	ck_assert_uint_ge(credits_of(s, SIM_A, SIM_B).sends, limits.floor.sends);
+	ck_assert_uint_ge(credits_of(s, SIM_A, SIM_B).bytes, limits.floor.bytes);
+	sim_destroy(s);
+}
+END_TEST
+
+START_TEST(refusal_moves_nothing)
+{
+	struct sim *s = sim_connected_pair();
+	sluice_reservation_t reservation;
+	void *data;
+
+	sim_set_mode(s, SIM_B, SIM_PROGRESS);
+	saturate(s, SIM_A, SIM_B, 1000);
+
+	const struct sluice_credits credits = credits_of(s, SIM_A, SIM_B);
+	const struct endpoint_usage usage = sim_usage(s, SIM_A);
+	const uint64_t refusals = sim_stats(s, SIM_A).traffic.refusals;
+
+	ck_assert_int_eq(sim_send(s, SIM_A, SIM_B, 1000, SLUICE_COMPLETION), -EAGAIN);
+	ck_assert_int_eq(inject_checked(s, SIM_A, SIM_B, 1000, 0), -EAGAIN);
+	ck_assert_int_eq(sluice_reserve(sim_ep(s, SIM_A), handle_of(s, SIM_A, SIM_B), 1000, &data,
+					&reservation),
+			 -EAGAIN);
+	ck_assert_uint_eq(credits_of(s, SIM_A, SIM_B).sends, credits.sends);
+	ck_assert_uint_eq(credits_of(s, SIM_A, SIM_B).bytes, credits.bytes);
+	ck_assert_uint_eq(sim_usage(s, SIM_A).blocks, usage.blocks);
+	ck_assert_uint_eq(sim_stats(s, SIM_A).traffic.refusals, refusals + 3);
+
+	sim_set_mode(s, SIM_B, SIM_AUTO);
+	transfer(s, SIM_A, SIM_B, 1000, 1);
+	ck_assert_uint_eq(sim_peer(s, SIM_A, SIM_B)->completed + sim_peer(s, SIM_A, SIM_B)->failed,
+			  0);
+	ck_assert_uint_ge(sim_stats(s, SIM_A).traffic.blocked_ns[SLUICE_LIMIT_RECEIVER], SIM_MS);
+	sim_destroy(s);
+}
+END_TEST
+
+START_TEST(polling_and_retrying_gets_the_largest_send_to_an_idle_peer)
+{
+	const struct sim_host_config poor = { .options.pool = { 1, 1 } };
+	struct sim *s = sim_connected_pair_with(NULL, _i == 1 ? &poor : NULL);
+	const struct sluice_limits limits = limits_of(s, SIM_A);
+
+	if (_i == 2)
+		cap_receiver(s, SIM_A, SIM_B, (struct sluice_cost){ 1, limits.floor.bytes });
+	for (unsigned int i = 0; i < 3; i++) {
+		sim_run_for(s, 30 * SIM_S);
+		transfer(s, SIM_A, SIM_B, 1, 1);
+		transfer(s, SIM_A, SIM_B, limits.max_eager_bytes, 1);
+		transfer(s, SIM_A, SIM_B, limits.max_message_bytes, 1);
+	}
+	ck_assert_uint_eq(sim_delivered(s, SIM_B), 9);
+	sim_destroy(s);
+}
+END_TEST
+
+START_TEST(both_sides_flood_the_smallest_window_and_the_ledger_balances)
+{
+	const struct sim_config config = { .seed = _i };
+	struct sim *s = sim_connected_pair_with(&config, NULL);
+	const struct sluice_cost smallest = { 1, limits_of(s, SIM_A).floor.bytes };
+	struct stream streams[] = { { SIM_A, SIM_B, 1000, 300, 0 },
+				    { SIM_B, SIM_A, 1000, 300, 0 } };
+
+	cap_receiver(s, SIM_A, SIM_B, smallest);
+	cap_receiver(s, SIM_B, SIM_A, smallest);
+	sim_default_link(s)->loss = 0.2;
+	run_streams(s, streams, 2, 30 * SIM_S);
+	sim_heal(s);
+	sim_run_for(s, 5 * SIM_S);
+	for (unsigned int host = SIM_A; host <= SIM_B; host++) {
+		const struct sluice_peer_stats sender = sim_peer_stats(s, host, 1 - host);
+		const struct sluice_peer_stats receiver = sim_peer_stats(s, 1 - host, host);
+
+		ck_assert_uint_eq(receiver.unconsumed.sends + receiver.unconsumed.bytes, 0);
+		ck_assert_uint_eq(sender.granted.sends, receiver.window.sends);
+		ck_assert_uint_eq(sender.granted.bytes, receiver.window.bytes);
+	}
+	sim_destroy(s);
+}
+END_TEST
+
+START_TEST(lost_credit_update_is_repaired)
+{
+	struct sim *s = sim_connected_pair();
+
+	sim_set_mode(s, SIM_B, SIM_PROGRESS);
+	saturate(s, SIM_A, SIM_B, 1000);
+	ck_assert_int_eq(sim_send(s, SIM_A, SIM_B, 1000, SLUICE_QUEUE), 0);
+	sim_run_for(s, SIM_MS);
+	sim_link(s, SIM_B, SIM_A)->down = true;
+	sim_set_mode(s, SIM_B, SIM_AUTO);
+	sim_run_for(s, SIM_MS);
+	ck_assert_uint_gt(sim_counters(s)->lost, 0);
+	sim_heal(s);
+	SIM_RUN_UNTIL(s, sim_delivered(s, SIM_B) == sim_peer(s, SIM_A, SIM_B)->sent, SETTLE_NS);
+	sim_destroy(s);
+}
+END_TEST
+
+START_TEST(either_side_caps_unconsumed_sends_and_bytes)
+{
+	struct sim *s = sim_connected_pair();
+	const bool by_sender = _i % 2 == 0;
+	const uint32_t bytes = 4 * limits_of(s, SIM_A).floor.bytes;
+	const struct sluice_cost cap = _i < 2 ? (struct sluice_cost){ .sends = 3 }
+					      : (struct sluice_cost){ .bytes = bytes };
+
+	transfer(s, SIM_A, SIM_B, 1000, 2000);
+	if (by_sender)
+		ck_assert_int_eq(sluice_peer_set_caps(sim_ep(s, SIM_A), handle_of(s, SIM_A, SIM_B),
+						      &cap, NULL),
+				 0);
+	else
+		ck_assert_int_eq(sluice_peer_set_caps(sim_ep(s, SIM_B), handle_of(s, SIM_B, SIM_A),
+						      NULL, &cap),
+				 0);
+	sim_run_for(s, 4 * SIM_RTT_NS);
+	sim_set_mode(s, SIM_B, SIM_PROGRESS);
+
+	const uint64_t accepted = saturate(s, SIM_A, SIM_B, 1000);
+
+	ck_assert_uint_gt(accepted, 0);
+	ck_assert_uint_le(accepted, _i < 2 ? 3 : bytes / 1000);
+	sim_destroy(s);
+}
+END_TEST
+
+START_TEST(send_cap_in_a_connect_holds_from_the_start)
+{
+	struct sim *s = two_hosts(NULL, NULL);
+	const struct sluice_connect_options options = { .send_cap.sends = 2 };
+
+	ck_assert_int_eq(sim_start_connect(s, SIM_A, SIM_B, &options), 0);
+	sim_run_for(s, SETTLE_NS);
+	sim_set_mode(s, SIM_B, SIM_PROGRESS);
+	ck_assert_uint_eq(saturate(s, SIM_A, SIM_B, 10), 2);
+	sim_destroy(s);
+}
+END_TEST
+
+START_TEST(notification_comes_once_and_at_once_if_the_credit_is_there)
+{
+	struct sim *s = sim_connected_pair();
+
+	ck_assert_int_eq(sluice_notify_credits(sim_ep(s, SIM_A), handle_of(s, SIM_A, SIM_B),
+					       (struct sluice_cost){ 1, 1 }),
+			 0);
+	ck_assert_uint_eq(sim_poll(s, SIM_A), 1);
+	transfer(s, SIM_A, SIM_B, 1000, 500);
+	ck_assert_uint_eq(sim_peer(s, SIM_A, SIM_B)->credit_events, 1);
+	sim_destroy(s);
+}
+END_TEST
+
+START_TEST(notification_waits_for_the_credit_and_then_binds)
+{
+	struct sim *s = sim_connected_pair();
+	const struct sluice_cost floor = limits_of(s, SIM_A).floor;
+	const struct sluice_cost cost = { floor.sends << _i, floor.bytes << _i };
+
+	sim_set_mode(s, SIM_B, SIM_PROGRESS);
+	saturate(s, SIM_A, SIM_B, 1000);
+	ck_assert_int_eq(sluice_notify_credits(sim_ep(s, SIM_A), handle_of(s, SIM_A, SIM_B), cost),
+			 0);
+	sim_run_for(s, SETTLE_NS);
+	ck_assert_uint_eq(sim_peer(s, SIM_A, SIM_B)->credit_events, 0);
+
+	sim_set_mode(s, SIM_B, SIM_AUTO);
+	expect_event(s, SIM_A, SLUICE_EVENT_CREDITS);
+	ck_assert_uint_ge(credits_of(s, SIM_A, SIM_B).sends, cost.sends);
+	ck_assert_uint_ge(credits_of(s, SIM_A, SIM_B).bytes, cost.bytes);
+	sim_destroy(s);
+}
+END_TEST
+
+void add_credits_tests(TCase *tc)
+{
+	tcase_add_loop_test(tc, quoted_credit_is_honoured_in_any_mix_while_resends_are_pending, 0,
+			    4);
+	tcase_add_test(tc, query_makes_no_progress);
+	tcase_add_test(tc, credit_names_local_memory_as_its_limit);
+	tcase_add_test(tc, credit_stays_shallow_when_the_network_takes_nothing);
+	tcase_add_test(tc, floor_covers_the_largest_inject_and_any_announced_message);
+	tcase_add_test(tc, refusal_moves_nothing);
+	tcase_add_loop_test(tc, polling_and_retrying_gets_the_largest_send_to_an_idle_peer, 0, 3);
+	tcase_add_loop_test(tc, both_sides_flood_the_smallest_window_and_the_ledger_balances, 0, 4);
+	tcase_add_test(tc, lost_credit_update_is_repaired);
+	tcase_add_loop_test(tc, either_side_caps_unconsumed_sends_and_bytes, 0, 4);
+	tcase_add_test(tc, send_cap_in_a_connect_holds_from_the_start);
+	tcase_add_test(tc, notification_comes_once_and_at_once_if_the_credit_is_there);
+	tcase_add_loop_test(tc, notification_waits_for_the_credit_and_then_binds, 0, 2);
+}

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Named timelines on the simulator. CK_RUN_CASE=credits runs those of credits.c alone. */
+#include "tests/protocol/scenario.h"
+#include "tests/support/suite.h"
+
+static const struct {
+	const char *name;
+	void (*add_tests)(TCase *tc);
+} topics[] = {
+	{ "arguments", add_arguments_tests }, { "backlog", add_backlog_tests },
+	{ "buffers", add_buffers_tests },     { "closing", add_closing_tests },
+	{ "credits", add_credits_tests },     { "delivery", add_delivery_tests },
+	{ "device", add_device_tests },	      { "frames", add_frames_tests },
+	{ "handshake", add_handshake_tests }, { "liveness", add_liveness_tests },
+	{ "memory", add_memory_tests },	      { "recovery", add_recovery_tests },
+	{ "scale", add_scale_tests },	      { "timing", add_timing_tests },
+};
+
+Suite *test_suite(void)
+{
+	Suite *suite = suite_create("protocol");
+
+	for (size_t i = 0; i < COUNT_OF(topics); i++) {
+		TCase *tc = tcase_create(topics[i].name);
+
+		tcase_set_timeout(tc, 30);
+		topics[i].add_tests(tc);
+		suite_add_tcase(suite, tc);
+	}
+	return suite;
+}

@@ -1,0 +1,90 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The steps that protocol scenarios share. Each fails the running test if it cannot be taken. */
+#ifndef SLUICE_TESTS_PROTOCOL_SCENARIO_H
+#define SLUICE_TESTS_PROTOCOL_SCENARIO_H
+
+#include <check.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tests/sim/sim.h"
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define KIB		((size_t)1024)
+#define MIB		(1024 * KIB)
+
+/* Time for a clean link to fall quiet, and far short of the default peer timeout. */
+#define SETTLE_NS (20 * SIM_MS)
+
+/* One for each file. */
+void add_arguments_tests(TCase *tc);
+void add_backlog_tests(TCase *tc);
+void add_buffers_tests(TCase *tc);
+void add_closing_tests(TCase *tc);
+void add_credits_tests(TCase *tc);
+void add_delivery_tests(TCase *tc);
+void add_device_tests(TCase *tc);
+void add_frames_tests(TCase *tc);
+void add_handshake_tests(TCase *tc);
+void add_liveness_tests(TCase *tc);
+void add_memory_tests(TCase *tc);
+void add_recovery_tests(TCase *tc);
+void add_scale_tests(TCase *tc);
+void add_timing_tests(TCase *tc);
+
+/* Hosts SIM_A and SIM_B, not connected. */
+struct sim *two_hosts(const struct sim_config *config, const struct sim_host_config *both);
+/* SIM_A as @hub, and hosts 1 to @count, which use little memory, each connected to it. */
+struct sim *star(const struct sim_config *config, const struct sim_host_config *hub,
+		 unsigned int count);
+
+sluice_peer_t handle_of(struct sim *s, unsigned int host, unsigned int other);
+struct sluice_limits limits_of(struct sim *s, unsigned int host);
+struct sluice_credits credits_of(struct sim *s, unsigned int from, unsigned int to);
+struct sluice_cost cost_of(struct sim *s, unsigned int host, enum sluice_op op, size_t len);
+void disconnect(struct sim *s, unsigned int host, unsigned int other, uint32_t reason,
+		uint32_t flags);
+/* Cap what @from may have unconsumed at @to, from the receiver's side, and let it take hold. */
+void cap_receiver(struct sim *s, unsigned int from, unsigned int to, struct sluice_cost cap);
+
+/* sim_send() by sluice_inject(), and by sluice_commit() of a reservation at @data. */
+int inject_checked(struct sim *s, unsigned int from, unsigned int to, size_t len, uint32_t flags);
+int commit_checked(struct sim *s, unsigned int from, unsigned int to,
+		   sluice_reservation_t reservation, void *data, size_t len);
+
+/* Send until refused, while no time passes. Returns how many were accepted. */
+uint64_t send_until_refused(struct sim *s, unsigned int from, unsigned int to, size_t len);
+/* The same, until time brings no more credit; so @to must not be consuming. */
+uint64_t saturate(struct sim *s, unsigned int from, unsigned int to, size_t len);
+
+struct stream {
+	unsigned int from;
+	unsigned int to;
+	size_t len;
+	uint64_t count; /* still to be sent */
+	uint32_t flags;
+};
+
+/* Send all of every stream by polling and retrying alone, and run until it is delivered. */
+void run_streams(struct sim *s, struct stream *streams, size_t count, uint64_t timeout_ns);
+/* One stream, within a second. */
+void transfer(struct sim *s, unsigned int from, unsigned int to, size_t len, uint64_t count);
+
+/* Poll @host by hand until its next event, which must be of @type. It stays in SIM_MANUAL. */
+struct sluice_event expect_event(struct sim *s, unsigned int host, enum sluice_event_type type);
+/* Run until @host has the last event of @other, which must have @status. */
+struct sluice_event expect_end(struct sim *s, unsigned int host, unsigned int other, int status);
+
+/* A filter that copies, in order, the frames that leave SIM_A for SIM_B. */
+struct tap {
+	struct sim_frame *frames[64];
+	size_t count;
+	enum sim_verdict verdict; /* on the originals: SIM_PASS or SIM_DROP */
+};
+
+sim_filter_fn tap_frames;
+
+#endif
