@@ -190,10 +190,10 @@ int memif_open(const struct device_spec *spec, struct driver **drv, struct drive
 
 	if (err == 0)
 		err = memif_seat_take(&memif->seat, spec, error);
-	if (err < 0)
+	if (err != 0)
 		goto free_memif;
 	err = memif_ethdev_get(&memif->seat, spec->mtu, &memif->ethdev, error);
-	if (err < 0)
+	if (err != 0)
 		goto leave_seat;
 	port_init(&memif->port, &memif_ops, memif->ethdev->id, memif->ethdev->pool, spec->mtu,
 		  memif->seat.local);

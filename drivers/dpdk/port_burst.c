@@ -12,10 +12,9 @@ static inline void mbufs_put(struct port *port, struct rte_mbuf **mbufs, unsigne
 	rte_mempool_generic_put(port->pool, (void **)mbufs, count, port->cache);
 }
 
-void port_reclaim(struct port *port)
+__rte_noinline void port_reclaim(struct port *port)
 {
-	if (port->lent_count > 0)
-		mbufs_put(port, port->lent, port->lent_count);
+	mbufs_put(port, port->lent, port->lent_count);
 	port->lent_count = 0;
 }
 
@@ -32,7 +31,7 @@ static __rte_noinline void rx_drop(struct port *port, struct rte_mbuf *mbuf,
 	mbuf->nb_segs = 1;
 }
 
-/* Out of line, so that an empty poll saves no registers for it. */
+/* Out of line, like port_reclaim(), so that an empty poll saves no registers for it. */
 static __rte_noinline unsigned int rx_unframe(struct port *port, struct datagram *dgrams)
 {
 	const struct inet_addr local = port->local;
@@ -64,7 +63,8 @@ unsigned int port_rx_burst(struct driver *drv, struct datagram *dgrams)
 {
 	struct port *port = port_of(drv);
 
-	port_reclaim(port);
+	if (port->lent_count > 0)
+		port_reclaim(port);
 	if (unlikely(!port->receiving))
 		return 0;
 	port->lent_count = rte_eth_rx_burst(port->id, 0, port->lent, DRIVER_BURST);
