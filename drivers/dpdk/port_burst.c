@@ -40,6 +40,12 @@ static __rte_noinline unsigned int rx_unframe(struct port *port, struct datagram
 	const bool memory_link = port->drv.memory_link;
 	struct datagram *dgram = dgrams;
 
+	/* Mbufs of a shared pool were last written on another core: start all the misses at once.
+	 */
+	for (unsigned int i = 0; port->cache != NULL && i < count; i++) {
+		rte_prefetch0(port->lent[i]);
+		rte_prefetch0(pool_frame(port->lent[i]));
+	}
 	for (unsigned int i = 0; i < count; i++) {
 		struct rte_mbuf *mbuf = port->lent[i];
 		uint8_t *frame = rte_pktmbuf_mtod(mbuf, uint8_t *);
