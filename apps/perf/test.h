@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A test is a kind of traffic, with defaults, a figure of merit and the raw floors to set beside
- * it. */
+/* A test is a kind of traffic, with its defaults, its figure of merit and its raw floors. */
 #ifndef SLUICE_APPS_PERF_TEST_H
 #define SLUICE_APPS_PERF_TEST_H
 

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Runs the real programs as a user would, in a scratch folder. A program that hangs times the test
- * out. */
+/* Runs the real programs as a user would, in a scratch folder. One that hangs times out. */
 #ifndef SLUICE_TESTS_APPS_PROGRAM_H
 #define SLUICE_TESTS_APPS_PROGRAM_H
 
