@@ -356,9 +356,10 @@ void move_commit(struct node *node)
 
 	const int result = sluice_commit(node->ep, r.handle, len, imm, flags_pick(m));
 
-	if (side_is_going(r.side, result))
+	/* Only failure voids a reservation: a drain waits for it. */
+	if (result == -EPIPE && side_is_going(r.side, result))
 		return;
-	SIDE_CHECK(r.side, result == 0, "commit gave %d", result);
+	SIDE_CHECK(r.side, result == 0 && !r.side->ended, "commit gave %d", result);
 	message_accept(r.side, len, imm);
 	m->sights[SAW_COMMIT]++;
 }
