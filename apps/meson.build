@@ -1,7 +1,3 @@
-if not is_variable('sluice_internal_dep')
-  subdir_done()
-endif
-
 jansson = dependency('jansson')
 libm = cc.find_library('m')
 

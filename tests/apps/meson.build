@@ -1,7 +1,3 @@
-if not is_variable('sluice_command')
-  subdir_done()
-endif
-
 test('measures', executable('test_measures', 'test_measures.c', perf_math,
   dependencies: [check_main, libm]), suite: 'apps')
 
