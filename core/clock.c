@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "core/clock.h"
+
+#include <time.h>
+
+#define SPAN_NS MS_NS
+
+/* Cycles within which the kernel's answer must come, or else we were interrupted. */
+#define MAX_READING_CYCLES 4000
+
+uint64_t clock_anchor(struct clock *clock)
+{
+	struct timespec time;
+
+	if (clock->virtual_ns != NULL)
+		return *clock->virtual_ns;
+
+	const uint64_t cycles = clock_cycles();
+
+	clock_gettime(CLOCK_MONOTONIC, &time);
+
+	const uint64_t now_ns = (uint64_t)time.tv_sec * S_NS + (uint64_t)time.tv_nsec;
+	const uint64_t passed_ns = now_ns - clock->anchor_ns;
+	const uint64_t passed_cycles = cycles - clock->anchor_cycles;
+
+	if (passed_ns < SPAN_NS / 2 || clock_cycles() - cycles > MAX_READING_CYCLES)
+		return now_ns;
+
+	/* A rate under 100 MHz or over 10 GHz means that the counter jumped, or there is none. */
+	if (passed_ns < S_NS && passed_cycles > passed_ns / 10 && passed_cycles < passed_ns * 10) {
+		clock->scale = (passed_ns << CLOCK_SCALE_SHIFT) / passed_cycles;
+		clock->span_cycles = (SPAN_NS << CLOCK_SCALE_SHIFT) / clock->scale;
+	}
+	clock->anchor_cycles = cycles;
+	clock->anchor_ns = now_ns;
+	return now_ns;
+}

@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Monotonic nanoseconds at the price of reading the cycle counter. The counter only interpolates:
+ * each millisecond it is set against CLOCK_MONOTONIC, so no calibration is waited for, and a
+ * counter that drifts, or differs between CPUs, errs by no more than that.
+ */
+#ifndef SLUICE_CORE_CLOCK_H
+#define SLUICE_CORE_CLOCK_H
+
+#include "proto/base.h"
+
+#if defined(__x86_64__)
+#define clock_cycles() __builtin_ia32_rdtsc()
+#else
+#define clock_cycles() UINT64_C(0) /* every reading then asks the kernel */
+#endif
+
+#define CLOCK_SCALE_SHIFT 32
+
+struct clock {
+	uint64_t anchor_cycles;
+	uint64_t anchor_ns;
+	uint64_t span_cycles; /* how far past the anchor we interpolate */
+	uint64_t scale;	      /* nanoseconds for each cycle, shifted */
+	uint64_t latest_ns;
+	const uint64_t *virtual_ns; /* a simulator's time, or null */
+};
+
+uint64_t clock_anchor(struct clock *clock);
+
+static inline uint64_t clock_now_ns(struct clock *clock)
+{
+	const uint64_t cycles = clock_cycles() - clock->anchor_cycles;
+	const uint64_t now_ns =
+		likely(cycles < clock->span_cycles)
+			? clock->anchor_ns + (cycles * clock->scale >> CLOCK_SCALE_SHIFT)
+			: clock_anchor(clock);
+
+	clock->latest_ns = max_u64(clock->latest_ns, now_ns);
+	return clock->latest_ns;
+}
+
+#endif

@@ -1,0 +1,151 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The calls that make, end and adjust peers. */
+#include "core/endpoint.h"
+
+#define FIRST_CONNECT_BYTES                                                                        \
+	(offsetof(struct sluice_connect_options, send_cap) + sizeof(struct sluice_cost))
+
+static int connect_new(struct sluice_endpoint *ep, const struct net_addr *addr,
+		       const struct sluice_connect_options *options, struct credit send_cap,
+		       sluice_peer_t *handle)
+{
+	if (ep->commons.live_count >= ep->max_peers)
+		return -EMFILE;
+	endpoint_tick(ep);
+	endpoint_reap_peers(ep);
+
+	struct peer *peer = endpoint_add_peer(ep, addr);
+
+	if (peer == NULL)
+		return -EAGAIN;
+	peer->user = options->user;
+	conn_connect(&peer->conn, options->data, options->data_len,
+		     options->timeout_ns != 0 ? options->timeout_ns : peer->conn.timeout_ns);
+	if (!credit_equal(send_cap, CREDIT_UNLIMITED))
+		allowance_set_cap(&peer->conn, send_cap);
+	*handle = peer->handle;
+	return 0;
+}
+
+int sluice_connect(struct sluice_endpoint *ep, const char *address,
+		   const struct sluice_connect_options *options, sluice_peer_t *peer)
+{
+	struct sluice_connect_options own;
+	struct credit send_cap;
+	struct net_addr addr;
+
+	if (ep == NULL || address == NULL || peer == NULL ||
+	    sized_read(&own, sizeof(own), FIRST_CONNECT_BYTES, options) != 0 ||
+	    (own.data == NULL && own.data_len > 0) ||
+	    cap_resolve(own.send_cap, CREDIT_UNLIMITED, &send_cap) != 0)
+		return -EINVAL;
+	if (own.data_len > HANDSHAKE_MAX_DATA_BYTES)
+		return -EMSGSIZE;
+
+	const int err = ep->link.driver->ops->addr_parse(ep->link.driver, address, &addr);
+
+	if (err != 0)
+		return err;
+
+	struct peer *known = peers_by_addr(&ep->peers, &addr);
+
+	if (known == NULL || known->conn.state == CONN_ENDED)
+		return connect_new(ep, &addr, &own, send_cap, peer);
+	if (known->conn.draining)
+		return -EBUSY;
+	conn_accept(&known->conn);
+	*peer = known->handle;
+	return 0;
+}
+
+int sluice_disconnect(struct sluice_endpoint *ep, sluice_peer_t peer, uint32_t reason,
+		      uint32_t flags)
+{
+	struct peer *found;
+	const int err = flags & ~SLUICE_ABORT ? -EINVAL : endpoint_live_peer(ep, peer, &found);
+
+	if (err != 0)
+		return err;
+	endpoint_tick(ep);
+	if (flags & SLUICE_ABORT)
+		conn_abort(&found->conn, reason);
+	else
+		conn_drain(&found->conn, reason);
+	return 0;
+}
+
+static int address_text(const struct sluice_endpoint *ep, const struct net_addr *addr, char *text,
+			size_t len)
+{
+	char whole[SLUICE_ADDRESS_MAX];
+
+	if (text == NULL)
+		return -EINVAL;
+
+	const size_t needed =
+		(size_t)ep->link.driver->ops->addr_format(addr, whole, sizeof(whole)) + 1;
+
+	if (needed > min_u64(len, sizeof(whole)))
+		return -ENOSPC;
+	memcpy(text, whole, needed);
+	return 0;
+}
+
+int sluice_address(const struct sluice_endpoint *ep, char *text, size_t len)
+{
+	return ep != NULL ? address_text(ep, &ep->link.driver->addr, text, len) : -EINVAL;
+}
+
+int sluice_peer_address(const struct sluice_endpoint *ep, sluice_peer_t peer, char *text,
+			size_t len)
+{
+	struct peer *found;
+	const int err = endpoint_peer(ep, peer, &found);
+
+	return err != 0 ? err : address_text(ep, &found->addr, text, len);
+}
+
+int sluice_peer_set_user(struct sluice_endpoint *ep, sluice_peer_t peer, void *user)
+{
+	struct peer *found;
+	const int err = endpoint_peer(ep, peer, &found);
+
+	if (err == 0)
+		found->user = user;
+	return err;
+}
+
+int sluice_peer_set_timeout(struct sluice_endpoint *ep, sluice_peer_t peer, uint64_t timeout_ns)
+{
+	struct peer *found;
+	const int err =
+		timeout_ns < MIN_TIMEOUT_NS ? -EINVAL : endpoint_live_peer(ep, peer, &found);
+
+	if (err != 0)
+		return err;
+	endpoint_tick(ep);
+	endpoint_fit_grace(ep, timeout_ns);
+	conn_set_timeout(&found->conn, timeout_ns);
+	return 0;
+}
+
+int sluice_peer_set_caps(struct sluice_endpoint *ep, sluice_peer_t peer,
+			 const struct sluice_cost *send, const struct sluice_cost *receive)
+{
+	struct credit send_cap;
+	struct credit receive_cap;
+	struct peer *found;
+	int err = endpoint_live_peer(ep, peer, &found);
+
+	if (err == 0 && send != NULL)
+		err = cap_resolve(*send, CREDIT_UNLIMITED, &send_cap);
+	if (err == 0 && receive != NULL)
+		err = cap_resolve(*receive, ep->commons.config.receive_cap, &receive_cap);
+	if (err != 0)
+		return err;
+	if (send != NULL)
+		allowance_set_cap(&found->conn, send_cap);
+	if (receive != NULL)
+		window_set_cap(&found->conn, receive_cap);
+	return 0;
+}

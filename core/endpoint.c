@@ -1,0 +1,323 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Opening and closing an endpoint, and the memory that it lives in. */
+#include "core/endpoint.h"
+
+#include <numa.h>
+#include <numaif.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#define FIRST_LIMITS_BYTES (offsetof(struct sluice_limits, alignment) + sizeof(uint32_t))
+
+#define MAX_GRACE_NS (50 * MS_NS)
+
+static_assert(sizeof(struct sluice_error) == sizeof(struct driver_error), "one sentence fits both");
+
+const char *sluice_version(void)
+{
+	return SLUICE_VERSION;
+}
+
+/* A peer that has ended keeps its slot for a while, and must not keep out its successor. */
+static uint32_t slots_for(uint32_t max_peers)
+{
+	return max_peers + max_peers / 8 + 8;
+}
+
+static struct commons_config config_of(const struct sluice_options *options,
+				       const struct driver *drv)
+{
+	return (struct commons_config){
+		.conn_count = slots_for(options->max_peers),
+		.datagram_bytes = drv->datagram_bytes,
+		.trailer_bytes = drv->memory_link ? 0 : WIRE_CRC_BYTES,
+		.pool = credit_of(options->pool),
+		.receive_cap = credit_of(options->receive_cap),
+		.backlog = credit_of(options->backlog),
+		.max_message_bytes = options->max_message_bytes,
+		.bulk_bytes = options->bulk_bytes,
+		.peer_timeout_ns = options->peer_timeout_ns,
+	};
+}
+
+/* Map the file @fd, or private memory if it is negative. Pages are taken only once touched. */
+static int mapping_open(struct mapping *mapping, size_t bytes, int fd, struct driver_error *error)
+{
+	const int flags = fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE : MAP_SHARED;
+
+	mapping->bytes = bytes;
+	mapping->base = mmap(NULL, bytes, PROT_READ | PROT_WRITE, flags, fd, 0);
+	if (mapping->base != MAP_FAILED)
+		return 0;
+	return driver_fail(
+		error, -ENOMEM,
+		"Cannot reserve %zu MiB of address space. Raise the limit (ulimit -v), or "
+		"lower max_peers, pool or max_message_bytes.",
+		bytes / MIB + 1);
+}
+
+static void mapping_close(struct mapping mapping)
+{
+	munmap(mapping.base, mapping.bytes);
+}
+
+/* Placement is a preference: where the kernel refuses it, all still works. */
+static void mapping_place(struct mapping mapping, struct bitmask *nodes)
+{
+	mbind(mapping.base, mapping.bytes, MPOL_PREFERRED, nodes->maskp, nodes->size + 1,
+	      MPOL_MF_MOVE);
+}
+
+void endpoint_place(struct sluice_endpoint *ep)
+{
+	unsigned int node = (unsigned int)ep->link.driver->numa_node;
+
+	if (numa_available() < 0 || (ep->link.driver->numa_node < 0 && getcpu(NULL, &node) != 0))
+		return;
+
+	struct bitmask *nodes = numa_bitmask_setbit(numa_allocate_nodemask(), node);
+
+	mapping_place(ep->memory, nodes);
+	mapping_place(ep->counters_memory, nodes);
+	numa_free_nodemask(nodes);
+}
+
+static int counters_open(struct sluice_endpoint *ep, bool shared, struct driver_error *error)
+{
+	const size_t bytes =
+		sizeof(struct counters) + ep->peers.slot_count * sizeof(struct peer_counters);
+	int err = 0;
+
+	ep->counters_fd = shared ? memfd_create(COUNTERS_FILE_NAME, MFD_CLOEXEC) : -1;
+	if (shared && (ep->counters_fd < 0 || ftruncate(ep->counters_fd, (off_t)bytes) != 0))
+		err = driver_fail(error, -errno,
+				  "Cannot make the file for the endpoint's counters: %s. Check the "
+				  "process's limits (ulimit -a).",
+				  strerror(errno));
+	if (err == 0)
+		err = mapping_open(&ep->counters_memory, bytes, ep->counters_fd, error);
+	if (err != 0) {
+		if (ep->counters_fd >= 0)
+			close(ep->counters_fd);
+		return err;
+	}
+	ep->counters = ep->counters_memory.base;
+	ep->counters->magic = COUNTERS_MAGIC;
+	ep->counters->version = COUNTERS_VERSION;
+	ep->counters->slot_bytes = sizeof(struct peer_counters);
+	return 0;
+}
+
+static int endpoint_choose_key(struct sluice_endpoint *ep, const struct endpoint_world *world,
+			       struct driver_error *error)
+{
+	uint8_t *key = ep->peers.secret.key;
+
+	if (world != NULL)
+		store64(key, world->seed);
+	else if (getrandom(key, SECRET_BYTES, 0) != SECRET_BYTES)
+		return driver_fail(error, -errno,
+				   "The kernel gives no random numbers: %s. Allow getrandom().",
+				   strerror(errno));
+	return 0;
+}
+
+static int endpoint_create(struct driver *drv, const struct sluice_options *options,
+			   const struct endpoint_world *world, struct sluice_endpoint **out,
+			   struct driver_error *error)
+{
+	const struct commons_config config = config_of(options, drv);
+	const size_t peers_at = align_up(sizeof(struct sluice_endpoint), CACHE_LINE_BYTES);
+	const size_t commons_at = peers_at + peers_span(config.conn_count);
+	struct mapping memory;
+	int err = mapping_open(&memory, commons_at + commons_span(&config), -1, error);
+
+	if (err != 0)
+		goto close_driver;
+
+	struct sluice_endpoint *ep = memory.base;
+
+	ep->memory = memory;
+	ep->max_peers = options->max_peers;
+	ep->grace_ns = MAX_GRACE_NS;
+	endpoint_fit_grace(ep, options->peer_timeout_ns);
+	ep->maintain_ns = drv->ops->maintain != NULL ? 0 : NEVER;
+	ep->lcore.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	STAILQ_INIT(&ep->given);
+	link_init(&ep->link, drv);
+	peers_init(&ep->peers, config.conn_count, (uint8_t *)memory.base + peers_at);
+	commons_init(&ep->commons, &config, (uint8_t *)memory.base + commons_at);
+
+	err = endpoint_choose_key(ep, world, error);
+	if (err == 0)
+		err = counters_open(ep, world == NULL, error);
+	if (err != 0)
+		goto unmap;
+
+	if (world != NULL) {
+		ep->world = *world;
+		ep->clock.virtual_ns = world->clock_ns;
+	} else {
+		endpoint_place(ep);
+	}
+	ep->commons.now_ns = clock_now_ns(&ep->clock);
+	*out = ep;
+	return 0;
+
+unmap:
+	mapping_close(memory);
+close_driver:
+	drv->ops->close(drv);
+	return err;
+}
+
+static int explain(int err, const struct driver_error *why, struct sluice_error *error)
+{
+	if (error != NULL)
+		memcpy(error->text, why->text, sizeof(error->text));
+	return err;
+}
+
+int endpoint_open(struct driver *drv, const struct sluice_options *options,
+		  const struct endpoint_world *world, struct sluice_endpoint **ep,
+		  struct sluice_error *error)
+{
+	struct driver_error why = { "" };
+	struct sluice_options resolved;
+	int err = options_resolve(options, &resolved, &why);
+
+	if (err == 0)
+		err = endpoint_create(drv, &resolved, world, ep, &why);
+	else
+		drv->ops->close(drv);
+	return explain(err, &why, error);
+}
+
+int sluice_open(const struct sluice_options *options, struct sluice_endpoint **ep,
+		struct sluice_error *error)
+{
+	struct driver_error why = { "" };
+	struct sluice_options resolved;
+	struct driver *drv;
+	int err = options_resolve(options, &resolved, &why);
+
+	if (err == 0 && ep == NULL)
+		err = driver_fail(&why, -EINVAL,
+				  "sluice_open() needs a place to put the endpoint.");
+	if (err == 0)
+		err = driver_open(resolved.device, resolved.address, &drv, &why);
+	if (err == 0)
+		err = endpoint_create(drv, &resolved, NULL, ep, &why);
+	return explain(err, &why, error);
+}
+
+static void endpoint_destroy(struct sluice_endpoint *ep)
+{
+	link_close(&ep->link);
+	mapping_close(ep->counters_memory);
+	if (ep->counters_fd >= 0)
+		close(ep->counters_fd);
+	pthread_mutex_destroy(&ep->lcore.lock);
+	commons_destroy(&ep->commons);
+	mapping_close(ep->memory);
+}
+
+/* Call @step on each peer whose last event the application has not had. Whether any said true. */
+static bool endpoint_any_peer(struct sluice_endpoint *ep, bool (*step)(struct conn *conn))
+{
+	bool any = false;
+
+	for (uint32_t i = 0; i < ep->peers.used_count; i++) {
+		struct peer *peer = &ep->peers.slots[i];
+
+		if (peer->in_use && !peer->reported)
+			any |= step(&peer->conn);
+	}
+	return any;
+}
+
+/* Start to close @conn. True if it had already ended short. */
+static bool close_begin(struct conn *conn)
+{
+	if (conn->state != CONN_ENDED) {
+		conn->ending.hasty = true;
+		conn_drain(conn, 0);
+	}
+	return conn->ending.cut_short;
+}
+
+/* Give up on @conn. True if that cuts something short. */
+static bool close_force(struct conn *conn)
+{
+	if (conn->state == CONN_ENDED)
+		return false;
+	conn_abort(conn, conn->ending.reason);
+	return conn->ending.cut_short;
+}
+
+/* Poll until every peer has ended and been told, or @linger_ns has passed. */
+static void endpoint_linger(struct sluice_endpoint *ep, uint64_t linger_ns)
+{
+	const uint64_t deadline_ns = time_after(endpoint_tick(ep), linger_ns);
+	struct sluice_event events[DRIVER_BURST];
+
+	for (;;) {
+		sluice_poll(ep, events, DRIVER_BURST);
+		if (ep->commons.now_ns >= deadline_ns ||
+		    (ep->commons.live_count == 0 && ep->commons.lingering_count == 0))
+			return;
+		if (ep->world.idle != NULL)
+			ep->world.idle(ep->world.idle_arg);
+		else
+			sched_yield();
+	}
+}
+
+int sluice_close(struct sluice_endpoint *ep, uint64_t linger_ns)
+{
+	if (ep == NULL)
+		return -EINVAL;
+	if (lcore_is_current(ep))
+		return -EDEADLK;
+	sluice_stop(ep);
+	ep->closing = true;
+
+	const uint64_t cut_before = ep->commons.cut_count;
+	int err = endpoint_any_peer(ep, close_begin) ? -EPIPE : 0;
+
+	endpoint_linger(ep, linger_ns);
+	if (ep->commons.cut_count != cut_before)
+		err = -EPIPE;
+	if (endpoint_any_peer(ep, close_force))
+		err = -ETIMEDOUT;
+	endpoint_flush(ep);
+	endpoint_destroy(ep);
+	return err;
+}
+
+int sluice_limits(const struct sluice_endpoint *ep, struct sluice_limits *limits)
+{
+	if (ep == NULL)
+		return -EINVAL;
+
+	const struct sluice_limits ours = {
+		.max_peers = ep->max_peers,
+		.max_iov = MESSAGE_MAX_IOV,
+		.max_connect_bytes = HANDSHAKE_MAX_DATA_BYTES,
+		.max_inject_bytes = WIRE_EAGER_BYTES,
+		.max_eager_bytes = WIRE_EAGER_BYTES,
+		.max_message_bytes = ep->commons.config.max_message_bytes,
+		.floor = cost_of(CREDIT_FLOOR),
+		.datagram_bytes = ep->link.driver->datagram_bytes,
+		.alignment = ENTRY_ALIGN,
+	};
+
+	return sized_write(limits, &ours, sizeof(ours), FIRST_LIMITS_BYTES);
+}
+
+struct driver *endpoint_driver(struct sluice_endpoint *ep)
+{
+	return ep->link.driver;
+}

@@ -1,0 +1,157 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* An endpoint: one address, one driver, one engine. */
+#ifndef SLUICE_CORE_ENDPOINT_H
+#define SLUICE_CORE_ENDPOINT_H
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "core/clock.h"
+#include "core/embed.h"
+#include "core/link.h"
+#include "core/peers.h"
+
+#define MIN_TIMEOUT_NS MS_NS
+
+/* A range of our address space. */
+struct mapping {
+	void *base;
+	size_t bytes;
+};
+
+/* The thread that sluice_launch() starts. */
+struct lcore {
+	pthread_mutex_t lock; /* orders launching and stopping; the loop never takes it */
+	pthread_t thread;
+	bool joinable;
+	atomic_bool stop;
+	sluice_handler_fn *handler;
+	void *arg;
+	uint32_t flags;
+};
+
+struct sluice_endpoint {
+	struct peers peers;
+	struct clock clock;
+	struct counters *counters;
+	struct notice_queue given; /* what the latest poll reported, to retire in the next */
+	struct arrival *partly_given;
+	uint64_t maintain_ns;
+	uint64_t listening_ns; /* the caller has undertaken to poll by then */
+	uint64_t grace_ns;     /* a gap between polls counts as attended up to this long */
+	uint64_t peer_visits;
+	bool declining; /* the latest poll had room for no events */
+	bool closing;
+	atomic_bool woken;
+	struct commons commons;
+	struct link link;
+
+	uint32_t max_peers;
+	struct endpoint_world world;
+	struct lcore lcore;
+	struct mapping memory; /* starts with this struct */
+	struct mapping counters_memory;
+	int counters_fd;
+};
+
+static inline struct credit credit_of(struct sluice_cost cost)
+{
+	return (struct credit){ cost.sends, cost.bytes };
+}
+
+static inline struct sluice_cost cost_of(struct credit credit)
+{
+	return (struct sluice_cost){ credit.sends, credit.bytes };
+}
+
+/* Keep the gaps that count as attended small beside @timeout_ns. */
+static inline void endpoint_fit_grace(struct sluice_endpoint *ep, uint64_t timeout_ns)
+{
+	ep->grace_ns = min_u64(ep->grace_ns, timeout_ns / 16);
+}
+
+/* Find the peer of @handle, ended or not. */
+static inline int endpoint_peer(const struct sluice_endpoint *ep, sluice_peer_t handle,
+				struct peer **peer)
+{
+	if (unlikely(ep == NULL))
+		return -EINVAL;
+	*peer = peers_by_handle(&ep->peers, handle);
+	if (likely(*peer != NULL))
+		return 0;
+	return peers_handle_error(&ep->peers, handle) == -EPIPE ? -EPIPE : -EBADF;
+}
+
+static inline int endpoint_live_peer(const struct sluice_endpoint *ep, sluice_peer_t handle,
+				     struct peer **peer)
+{
+	const int err = endpoint_peer(ep, handle, peer);
+
+	return err == 0 && (*peer)->conn.state == CONN_ENDED ? -EPIPE : err;
+}
+
+/* options.c */
+
+/* Copy a caller's struct that starts with its size over the zeroed @to. Null reads as empty. */
+int sized_read(void *to, size_t size, size_t first_size, const void *from);
+
+/* The reverse. What the caller has beyond our fields is zeroed. */
+int sized_write(void *to, const void *from, size_t size, size_t first_size);
+
+/* Check @options and fill in the defaults. */
+int options_resolve(const struct sluice_options *given, struct sluice_options *options,
+		    struct driver_error *error);
+
+/* A cap, with zero fields taken from @fallback. -EINVAL if it is below the floor's bytes. */
+int cap_resolve(struct sluice_cost given, struct credit fallback, struct credit *cap);
+
+/* endpoint.c */
+
+/* Move the endpoint's memory to the device's NUMA node, or else to that of the calling thread. */
+void endpoint_place(struct sluice_endpoint *ep);
+
+/* loop.c */
+
+/* Read the clock, and count the time since the last reading as attended or not. */
+uint64_t endpoint_tick(struct sluice_endpoint *ep);
+
+/* Transmit what is ready, outside a poll. */
+void endpoint_flush(struct sluice_endpoint *ep);
+
+/* transmit.c */
+
+/* Give each ready connection a turn, and then those with rationed work. */
+void endpoint_transmit(struct sluice_endpoint *ep, struct turn *turn);
+
+/* receive.c */
+
+/* Take in one burst, and return its size. */
+unsigned int endpoint_receive(struct sluice_endpoint *ep, uint64_t now_ns);
+
+/* listen.c */
+
+/* A new peer at @addr, or null if every slot is taken. */
+struct peer *endpoint_add_peer(struct sluice_endpoint *ep, const struct net_addr *addr);
+
+/* Free the slots that nothing refers to any more. */
+void endpoint_reap_peers(struct sluice_endpoint *ep);
+
+void endpoint_on_handshake(struct sluice_endpoint *ep, const uint8_t *data, size_t len,
+			   const struct net_addr *from);
+
+/* Tell @to that we have no connection with @tag. */
+void endpoint_send_reset(struct sluice_endpoint *ep, const struct net_addr *to, uint64_t tag);
+
+/* events.c */
+
+size_t events_collect(struct sluice_endpoint *ep, struct sluice_event *events, size_t max);
+
+/* End the life of what the last poll reported. */
+void events_retire(struct sluice_endpoint *ep);
+
+/* lcore.c */
+
+bool lcore_is_current(const struct sluice_endpoint *ep);
+
+#endif

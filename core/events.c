@@ -1,0 +1,202 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Turns the engine's notices into the application's events, and takes them back afterwards. */
+#include "core/endpoint.h"
+
+/* A message's handle: its arrival's serial, its place in the arrival, and the arrival's block. */
+#define MESSAGE_SERIAL_SHIFT (64 - SERIAL_BITS)
+#define MESSAGE_INDEX_SHIFT  32
+
+static_assert(sizeof(struct sluice_event) == 80, "its size is fixed");
+
+static struct sluice_event peer_event(struct conn *conn, enum sluice_event_type type)
+{
+	const struct peer *peer = conn_peer(conn);
+
+	return (struct sluice_event){ .type = type, .peer = peer->handle, .user = peer->user };
+}
+
+/* Report up to @max of the messages that @arrival has left. */
+static inline size_t collect_messages(struct sluice_endpoint *ep, struct arrival *arrival,
+				      struct sluice_event *restrict events, size_t max)
+{
+	const size_t count = min_u64(max, arrival->count - arrival->given);
+	const uint8_t *entry = arrival_body(arrival) + arrival->read_offset;
+	struct sluice_event event = peer_event(arrival->notice.conn, SLUICE_EVENT_MESSAGE);
+
+	event.message = (uint64_t)arrival->serial << MESSAGE_SERIAL_SHIFT |
+			(uint64_t)arrival->given << MESSAGE_INDEX_SHIFT |
+			slab_index(&ep->commons.arrivals, arrival);
+	arrival->given += (uint8_t)count;
+
+	if (unlikely(arrival->bulk)) {
+		const struct transfer *transfer = arrival_transfer(arrival);
+
+		event.data = transfer->data;
+		event.len = transfer->len_bytes;
+		event.imm = transfer->imm;
+		*events = event;
+		return 1;
+	}
+	for (size_t i = 0; i < count; i++) {
+		const uint16_t head = load16(entry);
+		const bool has_imm = head & ENTRY_HAS_IMM;
+
+		event.len = head & ENTRY_LEN_MASK;
+		event.imm = has_imm ? load64(entry + ENTRY_HEAD_BYTES) : 0;
+		event.data = entry + entry_lead_bytes(has_imm);
+		events[i] = event;
+		event.message += UINT64_C(1) << MESSAGE_INDEX_SHIFT;
+		entry += entry_stride((uint32_t)event.len, has_imm);
+	}
+	arrival->read_offset = (uint16_t)(entry - arrival_body(arrival));
+	return count;
+}
+
+static void collect_receipt(struct receipt *receipt, struct sluice_event *event)
+{
+	*event = peer_event(receipt->notice.conn, SLUICE_EVENT_SENT);
+	event->status = receipt->status;
+	event->len = receipt->len_bytes;
+	event->context = receipt->context;
+	receipt_free(receipt);
+}
+
+static void collect_opened(struct conn *conn, struct sluice_event *event)
+{
+	const struct opening *opening = &conn->opening;
+
+	*event = peer_event(conn,
+			    opening->incoming ? SLUICE_EVENT_INCOMING : SLUICE_EVENT_CONNECTED);
+	event->data = opening->peer.data;
+	event->len = opening->peer.len;
+}
+
+static void collect_ended(struct conn *conn, struct sluice_event *event)
+{
+	struct peer *peer = conn_peer(conn);
+	const bool unreachable = conn->ending.status == -ETIMEDOUT && peer->route.unreachable;
+
+	*event = peer_event(conn, SLUICE_EVENT_DISCONNECTED);
+	event->status = unreachable ? -EHOSTUNREACH : conn->ending.status;
+	event->reason = conn->ending.reason;
+	event->unacked = conn->ending.unacked;
+	peer->reported = true;
+}
+
+/* Report a notice that is not an arrival, and has left the queue. Returns the count of events. */
+static size_t collect_notice(struct sluice_endpoint *ep, struct notice *notice,
+			     struct sluice_event *event)
+{
+	switch (notice->kind) {
+	case NOTICE_RECEIPT:
+		collect_receipt(container_of(notice, struct receipt, notice), event);
+		return 1;
+	case NOTICE_CREDITS:
+		if (!allowance_notice_due(notice->conn))
+			return 0;
+		*event = peer_event(notice->conn, SLUICE_EVENT_CREDITS);
+		return 1;
+	case NOTICE_OPENED:
+		collect_opened(notice->conn, event);
+		break;
+	default:
+		collect_ended(notice->conn, event);
+		break;
+	}
+	STAILQ_INSERT_TAIL(&ep->given, notice, link);
+	return 1;
+}
+
+size_t events_collect(struct sluice_endpoint *ep, struct sluice_event *events, size_t max)
+{
+	struct notice_queue *notices = &ep->commons.notices;
+	size_t count = 0;
+
+	if (unlikely(atomic_load_explicit(&ep->woken, memory_order_relaxed)) && max > 0) {
+		/* Pairs with the release in sluice_wake(). */
+		atomic_exchange_explicit(&ep->woken, false, memory_order_acquire);
+		events[count++] = (struct sluice_event){ .type = SLUICE_EVENT_WAKE };
+	}
+	while (count < max && !STAILQ_EMPTY(notices)) {
+		struct notice *notice = STAILQ_FIRST(notices);
+
+		if (notice->kind != NOTICE_ARRIVAL) {
+			STAILQ_REMOVE_HEAD(notices, link);
+			count += collect_notice(ep, notice, &events[count]);
+			continue;
+		}
+
+		struct arrival *arrival = container_of(notice, struct arrival, notice);
+
+		count += collect_messages(ep, arrival, &events[count], max - count);
+		if (arrival->given < arrival->count) {
+			ep->partly_given = arrival;
+			break;
+		}
+		STAILQ_REMOVE_HEAD(notices, link);
+		STAILQ_INSERT_TAIL(&ep->given, notice, link);
+	}
+	return count;
+}
+
+OUT_OF_LINE static void retire_peer_notice(struct notice *notice)
+{
+	if (notice->kind == NOTICE_OPENED) {
+		conn_accept(notice->conn);
+		return;
+	}
+	conn_peer(notice->conn)->handle = 0;
+	conn_unref(notice->conn);
+}
+
+void events_retire(struct sluice_endpoint *ep)
+{
+	if (ep->partly_given != NULL) {
+		arrival_expire(ep->partly_given);
+		ep->partly_given = NULL;
+	}
+	if (STAILQ_EMPTY(&ep->given))
+		return;
+
+	for (struct notice *notice = STAILQ_FIRST(&ep->given), *next; notice != NULL;
+	     notice = next) {
+		next = STAILQ_NEXT(notice, link);
+		if (likely(notice->kind == NOTICE_ARRIVAL))
+			arrival_retire(container_of(notice, struct arrival, notice));
+		else
+			retire_peer_notice(notice);
+	}
+	STAILQ_INIT(&ep->given);
+}
+
+static int with_message(struct sluice_endpoint *ep, sluice_message_t message,
+			int (*action)(struct arrival *arrival, uint32_t index))
+{
+	if (ep == NULL)
+		return -EINVAL;
+
+	struct arrival *arrival = slab_find(&ep->commons.arrivals, (uint32_t)message);
+	const uint64_t serial = message >> MESSAGE_SERIAL_SHIFT;
+
+	if (arrival == NULL || serial == 0 || arrival->serial != serial)
+		return -EBADF;
+	return action(arrival, (uint8_t)(message >> MESSAGE_INDEX_SHIFT));
+}
+
+int sluice_hold(struct sluice_endpoint *ep, sluice_message_t message)
+{
+	return with_message(ep, message, arrival_hold);
+}
+
+int sluice_release(struct sluice_endpoint *ep, sluice_message_t message)
+{
+	return with_message(ep, message, arrival_release);
+}
+
+int sluice_wake(struct sluice_endpoint *ep)
+{
+	if (ep == NULL)
+		return -EINVAL;
+	atomic_exchange_explicit(&ep->woken, true, memory_order_release);
+	return 0;
+}

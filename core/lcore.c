@@ -1,0 +1,109 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Runs an endpoint's loop on a thread of its own, pinned to one CPU. */
+#include <sched.h>
+#include <signal.h>
+
+#include "core/endpoint.h"
+
+#define LCORE_BATCH 64
+
+static _Thread_local const struct sluice_endpoint *current_endpoint;
+
+bool lcore_is_current(const struct sluice_endpoint *ep)
+{
+	return current_endpoint == ep;
+}
+
+static void *lcore_main(void *arg)
+{
+	struct sluice_endpoint *ep = arg;
+	struct lcore *lcore = &ep->lcore;
+	struct driver *drv = ep->link.driver;
+	struct sluice_event events[LCORE_BATCH];
+
+	current_endpoint = ep;
+	pthread_setname_np(pthread_self(), "sluice-lcore");
+	endpoint_place(ep);
+	if (drv->ops->lcore_enter != NULL)
+		drv->ops->lcore_enter(drv);
+
+	while (!atomic_load_explicit(&lcore->stop, memory_order_relaxed)) {
+		const int count = sluice_poll(ep, events, LCORE_BATCH);
+
+		if (count > 0 || (lcore->flags & SLUICE_CALL_IDLE))
+			lcore->handler(ep, events, (size_t)count, lcore->arg);
+	}
+	endpoint_flush(ep);
+
+	if (drv->ops->lcore_leave != NULL)
+		drv->ops->lcore_leave(drv);
+	return NULL;
+}
+
+/* The thread blocks every signal, which are the application's to handle. */
+static int lcore_start(struct sluice_endpoint *ep, unsigned int cpu)
+{
+	pthread_attr_t attr;
+	cpu_set_t cpus;
+	sigset_t signals;
+	int err;
+
+	CPU_ZERO(&cpus);
+	CPU_SET(cpu, &cpus);
+	sigfillset(&signals);
+	pthread_attr_init(&attr);
+	err = pthread_attr_setaffinity_np(&attr, sizeof(cpus), &cpus);
+	if (err == 0)
+		err = pthread_attr_setsigmask_np(&attr, &signals);
+	if (err == 0)
+		err = pthread_create(&ep->lcore.thread, &attr, lcore_main, ep);
+	pthread_attr_destroy(&attr);
+	return -err;
+}
+
+static void lcore_join(struct lcore *lcore)
+{
+	if (lcore->joinable)
+		pthread_join(lcore->thread, NULL);
+	lcore->joinable = false;
+}
+
+int sluice_launch(struct sluice_endpoint *ep, unsigned int cpu, sluice_handler_fn *handler,
+		  void *arg, uint32_t flags)
+{
+	if (ep == NULL || handler == NULL || cpu >= CPU_SETSIZE || (flags & ~SLUICE_CALL_IDLE))
+		return -EINVAL;
+	if (lcore_is_current(ep))
+		return -EBUSY;
+
+	struct lcore *lcore = &ep->lcore;
+	int err = -EBUSY;
+
+	pthread_mutex_lock(&lcore->lock);
+	if (!lcore->joinable || atomic_load(&lcore->stop)) {
+		lcore_join(lcore);
+		lcore->handler = handler;
+		lcore->arg = arg;
+		lcore->flags = flags;
+		atomic_store(&lcore->stop, false);
+		err = lcore_start(ep, cpu);
+		lcore->joinable = err == 0;
+	}
+	pthread_mutex_unlock(&lcore->lock);
+	return err;
+}
+
+int sluice_stop(struct sluice_endpoint *ep)
+{
+	if (ep == NULL)
+		return -EINVAL;
+	if (lcore_is_current(ep)) {
+		atomic_store(&ep->lcore.stop, true);
+		return 0;
+	}
+	pthread_mutex_lock(&ep->lcore.lock);
+	atomic_store(&ep->lcore.stop, true);
+	lcore_join(&ep->lcore);
+	pthread_mutex_unlock(&ep->lcore.lock);
+	return 0;
+}

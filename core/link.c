@@ -1,0 +1,101 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "core/link.h"
+
+#include <isa-l/crc.h>
+
+static_assert(DRIVER_MIN_DATAGRAM_BYTES == WIRE_MIN_DATAGRAM_BYTES, "the layers agree");
+
+void link_init(struct link *link, struct driver *driver)
+{
+	link->driver = driver;
+	link->trailer_bytes = driver->memory_link ? 0 : WIRE_CRC_BYTES;
+}
+
+static void link_give_back(struct link *link, struct datagram *dgrams, uint32_t count)
+{
+	for (uint32_t done = 0; done < count; done += DRIVER_BURST)
+		link->driver->ops->tx_free(link->driver, dgrams + done,
+					   min_u32(count - done, DRIVER_BURST));
+}
+
+void link_close(struct link *link)
+{
+	link_give_back(link, &link->batch[link->first], link->lent - link->first);
+	link_give_back(link, link->loop, link->loop_count);
+	link->driver->ops->close(link->driver);
+}
+
+uint32_t link_crc(const uint8_t *data, size_t len)
+{
+	return ~crc32_iscsi((unsigned char *)data, (int)len, ~0u);
+}
+
+/* Frames in hand and empty buffers make one burst together, so a burst is never split. */
+OUT_OF_LINE uint8_t *link_refill(struct link *link)
+{
+	if (link->built - link->first == DRIVER_BURST)
+		link_flush(link);
+
+	const uint32_t pending = link->built - link->first;
+
+	memmove(link->batch, &link->batch[link->first], pending * sizeof(*link->batch));
+	link->first = 0;
+	link->built = pending;
+	link->lent = pending;
+	if (pending < DRIVER_BURST)
+		link->lent += link->driver->ops->tx_alloc(link->driver, &link->batch[pending],
+							  DRIVER_BURST - pending);
+	link->stalled = link->lent == pending;
+	return link->stalled ? NULL : link->batch[pending].data;
+}
+
+void link_loop_back(struct link *link)
+{
+	struct datagram *dgram = &link->batch[--link->built];
+
+	dgram->ecn = ECN_NONE;
+	link->loop[link->loop_count++] = *dgram;
+	*dgram = link->batch[--link->lent];
+}
+
+unsigned int link_take_loop(struct link *link, struct datagram *dgrams)
+{
+	const uint32_t count = min_u32(link->loop_count, DRIVER_BURST);
+
+	memcpy(dgrams, link->loop, count * sizeof(*dgrams));
+	link->loop_count -= count;
+	memmove(link->loop, link->loop + count, link->loop_count * sizeof(*dgrams));
+	return count;
+}
+
+static struct route *link_spare_route(struct link *link)
+{
+	return &link->spare_routes[link->next_spare++ % (2 * DRIVER_BURST)];
+}
+
+void link_send_to(struct link *link, const struct net_addr *to, size_t len)
+{
+	if (link_is_own(link, to)) {
+		if (!link_loop_full(link)) {
+			link_send(link, NULL, len);
+			link_loop_back(link);
+		}
+		return;
+	}
+
+	struct route *route = link_spare_route(link);
+
+	*route = (struct route){ .addr = *to };
+	link->driver->ops->route_init(link->driver, route);
+	link_send(link, route, len);
+}
+
+void link_forget_route(struct link *link, const struct route *route)
+{
+	for (uint32_t i = link->first; i < link->built; i++) {
+		if (link->batch[i].route == route) {
+			link->batch[i].route = link_spare_route(link);
+			*link->batch[i].route = *route;
+		}
+	}
+}

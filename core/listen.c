@@ -1,0 +1,205 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* How peers come and go: the handshake's decisions, which need the table of peers. */
+#include "core/endpoint.h"
+
+static void peer_aim(struct sluice_endpoint *ep, struct peer *peer, const struct net_addr *addr)
+{
+	link_forget_route(&ep->link, &peer->route);
+	peer->route = (struct route){ .addr = *addr };
+	peer->local = link_is_own(&ep->link, addr);
+	ep->link.driver->ops->route_init(ep->link.driver, &peer->route);
+}
+
+struct peer *endpoint_add_peer(struct sluice_endpoint *ep, const struct net_addr *addr)
+{
+	struct peers *peers = &ep->peers;
+	struct peer *peer = peers_take(peers, addr);
+
+	if (peer == NULL)
+		return NULL;
+
+	struct peer_counters *slot = &ep->counters->slots[peers_index(peers, peer)];
+	const uint32_t first_number = ep->world.first_number != 0
+					      ? ep->world.first_number
+					      : (uint32_t)secret_draw(&peers->secret);
+
+	slot->handle = peer->handle;
+	ep->counters->slot_count = peers->used_count;
+	conn_init(&peer->conn, &ep->commons, &slot->traffic, peers_draw_id(peers, peer),
+		  first_number);
+	peer_aim(ep, peer, addr);
+	conn_set_path(&peer->conn, peer->route.datagram_bytes);
+	return peer;
+}
+
+void endpoint_reap_peers(struct sluice_endpoint *ep)
+{
+	while (!list_empty(&ep->commons.unused)) {
+		struct peer *peer = conn_peer(list_first(&ep->commons.unused, struct conn, heavy));
+		struct peer_counters *slot = &ep->counters->slots[peers_index(&ep->peers, peer)];
+
+		traffic_add(&ep->counters->stats.traffic, &slot->traffic);
+		*slot = (struct peer_counters){ 0 };
+		conn_destroy(&peer->conn);
+		peers_give_back(&ep->peers, peer);
+	}
+}
+
+/* Answer with no state kept. If the link is full the answer is lost, and is asked for again. */
+static bool endpoint_answer(struct sluice_endpoint *ep, const struct net_addr *to,
+			    struct handshake hs)
+{
+	uint8_t *data = link_buffer(&ep->link);
+
+	hs.version = WIRE_VERSION;
+	if (data != NULL)
+		link_send_to(&ep->link, to, handshake_write(data, &hs));
+	return data != NULL;
+}
+
+void endpoint_send_reset(struct sluice_endpoint *ep, const struct net_addr *to, uint64_t tag)
+{
+	ep->counters->stats.resets_sent += endpoint_answer(
+		ep, to, (struct handshake){ .kind = HANDSHAKE_RESET, .from_id = tag });
+}
+
+static void endpoint_refuse(struct sluice_endpoint *ep, const struct handshake *hello,
+			    const struct net_addr *from, enum close_cause cause)
+{
+	ep->counters->stats.drop_handshake++;
+	endpoint_answer(ep, from,
+			(struct handshake){ .kind = HANDSHAKE_REFUSE,
+					    .to_id = hello->from_id,
+					    .cause = (uint8_t)cause });
+}
+
+static void endpoint_establish(struct sluice_endpoint *ep, struct peer *peer,
+			       const struct handshake *hs)
+{
+	conn_establish(&peer->conn, hs);
+	conn_set_path(&peer->conn, peer->route.datagram_bytes);
+	peers_establish(&ep->peers, peer);
+	ep->counters->stats.peers_opened++;
+}
+
+/*
+ * Whether @hello shows that its sender is at @from, and was there after our latest dealings with
+ * that address. If not, give it the chance to.
+ */
+static bool endpoint_vouch(struct sluice_endpoint *ep, const struct handshake *hello,
+			   const struct net_addr *from)
+{
+	struct peers *peers = &ep->peers;
+	const uint64_t addr_hash = peers_hash_addr(peers, from);
+	const uint64_t now_ns = ep->commons.now_ns;
+
+	if (cookie_valid(&peers->secret, hello->cookie, addr_hash, hello->from_id,
+			 peers_barrier(peers, from), now_ns))
+		return true;
+	ep->counters->stats.drop_handshake += hello->cookie.stamp != 0;
+	endpoint_answer(
+		ep, from,
+		(struct handshake){
+			.kind = HANDSHAKE_RETRY,
+			.to_id = hello->from_id,
+			.cookie = cookie_issue(&peers->secret, addr_hash, hello->from_id, now_ns),
+		});
+	return false;
+}
+
+static void endpoint_on_hello(struct sluice_endpoint *ep, const struct handshake *hello,
+			      const struct net_addr *from)
+{
+	struct peer *peer = peers_by_addr(&ep->peers, from);
+
+	if (hello->version < WIRE_VERSION) {
+		endpoint_refuse(ep, hello, from, CLOSE_VERSION);
+		return;
+	}
+	if (peer != NULL && peer->conn.tag_in != 0 &&
+	    peer->conn.opening.peer_id == hello->from_id) {
+		ep->counters->stats.drop_duplicate++;
+		conn_on_repeated_hello(&peer->conn);
+		return;
+	}
+	if (!endpoint_vouch(ep, hello, from))
+		return;
+
+	/* Connects that cross make one connection. */
+	if (peer != NULL && peer->conn.state == CONN_CONNECTING) {
+		endpoint_establish(ep, peer, hello);
+		return;
+	}
+	/* Whoever was at this address has started again. */
+	if (peer != NULL && peer->conn.state != CONN_ENDED)
+		conn_on_close(&peer->conn, CLOSE_ABORTED, 0);
+
+	if (ep->closing || ep->commons.live_count >= ep->max_peers)
+		endpoint_refuse(ep, hello, from, ep->closing ? CLOSE_REFUSED : CLOSE_FULL);
+	else if ((peer = endpoint_add_peer(ep, from)) != NULL)
+		endpoint_establish(ep, peer, hello);
+	else
+		ep->counters->stats.drop_handshake++;
+}
+
+static void endpoint_on_retry(struct sluice_endpoint *ep, struct peer *peer,
+			      const struct handshake *retry)
+{
+	struct net_addr sibling = peer->route.addr;
+
+	if (retry->port != 0 && retry->port != sibling.port) {
+		sibling.port = retry->port;
+		peer_aim(ep, peer, &sibling);
+	}
+	conn_on_retry(&peer->conn, retry->cookie);
+}
+
+/* Only someone who saw our HELLO knows the identifier that an answer must name. */
+static void endpoint_on_answer(struct sluice_endpoint *ep, const struct handshake *hs,
+			       const struct net_addr *from)
+{
+	struct peer *peer = peers_by_index(&ep->peers, hs->to_id);
+
+	if (peer != NULL && (!peer->in_use || peer->conn.opening.id != hs->to_id))
+		peer = NULL;
+	if (peer == NULL || peer->conn.state != CONN_CONNECTING) {
+		ep->counters->stats.drop_handshake++;
+		/* It has made a connection that we have given up on, or made with another. */
+		if (hs->kind == HANDSHAKE_WELCOME &&
+		    (peer == NULL || peer->conn.opening.peer_id != hs->from_id))
+			endpoint_send_reset(ep, from, wire_tag(hs->to_id, hs->from_id));
+	} else if (hs->kind == HANDSHAKE_REFUSE) {
+		conn_on_close(&peer->conn, hs->cause, hs->reason);
+	} else if (hs->kind == HANDSHAKE_RETRY) {
+		endpoint_on_retry(ep, peer, hs);
+	} else if (hs->version != WIRE_VERSION || hs->features != 0) {
+		conn_on_close(&peer->conn, CLOSE_VERSION, 0);
+	} else {
+		endpoint_establish(ep, peer, hs);
+	}
+}
+
+static void endpoint_on_reset(struct sluice_endpoint *ep, uint64_t tag)
+{
+	struct peer *peer = peers_by_tag_out(&ep->peers, tag);
+
+	if (peer != NULL)
+		conn_on_close(&peer->conn, CLOSE_ABORTED, 0);
+	else
+		ep->counters->stats.drop_unknown_peer++;
+}
+
+void endpoint_on_handshake(struct sluice_endpoint *ep, const uint8_t *data, size_t len,
+			   const struct net_addr *from)
+{
+	struct handshake hs;
+
+	if (!handshake_parse(data, len, &hs))
+		ep->counters->stats.drop_malformed++;
+	else if (hs.kind == HANDSHAKE_HELLO)
+		endpoint_on_hello(ep, &hs, from);
+	else if (hs.kind == HANDSHAKE_RESET)
+		endpoint_on_reset(ep, hs.from_id);
+	else
+		endpoint_on_answer(ep, &hs, from);
+}

@@ -1,0 +1,170 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The run-to-completion loop. Each step does a bounded amount, and leaves the rest for the next. */
+#include "core/endpoint.h"
+
+#define POLL_RATION_FRAMES 64 /* resends and bulk data */
+#define POLL_TIMERS	   64
+#define POLL_REVIEWS	   256
+
+/* How soon to try again a driver that would take no more. */
+#define STALL_RETRY_NS (5 * US_NS)
+
+uint64_t endpoint_tick(struct sluice_endpoint *ep)
+{
+	struct commons *commons = &ep->commons;
+	const uint64_t now_ns = clock_now_ns(&ep->clock);
+	uint64_t gap_ns = now_ns - commons->now_ns;
+
+	if (unlikely(gap_ns > ep->grace_ns))
+		gap_ns = min_u64(gap_ns, time_after(excess(ep->listening_ns, commons->now_ns),
+						    ep->grace_ns));
+	commons->attended_ns += gap_ns;
+	commons->now_ns = now_ns;
+	return now_ns;
+}
+
+static void engine_review(struct sluice_endpoint *ep)
+{
+	struct list *review = &ep->commons.review;
+
+	for (unsigned int left = POLL_REVIEWS; left > 0 && !list_empty(review); left--) {
+		conn_review(list_first(review, struct conn, review));
+		ep->peer_visits++;
+	}
+}
+
+/* Stop waiting for a reply that the owed acks could ride on. */
+static void engine_release_acks(struct sluice_endpoint *ep)
+{
+	struct list *later = &ep->commons.later;
+
+	while (!list_empty(later))
+		conn_send_soon(list_first(later, struct conn, work));
+}
+
+static bool engine_has_output(const struct sluice_endpoint *ep)
+{
+	return !list_empty(&ep->commons.ready) || !list_empty(&ep->commons.heavy) ||
+	       link_pending(&ep->link);
+}
+
+static inline void engine_transmit(struct sluice_endpoint *ep, struct turn *turn, bool with_acks)
+{
+	if (unlikely(!list_empty(&ep->commons.review)))
+		engine_review(ep);
+	if (with_acks)
+		engine_release_acks(ep);
+	if (engine_has_output(ep))
+		endpoint_transmit(ep, turn);
+}
+
+static bool engine_has_events(const struct sluice_endpoint *ep)
+{
+	return !STAILQ_EMPTY(&ep->commons.notices);
+}
+
+static uint64_t engine_next_timer_ns(const struct sluice_endpoint *ep)
+{
+	const struct commons *commons = &ep->commons;
+
+	return min_u64(min_u64(commons->timers.next_ns, ep->maintain_ns),
+		       min_u64(commons->send_pool.sweep_ns, commons->receive_pool.sweep_ns));
+}
+
+OUT_OF_LINE static void engine_expire(struct sluice_endpoint *ep, uint64_t now_ns)
+{
+	struct commons *commons = &ep->commons;
+	struct driver *drv = ep->link.driver;
+	struct timer *timer;
+
+	for (unsigned int left = POLL_TIMERS;
+	     left > 0 && (timer = timers_pop(&commons->timers, now_ns)) != NULL; left--) {
+		conn_expire(container_of(timer, struct conn, timer), now_ns);
+		ep->peer_visits++;
+	}
+	if (now_ns >= commons->send_pool.sweep_ns)
+		pool_sweep(&commons->send_pool, now_ns, allowance_sweep);
+	if (now_ns >= commons->receive_pool.sweep_ns)
+		pool_sweep(&commons->receive_pool, now_ns, window_sweep);
+	if (now_ns >= ep->maintain_ns)
+		ep->maintain_ns = drv->ops->maintain(drv, now_ns);
+}
+
+/* Read past acks, up to a whole receive ring, to find an event; answer them along the way. */
+static void engine_receive(struct sluice_endpoint *ep, struct turn *turn)
+{
+	unsigned int total = 0;
+
+	for (;;) {
+		const unsigned int count = endpoint_receive(ep, turn->now_ns);
+
+		total += count;
+		if (count == 0 || engine_has_events(ep) || total >= ep->link.driver->rx_slots)
+			return;
+		engine_transmit(ep, turn, true);
+		turn->now_ns = endpoint_tick(ep);
+	}
+}
+
+int sluice_poll(struct sluice_endpoint *ep, struct sluice_event *events, size_t max)
+{
+	if (unlikely(ep == NULL || (events == NULL && max > 0)))
+		return -EINVAL;
+
+	struct turn turn = { .now_ns = endpoint_tick(ep), .ration = POLL_RATION_FRAMES };
+
+	ep->listening_ns = 0;
+	ep->declining = max == 0;
+	ep->counters->stats.polls++;
+
+	/* First what the caller left behind: consumed messages, SLUICE_MORE, and unanswered acks.
+	 */
+	events_retire(ep);
+	engine_transmit(ep, &turn, true);
+
+	/* Receive before the timers run: an ack that is already waiting may cancel one. */
+	engine_receive(ep, &turn);
+	if (unlikely(turn.now_ns >= engine_next_timer_ns(ep)))
+		engine_expire(ep, turn.now_ns);
+	engine_transmit(ep, &turn, !engine_has_events(ep));
+
+	if (unlikely(!list_empty(&ep->commons.unused)))
+		endpoint_reap_peers(ep);
+	return (int)events_collect(ep, events, min_u64(max, INT32_MAX));
+}
+
+void endpoint_flush(struct sluice_endpoint *ep)
+{
+	if (!list_empty(&ep->commons.ready) || link_pending(&ep->link))
+		endpoint_transmit(ep, &(struct turn){ .now_ns = clock_now_ns(&ep->clock) });
+}
+
+int sluice_flush(struct sluice_endpoint *ep)
+{
+	if (unlikely(ep == NULL))
+		return -EINVAL;
+	endpoint_flush(ep);
+	return 0;
+}
+
+uint64_t endpoint_deadline(struct sluice_endpoint *ep)
+{
+	const struct commons *commons = &ep->commons;
+	const bool has_events = engine_has_events(ep) || atomic_load(&ep->woken);
+	uint64_t deadline_ns = engine_next_timer_ns(ep);
+
+	if ((has_events && !ep->declining) || !STAILQ_EMPTY(&ep->given) ||
+	    ep->partly_given != NULL || !list_empty(&commons->review) ||
+	    !list_empty(&commons->later) || !list_empty(&commons->unused) ||
+	    ep->link.loop_count > 0)
+		return 0;
+	if (engine_has_output(ep) && !ep->link.stalled)
+		return 0;
+	if (engine_has_output(ep))
+		deadline_ns = min_u64(deadline_ns, commons->now_ns + STALL_RETRY_NS);
+
+	/* What passed since the last poll was not spent waiting. */
+	endpoint_tick(ep);
+	ep->listening_ns = deadline_ns;
+	return deadline_ns;
+}

@@ -1,0 +1,134 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What callers hand in: structs that may grow, and their defaults and limits. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "core/endpoint.h"
+
+#define FIRST_OPTIONS_BYTES (offsetof(struct sluice_options, backlog) + sizeof(struct sluice_cost))
+
+/* No struct of ours will grow past this, so a larger size is a field that was never set. */
+#define MAX_SIZED_BYTES 4096
+
+#define MAX_PEERS	  500000
+#define MAX_CREDIT_SENDS  (1u << 20)
+#define MAX_POOL_BYTES	  (1u << 30)
+#define MAX_BACKLOG_BYTES (1u << 28)
+#define MAX_BULK_BYTES	  (64 * GIB)
+
+/* The size that a caller's struct states, or zero if it cannot be right. */
+static size_t sized_bytes(const void *sized, size_t first_size)
+{
+	const uint32_t size = load32(sized);
+
+	if (size == 0)
+		return first_size;
+	return size >= first_size && size <= MAX_SIZED_BYTES ? size : 0;
+}
+
+int sized_read(void *to, size_t size, size_t first_size, const void *from)
+{
+	memset(to, 0, size);
+	if (from == NULL)
+		return 0;
+
+	const size_t given = sized_bytes(from, first_size);
+
+	for (size_t i = size; i < given; i++) {
+		if (((const uint8_t *)from)[i] != 0)
+			return -EINVAL;
+	}
+	memcpy(to, from, min_u64(size, given));
+	return given != 0 ? 0 : -EINVAL;
+}
+
+int sized_write(void *to, const void *from, size_t size, size_t first_size)
+{
+	const size_t given = to != NULL ? sized_bytes(to, first_size) : 0;
+
+	if (given == 0)
+		return -EINVAL;
+	memset(to, 0, given);
+	memcpy(to, from, min_u64(size, given));
+	store32(to, (uint32_t)given);
+	return 0;
+}
+
+int cap_resolve(struct sluice_cost given, struct credit fallback, struct credit *cap)
+{
+	if (given.bytes != 0 && given.bytes < FLOOR_BYTES)
+		return -EINVAL;
+	cap->sends = given.sends != 0 ? given.sends : fallback.sends;
+	cap->bytes = given.bytes != 0 ? given.bytes : fallback.bytes;
+	*cap = credit_min(*cap, CREDIT_UNLIMITED);
+	return 0;
+}
+
+#define DEFAULT_TO(field, value) ((field) = (field) != 0 ? (field) : (value))
+
+static void options_fill(struct sluice_options *options)
+{
+	if (options->device == NULL || options->device[0] == '\0')
+		options->device = secure_getenv("SLUICE_DEV");
+	if (options->device == NULL || options->device[0] == '\0')
+		options->device = "udp";
+	DEFAULT_TO(options->max_peers, 1024);
+	DEFAULT_TO(options->peer_timeout_ns, 10 * S_NS);
+	DEFAULT_TO(options->max_message_bytes, 16 * MIB);
+	DEFAULT_TO(options->bulk_bytes, PEER_SHARES * options->max_message_bytes);
+	DEFAULT_TO(options->pool.sends, 32768);
+	DEFAULT_TO(options->pool.bytes, 32 * MIB);
+	DEFAULT_TO(options->receive_cap.sends, 4096);
+	DEFAULT_TO(options->receive_cap.bytes, 4 * MIB);
+	DEFAULT_TO(options->backlog.sends, 4096);
+	DEFAULT_TO(options->backlog.bytes, 4 * MIB);
+}
+
+static int options_check(const struct sluice_options *options, struct driver_error *error)
+{
+#define BOUND(field, least, most)                                                                  \
+	{                                                                                          \
+#field, options->field, least, most                                                \
+	}
+	const struct bound {
+		const char *name;
+		uint64_t value;
+		uint64_t least;
+		uint64_t most;
+	} bounds[] = {
+		BOUND(max_peers, 1, MAX_PEERS),
+		BOUND(peer_timeout_ns, MIN_TIMEOUT_NS, SLUICE_FOREVER),
+		BOUND(max_message_bytes, WIRE_EAGER_BYTES, GIB),
+		BOUND(bulk_bytes, options->max_message_bytes, MAX_BULK_BYTES),
+		BOUND(pool.sends, 1, MAX_CREDIT_SENDS),
+		BOUND(pool.bytes, 1, MAX_POOL_BYTES),
+		BOUND(receive_cap.sends, 1, MAX_CREDIT_SENDS),
+		BOUND(receive_cap.bytes, FLOOR_BYTES, MAX_POOL_BYTES),
+		BOUND(backlog.sends, 1, MAX_CREDIT_SENDS),
+		BOUND(backlog.bytes, FLOOR_BYTES, MAX_BACKLOG_BYTES),
+	};
+#undef BOUND
+
+	for (const struct bound *b = bounds; b < bounds + sizeof(bounds) / sizeof(*b); b++) {
+		if (b->value < b->least || b->value > b->most)
+			return driver_fail(error, -EINVAL,
+					   "The option %s is %" PRIu64
+					   ". Give a value from %" PRIu64 " to %" PRIu64
+					   ", or zero for the default.",
+					   b->name, b->value, b->least, b->most);
+	}
+	return 0;
+}
+
+int options_resolve(const struct sluice_options *given, struct sluice_options *options,
+		    struct driver_error *error)
+{
+	if (sized_read(options, sizeof(*options), FIRST_OPTIONS_BYTES, given) != 0)
+		return driver_fail(error, -EINVAL,
+				   "The options have the size %" PRIu32
+				   ", or set fields, that Sluice %s "
+				   "does not know. Zero the struct and set its size to sizeof it.",
+				   given->size, SLUICE_VERSION);
+	options_fill(options);
+	return options_check(options, error);
+}

@@ -1,0 +1,110 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Hands each datagram to its connection, or drops it and counts why. */
+#include "core/endpoint.h"
+
+static struct net_addr datagram_source(struct sluice_endpoint *ep, const struct datagram *dgram,
+				       bool looped)
+{
+	struct driver *drv = ep->link.driver;
+	struct net_addr from = drv->addr;
+
+	if (!looped)
+		drv->ops->rx_source(drv, dgram, &from);
+	return from;
+}
+
+/* A handshake, or a frame of a connection that we do not have. */
+OUT_OF_LINE static void receive_stranger(struct sluice_endpoint *ep, const struct datagram *dgram,
+					 size_t len, uint64_t tag, bool looped)
+{
+	const struct net_addr from = datagram_source(ep, dgram, looped);
+	const struct peer *peer = peers_by_index(&ep->peers, tag);
+	const uint64_t index_mask = (UINT64_C(1) << WIRE_INDEX_BITS) - 1;
+
+	if (tag == 0) {
+		endpoint_on_handshake(ep, dgram->data, len, &from);
+		return;
+	}
+	if (len < WIRE_HEADER_BYTES) {
+		ep->counters->stats.drop_malformed++;
+		return;
+	}
+	ep->counters->stats.drop_unknown_peer++;
+
+	/* A frame may overtake the WELCOME that would let us recognise it. */
+	if (peer == NULL || !peer->in_use || peer->conn.state != CONN_CONNECTING ||
+	    ((peer->conn.opening.id ^ tag) & index_mask) != 0)
+		endpoint_send_reset(ep, &from, tag);
+}
+
+OUT_OF_LINE static void receive_verdict(struct sluice_endpoint *ep, struct peer *peer,
+					enum verdict verdict, bool was_ended)
+{
+	struct sluice_stats *stats = &ep->counters->stats;
+
+	stats->drop_duplicate += verdict == VERDICT_DUPLICATE;
+	stats->drop_scattered += verdict == VERDICT_SCATTERED;
+	stats->drop_malformed += verdict == VERDICT_MALFORMED;
+	stats->drop_violation += verdict == VERDICT_VIOLATION;
+	if (verdict == VERDICT_CLOSED) {
+		stats->drop_unknown_peer += was_ended;
+		endpoint_send_reset(ep, &peer->route.addr, peer->conn.tag_in);
+	}
+}
+
+static inline void receive_datagram(struct sluice_endpoint *ep, const struct datagram *dgram,
+				    bool looped, uint64_t now_ns)
+{
+	const uint32_t trailer_bytes = ep->link.trailer_bytes;
+
+	if (unlikely(dgram->len_bytes < WIRE_TAG_BYTES + trailer_bytes)) {
+		ep->counters->stats.drop_malformed++;
+		return;
+	}
+
+	const size_t len = dgram->len_bytes - trailer_bytes;
+
+	if (trailer_bytes != 0 &&
+	    unlikely(load32(dgram->data + len) != link_crc(dgram->data, len))) {
+		ep->counters->stats.drop_checksum++;
+		return;
+	}
+
+	const uint64_t tag = load64(dgram->data);
+	struct peer *peer = peers_by_index(&ep->peers, tag);
+
+	if (unlikely(peer == NULL || peer->conn.tag_in != tag || tag == 0)) {
+		receive_stranger(ep, dgram, len, tag, looped);
+		return;
+	}
+
+	const bool was_ended = peer->conn.state == CONN_ENDED;
+	const enum verdict verdict =
+		conn_receive(&peer->conn, dgram->data, len, dgram->ecn == ECN_CONGESTED, now_ns);
+
+	if (unlikely(verdict != VERDICT_TAKEN))
+		receive_verdict(ep, peer, verdict, was_ended);
+}
+
+OUT_OF_LINE static unsigned int receive_looped(struct sluice_endpoint *ep, uint64_t now_ns)
+{
+	struct driver *drv = ep->link.driver;
+	struct datagram dgrams[DRIVER_BURST];
+	const unsigned int count = link_take_loop(&ep->link, dgrams);
+
+	for (unsigned int i = 0; i < count; i++)
+		receive_datagram(ep, &dgrams[i], true, now_ns);
+	drv->ops->tx_free(drv, dgrams, count);
+	return count;
+}
+
+unsigned int endpoint_receive(struct sluice_endpoint *ep, uint64_t now_ns)
+{
+	struct driver *drv = ep->link.driver;
+	struct datagram dgrams[DRIVER_BURST];
+	const unsigned int count = drv->ops->rx_burst(drv, dgrams);
+
+	for (unsigned int i = 0; i < count; i++)
+		receive_datagram(ep, &dgrams[i], false, now_ns);
+	return unlikely(ep->link.loop_count > 0) ? count + receive_looped(ep, now_ns) : count;
+}

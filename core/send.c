@@ -1,0 +1,237 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The calls that ask for credit and spend it. */
+#include "core/endpoint.h"
+
+#define COMMIT_FLAGS (SLUICE_MORE | SLUICE_NO_PACK)
+#define INJECT_FLAGS (COMMIT_FLAGS | SLUICE_QUEUE)
+#define SEND_FLAGS   (INJECT_FLAGS | SLUICE_COMPLETION)
+
+static_assert(SLUICE_QUEUE == MESSAGE_QUEUE && SLUICE_COMPLETION == MESSAGE_COMPLETION &&
+		      SLUICE_NO_PACK == MESSAGE_NO_PACK,
+	      "flags pass through");
+static_assert((int)SLUICE_LIMIT_RECEIVER == SHORT_OF_RECEIVER &&
+		      (int)SLUICE_LIMIT_NETWORK == SHORT_OF_NETWORK &&
+		      (int)SLUICE_LIMIT_MEMORY == SHORT_OF_MEMORY &&
+		      (int)SLUICE_LIMIT_HANDSHAKE == SHORT_OF_HANDSHAKE,
+	      "limits pass through");
+
+/* A query that finds less than one largest inject counts as demand. */
+#define QUERY_COST ((struct credit){ 1, FLOOR_BYTES })
+
+/* The connection of a peer that still takes sends. */
+static inline int sending_conn(const struct sluice_endpoint *ep, sluice_peer_t handle,
+			       struct conn **conn)
+{
+	struct peer *peer;
+	const int err = endpoint_live_peer(ep, handle, &peer);
+
+	if (err != 0)
+		return err;
+	*conn = &peer->conn;
+	return peer->conn.draining ? -EPIPE : 0;
+}
+
+static inline bool conn_affords(struct conn *conn, struct credit cost)
+{
+	return likely(credit_covers(allowance_left(&conn->allowance), cost)) ||
+	       allowance_request(conn, cost);
+}
+
+static int conn_refuse(struct conn *conn)
+{
+	conn->counters->refusals++;
+	return -EAGAIN;
+}
+
+static inline int sent(struct sluice_endpoint *ep, uint32_t flags)
+{
+	if (!(flags & SLUICE_MORE))
+		endpoint_flush(ep);
+	return 0;
+}
+
+int sluice_credits(struct sluice_endpoint *ep, sluice_peer_t peer, struct sluice_credits *credits)
+{
+	struct conn *conn;
+	const int err = credits != NULL ? sending_conn(ep, peer, &conn) : -EINVAL;
+
+	if (unlikely(err != 0))
+		return err;
+
+	const struct allowance *allowance = &conn->allowance;
+
+	if (unlikely(!allowance->fresh || !credit_covers(allowance_left(allowance), QUERY_COST)))
+		allowance_request(conn, QUERY_COST);
+	*credits = (struct sluice_credits){
+		.sends = allowance_left(allowance).sends,
+		.bytes = allowance_left(allowance).bytes,
+		.limit = allowance->shortage,
+		.backlog = conn->backlog.count,
+	};
+	return 0;
+}
+
+int sluice_cost(const struct sluice_endpoint *ep, enum sluice_op op, size_t len,
+		struct sluice_cost *cost)
+{
+	if (ep == NULL || cost == NULL || (unsigned int)op > SLUICE_OP_RESERVE)
+		return -EINVAL;
+	if (len > (op == SLUICE_OP_SEND ? GIB : WIRE_EAGER_BYTES))
+		return -EMSGSIZE;
+	*cost = cost_of(message_cost(len, true));
+	return 0;
+}
+
+int sluice_notify_credits(struct sluice_endpoint *ep, sluice_peer_t peer, struct sluice_cost cost)
+{
+	struct conn *conn;
+	const int err = sending_conn(ep, peer, &conn);
+
+	if (err == 0)
+		allowance_notify(conn, credit_of(cost));
+	return err;
+}
+
+static int send_message(struct sluice_endpoint *ep, sluice_peer_t peer,
+			const struct message *message)
+{
+	struct conn *conn;
+	const int err = sending_conn(ep, peer, &conn);
+
+	if (unlikely(err != 0))
+		return err;
+	if (unlikely(message->len_bytes > WIRE_EAGER_BYTES) &&
+	    (!(message->flags & SLUICE_COMPLETION) ||
+	     message->len_bytes > min_u64(conn->max_message_bytes, GIB)))
+		return -EMSGSIZE;
+
+	if (conn_affords(conn, message_cost(message->len_bytes, message->imm != 0)))
+		outbox_accept(conn, message);
+	else if (!(message->flags & SLUICE_QUEUE) || !backlog_add(conn, message))
+		return conn_refuse(conn);
+	return sent(ep, message->flags);
+}
+
+OUT_OF_LINE static int inject_slowly(struct sluice_endpoint *ep, sluice_peer_t peer,
+				     const void *buf, size_t len, uint64_t imm, uint32_t flags)
+{
+	const struct iovec iov = { (void *)buf, len };
+
+	if ((flags & ~INJECT_FLAGS) || (buf == NULL && len > 0))
+		return -EINVAL;
+	return send_message(ep, peer,
+			    &(struct message){ .iov = &iov,
+					       .iov_count = 1,
+					       .len_bytes = len,
+					       .imm = imm,
+					       .flags = flags });
+}
+
+int sluice_inject(struct sluice_endpoint *ep, sluice_peer_t peer, const void *buf, size_t len,
+		  uint64_t imm, uint32_t flags)
+{
+	struct peer *found = likely(ep != NULL) ? peers_by_handle(&ep->peers, peer) : NULL;
+
+	/* A peer that takes no sends has no promise, so that one comparison covers its state too.
+	 */
+	if (unlikely(found == NULL || buf == NULL || len > WIRE_EAGER_BYTES ||
+		     (flags & ~INJECT_FLAGS) ||
+		     !credit_covers(allowance_left(&found->conn.allowance),
+				    message_cost(len, imm != 0))))
+		return inject_slowly(ep, peer, buf, len, imm, flags);
+	outbox_inject(&found->conn, buf, (uint32_t)len, imm, flags);
+	return sent(ep, flags);
+}
+
+int sluice_send(struct sluice_endpoint *ep, sluice_peer_t peer, const struct iovec *iov,
+		size_t iov_count, uint64_t imm, void *context, uint32_t flags)
+{
+	struct message message = { iov, 0, imm, context, (uint32_t)iov_count, flags };
+
+	if (unlikely((flags & ~SEND_FLAGS) || (iov == NULL && iov_count > 0)))
+		return -EINVAL;
+	if (unlikely(iov_count > MESSAGE_MAX_IOV))
+		return -E2BIG;
+	for (size_t i = 0; i < iov_count; i++) {
+		if (unlikely(iov[i].iov_base == NULL && iov[i].iov_len > 0))
+			return -EINVAL;
+		if (unlikely(__builtin_add_overflow(message.len_bytes, iov[i].iov_len,
+						    &message.len_bytes)))
+			return -EMSGSIZE;
+	}
+	return send_message(ep, peer, &message);
+}
+
+int sluice_cancel(struct sluice_endpoint *ep, sluice_peer_t peer, void *context)
+{
+	struct peer *found;
+	const int err = endpoint_live_peer(ep, peer, &found);
+
+	if (err != 0)
+		return err;
+	return backlog_cancel(&found->conn, context) ? 0 : -ENOENT;
+}
+
+int sluice_reserve(struct sluice_endpoint *ep, sluice_peer_t peer, size_t len, void **data,
+		   sluice_reservation_t *reservation)
+{
+	struct conn *conn;
+	const int err =
+		data != NULL && reservation != NULL ? sending_conn(ep, peer, &conn) : -EINVAL;
+
+	if (unlikely(err != 0))
+		return err;
+	if (unlikely(len > WIRE_EAGER_BYTES))
+		return -EMSGSIZE;
+	if (!conn_affords(conn, message_cost(len, true)))
+		return conn_refuse(conn);
+
+	struct parcel *parcel = outbox_reserve(conn, (uint32_t)len);
+
+	*data = parcel_payload(parcel) + PARCEL_DATA_OFFSET;
+	*reservation = (uint64_t)parcel->serial << 32 | slab_index(&ep->commons.parcels, parcel);
+	return 0;
+}
+
+static int find_reservation(struct sluice_endpoint *ep, sluice_reservation_t reservation,
+			    struct parcel **parcel)
+{
+	const uint64_t serial = reservation >> 32;
+
+	if (unlikely(ep == NULL))
+		return -EINVAL;
+	*parcel = slab_find(&ep->commons.parcels, (uint32_t)reservation);
+	if (unlikely(*parcel == NULL || serial == 0 || (*parcel)->serial != serial ||
+		     (*parcel)->kind != PARCEL_RESERVED))
+		return -EBADF;
+	return 0;
+}
+
+int sluice_commit(struct sluice_endpoint *ep, sluice_reservation_t reservation, size_t len,
+		  uint64_t imm, uint32_t flags)
+{
+	struct parcel *parcel;
+	const int err =
+		flags & ~COMMIT_FLAGS ? -EINVAL : find_reservation(ep, reservation, &parcel);
+
+	if (unlikely(err != 0))
+		return err;
+	if (unlikely(len > parcel->total_bytes))
+		return -EMSGSIZE;
+	if (unlikely(parcel->conn->state == CONN_ENDED)) {
+		outbox_abandon(parcel);
+		return -EPIPE;
+	}
+	outbox_commit(parcel, (uint32_t)len, imm, flags);
+	return sent(ep, flags);
+}
+
+int sluice_abandon(struct sluice_endpoint *ep, sluice_reservation_t reservation)
+{
+	struct parcel *parcel;
+	const int err = find_reservation(ep, reservation, &parcel);
+
+	if (err == 0)
+		outbox_abandon(parcel);
+	return err;
+}

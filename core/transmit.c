@@ -1,0 +1,82 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Gives connections their turns at the link. */
+#include "core/endpoint.h"
+
+/* The most rationed frames in one turn, so that connections with much to send take turns. */
+#define HEAVY_TURN_FRAMES DRIVER_BURST
+
+/* Queue the frames of @conn for this turn. False if the link could not take them all. */
+static inline bool transmit_turn(struct sluice_endpoint *ep, struct conn *conn, struct turn *turn)
+{
+	struct peer *peer = conn_peer(conn);
+	struct link *link = &ep->link;
+
+	ep->peer_visits++;
+	conn_set_path(conn, peer->route.datagram_bytes);
+	do {
+		uint8_t *data = link_buffer(link);
+
+		if (unlikely(data == NULL || (peer->local && link_loop_full(link))))
+			return false;
+
+		const size_t len = conn_build(conn, data, turn);
+
+		if (len == 0)
+			break;
+		link_send(link, &peer->route, len);
+		if (unlikely(peer->local))
+			link_loop_back(link);
+	} while (conn_may_have_more(conn));
+	return true;
+}
+
+/* False if the link is full. Whoever found it so goes last, so that no one keeps it to itself. */
+static bool transmit_ready(struct sluice_endpoint *ep, struct turn *turn)
+{
+	struct commons *commons = &ep->commons;
+	struct conn *looping = NULL;
+
+	while (!list_empty(&commons->ready)) {
+		struct conn *conn = list_first(&commons->ready, struct conn, work);
+
+		if (unlikely(conn == looping))
+			break;
+		if (unlikely(!transmit_turn(ep, conn, turn))) {
+			list_move_last(&commons->ready, &conn->work);
+			if (ep->link.stalled)
+				return false;
+			/* Only the loop to ourselves is full, which need not hold up the others. */
+			looping = looping != NULL ? looping : conn;
+			continue;
+		}
+		conn_end_turn(conn);
+		if (unlikely(conn_has_heavy_work(conn)))
+			list_join(&commons->heavy, &conn->heavy);
+	}
+	return true;
+}
+
+static void transmit_heavy(struct sluice_endpoint *ep, struct turn *turn)
+{
+	struct list *heavy = &ep->commons.heavy;
+	bool room = true;
+
+	while (room && turn->ration > 0 && !list_empty(heavy)) {
+		struct conn *conn = list_first(heavy, struct conn, heavy);
+		const uint32_t ration = min_u32(turn->ration, HEAVY_TURN_FRAMES);
+		struct turn own = { .now_ns = turn->now_ns, .ration = ration, .bulk = true };
+
+		room = transmit_turn(ep, conn, &own);
+		turn->ration -= ration - own.ration;
+		list_leave(&conn->heavy);
+		if (conn_has_heavy_work(conn))
+			list_join(heavy, &conn->heavy);
+	}
+}
+
+void endpoint_transmit(struct sluice_endpoint *ep, struct turn *turn)
+{
+	if (transmit_ready(ep, turn) && !list_empty(&ep->commons.heavy))
+		transmit_heavy(ep, turn);
+	link_flush(&ep->link);
+}

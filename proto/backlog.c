@@ -1,0 +1,169 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include <errno.h>
+
+#include "proto/conn.h"
+
+void backlog_init(struct backlog *backlog)
+{
+	*backlog = (struct backlog){ 0 };
+	STAILQ_INIT(&backlog->waiting);
+}
+
+static struct credit waiting_cost(const struct parcel *parcel)
+{
+	return message_cost(parcel->total_bytes, parcel->imm != 0);
+}
+
+/* A parked message still takes the whole block that was reserved for it. */
+static struct credit parked_cost(const struct parcel *parcel)
+{
+	return message_cost(parcel->payload_bytes - PARCEL_DATA_OFFSET, true);
+}
+
+static void backlog_append(struct conn *conn, struct parcel *parcel, const struct message *message)
+{
+	parcel->total_bytes = message->len_bytes;
+	parcel->imm = message->imm;
+	parcel->context = message->context;
+	parcel->flags = (uint8_t)message->flags;
+	parcel->iov_count = (uint8_t)message->iov_count;
+	STAILQ_INSERT_TAIL(&conn->backlog.waiting, parcel, link);
+	conn->backlog.count++;
+	allowance_revoke(&conn->allowance);
+	conn_review_soon(conn);
+}
+
+bool backlog_add(struct conn *conn, const struct message *message)
+{
+	struct commons *commons = conn->commons;
+	const struct credit cost = message_cost(message->len_bytes, message->imm != 0);
+	const struct credit own = credit_add(conn->backlog.used, cost);
+	const struct credit all = credit_add(commons->backlog_used, cost);
+	const struct credit bound = commons->config.backlog;
+
+	if (!credit_covers(bound, own) ||
+	    !credit_covers((struct credit){ bound.sends * PEER_SHARES, bound.bytes * PEER_SHARES },
+			   all))
+		return false;
+	conn->backlog.used = own;
+	commons->backlog_used = all;
+
+	/* Keep the gather list of a send that borrows, unless its data is the shorter. */
+	const size_t iov_bytes = message->iov_count * sizeof(struct iovec);
+	const bool borrows =
+		(message->flags & MESSAGE_COMPLETION) && message->len_bytes > iov_bytes;
+	struct parcel *parcel =
+		parcel_alloc(conn, PARCEL_WAITING,
+			     borrows ? iov_bytes : PARCEL_DATA_OFFSET + message->len_bytes);
+
+	backlog_append(conn, parcel, message);
+	if (borrows) {
+		memcpy(parcel_iov(parcel), message->iov, iov_bytes);
+	} else {
+		iov_gather(parcel_payload(parcel) + PARCEL_DATA_OFFSET, message->iov, 0,
+			   message->len_bytes);
+		parcel->iov_count = 0;
+	}
+	return true;
+}
+
+void backlog_park(struct conn *conn, struct parcel *parcel, uint32_t len, uint64_t imm,
+		  uint32_t flags)
+{
+	parcel->kind = PARCEL_PARKED;
+	conn->allowance.parked = credit_add(conn->allowance.parked, parked_cost(parcel));
+	backlog_append(conn, parcel,
+		       &(struct message){ .len_bytes = len, .imm = imm, .flags = flags });
+}
+
+void backlog_uncharge(struct conn *conn, struct credit amount)
+{
+	conn->backlog.used = credit_sub(conn->backlog.used, amount);
+	conn->commons->backlog_used = credit_sub(conn->commons->backlog_used, amount);
+}
+
+/* Free @parcel and all of its charge but @kept. */
+static void backlog_remove(struct conn *conn, struct parcel *parcel, struct credit kept)
+{
+	STAILQ_REMOVE(&conn->backlog.waiting, parcel, parcel, link);
+	conn->backlog.count--;
+	if (parcel->kind == PARCEL_PARKED)
+		conn->allowance.parked = credit_sub(conn->allowance.parked, parked_cost(parcel));
+	else
+		backlog_uncharge(conn, credit_sub(waiting_cost(parcel), kept));
+	parcel_free(conn, parcel);
+}
+
+/* Complete a send that never left. Its receipt stays charged to the backlog. */
+static void backlog_fail(struct conn *conn, struct parcel *parcel, int status)
+{
+	struct receipt *receipt = receipt_alloc(conn, parcel->context, parcel->total_bytes);
+
+	receipt->status = status;
+	receipt->from_backlog = true;
+	conn_notify(conn, &receipt->notice);
+	backlog_remove(conn, parcel, (struct credit){ 1, 0 });
+}
+
+bool backlog_cancel(struct conn *conn, void *context)
+{
+	struct parcel *parcel;
+
+	STAILQ_FOREACH(parcel, &conn->backlog.waiting, link) {
+		if ((parcel->flags & MESSAGE_COMPLETION) && parcel->context == context) {
+			backlog_fail(conn, parcel, -ECANCELED);
+			conn_review_soon(conn);
+			return true;
+		}
+	}
+	return false;
+}
+
+static void backlog_accept(struct conn *conn, struct parcel *parcel)
+{
+	const struct iovec copy = { parcel_payload(parcel) + PARCEL_DATA_OFFSET,
+				    parcel->total_bytes };
+	const bool borrows = parcel->iov_count > 0;
+	const struct message message = {
+		.iov = borrows ? parcel_iov(parcel) : &copy,
+		.iov_count = borrows ? parcel->iov_count : 1,
+		.len_bytes = parcel->total_bytes,
+		.imm = parcel->imm,
+		.context = parcel->context,
+		.flags = parcel->flags,
+	};
+
+	/* Only a list that points at the caller's data is long enough to be borrowed in turn. */
+	outbox_accept(conn, &message);
+	allowance_revoke(&conn->allowance);
+	backlog_remove(conn, parcel, CREDIT_NONE);
+}
+
+void backlog_admit(struct conn *conn)
+{
+	while (!backlog_empty(&conn->backlog)) {
+		struct parcel *parcel = STAILQ_FIRST(&conn->backlog.waiting);
+
+		if (parcel->total_bytes > conn->max_message_bytes)
+			backlog_fail(conn, parcel, -EMSGSIZE);
+		else if (allowance_admits(conn, waiting_cost(parcel)))
+			backlog_accept(conn, parcel);
+		else
+			break;
+	}
+}
+
+void backlog_end(struct conn *conn)
+{
+	while (!backlog_empty(&conn->backlog)) {
+		struct parcel *parcel = STAILQ_FIRST(&conn->backlog.waiting);
+
+		conn->ending.cut_short = true;
+		if (parcel->flags & MESSAGE_COMPLETION) {
+			backlog_fail(conn, parcel, -ECANCELED);
+		} else {
+			conn->ending.unacked++;
+			backlog_remove(conn, parcel, CREDIT_NONE);
+		}
+	}
+}

@@ -1,0 +1,94 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Sizes every slab for the worst that credit allows, which is why no allocation can fail. */
+#include "proto/commons.h"
+
+#include "proto/inbox.h"
+
+/* The shortest piece that a resend on the narrowest path is cut into. */
+#define MIN_PIECE_BYTES 256
+
+struct spans {
+	size_t timers;
+	size_t parcels;
+	size_t flights;
+	size_t arrivals;
+	size_t receipts;
+	size_t bulk;
+};
+
+static struct spans spans_of(const struct commons_config *config)
+{
+	const size_t conns = config->conn_count;
+	const size_t sends = config->pool.sends + conns * FLOOR_SENDS;
+	const size_t bytes = config->pool.bytes + conns * FLOOR_BYTES;
+	/* A backlog's head may overdraw its connection by one message, and is copied as it goes. */
+	const size_t out_sends = sends + conns + (size_t)config->backlog.sends * PEER_SHARES + 1;
+	const size_t out_bytes =
+		bytes + (conns + 1) * FLOOR_BYTES + (size_t)config->backlog.bytes * PEER_SHARES;
+	const size_t pack_bytes = slab_class_bytes(slab_class(config->datagram_bytes));
+	const size_t bulk_pieces =
+		(SHARED_FLIGHTS + 2 * conns) * (config->datagram_bytes / MIN_PIECE_BYTES + 1);
+
+	return (struct spans){
+		.timers = align_up(conns * sizeof(struct timer *), CACHE_LINE_BYTES),
+		.parcels = slab_span(PARCEL_HEADER_BYTES, out_sends,
+				     out_bytes + out_sends * PARCEL_DATA_OFFSET, FLOOR_BYTES) +
+			   out_sends * (PARCEL_HEADER_BYTES + pack_bytes),
+		.flights = slab_span(0, 2 * out_sends + out_bytes / MIN_PIECE_BYTES + bulk_pieces,
+				     0, 0),
+		.arrivals = slab_span(ARRIVAL_HEADER_BYTES, sends,
+				      bytes + sends * ARRIVAL_SLACK_BYTES, FLOOR_BYTES),
+		.receipts = slab_span(0, out_sends, 0, 0),
+		.bulk = slab_span(0, config->bulk_bytes / WIRE_EAGER_BYTES, config->bulk_bytes,
+				  config->max_message_bytes),
+	};
+}
+
+size_t commons_span(const struct commons_config *config)
+{
+	const struct spans spans = spans_of(config);
+
+	return spans.timers + spans.parcels + spans.flights + spans.arrivals + spans.receipts +
+	       spans.bulk;
+}
+
+static uint8_t *place_slab(struct slab *slab, uint8_t *at, size_t span_bytes, size_t header_bytes)
+{
+	slab_init(slab, at, span_bytes, header_bytes);
+	return at + span_bytes;
+}
+
+void commons_init(struct commons *commons, const struct commons_config *config, void *memory)
+{
+	const struct spans spans = spans_of(config);
+	uint8_t *at = (uint8_t *)memory + spans.timers;
+
+	*commons = (struct commons){
+		.timers = { .next_ns = NEVER, .heap = memory },
+		.config = *config,
+	};
+	STAILQ_INIT(&commons->notices);
+	list_init(&commons->ready);
+	list_init(&commons->later);
+	list_init(&commons->review);
+	list_init(&commons->heavy);
+	list_init(&commons->unused);
+	list_init(&commons->granting);
+	pool_init(&commons->send_pool, config->pool);
+	pool_init(&commons->receive_pool, config->pool);
+
+	at = place_slab(&commons->parcels, at, spans.parcels, PARCEL_HEADER_BYTES);
+	at = place_slab(&commons->flights, at, spans.flights, 0);
+	at = place_slab(&commons->arrivals, at, spans.arrivals, ARRIVAL_HEADER_BYTES);
+	at = place_slab(&commons->receipts, at, spans.receipts, 0);
+	place_slab(&commons->bulk, at, spans.bulk, 0);
+}
+
+void commons_destroy(struct commons *commons)
+{
+	slab_destroy(&commons->parcels);
+	slab_destroy(&commons->flights);
+	slab_destroy(&commons->arrivals);
+	slab_destroy(&commons->receipts);
+	slab_destroy(&commons->bulk);
+}

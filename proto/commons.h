@@ -1,0 +1,84 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What the connections of one endpoint share: memory, pools, timers, and lists of work to do. */
+#ifndef SLUICE_PROTO_COMMONS_H
+#define SLUICE_PROTO_COMMONS_H
+
+#include "proto/parcel.h"
+#include "proto/pool.h"
+#include "proto/slab.h"
+#include "proto/timers.h"
+
+/* Each peer's own credit, both ways: some sends, and the bytes of one largest eager message. */
+#define FLOOR_SENDS  16
+#define FLOOR_BYTES  (WIRE_EAGER_BYTES + 2 * ENTRY_ALIGN)
+#define CREDIT_FLOOR ((struct credit){ FLOOR_SENDS, FLOOR_BYTES })
+
+/* How many peers' worth the shared budgets hold, so that a few stalled peers cannot empty them. */
+#define PEER_SHARES 4
+
+/* Past this many flights in all, a connection that has some sends no more bulk data. */
+#define SHARED_FLIGHTS 65536
+
+struct commons_config {
+	uint32_t conn_count;
+	uint32_t datagram_bytes; /* the device's largest */
+	uint32_t trailer_bytes;	 /* the checksum, where there is one */
+	struct credit pool;
+	struct credit receive_cap;
+	struct credit backlog;
+	uint64_t max_message_bytes;
+	uint64_t bulk_bytes;
+	uint64_t peer_timeout_ns;
+};
+
+struct commons {
+	uint64_t now_ns;      /* of the latest poll */
+	uint64_t attended_ns; /* a clock that runs only while the endpoint is being polled */
+
+	struct notice_queue notices;
+	struct list ready;    /* connections with a frame to send now */
+	struct list later;    /* with an ack that can wait for the application's reply */
+	struct list review;   /* with something waiting on credit or on acks */
+	struct list heavy;    /* with resends or bulk data, which are rationed in each poll */
+	struct list unused;   /* ended, and referred to no more */
+	struct list granting; /* waiting for bulk space, first come first served */
+	struct timers timers;
+
+	struct slab parcels;
+	struct slab flights;
+	struct slab arrivals;
+	struct slab receipts;
+	struct slab bulk;
+	uint32_t serial; /* tells the successive uses of a block apart */
+
+	struct pool send_pool;
+	struct pool receive_pool;
+	struct credit backlog_used;
+	uint64_t bulk_used_bytes;
+	uint32_t live_count;	  /* connections that have not ended */
+	uint32_t lingering_count; /* ended ones that are still telling their peers */
+	uint64_t failed_count;
+	uint64_t cut_count; /* connections that ended with something unacknowledged */
+
+	struct commons_config config;
+};
+
+/* The address space that commons_init() needs. Only what is used is ever touched. */
+size_t commons_span(const struct commons_config *config);
+
+/* @memory is zeroed, and aligned to a cache line. */
+void commons_init(struct commons *commons, const struct commons_config *config, void *memory);
+
+/* Make the memory fit to be unmapped. */
+void commons_destroy(struct commons *commons);
+
+#define SERIAL_BITS 24
+
+/* Never zero. */
+static inline uint32_t commons_next_serial(struct commons *commons)
+{
+	commons->serial = (commons->serial + 2) & ((1u << SERIAL_BITS) - 1);
+	return commons->serial | 1;
+}
+
+#endif

@@ -1,0 +1,275 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * One connection. Frames and the time come in; frames, notices and a deadline go out. Each part
+ * keeps its own state in its own file. This one holds them together and runs the life cycle.
+ */
+#ifndef SLUICE_PROTO_CONN_H
+#define SLUICE_PROTO_CONN_H
+
+#include <stdalign.h>
+
+#include "proto/acks.h"
+#include "proto/allowance.h"
+#include "proto/backlog.h"
+#include "proto/bulk.h"
+#include "proto/commons.h"
+#include "proto/handshake.h"
+#include "proto/outbox.h"
+#include "proto/recovery.h"
+#include "proto/window.h"
+
+enum conn_state {
+	CONN_OPEN,
+	CONN_CONNECTING, /* we have said HELLO */
+	CONN_OFFERED,	 /* the peer has, and the application may still refuse */
+	CONN_ENDED,
+};
+
+/* Laid out as struct sluice_traffic, which says what each counts. */
+struct conn_counters {
+	uint64_t messages_sent;
+	uint64_t messages_received;
+	uint64_t bytes_sent;
+	uint64_t bytes_received;
+	uint64_t frames_sent;
+	uint64_t frames_received;
+	uint64_t data_frames_sent;
+	uint64_t bare_acks_sent;
+	uint64_t retransmits;
+	uint64_t probes_sent;
+	uint64_t refusals;
+	uint64_t blocked_ns[SHORTAGE_KINDS];
+	uint64_t reserved;
+};
+
+struct greeting {
+	alignas(ENTRY_ALIGN) uint8_t data[HANDSHAKE_MAX_DATA_BYTES];
+	uint8_t len;
+};
+
+struct opening {
+	uint64_t id;
+	uint64_t peer_id;
+	uint32_t first_number;
+	bool incoming;
+	uint8_t tries;
+	uint64_t hello_ns;
+	uint64_t timeout_ns;
+	struct cookie cookie;
+	struct greeting own;
+	struct greeting peer;
+	struct notice notice;
+};
+
+struct ending {
+	int status;
+	uint32_t reason;
+	uint64_t unacked;
+	bool cut_short; /* something that we had accepted was not acknowledged */
+	bool hasty;	/* do not wait for the peer to drain */
+	bool said_drained;
+	bool peer_drained;
+	uint8_t cause;	    /* enum close_cause, for the peer */
+	uint8_t tries_left; /* not zero while we linger to tell it */
+	struct notice notice;
+};
+
+struct conn {
+	struct commons *commons;
+	struct conn_counters *counters;
+	struct list work; /* in commons->ready or commons->later */
+	uint64_t tag_in;
+	uint64_t tag_out;
+	uint32_t frame_bytes; /* the most that we may build, the checksum aside */
+	uint8_t state;
+	bool draining;
+	bool is_ready;
+	bool ack_due;	       /* send a frame, even an empty one */
+	uint8_t handshake_due; /* enum handshake_kind, or zero */
+	uint32_t unacked_frames;
+	uint64_t ack_by_ns; /* when ack_due comes on by itself, or NEVER */
+	uint64_t heard_ns;  /* on the attended clock */
+	struct timer timer;
+
+	struct outbox outbox;
+	struct allowance allowance;
+	struct recovery recovery;
+	struct inbox inbox;
+	struct window window;
+	struct acks acks;
+	struct backlog backlog;
+	struct bulk bulk;
+
+	struct list review;
+	struct list heavy; /* or, at the very end, in commons->unused */
+	uint32_t refs;
+	uint32_t peer_datagram_bytes;
+	uint64_t max_message_bytes; /* the peer's */
+	uint64_t timeout_ns;
+	uint64_t keepalive_ns; /* on the attended clock: when we last asked for a sign of life */
+	struct opening opening;
+	struct ending ending;
+};
+
+/* ---- conn.c: the life cycle ---- */
+
+/* The caller's reference lasts until the application has had the last notice. */
+void conn_init(struct conn *conn, struct commons *commons, struct conn_counters *counters,
+	       uint64_t id, uint32_t first_number);
+
+void conn_connect(struct conn *conn, const void *data, size_t len, uint64_t timeout_ns);
+void conn_on_retry(struct conn *conn, struct cookie cookie);
+
+/* The peer's HELLO or WELCOME is good. A new connection is offered; a connecting one opens. */
+void conn_establish(struct conn *conn, const struct handshake *hs);
+
+/* The same HELLO again: our answer was lost. */
+void conn_on_repeated_hello(struct conn *conn);
+
+void conn_accept(struct conn *conn);
+void conn_drain(struct conn *conn, uint32_t reason);
+void conn_abort(struct conn *conn, uint32_t reason);
+
+/* The peer has ended the connection, and needs no word from us. */
+void conn_on_close(struct conn *conn, enum close_cause cause, uint32_t reason);
+void conn_on_violation(struct conn *conn);
+
+void conn_set_timeout(struct conn *conn, uint64_t timeout_ns);
+
+/* These two run only inside a poll. */
+void conn_review(struct conn *conn);
+void conn_expire(struct conn *conn, uint64_t now_ns);
+
+void conn_unref(struct conn *conn);
+
+/* Give the last of its credit back to the pools. It is in commons->unused. */
+void conn_destroy(struct conn *conn);
+
+/* ---- input.c and output.c ---- */
+
+/* @data carries conn->tag_in, and its checksum is off. */
+enum verdict conn_receive(struct conn *conn, const uint8_t *data, size_t len, bool congested,
+			  uint64_t now_ns);
+
+/* What one turn to transmit may include beside controls, acks and new parcels. */
+struct turn {
+	uint64_t now_ns;
+	uint32_t ration; /* resends and bulk frames; each one sent counts it down */
+	bool bulk;
+};
+
+/* Build the next frame at @data and return its length, or zero if there is none for this turn. */
+size_t conn_build(struct conn *conn, uint8_t *data, struct turn *turn);
+
+/* Whether only the ration keeps a frame from leaving. */
+bool conn_has_heavy_work(const struct conn *conn);
+
+/* ---- For the parts ---- */
+
+static inline void conn_ref(struct conn *conn)
+{
+	conn->refs++;
+}
+
+static inline void conn_set_path(struct conn *conn, uint32_t datagram_bytes)
+{
+	conn->frame_bytes = min_u32(datagram_bytes, conn->peer_datagram_bytes) -
+			    conn->commons->config.trailer_bytes;
+}
+
+static inline bool conn_lingering(const struct conn *conn)
+{
+	return conn->ending.tries_left > 0;
+}
+
+/* Whether the application has sent to it, which accepts an offered connection. */
+static inline bool conn_answered(const struct conn *conn)
+{
+	return !outbox_empty(&conn->outbox) || !backlog_empty(&conn->backlog);
+}
+
+static inline bool conn_has_loads(const struct conn *conn)
+{
+	return conn->outbox.unsent != NULL || !STAILQ_EMPTY(&conn->outbox.streaming) ||
+	       !STAILQ_EMPTY(&conn->recovery.lost);
+}
+
+/* After one frame: whether it is worth asking conn_build() for another. */
+static inline bool conn_may_have_more(const struct conn *conn)
+{
+	return conn_has_loads(conn) || conn->ack_due || conn->recovery.controls.due != 0 ||
+	       conn->recovery.probe_due;
+}
+
+static inline bool conn_idle_since(const struct conn *conn, uint64_t active_ns)
+{
+	return conn->commons->now_ns > active_ns + MS_NS + 4 * conn->recovery.rtt.smoothed_ns;
+}
+
+static inline void conn_notify(struct conn *conn, struct notice *notice)
+{
+	STAILQ_INSERT_TAIL(&conn->commons->notices, notice, link);
+}
+
+static inline void conn_wake_by(struct conn *conn, uint64_t at_ns)
+{
+	timers_set_by(&conn->commons->timers, &conn->timer, at_ns);
+}
+
+/* Give it a turn in the next flush or poll. */
+static inline void conn_send_soon(struct conn *conn)
+{
+	if (conn->is_ready)
+		return;
+	conn->is_ready = true;
+	list_move_last(&conn->commons->ready, &conn->work);
+}
+
+static inline void conn_end_turn(struct conn *conn)
+{
+	conn->is_ready = false;
+	list_leave(&conn->work);
+}
+
+static inline void conn_send_control(struct conn *conn, enum record type)
+{
+	conn->recovery.controls.due |= (uint8_t)RECORD_BIT(type);
+	conn_send_soon(conn);
+}
+
+static inline bool conn_control_pending(const struct conn *conn, enum record type)
+{
+	const struct controls *controls = &conn->recovery.controls;
+
+	return (controls->due | controls->unacked) & RECORD_BIT(type);
+}
+
+/* Send acks and credit as soon as the application has had its chance to reply. */
+static inline void conn_send_ack(struct conn *conn)
+{
+	conn->ack_due = true;
+	list_join(&conn->commons->later, &conn->work);
+}
+
+/* Send them within the ack delay. */
+static inline void conn_delay_ack(struct conn *conn)
+{
+	if (conn->ack_by_ns != NEVER)
+		return;
+	conn->ack_by_ns = conn->commons->now_ns + WIRE_MAX_ACK_DELAY_NS;
+	conn_wake_by(conn, conn->ack_by_ns);
+}
+
+static inline void conn_review_soon(struct conn *conn)
+{
+	list_join(&conn->commons->review, &conn->review);
+}
+
+static inline void conn_credit_changed(struct conn *conn)
+{
+	conn->allowance.fresh = false;
+	if (unlikely(conn->allowance.watched))
+		conn_review_soon(conn);
+}
+
+#endif

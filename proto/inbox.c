@@ -1,0 +1,302 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include <errno.h>
+
+#include "proto/conn.h"
+
+/* Enough for every other fragment of a largest parcel on the narrowest path. */
+#define FRAGMENT_RANGES 10
+
+/* Follows the body of a parcel that comes in fragments. */
+struct assembly {
+	struct ranges received;
+	struct range storage[FRAGMENT_RANGES];
+};
+
+static_assert(ENTRY_ALIGN + sizeof(struct assembly) <= ARRIVAL_SLACK_BYTES, "the slab has room");
+
+void inbox_init(struct inbox *inbox)
+{
+	list_init(&inbox->early);
+	list_init(&inbox->blocked);
+}
+
+static size_t assembly_offset(size_t body_bytes)
+{
+	return align_up(ENTRY_BODY_OFFSET + body_bytes, ENTRY_ALIGN);
+}
+
+static struct assembly *arrival_assembly(struct arrival *arrival)
+{
+	return (void *)(arrival_payload(arrival) + assembly_offset(arrival->body_bytes));
+}
+
+/* Null if the sender has no credit for it. */
+static inline struct arrival *arrival_alloc(struct conn *conn, const struct load *load,
+					    uint32_t body_bytes, size_t payload_bytes,
+					    uint64_t now_ns)
+{
+	if (!window_charge(&conn->window, wire_parcel_cost(load->count, body_bytes), now_ns))
+		return NULL;
+
+	struct arrival *arrival = slab_alloc(&conn->commons->arrivals, payload_bytes);
+
+	memset(arrival, 0, offsetof(struct arrival, held));
+	arrival->notice.conn = conn;
+	arrival->seq = load->seq;
+	arrival->payload_bytes = (uint16_t)payload_bytes;
+	arrival->body_bytes = (uint16_t)body_bytes;
+	arrival->count = load->count;
+	arrival->charged = load->count;
+	return arrival;
+}
+
+static void arrival_free(struct arrival *arrival)
+{
+	struct conn *conn = arrival->notice.conn;
+	const struct credit cost = wire_parcel_cost(arrival->charged, arrival->body_bytes);
+
+	if (unlikely(arrival->bulk))
+		bulk_free(conn, arrival_transfer(arrival));
+	arrival->serial = 0;
+	slab_free(&conn->commons->arrivals, arrival, arrival->payload_bytes);
+	window_free(conn, cost);
+}
+
+static void inbox_deliver(struct conn *conn, struct arrival *arrival)
+{
+	arrival->serial = commons_next_serial(conn->commons);
+	conn->counters->messages_received += arrival->count;
+	conn_notify(conn, &arrival->notice);
+}
+
+void inbox_unblock(struct conn *conn)
+{
+	struct list *blocked = &conn->inbox.blocked;
+
+	while (!list_empty(blocked)) {
+		struct arrival *arrival = list_first(blocked, struct arrival, link);
+
+		if (!arrival->whole)
+			break;
+		list_leave(&arrival->link);
+		inbox_deliver(conn, arrival);
+	}
+}
+
+/* Move past the parcels that are now in order. Bulk ones ask for space only here, so in order. */
+static void inbox_advance(struct conn *conn)
+{
+	struct inbox *inbox = &conn->inbox;
+
+	while (!list_empty(&inbox->early)) {
+		struct arrival *arrival = list_first(&inbox->early, struct arrival, link);
+
+		if (arrival->seq != inbox->next_seq || !(arrival->whole || arrival->bulk))
+			break;
+		inbox->next_seq++;
+		list_move_last(&inbox->blocked, &arrival->link);
+		if (arrival->bulk)
+			bulk_request(conn, arrival_transfer(arrival));
+	}
+	inbox_unblock(conn);
+}
+
+static uint32_t early_seq(const struct list *node)
+{
+	return container_of(node, struct arrival, link)->seq;
+}
+
+/* The first early parcel numbered @seq or above, or else the head. Starts at the nearer end. */
+static struct list *inbox_seek(struct inbox *inbox, uint32_t seq)
+{
+	struct list *head = &inbox->early;
+	struct list *at = head;
+
+	if (list_empty(head) || seq_before(early_seq(head->prev), seq))
+		return head;
+	if (seq - inbox->next_seq < early_seq(head->prev) - seq) {
+		for (at = head->next; seq_before(early_seq(at), seq); at = at->next)
+			;
+		return at;
+	}
+	while (at->prev != head && !seq_before(early_seq(at->prev), seq))
+		at = at->prev;
+	return at;
+}
+
+/* Make the arrival that the first load of a parcel starts. */
+static struct arrival *inbox_start(struct conn *conn, const struct load *load, uint64_t now_ns)
+{
+	const uint32_t body_bytes = (uint32_t)load->total_bytes;
+	struct arrival *arrival;
+
+	if (load->type == RECORD_ANNOUNCE) {
+		if (load->total_bytes > conn->commons->config.max_message_bytes)
+			return NULL;
+		arrival = arrival_alloc(conn, load, WIRE_ANNOUNCE_COST_BYTES,
+					sizeof(struct transfer), now_ns);
+		if (arrival != NULL) {
+			arrival->bulk = true;
+			transfer_init(arrival_transfer(arrival), load);
+		}
+		return arrival;
+	}
+
+	arrival = arrival_alloc(conn, load, body_bytes,
+				assembly_offset(body_bytes) + sizeof(struct assembly), now_ns);
+	if (arrival != NULL) {
+		struct assembly *assembly = arrival_assembly(arrival);
+
+		assembly->received = (struct ranges){ assembly->storage, 0, FRAGMENT_RANGES };
+	}
+	return arrival;
+}
+
+/* A resend may be cut anew, so a whole parcel can meet its own fragments, and they can overlap. */
+static enum verdict arrival_fill(struct arrival *arrival, const struct load *load)
+{
+	const uint64_t offset = load->type == RECORD_FRAGMENT ? load->offset : 0;
+
+	if (load->count != arrival->count || load->total_bytes != arrival->body_bytes)
+		return VERDICT_VIOLATION;
+
+	struct ranges *received = &arrival_assembly(arrival)->received;
+
+	if (!ranges_add(received, offset, offset + load->len_bytes))
+		return VERDICT_SCATTERED;
+	memcpy(arrival_body(arrival) + offset, load->data, load->len_bytes);
+	if (!ranges_contain(received, 0, arrival->body_bytes))
+		return VERDICT_TAKEN;
+	arrival->whole =
+		wire_body_valid(arrival_body(arrival), arrival->body_bytes, arrival->count);
+	return arrival->whole ? VERDICT_TAKEN : VERDICT_VIOLATION;
+}
+
+OUT_OF_LINE static enum verdict inbox_on_unordered(struct conn *conn, const struct load *load,
+						   uint64_t now_ns)
+{
+	struct inbox *inbox = &conn->inbox;
+	enum verdict verdict = VERDICT_TAKEN;
+	struct arrival *arrival;
+
+	if (seq_before(load->seq, inbox->next_seq))
+		return VERDICT_DUPLICATE;
+
+	struct list *at = inbox_seek(inbox, load->seq);
+
+	if (at != &inbox->early && early_seq(at) == load->seq) {
+		arrival = container_of(at, struct arrival, link);
+		if (arrival->whole || arrival->bulk || load->type == RECORD_ANNOUNCE)
+			return VERDICT_DUPLICATE;
+	} else {
+		arrival = inbox_start(conn, load, now_ns);
+		if (arrival == NULL)
+			return VERDICT_VIOLATION;
+		list_insert_before(at, &arrival->link);
+	}
+	if (!arrival->bulk)
+		verdict = arrival_fill(arrival, load);
+	inbox_advance(conn);
+	return verdict;
+}
+
+enum verdict inbox_on_load(struct conn *conn, const struct load *load, uint64_t now_ns)
+{
+	struct inbox *inbox = &conn->inbox;
+
+	if (unlikely(load->type != RECORD_PARCEL || load->seq != inbox->next_seq ||
+		     !list_empty(&inbox->early) || !list_empty(&inbox->blocked)))
+		return inbox_on_unordered(conn, load, now_ns);
+
+	struct arrival *arrival = arrival_alloc(conn, load, load->len_bytes,
+						ENTRY_BODY_OFFSET + load->len_bytes, now_ns);
+
+	if (unlikely(arrival == NULL))
+		return VERDICT_VIOLATION;
+
+	/* Check our copy, which the sender cannot change. */
+	copy_bytes(arrival_body(arrival), load->data, load->len_bytes);
+	if (unlikely(!wire_body_valid(arrival_body(arrival), load->len_bytes, load->count))) {
+		arrival_free(arrival);
+		return VERDICT_VIOLATION;
+	}
+	inbox->next_seq++;
+	inbox_deliver(conn, arrival);
+	return VERDICT_TAKEN;
+}
+
+static void arrivals_drop(struct list *arrivals)
+{
+	while (!list_empty(arrivals)) {
+		struct arrival *arrival = list_first(arrivals, struct arrival, link);
+
+		list_leave(&arrival->link);
+		arrival_free(arrival);
+	}
+}
+
+void inbox_end(struct conn *conn)
+{
+	arrivals_drop(&conn->inbox.early);
+	arrivals_drop(&conn->inbox.blocked);
+}
+
+/* Free @sends of those that @arrival keeps. Its bytes go back only with the whole of it. */
+static void arrival_free_sends(struct arrival *arrival, uint32_t sends)
+{
+	arrival->charged -= (uint8_t)sends;
+	window_free(arrival->notice.conn, (struct credit){ sends, 0 });
+}
+
+void arrival_expire(struct arrival *arrival)
+{
+	const uint32_t kept = arrival->count - arrival->given + arrival->held_count;
+
+	arrival->expired = arrival->given;
+	arrival_free_sends(arrival, arrival->charged - kept);
+}
+
+void arrival_retire(struct arrival *arrival)
+{
+	if (likely(arrival->held_count == 0)) {
+		arrival_free(arrival);
+		return;
+	}
+	arrival->retired = true;
+	conn_ref(arrival->notice.conn);
+	arrival_expire(arrival);
+}
+
+static bool arrival_holds(const struct arrival *arrival, uint32_t index)
+{
+	return arrival->held_count > 0 && (arrival->held[index / 64] >> (index % 64) & 1);
+}
+
+int arrival_hold(struct arrival *arrival, uint32_t index)
+{
+	if (arrival_holds(arrival, index))
+		return -EALREADY;
+	if (index < arrival->expired || index >= arrival->given)
+		return -EBADF;
+	if (arrival->held_count++ == 0)
+		memset(arrival->held, 0, sizeof(arrival->held));
+	arrival->held[index / 64] |= UINT64_C(1) << (index % 64);
+	return 0;
+}
+
+int arrival_release(struct arrival *arrival, uint32_t index)
+{
+	struct conn *conn = arrival->notice.conn;
+
+	if (!arrival_holds(arrival, index))
+		return -EBADF;
+	arrival->held[index / 64] &= ~(UINT64_C(1) << (index % 64));
+	arrival->held_count--;
+	if (arrival->retired && arrival->held_count == 0) {
+		arrival_free(arrival);
+		conn_unref(conn);
+	} else if (index < arrival->expired) {
+		arrival_free_sends(arrival, 1);
+	}
+	return 0;
+}

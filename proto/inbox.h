@@ -1,0 +1,85 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Parcels on the receiving side: put together, put in order, and kept until they are consumed. */
+#ifndef SLUICE_PROTO_INBOX_H
+#define SLUICE_PROTO_INBOX_H
+
+#include "proto/list.h"
+#include "proto/parcel.h"
+#include "proto/ranges.h"
+
+/* What became of a load. */
+enum verdict {
+	VERDICT_TAKEN,
+	VERDICT_DUPLICATE,
+	VERDICT_SCATTERED, /* no room to note another hole: left unacknowledged */
+	VERDICT_MALFORMED,
+	VERDICT_VIOLATION,
+	VERDICT_CLOSED, /* the connection is over, and a reset tells the sender that we know */
+};
+
+#define ARRIVAL_HEADER_BYTES (2 * CACHE_LINE_BYTES)
+/* The most that a payload takes beyond its price. */
+#define ARRIVAL_SLACK_BYTES 192
+
+/* The payload is the parcel's body or, if it is bulk, a struct transfer. */
+struct arrival {
+	struct notice notice;
+	struct list link;
+	uint32_t seq;
+	uint32_t serial; /* not zero while the application may name its messages */
+	uint16_t payload_bytes;
+	uint16_t body_bytes;
+	uint16_t read_offset; /* of the first entry that the application has not had */
+	uint8_t count;
+	uint8_t given;	 /* messages that it has had */
+	uint8_t expired; /* of those, the ones from polls before the latest */
+	uint8_t held_count;
+	bool bulk;
+	bool whole;
+	uint8_t charged; /* sends that it still keeps from the sender */
+	bool retired;	 /* only holds keep it */
+
+	uint64_t held[(WIRE_MAX_ENTRIES + 1) / 64]; /* a bit for each message, if held_count > 0 */
+};
+
+static_assert(offsetof(struct arrival, held) <= CACHE_LINE_BYTES, "one line is hot");
+static_assert(sizeof(struct arrival) <= ARRIVAL_HEADER_BYTES, "the payload follows");
+
+static inline uint8_t *arrival_payload(struct arrival *arrival)
+{
+	return (uint8_t *)arrival + ARRIVAL_HEADER_BYTES;
+}
+
+static inline uint8_t *arrival_body(struct arrival *arrival)
+{
+	return arrival_payload(arrival) + ENTRY_BODY_OFFSET;
+}
+
+struct inbox {
+	uint32_t next_seq;
+	struct list early;   /* from next_seq up, by number: beyond a hole, or still in fragments */
+	struct list blocked; /* below it, from the first bulk message that is not whole */
+};
+
+void inbox_init(struct inbox *inbox);
+
+/* Take in a PARCEL, a FRAGMENT or an ANNOUNCE. */
+enum verdict inbox_on_load(struct conn *conn, const struct load *load, uint64_t now_ns);
+
+/* Pass on to the application what a bulk message, now whole, was blocking. */
+void inbox_unblock(struct conn *conn);
+
+/* Drop what can never be delivered. */
+void inbox_end(struct conn *conn);
+
+/* The poll that gave out some of its messages is over. */
+void arrival_expire(struct arrival *arrival);
+
+/* The poll that gave out the last of its messages is over. */
+void arrival_retire(struct arrival *arrival);
+
+/* Both return 0 or a negative errno. */
+int arrival_hold(struct arrival *arrival, uint32_t index);
+int arrival_release(struct arrival *arrival, uint32_t index);
+
+#endif

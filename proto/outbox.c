@@ -1,0 +1,322 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include <errno.h>
+
+#include "proto/conn.h"
+
+/* A gather list is kept only for a message that costs more than the longest list takes. */
+#define MAX_IOV_BYTES (MESSAGE_MAX_IOV * sizeof(struct iovec))
+
+static_assert(MAX_IOV_BYTES <= WIRE_ANNOUNCE_COST_BYTES, "a bulk parcel is paid for");
+static_assert(sizeof(struct receipt) <= SLAB_MIN_PAYLOAD_BYTES, "one smallest block");
+
+void outbox_init(struct outbox *outbox, uint32_t first_number)
+{
+	*outbox = (struct outbox){ .next_seq = first_number };
+	STAILQ_INIT(&outbox->parcels);
+	STAILQ_INIT(&outbox->streaming);
+	STAILQ_INIT(&outbox->announced);
+}
+
+struct parcel *parcel_alloc(struct conn *conn, enum parcel_kind kind, size_t payload_bytes)
+{
+	struct parcel *parcel = slab_alloc(&conn->commons->parcels, payload_bytes);
+
+	parcel->total_bytes = 0;
+	parcel->cut_bytes = 0;
+	parcel->acked_bytes = 0;
+	STAILQ_INIT(&parcel->receipts);
+	parcel->payload_bytes = (uint16_t)payload_bytes;
+	parcel->body_offset = ENTRY_BODY_OFFSET;
+	parcel->kind = (uint8_t)kind;
+	parcel->count = 0;
+	return parcel;
+}
+
+void parcel_free(struct conn *conn, struct parcel *parcel)
+{
+	slab_free(&conn->commons->parcels, parcel, parcel->payload_bytes);
+}
+
+struct receipt *receipt_alloc(struct conn *conn, void *context, uint64_t len_bytes)
+{
+	struct receipt *receipt = slab_alloc(&conn->commons->receipts, sizeof(*receipt));
+
+	*receipt = (struct receipt){
+		.notice = { .conn = conn, .kind = NOTICE_RECEIPT },
+		.context = context,
+		.len_bytes = len_bytes,
+	};
+	return receipt;
+}
+
+void receipt_free(struct receipt *receipt)
+{
+	struct conn *conn = receipt->notice.conn;
+	const struct credit one_send = { 1, 0 };
+
+	if (receipt->from_backlog)
+		backlog_uncharge(conn, one_send);
+	else
+		allowance_release(conn, one_send);
+	slab_free(&conn->commons->receipts, receipt, sizeof(*receipt));
+}
+
+/* Give @parcel its place in the order. */
+static void outbox_append(struct conn *conn, struct parcel *parcel)
+{
+	struct outbox *outbox = &conn->outbox;
+
+	parcel->seq = outbox->next_seq++;
+	STAILQ_INSERT_TAIL(&outbox->parcels, parcel, link);
+	if (outbox->unsent == NULL)
+		outbox->unsent = parcel;
+	outbox->pack = NULL;
+	conn_send_soon(conn);
+}
+
+/* The longest body that fits one frame. */
+static uint32_t outbox_frame_body_bytes(const struct conn *conn)
+{
+	return min_u32(conn->frame_bytes - WIRE_HEADER_BYTES - RECORD_PARCEL_BYTES,
+		       WIRE_MAX_BODY_BYTES);
+}
+
+static bool outbox_packs(const struct conn *conn, uint32_t stride, uint32_t flags)
+{
+	return !(flags & MESSAGE_NO_PACK) && 2 * stride <= outbox_frame_body_bytes(conn);
+}
+
+/* Start a parcel for an entry of @stride, and leave it open if others could follow. */
+static struct parcel *outbox_start(struct conn *conn, uint32_t stride, uint32_t flags)
+{
+	const bool packs = outbox_packs(conn, stride, flags);
+	const uint32_t body_bytes = packs ? outbox_frame_body_bytes(conn) : stride;
+	struct parcel *parcel = parcel_alloc(conn, PARCEL_COPIED,
+					     ENTRY_BODY_OFFSET + align_up(body_bytes, ENTRY_ALIGN));
+
+	outbox_append(conn, parcel);
+	if (packs) {
+		conn->outbox.pack = parcel;
+		conn->outbox.pack_bytes = body_bytes;
+	}
+	return parcel;
+}
+
+/* Add an entry to the last parcel or to a new one, and return where its data goes. */
+static inline uint8_t *outbox_add_entry(struct conn *conn, uint32_t len, uint64_t imm,
+					uint32_t flags)
+{
+	const uint32_t size = entry_lead_bytes(imm != 0) + len;
+	const uint32_t stride = entry_stride(len, imm != 0);
+	struct parcel *parcel = conn->outbox.pack;
+	size_t at = parcel != NULL ? align_up(parcel->total_bytes, ENTRY_ALIGN) : 0;
+
+	if (unlikely(parcel == NULL || at + size > conn->outbox.pack_bytes ||
+		     parcel->count == WIRE_MAX_ENTRIES || (flags & MESSAGE_NO_PACK))) {
+		parcel = outbox_start(conn, stride, flags);
+		at = 0;
+	}
+	parcel->total_bytes = at + size;
+	parcel->count++;
+	conn->allowance.accepted =
+		credit_add(conn->allowance.accepted, (struct credit){ 1, stride });
+
+	uint8_t *entry = parcel_payload(parcel) + ENTRY_BODY_OFFSET + at;
+
+	/* The padding goes on the wire, and must not carry what was here before. */
+	store64(entry + stride - ENTRY_ALIGN, 0);
+	return entry_put_lead(entry, len, imm);
+}
+
+void outbox_inject(struct conn *conn, const void *data, uint32_t len, uint64_t imm, uint32_t flags)
+{
+	copy_bytes(outbox_add_entry(conn, len, imm, flags), data, len);
+}
+
+static void outbox_borrow(struct conn *conn, const struct message *message)
+{
+	const bool bulk = message->len_bytes > WIRE_EAGER_BYTES;
+	const size_t iov_bytes = message->iov_count * sizeof(struct iovec);
+	struct parcel *parcel = parcel_alloc(conn, bulk ? PARCEL_BULK : PARCEL_BORROWED, iov_bytes);
+
+	memcpy(parcel_iov(parcel), message->iov, iov_bytes);
+	parcel->total_bytes = message->len_bytes + (bulk ? 0 : entry_lead_bytes(message->imm != 0));
+	parcel->imm = message->imm;
+	parcel->count = 1;
+	conn->allowance.accepted = credit_add(conn->allowance.accepted, parcel_cost(parcel));
+	outbox_append(conn, parcel);
+}
+
+void outbox_accept(struct conn *conn, const struct message *message)
+{
+	const uint32_t len = (uint32_t)min_u64(message->len_bytes, WIRE_EAGER_BYTES);
+	const bool completes = message->flags & MESSAGE_COMPLETION;
+
+	if (completes && len > MAX_IOV_BYTES &&
+	    !outbox_packs(conn, entry_stride(len, message->imm != 0), message->flags))
+		outbox_borrow(conn, message);
+	else
+		iov_gather(outbox_add_entry(conn, len, message->imm, message->flags), message->iov,
+			   0, len);
+
+	if (completes) {
+		/* The queue's tail pointer is the last parcel's first field. */
+		struct parcel *last =
+			container_of(conn->outbox.parcels.stqh_last, struct parcel, link);
+		struct receipt *receipt = receipt_alloc(conn, message->context, message->len_bytes);
+
+		STAILQ_INSERT_TAIL(&last->receipts, &receipt->notice, link);
+	}
+}
+
+struct parcel *outbox_reserve(struct conn *conn, uint32_t len)
+{
+	struct allowance *allowance = &conn->allowance;
+	struct parcel *parcel = parcel_alloc(conn, PARCEL_RESERVED, PARCEL_DATA_OFFSET + len);
+
+	parcel->total_bytes = len;
+	parcel->conn = conn;
+	parcel->serial = commons_next_serial(conn->commons);
+	allowance->accepted = credit_add(allowance->accepted, message_cost(len, true));
+	allowance->reserved = credit_add(allowance->reserved, message_cost(len, true));
+	conn->outbox.reservation_count++;
+	conn_ref(conn);
+	return parcel;
+}
+
+/* Undo what outbox_reserve() charged. The block stays the caller's. */
+static void outbox_unreserve(struct conn *conn, struct parcel *parcel)
+{
+	const struct credit cost = message_cost(parcel->total_bytes, true);
+
+	parcel->serial = 0;
+	conn->allowance.reserved = credit_sub(conn->allowance.reserved, cost);
+	allowance_refund(conn, cost);
+	conn->outbox.reservation_count--;
+	conn_unref(conn);
+}
+
+void outbox_abandon(struct parcel *reservation)
+{
+	struct conn *conn = reservation->conn;
+
+	outbox_unreserve(conn, reservation);
+	parcel_free(conn, reservation);
+}
+
+void outbox_commit(struct parcel *reservation, uint32_t len, uint64_t imm, uint32_t flags)
+{
+	struct conn *conn = reservation->conn;
+	const struct credit cost = message_cost(len, imm != 0);
+	const uint32_t lead_bytes = entry_lead_bytes(imm != 0);
+	uint8_t *data = parcel_payload(reservation) + PARCEL_DATA_OFFSET;
+
+	outbox_unreserve(conn, reservation);
+	if (unlikely(!backlog_empty(&conn->backlog))) {
+		backlog_park(conn, reservation, len, imm, flags);
+		return;
+	}
+	conn->allowance.promised = credit_add(conn->allowance.promised, cost);
+
+	/* The block itself becomes the parcel, unless the message no longer pays for all of it. */
+	if (outbox_packs(conn, cost.bytes, flags) ||
+	    slab_class(PARCEL_DATA_OFFSET + len) != slab_class(reservation->payload_bytes)) {
+		outbox_inject(conn, data, len, imm, flags);
+		parcel_free(conn, reservation);
+		return;
+	}
+	entry_put_lead(data - lead_bytes, len, imm);
+	reservation->kind = PARCEL_COPIED;
+	reservation->body_offset = (uint16_t)(PARCEL_DATA_OFFSET - lead_bytes);
+	reservation->total_bytes = lead_bytes + len;
+	reservation->count = 1;
+	conn->allowance.accepted = credit_add(conn->allowance.accepted, cost);
+	outbox_append(conn, reservation);
+}
+
+void outbox_on_departure(struct conn *conn, struct parcel *parcel, uint32_t len_bytes)
+{
+	struct outbox *outbox = &conn->outbox;
+
+	parcel->cut_bytes += len_bytes;
+	if (parcel == outbox->pack)
+		outbox->pack = NULL;
+
+	if (likely(parcel->kind != PARCEL_BULK)) {
+		if (parcel->cut_bytes < parcel->total_bytes)
+			return;
+	} else if (len_bytes == 0) {
+		STAILQ_INSERT_TAIL(&outbox->announced, parcel, stream_link);
+	} else {
+		if (parcel->cut_bytes == parcel->total_bytes)
+			STAILQ_REMOVE_HEAD(&outbox->streaming, stream_link);
+		return;
+	}
+	outbox->unsent = STAILQ_NEXT(parcel, link);
+	conn->allowance.departed = credit_add(conn->allowance.departed, parcel_cost(parcel));
+	conn->counters->messages_sent += parcel->count;
+}
+
+/* Grants are repeated until their data arrives, so one that matches nothing is no fault. */
+void outbox_on_grant(struct conn *conn, uint32_t seq)
+{
+	struct outbox *outbox = &conn->outbox;
+	struct parcel *parcel = STAILQ_FIRST(&outbox->announced);
+
+	while (parcel != NULL && seq_before(parcel->seq, seq))
+		parcel = STAILQ_NEXT(parcel, stream_link);
+	if (parcel == NULL || parcel->seq != seq)
+		return;
+	STAILQ_REMOVE(&outbox->announced, parcel, parcel, stream_link);
+	STAILQ_INSERT_TAIL(&outbox->streaming, parcel, stream_link);
+	conn_send_soon(conn);
+}
+
+/*
+ * Free the first parcel, queue its receipts, and return the credit that this frees. The send of a
+ * message with a completion is not in that: it pays for the receipt until the application has it.
+ */
+static struct credit outbox_complete_first(struct conn *conn, int status)
+{
+	struct parcel *parcel = STAILQ_FIRST(&conn->outbox.parcels);
+	struct credit freed = parcel_cost(parcel);
+	struct notice *notice;
+
+	STAILQ_REMOVE_HEAD(&conn->outbox.parcels, link);
+	STAILQ_FOREACH(notice, &parcel->receipts, link) {
+		container_of(notice, struct receipt, notice)->status = status;
+		freed.sends--;
+	}
+	STAILQ_CONCAT(&conn->commons->notices, &parcel->receipts);
+	parcel_free(conn, parcel);
+	return freed;
+}
+
+void outbox_retire(struct conn *conn)
+{
+	struct outbox *outbox = &conn->outbox;
+	struct credit freed = CREDIT_NONE;
+
+	while (!outbox_empty(outbox) && parcel_acked(STAILQ_FIRST(&outbox->parcels)))
+		freed = credit_add(freed, outbox_complete_first(conn, 0));
+	allowance_release(conn, freed);
+}
+
+void outbox_end(struct conn *conn)
+{
+	struct outbox *outbox = &conn->outbox;
+
+	while (!outbox_empty(outbox)) {
+		const bool left = STAILQ_FIRST(&outbox->parcels)->cut_bytes > 0;
+		const struct credit freed =
+			outbox_complete_first(conn, left ? -ECONNABORTED : -ECANCELED);
+
+		conn->ending.unacked += freed.sends;
+		conn->ending.cut_short = true;
+		allowance_release(conn, freed);
+	}
+	outbox->pack = NULL;
+	outbox->unsent = NULL;
+	STAILQ_INIT(&outbox->streaming);
+	STAILQ_INIT(&outbox->announced);
+}

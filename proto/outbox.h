@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Messages that were accepted and are not yet acknowledged, as a queue of parcels. */
+#ifndef SLUICE_PROTO_OUTBOX_H
+#define SLUICE_PROTO_OUTBOX_H
+
+#include "proto/parcel.h"
+
+struct outbox {
+	struct parcel *pack; /* the last parcel, while small messages may still join it */
+	uint32_t pack_bytes; /* the longest that its body may get */
+	uint32_t next_seq;
+	struct parcel *unsent; /* the first that has not left whole, or been announced */
+	struct parcel_queue parcels;
+	struct parcel_queue streaming; /* granted, and not yet all sent */
+	struct parcel_queue announced; /* waiting for a grant */
+	uint32_t reservation_count;
+};
+
+void outbox_init(struct outbox *outbox, uint32_t first_number);
+
+static inline bool outbox_empty(const struct outbox *outbox)
+{
+	return STAILQ_EMPTY(&outbox->parcels);
+}
+
+/* Take in a message, whose cost the allowance covers. */
+void outbox_accept(struct conn *conn, const struct message *message);
+
+/* The same for one buffer with no completion, which is the fast path. */
+void outbox_inject(struct conn *conn, const void *data, uint32_t len, uint64_t imm, uint32_t flags);
+
+/* Set aside room for @len bytes, whose cost the allowance covers. */
+struct parcel *outbox_reserve(struct conn *conn, uint32_t len);
+void outbox_commit(struct parcel *reservation, uint32_t len, uint64_t imm, uint32_t flags);
+void outbox_abandon(struct parcel *reservation);
+
+/* A piece of @parcel that starts where the last one ended, or its announcement, has left. */
+void outbox_on_departure(struct conn *conn, struct parcel *parcel, uint32_t len_bytes);
+
+void outbox_on_grant(struct conn *conn, uint32_t seq);
+
+/* Complete and free, in order, the parcels that are wholly acknowledged. */
+void outbox_retire(struct conn *conn);
+
+/* Fail all that is left. */
+void outbox_end(struct conn *conn);
+
+struct parcel *parcel_alloc(struct conn *conn, enum parcel_kind kind, size_t payload_bytes);
+void parcel_free(struct conn *conn, struct parcel *parcel);
+
+struct receipt *receipt_alloc(struct conn *conn, void *context, uint64_t len_bytes);
+
+/* The application has had @receipt. */
+void receipt_free(struct receipt *receipt);
+
+#endif

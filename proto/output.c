@@ -1,0 +1,234 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Chooses and builds a connection's next frame. Every frame carries acks and credit. */
+#include "proto/conn.h"
+
+/* The next piece of a parcel to send. */
+struct piece {
+	struct parcel *parcel;
+	uint64_t offset;
+	uint64_t len_bytes; /* zero for an announcement */
+	bool resend;
+};
+
+COLD static size_t conn_build_handshake(struct conn *conn, uint8_t *data)
+{
+	const struct commons_config *config = &conn->commons->config;
+	const struct opening *opening = &conn->opening;
+	struct handshake hs = {
+		.kind = conn->handshake_due,
+		.version = WIRE_VERSION,
+		.from_id = opening->id,
+		.to_id = opening->peer_id,
+	};
+
+	if (hs.kind == HANDSHAKE_REFUSE) {
+		hs.cause = conn->ending.cause;
+		hs.reason = conn->ending.reason;
+	} else {
+		hs.datagram_bytes = (uint16_t)config->datagram_bytes;
+		hs.first_number = opening->first_number;
+		hs.max_message_bytes = config->max_message_bytes;
+		hs.credit = conn->window.opening;
+		hs.data_len = opening->own.len;
+		memcpy(hs.data, opening->own.data, opening->own.len);
+	}
+	if (hs.kind == HANDSHAKE_HELLO)
+		hs.cookie = opening->cookie;
+	conn->handshake_due = 0;
+	return handshake_write(data, &hs);
+}
+
+/* Write the header and any news of holes, which pays whatever ack we owe. */
+static inline uint8_t *conn_begin_frame(struct conn *conn, uint8_t *data, uint64_t now_ns)
+{
+	struct frame_header header = {
+		.number = conn->recovery.next_number,
+		.limit = conn->window.limit,
+	};
+
+	acks_fill_header(&conn->acks, &header, now_ns);
+	conn->window.told = conn->window.limit;
+	conn->ack_due = false;
+	conn->ack_by_ns = NEVER;
+	conn->unacked_frames = 0;
+
+	uint8_t *at = wire_put_header(data, conn->tag_out, &header);
+
+	return unlikely(conn->acks.repeats > 0) ? acks_put_record(&conn->acks, at) : at;
+}
+
+static inline size_t conn_end_frame(struct conn *conn, const uint8_t *data, const uint8_t *end)
+{
+	const size_t len = (size_t)(end - data);
+
+	conn->recovery.next_number++;
+	conn->counters->frames_sent++;
+	conn->counters->bytes_sent += len + conn->commons->config.trailer_bytes;
+	return len;
+}
+
+static size_t conn_build_ack(struct conn *conn, uint8_t *data, uint64_t now_ns)
+{
+	conn->counters->bare_acks_sent++;
+	return conn_end_frame(conn, data, conn_begin_frame(conn, data, now_ns));
+}
+
+static uint8_t *conn_put_close(const struct conn *conn, uint8_t *at, enum close_cause cause)
+{
+	return store32(store8(store8(at, RECORD_CLOSE), (uint8_t)cause), conn->ending.reason);
+}
+
+OUT_OF_LINE static size_t conn_build_controls(struct conn *conn, uint8_t *data, uint64_t now_ns)
+{
+	uint8_t *at = store8(conn_begin_frame(conn, data, now_ns), RECORD_PING);
+
+	if (conn_control_pending(conn, RECORD_RETURN)) {
+		at = wire_put_credit(store8(at, RECORD_RETURN), conn->allowance.returned);
+		at = wire_put_credit(at, conn->allowance.cap);
+	}
+	if (conn_control_pending(conn, RECORD_REQUEST))
+		at = store8(at, RECORD_REQUEST);
+	if (conn_control_pending(conn, RECORD_RECALL))
+		at = wire_put_credit(store8(at, RECORD_RECALL), conn->window.recall);
+	if (conn_control_pending(conn, RECORD_GRANT))
+		at = bulk_put_grants(conn, at);
+	if (conn_control_pending(conn, RECORD_CLOSE))
+		at = conn_put_close(conn, at, CLOSE_DRAINED);
+	recovery_on_control_sent(conn, now_ns);
+	return conn_end_frame(conn, data, at);
+}
+
+/* What a connection says while it is not open, or to finish opening. */
+COLD static size_t conn_build_unopen(struct conn *conn, uint8_t *data, uint64_t now_ns)
+{
+	if (conn->state == CONN_OFFERED && conn_answered(conn))
+		conn_accept(conn);
+	if (conn->handshake_due != 0)
+		return conn_build_handshake(conn, data);
+	if (conn->state != CONN_ENDED || !conn->ack_due)
+		return 0;
+
+	uint8_t *at = conn_begin_frame(conn, data, now_ns);
+
+	return conn_end_frame(conn, data, conn_put_close(conn, at, conn->ending.cause));
+}
+
+/* New bulk data makes flights that no credit pays for, so it alone can run out of them. */
+static bool conn_may_stream(const struct conn *conn)
+{
+	return !STAILQ_EMPTY(&conn->outbox.streaming) && STAILQ_EMPTY(&conn->recovery.lost) &&
+	       (conn->commons->flights.blocks < SHARED_FLIGHTS ||
+		conn->recovery.in_flight_bytes == 0);
+}
+
+bool conn_has_heavy_work(const struct conn *conn)
+{
+	return (!STAILQ_EMPTY(&conn->recovery.lost) || conn_may_stream(conn)) &&
+	       recovery_room_bytes(&conn->recovery) > 0;
+}
+
+/* Resends go first, and small messages before bulk data. */
+static inline bool conn_choose_piece(struct conn *conn, const struct turn *turn,
+				     struct piece *piece)
+{
+	const struct flight *lost = STAILQ_FIRST(&conn->recovery.lost);
+	struct parcel *parcel = conn->outbox.unsent;
+
+	if (recovery_room_bytes(&conn->recovery) == 0)
+		return false;
+	if (unlikely(lost != NULL) && turn->ration > 0) {
+		*piece = (struct piece){ lost->parcel, lost->offset, lost->len_bytes, true };
+		return true;
+	}
+	if (parcel != NULL && parcel->kind == PARCEL_BULK) {
+		*piece = (struct piece){ .parcel = parcel };
+		return true;
+	}
+	if (parcel == NULL) {
+		if (!turn->bulk || turn->ration == 0 || !conn_may_stream(conn))
+			return false;
+		parcel = STAILQ_FIRST(&conn->outbox.streaming);
+	}
+	*piece = (struct piece){ parcel, parcel->cut_bytes, parcel->total_bytes - parcel->cut_bytes,
+				 false };
+	return true;
+}
+
+/* Describe as much of @piece as fits in @room_bytes. */
+static inline struct load piece_cut(const struct piece *piece, uint32_t room_bytes)
+{
+	const struct parcel *parcel = piece->parcel;
+	struct load load = {
+		.type = RECORD_PARCEL,
+		.count = parcel->count,
+		.seq = parcel->seq,
+		.total_bytes = parcel->total_bytes,
+		.offset = piece->offset,
+		.len_bytes = (uint32_t)piece->len_bytes,
+	};
+
+	if (parcel->kind == PARCEL_BULK) {
+		load.type = piece->len_bytes == 0 ? RECORD_ANNOUNCE : RECORD_BULK;
+		load.imm = parcel->imm;
+		load.len_bytes =
+			(uint32_t)min_u64(piece->len_bytes, room_bytes - RECORD_BULK_BYTES);
+	} else if (unlikely(piece->len_bytes != parcel->total_bytes ||
+			    piece->len_bytes + RECORD_PARCEL_BYTES > room_bytes)) {
+		load.type = RECORD_FRAGMENT;
+		load.len_bytes = min_u32(load.len_bytes, room_bytes - RECORD_FRAGMENT_BYTES);
+	}
+	return load;
+}
+
+/* Whether something of ours waits on the ack of this load. */
+static inline bool conn_load_urgent(const struct conn *conn, const struct piece *piece,
+				    const struct load *load)
+{
+	const bool last = load->offset + load->len_bytes == load->total_bytes;
+
+	return (last && !STAILQ_EMPTY(&piece->parcel->receipts)) || piece->resend ||
+	       recovery_room_bytes(&conn->recovery) <=
+		       conn->recovery.in_flight_bytes + load->len_bytes ||
+	       allowance_tight(conn);
+}
+
+static inline size_t conn_build_load(struct conn *conn, uint8_t *data, struct turn *turn,
+				     const struct piece *piece)
+{
+	const uint32_t room_bytes = conn->frame_bytes - WIRE_HEADER_BYTES;
+	const uint32_t ack_bytes = acks_record_bytes(&conn->acks);
+	struct load load = piece_cut(piece, room_bytes - ack_bytes);
+
+	/* Rather than cut one frame's worth in two, send the news of holes ahead of it. */
+	if (unlikely(ack_bytes > 0) && load.len_bytes < piece->len_bytes &&
+	    piece_cut(piece, room_bytes).len_bytes == piece->len_bytes)
+		return conn_build_ack(conn, data, turn->now_ns);
+	load.urgent = conn_load_urgent(conn, piece, &load);
+
+	uint8_t *at = wire_put_load(conn_begin_frame(conn, data, turn->now_ns), &load);
+
+	parcel_read(piece->parcel, at, load.offset, load.len_bytes);
+	recovery_on_load_sent(conn, piece->parcel, load.offset, load.len_bytes, turn->now_ns);
+	if (unlikely(piece->resend)) {
+		recovery_on_resent(conn, load.len_bytes);
+		conn->counters->retransmits++;
+	} else {
+		outbox_on_departure(conn, piece->parcel, load.len_bytes);
+		conn->counters->data_frames_sent++;
+	}
+	turn->ration -= piece->resend || load.type == RECORD_BULK;
+	return conn_end_frame(conn, data, at + load.len_bytes);
+}
+
+size_t conn_build(struct conn *conn, uint8_t *data, struct turn *turn)
+{
+	struct piece piece;
+
+	if (unlikely(conn->state != CONN_OPEN || conn->handshake_due != 0))
+		return conn_build_unopen(conn, data, turn->now_ns);
+	if (unlikely(conn->recovery.controls.due != 0 || conn->recovery.probe_due))
+		return conn_build_controls(conn, data, turn->now_ns);
+	if (conn_choose_piece(conn, turn, &piece))
+		return conn_build_load(conn, data, turn, &piece);
+	return conn->ack_due ? conn_build_ack(conn, data, turn->now_ns) : 0;
+}

@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "proto/pool.h"
+
+#define SWEEP_PERIOD_NS (250 * US_NS)
+#define SWEEP_VISITS	32
+
+void pool_init(struct pool *pool, struct credit size)
+{
+	*pool = (struct pool){ .share = size, .free = size, .size = size, .sweep_ns = NEVER };
+	list_init(&pool->borrowers);
+}
+
+static void pool_set_member(struct pool *pool, struct loan *loan, bool member)
+{
+	if (member == list_linked(&loan->link))
+		return;
+	if (member) {
+		list_join(&pool->borrowers, &loan->link);
+		pool->borrower_count++;
+	} else {
+		list_leave(&loan->link);
+		pool->borrower_count--;
+	}
+	pool->share = credit_divide(pool->size, max_u32(pool->borrower_count, 1));
+}
+
+static void pool_set_wanting(struct pool *pool, struct loan *loan, bool wanting)
+{
+	pool->wanting_count += (uint32_t)wanting - (uint32_t)loan->wanting;
+	loan->wanting = wanting;
+	pool_set_member(pool, loan, wanting || credit_any(loan->amount));
+	if (pool->wanting_count == 0)
+		pool->sweep_ns = NEVER;
+	else if (pool->sweep_ns == NEVER)
+		pool->sweep_ns = 0;
+}
+
+void pool_borrow(struct pool *pool, struct loan *loan, struct credit wanted)
+{
+	wanted = credit_min(wanted, pool->size);
+	pool_set_member(pool, loan, true);
+
+	const struct credit due = credit_excess(credit_min(wanted, pool->share), loan->amount);
+	const struct credit lent = credit_min(due, pool->free);
+
+	pool->free = credit_sub(pool->free, lent);
+	loan->amount = credit_add(loan->amount, lent);
+	pool_set_wanting(pool, loan, !credit_covers(loan->amount, wanted));
+}
+
+void pool_repay(struct pool *pool, struct loan *loan, struct credit kept)
+{
+	const struct credit repaid = credit_excess(loan->amount, kept);
+
+	pool->free = credit_add(pool->free, repaid);
+	loan->amount = credit_sub(loan->amount, repaid);
+	pool_set_wanting(pool, loan, loan->wanting);
+}
+
+void pool_content(struct pool *pool, struct loan *loan)
+{
+	pool_set_wanting(pool, loan, false);
+}
+
+void pool_sweep(struct pool *pool, uint64_t now_ns, void (*visit)(struct loan *loan))
+{
+	pool->sweep_ns = now_ns + SWEEP_PERIOD_NS;
+	for (uint32_t left = min_u32(pool->borrower_count, SWEEP_VISITS); left > 0; left--) {
+		struct loan *loan = list_first(&pool->borrowers, struct loan, link);
+
+		list_move_last(&pool->borrowers, &loan->link);
+		visit(loan);
+	}
+}

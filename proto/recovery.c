@@ -1,0 +1,292 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "proto/conn.h"
+
+#define MAX_PROBE_DOUBLINGS 16
+
+static_assert(sizeof(struct flight) <= SLAB_MIN_PAYLOAD_BYTES, "one smallest block");
+
+/* The packet numbers that a frame acknowledges: runs, from the highest down. */
+struct ack_runs {
+	uint32_t count;
+	struct ack_run {
+		uint32_t first;
+		uint32_t len;
+	} runs[1 + WIRE_MAX_ACK_RANGES];
+};
+
+void recovery_init(struct recovery *recovery, uint32_t first_number)
+{
+	*recovery = (struct recovery){
+		.next_number = first_number,
+		.largest_acked = first_number - 1,
+		.loss_ns = NEVER,
+	};
+	STAILQ_INIT(&recovery->sent);
+	STAILQ_INIT(&recovery->lost);
+	congestion_init(&recovery->congestion);
+}
+
+static uint64_t flight_bytes(const struct flight *flight)
+{
+	return flight->len_bytes + FRAME_OVERHEAD_BYTES;
+}
+
+static void flight_free(struct conn *conn, struct flight *flight)
+{
+	slab_free(&conn->commons->flights, flight, sizeof(*flight));
+}
+
+static uint64_t recovery_probe_ns(const struct recovery *recovery)
+{
+	const uint64_t wait_ns = rtt_probe_wait_ns(&recovery->rtt) << recovery->probe_count;
+
+	return recovery->sent_ns + min_u64(wait_ns, RTT_MAX_PROBE_WAIT_NS);
+}
+
+static void recovery_expect_ack(struct conn *conn, uint64_t now_ns)
+{
+	conn->recovery.sent_ns = now_ns;
+	conn_wake_by(conn, recovery_probe_ns(&conn->recovery));
+}
+
+void recovery_on_load_sent(struct conn *conn, struct parcel *parcel, uint64_t offset,
+			   uint32_t len_bytes, uint64_t now_ns)
+{
+	struct recovery *recovery = &conn->recovery;
+	struct flight *flight = slab_alloc(&conn->commons->flights, sizeof(*flight));
+
+	*flight = (struct flight){
+		.parcel = parcel,
+		.offset = offset,
+		.sent_ns = now_ns,
+		.number = recovery->next_number,
+		.len_bytes = len_bytes,
+	};
+	STAILQ_INSERT_TAIL(&recovery->sent, flight, link);
+	if (recovery->sent_ns != now_ns || recovery->in_flight_bytes == 0)
+		recovery_expect_ack(conn, now_ns);
+	recovery->in_flight_bytes += flight_bytes(flight);
+}
+
+void recovery_on_control_sent(struct conn *conn, uint64_t now_ns)
+{
+	struct recovery *recovery = &conn->recovery;
+	struct controls *controls = &recovery->controls;
+
+	if (controls->due != 0) {
+		controls->first_number = recovery->next_number;
+		controls->first_ns = now_ns;
+	}
+	controls->last_number = recovery->next_number;
+	controls->unacked |= controls->due;
+	controls->due = 0;
+	conn->counters->probes_sent += recovery->probe_due;
+	recovery->probe_due = false;
+	recovery_expect_ack(conn, now_ns);
+}
+
+void recovery_on_resent(struct conn *conn, uint32_t len_bytes)
+{
+	struct flight *flight = STAILQ_FIRST(&conn->recovery.lost);
+
+	flight->offset += len_bytes;
+	flight->len_bytes -= len_bytes;
+	if (flight->len_bytes == 0) {
+		STAILQ_REMOVE_HEAD(&conn->recovery.lost, link);
+		flight_free(conn, flight);
+	}
+}
+
+static void ack_runs_read(struct ack_runs *acked, const struct frame *frame)
+{
+	uint32_t first = frame->header.ack + 1 - frame->header.ack_run;
+
+	acked->runs[0] = (struct ack_run){ first, frame->header.ack_run };
+	acked->count = 1;
+	if (likely(!(frame->records & RECORD_BIT(RECORD_ACK))))
+		return;
+	for (const uint8_t *at = frame->ranges; acked->count <= frame->range_count;
+	     at += RECORD_ACK_RANGE_BYTES) {
+		const uint32_t len = load16(at + 2);
+
+		first -= load16(at) + len;
+		acked->runs[acked->count++] = (struct ack_run){ first, len };
+	}
+}
+
+static bool ack_runs_contain(const struct ack_runs *acked, uint32_t number)
+{
+	for (uint32_t i = 0; i < acked->count; i++) {
+		if (number - acked->runs[i].first < acked->runs[i].len)
+			return true;
+	}
+	return false;
+}
+
+/* The ack delay belongs to the largest packet, so only that one gives a sample. */
+static uint64_t recovery_sample(struct recovery *recovery, const struct frame *frame,
+				uint64_t sent_ns, uint64_t now_ns)
+{
+	if (frame->header.ack_delay == WIRE_ACK_DELAY_UNKNOWN)
+		return 0;
+
+	const uint64_t delay_ns = (uint64_t)frame->header.ack_delay << WIRE_ACK_DELAY_SHIFT;
+	const uint64_t sample_ns = max_u64(excess(now_ns - sent_ns, delay_ns), 1);
+
+	rtt_sample(&recovery->rtt, sample_ns);
+	return sample_ns;
+}
+
+static void recovery_ack_flights(struct conn *conn, const struct frame *frame,
+				 const struct ack_runs *acked, uint64_t now_ns)
+{
+	struct recovery *recovery = &conn->recovery;
+	struct congestion_signal signal = { 0 };
+	struct flight **at = &STAILQ_FIRST(&recovery->sent);
+
+	while (*at != NULL && !seq_before(frame->header.ack, (*at)->number)) {
+		struct flight *flight = *at;
+
+		if (unlikely(!ack_runs_contain(acked, flight->number))) {
+			at = &STAILQ_NEXT(flight, link);
+			continue;
+		}
+		if (flight->number == frame->header.ack)
+			signal.rtt_ns = recovery_sample(recovery, frame, flight->sent_ns, now_ns);
+		flight->parcel->acked_bytes += max_u32(flight->len_bytes, 1);
+		signal.acked_bytes += flight_bytes(flight);
+		*at = STAILQ_NEXT(flight, link);
+		flight_free(conn, flight);
+	}
+	if (*at == NULL)
+		recovery->sent.stqh_last = at;
+	if (signal.acked_bytes == 0)
+		return;
+
+	if (unlikely(frame->records & RECORD_BIT(RECORD_ACK)) &&
+	    seq_before(recovery->congested_count, frame->congested_count)) {
+		signal.congested_count = frame->congested_count - recovery->congested_count;
+		recovery->congested_count = frame->congested_count;
+	}
+	recovery->in_flight_bytes -= signal.acked_bytes;
+	recovery->probe_count = 0;
+	congestion_on_ack(&recovery->congestion, &signal, now_ns);
+	outbox_retire(conn);
+	if (conn_has_loads(conn))
+		conn_send_soon(conn);
+}
+
+OUT_OF_LINE static void recovery_ack_controls(struct conn *conn, const struct frame *frame,
+					      const struct ack_runs *acked, uint64_t now_ns)
+{
+	struct recovery *recovery = &conn->recovery;
+	struct controls *controls = &recovery->controls;
+
+	if (ack_runs_contain(acked, controls->first_number) ||
+	    ack_runs_contain(acked, controls->last_number)) {
+		if (frame->header.ack == controls->first_number)
+			recovery_sample(recovery, frame, controls->first_ns, now_ns);
+		controls->unacked = 0;
+		recovery->probe_count = 0;
+	} else if (seq_before(controls->last_number, frame->header.ack)) {
+		controls->due |= controls->unacked;
+		conn_send_soon(conn);
+	}
+}
+
+/* If the first flight has been overtaken, start the wait that ends in its loss. */
+static void recovery_suspect(struct conn *conn, uint64_t now_ns)
+{
+	struct recovery *recovery = &conn->recovery;
+	const struct flight *first = STAILQ_FIRST(&recovery->sent);
+
+	if (likely(first == NULL || !seq_before(first->number, recovery->largest_acked))) {
+		recovery->loss_ns = NEVER;
+	} else if (recovery->loss_ns == NEVER) {
+		recovery->suspect_below = recovery->largest_acked;
+		recovery->loss_ns = now_ns + rtt_reorder_wait_ns(&recovery->rtt);
+		conn_wake_by(conn, recovery->loss_ns);
+	}
+}
+
+bool recovery_on_ack(struct conn *conn, const struct frame *frame, uint64_t now_ns)
+{
+	struct recovery *recovery = &conn->recovery;
+	struct ack_runs acked;
+
+	if (unlikely(!seq_before(frame->header.ack, recovery->next_number)))
+		return false;
+	if (seq_before(recovery->largest_acked, frame->header.ack))
+		recovery->largest_acked = frame->header.ack;
+	else if (likely(!(frame->records & RECORD_BIT(RECORD_ACK))))
+		return true;
+
+	const bool backed_off = recovery->probe_count > 0;
+
+	ack_runs_read(&acked, frame);
+	recovery_ack_flights(conn, frame, &acked, now_ns);
+	if (unlikely(recovery->controls.unacked != 0))
+		recovery_ack_controls(conn, frame, &acked, now_ns);
+	recovery_suspect(conn, now_ns);
+	if (unlikely(backed_off))
+		conn_wake_by(conn, recovery_probe_ns(recovery));
+	return true;
+}
+
+static void recovery_declare_losses(struct conn *conn, uint64_t now_ns)
+{
+	struct recovery *recovery = &conn->recovery;
+	uint64_t lost_bytes = 0;
+	struct flight *flight;
+
+	while ((flight = STAILQ_FIRST(&recovery->sent)) != NULL &&
+	       seq_before(flight->number, recovery->suspect_below)) {
+		STAILQ_REMOVE_HEAD(&recovery->sent, link);
+		STAILQ_INSERT_TAIL(&recovery->lost, flight, link);
+		lost_bytes += flight_bytes(flight);
+	}
+	recovery->loss_ns = NEVER;
+	recovery_suspect(conn, now_ns);
+	if (lost_bytes == 0)
+		return;
+	recovery->in_flight_bytes -= lost_bytes;
+	recovery->probe_count = 0;
+	congestion_on_loss(&recovery->congestion, lost_bytes, now_ns);
+	conn_credit_changed(conn);
+	conn_send_soon(conn);
+}
+
+uint64_t recovery_expire(struct conn *conn, uint64_t now_ns)
+{
+	struct recovery *recovery = &conn->recovery;
+
+	if (now_ns >= recovery->loss_ns)
+		recovery_declare_losses(conn, now_ns);
+	if (recovery->probe_due ||
+	    (STAILQ_EMPTY(&recovery->sent) && recovery->controls.unacked == 0))
+		return recovery->loss_ns;
+	if (now_ns < recovery_probe_ns(recovery))
+		return min_u64(recovery->loss_ns, recovery_probe_ns(recovery));
+
+	/* Sending the probe sets the next timer. */
+	recovery->probe_due = true;
+	recovery->probe_count += recovery->probe_count < MAX_PROBE_DOUBLINGS;
+	conn_send_soon(conn);
+	return recovery->loss_ns;
+}
+
+void recovery_end(struct conn *conn)
+{
+	struct recovery *recovery = &conn->recovery;
+
+	STAILQ_CONCAT(&recovery->sent, &recovery->lost);
+	while (!STAILQ_EMPTY(&recovery->sent)) {
+		struct flight *flight = STAILQ_FIRST(&recovery->sent);
+
+		STAILQ_REMOVE_HEAD(&recovery->sent, link);
+		flight_free(conn, flight);
+	}
+	recovery->in_flight_bytes = 0;
+	recovery->controls = (struct controls){ 0 };
+	recovery->probe_due = false;
+}

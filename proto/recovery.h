@@ -1,0 +1,83 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * What is in flight, and what became of it. A packet is lost once a later one has been acknowledged
+ * and a short wait for reordering has passed. Silence alone only ever draws a probe, whose ack
+ * shows the holes; so a stalled peer, or a stall of our own, causes no resend.
+ */
+#ifndef SLUICE_PROTO_RECOVERY_H
+#define SLUICE_PROTO_RECOVERY_H
+
+#include "proto/congestion.h"
+#include "proto/parcel.h"
+#include "proto/rtt.h"
+
+/* What the network carries for each frame besides its load: headers and framing, roughly. */
+#define FRAME_OVERHEAD_BYTES 112
+
+/* A piece of a parcel on its way. Each byte that has left is in one flight, or is acknowledged. */
+struct flight {
+	STAILQ_ENTRY(flight) link;
+	struct parcel *parcel;
+	uint64_t offset;
+	uint64_t sent_ns;
+	uint32_t number;
+	uint32_t len_bytes; /* zero for an announcement */
+};
+
+STAILQ_HEAD(flight_queue, flight);
+
+/*
+ * Control records state how things stand, so they need no flights. Each control frame repeats all
+ * that are unacknowledged, and one ack settles them.
+ */
+struct controls {
+	uint8_t due; /* RECORD_BIT() of each with something new to say */
+	uint8_t unacked;
+	uint32_t first_number; /* the first frame that said all of it */
+	uint32_t last_number;
+	uint64_t first_ns;
+};
+
+struct recovery {
+	uint32_t next_number;
+	uint32_t largest_acked;
+	uint64_t in_flight_bytes;
+	struct flight_queue sent; /* by packet number */
+	struct flight_queue lost;
+	uint64_t sent_ns; /* when we last sent something that must be acknowledged */
+	struct rtt rtt;
+	struct controls controls;
+	bool probe_due;
+	uint8_t probe_count; /* since the last progress */
+	uint32_t congested_count;
+	uint32_t suspect_below; /* what is still unacknowledged below this at loss_ns is lost */
+	uint64_t loss_ns;
+	struct congestion congestion;
+};
+
+void recovery_init(struct recovery *recovery, uint32_t first_number);
+
+static inline uint64_t recovery_room_bytes(const struct recovery *recovery)
+{
+	return excess(recovery->congestion.window_bytes, recovery->in_flight_bytes);
+}
+
+/* The packet numbered recovery->next_number carries this piece. */
+void recovery_on_load_sent(struct conn *conn, struct parcel *parcel, uint64_t offset,
+			   uint32_t len_bytes, uint64_t now_ns);
+
+/* It carries the controls, or a probe. */
+void recovery_on_control_sent(struct conn *conn, uint64_t now_ns);
+
+/* The first @len_bytes of the first lost flight have been sent again. */
+void recovery_on_resent(struct conn *conn, uint32_t len_bytes);
+
+/* False if @frame acknowledges what was never sent. */
+bool recovery_on_ack(struct conn *conn, const struct frame *frame, uint64_t now_ns);
+
+/* Act on the timers that are due, and return the next. */
+uint64_t recovery_expire(struct conn *conn, uint64_t now_ns);
+
+void recovery_end(struct conn *conn);
+
+#endif

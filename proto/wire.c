@@ -1,0 +1,159 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The parser. The datagram may be memory that the sender can still write: read each byte once. */
+#include "proto/wire.h"
+
+static struct credit load_credit(const uint8_t *at)
+{
+	return (struct credit){ load32(at), load32(at + 4) };
+}
+
+static bool parse_rare_load(const uint8_t *at, size_t len, struct load *load, size_t *head_bytes)
+{
+	switch (load->type) {
+	case RECORD_FRAGMENT:
+		if (len <= RECORD_FRAGMENT_BYTES)
+			return false;
+		*head_bytes = RECORD_FRAGMENT_BYTES;
+		load->count = at[1];
+		load->seq = load32(at + 2);
+		load->total_bytes = load16(at + 6);
+		load->offset = load16(at + 8);
+		return load->count > 0 && load->total_bytes <= WIRE_MAX_BODY_BYTES &&
+		       load->offset + len - RECORD_FRAGMENT_BYTES <= load->total_bytes;
+	case RECORD_ANNOUNCE:
+		if (len != RECORD_ANNOUNCE_BYTES)
+			return false;
+		*head_bytes = RECORD_ANNOUNCE_BYTES;
+		load->count = 1;
+		load->seq = load32(at + 1);
+		load->total_bytes = load64(at + 5);
+		load->imm = load64(at + 13);
+		return load->total_bytes > WIRE_EAGER_BYTES;
+	case RECORD_BULK:
+		if (len <= RECORD_BULK_BYTES)
+			return false;
+		*head_bytes = RECORD_BULK_BYTES;
+		load->seq = load32(at + 1);
+		load->offset = load64(at + 5);
+		return load->offset <= UINT64_MAX - len;
+	default:
+		return false;
+	}
+}
+
+static bool parse_load(uint8_t type, const uint8_t *at, size_t len, struct load *load)
+{
+	size_t head_bytes = RECORD_PARCEL_BYTES;
+
+	load->type = type & (uint8_t)~RECORD_URGENT;
+	load->urgent = type & RECORD_URGENT;
+	if (load->type == RECORD_PARCEL) {
+		if (len <= head_bytes || len > head_bytes + WIRE_MAX_BODY_BYTES)
+			return false;
+		load->count = at[1];
+		load->seq = load32(at + 2);
+		load->total_bytes = len - head_bytes;
+		if (load->count == 0)
+			return false;
+	} else if (!parse_rare_load(at, len, load, &head_bytes)) {
+		return false;
+	}
+	load->data = at + head_bytes;
+	load->len_bytes = (uint32_t)(len - head_bytes);
+	return true;
+}
+
+/* Returns the record's size, which may be more than @len if it is cut short or malformed. */
+OUT_OF_LINE static size_t parse_control(uint8_t type, const uint8_t *at, size_t len,
+					struct frame *frame)
+{
+	static const uint8_t fixed_bytes[RECORD_CLOSE + 1] = {
+		[RECORD_PAD] = 1,     [RECORD_PING] = 1,    [RECORD_ACK] = RECORD_ACK_BYTES,
+		[RECORD_REQUEST] = 1, [RECORD_RETURN] = 17, [RECORD_RECALL] = 9,
+		[RECORD_GRANT] = 2,   [RECORD_CLOSE] = 6,
+	};
+	const size_t size = fixed_bytes[type];
+
+	if (size > len || (frame->records & RECORD_BIT(type)))
+		return SIZE_MAX;
+	frame->records |= RECORD_BIT(type);
+
+	switch (type) {
+	case RECORD_PAD:
+		return len;
+	case RECORD_ACK:
+		frame->congested_count = load32(at + 1);
+		frame->range_count = at[5];
+		frame->ranges = at + size;
+		if (frame->range_count > WIRE_MAX_ACK_RANGES)
+			return SIZE_MAX;
+		return size + (size_t)frame->range_count * RECORD_ACK_RANGE_BYTES;
+	case RECORD_RETURN:
+		frame->returned = load_credit(at + 1);
+		frame->cap = load_credit(at + 9);
+		return size;
+	case RECORD_RECALL:
+		frame->recall = load_credit(at + 1);
+		return size;
+	case RECORD_GRANT:
+		frame->grant_count = at[1];
+		frame->grants = at + size;
+		if (frame->grant_count > WIRE_MAX_GRANTS)
+			return SIZE_MAX;
+		return size + frame->grant_count * sizeof(uint32_t);
+	case RECORD_CLOSE:
+		frame->close_cause = at[1];
+		frame->close_reason = load32(at + 2);
+		return size;
+	default:
+		return size;
+	}
+}
+
+bool wire_parse(const uint8_t *data, size_t len, struct frame *frame)
+{
+	if (len < WIRE_HEADER_BYTES)
+		return false;
+	memcpy(&frame->header, data + WIRE_TAG_BYTES, sizeof(frame->header));
+	frame->records = 0;
+	frame->load.type = RECORD_PAD;
+
+	for (size_t at = WIRE_HEADER_BYTES; at < len;) {
+		const uint8_t type = data[at];
+
+		if (likely(type > RECORD_CLOSE))
+			return parse_load(type, data + at, len - at, &frame->load);
+
+		const size_t size = parse_control(type, data + at, len - at, frame);
+
+		if (size > len - at)
+			return false;
+		at += size;
+	}
+	return true;
+}
+
+bool wire_body_valid(const uint8_t *body, uint32_t body_bytes, uint32_t count)
+{
+	uint32_t at = 0;
+	uint32_t end = 0;
+
+	while (count > 0) {
+		if (at + ENTRY_HEAD_BYTES > body_bytes)
+			return false;
+
+		const uint16_t head = load16(body + at);
+		const uint32_t len = head & ENTRY_LEN_MASK;
+		const uint32_t size = entry_lead_bytes(head & ENTRY_HAS_IMM) + len;
+
+		if ((head & ENTRY_RESERVED) || len > WIRE_EAGER_BYTES)
+			return false;
+		/* Like entries come in runs, where the next load need not wait for this one. */
+		do {
+			end = at + size;
+			at += (uint32_t)align_up(size, ENTRY_ALIGN);
+		} while (--count > 0 && at + ENTRY_HEAD_BYTES <= body_bytes &&
+			 load16(body + at) == head);
+	}
+	return end == body_bytes;
+}

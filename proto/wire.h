@@ -1,0 +1,193 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The frames of a connection, as docs/wire.md lays them out. */
+#ifndef SLUICE_PROTO_WIRE_H
+#define SLUICE_PROTO_WIRE_H
+
+#include "proto/credit.h"
+
+#define WIRE_VERSION 1
+
+#define WIRE_TAG_BYTES	  8
+#define WIRE_HEADER_BYTES 28
+#define WIRE_CRC_BYTES	  4
+/* What every path and every peer must carry, the checksum included. */
+#define WIRE_MIN_DATAGRAM_BYTES 548
+
+/* The low bits of a connection identifier reach its owner unchanged in each frame's tag. */
+#define WIRE_INDEX_BITS 20
+
+#define WIRE_ACK_DELAY_SHIFT   8 /* its unit is 256 ns */
+#define WIRE_ACK_DELAY_UNKNOWN UINT16_MAX
+#define WIRE_MAX_ACK_DELAY_NS  (25 * US_NS)
+#define WIRE_MAX_ACK_RANGES    16
+#define WIRE_MAX_GRANTS	       16
+
+/* Messages up to this size are sent unasked; larger ones are announced, at a fixed price. */
+#define WIRE_EAGER_BYTES	 8192
+#define WIRE_ANNOUNCE_COST_BYTES 1024
+#define WIRE_ANNOUNCE_COST	 ((struct credit){ 1, WIRE_ANNOUNCE_COST_BYTES })
+
+enum record {
+	RECORD_PAD = 0x00,
+	RECORD_PING = 0x01,
+	RECORD_ACK = 0x02,
+	RECORD_REQUEST = 0x03,
+	RECORD_RETURN = 0x04,
+	RECORD_RECALL = 0x05,
+	RECORD_GRANT = 0x06,
+	RECORD_CLOSE = 0x07,
+	/* A load carries message data. It is the last record, and runs to the end of the frame. */
+	RECORD_PARCEL = 0x10,
+	RECORD_FRAGMENT = 0x11,
+	RECORD_ANNOUNCE = 0x12,
+	RECORD_BULK = 0x13,
+	/* Added to a load's type: the sender is waiting for the ack. */
+	RECORD_URGENT = 0x80,
+};
+
+#define RECORD_BIT(type) (1u << (type))
+
+/* Record sizes, with the type and without the data. */
+#define RECORD_ACK_BYTES       6
+#define RECORD_ACK_RANGE_BYTES 4
+#define RECORD_PARCEL_BYTES    6
+#define RECORD_FRAGMENT_BYTES  10
+#define RECORD_ANNOUNCE_BYTES  21
+#define RECORD_BULK_BYTES      13
+
+/* Why a connection ends, in a CLOSE record or a REFUSE. */
+enum close_cause {
+	CLOSE_DRAINED, /* not final: the sender has nothing more, and still receives */
+	CLOSE_DONE,
+	CLOSE_ABORTED,
+	CLOSE_VIOLATION,
+	CLOSE_REFUSED,
+	CLOSE_FULL,
+	CLOSE_VERSION,
+};
+
+struct load {
+	uint8_t type; /* RECORD_PAD if the frame has none */
+	bool urgent;
+	uint8_t count; /* messages in the parcel */
+	uint32_t seq;
+	uint64_t total_bytes; /* of the parcel's body, or of the announced message */
+	uint64_t offset;
+	uint64_t imm;
+	const uint8_t *data;
+	uint32_t len_bytes;
+};
+
+struct frame_header {
+	uint32_t number;
+	uint32_t ack;	  /* the largest packet number received */
+	uint16_t ack_run; /* how many in a row end there */
+	uint16_t ack_delay;
+	struct credit limit;
+};
+
+static_assert(WIRE_TAG_BYTES + sizeof(struct frame_header) == WIRE_HEADER_BYTES, "no padding");
+
+/* A parsed frame. It points into the datagram. */
+struct frame {
+	struct frame_header header;
+	uint32_t records; /* RECORD_BIT() of each one before the load; says which fields are set */
+	struct load load;
+
+	uint32_t congested_count;
+	uint8_t range_count;
+	uint8_t grant_count;
+	uint8_t close_cause;
+	uint32_t close_reason;
+	const uint8_t *ranges;
+	const uint8_t *grants;
+	struct credit returned;
+	struct credit cap;
+	struct credit recall;
+};
+
+/* What frames to the owner of @to_id carry. Mixing in the sender shuts out its earlier lives. */
+static inline uint64_t wire_tag(uint64_t to_id, uint64_t from_id)
+{
+	return to_id + (from_id << WIRE_INDEX_BITS);
+}
+
+/* False if the @len bytes at @data, without their checksum, are not a well-formed frame. */
+bool wire_parse(const uint8_t *data, size_t len, struct frame *frame);
+
+static inline uint8_t *wire_put_credit(uint8_t *at, struct credit credit)
+{
+	return store32(store32(at, credit.sends), credit.bytes);
+}
+
+static inline uint8_t *wire_put_header(uint8_t *at, uint64_t tag, const struct frame_header *header)
+{
+	at = store64(at, tag);
+	at = store32(at, header->number);
+	at = store32(at, header->ack);
+	at = store16(at, header->ack_run);
+	at = store16(at, header->ack_delay);
+	return wire_put_credit(at, header->limit);
+}
+
+/* Write all of @load but its data, and return where that goes. */
+static inline uint8_t *wire_put_load(uint8_t *at, const struct load *load)
+{
+	at = store8(at, load->type | (load->urgent ? RECORD_URGENT : 0));
+	switch (load->type) {
+	case RECORD_PARCEL:
+		return store32(store8(at, load->count), load->seq);
+	case RECORD_FRAGMENT:
+		at = store32(store8(at, load->count), load->seq);
+		return store16(store16(at, (uint16_t)load->total_bytes), (uint16_t)load->offset);
+	case RECORD_ANNOUNCE:
+		return store64(store64(store32(at, load->seq), load->total_bytes), load->imm);
+	default:
+		return store64(store32(at, load->seq), load->offset);
+	}
+}
+
+/*
+ * A parcel's body is a row of entries, one for each message: a 16-bit head, the immediate value
+ * unless it is zero, and the data. Entries start a multiple of 8 bytes apart, so in a body that is
+ * stored at ENTRY_BODY_OFFSET every message is aligned.
+ */
+#define ENTRY_ALIGN	  8
+#define ENTRY_HEAD_BYTES  2
+#define ENTRY_BODY_OFFSET (ENTRY_ALIGN - ENTRY_HEAD_BYTES)
+#define ENTRY_LEN_MASK	  0x3fff
+#define ENTRY_HAS_IMM	  0x4000
+#define ENTRY_RESERVED	  0x8000
+#define ENTRY_MAX_LEAD	  (ENTRY_HEAD_BYTES + 8)
+
+#define WIRE_MAX_BODY_BYTES (ENTRY_MAX_LEAD + WIRE_EAGER_BYTES)
+#define WIRE_MAX_ENTRIES    UINT8_MAX
+
+/* The bytes of an entry that come before its data. */
+static inline uint32_t entry_lead_bytes(bool has_imm)
+{
+	return has_imm ? ENTRY_MAX_LEAD : ENTRY_HEAD_BYTES;
+}
+
+/* From one entry to the next; also what the entry costs in byte credit. */
+static inline uint32_t entry_stride(uint32_t len, bool has_imm)
+{
+	return (uint32_t)align_up(entry_lead_bytes(has_imm) + len, ENTRY_ALIGN);
+}
+
+static inline uint8_t *entry_put_lead(uint8_t *at, uint32_t len, uint64_t imm)
+{
+	if (imm == 0)
+		return store16(at, (uint16_t)len);
+	return store64(store16(at, (uint16_t)(len | ENTRY_HAS_IMM)), imm);
+}
+
+static inline struct credit wire_parcel_cost(uint32_t count, uint32_t body_bytes)
+{
+	return (struct credit){ count, (uint32_t)align_up(body_bytes, ENTRY_ALIGN) };
+}
+
+/* Whether @body is exactly @count entries. */
+bool wire_body_valid(const uint8_t *body, uint32_t body_bytes, uint32_t count);
+
+#endif
