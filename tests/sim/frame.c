@@ -10,7 +10,7 @@ static void arrive(struct sim *s, void *arg)
 	struct packet *packet = arg;
 	struct host *host = host_at(s, packet->frame.to);
 
-	if (port_receive(&host->port, packet))
+	if (sim_port_receive(&host->port, packet))
 		host_touch(s, host);
 }
 

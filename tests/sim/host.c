@@ -103,7 +103,7 @@ static void host_open(struct sim *s, struct host *host)
 	};
 	struct sluice_error error;
 
-	port_open(&host->port);
+	sim_port_open(&host->port);
 
 	const int err =
 		endpoint_open(&host->port.drv, &host->config.options, &world, &host->ep, &error);
@@ -148,7 +148,7 @@ unsigned int sim_host_of(struct sim *s, unsigned int host, sluice_peer_t peer)
 	const int err = sluice_peer_address(host_at(s, host)->ep, peer, text, sizeof(text));
 
 	SIM_CHECK(s, err >= 0, "host %u: a peer has no address: %d", host, err);
-	return port_host_at(s, text);
+	return sim_port_host_at(s, text);
 }
 
 void sim_set_mode(struct sim *s, unsigned int host, enum sim_mode mode)

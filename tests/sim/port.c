@@ -60,7 +60,7 @@ static int addr_format(const struct net_addr *addr, char *text, size_t len)
 	return snprintf(text, len, "%u.%u.%u.%u:%u", ip[0], ip[1], ip[2], ip[3], addr->port);
 }
 
-unsigned int port_host_at(struct sim *s, const char *text)
+unsigned int sim_port_host_at(struct sim *s, const char *text)
 {
 	struct net_addr addr;
 	unsigned int host;
@@ -82,7 +82,7 @@ static void route_init(struct driver *drv, struct route *route)
 		sim_peer(port->sim, port->host, to);
 }
 
-bool port_receive(struct port *port, struct packet *packet)
+bool sim_port_receive(struct port *port, struct packet *packet)
 {
 	const bool full = port->rx_waiting == port->drv.rx_slots;
 
@@ -236,7 +236,7 @@ static const struct driver_ops port_ops = {
 	.close = port_close,
 };
 
-void port_open(struct port *port)
+void sim_port_open(struct port *port)
 {
 	port->drv = (struct driver){
 		.ops = &port_ops,

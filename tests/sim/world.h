@@ -96,11 +96,11 @@ void hosts_schedule(struct sim *s);
 void host_retire(struct sim *s, unsigned int host);
 
 /* port.c */
-void port_open(struct port *port);
+void sim_port_open(struct port *port);
 /* Takes @packet, and says whether it joined the ring. */
-bool port_receive(struct port *port, struct packet *packet);
+bool sim_port_receive(struct port *port, struct packet *packet);
 /* The host that has the address @text. */
-unsigned int port_host_at(struct sim *s, const char *text);
+unsigned int sim_port_host_at(struct sim *s, const char *text);
 
 /* network.c */
 void network_init(struct network *network, const struct sim_link *link);

@@ -54,6 +54,7 @@ void node_restart(struct node *node, bool kill, uint64_t linger_ns)
 
 	node_count_recovery(node);
 	memset(node->hung_up_on, true, sizeof(node->hung_up_on));
+	node->ep = NULL;
 	if (kill)
 		sim_kill(s, node->host);
 	else

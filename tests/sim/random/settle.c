@@ -97,9 +97,9 @@ static void send_largest(struct side *side)
 	struct model *m = side->node->model;
 	const struct sluice_limits *limits = &side->node->limits;
 	const size_t most = side->other->options.max_message_bytes;
+	const size_t len = PICK(m, limits->max_inject_bytes, limits->max_eager_bytes + 1, most);
 
-	send_by_retrying(side, MIN(most, PICK(m, limits->max_inject_bytes, limits->max_eager_bytes,
-					      limits->max_eager_bytes + 1, most)));
+	send_by_retrying(side, MIN(len, most));
 }
 
 static void ask_for_floor(struct side *side)
