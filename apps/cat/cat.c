@@ -85,7 +85,7 @@ static int cat_run(const struct link_options *link)
 	const int err = pump_start(&cat.pump, fd, link->to ? POLLIN : POLLOUT);
 
 	if (err) {
-		link_close(cat.ep);
+		link_shut(cat.ep);
 		return cli_fail("cannot start a thread: %s", strerror(err));
 	}
 	if (link->to)
@@ -95,7 +95,7 @@ static int cat_run(const struct link_options *link)
 	pump_stop(&cat.pump);
 	if (cat.peer)
 		link_leave(cat.ep, cat.peer, cat_reason(&cat));
-	link_close(cat.ep);
+	link_shut(cat.ep);
 	return cat.status;
 }
 

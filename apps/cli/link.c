@@ -118,7 +118,7 @@ void link_leave(struct sluice_endpoint *ep, sluice_peer_t peer, enum link_reason
 	}
 }
 
-void link_close(struct sluice_endpoint *ep)
+void link_shut(struct sluice_endpoint *ep)
 {
 	/* Each command has its own proof of delivery, so the verdict here adds nothing. */
 	sluice_close(ep, LINGER_NS);

@@ -60,6 +60,6 @@ const char *link_explain(const struct sluice_event *last);
 void link_leave(struct sluice_endpoint *ep, sluice_peer_t peer, enum link_reason reason);
 
 /* Give @ep's last frames a moment to leave, and close it. */
-void link_close(struct sluice_endpoint *ep);
+void link_shut(struct sluice_endpoint *ep);
 
 #endif

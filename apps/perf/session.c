@@ -61,7 +61,7 @@ void session_close(struct session *s)
 {
 	if (s->drv->ops->lcore_leave)
 		s->drv->ops->lcore_leave(s->drv);
-	link_close(s->ep);
+	link_shut(s->ep);
 	free(s->pattern);
 	free(s);
 }
