@@ -42,7 +42,7 @@ int sluice_connect(struct sluice_endpoint *ep, const char *address,
 	if (own.data_len > HANDSHAKE_MAX_DATA_BYTES)
 		return -EMSGSIZE;
 
-	const int err = ep->link.driver->ops->addr_parse(ep->link.driver, address, &addr);
+	const int err = ep->gate.driver->ops->addr_parse(ep->gate.driver, address, &addr);
 
 	if (err != 0)
 		return err;
@@ -83,7 +83,7 @@ static int address_text(const struct sluice_endpoint *ep, const struct net_addr 
 		return -EINVAL;
 
 	const size_t needed =
-		(size_t)ep->link.driver->ops->addr_format(addr, whole, sizeof(whole)) + 1;
+		(size_t)ep->gate.driver->ops->addr_format(addr, whole, sizeof(whole)) + 1;
 
 	if (needed > min_u64(len, sizeof(whole)))
 		return -ENOSPC;
@@ -93,7 +93,7 @@ static int address_text(const struct sluice_endpoint *ep, const struct net_addr 
 
 int sluice_address(const struct sluice_endpoint *ep, char *text, size_t len)
 {
-	return ep != NULL ? address_text(ep, &ep->link.driver->addr, text, len) : -EINVAL;
+	return ep != NULL ? address_text(ep, &ep->gate.driver->addr, text, len) : -EINVAL;
 }
 
 int sluice_peer_address(const struct sluice_endpoint *ep, sluice_peer_t peer, char *text,

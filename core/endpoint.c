@@ -72,9 +72,9 @@ static void mapping_place(struct mapping mapping, struct bitmask *nodes)
 
 void endpoint_place(struct sluice_endpoint *ep)
 {
-	unsigned int node = (unsigned int)ep->link.driver->numa_node;
+	unsigned int node = (unsigned int)ep->gate.driver->numa_node;
 
-	if (numa_available() < 0 || (ep->link.driver->numa_node < 0 && getcpu(NULL, &node) != 0))
+	if (numa_available() < 0 || (ep->gate.driver->numa_node < 0 && getcpu(NULL, &node) != 0))
 		return;
 
 	struct bitmask *nodes = numa_bitmask_setbit(numa_allocate_nodemask(), node);
@@ -146,7 +146,7 @@ static int endpoint_create(struct driver *drv, const struct sluice_options *opti
 	ep->maintain_ns = drv->ops->maintain != NULL ? 0 : NEVER;
 	ep->lcore.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	STAILQ_INIT(&ep->given);
-	link_init(&ep->link, drv);
+	gate_init(&ep->gate, drv);
 	peers_init(&ep->peers, config.conn_count, (uint8_t *)memory.base + peers_at);
 	commons_init(&ep->commons, &config, (uint8_t *)memory.base + commons_at);
 
@@ -215,7 +215,7 @@ int sluice_open(const struct sluice_options *options, struct sluice_endpoint **e
 
 static void endpoint_destroy(struct sluice_endpoint *ep)
 {
-	link_close(&ep->link);
+	gate_close(&ep->gate);
 	mapping_close(ep->counters_memory);
 	if (ep->counters_fd >= 0)
 		close(ep->counters_fd);
@@ -310,7 +310,7 @@ int sluice_limits(const struct sluice_endpoint *ep, struct sluice_limits *limits
 		.max_eager_bytes = WIRE_EAGER_BYTES,
 		.max_message_bytes = ep->commons.config.max_message_bytes,
 		.floor = cost_of(CREDIT_FLOOR),
-		.datagram_bytes = ep->link.driver->datagram_bytes,
+		.datagram_bytes = ep->gate.driver->datagram_bytes,
 		.alignment = ENTRY_ALIGN,
 	};
 
@@ -319,5 +319,5 @@ int sluice_limits(const struct sluice_endpoint *ep, struct sluice_limits *limits
 
 struct driver *endpoint_driver(struct sluice_endpoint *ep)
 {
-	return ep->link.driver;
+	return ep->gate.driver;
 }

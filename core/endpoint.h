@@ -9,7 +9,7 @@
 
 #include "core/clock.h"
 #include "core/embed.h"
-#include "core/link.h"
+#include "core/gate.h"
 #include "core/peers.h"
 
 #define MIN_TIMEOUT_NS MS_NS
@@ -45,7 +45,7 @@ struct sluice_endpoint {
 	bool closing;
 	atomic_bool woken;
 	struct commons commons;
-	struct link link;
+	struct gate gate;
 
 	uint32_t max_peers;
 	struct endpoint_world world;

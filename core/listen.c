@@ -4,10 +4,10 @@
 
 static void peer_aim(struct sluice_endpoint *ep, struct peer *peer, const struct net_addr *addr)
 {
-	link_forget_route(&ep->link, &peer->route);
+	gate_forget_route(&ep->gate, &peer->route);
 	peer->route = (struct route){ .addr = *addr };
-	peer->local = link_is_own(&ep->link, addr);
-	ep->link.driver->ops->route_init(ep->link.driver, &peer->route);
+	peer->local = gate_is_own(&ep->gate, addr);
+	ep->gate.driver->ops->route_init(ep->gate.driver, &peer->route);
 }
 
 struct peer *endpoint_add_peer(struct sluice_endpoint *ep, const struct net_addr *addr)
@@ -45,15 +45,15 @@ void endpoint_reap_peers(struct sluice_endpoint *ep)
 	}
 }
 
-/* Answer with no state kept. If the link is full the answer is lost, and is asked for again. */
+/* Answer with no state kept. If the gate is full the answer is lost, and is asked for again. */
 static bool endpoint_answer(struct sluice_endpoint *ep, const struct net_addr *to,
 			    struct handshake hs)
 {
-	uint8_t *data = link_buffer(&ep->link);
+	uint8_t *data = gate_buffer(&ep->gate);
 
 	hs.version = WIRE_VERSION;
 	if (data != NULL)
-		link_send_to(&ep->link, to, handshake_write(data, &hs));
+		gate_send_to(&ep->gate, to, handshake_write(data, &hs));
 	return data != NULL;
 }
 

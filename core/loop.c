@@ -45,7 +45,7 @@ static void engine_release_acks(struct sluice_endpoint *ep)
 static bool engine_has_output(const struct sluice_endpoint *ep)
 {
 	return !list_empty(&ep->commons.ready) || !list_empty(&ep->commons.heavy) ||
-	       link_pending(&ep->link);
+	       gate_pending(&ep->gate);
 }
 
 static inline void engine_transmit(struct sluice_endpoint *ep, struct turn *turn, bool with_acks)
@@ -74,7 +74,7 @@ static uint64_t engine_next_timer_ns(const struct sluice_endpoint *ep)
 OUT_OF_LINE static void engine_expire(struct sluice_endpoint *ep, uint64_t now_ns)
 {
 	struct commons *commons = &ep->commons;
-	struct driver *drv = ep->link.driver;
+	struct driver *drv = ep->gate.driver;
 	struct timer *timer;
 
 	for (unsigned int left = POLL_TIMERS;
@@ -99,7 +99,7 @@ static void engine_receive(struct sluice_endpoint *ep, struct turn *turn)
 		const unsigned int count = endpoint_receive(ep, turn->now_ns);
 
 		total += count;
-		if (count == 0 || engine_has_events(ep) || total >= ep->link.driver->rx_slots)
+		if (count == 0 || engine_has_events(ep) || total >= ep->gate.driver->rx_slots)
 			return;
 		engine_transmit(ep, turn, true);
 		turn->now_ns = endpoint_tick(ep);
@@ -135,7 +135,7 @@ int sluice_poll(struct sluice_endpoint *ep, struct sluice_event *events, size_t 
 
 void endpoint_flush(struct sluice_endpoint *ep)
 {
-	if (!list_empty(&ep->commons.ready) || link_pending(&ep->link))
+	if (!list_empty(&ep->commons.ready) || gate_pending(&ep->gate))
 		endpoint_transmit(ep, &(struct turn){ .now_ns = clock_now_ns(&ep->clock) });
 }
 
@@ -156,9 +156,9 @@ uint64_t endpoint_deadline(struct sluice_endpoint *ep)
 	if ((has_events && !ep->declining) || !STAILQ_EMPTY(&ep->given) ||
 	    ep->partly_given != NULL || !list_empty(&commons->review) ||
 	    !list_empty(&commons->later) || !list_empty(&commons->unused) ||
-	    ep->link.loop_count > 0)
+	    ep->gate.loop_count > 0)
 		return 0;
-	if (engine_has_output(ep) && !ep->link.stalled)
+	if (engine_has_output(ep) && !ep->gate.stalled)
 		return 0;
 	if (engine_has_output(ep))
 		deadline_ns = min_u64(deadline_ns, commons->now_ns + STALL_RETRY_NS);

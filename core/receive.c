@@ -5,7 +5,7 @@
 static struct net_addr datagram_source(struct sluice_endpoint *ep, const struct datagram *dgram,
 				       bool looped)
 {
-	struct driver *drv = ep->link.driver;
+	struct driver *drv = ep->gate.driver;
 	struct net_addr from = drv->addr;
 
 	if (!looped)
@@ -55,7 +55,7 @@ OUT_OF_LINE static void receive_verdict(struct sluice_endpoint *ep, struct peer 
 static inline void receive_datagram(struct sluice_endpoint *ep, const struct datagram *dgram,
 				    bool looped, uint64_t now_ns)
 {
-	const uint32_t trailer_bytes = ep->link.trailer_bytes;
+	const uint32_t trailer_bytes = ep->gate.trailer_bytes;
 
 	if (unlikely(dgram->len_bytes < WIRE_TAG_BYTES + trailer_bytes)) {
 		ep->counters->stats.drop_malformed++;
@@ -65,7 +65,7 @@ static inline void receive_datagram(struct sluice_endpoint *ep, const struct dat
 	const size_t len = dgram->len_bytes - trailer_bytes;
 
 	if (trailer_bytes != 0 &&
-	    unlikely(load32(dgram->data + len) != link_crc(dgram->data, len))) {
+	    unlikely(load32(dgram->data + len) != gate_crc(dgram->data, len))) {
 		ep->counters->stats.drop_checksum++;
 		return;
 	}
@@ -88,9 +88,9 @@ static inline void receive_datagram(struct sluice_endpoint *ep, const struct dat
 
 OUT_OF_LINE static unsigned int receive_looped(struct sluice_endpoint *ep, uint64_t now_ns)
 {
-	struct driver *drv = ep->link.driver;
+	struct driver *drv = ep->gate.driver;
 	struct datagram dgrams[DRIVER_BURST];
-	const unsigned int count = link_take_loop(&ep->link, dgrams);
+	const unsigned int count = gate_take_loop(&ep->gate, dgrams);
 
 	for (unsigned int i = 0; i < count; i++)
 		receive_datagram(ep, &dgrams[i], true, now_ns);
@@ -100,11 +100,11 @@ OUT_OF_LINE static unsigned int receive_looped(struct sluice_endpoint *ep, uint6
 
 unsigned int endpoint_receive(struct sluice_endpoint *ep, uint64_t now_ns)
 {
-	struct driver *drv = ep->link.driver;
+	struct driver *drv = ep->gate.driver;
 	struct datagram dgrams[DRIVER_BURST];
 	const unsigned int count = drv->ops->rx_burst(drv, dgrams);
 
 	for (unsigned int i = 0; i < count; i++)
 		receive_datagram(ep, &dgrams[i], false, now_ns);
-	return unlikely(ep->link.loop_count > 0) ? count + receive_looped(ep, now_ns) : count;
+	return unlikely(ep->gate.loop_count > 0) ? count + receive_looped(ep, now_ns) : count;
 }

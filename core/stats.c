@@ -26,12 +26,12 @@ int sluice_stats(struct sluice_endpoint *ep, struct sluice_stats *stats)
 	if (ep == NULL)
 		return -EINVAL;
 
-	const struct driver_drops *drops = &ep->link.driver->drops;
+	const struct driver_drops *drops = &ep->gate.driver->drops;
 	struct sluice_stats ours = ep->counters->stats;
 
 	ours.peers = ep->commons.live_count;
 	ours.peers_failed = ep->commons.failed_count;
-	ours.transmit_stalls = ep->link.stall_count;
+	ours.transmit_stalls = ep->gate.stall_count;
 	ours.drop_foreign = drops->foreign;
 	ours.drop_device_rx = drops->rx;
 	ours.drop_device_tx = drops->tx;
@@ -55,7 +55,7 @@ int sluice_peer_stats(struct sluice_endpoint *ep, sluice_peer_t peer,
 	const struct recovery *recovery = &conn->recovery;
 	const struct window *window = &conn->window;
 	struct sluice_peer_stats ours = {
-		.datagram_bytes = conn->frame_bytes + ep->link.trailer_bytes,
+		.datagram_bytes = conn->frame_bytes + ep->gate.trailer_bytes,
 		.rtt_ns = recovery->rtt.smoothed_ns,
 		.min_rtt_ns = min_u64(recovery->rtt.min_ns, recovery->rtt.smoothed_ns),
 		.window_bytes = recovery->congestion.window_bytes,

@@ -1,36 +1,36 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Gives connections their turns at the link. */
+/* Gives connections their turns at the gate. */
 #include "core/endpoint.h"
 
 /* The most rationed frames in one turn, so that connections with much to send take turns. */
 #define HEAVY_TURN_FRAMES DRIVER_BURST
 
-/* Queue the frames of @conn for this turn. False if the link could not take them all. */
+/* Queue the frames of @conn for this turn. False if the gate could not take them all. */
 static inline bool transmit_turn(struct sluice_endpoint *ep, struct conn *conn, struct turn *turn)
 {
 	struct peer *peer = conn_peer(conn);
-	struct link *link = &ep->link;
+	struct gate *gate = &ep->gate;
 
 	ep->peer_visits++;
 	conn_set_path(conn, peer->route.datagram_bytes);
 	do {
-		uint8_t *data = link_buffer(link);
+		uint8_t *data = gate_buffer(gate);
 
-		if (unlikely(data == NULL || (peer->local && link_loop_full(link))))
+		if (unlikely(data == NULL || (peer->local && gate_loop_full(gate))))
 			return false;
 
 		const size_t len = conn_build(conn, data, turn);
 
 		if (len == 0)
 			break;
-		link_send(link, &peer->route, len);
+		gate_send(gate, &peer->route, len);
 		if (unlikely(peer->local))
-			link_loop_back(link);
+			gate_loop_back(gate);
 	} while (conn_may_have_more(conn));
 	return true;
 }
 
-/* False if the link is full. Whoever found it so goes last, so that no one keeps it to itself. */
+/* False if the gate is full. Whoever found it so goes last, so that no one keeps it to itself. */
 static bool transmit_ready(struct sluice_endpoint *ep, struct turn *turn)
 {
 	struct commons *commons = &ep->commons;
@@ -43,7 +43,7 @@ static bool transmit_ready(struct sluice_endpoint *ep, struct turn *turn)
 			break;
 		if (unlikely(!transmit_turn(ep, conn, turn))) {
 			list_move_last(&commons->ready, &conn->work);
-			if (ep->link.stalled)
+			if (ep->gate.stalled)
 				return false;
 			/* Only the loop to ourselves is full, which need not hold up the others. */
 			looping = looping != NULL ? looping : conn;
@@ -78,5 +78,5 @@ void endpoint_transmit(struct sluice_endpoint *ep, struct turn *turn)
 {
 	if (transmit_ready(ep, turn) && !list_empty(&ep->commons.heavy))
 		transmit_heavy(ep, turn);
-	link_flush(&ep->link);
+	gate_flush(&ep->gate);
 }
