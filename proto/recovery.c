@@ -3,6 +3,9 @@
 
 #define MAX_PROBE_DOUBLINGS 16
 
+/* A frame of any size takes a slot in the receiver's ring, so a window holds under 1024 of them. */
+#define FLIGHT_MIN_BYTES 640
+
 static_assert(sizeof(struct flight) <= SLAB_MIN_PAYLOAD_BYTES, "one smallest block");
 
 /* The packet numbers that a frame acknowledges: runs, from the highest down. */
@@ -28,7 +31,7 @@ void recovery_init(struct recovery *recovery, uint32_t first_number)
 
 static uint64_t flight_bytes(const struct flight *flight)
 {
-	return flight->len_bytes + FRAME_OVERHEAD_BYTES;
+	return max_u32(flight->len_bytes + FRAME_OVERHEAD_BYTES, FLIGHT_MIN_BYTES);
 }
 
 static void flight_free(struct conn *conn, struct flight *flight)
