@@ -15,7 +15,7 @@ static struct sim *blocked_pair(const struct sim_host_config *both)
 static void unblock_and_deliver_all(struct sim *s)
 {
 	sim_set_mode(s, SIM_A, SIM_AUTO);
-	sim_set_mode(s, SIM_B, SIM_AUTO);
+	resume(s, SIM_B);
 	sim_run_for(s, SETTLE_NS);
 	ck_assert_uint_eq(sim_delivered(s, SIM_B), sim_peer(s, SIM_A, SIM_B)->sent);
 	ck_assert_uint_eq(credits_of(s, SIM_A, SIM_B).backlog, 0);

@@ -129,7 +129,7 @@ START_TEST(commit_succeeds_with_no_credit_left)
 	saturate(s, SIM_A, SIM_B, 1000);
 	saturate(s, SIM_A, SIM_B, 0);
 	ck_assert_int_eq(commit_checked(s, SIM_A, SIM_B, reservation, data, len), 0);
-	sim_set_mode(s, SIM_B, SIM_AUTO);
+	resume(s, SIM_B);
 	SIM_RUN_UNTIL(s, sim_delivered(s, SIM_B) == sim_peer(s, SIM_A, SIM_B)->sent, SIM_S);
 	sim_destroy(s);
 }

@@ -172,7 +172,7 @@ START_TEST(refusal_moves_nothing)
 	ck_assert_uint_eq(sim_usage(s, SIM_A).blocks, usage.blocks);
 	ck_assert_uint_eq(sim_stats(s, SIM_A).traffic.refusals, refusals + 3);
 
-	sim_set_mode(s, SIM_B, SIM_AUTO);
+	resume(s, SIM_B);
 	transfer(s, SIM_A, SIM_B, 1000, 1);
 	ck_assert_uint_eq(sim_peer(s, SIM_A, SIM_B)->completed + sim_peer(s, SIM_A, SIM_B)->failed,
 			  0);
@@ -235,7 +235,7 @@ START_TEST(lost_credit_update_is_repaired)
 	ck_assert_int_eq(sim_send(s, SIM_A, SIM_B, 1000, SLUICE_QUEUE), 0);
 	sim_run_for(s, SIM_MS);
 	sim_link(s, SIM_B, SIM_A)->down = true;
-	sim_set_mode(s, SIM_B, SIM_AUTO);
+	resume(s, SIM_B);
 	sim_run_for(s, SIM_MS);
 	ck_assert_uint_gt(sim_counters(s)->lost, 0);
 	sim_heal(s);
@@ -312,7 +312,7 @@ START_TEST(notification_waits_for_the_credit_and_then_binds)
 	sim_run_for(s, SETTLE_NS);
 	ck_assert_uint_eq(sim_peer(s, SIM_A, SIM_B)->credit_events, 0);
 
-	sim_set_mode(s, SIM_B, SIM_AUTO);
+	resume(s, SIM_B);
 	expect_event(s, SIM_A, SLUICE_EVENT_CREDITS);
 	ck_assert_uint_ge(credits_of(s, SIM_A, SIM_B).sends, cost.sends);
 	ck_assert_uint_ge(credits_of(s, SIM_A, SIM_B).bytes, cost.bytes);

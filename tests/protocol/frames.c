@@ -2,6 +2,8 @@
 /* A bad frame raises a counter and does nothing else. */
 #include "tests/protocol/scenario.h"
 
+#include "proto/handshake.h"
+
 static uint64_t drops(struct sim *s, unsigned int host)
 {
 	const struct sluice_stats stats = sim_stats(s, host);
@@ -109,6 +111,43 @@ START_TEST(repeated_frame_is_counted)
 }
 END_TEST
 
+START_TEST(ack_of_what_was_never_sent_ends_the_connection)
+{
+	const struct sim_config config = { .memory_link = true };
+	struct sim *s = sim_connected_pair_with(&config, NULL);
+	struct sim_frame *frame = intercept_message(s);
+	uint8_t *ack = frame->data + WIRE_TAG_BYTES + offsetof(struct frame_header, ack);
+
+	store32(ack, load32(ack) + 1000);
+	deliver(s, frame);
+	sim_set_mode(s, SIM_A, SIM_AUTO);
+	expect_end(s, SIM_B, SIM_A, -EPROTO);
+	expect_end(s, SIM_A, SIM_B, -EPROTO);
+	ck_assert_uint_eq(sim_stats(s, SIM_B).drop_violation, 1);
+	sim_destroy(s);
+}
+END_TEST
+
+static enum sim_verdict unset_version(struct sim *s, struct sim_frame *frame, void *arg)
+{
+	if (frame->from == SIM_A)
+		frame->data[WIRE_TAG_BYTES + offsetof(struct handshake, version)] = 0;
+	return SIM_PASS;
+}
+
+START_TEST(hello_of_an_unknown_version_is_refused)
+{
+	const struct sim_config config = { .memory_link = true };
+	struct sim *s = two_hosts(&config, NULL);
+
+	sim_set_filter(s, unset_version, NULL);
+	ck_assert_int_eq(sim_start_connect(s, SIM_A, SIM_B, NULL), 0);
+	expect_end(s, SIM_A, SIM_B, -EPROTONOSUPPORT);
+	ck_assert_uint_gt(sim_stats(s, SIM_B).drop_handshake, 0);
+	sim_destroy(s);
+}
+END_TEST
+
 /* Both connections count from the same number, so only their identifiers tell them apart. */
 START_TEST(frames_of_an_earlier_connection_are_counted)
 {
@@ -166,6 +205,8 @@ void add_frames_tests(TCase *tc)
 	tcase_add_test(tc, frame_cut_short_or_padded_is_counted);
 	tcase_add_loop_test(tc, random_bytes_are_counted, 0, 2);
 	tcase_add_test(tc, repeated_frame_is_counted);
+	tcase_add_test(tc, ack_of_what_was_never_sent_ends_the_connection);
+	tcase_add_test(tc, hello_of_an_unknown_version_is_refused);
 	tcase_add_loop_test(tc, frames_of_an_earlier_connection_are_counted, 0, 2);
 	tcase_add_loop_test(tc, replayed_handshake_does_not_end_the_connection_that_followed_it, 0,
 			    2);

@@ -88,7 +88,7 @@ START_TEST(slow_dead_and_healthy_peers_have_three_outcomes)
 	ck_assert_int_eq(sim_send(s, SIM_A, SLOW, 1000, 0), -EAGAIN);
 	ck_assert_uint_eq(credits_of(s, SIM_A, SLOW).limit, SLUICE_LIMIT_RECEIVER);
 
-	sim_set_mode(s, SLOW, SIM_AUTO);
+	resume(s, SLOW);
 	transfer(s, SIM_A, SLOW, 1000, 1);
 	sim_destroy(s);
 }

@@ -65,6 +65,12 @@ void disconnect(struct sim *s, unsigned int host, unsigned int other, uint32_t r
 		sluice_disconnect(sim_ep(s, host), handle_of(s, host, other), reason, flags), 0);
 }
 
+void resume(struct sim *s, unsigned int host)
+{
+	sim_set_mode(s, host, SIM_AUTO);
+	sim_poll(s, host);
+}
+
 void cap_receiver(struct sim *s, unsigned int from, unsigned int to, struct sluice_cost cap)
 {
 	ck_assert_int_eq(sluice_peer_set_caps(sim_ep(s, to), handle_of(s, to, from), NULL, &cap),

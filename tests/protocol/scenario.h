@@ -10,11 +10,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/base.h"
 #include "tests/sim/sim.h"
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
-#define KIB		((size_t)1024)
-#define MIB		(1024 * KIB)
 
 /* Time for a clean link to fall quiet, and far short of the default peer timeout. */
 #define SETTLE_NS (20 * SIM_MS)
@@ -47,6 +46,8 @@ struct sluice_credits credits_of(struct sim *s, unsigned int from, unsigned int 
 struct sluice_cost cost_of(struct sim *s, unsigned int host, enum sluice_op op, size_t len);
 void disconnect(struct sim *s, unsigned int host, unsigned int other, uint32_t reason,
 		uint32_t flags);
+/* Have @host consume again. Nothing wakes an application for events that it has declined. */
+void resume(struct sim *s, unsigned int host);
 /* Cap what @from may have unconsumed at @to, from the receiver's side, and let it take hold. */
 void cap_receiver(struct sim *s, unsigned int from, unsigned int to, struct sluice_cost cap);
 

@@ -87,7 +87,7 @@ static void answer(struct sim *s, unsigned int host, const struct sluice_event *
 				  "no room to answer");
 }
 
-START_TEST(requests_and_responses_carry_the_acks_in_small_frames)
+START_TEST(requests_and_responses_carry_the_acks)
 {
 	const unsigned int window = _i == 0 ? 1 : 16;
 	struct sim *s = sim_connected_pair();
@@ -104,12 +104,29 @@ START_TEST(requests_and_responses_carry_the_acks_in_small_frames)
 	const uint64_t frames = a.frames_sent + b.frames_sent;
 	const uint64_t bare = a.bare_acks_sent + b.bare_acks_sent;
 
-	printf("%u requests outstanding: %" PRIu64 " bare acks in %" PRIu64
-	       " frames; %.1f bytes for each 32-byte message\n",
-	       window, bare, frames, (double)a.bytes_sent / total);
+	printf("%u requests outstanding: %" PRIu64 " bare acks in %" PRIu64 " frames\n", window,
+	       bare, frames);
 	ck_assert_uint_lt(bare * 100, frames);
 	ck_assert_uint_lt((frames - a.data_frames_sent - b.data_frames_sent) * 100, frames);
-	ck_assert_uint_le(a.bytes_sent, 72 * total);
+	sim_destroy(s);
+}
+END_TEST
+
+/* With its ack and credit. An immediate value and the checksum take room only where they are used.
+ */
+START_TEST(frame_of_a_32_byte_message_is_68_bytes)
+{
+	const bool has_imm = _i % 2 == 1;
+	const struct sim_config config = { .memory_link = _i < 2 };
+	struct sim *s = sim_connected_pair_with(&config, NULL);
+	const uint64_t before = sim_stats(s, SIM_A).traffic.bytes_sent;
+	const uint8_t data[32] = { 0 };
+
+	ck_assert_int_eq(sluice_inject(sim_ep(s, SIM_A), handle_of(s, SIM_A, SIM_B), data,
+				       sizeof(data), has_imm, 0),
+			 0);
+	ck_assert_uint_eq(sim_stats(s, SIM_A).traffic.bytes_sent - before,
+			  68 + (has_imm ? 8 : 0) + (config.memory_link ? 0 : 4));
 	sim_destroy(s);
 }
 END_TEST
@@ -177,7 +194,8 @@ void add_timing_tests(TCase *tc)
 	tcase_add_loop_test(tc, more_waits_for_a_flush_a_poll_or_a_plain_send_to_any_peer, 0, 3);
 	tcase_add_loop_test(tc, waiting_messages_share_a_frame_unless_told_not_to, 0, 2);
 	tcase_add_test(tc, messages_that_wait_for_credit_are_packed);
-	tcase_add_loop_test(tc, requests_and_responses_carry_the_acks_in_small_frames, 0, 2);
+	tcase_add_loop_test(tc, requests_and_responses_carry_the_acks, 0, 2);
+	tcase_add_loop_test(tc, frame_of_a_32_byte_message_is_68_bytes, 0, 4);
 	tcase_add_test(tc, bare_ack_follows_when_there_is_no_data_to_ride_on);
 	tcase_add_loop_test(tc, clean_link_resends_next_to_nothing, 0, 3);
 	tcase_add_test(tc, one_poll_finds_a_message_behind_500_acks);
