@@ -177,6 +177,9 @@ void allowance_refund(struct conn *conn, struct credit amount)
 	allowance->accepted = credit_sub(allowance->accepted, amount);
 	allowance->promised = credit_sub(allowance->promised, amount);
 	conn_credit_changed(conn);
+	if (unlikely(!credit_equal(allowance->recalled, allowance->returned)) &&
+	    conn->state != CONN_ENDED)
+		conn_review_soon(conn);
 }
 
 void allowance_release(struct conn *conn, struct credit amount)
@@ -232,7 +235,13 @@ void allowance_return(struct conn *conn)
 		credit_max(credit_min(recalled, granted), credit_excess(granted, allowance->cap));
 
 	allowance->returned = credit_add(allowance->returned, given);
-	allowance->recalled = allowance->returned;
+	/* What reservations hold may yet come free, so that much of the recall stands. */
+	allowance->recalled =
+		credit_add(allowance->returned,
+			   credit_min(credit_excess(recalled, given), allowance->reserved));
+	/* An empty answer would only draw the same recall again. */
+	if (!credit_any(given) && !allowance->cap_changed)
+		return;
 	allowance->cap_changed = false;
 	allowance->asked_ns = 0;
 	allowance_revoke(allowance);

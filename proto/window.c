@@ -92,7 +92,8 @@ static void window_recall(struct conn *conn)
 						credit_sub(window->limit, window->used));
 	const struct credit recall = credit_add(window->returned, amount);
 
-	if (!credit_any(amount) || conn_control_pending(conn, RECORD_RECALL))
+	if (!credit_any(amount) ||
+	    (conn_control_pending(conn, RECORD_RECALL) && credit_equal(recall, window->recall)))
 		return;
 	window->recall = recall;
 	conn_send_control(conn, RECORD_RECALL);
