@@ -42,7 +42,7 @@ static void host_schedule(struct sim *s, struct host *host)
 
 	if (host->ep && host->config.mode != SIM_MANUAL) {
 		at_ns = endpoint_deadline(host->ep);
-		if (host->port.rx_waiting > 0)
+		if (host->port.rx_waiting > 0 || host->resumed)
 			at_ns = 0;
 	}
 	at_ns = MAX(at_ns, MAX(s->now_ns, host->next_poll_ns));
@@ -70,6 +70,7 @@ static size_t host_poll(struct sim *s, unsigned int id, size_t max)
 	const int count = sluice_poll(host_ep(s, id), events, max);
 
 	SIM_CHECK(s, count >= 0 && (size_t)count <= max, "host %u: poll gave %d", id, count);
+	host->resumed = false;
 	host->next_poll_ns = s->now_ns + SIM_POLL_NS;
 	host->config.handler(s, id, events, count, host->config.arg);
 	return count;
@@ -153,7 +154,8 @@ unsigned int sim_host_of(struct sim *s, unsigned int host, sluice_peer_t peer)
 
 void sim_set_mode(struct sim *s, unsigned int host, enum sim_mode mode)
 {
-	host_at(s, host)->config.mode = mode;
+	host_at(s, host)->resumed |= host_at(s, host)->config.mode != mode;
+	s->hosts[host]->config.mode = mode;
 	host_touch(s, s->hosts[host]);
 }
 

@@ -9,5 +9,8 @@ test('sim-random', executable('test_random', 'test_random.c',
       'random/sending.c', 'random/settle.c'),
     dependencies: [sim_dep, check_main]),
   suite: 'sim', timeout: 600)
-test('sim-world', executable('test_world', 'test_world.c', dependencies: [sim_dep, check_main]),
-  suite: 'sim')
+foreach name : ['world', 'regressions']
+  test('sim-' + name,
+    executable('test_' + name, 'test_@0@.c'.format(name), dependencies: [sim_dep, check_main]),
+    suite: 'sim')
+endforeach

@@ -45,8 +45,9 @@ struct host {
 	char address[SLUICE_ADDRESS_MAX];
 	struct alarm poll;
 	uint64_t next_poll_ns; /* the earliest that the next automatic one may be */
-	bool watched;	       /* the test has had its endpoint, and may call it at any time */
-	bool touched;	       /* its deadline may have moved */
+	bool resumed; /* its mode has changed, so events that it had declined may be waiting */
+	bool watched; /* the test has had its endpoint, and may call it at any time */
+	bool touched; /* its deadline may have moved */
 	SLIST_ENTRY(host) next_watched;
 	SLIST_ENTRY(host) next_touched;
 	LIST_HEAD(, tally) tallies;

@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Cases that the random test reaches only by luck, as timelines that no change of seeds loses. */
+#include <errno.h>
+
+#include "tests/sim/sim.h"
+#include "tests/support/suite.h"
+
+START_TEST(a_recall_waits_quietly_for_reserved_credit)
+{
+	struct sim *s = sim_connected_pair();
+	const sluice_peer_t to_b = sim_peer(s, SIM_A, SIM_B)->handle;
+	const sluice_peer_t to_a = sim_peer(s, SIM_B, SIM_A)->handle;
+	const struct sluice_cost cap = { .sends = 1 };
+	sluice_reservation_t reservations[4];
+	struct sluice_credits credits;
+	void *data;
+
+	for (int i = 0; i < 4; i++)
+		ck_assert_int_eq(sluice_reserve(sim_ep(s, SIM_A), to_b, 8, &data, &reservations[i]),
+				 0);
+	ck_assert_int_eq(sluice_peer_set_caps(sim_ep(s, SIM_B), to_a, NULL, &cap), 0);
+	sim_run_for(s, SIM_MS);
+
+	const uint64_t sent = sim_counters(s)->sent;
+
+	sim_run_for(s, SIM_MS);
+	ck_assert_uint_eq(sim_counters(s)->sent, sent);
+
+	for (int i = 0; i < 4; i++)
+		ck_assert_int_eq(sluice_abandon(sim_ep(s, SIM_A), reservations[i]), 0);
+	sim_run_for(s, SIM_MS);
+	ck_assert_int_eq(sluice_credits(sim_ep(s, SIM_A), to_b, &credits), 0);
+	ck_assert_uint_eq(credits.sends, cap.sends);
+	sim_destroy(s);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+	Suite *suite = suite_create("regressions");
+	TCase *tcase = tcase_create("engine");
+
+	tcase_add_test(tcase, a_recall_waits_quietly_for_reserved_credit);
+	suite_add_tcase(suite, tcase);
+	return suite;
+}
