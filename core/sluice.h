@@ -71,7 +71,10 @@ struct sluice_options {
 	struct sluice_cost pool;
 	/** Most that a peer may have unconsumed here. Default 4096 sends and 4 MiB. */
 	struct sluice_cost receive_cap;
-	/** Bound on each peer's SLUICE_QUEUE backlog. Default 4096 sends and 4 MiB. */
+	/**
+	 * Bound on each peer's SLUICE_QUEUE backlog; all peers together get four times as much. A
+	 * send that fails there keeps its place until it completes. Default 4096 sends and 4 MiB.
+	 */
 	struct sluice_cost backlog;
 };
 
