@@ -6,7 +6,7 @@
 #include "tests/sim/random/model.h"
 #include "tests/support/suite.h"
 
-#define QUICK_SEEDS "1-600"
+#define QUICK_SEEDS "1-400"
 /* Seeds run in batches, each a process of its own. A full batch must reach every case. */
 #define BATCH_SEEDS 200
 

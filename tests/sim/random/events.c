@@ -147,7 +147,9 @@ static bool end_has_cause(const struct side *side, int status)
 	case -EUSERS:
 		return !side->greeted && (side->other->options.max_peers < m->node_count || upset);
 	case -ETIMEDOUT:
-		return upset && !(long_healed && side->greeted);
+		if (!side->greeted)
+			return upset || (m->short_timeouts && side->other->has_ignored);
+		return upset && !long_healed;
 	default:
 		return false;
 	}

@@ -121,6 +121,7 @@ struct node {
 	/* What may excuse the end of a connection to each host. */
 	bool hung_up_on[MAX_NODES];
 	bool cut_off_from[MAX_NODES];
+	bool has_ignored; /* its events, and so left connects unanswered */
 };
 
 /* Shows that a run of seeds reached the cases that it is meant to check. */

@@ -59,9 +59,10 @@ static void move_pause(struct node *node)
 	excuse_all_silence(node);
 }
 
-/* A peer that polls but does not consume is slow, not dead, so this excuses nothing. */
+/* A peer that polls but does not consume is slow, not dead, so no connection may fail. */
 static void move_ignore(struct node *node)
 {
+	node->has_ignored = true;
 	sim_set_mode(node->model->sim, node->host,
 		     one_in(node->model, 2) ? SIM_PROGRESS : SIM_AUTO);
 }

@@ -221,6 +221,12 @@ static bool side_try(struct side *side, size_t len, uint32_t flags)
 	return side_operate(side, op, len, flags | flags_pick(side->node->model));
 }
 
+/* A lingering close consumes messages that the model never sees. */
+static bool may_be_discarded(const struct side *side)
+{
+	return !side->other->ep || side->other->closed_ns >= side->started_ns;
+}
+
 /* False if the peer is going. */
 static bool side_query(struct side *side, struct sluice_credits *credits)
 {
@@ -242,11 +248,27 @@ static bool side_query(struct side *side, struct sluice_credits *credits)
 		   "its credit shrank from %u/%u to %u/%u", left.sends, left.bytes, credit.sends,
 		   credit.bytes);
 	SIDE_CHECK(side,
-		   side->unconsumed + credit.sends <= side->other->highest_cap + credits->backlog,
+		   side->unconsumed + credit.sends <= side->other->highest_cap + credits->backlog ||
+			   may_be_discarded(side),
 		   "has %u unconsumed and credit for %u, over the receiver's cap", side->unconsumed,
 		   credit.sends);
 	side_promise(side, credit);
 	return true;
+}
+
+/* Withdrawn sends keep their places until they complete, and all peers share four backlogs. */
+static bool backlog_may_be_full(struct side *side)
+{
+	struct node *node = side->node;
+	const struct sluice_cost bound = node->options.backlog;
+	const struct sluice_cost used = sim_usage(node->model->sim, node->host).backlog;
+	const struct message *message;
+	uint32_t kept = 0;
+
+	TAILQ_FOREACH(message, &side->sent, next)
+		kept += message_is_withdrawn(message) && !message->completed;
+	return kept >= bound.sends || used.sends >= 4 * bound.sends ||
+	       used.bytes + cost_of(node, SLUICE_OP_SEND, 1).bytes > 4 * bound.bytes;
 }
 
 void move_query(struct node *node)
@@ -263,7 +285,8 @@ void move_query(struct node *node)
 	if (!queue)
 		SIDE_CHECK(side, !accepted || credits.backlog == 0, "a send overtook the backlog");
 	else if (credits.backlog == 0)
-		SIDE_CHECK(side, accepted, "an empty backlog was full");
+		SIDE_CHECK(side, accepted || backlog_may_be_full(side),
+			   "an empty backlog was full");
 	else if (credits.backlog >= node->options.backlog.sends + MAX_KEPT)
 		SIDE_CHECK(side, !accepted, "the backlog is over its bound");
 }
