@@ -134,6 +134,9 @@ static bool end_has_cause(const struct side *side, int status)
 	const bool long_healed = m->healed_ns != 0 && sim_now(m->sim) > m->healed_ns + SIM_S;
 	/* The end of one connection can reset a later one that met what was left of it. */
 	const bool upset = they_hung_up || node->hung_up_on[side->other->host] || cut_off;
+	/* The other side may have given up on its connect while we left it unanswered. */
+	const bool too_late =
+		m->short_timeouts && node->has_ignored && !side->source && !side->sink;
 
 	switch (status) {
 	case 0:
@@ -143,13 +146,13 @@ static bool end_has_cause(const struct side *side, int status)
 	case -ECONNREFUSED:
 		return they_hung_up;
 	case -ECONNRESET:
-		return upset;
+		return upset || too_late;
 	case -EUSERS:
 		return !side->greeted && (side->other->options.max_peers < m->node_count || upset);
 	case -ETIMEDOUT:
 		if (!side->greeted)
 			return upset || (m->short_timeouts && side->other->has_ignored);
-		return upset && !long_healed;
+		return (upset || too_late) && !long_healed;
 	default:
 		return false;
 	}
