@@ -134,9 +134,13 @@ static void endpoint_on_hello(struct sluice_endpoint *ep, const struct handshake
 	if (peer != NULL && peer->conn.state != CONN_ENDED)
 		conn_on_close(&peer->conn, CLOSE_ABORTED, 0);
 
-	if (ep->closing || ep->commons.live_count >= ep->max_peers)
+	if (ep->closing || ep->commons.live_count >= ep->max_peers) {
+		/* A late copy of a refused HELLO must not open a connection once there is room. */
+		peers_raise_barrier(&ep->peers, from);
 		endpoint_refuse(ep, hello, from, ep->closing ? CLOSE_REFUSED : CLOSE_FULL);
-	else if ((peer = endpoint_add_peer(ep, from)) != NULL)
+		return;
+	}
+	if ((peer = endpoint_add_peer(ep, from)) != NULL)
 		endpoint_establish(ep, peer, hello);
 	else
 		ep->counters->stats.drop_handshake++;

@@ -105,7 +105,12 @@ uint64_t peers_draw_id(struct peers *peers, const struct peer *peer)
 void peers_establish(struct peers *peers, struct peer *peer)
 {
 	chain_insert(tag_bucket(peers, peer->conn.tag_out), peer, PEER_BY_TAG_OUT);
-	addr_bucket(peers, &peer->addr)->barrier = peers->secret.last_stamp;
+	peers_raise_barrier(peers, &peer->addr);
+}
+
+void peers_raise_barrier(struct peers *peers, const struct net_addr *addr)
+{
+	addr_bucket(peers, addr)->barrier = peers->secret.last_stamp;
 }
 
 uint64_t peers_barrier(const struct peers *peers, const struct net_addr *addr)

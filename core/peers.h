@@ -65,6 +65,9 @@ void peers_establish(struct peers *peers, struct peer *peer);
 uint64_t peers_hash_addr(const struct peers *peers, const struct net_addr *addr);
 uint64_t peers_barrier(const struct peers *peers, const struct net_addr *addr);
 
+/* Void the cookies that @addr has been given so far. */
+void peers_raise_barrier(struct peers *peers, const struct net_addr *addr);
+
 /* The newest peer at @addr. No older one is still connected. */
 struct peer *peers_by_addr(struct peers *peers, const struct net_addr *addr);
 struct peer *peers_by_tag_out(struct peers *peers, uint64_t tag);

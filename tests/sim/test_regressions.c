@@ -35,12 +35,40 @@ START_TEST(a_recall_waits_quietly_for_reserved_credit)
 }
 END_TEST
 
+static enum sim_verdict repeat_late(struct sim *s, struct sim_frame *frame, void *arg)
+{
+	if (frame->from == SIM_C)
+		sim_release(s, sim_frame_copy(s, frame), 10 * SIM_MS);
+	return SIM_PASS;
+}
+
+START_TEST(a_refused_connect_stays_refused)
+{
+	struct sim *s =
+		sim_connected_pair_with(NULL, &(struct sim_host_config){ .options.max_peers = 1 });
+
+	sim_add_host(s, NULL);
+	sim_set_filter(s, repeat_late, NULL);
+	ck_assert_int_eq(sim_start_connect(s, SIM_C, SIM_B, NULL), 0);
+	sim_run_for(s, SIM_MS);
+	ck_assert_int_eq(sim_peer(s, SIM_C, SIM_B)->last.status, -EUSERS);
+
+	ck_assert_int_eq(
+		sluice_disconnect(sim_ep(s, SIM_A), sim_peer(s, SIM_A, SIM_B)->handle, 0, 0), 0);
+	sim_run_for(s, 20 * SIM_MS);
+	ck_assert(sim_peer(s, SIM_B, SIM_A)->ended);
+	ck_assert(!sim_peer(s, SIM_B, SIM_C)->connected);
+	sim_destroy(s);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	Suite *suite = suite_create("regressions");
 	TCase *tcase = tcase_create("engine");
 
 	tcase_add_test(tcase, a_recall_waits_quietly_for_reserved_credit);
+	tcase_add_test(tcase, a_refused_connect_stays_refused);
 	suite_add_tcase(suite, tcase);
 	return suite;
 }
