@@ -63,14 +63,14 @@ void endpoint_send_reset(struct sluice_endpoint *ep, const struct net_addr *to, 
 		ep, to, (struct handshake){ .kind = HANDSHAKE_RESET, .from_id = tag });
 }
 
-static void endpoint_refuse(struct sluice_endpoint *ep, const struct handshake *hello,
+static bool endpoint_refuse(struct sluice_endpoint *ep, const struct handshake *hello,
 			    const struct net_addr *from, enum close_cause cause)
 {
 	ep->counters->stats.drop_handshake++;
-	endpoint_answer(ep, from,
-			(struct handshake){ .kind = HANDSHAKE_REFUSE,
-					    .to_id = hello->from_id,
-					    .cause = (uint8_t)cause });
+	return endpoint_answer(ep, from,
+			       (struct handshake){ .kind = HANDSHAKE_REFUSE,
+						   .to_id = hello->from_id,
+						   .cause = (uint8_t)cause });
 }
 
 static void endpoint_establish(struct sluice_endpoint *ep, struct peer *peer,
@@ -135,9 +135,9 @@ static void endpoint_on_hello(struct sluice_endpoint *ep, const struct handshake
 		conn_on_close(&peer->conn, CLOSE_ABORTED, 0);
 
 	if (ep->closing || ep->commons.live_count >= ep->max_peers) {
-		/* A late copy of a refused HELLO must not open a connection once there is room. */
-		peers_raise_barrier(&ep->peers, from);
-		endpoint_refuse(ep, hello, from, ep->closing ? CLOSE_REFUSED : CLOSE_FULL);
+		/* Once told, the sender is gone, and a late copy of its HELLO must open nothing. */
+		if (endpoint_refuse(ep, hello, from, ep->closing ? CLOSE_REFUSED : CLOSE_FULL))
+			peers_raise_barrier(&ep->peers, from);
 		return;
 	}
 	if ((peer = endpoint_add_peer(ep, from)) != NULL)
