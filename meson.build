@@ -2,13 +2,15 @@ project('sluice', 'c',
   version: '0.1.0',
   license: 'BSD-3-Clause',
   meson_version: '>= 1.0',
-  default_options: ['c_std=c11', 'warning_level=2', 'buildtype=release', 'debug=true', 'b_lto=true'])
+  default_options: ['c_std=c11', 'warning_level=2', 'buildtype=debugoptimized', 'b_lto=true'])
 
 cc = meson.get_compiler('c')
 add_project_arguments('-D_GNU_SOURCE', '-DSLUICE_VERSION="@0@"'.format(meson.project_version()),
   cc.get_supported_arguments('-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla',
     '-Wformat=2', '-Wundef', '-Wwrite-strings', '-Wno-unused-parameter',
-    '-fno-semantic-interposition'),
+    '-fno-semantic-interposition',
+    # Merging neighbouring fields into wide loads stalls on the narrow stores before them.
+    '-fno-tree-slp-vectorize'),
   language: 'c')
 
 # Sluice's own includes are written from here, so each one shows the layer that it reaches into.

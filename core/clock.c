@@ -8,7 +8,7 @@
 /* Cycles within which the kernel's answer must come, or else we were interrupted. */
 #define MAX_READING_CYCLES 4000
 
-uint64_t clock_anchor(struct clock *clock)
+OUT_OF_LINE uint64_t clock_anchor(struct clock *clock)
 {
 	struct timespec time;
 

@@ -8,45 +8,60 @@
 
 static_assert(sizeof(struct sluice_event) == 80, "its size is fixed");
 
-static struct sluice_event peer_event(struct conn *conn, enum sluice_event_type type)
+/* Events are written in place: one built on the stack and copied stalls on its own stores. */
+static inline void event_start(struct sluice_event *event, enum sluice_event_type type,
+			       sluice_peer_t peer, void *user)
 {
-	const struct peer *peer = conn_peer(conn);
+	memset(event, 0, sizeof(*event));
+	event->type = type;
+	event->peer = peer;
+	event->user = user;
+}
 
-	return (struct sluice_event){ .type = type, .peer = peer->handle, .user = peer->user };
+static void peer_event(struct sluice_event *event, enum sluice_event_type type, struct conn *conn)
+{
+	event_start(event, type, conn_peer(conn)->handle, conn_peer(conn)->user);
 }
 
 /* Report up to @max of the messages that @arrival has left. */
 static inline size_t collect_messages(struct sluice_endpoint *ep, struct arrival *arrival,
-				      struct sluice_event *restrict events, size_t max)
+				      struct sluice_event *event, size_t max)
 {
 	const size_t count = min_u64(max, arrival->count - arrival->given);
+	const struct sluice_event *const end = event + count;
+	const sluice_peer_t peer = conn_peer(arrival->notice.conn)->handle;
+	void *const user = conn_peer(arrival->notice.conn)->user;
 	const uint8_t *entry = arrival_body(arrival) + arrival->read_offset;
-	struct sluice_event event = peer_event(arrival->notice.conn, SLUICE_EVENT_MESSAGE);
+	sluice_message_t message = (uint64_t)arrival->serial << MESSAGE_SERIAL_SHIFT |
+				   (uint64_t)arrival->given << MESSAGE_INDEX_SHIFT |
+				   slab_index(&ep->commons.arrivals, arrival);
 
-	event.message = (uint64_t)arrival->serial << MESSAGE_SERIAL_SHIFT |
-			(uint64_t)arrival->given << MESSAGE_INDEX_SHIFT |
-			slab_index(&ep->commons.arrivals, arrival);
 	arrival->given += (uint8_t)count;
-
 	if (unlikely(arrival->bulk)) {
 		const struct transfer *transfer = arrival_transfer(arrival);
 
-		event.data = transfer->data;
-		event.len = transfer->len_bytes;
-		event.imm = transfer->imm;
-		*events = event;
+		event_start(event, SLUICE_EVENT_MESSAGE, peer, user);
+		event->data = transfer->data;
+		event->len = transfer->len_bytes;
+		event->imm = transfer->imm;
+		event->message = message;
 		return 1;
 	}
-	for (size_t i = 0; i < count; i++) {
+	while (event != end) {
 		const uint16_t head = load16(entry);
+		const uint32_t len = head & ENTRY_LEN_MASK;
 		const bool has_imm = head & ENTRY_HAS_IMM;
 
-		event.len = head & ENTRY_LEN_MASK;
-		event.imm = has_imm ? load64(entry + ENTRY_HEAD_BYTES) : 0;
-		event.data = entry + entry_lead_bytes(has_imm);
-		events[i] = event;
-		event.message += UINT64_C(1) << MESSAGE_INDEX_SHIFT;
-		entry += entry_stride((uint32_t)event.len, has_imm);
+		/* Like entries come in runs, where the next load need not wait for this one. */
+		do {
+			event_start(event, SLUICE_EVENT_MESSAGE, peer, user);
+			event->data = entry + entry_lead_bytes(has_imm);
+			event->len = len;
+			event->imm = has_imm ? load64(entry + ENTRY_HEAD_BYTES) : 0;
+			event->message = message;
+			message += UINT64_C(1) << MESSAGE_INDEX_SHIFT;
+			entry += entry_stride(len, has_imm);
+		} while (++event != end && load16(entry) == head);
 	}
 	arrival->read_offset = (uint16_t)(entry - arrival_body(arrival));
 	return count;
@@ -54,7 +69,7 @@ static inline size_t collect_messages(struct sluice_endpoint *ep, struct arrival
 
 static void collect_receipt(struct receipt *receipt, struct sluice_event *event)
 {
-	*event = peer_event(receipt->notice.conn, SLUICE_EVENT_SENT);
+	peer_event(event, SLUICE_EVENT_SENT, receipt->notice.conn);
 	event->status = receipt->status;
 	event->len = receipt->len_bytes;
 	event->context = receipt->context;
@@ -65,8 +80,7 @@ static void collect_opened(struct conn *conn, struct sluice_event *event)
 {
 	const struct opening *opening = &conn->opening;
 
-	*event = peer_event(conn,
-			    opening->incoming ? SLUICE_EVENT_INCOMING : SLUICE_EVENT_CONNECTED);
+	peer_event(event, opening->incoming ? SLUICE_EVENT_INCOMING : SLUICE_EVENT_CONNECTED, conn);
 	event->data = opening->peer.data;
 	event->len = opening->peer.len;
 }
@@ -76,7 +90,7 @@ static void collect_ended(struct conn *conn, struct sluice_event *event)
 	struct peer *peer = conn_peer(conn);
 	const bool unreachable = conn->ending.status == -ETIMEDOUT && peer->route.unreachable;
 
-	*event = peer_event(conn, SLUICE_EVENT_DISCONNECTED);
+	peer_event(event, SLUICE_EVENT_DISCONNECTED, conn);
 	event->status = unreachable ? -EHOSTUNREACH : conn->ending.status;
 	event->reason = conn->ending.reason;
 	event->unacked = conn->ending.unacked;
@@ -84,8 +98,8 @@ static void collect_ended(struct conn *conn, struct sluice_event *event)
 }
 
 /* Report a notice that is not an arrival, and has left the queue. Returns the count of events. */
-static size_t collect_notice(struct sluice_endpoint *ep, struct notice *notice,
-			     struct sluice_event *event)
+OUT_OF_LINE static size_t collect_notice(struct sluice_endpoint *ep, struct notice *notice,
+					 struct sluice_event *event)
 {
 	switch (notice->kind) {
 	case NOTICE_RECEIPT:
@@ -94,7 +108,7 @@ static size_t collect_notice(struct sluice_endpoint *ep, struct notice *notice,
 	case NOTICE_CREDITS:
 		if (!allowance_notice_due(notice->conn))
 			return 0;
-		*event = peer_event(notice->conn, SLUICE_EVENT_CREDITS);
+		peer_event(event, SLUICE_EVENT_CREDITS, notice->conn);
 		return 1;
 	case NOTICE_OPENED:
 		collect_opened(notice->conn, event);
@@ -107,7 +121,8 @@ static size_t collect_notice(struct sluice_endpoint *ep, struct notice *notice,
 	return 1;
 }
 
-size_t events_collect(struct sluice_endpoint *ep, struct sluice_event *events, size_t max)
+OUT_OF_LINE size_t events_collect(struct sluice_endpoint *ep, struct sluice_event *events,
+				  size_t max)
 {
 	struct notice_queue *notices = &ep->commons.notices;
 	size_t count = 0;
@@ -149,22 +164,19 @@ OUT_OF_LINE static void retire_peer_notice(struct notice *notice)
 	conn_unref(notice->conn);
 }
 
-void events_retire(struct sluice_endpoint *ep)
+OUT_OF_LINE void events_retire(struct sluice_endpoint *ep)
 {
 	if (ep->partly_given != NULL) {
 		arrival_expire(ep->partly_given);
 		ep->partly_given = NULL;
 	}
-	if (STAILQ_EMPTY(&ep->given))
-		return;
-
-	for (struct notice *notice = STAILQ_FIRST(&ep->given), *next; notice != NULL;
-	     notice = next) {
-		next = STAILQ_NEXT(notice, link);
-		if (likely(notice->kind == NOTICE_ARRIVAL))
-			arrival_retire(container_of(notice, struct arrival, notice));
-		else
+	for (struct notice *notice = STAILQ_FIRST(&ep->given); notice != NULL;) {
+		if (likely(notice->kind == NOTICE_ARRIVAL)) {
+			notice = arrivals_retire(notice);
+		} else {
 			retire_peer_notice(notice);
+			notice = STAILQ_NEXT(notice, link);
+		}
 	}
 	STAILQ_INIT(&ep->given);
 }

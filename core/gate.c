@@ -49,7 +49,7 @@ OUT_OF_LINE uint8_t *gate_refill(struct gate *gate)
 	return gate->stalled ? NULL : gate->batch[pending].data;
 }
 
-void gate_loop_back(struct gate *gate)
+OUT_OF_LINE void gate_loop_back(struct gate *gate)
 {
 	struct datagram *dgram = &gate->batch[--gate->built];
 

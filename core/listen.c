@@ -32,7 +32,7 @@ struct peer *endpoint_add_peer(struct sluice_endpoint *ep, const struct net_addr
 	return peer;
 }
 
-void endpoint_reap_peers(struct sluice_endpoint *ep)
+OUT_OF_LINE void endpoint_reap_peers(struct sluice_endpoint *ep)
 {
 	while (!list_empty(&ep->commons.unused)) {
 		struct peer *peer = conn_peer(list_first(&ep->commons.unused, struct conn, heavy));

@@ -23,7 +23,7 @@ uint64_t endpoint_tick(struct sluice_endpoint *ep)
 	return now_ns;
 }
 
-static void engine_review(struct sluice_endpoint *ep)
+OUT_OF_LINE static void engine_review(struct sluice_endpoint *ep)
 {
 	struct list *review = &ep->commons.review;
 
@@ -60,7 +60,13 @@ static inline void engine_transmit(struct sluice_endpoint *ep, struct turn *turn
 
 static bool engine_has_events(const struct sluice_endpoint *ep)
 {
-	return !STAILQ_EMPTY(&ep->commons.notices);
+	return !STAILQ_EMPTY(&ep->commons.notices) ||
+	       atomic_load_explicit(&ep->woken, memory_order_relaxed);
+}
+
+static bool engine_has_given(const struct sluice_endpoint *ep)
+{
+	return !STAILQ_EMPTY(&ep->given) || ep->partly_given != NULL;
 }
 
 static uint64_t engine_next_timer_ns(const struct sluice_endpoint *ep)
@@ -106,7 +112,7 @@ static void engine_receive(struct sluice_endpoint *ep, struct turn *turn)
 	}
 }
 
-int sluice_poll(struct sluice_endpoint *ep, struct sluice_event *events, size_t max)
+FLATTEN int sluice_poll(struct sluice_endpoint *ep, struct sluice_event *events, size_t max)
 {
 	if (unlikely(ep == NULL || (events == NULL && max > 0)))
 		return -EINVAL;
@@ -119,7 +125,8 @@ int sluice_poll(struct sluice_endpoint *ep, struct sluice_event *events, size_t 
 
 	/* First what the caller left behind: consumed messages, SLUICE_MORE, and unanswered acks.
 	 */
-	events_retire(ep);
+	if (engine_has_given(ep))
+		events_retire(ep);
 	engine_transmit(ep, &turn, true);
 
 	/* Receive before the timers run: an ack that is already waiting may cancel one. */
@@ -130,10 +137,10 @@ int sluice_poll(struct sluice_endpoint *ep, struct sluice_event *events, size_t 
 
 	if (unlikely(!list_empty(&ep->commons.unused)))
 		endpoint_reap_peers(ep);
-	return (int)events_collect(ep, events, min_u64(max, INT32_MAX));
+	return engine_has_events(ep) ? (int)events_collect(ep, events, min_u64(max, INT32_MAX)) : 0;
 }
 
-void endpoint_flush(struct sluice_endpoint *ep)
+OUT_OF_LINE void endpoint_flush(struct sluice_endpoint *ep)
 {
 	if (!list_empty(&ep->commons.ready) || gate_pending(&ep->gate))
 		endpoint_transmit(ep, &(struct turn){ .now_ns = clock_now_ns(&ep->clock) });
@@ -150,13 +157,12 @@ int sluice_flush(struct sluice_endpoint *ep)
 uint64_t endpoint_deadline(struct sluice_endpoint *ep)
 {
 	const struct commons *commons = &ep->commons;
-	const bool has_events = engine_has_events(ep) || atomic_load(&ep->woken);
+
 	uint64_t deadline_ns = engine_next_timer_ns(ep);
 
-	if ((has_events && !ep->declining) || !STAILQ_EMPTY(&ep->given) ||
-	    ep->partly_given != NULL || !list_empty(&commons->review) ||
-	    !list_empty(&commons->later) || !list_empty(&commons->unused) ||
-	    ep->gate.loop_count > 0)
+	if ((engine_has_events(ep) && !ep->declining) || engine_has_given(ep) ||
+	    !list_empty(&commons->review) || !list_empty(&commons->later) ||
+	    !list_empty(&commons->unused) || ep->gate.loop_count > 0)
 		return 0;
 	if (engine_has_output(ep) && !ep->gate.stalled)
 		return 0;

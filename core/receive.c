@@ -86,14 +86,21 @@ static inline void receive_datagram(struct sluice_endpoint *ep, const struct dat
 		receive_verdict(ep, peer, verdict, was_ended);
 }
 
+OUT_OF_LINE FLATTEN static void receive_burst(struct sluice_endpoint *ep,
+					      const struct datagram *dgrams, unsigned int count,
+					      bool looped, uint64_t now_ns)
+{
+	for (unsigned int i = 0; i < count; i++)
+		receive_datagram(ep, &dgrams[i], looped, now_ns);
+}
+
 OUT_OF_LINE static unsigned int receive_looped(struct sluice_endpoint *ep, uint64_t now_ns)
 {
 	struct driver *drv = ep->gate.driver;
 	struct datagram dgrams[DRIVER_BURST];
 	const unsigned int count = gate_take_loop(&ep->gate, dgrams);
 
-	for (unsigned int i = 0; i < count; i++)
-		receive_datagram(ep, &dgrams[i], true, now_ns);
+	receive_burst(ep, dgrams, count, true, now_ns);
 	drv->ops->tx_free(drv, dgrams, count);
 	return count;
 }
@@ -104,7 +111,7 @@ unsigned int endpoint_receive(struct sluice_endpoint *ep, uint64_t now_ns)
 	struct datagram dgrams[DRIVER_BURST];
 	const unsigned int count = drv->ops->rx_burst(drv, dgrams);
 
-	for (unsigned int i = 0; i < count; i++)
-		receive_datagram(ep, &dgrams[i], false, now_ns);
+	if (count > 0)
+		receive_burst(ep, dgrams, count, false, now_ns);
 	return unlikely(ep->gate.loop_count > 0) ? count + receive_looped(ep, now_ns) : count;
 }

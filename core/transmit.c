@@ -56,7 +56,7 @@ static bool transmit_ready(struct sluice_endpoint *ep, struct turn *turn)
 	return true;
 }
 
-static void transmit_heavy(struct sluice_endpoint *ep, struct turn *turn)
+OUT_OF_LINE static void transmit_heavy(struct sluice_endpoint *ep, struct turn *turn)
 {
 	struct list *heavy = &ep->commons.heavy;
 	bool room = true;
@@ -74,7 +74,7 @@ static void transmit_heavy(struct sluice_endpoint *ep, struct turn *turn)
 	}
 }
 
-void endpoint_transmit(struct sluice_endpoint *ep, struct turn *turn)
+OUT_OF_LINE FLATTEN void endpoint_transmit(struct sluice_endpoint *ep, struct turn *turn)
 {
 	if (transmit_ready(ep, turn) && !list_empty(&ep->commons.heavy))
 		transmit_heavy(ep, turn);

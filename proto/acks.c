@@ -39,7 +39,7 @@ static void acks_remember(struct acks *acks, uint64_t start, uint64_t end)
 	acks->repeats = NEWS_REPEATS;
 }
 
-void acks_record_unordered(struct acks *acks, uint32_t number, uint64_t now_ns)
+OUT_OF_LINE void acks_record_unordered(struct acks *acks, uint32_t number, uint64_t now_ns)
 {
 	const uint64_t wide = acks_widen(acks, number);
 

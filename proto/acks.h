@@ -41,9 +41,14 @@ void acks_record_unordered(struct acks *acks, uint32_t number, uint64_t now_ns);
 /* Count a packet that a switch marked as having met congestion. */
 void acks_record_congested(struct acks *acks);
 
+static inline bool acks_is_next(const struct acks *acks, uint32_t number)
+{
+	return number == (uint32_t)acks->next;
+}
+
 static inline enum packet_age acks_classify(const struct acks *acks, uint32_t number)
 {
-	if (likely(number == (uint32_t)acks->next))
+	if (likely(acks_is_next(acks, number)))
 		return PACKET_NEXT;
 	return acks_classify_unordered(acks, number);
 }
@@ -51,7 +56,7 @@ static inline enum packet_age acks_classify(const struct acks *acks, uint32_t nu
 /* @number is no duplicate, and its frame was taken in. */
 static inline void acks_record(struct acks *acks, uint32_t number, uint64_t now_ns)
 {
-	if (unlikely(number != (uint32_t)acks->next)) {
+	if (unlikely(!acks_is_next(acks, number))) {
 		acks_record_unordered(acks, number, now_ns);
 		return;
 	}

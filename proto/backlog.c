@@ -33,7 +33,7 @@ static void backlog_append(struct conn *conn, struct parcel *parcel, const struc
 	conn_review_soon(conn);
 }
 
-bool backlog_add(struct conn *conn, const struct message *message)
+OUT_OF_LINE bool backlog_add(struct conn *conn, const struct message *message)
 {
 	struct commons *commons = conn->commons;
 	const struct credit cost = message_cost(message->len_bytes, message->imm != 0);
@@ -60,8 +60,7 @@ bool backlog_add(struct conn *conn, const struct message *message)
 	if (borrows) {
 		memcpy(parcel_iov(parcel), message->iov, iov_bytes);
 	} else {
-		iov_gather(parcel_payload(parcel) + PARCEL_DATA_OFFSET, message->iov, 0,
-			   message->len_bytes);
+		message_read(message, parcel_payload(parcel) + PARCEL_DATA_OFFSET);
 		parcel->iov_count = 0;
 	}
 	return true;

@@ -13,6 +13,7 @@
 #define unlikely(x) __builtin_expect(!!(x), 0)
 #define COLD	    __attribute__((cold))
 #define OUT_OF_LINE __attribute__((noinline))
+#define FLATTEN	    __attribute__((flatten)) /* inline all that it calls, but what is OUT_OF_LINE */
 
 #define container_of(ptr, type, member) ((type *)(void *)((char *)(ptr)-offsetof(type, member)))
 
@@ -91,7 +92,9 @@ DEFINE_ACCESS(16)
 DEFINE_ACCESS(32)
 DEFINE_ACCESS(64)
 
-/* memcpy() without the call for the sizes of small messages. @from may be null if @len is zero. */
+#define SHORT_COPY_BYTES 64
+
+/* memcpy() without the call up to SHORT_COPY_BYTES. @from may be null if @len is zero. */
 static inline void copy_bytes(uint8_t *to, const void *from, size_t len)
 {
 	const uint8_t *bytes = from;
@@ -99,11 +102,21 @@ static inline void copy_bytes(uint8_t *to, const void *from, size_t len)
 	if (len >= 16 && len <= 32) {
 		memcpy(to, bytes, 16);
 		memcpy(to + len - 16, bytes + len - 16, 16);
-	} else if (len > 32 && len <= 64) {
+	} else if (len > 32 && len <= SHORT_COPY_BYTES) {
 		memcpy(to, bytes, 32);
 		memcpy(to + len - 32, bytes + len - 32, 32);
-	} else if (len != 0) {
+	} else if (len > SHORT_COPY_BYTES) {
 		memcpy(to, bytes, len);
+	} else if (len >= 8) {
+		memcpy(to, bytes, 8);
+		memcpy(to + len - 8, bytes + len - 8, 8);
+	} else if (len >= 4) {
+		memcpy(to, bytes, 4);
+		memcpy(to + len - 4, bytes + len - 4, 4);
+	} else if (len > 0) {
+		to[0] = bytes[0];
+		to[len / 2] = bytes[len / 2];
+		to[len - 1] = bytes[len - 1];
 	}
 }
 

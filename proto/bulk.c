@@ -145,7 +145,7 @@ uint8_t *bulk_put_grants(struct conn *conn, uint8_t *at)
 }
 
 /* A transfer that is still on a list belongs to a connection that has ended. */
-void bulk_free(struct conn *conn, struct transfer *transfer)
+OUT_OF_LINE void bulk_free(struct conn *conn, struct transfer *transfer)
 {
 	list_leave(&transfer->link);
 	if (transfer->data != NULL) {

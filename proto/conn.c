@@ -223,7 +223,7 @@ void conn_drain(struct conn *conn, uint32_t reason)
 	conn_review_soon(conn);
 }
 
-void conn_on_violation(struct conn *conn)
+COLD OUT_OF_LINE void conn_on_violation(struct conn *conn)
 {
 	conn_close(conn, -EPROTO, CLOSE_VIOLATION);
 }

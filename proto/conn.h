@@ -161,6 +161,14 @@ struct turn {
 /* Build the next frame at @data and return its length, or zero if there is none for this turn. */
 size_t conn_build(struct conn *conn, uint8_t *data, struct turn *turn);
 
+/*
+ * For the least delay, a message that the allowance covers can be framed first and accepted after
+ * it has left. Zero, and nothing changed, if it cannot leave now in one frame of its own.
+ */
+size_t conn_build_express(struct conn *conn, uint8_t *data, const struct message *message,
+			  uint64_t now_ns);
+void conn_book_express(struct conn *conn, struct message message, uint64_t now_ns);
+
 /* Whether only the ration keeps a frame from leaving. */
 bool conn_has_heavy_work(const struct conn *conn);
 

@@ -50,7 +50,8 @@ static inline struct arrival *arrival_alloc(struct conn *conn, const struct load
 	return arrival;
 }
 
-static void arrival_free(struct arrival *arrival)
+/* Free @arrival, and return the credit that it kept. */
+static struct credit arrival_discard(struct arrival *arrival)
 {
 	struct conn *conn = arrival->notice.conn;
 	const struct credit cost = wire_parcel_cost(arrival->charged, arrival->body_bytes);
@@ -59,7 +60,14 @@ static void arrival_free(struct arrival *arrival)
 		bulk_free(conn, arrival_transfer(arrival));
 	arrival->serial = 0;
 	slab_free(&conn->commons->arrivals, arrival, arrival->payload_bytes);
-	window_free(conn, cost);
+	return cost;
+}
+
+OUT_OF_LINE static void arrival_free(struct arrival *arrival)
+{
+	struct conn *conn = arrival->notice.conn;
+
+	window_free(conn, arrival_discard(arrival));
 }
 
 static void inbox_deliver(struct conn *conn, struct arrival *arrival)
@@ -204,9 +212,13 @@ enum verdict inbox_on_load(struct conn *conn, const struct load *load, uint64_t 
 {
 	struct inbox *inbox = &conn->inbox;
 
+	/* A copy goes out of line, so that the usual load can stay in registers. */
 	if (unlikely(load->type != RECORD_PARCEL || load->seq != inbox->next_seq ||
-		     !list_empty(&inbox->early) || !list_empty(&inbox->blocked)))
-		return inbox_on_unordered(conn, load, now_ns);
+		     !list_empty(&inbox->early) || !list_empty(&inbox->blocked))) {
+		const struct load copy = *load;
+
+		return inbox_on_unordered(conn, &copy, now_ns);
+	}
 
 	struct arrival *arrival = arrival_alloc(conn, load, load->len_bytes,
 						ENTRY_BODY_OFFSET + load->len_bytes, now_ns);
@@ -256,15 +268,29 @@ void arrival_expire(struct arrival *arrival)
 	arrival_free_sends(arrival, arrival->charged - kept);
 }
 
-void arrival_retire(struct arrival *arrival)
+OUT_OF_LINE static void arrival_pin(struct arrival *arrival)
 {
-	if (likely(arrival->held_count == 0)) {
-		arrival_free(arrival);
-		return;
-	}
 	arrival->retired = true;
 	conn_ref(arrival->notice.conn);
 	arrival_expire(arrival);
+}
+
+struct notice *arrivals_retire(struct notice *notice)
+{
+	struct conn *conn = notice->conn;
+	struct credit freed = CREDIT_NONE;
+
+	do {
+		struct arrival *arrival = container_of(notice, struct arrival, notice);
+
+		notice = STAILQ_NEXT(notice, link);
+		if (likely(arrival->held_count == 0))
+			freed = credit_add(freed, arrival_discard(arrival));
+		else
+			arrival_pin(arrival);
+	} while (notice != NULL && notice->conn == conn && notice->kind == NOTICE_ARRIVAL);
+	window_free(conn, freed);
+	return notice;
 }
 
 static bool arrival_holds(const struct arrival *arrival, uint32_t index)

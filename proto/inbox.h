@@ -75,8 +75,11 @@ void inbox_end(struct conn *conn);
 /* The poll that gave out some of its messages is over. */
 void arrival_expire(struct arrival *arrival);
 
-/* The poll that gave out the last of its messages is over. */
-void arrival_retire(struct arrival *arrival);
+/*
+ * The poll that gave out the last messages of the arrival @notice is over. Those of the same
+ * connection that follow it go too; returns the first notice after them.
+ */
+struct notice *arrivals_retire(struct notice *notice);
 
 /* Both return 0 or a negative errno. */
 int arrival_hold(struct arrival *arrival, uint32_t index);

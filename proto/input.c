@@ -89,8 +89,24 @@ COLD static enum verdict conn_receive_ended(struct conn *conn, const struct fram
 	return VERDICT_CLOSED;
 }
 
-enum verdict conn_receive(struct conn *conn, const uint8_t *data, size_t len, bool congested,
-			  uint64_t now_ns)
+static inline enum verdict conn_take_frame(struct conn *conn, const struct frame *frame, size_t len,
+					   enum packet_age age, uint64_t now_ns)
+{
+	conn->heard_ns = conn->commons->attended_ns;
+	conn->counters->frames_received++;
+	conn->counters->bytes_received += len + conn->commons->config.trailer_bytes;
+
+	const enum verdict verdict = conn_on_frame(conn, frame, age, now_ns);
+
+	if (likely(verdict == VERDICT_TAKEN || verdict == VERDICT_DUPLICATE))
+		acks_record(&conn->acks, frame->header.number, now_ns);
+	else if (verdict == VERDICT_VIOLATION)
+		conn_on_violation(conn);
+	return verdict;
+}
+
+OUT_OF_LINE static enum verdict conn_receive_any(struct conn *conn, const uint8_t *data, size_t len,
+						 bool congested, uint64_t now_ns)
 {
 	struct frame frame;
 
@@ -103,18 +119,19 @@ enum verdict conn_receive(struct conn *conn, const uint8_t *data, size_t len, bo
 
 	if (unlikely(age == PACKET_DUPLICATE))
 		return VERDICT_DUPLICATE;
-	conn->heard_ns = conn->commons->attended_ns;
-	conn->counters->frames_received++;
-	conn->counters->bytes_received += len + conn->commons->config.trailer_bytes;
+	if (unlikely(congested))
+		acks_record_congested(&conn->acks);
+	return conn_take_frame(conn, &frame, len, age, now_ns);
+}
 
-	const enum verdict verdict = conn_on_frame(conn, &frame, age, now_ns);
+/* Both branches run the same code. In the first, the compiler drops what the usual frame lacks. */
+enum verdict conn_receive(struct conn *conn, const uint8_t *data, size_t len, bool congested,
+			  uint64_t now_ns)
+{
+	struct frame frame;
 
-	if (likely(verdict == VERDICT_TAKEN || verdict == VERDICT_DUPLICATE)) {
-		acks_record(&conn->acks, frame.header.number, now_ns);
-		if (unlikely(congested))
-			acks_record_congested(&conn->acks);
-	} else if (verdict == VERDICT_VIOLATION) {
-		conn_on_violation(conn);
-	}
-	return verdict;
+	if (likely(conn->state == CONN_OPEN && !congested && wire_parse_usual(data, len, &frame) &&
+		   acks_is_next(&conn->acks, frame.header.number)))
+		return conn_take_frame(conn, &frame, len, PACKET_NEXT, now_ns);
+	return conn_receive_any(conn, data, len, congested, now_ns);
 }

@@ -102,30 +102,50 @@ static struct parcel *outbox_start(struct conn *conn, uint32_t stride, uint32_t 
 	return parcel;
 }
 
-/* Add an entry to the last parcel or to a new one, and return where its data goes. */
+/* Whether an entry for @len bytes can join the last parcel. */
+static inline bool outbox_has_room(const struct outbox *outbox, uint32_t len, uint64_t imm,
+				   uint32_t flags)
+{
+	const struct parcel *pack = outbox->pack;
+
+	return pack != NULL && !(flags & MESSAGE_NO_PACK) && pack->count < WIRE_MAX_ENTRIES &&
+	       align_up(pack->total_bytes, ENTRY_ALIGN) + entry_lead_bytes(imm != 0) + len <=
+		       outbox->pack_bytes;
+}
+
+/* Add an entry to @parcel, and return where its data goes. */
+static inline uint8_t *outbox_put_entry(struct conn *conn, struct parcel *parcel, uint32_t len,
+					uint64_t imm)
+{
+	const struct credit cost = message_cost(len, imm != 0);
+	const size_t at = align_up(parcel->total_bytes, ENTRY_ALIGN);
+	uint8_t *entry = parcel_payload(parcel) + ENTRY_BODY_OFFSET + at;
+
+	parcel->total_bytes = at + entry_lead_bytes(imm != 0) + len;
+	parcel->count++;
+	conn->allowance.accepted = credit_add(conn->allowance.accepted, cost);
+
+	/* The padding goes on the wire, and must not carry what was here before. */
+	store64(entry + cost.bytes - ENTRY_ALIGN, 0);
+	return entry_put_lead(entry, len, imm);
+}
+
 static inline uint8_t *outbox_add_entry(struct conn *conn, uint32_t len, uint64_t imm,
 					uint32_t flags)
 {
-	const uint32_t size = entry_lead_bytes(imm != 0) + len;
-	const uint32_t stride = entry_stride(len, imm != 0);
-	struct parcel *parcel = conn->outbox.pack;
-	size_t at = parcel != NULL ? align_up(parcel->total_bytes, ENTRY_ALIGN) : 0;
+	struct parcel *parcel = outbox_has_room(&conn->outbox, len, imm, flags)
+					? conn->outbox.pack
+					: outbox_start(conn, entry_stride(len, imm != 0), flags);
 
-	if (unlikely(parcel == NULL || at + size > conn->outbox.pack_bytes ||
-		     parcel->count == WIRE_MAX_ENTRIES || (flags & MESSAGE_NO_PACK))) {
-		parcel = outbox_start(conn, stride, flags);
-		at = 0;
-	}
-	parcel->total_bytes = at + size;
-	parcel->count++;
-	conn->allowance.accepted =
-		credit_add(conn->allowance.accepted, (struct credit){ 1, stride });
+	return outbox_put_entry(conn, parcel, len, imm);
+}
 
-	uint8_t *entry = parcel_payload(parcel) + ENTRY_BODY_OFFSET + at;
-
-	/* The padding goes on the wire, and must not carry what was here before. */
-	store64(entry + stride - ENTRY_ALIGN, 0);
-	return entry_put_lead(entry, len, imm);
+bool outbox_try_pack(struct conn *conn, const void *data, uint32_t len, uint64_t imm)
+{
+	if (!outbox_has_room(&conn->outbox, len, imm, 0))
+		return false;
+	copy_bytes(outbox_put_entry(conn, conn->outbox.pack, len, imm), data, len);
+	return true;
 }
 
 void outbox_inject(struct conn *conn, const void *data, uint32_t len, uint64_t imm, uint32_t flags)
@@ -133,7 +153,7 @@ void outbox_inject(struct conn *conn, const void *data, uint32_t len, uint64_t i
 	copy_bytes(outbox_add_entry(conn, len, imm, flags), data, len);
 }
 
-static void outbox_borrow(struct conn *conn, const struct message *message)
+OUT_OF_LINE static void outbox_borrow(struct conn *conn, const struct message *message)
 {
 	const bool bulk = message->len_bytes > WIRE_EAGER_BYTES;
 	const size_t iov_bytes = message->iov_count * sizeof(struct iovec);
@@ -156,8 +176,7 @@ void outbox_accept(struct conn *conn, const struct message *message)
 	    !outbox_packs(conn, entry_stride(len, message->imm != 0), message->flags))
 		outbox_borrow(conn, message);
 	else
-		iov_gather(outbox_add_entry(conn, len, message->imm, message->flags), message->iov,
-			   0, len);
+		message_read(message, outbox_add_entry(conn, len, message->imm, message->flags));
 
 	if (completes) {
 		/* The queue's tail pointer is the last parcel's first field. */

@@ -26,8 +26,11 @@ static inline bool outbox_empty(const struct outbox *outbox)
 /* Take in a message, whose cost the allowance covers. */
 void outbox_accept(struct conn *conn, const struct message *message);
 
-/* The same for one buffer with no completion, which is the fast path. */
+/* The same for one buffer with no completion. */
 void outbox_inject(struct conn *conn, const void *data, uint32_t len, uint64_t imm, uint32_t flags);
+
+/* The same again, if it can join the last parcel. */
+bool outbox_try_pack(struct conn *conn, const void *data, uint32_t len, uint64_t imm);
 
 /* Set aside room for @len bytes, whose cost the allowance covers. */
 struct parcel *outbox_reserve(struct conn *conn, uint32_t len);

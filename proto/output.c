@@ -2,6 +2,8 @@
 /* Chooses and builds a connection's next frame. Every frame carries acks and credit. */
 #include "proto/conn.h"
 
+#define USUAL_HEAD_BYTES (WIRE_HEADER_BYTES + RECORD_PARCEL_BYTES)
+
 /* The next piece of a parcel to send. */
 struct piece {
 	struct parcel *parcel;
@@ -38,8 +40,8 @@ COLD static size_t conn_build_handshake(struct conn *conn, uint8_t *data)
 	return handshake_write(data, &hs);
 }
 
-/* Write the header and any news of holes, which pays whatever ack we owe. */
-static inline uint8_t *conn_begin_frame(struct conn *conn, uint8_t *data, uint64_t now_ns)
+/* The next frame's header, which pays whatever ack we owe. */
+static inline struct frame_header conn_next_header(struct conn *conn, uint64_t now_ns)
 {
 	struct frame_header header = {
 		.number = conn->recovery.next_number,
@@ -51,20 +53,29 @@ static inline uint8_t *conn_begin_frame(struct conn *conn, uint8_t *data, uint64
 	conn->ack_due = false;
 	conn->ack_by_ns = NEVER;
 	conn->unacked_frames = 0;
+	return header;
+}
 
+/* Write the header and any news of holes. */
+static inline uint8_t *conn_begin_frame(struct conn *conn, uint8_t *data, uint64_t now_ns)
+{
+	const struct frame_header header = conn_next_header(conn, now_ns);
 	uint8_t *at = wire_put_header(data, conn->tag_out, &header);
 
 	return unlikely(conn->acks.repeats > 0) ? acks_put_record(&conn->acks, at) : at;
 }
 
-static inline size_t conn_end_frame(struct conn *conn, const uint8_t *data, const uint8_t *end)
+static inline size_t conn_count_frame(struct conn *conn, size_t len)
 {
-	const size_t len = (size_t)(end - data);
-
 	conn->recovery.next_number++;
 	conn->counters->frames_sent++;
 	conn->counters->bytes_sent += len + conn->commons->config.trailer_bytes;
 	return len;
+}
+
+static inline size_t conn_end_frame(struct conn *conn, const uint8_t *data, const uint8_t *end)
+{
+	return conn_count_frame(conn, (size_t)(end - data));
 }
 
 static size_t conn_build_ack(struct conn *conn, uint8_t *data, uint64_t now_ns)
@@ -180,15 +191,11 @@ static inline struct load piece_cut(const struct piece *piece, uint32_t room_byt
 	return load;
 }
 
-/* Whether something of ours waits on the ack of this load. */
-static inline bool conn_load_urgent(const struct conn *conn, const struct piece *piece,
-				    const struct load *load)
+/* Whether, with @len_bytes more in flight, a delayed ack could stall us. */
+static inline bool conn_needs_acks(const struct conn *conn, uint32_t len_bytes)
 {
-	const bool last = load->offset + load->len_bytes == load->total_bytes;
-
-	return (last && !STAILQ_EMPTY(&piece->parcel->receipts)) || piece->resend ||
-	       recovery_room_bytes(&conn->recovery) <=
-		       conn->recovery.in_flight_bytes + load->len_bytes ||
+	return 2 * conn->recovery.in_flight_bytes + len_bytes >=
+		       conn->recovery.congestion.window_bytes ||
 	       allowance_tight(conn);
 }
 
@@ -203,7 +210,9 @@ static inline size_t conn_build_load(struct conn *conn, uint8_t *data, struct tu
 	if (unlikely(ack_bytes > 0) && load.len_bytes < piece->len_bytes &&
 	    piece_cut(piece, room_bytes).len_bytes == piece->len_bytes)
 		return conn_build_ack(conn, data, turn->now_ns);
-	load.urgent = conn_load_urgent(conn, piece, &load);
+	load.urgent = piece->resend || conn_needs_acks(conn, load.len_bytes) ||
+		      (load.offset + load.len_bytes == load.total_bytes &&
+		       !STAILQ_EMPTY(&piece->parcel->receipts));
 
 	uint8_t *at = wire_put_load(conn_begin_frame(conn, data, turn->now_ns), &load);
 
@@ -220,7 +229,7 @@ static inline size_t conn_build_load(struct conn *conn, uint8_t *data, struct tu
 	return conn_end_frame(conn, data, at + load.len_bytes);
 }
 
-size_t conn_build(struct conn *conn, uint8_t *data, struct turn *turn)
+OUT_OF_LINE static size_t conn_build_any(struct conn *conn, uint8_t *data, struct turn *turn)
 {
 	struct piece piece;
 
@@ -231,4 +240,86 @@ size_t conn_build(struct conn *conn, uint8_t *data, struct turn *turn)
 	if (conn_choose_piece(conn, turn, &piece))
 		return conn_build_load(conn, data, turn, &piece);
 	return conn->ack_due ? conn_build_ack(conn, data, turn->now_ns) : 0;
+}
+
+/* Whether a parcel of @body_bytes can leave now in the usual frame: whole, with no other record. */
+static inline bool conn_usual_frame_fits(const struct conn *conn, uint64_t body_bytes)
+{
+	const struct recovery *recovery = &conn->recovery;
+
+	static_assert(CONN_OPEN == 0, "the usual values test as one");
+	return (conn->state | conn->handshake_due | recovery->controls.due | recovery->probe_due |
+		conn->acks.repeats) == 0 &&
+	       STAILQ_EMPTY(&recovery->lost) && recovery_room_bytes(recovery) > 0 &&
+	       USUAL_HEAD_BYTES + body_bytes <= conn->frame_bytes;
+}
+
+/* Write all of the usual frame but its body. */
+static inline uint8_t *conn_put_usual(struct conn *conn, uint8_t *data, struct load load,
+				      uint64_t now_ns)
+{
+	const struct frame_header header = conn_next_header(conn, now_ns);
+
+	load.type = RECORD_PARCEL;
+	load.urgent |= conn_needs_acks(conn, load.len_bytes);
+	return wire_put_load(wire_put_header(data, conn->tag_out, &header), &load);
+}
+
+static inline size_t conn_book_usual(struct conn *conn, struct parcel *parcel, uint64_t now_ns)
+{
+	const uint32_t len = (uint32_t)parcel->total_bytes;
+
+	outbox_on_departure(conn, parcel, len);
+	recovery_on_load_sent(conn, parcel, 0, len, now_ns);
+	conn->counters->data_frames_sent++;
+	return conn_count_frame(conn, USUAL_HEAD_BYTES + len);
+}
+
+size_t conn_build(struct conn *conn, uint8_t *data, struct turn *turn)
+{
+	struct parcel *parcel = conn->outbox.unsent;
+
+	if (parcel == NULL || parcel->kind != PARCEL_COPIED || parcel->cut_bytes != 0 ||
+	    !conn_usual_frame_fits(conn, parcel->total_bytes))
+		return conn_build_any(conn, data, turn);
+
+	const struct load load = {
+		.urgent = !STAILQ_EMPTY(&parcel->receipts),
+		.count = parcel->count,
+		.seq = parcel->seq,
+		.len_bytes = (uint32_t)parcel->total_bytes,
+	};
+
+	copy_bytes(conn_put_usual(conn, data, load, turn->now_ns),
+		   parcel_payload(parcel) + parcel->body_offset, load.len_bytes);
+	return conn_book_usual(conn, parcel, turn->now_ns);
+}
+
+size_t conn_build_express(struct conn *conn, uint8_t *data, const struct message *message,
+			  uint64_t now_ns)
+{
+	const uint64_t body_bytes = entry_lead_bytes(message->imm != 0) + message->len_bytes;
+
+	if (conn->outbox.unsent != NULL || message->len_bytes > WIRE_EAGER_BYTES ||
+	    !conn_usual_frame_fits(conn, body_bytes))
+		return 0;
+
+	const struct load load = {
+		.urgent = message->flags & MESSAGE_COMPLETION,
+		.count = 1,
+		.seq = conn->outbox.next_seq,
+		.len_bytes = (uint32_t)body_bytes,
+	};
+	uint8_t *body = conn_put_usual(conn, data, load, now_ns);
+
+	message_read(message, entry_put_lead(body, (uint32_t)message->len_bytes, message->imm));
+	return USUAL_HEAD_BYTES + body_bytes;
+}
+
+void conn_book_express(struct conn *conn, struct message message, uint64_t now_ns)
+{
+	message.flags |= MESSAGE_NO_PACK;
+	outbox_accept(conn, &message);
+	conn_book_usual(conn, conn->outbox.unsent, now_ns);
+	conn_end_turn(conn);
 }

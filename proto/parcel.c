@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "proto/parcel.h"
 
-void iov_gather(uint8_t *to, const struct iovec *iov, uint64_t offset, size_t len)
+OUT_OF_LINE void iov_gather(uint8_t *to, const struct iovec *iov, uint64_t offset, size_t len)
 {
 	for (; len > 0; iov++) {
 		if (offset >= iov->iov_len) {
@@ -18,7 +18,7 @@ void iov_gather(uint8_t *to, const struct iovec *iov, uint64_t offset, size_t le
 	}
 }
 
-void parcel_gather(struct parcel *parcel, uint8_t *to, uint64_t offset, size_t len)
+OUT_OF_LINE void parcel_gather(struct parcel *parcel, uint8_t *to, uint64_t offset, size_t len)
 {
 	if (parcel->kind == PARCEL_BULK) {
 		iov_gather(to, parcel_iov(parcel), offset, len);

@@ -128,6 +128,14 @@ static inline bool parcel_acked(const struct parcel *parcel)
 /* Copy @len bytes to @to, from @offset bytes into a gather list that has that many. */
 void iov_gather(uint8_t *to, const struct iovec *iov, uint64_t offset, size_t len);
 
+static inline void message_read(const struct message *message, uint8_t *to)
+{
+	if (message->iov_count == 1)
+		copy_bytes(to, message->iov->iov_base, message->len_bytes);
+	else
+		iov_gather(to, message->iov, 0, message->len_bytes);
+}
+
 void parcel_gather(struct parcel *parcel, uint8_t *to, uint64_t offset, size_t len);
 
 /* Copy a piece of the parcel's body, or of its bulk message, to @to. */

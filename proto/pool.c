@@ -48,7 +48,7 @@ void pool_borrow(struct pool *pool, struct loan *loan, struct credit wanted)
 	pool_set_wanting(pool, loan, !credit_covers(loan->amount, wanted));
 }
 
-void pool_repay(struct pool *pool, struct loan *loan, struct credit kept)
+OUT_OF_LINE void pool_repay(struct pool *pool, struct loan *loan, struct credit kept)
 {
 	const struct credit repaid = credit_excess(loan->amount, kept);
 

@@ -179,8 +179,8 @@ static void recovery_ack_flights(struct conn *conn, const struct frame *frame,
 		conn_send_soon(conn);
 }
 
-OUT_OF_LINE static void recovery_ack_controls(struct conn *conn, const struct frame *frame,
-					      const struct ack_runs *acked, uint64_t now_ns)
+static void recovery_ack_controls(struct conn *conn, const struct frame *frame,
+				  const struct ack_runs *acked, uint64_t now_ns)
 {
 	struct recovery *recovery = &conn->recovery;
 	struct controls *controls = &recovery->controls;

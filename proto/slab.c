@@ -26,7 +26,7 @@ void slab_destroy(struct slab *slab)
 	ASAN_UNPOISON_MEMORY_REGION(slab->base, slab->carved_bytes);
 }
 
-void *slab_carve(struct slab *slab, unsigned int size_class)
+OUT_OF_LINE void *slab_carve(struct slab *slab, unsigned int size_class)
 {
 	const size_t block_bytes = slab->header_bytes + slab_class_bytes(size_class);
 	uint8_t *block = slab->base + slab->carved_bytes;

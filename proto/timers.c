@@ -27,7 +27,7 @@ static void timers_settle(struct timers *timers, struct timer *timer, uint32_t i
 	timers_put(timers, timer, index);
 }
 
-void timers_advance(struct timers *timers, struct timer *timer, uint64_t at_ns)
+OUT_OF_LINE void timers_advance(struct timers *timers, struct timer *timer, uint64_t at_ns)
 {
 	const uint32_t index = timer->at_ns == NEVER ? timers->count++ : timer->index;
 

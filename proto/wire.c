@@ -7,6 +7,19 @@ static struct credit load_credit(const uint8_t *at)
 	return (struct credit){ load32(at), load32(at + 4) };
 }
 
+static void parse_header(const uint8_t *data, struct frame *frame)
+{
+	frame->header = (struct frame_header){
+		.number = load32(data + 8),
+		.ack = load32(data + 12),
+		.ack_run = load16(data + 16),
+		.ack_delay = load16(data + 18),
+		.limit = load_credit(data + 20),
+	};
+	frame->records = 0;
+	frame->load.type = RECORD_PAD;
+}
+
 static bool parse_rare_load(const uint8_t *at, size_t len, struct load *load, size_t *head_bytes)
 {
 	switch (load->type) {
@@ -110,13 +123,23 @@ OUT_OF_LINE static size_t parse_control(uint8_t type, const uint8_t *at, size_t 
 	}
 }
 
+bool wire_parse_usual(const uint8_t *data, size_t len, struct frame *frame)
+{
+	if (len <= WIRE_HEADER_BYTES)
+		return false;
+
+	const uint8_t type = data[WIRE_HEADER_BYTES];
+
+	parse_header(data, frame);
+	return (type & (uint8_t)~RECORD_URGENT) == RECORD_PARCEL &&
+	       parse_load(type, data + WIRE_HEADER_BYTES, len - WIRE_HEADER_BYTES, &frame->load);
+}
+
 bool wire_parse(const uint8_t *data, size_t len, struct frame *frame)
 {
 	if (len < WIRE_HEADER_BYTES)
 		return false;
-	memcpy(&frame->header, data + WIRE_TAG_BYTES, sizeof(frame->header));
-	frame->records = 0;
-	frame->load.type = RECORD_PAD;
+	parse_header(data, frame);
 
 	for (size_t at = WIRE_HEADER_BYTES; at < len;) {
 		const uint8_t type = data[at];

@@ -86,8 +86,6 @@ struct frame_header {
 	struct credit limit;
 };
 
-static_assert(WIRE_TAG_BYTES + sizeof(struct frame_header) == WIRE_HEADER_BYTES, "no padding");
-
 /* A parsed frame. It points into the datagram. */
 struct frame {
 	struct frame_header header;
@@ -114,6 +112,9 @@ static inline uint64_t wire_tag(uint64_t to_id, uint64_t from_id)
 
 /* False if the @len bytes at @data, without their checksum, are not a well-formed frame. */
 bool wire_parse(const uint8_t *data, size_t len, struct frame *frame);
+
+/* The same, but true only of a frame with one whole parcel and no other record. */
+bool wire_parse_usual(const uint8_t *data, size_t len, struct frame *frame);
 
 static inline uint8_t *wire_put_credit(uint8_t *at, struct credit credit)
 {
