@@ -83,7 +83,10 @@ struct sluice_error {
 	char text[512];
 };
 
-/** Open an endpoint. On failure @error, which may be null, explains the errno. */
+/**
+ * Open an endpoint. On failure @error, which may be null, explains the errno. On success it is
+ * empty, or warns of something that will cost speed.
+ */
 int sluice_open(const struct sluice_options *options, struct sluice_endpoint **ep,
 		struct sluice_error *error);
 

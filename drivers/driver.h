@@ -79,6 +79,9 @@ struct driver_ops {
 
 	/* Hot. Fill in @route from route->addr. An address with no way to it is `unreachable`. */
 	void (*route_init)(struct driver *drv, struct route *route);
+	/* Optional. Say in under 64 bytes why @route is `unreachable`, naming the next hop. */
+	void (*route_explain)(struct driver *drv, const struct route *route, char *text,
+			      size_t len);
 	/* Read a peer's address; 0 or a negative errno. */
 	int (*addr_parse)(struct driver *drv, const char *text, struct net_addr *addr);
 	/* Write an address, and return what snprintf() would. */
@@ -111,7 +114,7 @@ struct driver {
 	struct driver_drops drops;
 };
 
-/* Where a failed set-up leaves its sentence. */
+/* Where set-up leaves its sentence: why it failed or, if it did not, a warning. */
 struct driver_error {
 	char text[512];
 };

@@ -223,7 +223,7 @@ START_TEST(the_floor_survives_lost_and_stray_frames)
 {
 	const struct program listener = listener_start("--once");
 	const struct program client =
-		start_measuring("sluice perf rpc --floor --seconds 600 --json" TO);
+		start_measuring("sluice perf rpc --floor --seconds 1.5 --json" TO);
 
 	for (unsigned int i = 0; i < 6; i++) {
 		const pid_t pid = i % 2 ? client.pid : listener.pid;
@@ -233,7 +233,6 @@ START_TEST(the_floor_survives_lost_and_stray_frames)
 		kill(pid, SIGCONT);
 		sleep_ms(17 * i + 5);
 	}
-	kill(client.pid, SIGINT);
 	check_result(result_of(client), &shapes[3]);
 	program_expect(listener, 0);
 }
