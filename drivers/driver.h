@@ -17,6 +17,9 @@
 /* Every path carries datagrams of this size: what is left of IPv4's 576 bytes. */
 #define DRIVER_MIN_DATAGRAM_BYTES 548
 
+/* For jitter_ns, where datagrams pass through the kernel. */
+#define DRIVER_KERNEL_JITTER_NS 150000
+
 /*
  * Where an endpoint is. Only its driver can read `host` and `family`. Unused bytes are zero, so
  * addresses compare and hash as memory. Sibling endpoints differ in `port` alone.
@@ -108,6 +111,7 @@ struct driver {
 	struct net_addr addr;
 	uint16_t datagram_bytes; /* the largest on any path */
 	uint16_t rx_slots;	 /* datagrams that can wait to be received */
+	uint32_t jitter_ns;	 /* delay that the kernel, or a wake-up, commonly adds on the way */
 	bool memory_link;	 /* nothing on the way can damage a datagram */
 	int numa_node;		 /* the device's, or -1 */
 	int wait_fd;		 /* readable after arm() when something arrives, or -1 */
