@@ -2,6 +2,7 @@
 /* From a device string, "kind:arg,key=value", to an open driver. */
 #include "drivers/device.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -14,16 +15,26 @@
 #include "drivers/number.h"
 
 #define DEVICE_MAX_BYTES 1024
+#define LIST_BYTES	 256
+
+enum kind_flags {
+	KIND_BARE = 1 << 0,    /* needs nothing after its name */
+	KIND_NO_WIRE = 1 << 1, /* has no interface to take an MTU from */
+	KIND_OWN_IP = 1 << 2,  /* takes ip= and gw= */
+	KIND_DEVARGS = 1 << 3, /* passes settings that are not ours to DPDK */
+};
 
 struct device_kind {
 	const char *name;
-	const char *form; /* how to write it, for error messages */
-	device_open_fn *open;
+	const char *form;     /* how to write it, for error messages */
+	device_open_fn *open; /* null if this build left it out */
+	unsigned int flags;
+	const char *option; /* the meson option that builds it, if it is optional */
 };
 
 static const struct device_kind kinds[] = {
-	{ "ring", "ring:NAME", ring_open },
-	{ "memif", "memif:PATH", memif_open },
+	{ "ring", "ring:NAME", ring_open, KIND_NO_WIRE, NULL },
+	{ "memif", "memif:PATH", memif_open, KIND_NO_WIRE, NULL },
 };
 
 int driver_fail(struct driver_error *error, int err, const char *format, ...)
@@ -47,29 +58,26 @@ static const struct device_kind *kind_find(const char *name)
 	return NULL;
 }
 
+static void list_add(char list[LIST_BYTES], const char *item)
+{
+	const size_t len = strlen(list);
+
+	(void)snprintf(list + len, LIST_BYTES - len, "%s%s", len > 0 ? ", " : "", item);
+}
+
 static int kind_unknown(const char *name, struct driver_error *error)
 {
-	char forms[256] = "";
-	size_t len = 0;
+	char forms[LIST_BYTES] = "";
 
-	for (size_t i = 0; i < RTE_DIM(kinds) && len < sizeof(forms); i++)
-		len += (size_t)snprintf(forms + len, sizeof(forms) - len, "%s%s", i ? ", " : "",
-					kinds[i].form);
+	for (size_t i = 0; i < RTE_DIM(kinds); i++)
+		list_add(forms, kinds[i].form);
 	return driver_fail(error, -ENODEV,
 			   "There is no kind of device called \"%.64s\". Use one of: %s.", name,
 			   forms);
 }
 
-static int setting_apply(const struct rte_kvargs_pair *pair, struct device_spec *spec,
-			 struct driver_error *error)
+static int mtu_parse(const char *value, struct device_spec *spec, struct driver_error *error)
 {
-	const char *value = pair->value != NULL ? pair->value : "";
-
-	if (strcmp(pair->key, "mtu") != 0)
-		return driver_fail(
-			error, -EINVAL,
-			"The device has no setting called \"%.64s\". It takes mtu=BYTES.",
-			pair->key);
 	if (!number_parse_u16(value, &spec->mtu) || spec->mtu < DEVICE_MIN_MTU ||
 	    spec->mtu > DEVICE_MAX_MTU)
 		return driver_fail(
@@ -79,20 +87,98 @@ static int setting_apply(const struct rte_kvargs_pair *pair, struct device_spec 
 	return 0;
 }
 
-static int settings_parse(const char *text, struct device_spec *spec, struct driver_error *error)
+static int ip_parse(const char *value, struct device_spec *spec, struct driver_error *error)
 {
-	struct rte_kvargs *settings = rte_kvargs_parse(text, NULL);
+	if (!inet_parse_subnet(value, &spec->ip))
+		return driver_fail(error, -EINVAL,
+				   "\"%.64s\" is not a host's address and prefix. Write it as in "
+				   "ip=10.0.0.1/24.",
+				   value);
+	return 0;
+}
+
+static int gateway_parse(const char *value, struct device_spec *spec, struct driver_error *error)
+{
+	if (inet_pton(AF_INET, value, &spec->gateway) != 1 ||
+	    !inet_is_unicast(spec->ip, spec->gateway))
+		return driver_fail(
+			error, -EINVAL,
+			"\"%.64s\" is not a gateway's address. Write it as in gw=10.0.0.254.",
+			value);
+	return 0;
+}
+
+static const struct setting {
+	const char *key;
+	const char *form;
+	unsigned int needs; /* the kinds that take it have these flags */
+	int (*parse)(const char *value, struct device_spec *spec, struct driver_error *error);
+} settings[] = {
+	{ "mtu", "mtu=BYTES", 0, mtu_parse },
+	{ "ip", "ip=ADDRESS/PREFIX", KIND_OWN_IP, ip_parse },
+	{ "gw", "gw=ADDRESS", KIND_OWN_IP, gateway_parse },
+};
+
+static bool kind_takes(const struct device_kind *kind, const struct setting *setting)
+{
+	return (kind->flags & setting->needs) == setting->needs;
+}
+
+static const struct setting *setting_find(const struct device_kind *kind, const char *key)
+{
+	for (size_t i = 0; i < RTE_DIM(settings); i++) {
+		if (kind_takes(kind, &settings[i]) && strcmp(settings[i].key, key) == 0)
+			return &settings[i];
+	}
+	return NULL;
+}
+
+static int setting_unknown(const struct device_kind *kind, const char *key,
+			   struct driver_error *error)
+{
+	char forms[LIST_BYTES] = "";
+
+	for (size_t i = 0; i < RTE_DIM(settings); i++) {
+		if (kind_takes(kind, &settings[i]))
+			list_add(forms, settings[i].form);
+	}
+	return driver_fail(error, -EINVAL,
+			   "The device has no setting called \"%.64s\". It takes %s.", key, forms);
+}
+
+static void devargs_add(char devargs[DEVICE_MAX_BYTES], const struct rte_kvargs_pair *pair)
+{
+	const size_t len = strlen(devargs);
+
+	(void)snprintf(devargs + len, DEVICE_MAX_BYTES - len, ",%s%s%s", pair->key,
+		       pair->value != NULL ? "=" : "", pair->value != NULL ? pair->value : "");
+}
+
+static int settings_parse(const struct device_kind *kind, const char *text,
+			  struct device_spec *spec, char devargs[DEVICE_MAX_BYTES],
+			  struct driver_error *error)
+{
+	struct rte_kvargs *list = rte_kvargs_parse(text, NULL);
 	int err = 0;
 
-	if (settings == NULL)
+	if (list == NULL)
 		return driver_fail(
 			error, -EINVAL,
 			"Cannot read the device settings \"%.64s\". Write each one once, "
 			"as key=value, with commas between.",
 			text);
-	for (unsigned int i = 0; i < settings->count && err == 0; i++)
-		err = setting_apply(&settings->pairs[i], spec, error);
-	rte_kvargs_free(settings);
+	for (unsigned int i = 0; i < list->count && err == 0; i++) {
+		const struct rte_kvargs_pair *pair = &list->pairs[i];
+		const struct setting *setting = setting_find(kind, pair->key);
+
+		if (setting != NULL)
+			err = setting->parse(pair->value != NULL ? pair->value : "", spec, error);
+		else if (kind->flags & KIND_DEVARGS)
+			devargs_add(devargs, pair);
+		else
+			err = setting_unknown(kind, pair->key, error);
+	}
+	rte_kvargs_free(list);
 	return err;
 }
 
@@ -116,7 +202,7 @@ static int local_parse(const char *address, struct inet_addr *local, struct driv
 int driver_open(const char *device, const char *address, struct driver **drv,
 		struct driver_error *error)
 {
-	struct device_spec spec = { .mtu = DEVICE_DEFAULT_MTU };
+	char devargs[DEVICE_MAX_BYTES] = "";
 	char text[DEVICE_MAX_BYTES];
 
 	if (device == NULL || snprintf(text, sizeof(text), "%s", device) >= (int)sizeof(text))
@@ -125,20 +211,27 @@ int driver_open(const char *device, const char *address, struct driver **drv,
 				   "bytes, such as ring:NAME.",
 				   DEVICE_MAX_BYTES);
 
-	char *settings = text;
-	char *arg = strsep(&settings, ",");
+	char *rest = text;
+	char *arg = strsep(&rest, ",");
 	const char *name = strsep(&arg, ":");
 	const struct device_kind *kind = kind_find(name);
+	struct device_spec spec = { .arg = arg != NULL ? arg : "", .devargs = devargs };
 
 	if (kind == NULL)
 		return kind_unknown(name, error);
-	if (arg == NULL || *arg == '\0')
+	if (kind->open == NULL)
+		return driver_fail(error, -ENOTSUP,
+				   "This build of Sluice has no %s device. Build it again with the "
+				   "meson option -D%s=enabled.",
+				   name, kind->option);
+	if (spec.arg[0] == '\0' && !(kind->flags & KIND_BARE))
 		return driver_fail(error, -EINVAL,
 				   "The device \"%s\" is incomplete. Write it as %s.", name,
 				   kind->form);
-	spec.arg = arg;
+	if (kind->flags & KIND_NO_WIRE)
+		spec.mtu = DEVICE_DEFAULT_MTU;
 
-	int err = settings != NULL ? settings_parse(settings, &spec, error) : 0;
+	int err = rest != NULL ? settings_parse(kind, rest, &spec, devargs, error) : 0;
 
 	if (err == 0 && address != NULL)
 		err = local_parse(address, &spec.local, error);

@@ -12,9 +12,12 @@
 
 /* What the user asked for. Its strings last only as long as the open. */
 struct device_spec {
-	const char *arg; /* what follows the kind's colon */
-	uint16_t mtu;
+	const char *arg;	/* what follows the kind's colon; empty if nothing does */
+	const char *devargs;	/* the settings left for DPDK's driver, each after a comma */
+	uint16_t mtu;		/* zero for the interface's own, on a kind that has one */
 	struct inet_addr local; /* a half that is zero is the device's to choose */
+	struct inet_subnet ip;	/* ip=, or zero */
+	uint32_t gateway;	/* gw=, or zero; in network byte order */
 };
 
 typedef int device_open_fn(const struct device_spec *spec, struct driver **drv,
@@ -22,5 +25,7 @@ typedef int device_open_fn(const struct device_spec *spec, struct driver **drv,
 
 device_open_fn ring_open;
 device_open_fn memif_open;
+device_open_fn pci_open;
+device_open_fn dpdk_open;
 
 #endif

@@ -68,6 +68,31 @@ int inet_parse_peer(const char *text, uint32_t default_host, struct net_addr *ad
 	return 0;
 }
 
+bool inet_is_unicast(struct inet_subnet subnet, uint32_t host)
+{
+	const uint32_t network = ntohl(host) >> IN_CLASSA_NSHIFT;
+	/* Subnets of one or two addresses have no broadcast (RFC 3021). */
+	const bool broadcast = ntohl(~subnet.mask) > 1 && host == (subnet.host | ~subnet.mask);
+
+	return network != 0 && network != IN_LOOPBACKNET && ntohl(host) < INADDR_UNSPEC_GROUP &&
+	       !broadcast;
+}
+
+bool inet_parse_subnet(const char *text, struct inet_subnet *subnet)
+{
+	const size_t host_len = strcspn(text, "/");
+	char host[INET_ADDRSTRLEN] = "";
+	uint16_t bits;
+
+	if (host_len >= sizeof(host) || text[host_len] != '/' ||
+	    !number_parse_u16(text + host_len + 1, &bits) || bits > 32)
+		return false;
+	memcpy(host, text, host_len);
+	subnet->mask = htonl((uint32_t)(UINT64_MAX << (32 - bits)));
+	return inet_pton(AF_INET, host, &subnet->host) == 1 &&
+	       inet_is_unicast(*subnet, subnet->host);
+}
+
 int inet_format(const struct net_addr *addr, char *text, size_t len)
 {
 	char host[INET_ADDRSTRLEN];

@@ -11,6 +11,23 @@ struct inet_addr {
 	uint16_t port;
 };
 
+/* A host and the mask of its subnet, both in network byte order. */
+struct inet_subnet {
+	uint32_t host;
+	uint32_t mask;
+};
+
+static inline bool inet_subnet_has(struct inet_subnet subnet, uint32_t host)
+{
+	return ((host ^ subnet.host) & subnet.mask) == 0;
+}
+
+/* Whether @host can name one machine on a wire, as seen from @subnet. */
+bool inet_is_unicast(struct inet_subnet subnet, uint32_t host);
+
+/* Read "A.B.C.D/N", where the host must be a unicast one. */
+bool inet_parse_subnet(const char *text, struct inet_subnet *subnet);
+
 /*
  * Read "host:port". A half that is empty or absent reads as zero. A host name may block in the
  * resolver, and gives -EHOSTUNREACH if it has no IPv4 address; other bad text gives -EINVAL.
