@@ -33,6 +33,7 @@ struct device_kind {
 };
 
 static const struct device_kind kinds[] = {
+	{ "udp", "udp", udp_open, KIND_BARE | KIND_NO_WIRE, NULL },
 	{ "ring", "ring:NAME", ring_open, KIND_NO_WIRE, NULL },
 	{ "memif", "memif:PATH", memif_open, KIND_NO_WIRE, NULL },
 };
@@ -100,7 +101,7 @@ static int ip_parse(const char *value, struct device_spec *spec, struct driver_e
 static int gateway_parse(const char *value, struct device_spec *spec, struct driver_error *error)
 {
 	if (inet_pton(AF_INET, value, &spec->gateway) != 1 ||
-	    !inet_is_unicast(spec->ip, spec->gateway))
+	    !inet_is_unicast(INET_NO_SUBNET, spec->gateway))
 		return driver_fail(
 			error, -EINVAL,
 			"\"%.64s\" is not a gateway's address. Write it as in gw=10.0.0.254.",

@@ -3,6 +3,8 @@
 #ifndef SLUICE_DRIVERS_INET_H
 #define SLUICE_DRIVERS_INET_H
 
+#include <netinet/in.h>
+
 #include "drivers/driver.h"
 
 /* Both in network byte order, as frames and sockets want them. */
@@ -16,6 +18,14 @@ struct inet_subnet {
 	uint32_t host;
 	uint32_t mask;
 };
+
+#define INET_NO_SUBNET ((struct inet_subnet){ .mask = UINT32_MAX })
+
+/* A hash of @bits bits that spreads consecutive hosts evenly: Knuth's, by the golden ratio. */
+static inline uint32_t inet_hash(uint32_t host, unsigned int bits)
+{
+	return ntohl(host) * 0x9e3779b9U >> (32 - bits);
+}
 
 static inline bool inet_subnet_has(struct inet_subnet subnet, uint32_t host)
 {

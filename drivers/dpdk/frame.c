@@ -28,13 +28,7 @@ void frame_template_init(struct frame_template *template, const struct frame_end
 	template->ip_sum = rte_be_to_cpu_16(rte_raw_cksum(&header->ip, sizeof(header->ip)));
 }
 
-static const struct rte_udp_hdr *udp_after(const struct rte_ipv4_hdr *ip)
-{
-	return (const struct rte_udp_hdr *)((const uint8_t *)ip + rte_ipv4_hdr_len(ip));
-}
-
-/* Whether the @room_bytes at @ip hold a whole IPv4 packet with a sound header. */
-static bool ip_is_sound(const struct rte_ipv4_hdr *ip, size_t room_bytes)
+bool frame_ip_is_sound(const struct rte_ipv4_hdr *ip, size_t room_bytes)
 {
 	if (room_bytes < sizeof(*ip) || ip->version_ihl >> 4 != IPVERSION)
 		return false;
@@ -58,17 +52,15 @@ enum frame_verdict frame_read_checked(uint8_t *frame, size_t frame_bytes, struct
 
 	const struct rte_ipv4_hdr *ip = &header->ip;
 
-	if (!ip_is_sound(ip, frame_bytes - sizeof(header->eth)))
+	if (!frame_ip_is_sound(ip, frame_bytes - sizeof(header->eth)))
 		return FRAME_DAMAGED;
 	if (ip->next_proto_id != IPPROTO_UDP || ip->dst_addr != local.host)
 		return FRAME_FOREIGN;
 
-	const struct rte_udp_hdr *udp = udp_after(ip);
+	const struct rte_udp_hdr *udp = frame_ip_payload(ip);
 	const size_t udp_bytes = rte_be_to_cpu_16(ip->total_length) - rte_ipv4_hdr_len(ip);
 
-	if ((ip->fragment_offset & RTE_BE16(RTE_IPV4_HDR_MF_FLAG | RTE_IPV4_HDR_OFFSET_MASK)) !=
-		    0 ||
-	    udp_bytes < sizeof(*udp))
+	if (frame_ip_is_fragment(ip) || udp_bytes < sizeof(*udp))
 		return FRAME_DAMAGED;
 	if (udp->dst_port != local.port)
 		return FRAME_FOREIGN;
@@ -84,6 +76,7 @@ enum frame_verdict frame_read_checked(uint8_t *frame, size_t frame_bytes, struct
 struct inet_addr frame_source(const uint8_t *frame)
 {
 	const struct rte_ipv4_hdr *ip = &((const struct frame_header *)frame)->ip;
+	const struct rte_udp_hdr *udp = frame_ip_payload(ip);
 
-	return (struct inet_addr){ .host = ip->src_addr, .port = udp_after(ip)->src_port };
+	return (struct inet_addr){ .host = ip->src_addr, .port = udp->src_port };
 }

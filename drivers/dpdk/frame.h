@@ -62,6 +62,20 @@ static inline void frame_write(void *frame, const struct frame_template *templat
 	header->udp.dgram_len = rte_cpu_to_be_16(len_bytes + sizeof(struct rte_udp_hdr));
 }
 
+/* Whether the @room_bytes at @ip hold a whole IPv4 packet with a sound header. */
+bool frame_ip_is_sound(const struct rte_ipv4_hdr *ip, size_t room_bytes);
+
+static inline bool frame_ip_is_fragment(const struct rte_ipv4_hdr *ip)
+{
+	return (ip->fragment_offset & RTE_BE16(RTE_IPV4_HDR_MF_FLAG | RTE_IPV4_HDR_OFFSET_MASK)) !=
+	       0;
+}
+
+static inline const void *frame_ip_payload(const struct rte_ipv4_hdr *ip)
+{
+	return (const uint8_t *)ip + rte_ipv4_hdr_len(ip);
+}
+
 /* frame_read() for any frame at all, with the IP checksum checked. */
 enum frame_verdict frame_read_checked(uint8_t *frame, size_t frame_bytes, struct inet_addr local,
 				      struct datagram *dgram);

@@ -48,6 +48,18 @@ void port_set_link(struct port *port, size_t frame_bytes);
 /* Take back the latest burst received. */
 void port_reclaim(struct port *port);
 
+/* Count a frame of the latest burst as dropped. */
+void port_rx_drop(struct port *port, struct rte_mbuf *mbuf, enum frame_verdict verdict);
+
+/* Make @mbuf describe the frame that has been written at pool_frame(). */
+static inline void port_mbuf_fill(struct rte_mbuf *mbuf, size_t frame_bytes)
+{
+	mbuf->data_off = RTE_PKTMBUF_HEADROOM;
+	mbuf->ol_flags = 0;
+	mbuf->pkt_len = frame_bytes;
+	mbuf->data_len = frame_bytes;
+}
+
 unsigned int port_rx_burst(struct driver *drv, struct datagram *dgrams);
 void port_rx_source(struct driver *drv, const struct datagram *dgram, struct net_addr *from);
 unsigned int port_tx_alloc(struct driver *drv, struct datagram *dgrams, unsigned int count);

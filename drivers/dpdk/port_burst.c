@@ -19,8 +19,8 @@ __rte_noinline void port_reclaim(struct port *port)
 }
 
 /* The mbuf stays lent with the rest of its burst, so it must be left as one segment. */
-static __rte_noinline void rx_drop(struct port *port, struct rte_mbuf *mbuf,
-				   enum frame_verdict verdict)
+__rte_noinline void port_rx_drop(struct port *port, struct rte_mbuf *mbuf,
+				 enum frame_verdict verdict)
 {
 	if (verdict == FRAME_FOREIGN)
 		port->drv.drops.foreign++;
@@ -56,7 +56,7 @@ static __rte_noinline unsigned int rx_unframe(struct port *port, struct datagram
 
 		if (unlikely(verdict != FRAME_OURS || dgram->len_bytes > most_bytes ||
 			     mbuf->nb_segs != 1)) {
-			rx_drop(port, mbuf, verdict);
+			port_rx_drop(port, mbuf, verdict);
 			continue;
 		}
 		dgram->buffer = mbuf;
@@ -127,10 +127,7 @@ static inline unsigned int tx_frame(const struct datagram *dgrams, unsigned int 
 			return i;
 		frame_write(pool_frame(mbuf), (const struct frame_template *)dgrams[i].route->cache,
 			    len_bytes);
-		mbuf->data_off = RTE_PKTMBUF_HEADROOM;
-		mbuf->ol_flags = 0;
-		mbuf->pkt_len = frame_bytes;
-		mbuf->data_len = frame_bytes;
+		port_mbuf_fill(mbuf, frame_bytes);
 		mbufs[i] = mbuf;
 	}
 	return count;
