@@ -38,8 +38,10 @@ struct sluice_endpoint {
 	struct notice_queue given; /* what the latest poll reported, to retire in the next */
 	struct arrival *partly_given;
 	uint64_t maintain_ns;
-	uint64_t listening_ns; /* the caller has undertaken to poll by then */
-	uint64_t grace_ns;     /* a gap between polls counts as attended up to this long */
+	uint64_t listening_ns;	 /* the caller has undertaken to poll by then */
+	uint64_t grace_ns;	 /* a gap between polls counts as attended up to this long */
+	uint64_t received_ns;	 /* when we last asked the driver */
+	uint32_t stalled_frames; /* still to come, that commons.rx_wait_ns is true of */
 	uint64_t peer_visits;
 	bool declining; /* the latest poll had room for no events */
 	bool closing;

@@ -85,16 +85,28 @@ static void collect_opened(struct conn *conn, struct sluice_event *event)
 	event->len = opening->peer.len;
 }
 
-static void collect_ended(struct conn *conn, struct sluice_event *event)
+static void collect_ended(struct sluice_endpoint *ep, struct conn *conn, struct sluice_event *event)
 {
 	struct peer *peer = conn_peer(conn);
-	const bool unreachable = conn->ending.status == -ETIMEDOUT && peer->route.unreachable;
+	struct driver *drv = ep->gate.driver;
 
 	peer_event(event, SLUICE_EVENT_DISCONNECTED, conn);
-	event->status = unreachable ? -EHOSTUNREACH : conn->ending.status;
+	event->status = conn->ending.status;
 	event->reason = conn->ending.reason;
 	event->unacked = conn->ending.unacked;
 	peer->reported = true;
+	if (event->status != -ETIMEDOUT || !peer->route.unreachable)
+		return;
+
+	/* Our greeting will not be sent again, so its room is free. */
+	char *text = (char *)conn->opening.own.data;
+
+	text[0] = '\0';
+	if (drv->ops->route_explain != NULL)
+		drv->ops->route_explain(drv, &peer->route, text, sizeof(conn->opening.own.data));
+	event->status = -EHOSTUNREACH;
+	event->data = text;
+	event->len = strlen(text);
 }
 
 /* Report a notice that is not an arrival, and has left the queue. Returns the count of events. */
@@ -114,7 +126,7 @@ OUT_OF_LINE static size_t collect_notice(struct sluice_endpoint *ep, struct noti
 		collect_opened(notice->conn, event);
 		break;
 	default:
-		collect_ended(notice->conn, event);
+		collect_ended(ep, notice->conn, event);
 		break;
 	}
 	STAILQ_INSERT_TAIL(&ep->given, notice, link);

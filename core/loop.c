@@ -119,7 +119,6 @@ FLATTEN int sluice_poll(struct sluice_endpoint *ep, struct sluice_event *events,
 
 	struct turn turn = { .now_ns = endpoint_tick(ep), .ration = POLL_RATION_FRAMES };
 
-	ep->listening_ns = 0;
 	ep->declining = max == 0;
 	ep->counters->stats.polls++;
 

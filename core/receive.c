@@ -105,11 +105,30 @@ OUT_OF_LINE static unsigned int receive_looped(struct sluice_endpoint *ep, uint6
 	return count;
 }
 
+/*
+ * What we find may have waited since we last looked, unless we slept until it came. That holds
+ * until the ring has been emptied, or has turned over once.
+ */
+static inline void receive_time(struct sluice_endpoint *ep, unsigned int count, uint64_t now_ns)
+{
+	const uint64_t gap_ns = excess(now_ns, max_u64(ep->received_ns, ep->listening_ns));
+
+	if (ep->stalled_frames == 0 || gap_ns > ep->commons.rx_wait_ns) {
+		ep->commons.rx_wait_ns = gap_ns;
+		ep->stalled_frames = ep->gate.driver->rx_slots;
+	}
+	ep->stalled_frames = count < DRIVER_BURST ? 0 : (uint32_t)excess(ep->stalled_frames, count);
+	ep->received_ns = now_ns;
+	ep->listening_ns = 0;
+}
+
 unsigned int endpoint_receive(struct sluice_endpoint *ep, uint64_t now_ns)
 {
 	struct driver *drv = ep->gate.driver;
 	struct datagram dgrams[DRIVER_BURST];
 	const unsigned int count = drv->ops->rx_burst(drv, dgrams);
+
+	receive_time(ep, count, now_ns);
 
 	if (count > 0)
 		receive_burst(ep, dgrams, count, false, now_ns);

@@ -304,7 +304,7 @@ enum sluice_event_type {
 	 *   -EUSERS           it has no room for another peer
 	 *   -EPROTONOSUPPORT  it speaks no version of ours
 	 *   -ETIMEDOUT        it fell silent, or never answered
-	 *   -EHOSTUNREACH     the same, and the device knows of no way there
+	 *   -EHOSTUNREACH     the same, and the device knows why: data and len hold its words
 	 *   -EPROTO           one side broke the protocol
 	 */
 	SLUICE_EVENT_DISCONNECTED,

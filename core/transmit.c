@@ -50,7 +50,7 @@ static bool transmit_ready(struct sluice_endpoint *ep, struct turn *turn)
 			continue;
 		}
 		conn_end_turn(conn);
-		if (unlikely(conn_has_heavy_work(conn)))
+		if (unlikely(conn_has_heavy_work(conn, turn->now_ns)))
 			list_join(&commons->heavy, &conn->heavy);
 	}
 	return true;
@@ -69,9 +69,17 @@ OUT_OF_LINE static void transmit_heavy(struct sluice_endpoint *ep, struct turn *
 		room = transmit_turn(ep, conn, &own);
 		turn->ration -= ration - own.ration;
 		list_leave(&conn->heavy);
-		if (conn_has_heavy_work(conn))
+		if (conn_has_heavy_work(conn, turn->now_ns))
 			list_join(heavy, &conn->heavy);
 	}
+}
+
+/* Frames are stamped as the turn starts, and a device that makes system calls sends them later. */
+static void transmit_time(struct sluice_endpoint *ep, const struct turn *turn)
+{
+	uint64_t *wait_ns = &ep->commons.tx_wait_ns;
+
+	*wait_ns = max_u64(clock_now_ns(&ep->clock) - turn->now_ns, *wait_ns - *wait_ns / 16);
 }
 
 OUT_OF_LINE FLATTEN void endpoint_transmit(struct sluice_endpoint *ep, struct turn *turn)
@@ -79,4 +87,6 @@ OUT_OF_LINE FLATTEN void endpoint_transmit(struct sluice_endpoint *ep, struct tu
 	if (transmit_ready(ep, turn) && !list_empty(&ep->commons.heavy))
 		transmit_heavy(ep, turn);
 	gate_flush(&ep->gate);
+	if (!ep->gate.driver->memory_link)
+		transmit_time(ep, turn);
 }

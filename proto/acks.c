@@ -14,7 +14,7 @@ void acks_init(struct acks *acks, uint32_t first_number)
 	*acks = (struct acks){
 		.next = first,
 		.run_start = first,
-		.older = { .items = acks->storage, .capacity = WIRE_MAX_ACK_RANGES },
+		.older = { .items = acks->storage, .capacity = ACKS_RANGES },
 	};
 }
 

@@ -6,6 +6,10 @@
 #include "proto/ranges.h"
 #include "proto/wire.h"
 
+#define ACKS_RANGES 12
+
+static_assert(ACKS_RANGES <= WIRE_MAX_ACK_RANGES, "one record holds them");
+
 /* Packet numbers here are widened to 64 bits, so they never wrap. */
 struct acks {
 	uint64_t next;	    /* one past the largest received */
@@ -18,7 +22,7 @@ struct acks {
 	 */
 	uint8_t repeats;
 	struct ranges older;
-	struct range storage[WIRE_MAX_ACK_RANGES];
+	struct range storage[ACKS_RANGES];
 };
 
 enum packet_age {

@@ -23,6 +23,8 @@ struct commons_config {
 	uint32_t conn_count;
 	uint32_t datagram_bytes; /* the device's largest */
 	uint32_t trailer_bytes;	 /* the checksum, where there is one */
+	uint32_t jitter_ns;
+	uint32_t rx_slots;
 	struct credit pool;
 	struct credit receive_cap;
 	struct credit backlog;
@@ -34,6 +36,13 @@ struct commons_config {
 struct commons {
 	uint64_t now_ns;      /* of the latest poll */
 	uint64_t attended_ns; /* a clock that runs only while the endpoint is being polled */
+
+	/* The most that a frame may lately have waited in this host, outside the network. */
+	uint64_t rx_wait_ns;
+	uint64_t tx_wait_ns;
+	/* Two different senders have lately said that they are squeezed. */
+	uint64_t crowded_until_ns;
+	const struct conn *last_squeezed;
 
 	struct notice_queue notices;
 	struct list ready;    /* connections with a frame to send now */

@@ -76,14 +76,32 @@ void conn_connect(struct conn *conn, const void *data, size_t len, uint64_t time
 
 void conn_on_retry(struct conn *conn, struct cookie cookie)
 {
+	if (conn->opening.cookie_ns == 0)
+		conn->opening.cookie_ns = conn->commons->now_ns;
 	conn->opening.cookie = cookie;
 	conn_say_hello(conn);
+}
+
+static void conn_learn_path(struct conn *conn, const struct handshake *hs)
+{
+	const struct commons_config *config = &conn->commons->config;
+	/* Whichever copy of the HELLO got through, it left after the cookie was there. */
+	const uint64_t since_ns =
+		hs->kind == HANDSHAKE_HELLO ? hs->cookie.stamp : conn->opening.cookie_ns;
+	const struct congestion_ends ends = {
+		.frame_bytes = min_u32(config->datagram_bytes, hs->datagram_bytes),
+		.jitter_ns = config->jitter_ns + min_u32(hs->jitter_ns, WIRE_MAX_JITTER_NS),
+		.rx_slots = hs->rx_slots,
+		.memory_link = config->trailer_bytes == 0,
+	};
+
+	rtt_init(&conn->recovery.rtt, excess(conn->commons->now_ns, since_ns));
+	congestion_init(&conn->recovery.congestion, &ends);
 }
 
 void conn_establish(struct conn *conn, const struct handshake *hs)
 {
 	struct opening *opening = &conn->opening;
-	const uint64_t now_ns = conn->commons->now_ns;
 	const bool by_hello = hs->kind == HANDSHAKE_HELLO;
 
 	opening->peer_id = hs->from_id;
@@ -97,8 +115,7 @@ void conn_establish(struct conn *conn, const struct handshake *hs)
 	conn->inbox.next_seq = hs->first_number;
 	acks_init(&conn->acks, hs->first_number);
 	window_open(conn, hs->first_number);
-	rtt_init(&conn->recovery.rtt,
-		 excess(now_ns, by_hello ? hs->cookie.stamp : opening->hello_ns));
+	conn_learn_path(conn, hs);
 
 	if (!opening->incoming) {
 		conn->state = CONN_OPEN;

@@ -54,6 +54,7 @@ struct opening {
 	bool incoming;
 	uint8_t tries;
 	uint64_t hello_ns;
+	uint64_t cookie_ns; /* when we first had one to show */
 	uint64_t timeout_ns;
 	struct cookie cookie;
 	struct greeting own;
@@ -170,7 +171,7 @@ size_t conn_build_express(struct conn *conn, uint8_t *data, const struct message
 void conn_book_express(struct conn *conn, struct message message, uint64_t now_ns);
 
 /* Whether only the ration keeps a frame from leaving. */
-bool conn_has_heavy_work(const struct conn *conn);
+bool conn_has_heavy_work(struct conn *conn, uint64_t now_ns);
 
 /* ---- For the parts ---- */
 
@@ -181,7 +182,10 @@ static inline void conn_ref(struct conn *conn)
 
 static inline void conn_set_path(struct conn *conn, uint32_t datagram_bytes)
 {
-	conn->frame_bytes = min_u32(datagram_bytes, conn->peer_datagram_bytes) -
+	struct path *path = &conn->recovery.path;
+
+	path->route_bytes = (uint16_t)min_u32(datagram_bytes, conn->peer_datagram_bytes);
+	conn->frame_bytes = min_u32(path->route_bytes, path->datagram_bytes) -
 			    conn->commons->config.trailer_bytes;
 }
 
@@ -206,7 +210,7 @@ static inline bool conn_has_loads(const struct conn *conn)
 static inline bool conn_may_have_more(const struct conn *conn)
 {
 	return conn_has_loads(conn) || conn->ack_due || conn->recovery.controls.due != 0 ||
-	       conn->recovery.probe_due;
+	       conn->recovery.probe_due || conn->recovery.path.probe_due;
 }
 
 static inline bool conn_idle_since(const struct conn *conn, uint64_t active_ns)

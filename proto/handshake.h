@@ -34,8 +34,14 @@ struct handshake {
 	uint64_t max_message_bytes;
 	struct credit credit;
 	struct cookie cookie;
-	uint32_t reason;
-	uint16_t port; /* in a RETRY: the sibling endpoint to ask instead */
+	union {
+		uint32_t jitter_ns; /* in a HELLO or a WELCOME */
+		uint32_t reason;    /* in a REFUSE */
+	};
+	union {
+		uint16_t rx_slots; /* in a HELLO or a WELCOME */
+		uint16_t port;	   /* in a RETRY: the sibling endpoint to ask instead */
+	};
 	uint8_t cause;
 	uint8_t data_len;
 	uint8_t data[HANDSHAKE_MAX_DATA_BYTES];

@@ -5,7 +5,10 @@
 /* A stream is acknowledged at least this often. */
 #define ACK_EVERY_FRAMES 16
 
-#define RECORDS_NEEDING_ACK (~(RECORD_BIT(RECORD_ACK) | RECORD_BIT(RECORD_PAD)))
+#define RECORDS_NEEDING_ACK                                                                        \
+	(~(RECORD_BIT(RECORD_ACK) | RECORD_BIT(RECORD_PAD) | RECORD_BIT(RECORD_CROWD)))
+
+#define CROWD_MEMORY_NS MS_NS
 
 static bool frame_has(const struct frame *frame, enum record type)
 {
@@ -49,6 +52,11 @@ static enum verdict conn_on_load(struct conn *conn, const struct load *load, enu
 	const enum verdict verdict = load->type == RECORD_BULK ? bulk_on_data(conn, load)
 							       : inbox_on_load(conn, load, now_ns);
 
+	if (unlikely(load->squeezed) && conn->commons->last_squeezed != conn) {
+		if (conn->commons->last_squeezed != NULL)
+			conn->commons->crowded_until_ns = now_ns + CROWD_MEMORY_NS;
+		conn->commons->last_squeezed = conn;
+	}
 	if (load->urgent || age != PACKET_NEXT || ++conn->unacked_frames >= ACK_EVERY_FRAMES)
 		conn_send_ack(conn);
 	else
@@ -59,6 +67,8 @@ static enum verdict conn_on_load(struct conn *conn, const struct load *load, enu
 static enum verdict conn_on_frame(struct conn *conn, const struct frame *frame, enum packet_age age,
 				  uint64_t now_ns)
 {
+	if (unlikely(frame_has(frame, RECORD_CROWD)))
+		congestion_on_crowd(&conn->recovery.congestion);
 	if (unlikely(!recovery_on_ack(conn, frame, now_ns)))
 		return VERDICT_VIOLATION;
 	if (likely(age != PACKET_LATE) &&
@@ -99,7 +109,7 @@ static inline enum verdict conn_take_frame(struct conn *conn, const struct frame
 	const enum verdict verdict = conn_on_frame(conn, frame, age, now_ns);
 
 	if (likely(verdict == VERDICT_TAKEN || verdict == VERDICT_DUPLICATE))
-		acks_record(&conn->acks, frame->header.number, now_ns);
+		acks_record(&conn->acks, frame->header.number, now_ns - conn->commons->rx_wait_ns);
 	else if (verdict == VERDICT_VIOLATION)
 		conn_on_violation(conn);
 	return verdict;

@@ -31,6 +31,8 @@ COLD static size_t conn_build_handshake(struct conn *conn, uint8_t *data)
 		hs.first_number = opening->first_number;
 		hs.max_message_bytes = config->max_message_bytes;
 		hs.credit = conn->window.opening;
+		hs.jitter_ns = config->jitter_ns;
+		hs.rx_slots = (uint16_t)config->rx_slots;
 		hs.data_len = opening->own.len;
 		memcpy(hs.data, opening->own.data, opening->own.len);
 	}
@@ -40,8 +42,7 @@ COLD static size_t conn_build_handshake(struct conn *conn, uint8_t *data)
 	return handshake_write(data, &hs);
 }
 
-/* The next frame's header, which pays whatever ack we owe. */
-static inline struct frame_header conn_next_header(struct conn *conn, uint64_t now_ns)
+static inline struct frame_header conn_peek_header(const struct conn *conn, uint64_t now_ns)
 {
 	struct frame_header header = {
 		.number = conn->recovery.next_number,
@@ -49,11 +50,17 @@ static inline struct frame_header conn_next_header(struct conn *conn, uint64_t n
 	};
 
 	acks_fill_header(&conn->acks, &header, now_ns);
+	return header;
+}
+
+/* The next frame's header, which pays whatever ack we owe. */
+static inline struct frame_header conn_next_header(struct conn *conn, uint64_t now_ns)
+{
 	conn->window.told = conn->window.limit;
 	conn->ack_due = false;
 	conn->ack_by_ns = NEVER;
 	conn->unacked_frames = 0;
-	return header;
+	return conn_peek_header(conn, now_ns);
 }
 
 /* Write the header and any news of holes. */
@@ -80,8 +87,12 @@ static inline size_t conn_end_frame(struct conn *conn, const uint8_t *data, cons
 
 static size_t conn_build_ack(struct conn *conn, uint8_t *data, uint64_t now_ns)
 {
+	uint8_t *at = conn_begin_frame(conn, data, now_ns);
+
+	if (unlikely(now_ns < conn->commons->crowded_until_ns))
+		at = store8(at, RECORD_CROWD);
 	conn->counters->bare_acks_sent++;
-	return conn_end_frame(conn, data, conn_begin_frame(conn, data, now_ns));
+	return conn_end_frame(conn, data, at);
 }
 
 static uint8_t *conn_put_close(const struct conn *conn, uint8_t *at, enum close_cause cause)
@@ -109,6 +120,22 @@ OUT_OF_LINE static size_t conn_build_controls(struct conn *conn, uint8_t *data, 
 	return conn_end_frame(conn, data, at);
 }
 
+COLD static size_t conn_build_path_probe(struct conn *conn, uint8_t *data, uint64_t now_ns)
+{
+	struct recovery *recovery = &conn->recovery;
+	const size_t len = path_on_probe_sent(&recovery->path, recovery->next_number,
+					      now_ns + 2 * rtt_probe_wait_ns(&recovery->rtt)) -
+			   conn->commons->config.trailer_bytes;
+	/* It may well be lost, so it pays no ack that we owe. */
+	const struct frame_header header = conn_peek_header(conn, now_ns);
+	uint8_t *at = store8(wire_put_header(data, conn->tag_out, &header), RECORD_PING);
+
+	memset(at, RECORD_PAD, len - (size_t)(at - data));
+	conn_wake_by(conn, recovery->path.probe_ns);
+	conn->counters->probes_sent++;
+	return conn_count_frame(conn, len);
+}
+
 /* What a connection says while it is not open, or to finish opening. */
 COLD static size_t conn_build_unopen(struct conn *conn, uint8_t *data, uint64_t now_ns)
 {
@@ -124,6 +151,18 @@ COLD static size_t conn_build_unopen(struct conn *conn, uint8_t *data, uint64_t 
 	return conn_end_frame(conn, data, conn_put_close(conn, at, conn->ending.cause));
 }
 
+/* Whether a load may leave now. An ack ends a wait for the window, and a timer one for the pace. */
+static inline bool conn_may_send(struct conn *conn, uint64_t now_ns)
+{
+	const struct congestion *cc = &conn->recovery.congestion;
+
+	if (likely(recovery_may_send(&conn->recovery, now_ns)))
+		return true;
+	if (cc->resume_ns > now_ns)
+		conn_wake_by(conn, cc->resume_ns);
+	return false;
+}
+
 /* New bulk data makes flights that no credit pays for, so it alone can run out of them. */
 static bool conn_may_stream(const struct conn *conn)
 {
@@ -132,10 +171,10 @@ static bool conn_may_stream(const struct conn *conn)
 		conn->recovery.in_flight_bytes == 0);
 }
 
-bool conn_has_heavy_work(const struct conn *conn)
+bool conn_has_heavy_work(struct conn *conn, uint64_t now_ns)
 {
 	return (!STAILQ_EMPTY(&conn->recovery.lost) || conn_may_stream(conn)) &&
-	       recovery_room_bytes(&conn->recovery) > 0;
+	       conn_may_send(conn, now_ns);
 }
 
 /* Resends go first, and small messages before bulk data. */
@@ -145,7 +184,7 @@ static inline bool conn_choose_piece(struct conn *conn, const struct turn *turn,
 	const struct flight *lost = STAILQ_FIRST(&conn->recovery.lost);
 	struct parcel *parcel = conn->outbox.unsent;
 
-	if (recovery_room_bytes(&conn->recovery) == 0)
+	if (!conn_has_loads(conn) || !conn_may_send(conn, turn->now_ns))
 		return false;
 	if (unlikely(lost != NULL) && turn->ration > 0) {
 		*piece = (struct piece){ lost->parcel, lost->offset, lost->len_bytes, true };
@@ -194,8 +233,10 @@ static inline struct load piece_cut(const struct piece *piece, uint32_t room_byt
 /* Whether, with @len_bytes more in flight, a delayed ack could stall us. */
 static inline bool conn_needs_acks(const struct conn *conn, uint32_t len_bytes)
 {
-	return 2 * conn->recovery.in_flight_bytes + len_bytes >=
-		       conn->recovery.congestion.window_bytes ||
+	const struct recovery *recovery = &conn->recovery;
+
+	return 2 * (recovery->in_flight_bytes + len_bytes) >= recovery->congestion.window_bytes ||
+	       2 * recovery->in_flight_frames >= recovery->congestion.window_frames ||
 	       allowance_tight(conn);
 }
 
@@ -210,6 +251,7 @@ static inline size_t conn_build_load(struct conn *conn, uint8_t *data, struct tu
 	if (unlikely(ack_bytes > 0) && load.len_bytes < piece->len_bytes &&
 	    piece_cut(piece, room_bytes).len_bytes == piece->len_bytes)
 		return conn_build_ack(conn, data, turn->now_ns);
+	load.squeezed = conn->recovery.congestion.squeezed;
 	load.urgent = piece->resend || conn_needs_acks(conn, load.len_bytes) ||
 		      (load.offset + load.len_bytes == load.total_bytes &&
 		       !STAILQ_EMPTY(&piece->parcel->receipts));
@@ -237,20 +279,23 @@ OUT_OF_LINE static size_t conn_build_any(struct conn *conn, uint8_t *data, struc
 		return conn_build_unopen(conn, data, turn->now_ns);
 	if (unlikely(conn->recovery.controls.due != 0 || conn->recovery.probe_due))
 		return conn_build_controls(conn, data, turn->now_ns);
+	if (unlikely(conn->recovery.path.probe_due))
+		return conn_build_path_probe(conn, data, turn->now_ns);
 	if (conn_choose_piece(conn, turn, &piece))
 		return conn_build_load(conn, data, turn, &piece);
 	return conn->ack_due ? conn_build_ack(conn, data, turn->now_ns) : 0;
 }
 
 /* Whether a parcel of @body_bytes can leave now in the usual frame: whole, with no other record. */
-static inline bool conn_usual_frame_fits(const struct conn *conn, uint64_t body_bytes)
+static inline bool conn_usual_frame_fits(const struct conn *conn, uint64_t body_bytes,
+					 uint64_t now_ns)
 {
 	const struct recovery *recovery = &conn->recovery;
 
 	static_assert(CONN_OPEN == 0, "the usual values test as one");
 	return (conn->state | conn->handshake_due | recovery->controls.due | recovery->probe_due |
-		conn->acks.repeats) == 0 &&
-	       STAILQ_EMPTY(&recovery->lost) && recovery_room_bytes(recovery) > 0 &&
+		recovery->path.probe_due | conn->acks.repeats) == 0 &&
+	       STAILQ_EMPTY(&recovery->lost) && recovery_may_send(recovery, now_ns) &&
 	       USUAL_HEAD_BYTES + body_bytes <= conn->frame_bytes;
 }
 
@@ -261,6 +306,7 @@ static inline uint8_t *conn_put_usual(struct conn *conn, uint8_t *data, struct l
 	const struct frame_header header = conn_next_header(conn, now_ns);
 
 	load.type = RECORD_PARCEL;
+	load.squeezed = conn->recovery.congestion.squeezed;
 	load.urgent |= conn_needs_acks(conn, load.len_bytes);
 	return wire_put_load(wire_put_header(data, conn->tag_out, &header), &load);
 }
@@ -280,7 +326,7 @@ size_t conn_build(struct conn *conn, uint8_t *data, struct turn *turn)
 	struct parcel *parcel = conn->outbox.unsent;
 
 	if (parcel == NULL || parcel->kind != PARCEL_COPIED || parcel->cut_bytes != 0 ||
-	    !conn_usual_frame_fits(conn, parcel->total_bytes))
+	    !conn_usual_frame_fits(conn, parcel->total_bytes, turn->now_ns))
 		return conn_build_any(conn, data, turn);
 
 	const struct load load = {
@@ -301,7 +347,7 @@ size_t conn_build_express(struct conn *conn, uint8_t *data, const struct message
 	const uint64_t body_bytes = entry_lead_bytes(message->imm != 0) + message->len_bytes;
 
 	if (conn->outbox.unsent != NULL || message->len_bytes > WIRE_EAGER_BYTES ||
-	    !conn_usual_frame_fits(conn, body_bytes))
+	    !conn_usual_frame_fits(conn, body_bytes, now_ns))
 		return 0;
 
 	const struct load load = {

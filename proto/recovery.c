@@ -3,9 +3,6 @@
 
 #define MAX_PROBE_DOUBLINGS 16
 
-/* A frame of any size takes a slot in the receiver's ring, so a window holds under 1024 of them. */
-#define FLIGHT_MIN_BYTES 640
-
 static_assert(sizeof(struct flight) <= SLAB_MIN_PAYLOAD_BYTES, "one smallest block");
 
 /* The packet numbers that a frame acknowledges: runs, from the highest down. */
@@ -26,12 +23,12 @@ void recovery_init(struct recovery *recovery, uint32_t first_number)
 	};
 	STAILQ_INIT(&recovery->sent);
 	STAILQ_INIT(&recovery->lost);
-	congestion_init(&recovery->congestion);
+	path_init(&recovery->path);
 }
 
-static uint64_t flight_bytes(const struct flight *flight)
+static uint32_t flight_bytes(const struct flight *flight)
 {
-	return max_u32(flight->len_bytes + FRAME_OVERHEAD_BYTES, FLIGHT_MIN_BYTES);
+	return flight->len_bytes + FRAME_OVERHEAD_BYTES;
 }
 
 static void flight_free(struct conn *conn, struct flight *flight)
@@ -69,6 +66,9 @@ void recovery_on_load_sent(struct conn *conn, struct parcel *parcel, uint64_t of
 	if (recovery->sent_ns != now_ns || recovery->in_flight_bytes == 0)
 		recovery_expect_ack(conn, now_ns);
 	recovery->in_flight_bytes += flight_bytes(flight);
+	recovery->in_flight_frames++;
+	congestion_on_sent(&recovery->congestion, flight_bytes(flight), recovery->in_flight_bytes,
+			   now_ns);
 }
 
 void recovery_on_control_sent(struct conn *conn, uint64_t now_ns)
@@ -126,25 +126,38 @@ static bool ack_runs_contain(const struct ack_runs *acked, uint32_t number)
 	return false;
 }
 
-/* The ack delay belongs to the largest packet, so only that one gives a sample. */
-static uint64_t recovery_sample(struct recovery *recovery, const struct frame *frame,
-				uint64_t sent_ns, uint64_t now_ns)
+/*
+ * Time the largest packet that @frame acknowledges; the ack delay is that one's. Returns the round
+ * trip less all the time that it may have spent in either host.
+ */
+static uint64_t recovery_sample(struct conn *conn, const struct frame *frame, uint64_t sent_ns,
+				uint64_t now_ns)
 {
+	const struct commons *commons = conn->commons;
+	const uint64_t peer_ns = (uint64_t)frame->header.ack_delay << WIRE_ACK_DELAY_SHIFT;
+
+	/* A peer that was away so long tells us nothing against the network. */
 	if (frame->header.ack_delay == WIRE_ACK_DELAY_UNKNOWN)
 		return 0;
+	rtt_sample(&conn->recovery.rtt, now_ns - sent_ns, peer_ns);
+	return excess(now_ns - sent_ns, peer_ns + commons->rx_wait_ns + commons->tx_wait_ns);
+}
 
-	const uint64_t delay_ns = (uint64_t)frame->header.ack_delay << WIRE_ACK_DELAY_SHIFT;
-	const uint64_t sample_ns = max_u64(excess(now_ns - sent_ns, delay_ns), 1);
+static uint32_t recovery_new_marks(struct recovery *recovery, const struct frame *frame)
+{
+	const uint32_t before = recovery->congested_count;
 
-	rtt_sample(&recovery->rtt, sample_ns);
-	return sample_ns;
+	if (unlikely(frame->records & RECORD_BIT(RECORD_ACK)) &&
+	    seq_before(before, frame->congested_count))
+		recovery->congested_count = frame->congested_count;
+	return recovery->congested_count - before;
 }
 
 static void recovery_ack_flights(struct conn *conn, const struct frame *frame,
 				 const struct ack_runs *acked, uint64_t now_ns)
 {
 	struct recovery *recovery = &conn->recovery;
-	struct congestion_signal signal = { 0 };
+	struct congestion_signal signal = { .delay_ns = NEVER };
 	struct flight **at = &STAILQ_FIRST(&recovery->sent);
 
 	while (*at != NULL && !seq_before(frame->header.ack, (*at)->number)) {
@@ -155,28 +168,51 @@ static void recovery_ack_flights(struct conn *conn, const struct frame *frame,
 			continue;
 		}
 		if (flight->number == frame->header.ack)
-			signal.rtt_ns = recovery_sample(recovery, frame, flight->sent_ns, now_ns);
+			signal.delay_ns = recovery_sample(conn, frame, flight->sent_ns, now_ns);
+		signal.sent_ns = flight->sent_ns;
+		signal.acked_frames++;
 		flight->parcel->acked_bytes += max_u32(flight->len_bytes, 1);
-		signal.acked_bytes += flight_bytes(flight);
+		recovery->in_flight_bytes -= flight_bytes(flight);
+		path_on_delivery(&recovery->path, flight->len_bytes);
 		*at = STAILQ_NEXT(flight, link);
 		flight_free(conn, flight);
 	}
 	if (*at == NULL)
 		recovery->sent.stqh_last = at;
-	if (signal.acked_bytes == 0)
+	if (signal.acked_frames == 0)
 		return;
 
-	if (unlikely(frame->records & RECORD_BIT(RECORD_ACK)) &&
-	    seq_before(recovery->congested_count, frame->congested_count)) {
-		signal.congested_count = frame->congested_count - recovery->congested_count;
-		recovery->congested_count = frame->congested_count;
-	}
-	recovery->in_flight_bytes -= signal.acked_bytes;
+	const uint32_t window_bytes = recovery->congestion.window_bytes;
+
+	recovery->in_flight_frames -= signal.acked_frames;
 	recovery->probe_count = 0;
+	signal.marked_frames = recovery_new_marks(recovery, frame);
+	signal.base_ns = recovery->rtt.min_ns;
 	congestion_on_ack(&recovery->congestion, &signal, now_ns);
+	if (unlikely(recovery->congestion.window_bytes < window_bytes))
+		allowance_revoke(&conn->allowance);
 	outbox_retire(conn);
 	if (conn_has_loads(conn))
 		conn_send_soon(conn);
+}
+
+/* The path's state has changed: send its next probe, or wait for the time of that. */
+static void recovery_follow_path(struct conn *conn)
+{
+	if (conn->recovery.path.probe_due)
+		conn_send_soon(conn);
+	conn_wake_by(conn, conn->recovery.path.probe_ns);
+}
+
+static void recovery_ack_path(struct conn *conn, const struct frame *frame,
+			      const struct ack_runs *acked, uint64_t now_ns)
+{
+	struct path *path = &conn->recovery.path;
+
+	if (seq_before(frame->header.ack, path->probe_number))
+		return;
+	path_on_probe_result(path, ack_runs_contain(acked, path->probe_number), now_ns);
+	recovery_follow_path(conn);
 }
 
 static void recovery_ack_controls(struct conn *conn, const struct frame *frame,
@@ -188,7 +224,7 @@ static void recovery_ack_controls(struct conn *conn, const struct frame *frame,
 	if (ack_runs_contain(acked, controls->first_number) ||
 	    ack_runs_contain(acked, controls->last_number)) {
 		if (frame->header.ack == controls->first_number)
-			recovery_sample(recovery, frame, controls->first_ns, now_ns);
+			recovery_sample(conn, frame, controls->first_ns, now_ns);
 		controls->unacked = 0;
 		recovery->probe_count = 0;
 	} else if (seq_before(controls->last_number, frame->header.ack)) {
@@ -230,6 +266,8 @@ bool recovery_on_ack(struct conn *conn, const struct frame *frame, uint64_t now_
 	recovery_ack_flights(conn, frame, &acked, now_ns);
 	if (unlikely(recovery->controls.unacked != 0))
 		recovery_ack_controls(conn, frame, &acked, now_ns);
+	if (unlikely(recovery->path.probe_bytes != 0))
+		recovery_ack_path(conn, frame, &acked, now_ns);
 	recovery_suspect(conn, now_ns);
 	if (unlikely(backed_off))
 		conn_wake_by(conn, recovery_probe_ns(recovery));
@@ -239,22 +277,26 @@ bool recovery_on_ack(struct conn *conn, const struct frame *frame, uint64_t now_
 static void recovery_declare_losses(struct conn *conn, uint64_t now_ns)
 {
 	struct recovery *recovery = &conn->recovery;
-	uint64_t lost_bytes = 0;
+	uint32_t lost_frames = 0;
+	uint32_t largest_bytes = 0;
 	struct flight *flight;
 
 	while ((flight = STAILQ_FIRST(&recovery->sent)) != NULL &&
 	       seq_before(flight->number, recovery->suspect_below)) {
 		STAILQ_REMOVE_HEAD(&recovery->sent, link);
 		STAILQ_INSERT_TAIL(&recovery->lost, flight, link);
-		lost_bytes += flight_bytes(flight);
+		recovery->in_flight_bytes -= flight_bytes(flight);
+		largest_bytes = max_u32(largest_bytes, flight->len_bytes);
+		lost_frames++;
 	}
 	recovery->loss_ns = NEVER;
 	recovery_suspect(conn, now_ns);
-	if (lost_bytes == 0)
+	if (lost_frames == 0)
 		return;
-	recovery->in_flight_bytes -= lost_bytes;
+	recovery->in_flight_frames -= lost_frames;
 	recovery->probe_count = 0;
-	congestion_on_loss(&recovery->congestion, lost_bytes, now_ns);
+	congestion_on_loss(&recovery->congestion, lost_frames);
+	path_on_loss(&recovery->path, largest_bytes);
 	conn_credit_changed(conn);
 	conn_send_soon(conn);
 }
@@ -265,6 +307,13 @@ uint64_t recovery_expire(struct conn *conn, uint64_t now_ns)
 
 	if (now_ns >= recovery->loss_ns)
 		recovery_declare_losses(conn, now_ns);
+	if (now_ns >= recovery->path.probe_ns)
+		path_expire(&recovery->path, now_ns);
+	recovery_follow_path(conn);
+	/* Pacing may have held a load back until now. Its turn sets the timer again if need be. */
+	if (conn_has_loads(conn) && recovery->congestion.pace != 0)
+		conn_send_soon(conn);
+
 	if (recovery->probe_due ||
 	    (STAILQ_EMPTY(&recovery->sent) && recovery->controls.unacked == 0))
 		return recovery->loss_ns;
@@ -290,6 +339,8 @@ void recovery_end(struct conn *conn)
 		flight_free(conn, flight);
 	}
 	recovery->in_flight_bytes = 0;
+	recovery->in_flight_frames = 0;
+	path_init(&recovery->path);
 	recovery->controls = (struct controls){ 0 };
 	recovery->probe_due = false;
 }

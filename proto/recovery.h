@@ -9,10 +9,8 @@
 
 #include "proto/congestion.h"
 #include "proto/parcel.h"
+#include "proto/path.h"
 #include "proto/rtt.h"
-
-/* What the network carries for each frame besides its load: headers and framing, roughly. */
-#define FRAME_OVERHEAD_BYTES 112
 
 /* A piece of a parcel on its way. Each byte that has left is in one flight, or is acknowledged. */
 struct flight {
@@ -41,7 +39,8 @@ struct controls {
 struct recovery {
 	uint32_t next_number;
 	uint32_t largest_acked;
-	uint64_t in_flight_bytes;
+	uint32_t in_flight_bytes;
+	uint32_t in_flight_frames;
 	struct flight_queue sent; /* by packet number */
 	struct flight_queue lost;
 	uint64_t sent_ns; /* when we last sent something that must be acknowledged */
@@ -53,13 +52,22 @@ struct recovery {
 	uint32_t suspect_below; /* what is still unacknowledged below this at loss_ns is lost */
 	uint64_t loss_ns;
 	struct congestion congestion;
+	struct path path;
 };
 
 void recovery_init(struct recovery *recovery, uint32_t first_number);
 
 static inline uint64_t recovery_room_bytes(const struct recovery *recovery)
 {
+	if (recovery->in_flight_frames >= recovery->congestion.window_frames)
+		return 0;
 	return excess(recovery->congestion.window_bytes, recovery->in_flight_bytes);
+}
+
+/* Whether the window and the pace let a load leave. */
+static inline bool recovery_may_send(const struct recovery *recovery, uint64_t now_ns)
+{
+	return recovery_room_bytes(recovery) > 0 && now_ns >= recovery->congestion.resume_ns;
 }
 
 /* The packet numbered recovery->next_number carries this piece. */

@@ -10,20 +10,29 @@
 struct rtt {
 	uint64_t smoothed_ns;
 	uint64_t variation_ns;
-	uint64_t min_ns; /* NEVER until the first sample */
+	uint64_t min_ns; /* with nothing taken off, so never less than the path's own */
+	bool sampled;
 };
 
 /* Start from the handshake's time, which may hold retries and pauses: any sample replaces it. */
-static inline void rtt_init(struct rtt *rtt, uint64_t guess_ns)
+static inline void rtt_init(struct rtt *rtt, uint64_t handshake_ns)
 {
-	guess_ns = min_u64(guess_ns, 10 * MS_NS);
-	*rtt = (struct rtt){ guess_ns, guess_ns / 4, NEVER };
+	const uint64_t guess_ns = min_u64(handshake_ns, 10 * MS_NS);
+
+	*rtt = (struct rtt){ guess_ns, guess_ns / 4, max_u64(handshake_ns, 1), false };
 }
 
-static inline void rtt_sample(struct rtt *rtt, uint64_t sample_ns)
+/* An ack came after @elapsed_ns, and says that the peer kept it for @ack_delay_ns. */
+static inline void rtt_sample(struct rtt *rtt, uint64_t elapsed_ns, uint64_t ack_delay_ns)
 {
-	if (unlikely(rtt->min_ns == NEVER)) {
-		*rtt = (struct rtt){ sample_ns, sample_ns / 2, sample_ns };
+	rtt->min_ns = min_u64(rtt->min_ns, max_u64(elapsed_ns, 1));
+
+	/* Longer delays are the peer's habit of polling, which the next ack must be given too. */
+	const uint64_t sample_ns = max_u64(
+		excess(elapsed_ns, min_u64(ack_delay_ns, WIRE_MAX_ACK_DELAY_NS)), rtt->min_ns);
+
+	if (unlikely(!rtt->sampled)) {
+		*rtt = (struct rtt){ sample_ns, sample_ns / 2, rtt->min_ns, true };
 		return;
 	}
 
@@ -32,7 +41,6 @@ static inline void rtt_sample(struct rtt *rtt, uint64_t sample_ns)
 
 	rtt->variation_ns = (3 * rtt->variation_ns + error_ns) / 4;
 	rtt->smoothed_ns = (7 * rtt->smoothed_ns + sample_ns) / 8;
-	rtt->min_ns = min_u64(rtt->min_ns, sample_ns);
 }
 
 /* How long an ack may take before we ask for one. */

@@ -58,8 +58,9 @@ static bool parse_load(uint8_t type, const uint8_t *at, size_t len, struct load 
 {
 	size_t head_bytes = RECORD_PARCEL_BYTES;
 
-	load->type = type & (uint8_t)~RECORD_URGENT;
+	load->type = type & RECORD_TYPE_MASK;
 	load->urgent = type & RECORD_URGENT;
+	load->squeezed = type & RECORD_SQUEEZED;
 	if (load->type == RECORD_PARCEL) {
 		if (len <= head_bytes || len > head_bytes + WIRE_MAX_BODY_BYTES)
 			return false;
@@ -80,10 +81,10 @@ static bool parse_load(uint8_t type, const uint8_t *at, size_t len, struct load 
 OUT_OF_LINE static size_t parse_control(uint8_t type, const uint8_t *at, size_t len,
 					struct frame *frame)
 {
-	static const uint8_t fixed_bytes[RECORD_CLOSE + 1] = {
+	static const uint8_t fixed_bytes[RECORD_CROWD + 1] = {
 		[RECORD_PAD] = 1,     [RECORD_PING] = 1,    [RECORD_ACK] = RECORD_ACK_BYTES,
 		[RECORD_REQUEST] = 1, [RECORD_RETURN] = 17, [RECORD_RECALL] = 9,
-		[RECORD_GRANT] = 2,   [RECORD_CLOSE] = 6,
+		[RECORD_GRANT] = 2,   [RECORD_CLOSE] = 6,   [RECORD_CROWD] = 1,
 	};
 	const size_t size = fixed_bytes[type];
 
@@ -131,7 +132,7 @@ bool wire_parse_usual(const uint8_t *data, size_t len, struct frame *frame)
 	const uint8_t type = data[WIRE_HEADER_BYTES];
 
 	parse_header(data, frame);
-	return (type & (uint8_t)~RECORD_URGENT) == RECORD_PARCEL &&
+	return (type & RECORD_TYPE_MASK) == RECORD_PARCEL &&
 	       parse_load(type, data + WIRE_HEADER_BYTES, len - WIRE_HEADER_BYTES, &frame->load);
 }
 
@@ -144,7 +145,7 @@ bool wire_parse(const uint8_t *data, size_t len, struct frame *frame)
 	for (size_t at = WIRE_HEADER_BYTES; at < len;) {
 		const uint8_t type = data[at];
 
-		if (likely(type > RECORD_CLOSE))
+		if (likely(type > RECORD_CROWD))
 			return parse_load(type, data + at, len - at, &frame->load);
 
 		const size_t size = parse_control(type, data + at, len - at, frame);

@@ -19,6 +19,7 @@
 #define WIRE_ACK_DELAY_SHIFT   8 /* its unit is 256 ns */
 #define WIRE_ACK_DELAY_UNKNOWN UINT16_MAX
 #define WIRE_MAX_ACK_DELAY_NS  (25 * US_NS)
+#define WIRE_MAX_JITTER_NS     (10 * MS_NS)
 #define WIRE_MAX_ACK_RANGES    16
 #define WIRE_MAX_GRANTS	       16
 
@@ -36,15 +37,18 @@ enum record {
 	RECORD_RECALL = 0x05,
 	RECORD_GRANT = 0x06,
 	RECORD_CLOSE = 0x07,
+	RECORD_CROWD = 0x08,
 	/* A load carries message data. It is the last record, and runs to the end of the frame. */
 	RECORD_PARCEL = 0x10,
 	RECORD_FRAGMENT = 0x11,
 	RECORD_ANNOUNCE = 0x12,
 	RECORD_BULK = 0x13,
-	/* Added to a load's type: the sender is waiting for the ack. */
-	RECORD_URGENT = 0x80,
+	/* Added to a load's type. */
+	RECORD_SQUEEZED = 0x40, /* congestion has left the sender a small window */
+	RECORD_URGENT = 0x80,	/* the sender is waiting for the ack */
 };
 
+#define RECORD_TYPE_MASK 0x3f
 #define RECORD_BIT(type) (1u << (type))
 
 /* Record sizes, with the type and without the data. */
@@ -69,6 +73,7 @@ enum close_cause {
 struct load {
 	uint8_t type; /* RECORD_PAD if the frame has none */
 	bool urgent;
+	bool squeezed;
 	uint8_t count; /* messages in the parcel */
 	uint32_t seq;
 	uint64_t total_bytes; /* of the parcel's body, or of the announced message */
@@ -134,7 +139,8 @@ static inline uint8_t *wire_put_header(uint8_t *at, uint64_t tag, const struct f
 /* Write all of @load but its data, and return where that goes. */
 static inline uint8_t *wire_put_load(uint8_t *at, const struct load *load)
 {
-	at = store8(at, load->type | (load->urgent ? RECORD_URGENT : 0));
+	at = store8(at, load->type | (load->urgent ? RECORD_URGENT : 0) |
+				(load->squeezed ? RECORD_SQUEEZED : 0));
 	switch (load->type) {
 	case RECORD_PARCEL:
 		return store32(store8(at, load->count), load->seq);

@@ -7,13 +7,15 @@ static const struct {
 	const char *name;
 	void (*add_tests)(TCase *tc);
 } topics[] = {
-	{ "arguments", add_arguments_tests }, { "backlog", add_backlog_tests },
-	{ "buffers", add_buffers_tests },     { "closing", add_closing_tests },
-	{ "credits", add_credits_tests },     { "delivery", add_delivery_tests },
-	{ "device", add_device_tests },	      { "frames", add_frames_tests },
-	{ "handshake", add_handshake_tests }, { "liveness", add_liveness_tests },
-	{ "memory", add_memory_tests },	      { "recovery", add_recovery_tests },
-	{ "scale", add_scale_tests },	      { "timing", add_timing_tests },
+	{ "all_to_all", add_all_to_all_tests }, { "arguments", add_arguments_tests },
+	{ "backlog", add_backlog_tests },	{ "buffers", add_buffers_tests },
+	{ "closing", add_closing_tests },	{ "congestion", add_congestion_tests },
+	{ "credits", add_credits_tests },	{ "delivery", add_delivery_tests },
+	{ "device", add_device_tests },		{ "frames", add_frames_tests },
+	{ "handshake", add_handshake_tests },	{ "liveness", add_liveness_tests },
+	{ "memory", add_memory_tests },		{ "path", add_path_tests },
+	{ "recovery", add_recovery_tests },	{ "scale", add_scale_tests },
+	{ "timing", add_timing_tests },
 };
 
 Suite *test_suite(void)

@@ -1,7 +1,7 @@
-topics = ['arguments', 'backlog', 'buffers', 'closing', 'credits', 'delivery', 'device', 'frames',
-  'handshake', 'liveness', 'memory', 'recovery', 'scale', 'timing']
+topics = ['arguments', 'backlog', 'buffers', 'closing', 'congestion', 'credits', 'delivery',
+  'device', 'frames', 'handshake', 'liveness', 'memory', 'path', 'recovery', 'scale', 'timing']
 
-protocol_sources = files('main.c', 'scenario.c')
+protocol_sources = files('main.c', 'all_to_all.c', 'scenario.c')
 foreach topic : topics
   protocol_sources += files(topic + '.c')
 endforeach
@@ -10,3 +10,4 @@ protocol_test = executable('protocol_test', protocol_sources, dependencies: [che
 foreach topic : topics
   test(topic, protocol_test, env: {'CK_RUN_CASE': topic}, suite: 'protocol', timeout: 120)
 endforeach
+test('all_to_all', protocol_test, env: {'CK_RUN_CASE': 'all_to_all'}, suite: 'slow', timeout: 600)

@@ -19,10 +19,12 @@
 #define SETTLE_NS (20 * SIM_MS)
 
 /* One for each file. */
+void add_all_to_all_tests(TCase *tc);
 void add_arguments_tests(TCase *tc);
 void add_backlog_tests(TCase *tc);
 void add_buffers_tests(TCase *tc);
 void add_closing_tests(TCase *tc);
+void add_congestion_tests(TCase *tc);
 void add_credits_tests(TCase *tc);
 void add_delivery_tests(TCase *tc);
 void add_device_tests(TCase *tc);
@@ -30,6 +32,7 @@ void add_frames_tests(TCase *tc);
 void add_handshake_tests(TCase *tc);
 void add_liveness_tests(TCase *tc);
 void add_memory_tests(TCase *tc);
+void add_path_tests(TCase *tc);
 void add_recovery_tests(TCase *tc);
 void add_scale_tests(TCase *tc);
 void add_timing_tests(TCase *tc);

@@ -22,7 +22,7 @@ struct sim_frame *sim_frame_new(struct sim *s, unsigned int from, unsigned int t
 	SIM_CHECK(s, len_bytes <= UINT16_MAX, "no datagram has %zu bytes", len_bytes);
 	*packet = (struct packet){
 		.frame = { from, to, sim_alloc(len_bytes), (uint16_t)len_bytes, ECN_CAPABLE },
-		.arrival = { .ring = arrive, .arg = packet },
+		.alarm = { .arg = packet },
 	};
 	if (len_bytes > 0)
 		memcpy(packet->frame.data, data, len_bytes);
@@ -43,7 +43,7 @@ void sim_frame_free(struct sim *s, struct sim_frame *frame)
 {
 	struct packet *packet = (struct packet *)frame;
 
-	agenda_cancel(&s->agenda, &packet->arrival);
+	agenda_cancel(&s->agenda, &packet->alarm);
 	LIST_REMOVE(packet, alive);
 	free(frame->data);
 	free(packet);
@@ -51,5 +51,8 @@ void sim_frame_free(struct sim *s, struct sim_frame *frame)
 
 void sim_release(struct sim *s, struct sim_frame *frame, uint64_t delay_ns)
 {
-	agenda_set(&s->agenda, &((struct packet *)frame)->arrival, s->now_ns + delay_ns);
+	struct alarm *alarm = &((struct packet *)frame)->alarm;
+
+	alarm->ring = arrive;
+	agenda_set(&s->agenda, alarm, s->now_ns + delay_ns);
 }

@@ -23,6 +23,7 @@ void network_init(struct network *network, const struct sim_link *link)
 void network_destroy(struct network *network)
 {
 	tdestroy(network->paths_by_pair, free);
+	fabric_destroy(network->fabric);
 }
 
 static struct path *path_between(struct network *network, unsigned int from, unsigned int to)
@@ -111,13 +112,23 @@ static bool passes_filter(struct sim *s, struct sim_frame *frame)
 	return verdict == SIM_PASS;
 }
 
+static const struct sim_link *link_of(struct sim *s, const struct path *path)
+{
+	return path->has_own_link ? &path->link : &s->network.default_link;
+}
+
+void network_finish(struct sim *s, struct sim_frame *frame)
+{
+	link_deliver(s, link_of(s, path_between(&s->network, frame->from, frame->to)), frame);
+}
+
 uint16_t network_carry(struct sim *s, struct sim_frame *frame)
 {
 	if (!passes_filter(s, frame))
 		return 0;
 
 	struct path *path = path_between(&s->network, frame->from, frame->to);
-	const struct sim_link *link = path->has_own_link ? &path->link : &s->network.default_link;
+	const struct sim_link *link = link_of(s, path);
 
 	if (path->doomed > 0 || link->down || sim_chance(s, link->loss)) {
 		path->doomed -= path->doomed > 0;
@@ -134,6 +145,9 @@ uint16_t network_carry(struct sim *s, struct sim_frame *frame)
 		s->counters.duplicated++;
 		link_deliver(s, link, sim_frame_copy(s, frame));
 	}
-	link_deliver(s, link, frame);
+	if (s->network.fabric)
+		fabric_carry(s, frame);
+	else
+		link_deliver(s, link, frame);
 	return 0;
 }

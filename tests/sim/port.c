@@ -82,6 +82,14 @@ static void route_init(struct driver *drv, struct route *route)
 		sim_peer(port->sim, port->host, to);
 }
 
+static void route_explain(struct driver *drv, const struct route *route, char *text, size_t len)
+{
+	char address[SLUICE_ADDRESS_MAX / 2];
+
+	addr_format(&route->addr, address, sizeof(address));
+	(void)snprintf(text, len, "no host is at %s", address);
+}
+
 bool sim_port_receive(struct port *port, struct packet *packet)
 {
 	const bool full = port->rx_waiting == port->drv.rx_slots;
@@ -166,7 +174,7 @@ static unsigned int tx_room(struct port *port, unsigned int count)
 {
 	if (port->unplugged)
 		return count;
-	if (port->config.stalled || count == 0)
+	if (port->config.stalled || count == 0 || !fabric_has_room(port->sim, port->host))
 		return 0;
 	if (sim_chance(port->sim, port->config.short_transmit))
 		count = (unsigned int)sim_random(port->sim, count);
@@ -231,6 +239,7 @@ static const struct driver_ops port_ops = {
 	.tx_burst = tx_burst,
 	.tx_free = tx_free,
 	.route_init = route_init,
+	.route_explain = route_explain,
 	.addr_parse = addr_parse,
 	.addr_format = addr_format,
 	.close = port_close,

@@ -15,8 +15,8 @@
 #define SIM_MAX_BATCH 64
 
 struct packet {
-	struct sim_frame frame; /* first, so that each converts to the other */
-	struct alarm arrival;
+	struct sim_frame frame;	      /* first, so that each converts to the other */
+	struct alarm alarm;	      /* its next step */
 	STAILQ_ENTRY(packet) waiting; /* in a receive ring */
 	LIST_ENTRY(packet) alive;
 };
@@ -59,6 +59,7 @@ struct network {
 	struct sim_link default_link;
 	void *paths_by_pair;
 	LIST_HEAD(, path) paths;
+	struct fabric *fabric; /* the switch, if there is one */
 	sim_filter_fn *filter;
 	void *filter_arg;
 };
@@ -108,7 +109,16 @@ void network_init(struct network *network, const struct sim_link *link);
 void network_destroy(struct network *network);
 /* Takes @frame. Returns the path's largest datagram if the sender is told of it, or else zero. */
 uint16_t network_carry(struct sim *s, struct sim_frame *frame);
+/* Takes a frame that has crossed the switch. */
+void network_finish(struct sim *s, struct sim_frame *frame);
 void network_heal(struct network *network);
+
+/* switch.c */
+/* Takes @frame, and ends with network_finish() or a free. */
+void fabric_carry(struct sim *s, struct sim_frame *frame);
+/* Whether the host's NIC takes more frames now. */
+bool fabric_has_room(const struct sim *s, unsigned int host);
+void fabric_destroy(struct fabric *fabric);
 
 /* traffic.c */
 void traffic_abort_peers(struct sim *s, unsigned int host);

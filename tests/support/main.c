@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "tests/support/suite.h"
@@ -6,6 +7,9 @@
 int main(void)
 {
 	SRunner *runner = srunner_create(test_suite());
+
+	/* What a test prints must survive its failure. */
+	(void)setvbuf(stdout, NULL, _IOLBF, 0);
 
 	srunner_run_all(runner, CK_ENV);
 

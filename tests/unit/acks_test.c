@@ -67,7 +67,7 @@ START_TEST(too_many_holes_forget_the_oldest)
 {
 	receive(0x5555555555555555);
 	ck_assert_uint_eq(acks_record_bytes(&acks),
-			  RECORD_ACK_BYTES + WIRE_MAX_ACK_RANGES * RECORD_ACK_RANGE_BYTES);
+			  RECORD_ACK_BYTES + ACKS_RANGES * RECORD_ACK_RANGE_BYTES);
 	ck_assert_int_eq(acks_classify(&acks, FIRST + 60), PACKET_DUPLICATE);
 }
 END_TEST

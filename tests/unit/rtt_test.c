@@ -7,7 +7,7 @@ START_TEST(first_sample_replaces_the_guess)
 	struct rtt rtt;
 
 	rtt_init(&rtt, S_NS);
-	rtt_sample(&rtt, 10 * US_NS);
+	rtt_sample(&rtt, 10 * US_NS, 0);
 	ck_assert_uint_eq(rtt.smoothed_ns, 10 * US_NS);
 	ck_assert_uint_eq(rtt.min_ns, 10 * US_NS);
 	ck_assert_uint_lt(rtt_probe_wait_ns(&rtt), MS_NS);
@@ -18,10 +18,10 @@ START_TEST(estimate_follows_a_slower_path_and_the_minimum_stays)
 {
 	struct rtt rtt;
 
-	rtt_init(&rtt, 0);
-	rtt_sample(&rtt, 10 * US_NS);
+	rtt_init(&rtt, S_NS);
+	rtt_sample(&rtt, 10 * US_NS, 0);
 	for (unsigned int i = 0; i < 100; i++)
-		rtt_sample(&rtt, MS_NS);
+		rtt_sample(&rtt, MS_NS, 0);
 	ck_assert_uint_gt(rtt.smoothed_ns, MS_NS - US_NS);
 	ck_assert_uint_le(rtt.smoothed_ns, MS_NS);
 	ck_assert_uint_eq(rtt.min_ns, 10 * US_NS);
@@ -34,8 +34,8 @@ START_TEST(probe_wait_is_bounded)
 {
 	struct rtt rtt;
 
-	rtt_init(&rtt, 0);
-	rtt_sample(&rtt, 3600 * S_NS);
+	rtt_init(&rtt, S_NS);
+	rtt_sample(&rtt, 3600 * S_NS, 0);
 	ck_assert_uint_eq(rtt_probe_wait_ns(&rtt), RTT_MAX_PROBE_WAIT_NS);
 }
 END_TEST

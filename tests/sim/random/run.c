@@ -42,6 +42,7 @@ static void move_link(struct node *node)
 	link->down = one_in(m, 3);
 	if (one_in(m, 4))
 		link->datagram_bytes = DRIVER_MIN_DATAGRAM_BYTES + PICK(m, 0, below(m, 900));
+	link->silent_mtu = one_in(m, 2);
 	if (one_in(m, 2))
 		*sim_link(m->sim, other->host, node->host) = *link;
 	excuse_silence(node, other);
