@@ -14,8 +14,7 @@
 
 #include "drivers/number.h"
 
-#define DEVICE_MAX_BYTES 1024
-#define LIST_BYTES	 256
+#define LIST_BYTES 256
 
 enum kind_flags {
 	KIND_BARE = 1 << 0,    /* needs nothing after its name */
@@ -36,6 +35,18 @@ static const struct device_kind kinds[] = {
 	{ "udp", "udp", udp_open, KIND_BARE | KIND_NO_WIRE, NULL },
 	{ "ring", "ring:NAME", ring_open, KIND_NO_WIRE, NULL },
 	{ "memif", "memif:PATH", memif_open, KIND_NO_WIRE, NULL },
+#if HAVE_XDP
+	{ "xdp", "xdp:IFACE", xdp_open, 0, "xdp" },
+#else
+	{ "xdp", "xdp:IFACE", NULL, 0, "xdp" },
+#endif
+#if HAVE_PACKET
+	{ "packet", "packet:IFACE", packet_open, 0, "packet" },
+#else
+	{ "packet", "packet:IFACE", NULL, 0, "packet" },
+#endif
+	{ "pci", "pci:ADDRESS,ip=A/N", pci_open, KIND_OWN_IP | KIND_DEVARGS, NULL },
+	{ "dpdk", "dpdk:DEVARGS,ip=A/N", dpdk_open, KIND_OWN_IP | KIND_DEVARGS, NULL },
 };
 
 int driver_fail(struct driver_error *error, int err, const char *format, ...)

@@ -6,6 +6,7 @@
 #include "drivers/driver.h"
 #include "drivers/inet.h"
 
+#define DEVICE_MAX_BYTES   1024 /* of the whole string */
 #define DEVICE_MIN_MTU	   576
 #define DEVICE_DEFAULT_MTU 1500
 #define DEVICE_MAX_MTU	   9000
@@ -25,6 +26,9 @@ typedef int device_open_fn(const struct device_spec *spec, struct driver **drv,
 
 device_open_fn ring_open;
 device_open_fn memif_open;
+device_open_fn xdp_open;
+device_open_fn packet_open;
+device_open_fn udp_open;
 device_open_fn pci_open;
 device_open_fn dpdk_open;
 

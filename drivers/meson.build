@@ -2,9 +2,11 @@
 # link only what we call.
 dpdk_headers = dpdk.partial_dependency(compile_args: true, includes: true)
 dpdk_libraries = []
-foreach name : ['bus_vdev', 'eal', 'ethdev', 'kvargs', 'mbuf', 'mempool', 'net_ring', 'ring']
+foreach name : ['bus_vdev', 'eal', 'ethdev', 'kvargs', 'mbuf', 'mempool', 'net_ring', 'pci', 'ring']
   dpdk_libraries += cc.find_library('rte_' + name, dirs: dpdk.get_variable('libdir'))
 endforeach
+
+subdir('kernel')
 
 drivers_lib = static_library('drivers',
   'device.c',
@@ -18,7 +20,10 @@ drivers_lib = static_library('drivers',
   'dpdk/memif_ethdev.c',
   'dpdk/memif_seat.c',
   'dpdk/memif_socket.c',
+  'dpdk/nic.c',
+  'dpdk/nic_ethdev.c',
   'dpdk/pair.c',
+  'dpdk/pci.c',
   'dpdk/pool.c',
   'dpdk/port.c',
   'dpdk/port_burst.c',
@@ -28,9 +33,11 @@ drivers_lib = static_library('drivers',
   'udp/receive.c',
   'udp/socket.c',
   'udp/transmit.c',
+  kernel_sources,
   include_directories: root_include,
-  dependencies: [dpdk_headers, numa, threads],
+  dependencies: [kernel_deps, dpdk_headers, numa, threads],
+  c_args: kernel_args,
   pic: true)
 
 drivers_dep = declare_dependency(link_with: drivers_lib, include_directories: root_include,
-  dependencies: [dpdk_libraries, numa, threads])
+  dependencies: [dpdk_libraries, kernel_deps, numa, threads])

@@ -1,0 +1,146 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Couples a burst into trains, and sends them with one system call. */
+#include <errno.h>
+#include <netinet/udp.h>
+#include <string.h>
+
+#include "drivers/udp/udp.h"
+
+/* How often a send is tried while errors that belong to other destinations keep failing it. */
+#define SEND_ATTEMPTS 8
+
+struct batch {
+	unsigned int count;
+	struct mmsghdr messages[DRIVER_BURST];
+	struct iovec iovs[DRIVER_BURST];
+	alignas(struct cmsghdr) char controls[DRIVER_BURST][CMSG_SPACE(sizeof(struct in_pktinfo)) +
+							    CMSG_SPACE(sizeof(uint16_t))];
+};
+
+static bool datagram_fits(struct udp *udp, const struct datagram *dgram)
+{
+	const struct udp_route *cached = udp_route_of(dgram->route);
+
+	if (cached->generation != udp_generation(udp, cached))
+		udp_route_refresh(udp, dgram->route);
+	return dgram->len_bytes <= dgram->route->datagram_bytes;
+}
+
+static unsigned int train_length(const struct datagram *dgrams, unsigned int count)
+{
+	const unsigned int segment_bytes = dgrams[0].len_bytes;
+	unsigned int n = 1;
+
+	if (udp_route_of(dgrams[0].route)->no_trains)
+		return 1;
+	while (n < count && dgrams[n].route == dgrams[0].route &&
+	       dgrams[n - 1].len_bytes == segment_bytes && dgrams[n].len_bytes <= segment_bytes &&
+	       dgrams[n].len_bytes > 0 && (n + 1) * segment_bytes <= UDP_TRAIN_BYTES)
+		n++;
+	return n;
+}
+
+static void control_add(struct msghdr *header, int level, int type, const void *value, size_t len)
+{
+	struct cmsghdr *c = (void *)((char *)header->msg_control + header->msg_controllen);
+
+	memset(c, 0, CMSG_SPACE(len));
+	*c = (struct cmsghdr){ .cmsg_len = CMSG_LEN(len), .cmsg_level = level, .cmsg_type = type };
+	memcpy(CMSG_DATA(c), value, len);
+	header->msg_controllen += CMSG_SPACE(len);
+}
+
+/* Takes datagrams up to the first that is too long for its path. */
+static void batch_build(struct udp *udp, struct batch *batch, const struct datagram *dgrams,
+			unsigned int count)
+{
+	batch->count = 0;
+	for (unsigned int i = 0; i < count && datagram_fits(udp, &dgrams[i]);) {
+		struct udp_route *cached = udp_route_of(dgrams[i].route);
+		const struct in_pktinfo source = { .ipi_spec_dst = { cached->source_host } };
+		struct msghdr *header = &batch->messages[batch->count].msg_hdr;
+
+		*header = (struct msghdr){
+			.msg_name = &cached->peer,
+			.msg_namelen = sizeof(cached->peer),
+			.msg_iov = &batch->iovs[i],
+			.msg_iovlen = train_length(&dgrams[i], count - i),
+			.msg_control = batch->controls[batch->count++],
+		};
+		if (cached->source_host != 0)
+			control_add(header, SOL_IP, IP_PKTINFO, &source, sizeof(source));
+		if (header->msg_iovlen > 1)
+			control_add(header, SOL_UDP, UDP_SEGMENT, &dgrams[i].len_bytes,
+				    sizeof(uint16_t));
+		for (const size_t end = i + header->msg_iovlen; i < end; i++)
+			batch->iovs[i] = (struct iovec){ dgrams[i].data, dgrams[i].len_bytes };
+	}
+}
+
+/* Uses the cheapest call that will do. Returns how many datagrams left, or a negative errno. */
+static int batch_send(int fd, struct batch *batch)
+{
+	const struct msghdr *first = &batch->messages[0].msg_hdr;
+	int trains = 1;
+	int sent = 0;
+	ssize_t result;
+
+	if (batch->count > 1)
+		result = trains = sendmmsg(fd, batch->messages, batch->count, 0);
+	else if (first->msg_controllen > 0)
+		result = sendmsg(fd, first, 0);
+	else
+		result = sendto(fd, first->msg_iov->iov_base, first->msg_iov->iov_len, 0,
+				(const struct sockaddr *)first->msg_name, first->msg_namelen);
+	if (result < 0)
+		return -errno;
+	for (int i = 0; i < trains; i++)
+		sent += (int)batch->messages[i].msg_hdr.msg_iovlen;
+	return sent;
+}
+
+/* Send or drop a prefix of @dgrams, and return its length: zero only if the socket is full. */
+static unsigned int prefix_send(struct udp *udp, struct datagram *dgrams, unsigned int count)
+{
+	struct batch batch;
+
+	for (int attempt = 1;; attempt++) {
+		batch_build(udp, &batch, dgrams, count);
+		if (batch.count == 0)
+			break;
+
+		const int sent = batch_send(udp->fd, &batch);
+		const unsigned int train = batch.messages[0].msg_hdr.msg_iovlen;
+
+		if (sent > 0 || sent == -EAGAIN)
+			return sent > 0 ? (unsigned int)sent : 0;
+		if (sent == -ENOBUFS || sent == -EPERM) {
+			/* The interface's queue or a filter dropped it, as a router might. */
+			udp->drv.drops.tx += train;
+			return train;
+		}
+		/*
+		 * The kernel reports an ICMP error to whichever call comes next, and has no room to
+		 * queue its details when the socket is full. So one failure proves nothing.
+		 */
+		if ((udp_read_errors(udp) > 0 || attempt == 1) && attempt < SEND_ATTEMPTS)
+			continue;
+		udp_route_failed(udp, dgrams->route, -sent);
+		if (train == 1)
+			break;
+		udp_route_of(dgrams->route)->no_trains = true;
+	}
+	udp->drv.drops.tx++;
+	return 1;
+}
+
+unsigned int udp_tx_burst(struct driver *drv, struct datagram *dgrams, unsigned int count)
+{
+	struct udp *udp = udp_of(drv);
+	unsigned int done = 0;
+
+	for (unsigned int more = 1; done < count && more > 0; done += more)
+		more = prefix_send(udp, dgrams + done, count - done);
+	buffers_take_back(&udp->tx, dgrams, done);
+	return done;
+}
