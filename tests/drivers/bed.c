@@ -108,6 +108,13 @@ static uint8_t pattern(uint32_t number, unsigned int offset)
 	return (uint8_t)((number >> offset % 4 * 8) + offset / 4);
 }
 
+void datagram_fill(struct datagram *dgram, uint32_t number, uint16_t len_bytes)
+{
+	for (unsigned int offset = 0; offset < len_bytes; offset++)
+		dgram->data[offset] = pattern(number, offset);
+	dgram->len_bytes = len_bytes;
+}
+
 unsigned int end_send(struct end *end, uint32_t first, unsigned int count, uint16_t len_bytes)
 {
 	const struct driver_ops *ops = end->drv->ops;
@@ -115,9 +122,7 @@ unsigned int end_send(struct end *end, uint32_t first, unsigned int count, uint1
 	const unsigned int lent = ops->tx_alloc(end->drv, dgrams, count);
 
 	for (unsigned int i = 0; i < lent; i++) {
-		for (unsigned int offset = 0; offset < len_bytes; offset++)
-			dgrams[i].data[offset] = pattern(first + i, offset);
-		dgrams[i].len_bytes = len_bytes;
+		datagram_fill(&dgrams[i], first + i, len_bytes);
 		dgrams[i].route = &end->route;
 	}
 
@@ -148,6 +153,17 @@ void datagram_check(const struct datagram *dgram, uint32_t number, uint16_t len_
 	}
 }
 
+/* A marker follows whatever is still on its way, so nothing is left once it has arrived. */
+static void end_flush(struct end *from, struct end *to)
+{
+	while (end_poll(to) > 0)
+		continue;
+	while (end_send(from, 0, 1, 2) == 0)
+		end_poll(from);
+	while (to->received[end_await(to) - 1].len_bytes != 2)
+		continue;
+}
+
 void ends_join(struct end *a, struct end *b)
 {
 	bool a_heard = false;
@@ -162,8 +178,8 @@ void ends_join(struct end *a, struct end *b)
 		b_heard |= end_poll(b) > 0;
 		usleep(10);
 	}
-	while (end_poll(a) + end_poll(b) > 0)
-		continue;
+	end_flush(a, b);
+	end_flush(b, a);
 	a->drv->drops = b->drv->drops = (struct driver_drops){ 0 };
 }
 

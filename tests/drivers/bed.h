@@ -37,6 +37,9 @@ unsigned int end_send(struct end *end, uint32_t first, unsigned int count, uint1
 /* Poll until something arrives, and return how much did. */
 unsigned int end_await(struct end *end);
 
+/* Write what end_send() makes of @number. */
+void datagram_fill(struct datagram *dgram, uint32_t number, uint16_t len_bytes);
+
 /* Fails the test unless @dgram is what end_send() made of @number. */
 void datagram_check(const struct datagram *dgram, uint32_t number, uint16_t len_bytes);
 

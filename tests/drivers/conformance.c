@@ -1,19 +1,103 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What drivers/driver.h promises. SLUICE_TEST_DEVICE names the device that is held to it. */
+/* What drivers/driver.h promises. SLUICE_TEST_BED names the bed that is held to it. */
 #include <errno.h>
+#include <poll.h>
 #include <pthread.h>
 #include <sched.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "tests/drivers/bed.h"
+#include "tests/drivers/network.h"
 
-#define STREAM_DATAGRAMS 100000
+#define STREAM_DATAGRAMS (bed->flags & BED_EMULATED ? 3000U : 100000U)
 #define STREAM_BYTES	 40
 
-static const char *device;
+enum bed_flags {
+	BED_LINK = 1 << 0,	/* joins just two ends, and a full receiver holds up the sender */
+	BED_VETH = 1 << 1,	/* each end is on a host of network.h */
+	BED_EMULATED = 1 << 2,	/* runs in the guest, where everything is slow */
+	BED_SLOW_OPEN = 1 << 3, /* an open or a close waits for the kernel or a device */
+	BED_LATE_FREE = 1 << 4, /* the device keeps sent buffers for a while */
+	BED_ROCE = 1 << 5,	/* datagrams come in RoCE's sizes */
+};
+
+struct bed {
+	const char *name;
+	const char *devices[2];
+	const char *address;
+	const char *nobody; /* an address at which nothing listens */
+	unsigned int max_mtu;
+	unsigned int flags;
+};
+
+#define BED_PORT    (BED_SLOW_OPEN | BED_LATE_FREE)
+#define WIRE_NOBODY "198.18.0.99:7000"
+
+static const struct bed beds[] = {
+	{ "ring", { "ring:link", "ring:link" }, NULL, WIRE_NOBODY, 9000, BED_LINK },
+	{ "memif", { "memif:link", "memif:link" }, NULL, WIRE_NOBODY, 9000, BED_LINK },
+	{ "udp", { "udp", "udp" }, "127.0.0.1:", "127.0.0.1:9", 9000, 0 },
+	{ "packet",
+	  { "packet:wire", "packet:wire" },
+	  NULL,
+	  WIRE_NOBODY,
+	  9000,
+	  BED_VETH | BED_PORT },
+	{ "xdp", { "xdp:wire", "xdp:wire" }, NULL, WIRE_NOBODY, 1500, BED_VETH | BED_PORT },
+	{ "dpdk",
+	  { "dpdk:net_af_packet0,iface=wire,ip=198.18.0.11/24",
+	    "dpdk:net_af_packet1,iface=wire,ip=198.18.0.12/24" },
+	  NULL,
+	  WIRE_NOBODY,
+	  1500,
+	  BED_VETH | BED_PORT },
+	{ "pci",
+	  { "pci:0000:00:10.0,ip=198.18.0.1/24", "pci:0000:00:11.0,ip=198.18.0.2/24" },
+	  NULL,
+	  WIRE_NOBODY,
+	  1500,
+	  BED_EMULATED | BED_PORT },
+	{ "verbs",
+	  { "verbs:rxe0", "verbs:rxe0" },
+	  NULL,
+	  WIRE_NOBODY,
+	  9000,
+	  BED_EMULATED | BED_PORT | BED_ROCE },
+};
+
+static const struct bed *bed;
 static struct end a, b;
+
+static void bed_prepare(void)
+{
+	if (!(bed->flags & BED_VETH))
+		return;
+	network_create();
+	for (int host = 0; host < 2 && bed->max_mtu == 1500; host++)
+		network_run(host, "ip link set wire mtu 1500");
+}
+
+/* An @mtu of zero is the device's own. */
+static void side_open(struct end *end, unsigned int mtu)
+{
+	const int side = end == &b;
+	char text[128];
+
+	(void)snprintf(text, sizeof(text), "%s,mtu=%u", bed->devices[side], mtu);
+	if (bed->flags & BED_VETH)
+		network_enter(side);
+	end_open(end, mtu != 0 ? text : bed->devices[side], bed->address);
+}
+
+static void pair_open(unsigned int mtu)
+{
+	side_open(&a, mtu);
+	side_open(&b, mtu);
+	ends_join(&a, &b);
+}
 
 static void expect_one(struct end *from, struct end *to, uint32_t number, uint16_t len_bytes)
 {
@@ -25,14 +109,14 @@ static void expect_one(struct end *from, struct end *to, uint32_t number, uint16
 START_TEST(every_length_arrives_exactly_at_each_mtu)
 {
 	static const unsigned int mtus[] = { 576, 1500, 9000 };
+	static const unsigned int roce_bytes[] = { DRIVER_MIN_DATAGRAM_BYTES, 1024, 4096 };
+	const int step = bed->flags & BED_EMULATED ? 13 : 1;
 
-	for (size_t i = 0; i < sizeof(mtus) / sizeof(mtus[0]); i++) {
-		char text[128];
-
-		(void)snprintf(text, sizeof(text), "%s,mtu=%u", device, mtus[i]);
-		ends_open(&a, &b, text);
-		ck_assert_uint_eq(a.route.datagram_bytes, mtus[i] - 28);
-		for (uint16_t len = 0; len <= a.route.datagram_bytes; len++) {
+	for (size_t i = 0; i < sizeof(mtus) / sizeof(mtus[0]) && mtus[i] <= bed->max_mtu; i++) {
+		pair_open(mtus[i]);
+		ck_assert_uint_eq(a.route.datagram_bytes,
+				  bed->flags & BED_ROCE ? roce_bytes[i] : mtus[i] - 28);
+		for (int len = a.route.datagram_bytes; len >= 0; len -= step) {
 			expect_one(&a, &b, len, len);
 			expect_one(&b, &a, ~len, len);
 		}
@@ -45,7 +129,7 @@ START_TEST(a_datagram_tells_its_source_and_ecn)
 {
 	struct net_addr from;
 
-	ends_open(&a, &b, device);
+	pair_open(0);
 	expect_one(&a, &b, 1, 32);
 	memset(&from, 0xff, sizeof(from));
 	b.drv->ops->rx_source(b.drv, &b.received[0], &from);
@@ -57,7 +141,7 @@ END_TEST
 
 START_TEST(datagrams_for_others_are_counted_and_dropped)
 {
-	ends_open(&a, &b, device);
+	pair_open(0);
 	const struct route good = a.route;
 
 	a.route.addr.port++;
@@ -65,7 +149,9 @@ START_TEST(datagrams_for_others_are_counted_and_dropped)
 	ck_assert_uint_eq(end_send(&a, 0, 3, 32), 3);
 	a.route = good;
 	expect_one(&a, &b, 7, 32);
-	ck_assert_uint_eq(b.drv->drops.foreign, 3);
+	/* On a network they may never reach the driver. */
+	if (bed->flags & BED_LINK)
+		ck_assert_uint_eq(b.drv->drops.foreign, 3);
 	ck_assert_uint_eq(b.drv->drops.rx, 0);
 	ends_close(&a, &b);
 }
@@ -85,7 +171,7 @@ START_TEST(a_full_queue_gives_a_short_count_and_loses_nothing)
 	uint32_t sent = 0;
 	uint32_t received = 0;
 
-	ends_open(&a, &b, device);
+	pair_open(0);
 	for (int round = 0; round < 20; round++) {
 		unsigned int taken;
 
@@ -96,6 +182,41 @@ START_TEST(a_full_queue_gives_a_short_count_and_loses_nothing)
 			received = receive_in_order(&b, received);
 	}
 	ck_assert_uint_eq(a.drv->drops.tx, 0);
+	ends_close(&a, &b);
+}
+END_TEST
+
+START_TEST(rx_slots_of_the_largest_datagrams_can_wait)
+{
+	pair_open(bed->max_mtu);
+	const uint16_t len = a.route.datagram_bytes;
+
+	for (uint32_t sent = 0; sent < b.drv->rx_slots;)
+		sent += end_send(&a, sent, 1, len);
+	for (uint32_t next = 0; next < b.drv->rx_slots;) {
+		const unsigned int count = end_await(&b);
+
+		for (unsigned int i = 0; i < count; i++)
+			datagram_check(&b.received[i], next++, len);
+	}
+	ends_close(&a, &b);
+}
+END_TEST
+
+START_TEST(an_armed_descriptor_fires_on_arrival)
+{
+	pair_open(0);
+	struct pollfd wait = { .fd = b.drv->wait_fd, .events = POLLIN };
+
+	ck_assert((wait.fd >= 0) == (b.drv->ops->arm != NULL));
+	for (uint32_t i = 0; i < 3 && wait.fd >= 0; i++) {
+		while (!b.drv->ops->arm(b.drv) || poll(&wait, 1, 0) != 0)
+			ck_assert_uint_eq(end_poll(&b), 0);
+		end_send(&a, i, 1, 32);
+		ck_assert_int_eq(poll(&wait, 1, -1), 1);
+		ck_assert_uint_eq(end_await(&b), 1);
+		datagram_check(&b.received[0], i, 32);
+	}
 	ends_close(&a, &b);
 }
 END_TEST
@@ -117,8 +238,8 @@ static size_t borrow_all_and_return(struct driver *drv)
 
 START_TEST(with_no_peer_transmit_drops_and_leaks_no_buffer)
 {
-	end_open(&a, device, NULL);
-	end_aim(&a, "10.0.0.1:7000");
+	side_open(&a, 0);
+	end_aim(&a, bed->nobody);
 	const size_t buffers = borrow_all_and_return(a.drv);
 
 	ck_assert_uint_ge(buffers, 4UL * DRIVER_BURST);
@@ -126,17 +247,21 @@ START_TEST(with_no_peer_transmit_drops_and_leaks_no_buffer)
 		ck_assert_uint_eq(end_send(&a, 0, DRIVER_BURST, 32), DRIVER_BURST);
 		ck_assert_uint_eq(end_poll(&a), 0);
 	}
-	ck_assert_uint_eq(a.drv->drops.tx, 200UL * DRIVER_BURST);
+	if (bed->flags & BED_LINK)
+		ck_assert_uint_eq(a.drv->drops.tx, 200UL * DRIVER_BURST);
 
 	/* Peers that come and go with frames unread take no buffer with them. */
 	for (int i = 0; i < 3; i++) {
-		end_open(&b, device, NULL);
+		side_open(&b, 0);
 		ends_join(&a, &b);
 		end_send(&a, 0, DRIVER_BURST, 32);
 		end_await(&b);
 		end_close(&b);
 	}
-	ck_assert_uint_eq(borrow_all_and_return(a.drv), buffers);
+	if (bed->flags & BED_LATE_FREE)
+		ck_assert_uint_ge(borrow_all_and_return(a.drv), buffers / 2);
+	else
+		ck_assert_uint_eq(borrow_all_and_return(a.drv), buffers);
 	end_close(&a);
 }
 END_TEST
@@ -145,8 +270,8 @@ START_TEST(what_was_sent_before_a_close_still_arrives)
 {
 	uint32_t sent = 0;
 
-	ends_open(&a, &b, device);
-	while (sent < 10 * DRIVER_BURST)
+	pair_open(0);
+	while (sent < 10 * DRIVER_BURST && sent + DRIVER_BURST <= b.drv->rx_slots)
 		sent += end_send(&a, sent, DRIVER_BURST, STREAM_BYTES);
 	end_close(&a);
 	for (uint32_t received = 0; received < sent;) {
@@ -156,6 +281,9 @@ START_TEST(what_was_sent_before_a_close_still_arrives)
 	end_close(&b);
 }
 END_TEST
+
+/* How much each end has received. A network does not hold up a sender, so this must. */
+static atomic_uint streamed[2];
 
 static void *stream(void *end_arg)
 {
@@ -169,10 +297,12 @@ static void *stream(void *end_arg)
 	while (sent < STREAM_DATAGRAMS || received < STREAM_DATAGRAMS) {
 		const uint32_t before = sent + received;
 
-		if (sent < STREAM_DATAGRAMS)
+		if (sent < STREAM_DATAGRAMS &&
+		    (bed->flags & BED_LINK || sent + 7 - streamed[end == &a] <= end->drv->rx_slots))
 			sent += end_send(end, sent, sent + 7 <= STREAM_DATAGRAMS ? 7 : 1,
 					 STREAM_BYTES);
 		received = receive_in_order(end, received);
+		streamed[end == &b] = received;
 		if (sent + received == before)
 			sched_yield();
 	}
@@ -183,10 +313,11 @@ static void *stream(void *end_arg)
 
 START_TEST(ends_stream_both_ways_and_move_between_threads)
 {
-	ends_open(&a, &b, device);
+	pair_open(0);
 	for (int round = 0; round < 2; round++) {
 		pthread_t thread;
 
+		streamed[0] = streamed[1] = 0;
 		ck_assert_int_eq(pthread_create(&thread, NULL, stream, round ? &b : &a), 0);
 		stream(round ? &a : &b);
 		ck_assert_int_eq(pthread_join(thread, NULL), 0);
@@ -197,14 +328,14 @@ END_TEST
 
 START_TEST(either_end_may_close_and_reopen)
 {
-	ends_open(&a, &b, device);
-	for (int i = 0; i < 20; i++) {
+	pair_open(0);
+	for (int i = 0; i < (bed->flags & BED_SLOW_OPEN ? 4 : 20); i++) {
 		struct end *end = i % 2 ? &a : &b;
 
 		end_send(&a, 0, DRIVER_BURST, 32);
 		end_send(&b, 0, DRIVER_BURST, 32);
 		end_close(end);
-		end_open(end, device, NULL);
+		side_open(end, 0);
 		ends_join(&a, &b);
 		expect_one(&a, &b, i, 100);
 		expect_one(&b, &a, i, 100);
@@ -213,18 +344,18 @@ START_TEST(either_end_may_close_and_reopen)
 }
 END_TEST
 
-START_TEST(a_thousand_opens_use_nothing_up)
+START_TEST(many_opens_use_nothing_up)
 {
-	end_open(&a, device, NULL);
+	side_open(&a, 0);
 	end_close(&a);
 	const unsigned int descriptors = bed_count_descriptors();
 
-	for (int i = 0; i < 1000; i++) {
-		end_open(&a, device, NULL);
+	for (int i = 0; i < (bed->flags & BED_SLOW_OPEN ? 5 : 1000); i++) {
+		side_open(&a, 0);
 		end_close(&a);
 	}
 	ck_assert_uint_eq(bed_count_descriptors(), descriptors);
-	ends_open(&a, &b, device);
+	pair_open(0);
 	ends_close(&a, &b);
 }
 END_TEST
@@ -239,7 +370,7 @@ START_TEST(addresses_are_read_strictly)
 	struct net_addr addr;
 	char text[32];
 
-	end_open(&a, device, NULL);
+	side_open(&a, 0);
 	for (size_t i = 0; i < sizeof(bad) / sizeof(bad[0]); i++)
 		ck_assert_msg(a.drv->ops->addr_parse(a.drv, bad[i], &addr) == -EINVAL, "%s",
 			      bad[i]);
@@ -252,22 +383,35 @@ END_TEST
 
 Suite *test_suite(void)
 {
-	const char *named = getenv("SLUICE_TEST_DEVICE");
+	const char *named = getenv("SLUICE_TEST_BED");
 
-	device = named != NULL ? named : "ring:link";
+	for (size_t i = 0; i < sizeof(beds) / sizeof(beds[0]); i++) {
+		if (strcmp(beds[i].name, named != NULL ? named : "ring") == 0)
+			bed = &beds[i];
+	}
+	if (bed == NULL) {
+		printf("There is no bed called %s.\n", named);
+		exit(EXIT_FAILURE);
+	}
+	if (bed->flags & BED_VETH)
+		network_require();
 
-	Suite *suite = suite_create(device);
+	Suite *suite = suite_create(bed->name);
 	TCase *tcase = bed_case(suite, "conformance");
 
+	tcase_add_checked_fixture(tcase, bed_prepare, NULL);
 	tcase_add_test(tcase, every_length_arrives_exactly_at_each_mtu);
 	tcase_add_test(tcase, a_datagram_tells_its_source_and_ecn);
 	tcase_add_test(tcase, datagrams_for_others_are_counted_and_dropped);
-	tcase_add_test(tcase, a_full_queue_gives_a_short_count_and_loses_nothing);
+	if (bed->flags & BED_LINK)
+		tcase_add_test(tcase, a_full_queue_gives_a_short_count_and_loses_nothing);
+	tcase_add_test(tcase, rx_slots_of_the_largest_datagrams_can_wait);
+	tcase_add_test(tcase, an_armed_descriptor_fires_on_arrival);
 	tcase_add_test(tcase, with_no_peer_transmit_drops_and_leaks_no_buffer);
 	tcase_add_test(tcase, what_was_sent_before_a_close_still_arrives);
 	tcase_add_test(tcase, ends_stream_both_ways_and_move_between_threads);
 	tcase_add_test(tcase, either_end_may_close_and_reopen);
-	tcase_add_test(tcase, a_thousand_opens_use_nothing_up);
+	tcase_add_test(tcase, many_opens_use_nothing_up);
 	tcase_add_test(tcase, addresses_are_read_strictly);
 	return suite;
 }

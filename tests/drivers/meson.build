@@ -1,17 +1,17 @@
 driver_test_deps = [check_main, drivers_dep, dpdk_headers]
-driver_bed = static_library('driver_bed', 'bed.c', dependencies: check,
+driver_bed = static_library('driver_bed', 'bed.c', 'network.c', dependencies: check,
   include_directories: root_include)
 
-foreach name : ['eal', 'frame', 'memif', 'setup']
+foreach name : ['eal', 'frame', 'memif', 'setup', 'udp']
   test(name, executable('test_' + name, name + '.c', link_with: driver_bed,
       dependencies: driver_test_deps),
     suite: 'drivers', timeout: 120)
 endforeach
 
-# Every kind of device joins this list.
+# Every kind of device has a bed in conformance.c, and joins this list or the guest's.
 conformance = executable('test_conformance', 'conformance.c', link_with: driver_bed,
   dependencies: driver_test_deps)
-foreach kind, device : {'ring': 'ring:link', 'memif': 'memif:link'}
-  test('conformance-' + kind, conformance, env: {'SLUICE_TEST_DEVICE': device},
+foreach kind : ['ring', 'memif', 'udp']
+  test('conformance-' + kind, conformance, env: {'SLUICE_TEST_BED': kind},
     suite: 'drivers', timeout: 120)
 endforeach

@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "tests/drivers/network.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "tests/support/suite.h"
+
+#define EXIT_SKIPPED 77
+
+static int hosts[2];
+
+void network_skip(const char *why)
+{
+	const char *full = getenv("SLUICE_TEST_FULL");
+
+	printf("skipped: %s\n", why);
+	exit(full != NULL && strcmp(full, "1") == 0 ? EXIT_FAILURE : EXIT_SKIPPED);
+}
+
+void network_require(void)
+{
+	if (unshare(CLONE_NEWNET) != 0)
+		network_skip("network namespaces need root");
+}
+
+void network_enter(int host)
+{
+	if (setns(hosts[host], CLONE_NEWNET) != 0)
+		ck_abort_msg("cannot enter host %d", host);
+}
+
+void network_run(int host, const char *command)
+{
+	network_enter(host);
+	ck_assert_msg(system(command) == 0, "failed: %s", command);
+}
+
+void network_create(void)
+{
+	char command[192];
+
+	for (int host = 0; host < 2; host++) {
+		ck_assert_int_eq(unshare(CLONE_NEWNET), 0);
+		hosts[host] = open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC);
+		ck_assert_int_ge(hosts[host], 0);
+	}
+	(void)snprintf(command, sizeof(command),
+		       "ip link add wire type veth peer name wire netns /proc/%d/fd/%d", getpid(),
+		       hosts[1]);
+	network_run(0, command);
+	for (int host = 0; host < 2; host++) {
+		(void)snprintf(command, sizeof(command),
+			       "ip link set lo up && ip addr add 198.18.0.%d/24 dev wire && "
+			       "ip link set wire mtu 9000 addrgenmode none up",
+			       host + 1);
+		network_run(host, command);
+	}
+	for (int host = 0; host < 2; host++)
+		network_run(host,
+			    "until ip link show wire | grep -q 'state UP'; do sleep 0.01; done");
+}
