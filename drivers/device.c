@@ -33,6 +33,11 @@ struct device_kind {
 
 static const struct device_kind kinds[] = {
 	{ "udp", "udp", udp_open, KIND_BARE | KIND_NO_WIRE, NULL },
+#ifdef SLUICE_HAVE_VERBS
+	{ "verbs", "verbs:DEVICE", verbs_open, 0, "verbs" },
+#else
+	{ "verbs", "verbs:DEVICE", NULL, 0, "verbs" },
+#endif
 	{ "ring", "ring:NAME", ring_open, KIND_NO_WIRE, NULL },
 	{ "memif", "memif:PATH", memif_open, KIND_NO_WIRE, NULL },
 #if HAVE_XDP

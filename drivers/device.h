@@ -29,6 +29,7 @@ device_open_fn memif_open;
 device_open_fn xdp_open;
 device_open_fn packet_open;
 device_open_fn udp_open;
+device_open_fn verbs_open;
 device_open_fn pci_open;
 device_open_fn dpdk_open;
 

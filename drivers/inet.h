@@ -7,6 +7,8 @@
 
 #include "drivers/driver.h"
 
+#define INET_FIRST_DYNAMIC_PORT 49152
+
 /* Both in network byte order, as frames and sockets want them. */
 struct inet_addr {
 	uint32_t host;

@@ -8,9 +8,17 @@ endforeach
 
 subdir('kernel')
 
+ibverbs = dependency('libibverbs', required: get_option('verbs'))
+verbs = declare_dependency()
+if ibverbs.found()
+  verbs = declare_dependency(compile_args: '-DSLUICE_HAVE_VERBS', dependencies: ibverbs,
+    sources: files('verbs/burst.c', 'verbs/directory.c', 'verbs/queue_pair.c', 'verbs/seat.c'))
+endif
+
 drivers_lib = static_library('drivers',
   'device.c',
   'inet.c',
+  'sockets.c',
   'dpdk/arp.c',
   'dpdk/eal.c',
   'dpdk/ether.c',

@@ -2,6 +2,7 @@
 #include "drivers/dpdk/eal.h"
 
 #include <errno.h>
+#include <glob.h>
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
@@ -9,6 +10,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include <rte_alarm.h>
@@ -21,8 +23,17 @@
 #define EAL_MEMORY_MIB "512"
 
 static pthread_mutex_t setup_lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_once_t start_once = PTHREAD_ONCE_INIT;
 static int start_errno;
+
+/* Devices are probed one by one, later: allowing only an address that none has hides them all. */
+#define NO_DEVICES_YET "--allow=ffff:ff:1f.7"
+#define MEMORY_OPTIONS 4
+
+static const char *const memory_options[][MEMORY_OPTIONS] = {
+	[EAL_PLAIN] = { "--no-huge", "-m" EAL_MEMORY_MIB, "--no-shconf", "--no-pci" },
+	[EAL_HUGE] = { "--in-memory", "--iova-mode", "va", NO_DEVICES_YET },
+	[EAL_HUGE_PHYSICAL] = { "--in-memory", "--iova-mode", "pa", NO_DEVICES_YET },
+};
 
 /*
  * One lcore, so that the EAL starts no workers. It spans every CPU that the caller may use, since
@@ -43,14 +54,14 @@ static void lcores_option(char *text, size_t size)
 }
 
 /* rte_eal_init() pins its thread and makes it the main lcore, so it gets a thread to itself. */
-static void *init_thread(void *unused)
+static void *init_thread(void *memory)
 {
 	char lcores[sizeof("--lcores=0@(") + CPU_SETSIZE * sizeof("1023")];
-	const char *argv[] = { "sluice",   lcores,	  "--no-huge",	    "-m", EAL_MEMORY_MIB,
-			       "--no-pci", "--no-shconf", "--no-telemetry", NULL };
+	const char *argv[3 + MEMORY_OPTIONS + 1] = { "sluice", lcores, "--no-telemetry" };
 	const int caller_opterr = opterr;
 
 	lcores_option(lcores, sizeof(lcores));
+	memcpy(&argv[3], memory_options[*(enum eal_memory *)memory], sizeof(memory_options[0]));
 	if (getenv("SLUICE_DPDK_LOG") == NULL)
 		rte_log_set_global_level(RTE_LOG_EMERG);
 	if (rte_eal_init(RTE_DIM(argv) - 1, (char **)argv) < 0)
@@ -60,14 +71,11 @@ static void *init_thread(void *unused)
 	return NULL;
 }
 
-static void start(void)
+static void start(enum eal_memory memory)
 {
 	pthread_attr_t attr;
 	pthread_t thread;
 	sigset_t all;
-
-	if (rte_lcore_count() > 0)
-		return; /* the program started it */
 
 	/* The EAL's threads inherit this mask, so they take none of the program's signals. */
 	sigfillset(&all);
@@ -75,7 +83,7 @@ static void start(void)
 	int err = pthread_attr_setsigmask_np(&attr, &all);
 
 	if (err == 0)
-		err = pthread_create(&thread, &attr, init_thread, NULL);
+		err = pthread_create(&thread, &attr, init_thread, &memory);
 	if (err == 0)
 		pthread_join(thread, NULL);
 	else
@@ -83,14 +91,65 @@ static void start(void)
 	pthread_attr_destroy(&attr);
 }
 
-int eal_start(struct driver_error *error)
+static bool hugepages_are_free(void)
 {
-	pthread_once(&start_once, start);
+	bool found = false;
+	glob_t sizes = { 0 };
+
+	(void)glob("/sys/kernel/mm/hugepages/*/free_hugepages", 0, NULL, &sizes);
+	for (size_t i = 0; i < sizes.gl_pathc && !found; i++) {
+		FILE *file = fopen(sizes.gl_pathv[i], "re");
+
+		if (file != NULL) {
+			found = fgetc(file) > '0';
+			(void)fclose(file);
+		}
+	}
+	globfree(&sizes);
+	return found;
+}
+
+static bool running_eal_has(enum eal_memory memory)
+{
+	return memory == EAL_PLAIN || (rte_eal_has_hugepages() &&
+				       (memory == EAL_HUGE || rte_eal_iova_mode() == RTE_IOVA_PA));
+}
+
+static int start_locked(enum eal_memory memory, struct driver_error *error)
+{
+	if (start_errno == 0 && rte_lcore_count() == 0) {
+		/* The EAL gets one try, so do not spend it on a start that must fail. */
+		if (memory != EAL_PLAIN && !hugepages_are_free())
+			return driver_fail(
+				error, -ENOMEM,
+				"The device needs hugepages, and none is free. Reserve some as "
+				"root: `sysctl vm.nr_hugepages=128`.");
+		start(memory);
+	}
 	if (start_errno != 0)
 		return driver_fail(error, -start_errno,
 				   "DPDK did not start: %s. Set SLUICE_DPDK_LOG=1 to see its log.",
 				   rte_strerror(start_errno));
+	if (!running_eal_has(memory))
+		return driver_fail(error, -ENOTSUP,
+				   "DPDK is already running in this process without the %s that "
+				   "the device needs. Open this device before any other.",
+				   rte_eal_has_hugepages() ? "physical addresses" : "hugepages");
 	return 0;
+}
+
+int eal_start_with(enum eal_memory memory, struct driver_error *error)
+{
+	eal_lock();
+	const int err = start_locked(memory, error);
+
+	eal_unlock();
+	return err;
+}
+
+int eal_start(struct driver_error *error)
+{
+	return eal_start_with(EAL_PLAIN, error);
 }
 
 void eal_lock(void)

@@ -8,6 +8,15 @@
 /* Start the EAL, unless we or the program already have. Safe from any thread. */
 int eal_start(struct driver_error *error);
 
+enum eal_memory {
+	EAL_PLAIN,	   /* ordinary pages, which no device can reach by DMA */
+	EAL_HUGE,	   /* hugepages, behind an IOMMU */
+	EAL_HUGE_PHYSICAL, /* hugepages, known to the device by their physical addresses */
+};
+
+/* eal_start() for a device that needs @memory. The first start settles it for the process. */
+int eal_start_with(enum eal_memory memory, struct driver_error *error);
+
 /* DPDK's set-up calls are not thread-safe: hold this to make or destroy a port or a pool. */
 void eal_lock(void);
 void eal_unlock(void);

@@ -5,8 +5,7 @@
 
 #include "drivers/dpdk/frame.h"
 
-#define LISTENER_HOST	   RTE_IPV4(10, 0, 0, 1)
-#define FIRST_DYNAMIC_PORT 49152
+#define LISTENER_HOST RTE_IPV4(10, 0, 0, 1)
 
 int pair_address_choose(const struct device_spec *spec, unsigned int end, pair_claim_fn *claim,
 			void *link, struct inet_addr *addr, struct driver_error *error)
@@ -17,7 +16,8 @@ int pair_address_choose(const struct device_spec *spec, unsigned int end, pair_c
 	/* The other end holds one address, so a second choice is enough. */
 	for (unsigned int i = 0; i < PAIR_ENDS; i++) {
 		addr->host = asked.host != 0 ? asked.host : htonl(first_host + i);
-		addr->port = asked.port != 0 ? asked.port : htons(FIRST_DYNAMIC_PORT + end + i);
+		addr->port =
+			asked.port != 0 ? asked.port : htons(INET_FIRST_DYNAMIC_PORT + end + i);
 		if (claim(link, *addr))
 			return 0;
 	}

@@ -85,15 +85,21 @@ static const char *stack_ops(void)
 	return STACK_OPS_NAME;
 }
 
-int pool_create(enum pool_use use, unsigned int count, uint16_t mtu, struct rte_mempool **pool,
-		struct driver_error *error)
+static struct rte_mempool *mbufs_create(enum pool_use use, unsigned int count, uint16_t frame_bytes,
+					int node)
 {
 	char name[RTE_MEMPOOL_NAMESIZE];
 
 	(void)snprintf(name, sizeof(name), "sluice%u", eal_unique_number());
-	*pool = rte_pktmbuf_pool_create_by_ops(
-		name, count, 0, 0, RTE_PKTMBUF_HEADROOM + RTE_ETHER_HDR_LEN + mtu, SOCKET_ID_ANY,
-		use == POOL_PRIVATE ? stack_ops() : "ring_mp_mc");
+	return rte_pktmbuf_pool_create_by_ops(name, count, 0, 0, RTE_PKTMBUF_HEADROOM + frame_bytes,
+					      node,
+					      use == POOL_PRIVATE ? stack_ops() : "ring_mp_mc");
+}
+
+int pool_create(enum pool_use use, unsigned int count, uint16_t mtu, struct rte_mempool **pool,
+		struct driver_error *error)
+{
+	*pool = mbufs_create(use, count, RTE_ETHER_HDR_LEN + mtu, SOCKET_ID_ANY);
 	if (*pool == NULL)
 		return driver_fail(
 			error, -ENOMEM,
@@ -101,6 +107,25 @@ int pool_create(enum pool_use use, unsigned int count, uint16_t mtu, struct rte_
 			"endpoints, lower mtu=, or start the EAL yourself with more memory.",
 			count, mtu, rte_strerror(rte_errno));
 	pool_move_here(*pool);
+	return 0;
+}
+
+int pool_create_for_nic(unsigned int count, uint16_t mtu, int node, struct rte_mempool **pool,
+			struct driver_error *error)
+{
+	/* NICs round a buffer's size down, some to a power of two, and then split frames to fit. */
+	const uint16_t frame_bytes =
+		rte_align32pow2(RTE_ETHER_HDR_LEN + 2 * RTE_VLAN_HLEN + mtu + RTE_ETHER_CRC_LEN);
+
+	*pool = mbufs_create(POOL_PRIVATE, count, frame_bytes, node);
+	if (*pool == NULL && node != SOCKET_ID_ANY)
+		*pool = mbufs_create(POOL_PRIVATE, count, frame_bytes, SOCKET_ID_ANY);
+	if (*pool == NULL)
+		return driver_fail(
+			error, -ENOMEM,
+			"DPDK has no room for %u MiB of frames. Reserve more hugepages if the "
+			"device uses them, lower mtu=, or close some endpoints.",
+			(count * frame_bytes >> 20) + 1);
 	return 0;
 }
 

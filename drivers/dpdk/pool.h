@@ -19,6 +19,10 @@ enum pool_use {
 int pool_create(enum pool_use use, unsigned int count, uint16_t mtu, struct rte_mempool **pool,
 		struct driver_error *error);
 
+/* The same for a private pool that a device fills: on its NUMA @node, if there is room there. */
+int pool_create_for_nic(unsigned int count, uint16_t mtu, int node, struct rte_mempool **pool,
+			struct driver_error *error);
+
 /* Move the pages of a pool that no device reaches by DMA to the calling thread's NUMA node. */
 void pool_move_here(struct rte_mempool *pool);
 

@@ -1,0 +1,206 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * pci: and dpdk: take a whole port. No kernel stands behind it, so it is a small host of its own:
+ * one address, one gateway, ARP, and an answer to ping.
+ */
+#include <errno.h>
+#include <stdlib.h>
+
+#include <rte_pci.h>
+#include <rte_random.h>
+
+#include "drivers/dpdk/arp.h"
+#include "drivers/dpdk/ether.h"
+#include "drivers/dpdk/icmp.h"
+#include "drivers/dpdk/nic_ethdev.h"
+#include "drivers/dpdk/pci.h"
+
+#define MAINTAIN_NS 50000000
+
+struct nic {
+	struct ether ether;
+	struct nic_ethdev ethdev;
+	uint32_t gateway;
+	bool link_up;
+	alignas(uint16_t) uint8_t echo[RTE_ETHER_HDR_LEN + DEVICE_MAX_MTU];
+	struct arp arp;
+};
+
+static struct nic *nic_of(struct driver *drv)
+{
+	return container_of(ether_of(drv), struct nic, ether);
+}
+
+static enum hop_state nic_resolve(struct router *router, uint32_t host, struct hop *hop)
+{
+	struct nic *nic = container_of(router, struct nic, ether.router);
+	const struct inet_subnet subnet = nic->arp.subnet;
+
+	hop->via = inet_subnet_has(subnet, host) ? host : nic->gateway;
+	if (hop->via == 0 || host == subnet.host || !inet_is_unicast(subnet, host))
+		return HOP_NO_ROUTE;
+	return arp_resolve(&nic->arp, hop->via, &hop->mac);
+}
+
+static void nic_arp_send(struct arp *arp, const struct arp_frame *frame)
+{
+	ether_send(&container_of(arp, struct nic, arp)->ether, frame, sizeof(*frame));
+}
+
+static bool nic_input(struct ether *ether, const uint8_t *frame, size_t frame_bytes)
+{
+	struct nic *nic = container_of(ether, struct nic, ether);
+
+	if (arp_input(&nic->arp, frame, frame_bytes))
+		return true;
+
+	const size_t reply_bytes = icmp_echo_answer(frame, RTE_MIN(frame_bytes, sizeof(nic->echo)),
+						    &ether->router.self, nic->echo);
+
+	if (reply_bytes > 0)
+		ether_send(ether, nic->echo, reply_bytes);
+	return reply_bytes > 0;
+}
+
+/* A link that comes up may lead somewhere new. */
+static void link_update(struct nic *nic, bool up)
+{
+	if (up == nic->link_up)
+		return;
+	nic->link_up = up;
+	port_set_link(&nic->ether.port, up ? UINT16_MAX : 0);
+	if (up)
+		arp_announce(&nic->arp);
+}
+
+static uint64_t nic_maintain(struct driver *drv, uint64_t now_ns)
+{
+	struct nic *nic = nic_of(drv);
+
+	router_maintain(&nic->ether.router, now_ns);
+	link_update(nic, nic_ethdev_is_up(&nic->ethdev));
+	return now_ns + MAINTAIN_NS;
+}
+
+static void nic_close(struct driver *drv)
+{
+	struct nic *nic = nic_of(drv);
+
+	port_reclaim(&nic->ether.port);
+	nic_ethdev_close(&nic->ethdev);
+	free(nic);
+}
+
+static const struct driver_ops nic_ops = {
+	ETHER_OPS,
+	.maintain = nic_maintain,
+	.close = nic_close,
+};
+
+static void nic_init(struct nic *nic, const struct device_spec *spec)
+{
+	const struct nic_ethdev *ethdev = &nic->ethdev;
+	struct driver *drv = &nic->ether.port.drv;
+	struct inet_addr local = { spec->ip.host, spec->local.port };
+
+	if (local.port == 0)
+		local.port = htons(INET_FIRST_DYNAMIC_PORT +
+				   rte_rand_max(UINT16_MAX - INET_FIRST_DYNAMIC_PORT));
+	port_init(&nic->ether.port, &nic_ops, ethdev->id, ethdev->pool, ethdev->mtu, local);
+	drv->rx_slots = ethdev->rx_slots;
+	drv->numa_node = ethdev->numa_node;
+	drv->jitter_ns = ethdev->through_kernel ? DRIVER_KERNEL_JITTER_NS : 0;
+	ether_init(&nic->ether, &ethdev->mac, nic_resolve);
+	nic->ether.tx_checksums = ethdev->tx_checksums;
+	nic->ether.input = nic_input;
+	nic->gateway = spec->gateway;
+	nic->arp.router = &nic->ether.router;
+	nic->arp.subnet = spec->ip;
+	nic->arp.send = nic_arp_send;
+	link_update(nic, true);
+}
+
+static int addresses_check(const struct device_spec *spec, struct driver_error *error)
+{
+	if (spec->ip.host == 0)
+		return driver_fail(
+			error, -EINVAL,
+			"The kernel does not share this device, so it needs an address of "
+			"its own. Add one, as in ip=10.0.0.1/24.");
+	if (spec->local.host != 0 && spec->local.host != spec->ip.host)
+		return driver_fail(
+			error, -EADDRNOTAVAIL,
+			"The local address is not the one in ip=. Give only a port, as in "
+			":7000.");
+	if (spec->gateway != 0 &&
+	    (!inet_subnet_has(spec->ip, spec->gateway) || spec->gateway == spec->ip.host ||
+	     !inet_is_unicast(spec->ip, spec->gateway)))
+		return driver_fail(
+			error, -EINVAL,
+			"The gateway is not another host on the subnet of ip=. Check gw= "
+			"and the prefix.");
+	return 0;
+}
+
+static int nic_open(const char *name, enum eal_memory memory, const struct device_spec *spec,
+		    struct driver **drv, struct driver_error *error)
+{
+	struct nic *nic = aligned_alloc(alignof(struct nic), sizeof(*nic));
+
+	if (nic == NULL)
+		return driver_fail(error, -ENOMEM, "There is no memory for the port. Free some.");
+	memset(nic, 0, sizeof(*nic));
+
+	int err = eal_start_with(memory, error);
+
+	if (err == 0)
+		err = nic_ethdev_open(&nic->ethdev, name, spec, error);
+	if (err < 0) {
+		free(nic);
+		return err;
+	}
+	nic_init(nic, spec);
+	*drv = &nic->ether.port.drv;
+	return 0;
+}
+
+int pci_open(const struct device_spec *spec, struct driver **drv, struct driver_error *error)
+{
+	enum eal_memory memory = EAL_HUGE;
+	struct rte_pci_addr addr;
+	char name[PCI_PRI_STR_SIZE];
+
+	if (rte_pci_addr_parse(spec->arg, &addr) != 0)
+		return driver_fail(
+			error, -EINVAL,
+			"\"%.64s\" is not a PCI address. Write it as in pci:0000:3b:00.0.",
+			spec->arg);
+	rte_pci_device_name(&addr, name, sizeof(name));
+
+	int err = addresses_check(spec, error);
+
+	if (err == 0)
+		err = pci_check(name, &memory, error);
+	return err < 0 ? err : nic_open(name, memory, spec, drv, error);
+}
+
+static bool starts_with(const char *text, const char *prefix)
+{
+	return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+int dpdk_open(const struct device_spec *spec, struct driver **drv, struct driver_error *error)
+{
+	struct rte_pci_addr addr;
+
+	if (rte_pci_addr_parse(spec->arg, &addr) == 0)
+		return pci_open(spec, drv, error);
+
+	/* Virtual devices copy their frames, but for virtio_user, whose other side maps our pool.
+	 */
+	const bool copies =
+		starts_with(spec->arg, "net_") && !starts_with(spec->arg, "net_virtio_user");
+	const int err = addresses_check(spec, error);
+
+	return err < 0 ? err : nic_open(spec->arg, copies ? EAL_PLAIN : EAL_HUGE, spec, drv, error);
+}

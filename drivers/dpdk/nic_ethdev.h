@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The life of an ethdev that the user named: probed, fitted with queues, started and removed. */
+#ifndef SLUICE_DRIVERS_DPDK_NIC_ETHDEV_H
+#define SLUICE_DRIVERS_DPDK_NIC_ETHDEV_H
+
+#include <rte_ether.h>
+
+#include "drivers/device.h"
+#include "drivers/dpdk/pool.h"
+
+struct nic_ethdev {
+	struct rte_mempool *pool;
+	struct rte_device *device;
+	struct rte_ether_addr mac;
+	uint16_t id;
+	uint16_t mtu;
+	uint16_t rx_slots;
+	int numa_node; /* or -1 */
+	bool tx_checksums;
+	bool through_kernel;
+};
+
+/* Start the device @name with its link up. The EAL must be running. May leave a warning. */
+int nic_ethdev_open(struct nic_ethdev *ethdev, const char *name, const struct device_spec *spec,
+		    struct driver_error *error);
+
+/* Every mbuf that the device does not hold must be back in the pool. */
+void nic_ethdev_close(struct nic_ethdev *ethdev);
+
+bool nic_ethdev_is_up(const struct nic_ethdev *ethdev);
+
+#endif
