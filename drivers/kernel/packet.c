@@ -1,0 +1,187 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * packet:IFACE, on DPDK's net_af_packet. That is a tap: the kernel gets each frame too, and hands
+ * it to the anchor. Two filters give each datagram to just one of them, by its UDP checksum.
+ *
+ * Ours have none, and are read from the ring. A kernel sender's have one, and are read from the
+ * anchor, because over a virtual link the tap sees a segmentation-offload send as one long frame
+ * with no trace of where to cut it.
+ */
+#include <errno.h>
+#include <linux/filter.h>
+#include <netpacket/packet.h>
+#include <stdio.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "drivers/dpdk/eal.h"
+#include "drivers/kernel/tenant.h"
+#include "drivers/kernel/vdev.h"
+
+/* The driver copies both ways, so only buffers lent to the engine are out of the pool. */
+#define PACKET_POOL_MBUFS 512
+/* What the kernel puts before a frame in its slot, at most. */
+#define SLOT_HEADER_BYTES 96
+#define SLOT_MIN_BYTES	  2048
+
+#define HEADER_AT(field) offsetof(struct frame_header, field)
+#define LOAD(size, at)	 BPF_STMT(BPF_LD | (size) | BPF_ABS, (uint32_t)(at))
+#define TAKE		 BPF_STMT(BPF_RET | BPF_K, UINT32_MAX)
+#define LEAVE		 BPF_STMT(BPF_RET | BPF_K, 0)
+#define SKIP_IF(value)	 BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 1, 0)
+
+struct packet {
+	struct tenant tenant;
+	struct vdev vdev;
+	int claim_fd;
+};
+
+static int filter_attach(int fd, struct sock_filter *code, unsigned short count)
+{
+	const struct sock_fprog program = { .len = count, .filter = code };
+
+	return setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof(program));
+}
+
+static int ring_filter(int fd, struct inet_addr local)
+{
+	const uint32_t udp_at = sizeof(struct rte_ether_hdr); /* plus the IP header's length */
+	/* clang-format off */
+	struct sock_filter code[] = {
+		LOAD(BPF_W, SKF_AD_OFF + SKF_AD_PKTTYPE), SKIP_IF(PACKET_HOST), LEAVE,
+		LOAD(BPF_H, HEADER_AT(eth.ether_type)), SKIP_IF(RTE_ETHER_TYPE_IPV4), LEAVE,
+		LOAD(BPF_B, HEADER_AT(ip.next_proto_id)), SKIP_IF(IPPROTO_UDP), LEAVE,
+		LOAD(BPF_W, HEADER_AT(ip.dst_addr)), SKIP_IF(ntohl(local.host)), LEAVE,
+		BPF_STMT(BPF_LDX | BPF_B | BPF_MSH, HEADER_AT(ip.version_ihl)),
+		BPF_STMT(BPF_LD | BPF_H | BPF_IND, udp_at + offsetof(struct rte_udp_hdr, dst_port)),
+		SKIP_IF(ntohs(local.port)), LEAVE,
+		BPF_STMT(BPF_LD | BPF_H | BPF_IND, udp_at + offsetof(struct rte_udp_hdr, dgram_cksum)),
+		SKIP_IF(0), LEAVE,
+		TAKE,
+	};
+	/* clang-format on */
+
+	return filter_attach(fd, code, RTE_DIM(code));
+}
+
+static int anchor_filter(int fd, unsigned int ifindex)
+{
+	/* clang-format off */
+	struct sock_filter code[] = {
+		LOAD(BPF_H, offsetof(struct rte_udp_hdr, dgram_cksum)), SKIP_IF(0), TAKE,
+		LOAD(BPF_W, SKF_AD_OFF + SKF_AD_IFINDEX), SKIP_IF(ifindex), TAKE,
+		LEAVE,
+	};
+	/* clang-format on */
+
+	return filter_attach(fd, code, RTE_DIM(code));
+}
+
+static int privilege_check(struct driver_error *error)
+{
+	const int fd = socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0);
+
+	if (fd < 0)
+		return driver_fail(
+			error, -errno,
+			"packet: cannot open a packet socket: %s. Run as root, run `setcap "
+			"cap_net_raw,cap_ipc_lock+ep PROGRAM`, or use the udp device.",
+			strerror(errno));
+	close(fd);
+	return 0;
+}
+
+/*
+ * DPDK puts all of a process's sockets on an interface in one fanout group, so a second would
+ * take half of the first's frames. An abstract name has the same scope, a network namespace.
+ */
+static int interface_claim(struct packet *packet, struct driver_error *error)
+{
+	struct sockaddr_un name = { .sun_family = AF_UNIX };
+
+	(void)snprintf(name.sun_path + 1, sizeof(name.sun_path) - 1, "sluice-packet-%d-%u",
+		       getpid(), packet->tenant.ifindex);
+	packet->claim_fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	if (bind(packet->claim_fd, (struct sockaddr *)&name, sizeof(name)) < 0)
+		return driver_fail(error, -EBUSY,
+				   "This process already has a packet: endpoint on %s. Close it, "
+				   "or use another process.",
+				   packet->tenant.name);
+	return 0;
+}
+
+/* Slots must tile the ring's blocks, which are whole pages. */
+static int ethdev_create(struct packet *packet, struct driver_error *error)
+{
+	struct tenant *tenant = &packet->tenant;
+	const unsigned int needed_bytes = SLOT_HEADER_BYTES + RTE_ETHER_HDR_LEN + tenant->mtu;
+	const unsigned int block_bytes = RTE_ALIGN_CEIL(needed_bytes, (unsigned int)getpagesize());
+	const unsigned int slot_bytes =
+		needed_bytes <= SLOT_MIN_BYTES ? SLOT_MIN_BYTES : block_bytes;
+	char args[128];
+
+	(void)snprintf(args, sizeof(args),
+		       "iface=%s,blocksz=%u,framesz=%u,framecnt=%u,qdisc_bypass=0", tenant->name,
+		       block_bytes, slot_bytes, PORT_RING_SLOTS);
+	if (vdev_create(&packet->vdev, "af_packet", args, error) < 0)
+		return driver_fail(error, -ENODEV,
+				   "DPDK could not make a packet port on %s. Check that `ulimit "
+				   "-l` allows %u KiB and that its net_af_packet driver is "
+				   "installed, or set SLUICE_DPDK_LOG=1 to see why.",
+				   tenant->name, 2 * PORT_RING_SLOTS * slot_bytes / 1024);
+
+	const int err =
+		pool_create(POOL_PRIVATE, PACKET_POOL_MBUFS, slot_bytes, &tenant->port.pool, error);
+
+	return err < 0 ? err : port_configure(packet->vdev.id, tenant->port.pool, error);
+}
+
+static int packet_attach(struct tenant *tenant, struct driver_error *error)
+{
+	struct packet *packet = container_of(tenant, struct packet, tenant);
+	struct vdev_census before;
+	int err = interface_claim(packet, error);
+
+	if (err == 0)
+		err = privilege_check(error);
+	vdev_census_take(&before, AF_PACKET);
+	if (err == 0)
+		err = ethdev_create(packet, error);
+	if (err == 0)
+		err = vdev_start(&packet->vdev, &before, error);
+	if (err < 0)
+		return err;
+	if (ring_filter(packet->vdev.fd, tenant->port.local) < 0 ||
+	    anchor_filter(tenant->anchor.fd, tenant->ifindex) < 0)
+		return driver_fail(
+			error, -errno,
+			"Cannot filter the packet socket: %s. Raise net.core.optmem_max.",
+			strerror(errno));
+	tenant->queues[tenant->queue_count++] = packet->vdev.id;
+	return 0;
+}
+
+static void packet_close(struct driver *drv)
+{
+	struct packet *packet = container_of(tenant_of(drv), struct packet, tenant);
+
+	eal_lock();
+	vdev_destroy(&packet->vdev);
+	eal_unlock();
+	close(packet->claim_fd);
+	tenant_free(&packet->tenant);
+}
+
+int packet_open(const struct device_spec *spec, struct driver **drv, struct driver_error *error)
+{
+	static const struct driver_ops ops = { TENANT_OPS, .close = packet_close };
+	static const struct tenant_kind kind = {
+		.name = "packet",
+		.bytes = sizeof(struct packet),
+		.max_mtu = DEVICE_MAX_MTU,
+		.ops = &ops,
+		.attach = packet_attach,
+	};
+
+	return tenant_open(&kind, spec, drv, error);
+}

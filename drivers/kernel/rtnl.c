@@ -1,0 +1,203 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "drivers/kernel/rtnl.h"
+
+#include <errno.h>
+#include <libmnl/libmnl.h>
+#include <linux/if.h>
+#include <linux/if_arp.h>
+#include <linux/rtnetlink.h>
+#include <stdalign.h>
+#include <string.h>
+
+#define MESSAGE_BYTES	8192
+#define EVENTS_PER_CALL 64
+
+/* A request, and then its answer. */
+struct message {
+	alignas(struct nlmsghdr) char bytes[MESSAGE_BYTES];
+};
+
+static int socket_open(struct mnl_socket **socket, unsigned int groups)
+{
+	*socket = mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC | SOCK_NONBLOCK);
+	if (*socket == NULL || mnl_socket_bind(*socket, groups, MNL_SOCKET_AUTOPID) < 0)
+		return -errno;
+	return 0;
+}
+
+int rtnl_open(struct rtnl *rtnl)
+{
+	*rtnl = (struct rtnl){ 0 };
+
+	const int err = socket_open(&rtnl->queries, 0);
+
+	return err < 0 ? err
+		       : socket_open(&rtnl->events, RTMGRP_LINK | RTMGRP_IPV4_ROUTE | RTMGRP_NEIGH);
+}
+
+void rtnl_close(struct rtnl *rtnl)
+{
+	if (rtnl->queries != NULL)
+		mnl_socket_close(rtnl->queries);
+	if (rtnl->events != NULL)
+		mnl_socket_close(rtnl->events);
+}
+
+static struct nlmsghdr *request_start(struct message *message, uint16_t type, const void *header,
+				      size_t header_bytes)
+{
+	struct nlmsghdr *request = mnl_nlmsg_put_header(message->bytes);
+
+	request->nlmsg_type = type;
+	request->nlmsg_flags = NLM_F_REQUEST;
+	memcpy(mnl_nlmsg_put_extra_header(request, header_bytes), header, header_bytes);
+	return request;
+}
+
+/* Replace @request with its answer, which the kernel queues before the send returns. */
+static int ask(struct rtnl *rtnl, struct nlmsghdr *request)
+{
+	if (mnl_socket_sendto(rtnl->queries, request, request->nlmsg_len) < 0 ||
+	    mnl_socket_recvfrom(rtnl->queries, request, MESSAGE_BYTES) < 0)
+		return -errno;
+	if (request->nlmsg_type == NLMSG_ERROR)
+		return ((const struct nlmsgerr *)mnl_nlmsg_get_payload(request))->error;
+	return 0;
+}
+
+static const struct nlattr *attr_among(const void *attrs, size_t attrs_bytes, uint16_t type)
+{
+	const char *end = (const char *)attrs + attrs_bytes;
+
+	for (const struct nlattr *attr = attrs; mnl_attr_ok(attr, (int)(end - (const char *)attr));
+	     attr = mnl_attr_next(attr)) {
+		if (mnl_attr_get_type(attr) == type)
+			return attr;
+	}
+	return NULL;
+}
+
+static const struct nlattr *attr_find(const struct nlmsghdr *answer, size_t header_bytes,
+				      uint16_t type)
+{
+	return attr_among(mnl_nlmsg_get_payload_offset(answer, header_bytes),
+			  mnl_nlmsg_get_payload_len(answer) - header_bytes, type);
+}
+
+static uint32_t attr_u32(const struct nlattr *attr, uint32_t absent)
+{
+	return attr != NULL ? mnl_attr_get_u32(attr) : absent;
+}
+
+static bool attr_mac(const struct nlattr *attr, struct rte_ether_addr *mac)
+{
+	if (attr == NULL || mnl_attr_get_payload_len(attr) != sizeof(*mac))
+		return false;
+	memcpy(mac, mnl_attr_get_payload(attr), sizeof(*mac));
+	return true;
+}
+
+int rtnl_link_get(struct rtnl *rtnl, unsigned int ifindex, struct rtnl_link *link)
+{
+	const struct ifinfomsg wanted = { .ifi_index = (int)ifindex };
+	struct message message;
+	struct nlmsghdr *header = request_start(&message, RTM_GETLINK, &wanted, sizeof(wanted));
+	const struct ifinfomsg *info = mnl_nlmsg_get_payload(header);
+	const int err = ask(rtnl, header);
+
+	*link = (struct rtnl_link){ 0 };
+	if (err < 0)
+		return err;
+	link->ethernet = info->ifi_type == ARPHRD_ETHER &&
+			 attr_mac(attr_find(header, sizeof(*info), IFLA_ADDRESS), &link->mac);
+	link->mtu = attr_u32(attr_find(header, sizeof(*info), IFLA_MTU), 0);
+	link->up = (info->ifi_flags & IFF_UP) != 0;
+	link->carrier = (info->ifi_flags & IFF_LOWER_UP) != 0;
+	return 0;
+}
+
+int rtnl_route_get(struct rtnl *rtnl, uint32_t from, uint32_t to, struct rtnl_route *route)
+{
+	const struct rtmsg wanted = { .rtm_family = AF_INET, .rtm_dst_len = 32, .rtm_src_len = 32 };
+	struct message message;
+	struct nlmsghdr *header = request_start(&message, RTM_GETROUTE, &wanted, sizeof(wanted));
+	const struct rtmsg *info = mnl_nlmsg_get_payload(header);
+
+	mnl_attr_put_u32(header, RTA_SRC, from);
+	mnl_attr_put_u32(header, RTA_DST, to);
+
+	const int err = ask(rtnl, header);
+
+	if (err < 0)
+		return err;
+
+	const struct nlattr *metrics = attr_find(header, sizeof(*info), RTA_METRICS);
+
+	*route = (struct rtnl_route){
+		.ifindex = attr_u32(attr_find(header, sizeof(*info), RTA_OIF), 0),
+		.next_hop = attr_u32(attr_find(header, sizeof(*info), RTA_GATEWAY), to),
+		.plain = info->rtm_type == RTN_UNICAST &&
+			 attr_find(header, sizeof(*info), RTA_VIA) == NULL &&
+			 attr_find(header, sizeof(*info), RTA_ENCAP) == NULL,
+	};
+	if (metrics != NULL)
+		route->mtu = attr_u32(attr_among(mnl_attr_get_payload(metrics),
+						 mnl_attr_get_payload_len(metrics), RTAX_MTU),
+				      0);
+	return 0;
+}
+
+enum rtnl_neighbour rtnl_neighbour_get(struct rtnl *rtnl, unsigned int ifindex, uint32_t host,
+				       struct rte_ether_addr *mac)
+{
+	const struct ndmsg wanted = { .ndm_family = AF_INET, .ndm_ifindex = (int)ifindex };
+	struct message message;
+	struct nlmsghdr *header = request_start(&message, RTM_GETNEIGH, &wanted, sizeof(wanted));
+	const struct ndmsg *info = mnl_nlmsg_get_payload(header);
+
+	mnl_attr_put_u32(header, NDA_DST, host);
+	/* The kernel gives an address only while it would use it itself. */
+	if (ask(rtnl, header) < 0 || !attr_mac(attr_find(header, sizeof(*info), NDA_LLADDR), mac))
+		return NEIGHBOUR_UNKNOWN;
+	return info->ndm_state == NUD_STALE ? NEIGHBOUR_STALE : NEIGHBOUR_FRESH;
+}
+
+int rtnl_events_fd(const struct rtnl *rtnl)
+{
+	return mnl_socket_get_fd(rtnl->events);
+}
+
+static unsigned int event_meaning(const struct nlmsghdr *event, int ifindex)
+{
+	const struct ifinfomsg *link = mnl_nlmsg_get_payload(event);
+	const struct ndmsg *neighbour = mnl_nlmsg_get_payload(event);
+
+	switch (event->nlmsg_type) {
+	case RTM_NEWLINK:
+	case RTM_DELLINK:
+		return link->ifi_index == ifindex ? RTNL_LINK_CHANGED : 0;
+	case RTM_NEWNEIGH:
+	case RTM_DELNEIGH:
+		return neighbour->ndm_family == AF_INET && neighbour->ndm_ifindex == ifindex
+			       ? RTNL_PATHS_CHANGED
+			       : 0;
+	default:
+		return RTNL_PATHS_CHANGED;
+	}
+}
+
+unsigned int rtnl_changes(struct rtnl *rtnl, unsigned int ifindex)
+{
+	struct message event;
+	unsigned int changes = 0;
+
+	for (int i = 0; i < EVENTS_PER_CALL; i++) {
+		if (mnl_socket_recvfrom(rtnl->events, event.bytes, sizeof(event.bytes)) >= 0)
+			changes |= event_meaning((struct nlmsghdr *)event.bytes, (int)ifindex);
+		else if (errno == EAGAIN)
+			break;
+		else /* events were lost */
+			changes |= RTNL_LINK_CHANGED | RTNL_PATHS_CHANGED;
+	}
+	return changes;
+}

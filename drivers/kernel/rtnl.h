@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The kernel's links, routes and neighbours, read over rtnetlink. It needs no privilege. */
+#ifndef SLUICE_DRIVERS_KERNEL_RTNL_H
+#define SLUICE_DRIVERS_KERNEL_RTNL_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include <rte_ether.h>
+
+struct rtnl {
+	struct mnl_socket *queries;
+	struct mnl_socket *events;
+};
+
+struct rtnl_link {
+	struct rte_ether_addr mac;
+	uint32_t mtu;
+	bool ethernet;
+	bool up;
+	bool carrier;
+};
+
+struct rtnl_route {
+	unsigned int ifindex;
+	uint32_t next_hop; /* the gateway, or the destination itself */
+	uint32_t mtu;	   /* set on the route or learnt from ICMP; otherwise zero */
+	bool plain;	   /* unicast to an IPv4 neighbour, with no tunnel */
+};
+
+enum rtnl_neighbour {
+	NEIGHBOUR_UNKNOWN,
+	NEIGHBOUR_STALE, /* the kernel will check the address when it next uses it */
+	NEIGHBOUR_FRESH,
+};
+
+enum rtnl_change {
+	RTNL_LINK_CHANGED = 1,
+	RTNL_PATHS_CHANGED = 2,
+};
+
+/* Each int is 0 or a negative errno. Addresses are in network byte order. */
+int rtnl_open(struct rtnl *rtnl);
+/* Also after a failed open. */
+void rtnl_close(struct rtnl *rtnl);
+
+int rtnl_link_get(struct rtnl *rtnl, unsigned int ifindex, struct rtnl_link *link);
+int rtnl_route_get(struct rtnl *rtnl, uint32_t from, uint32_t to, struct rtnl_route *route);
+enum rtnl_neighbour rtnl_neighbour_get(struct rtnl *rtnl, unsigned int ifindex, uint32_t host,
+				       struct rte_ether_addr *mac);
+
+/* Readable when rtnl_changes() has something to tell. */
+int rtnl_events_fd(const struct rtnl *rtnl);
+/* What may have changed for @ifindex since the last call: a set of enum rtnl_change. */
+unsigned int rtnl_changes(struct rtnl *rtnl, unsigned int ifindex);
+
+#endif

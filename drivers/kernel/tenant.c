@@ -1,0 +1,178 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Opening and closing a tenant. */
+#include "drivers/kernel/tenant.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "drivers/dpdk/eal.h"
+
+static int link_find(struct tenant *tenant, const char *name, struct driver_error *error)
+{
+	const struct rtnl_link *link = &tenant->link;
+	int err = rtnl_open(&tenant->rtnl);
+
+	if (err < 0)
+		return driver_fail(
+			error, err,
+			"Cannot ask the kernel about its interfaces: %s. Check the limit "
+			"on open files, and that netlink sockets are allowed.",
+			strerror(-err));
+	tenant->ifindex = if_nametoindex(name);
+	if (tenant->ifindex == 0 || if_indextoname(tenant->ifindex, tenant->name) == NULL ||
+	    rtnl_link_get(&tenant->rtnl, tenant->ifindex, &tenant->link) < 0)
+		return driver_fail(
+			error, -ENODEV,
+			"There is no interface called \"%.64s\". Choose one that `ip link` shows.",
+			name);
+	if (!link->ethernet)
+		return driver_fail(error, -EPROTONOSUPPORT,
+				   "%s is not an Ethernet interface. Use the udp device for "
+				   "loopback and tunnels.",
+				   name);
+	if (!link->up)
+		return driver_fail(error, -ENETDOWN, "%s is down. Run `ip link set %s up`.", name,
+				   name);
+	if (!link->carrier)
+		return driver_fail(error, -ENETDOWN,
+				   "%s has no carrier. Check its cable, or bring up the other end.",
+				   name);
+	return 0;
+}
+
+static int mtu_choose(struct tenant *tenant, const struct tenant_kind *kind, uint16_t wanted,
+		      struct driver_error *error)
+{
+	const uint32_t link_mtu = tenant->link.mtu;
+
+	if (wanted > kind->max_mtu)
+		return driver_fail(error, -EINVAL,
+				   "%s: carries an MTU of at most %u. Lower mtu=, or use packet: "
+				   "or pci: for jumbo frames.",
+				   kind->name, kind->max_mtu);
+	if (link_mtu < DEVICE_MIN_MTU || wanted > link_mtu)
+		return driver_fail(error, -EINVAL,
+				   "%s has an MTU of only %u. Run `ip link set %s mtu %u`.",
+				   tenant->name, link_mtu, tenant->name,
+				   wanted != 0 ? wanted : DEVICE_DEFAULT_MTU);
+	tenant->mtu = wanted != 0 ? wanted : RTE_MIN(link_mtu, kind->max_mtu);
+	return 0;
+}
+
+/* The interface's primary address, or zero. */
+static uint32_t address_find(const struct tenant *tenant)
+{
+	struct ifreq request = { 0 };
+	struct sockaddr_in addr;
+
+	memcpy(request.ifr_name, tenant->name, sizeof(request.ifr_name));
+	const int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	const int err = ioctl(fd, SIOCGIFADDR, &request);
+
+	close(fd);
+	memcpy(&addr, &request.ifr_addr, sizeof(addr));
+	return err < 0 ? 0 : addr.sin_addr.s_addr;
+}
+
+static int address_take(struct tenant *tenant, struct inet_addr local, struct driver_error *error)
+{
+	if (local.host == 0)
+		local.host = address_find(tenant);
+	if (local.host == 0)
+		return driver_fail(
+			error, -EADDRNOTAVAIL,
+			"%s has no IPv4 address. Run `ip address add ADDRESS/PREFIX dev %s`.",
+			tenant->name, tenant->name);
+	return anchor_open(&tenant->anchor, local, error);
+}
+
+/* The NUMA node of the NIC behind the interface, or -1. */
+static int node_find(const char *name)
+{
+	char text[64];
+	int node = -1;
+
+	(void)snprintf(text, sizeof(text), "/sys/class/net/%s/device/numa_node", name);
+	FILE *file = fopen(text, "re");
+
+	if (file == NULL)
+		return node;
+	if (fgets(text, sizeof(text), file) != NULL)
+		node = (int)strtol(text, NULL, 10);
+	(void)fclose(file);
+	return node;
+}
+
+static int port_attach(struct tenant *tenant, const struct tenant_kind *kind,
+		       struct driver_error *error)
+{
+	struct port *port = &tenant->port;
+
+	port_init(port, kind->ops, 0, NULL, tenant->mtu, tenant->anchor.local);
+	port->drv.rx_slots = RTE_MIN(PORT_RING_SLOTS, anchor_slots(&tenant->anchor, tenant->mtu));
+	port->drv.jitter_ns = DRIVER_KERNEL_JITTER_NS;
+	port->drv.numa_node = node_find(tenant->name);
+
+	eal_lock();
+	const int err = kind->attach(tenant, error);
+
+	eal_unlock();
+	if (err < 0) {
+		kind->ops->close(&port->drv);
+		return err;
+	}
+	port->id = tenant->queues[0];
+	port->receiving = true;
+	tenant_apply_link(tenant);
+	return 0;
+}
+
+int tenant_open(const struct tenant_kind *kind, const struct device_spec *spec, struct driver **drv,
+		struct driver_error *error)
+{
+	struct tenant *tenant = aligned_alloc(alignof(struct tenant), kind->bytes);
+
+	if (tenant == NULL)
+		return driver_fail(error, -ENOMEM, "There is no memory for the device. Free some.");
+	memset(tenant, 0, kind->bytes);
+	tenant->anchor.fd = -1;
+	tenant->generation = 1;
+
+	int err = link_find(tenant, spec->arg, error);
+
+	if (err == 0)
+		err = mtu_choose(tenant, kind, spec->mtu, error);
+	if (err == 0)
+		err = address_take(tenant, spec->local, error);
+	if (err == 0)
+		err = eal_start(error);
+	if (err < 0) {
+		tenant_free(tenant);
+		return err;
+	}
+	err = port_attach(tenant, kind, error);
+	if (err == 0)
+		*drv = &tenant->port.drv;
+	return err;
+}
+
+void tenant_free(struct tenant *tenant)
+{
+	if (tenant->port.pool != NULL) {
+		eal_lock();
+		rte_mempool_free(tenant->port.pool);
+		eal_unlock();
+	}
+	if (tenant->anchor.fd >= 0)
+		close(tenant->anchor.fd);
+	rtnl_close(&tenant->rtnl);
+	free(tenant);
+}
+
+int tenant_addr_parse(struct driver *drv, const char *text, struct net_addr *addr)
+{
+	return inet_parse_peer(text, port_of(drv)->local.host, addr);
+}

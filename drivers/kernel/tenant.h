@@ -1,0 +1,81 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * A DPDK port on an interface that the kernel still owns: what xdp: and packet: share. The kernel
+ * supplies the address, routes and neighbours. Frames bypass it wherever they can, and go through
+ * the anchor where they cannot, so no datagram waits for us to learn its way.
+ */
+#ifndef SLUICE_DRIVERS_KERNEL_TENANT_H
+#define SLUICE_DRIVERS_KERNEL_TENANT_H
+
+#include <net/if.h>
+
+#include "drivers/dpdk/port.h"
+#include "drivers/kernel/anchor.h"
+#include "drivers/kernel/rtnl.h"
+
+/* Each takes one of the few ethdevs that DPDK allows a process. */
+#define TENANT_MAX_QUEUES 16
+
+struct tenant {
+	struct port port;    /* transmits on the first queue */
+	uint32_t generation; /* of routes that are up to date; never zero */
+	uint16_t queue_count;
+	uint16_t next_queue;
+	uint16_t queues[TENANT_MAX_QUEUES]; /* ethdevs, all on the port's pool */
+	bool anchor_busy;		    /* it has received lately, so every poll reads it */
+	bool anchor_turn;
+	bool from_anchor; /* the latest burst */
+	bool paths_changed;
+	uint64_t now_ns; /* as of the latest maintain() */
+	uint64_t anchor_heard_ns;
+	uint64_t generation_ns;
+
+	char name[IF_NAMESIZE];
+	unsigned int ifindex;
+	uint16_t mtu;
+	struct rtnl_link link;
+	struct rtnl rtnl;
+	struct anchor anchor;
+};
+
+static inline struct tenant *tenant_of(struct driver *drv)
+{
+	return container_of(port_of(drv), struct tenant, port);
+}
+
+/* One kind of tenant, whose state starts with a struct tenant. */
+struct tenant_kind {
+	const char *name;
+	size_t bytes;
+	uint16_t max_mtu;
+	const struct driver_ops *ops;
+	/* Make port.pool and the queues, under eal_lock(). On failure ops->close() is called. */
+	int (*attach)(struct tenant *tenant, struct driver_error *error);
+};
+
+int tenant_open(const struct tenant_kind *kind, const struct device_spec *spec, struct driver **drv,
+		struct driver_error *error);
+/* The end of a kind's close(), once its ethdevs are gone. */
+void tenant_free(struct tenant *tenant);
+
+/* Tell the port whether the link is up, and how wide. */
+void tenant_apply_link(struct tenant *tenant);
+
+unsigned int tenant_rx_burst(struct driver *drv, struct datagram *dgrams);
+void tenant_rx_source(struct driver *drv, const struct datagram *dgram, struct net_addr *from);
+uint64_t tenant_maintain(struct driver *drv, uint64_t now_ns);
+int tenant_addr_parse(struct driver *drv, const char *text, struct net_addr *addr);
+
+unsigned int tenant_tx_burst(struct driver *drv, struct datagram *dgrams, unsigned int count);
+void tenant_route_init(struct driver *drv, struct route *route);
+void tenant_route_explain(struct driver *drv, const struct route *route, char *text, size_t len);
+
+/* All of a kind's driver_ops but close(). */
+#define TENANT_OPS                                                                                 \
+	.rx_burst = tenant_rx_burst, .rx_source = tenant_rx_source, .tx_alloc = port_tx_alloc,     \
+	.tx_burst = tenant_tx_burst, .tx_free = port_tx_free, .route_init = tenant_route_init,     \
+	.route_explain = tenant_route_explain, .addr_parse = tenant_addr_parse,                    \
+	.addr_format = inet_format, .maintain = tenant_maintain, .lcore_enter = port_lcore_enter,  \
+	.lcore_leave = port_lcore_leave
+
+#endif

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* DPDK ports made of one kernel socket. DPDK keeps its descriptor private, so we look for it. */
+#ifndef SLUICE_DRIVERS_KERNEL_VDEV_H
+#define SLUICE_DRIVERS_KERNEL_VDEV_H
+
+#include <sys/types.h>
+
+#include <rte_ethdev.h>
+
+#include "drivers/driver.h"
+
+struct vdev {
+	char name[RTE_ETH_NAME_MAX_LEN]; /* empty until the port is made */
+	uint16_t id;
+	int fd;
+	ino_t inode; /* of the socket; zero until it is found */
+};
+
+/* The sockets of one family that this process had at some moment. */
+struct vdev_census {
+	int family;
+	size_t count;
+	ino_t inodes[256];
+};
+
+/* All of these need eal_lock(). */
+void vdev_census_take(struct vdev_census *census, int family);
+
+/* Make a port of DPDK's net_@driver. */
+int vdev_create(struct vdev *vdev, const char *driver, const char *args,
+		struct driver_error *error);
+
+/* Find the socket that the port has made since @before, and start the port. */
+int vdev_start(struct vdev *vdev, const struct vdev_census *before, struct driver_error *error);
+
+/* Remove the port, if it was made, and close its socket if DPDK did not. */
+void vdev_destroy(struct vdev *vdev);
+
+#endif

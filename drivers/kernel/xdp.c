@@ -1,0 +1,278 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * xdp:IFACE, on DPDK's net_af_xdp. A socket serves one queue, and a peer's frames may be hashed to
+ * any. Each gets an ethdev to itself, since DPDK cannot close one that has several.
+ */
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <linux/ethtool.h>
+#include <linux/sockios.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+#include <xdp/libxdp.h>
+
+#include "drivers/dpdk/eal.h"
+#include "drivers/kernel/tenant.h"
+#include "drivers/kernel/vdev.h"
+#include "drivers/kernel/xdp_program.h"
+
+/* The kernel takes each object of the pool, headers and all, as one chunk of this range. */
+#define CHUNK_MIN_BYTES	 2048
+#define CHUNK_MAX_BYTES	 4096
+#define CHUNK_HEAD_BYTES (sizeof(struct rte_mbuf) + RTE_CACHE_LINE_SIZE)
+/* What a chunk holds before the IP header of a received frame. */
+#define CHUNK_OVERHEAD_BYTES                                                                       \
+	(CHUNK_HEAD_BYTES + RTE_PKTMBUF_HEADROOM + XDP_PACKET_HEADROOM + RTE_ETHER_HDR_LEN)
+
+#define FILL_MBUFS 2048 /* DPDK gives each socket this many to receive into */
+#define SEND_MBUFS (PORT_RING_SLOTS + 512)
+
+/* The kernel frees a closed socket's queue in the background, so a restart may have to wait. */
+#define QUEUE_WAIT_US  10000
+#define QUEUE_ATTEMPTS 100
+
+#define PRIVILEGE_REMEDY                                                                           \
+	"Run as root, run `setcap cap_sys_admin,cap_net_admin,cap_net_raw,cap_ipc_lock+ep "        \
+	"PROGRAM`, or use the udp device."
+
+struct xdp {
+	struct tenant tenant;
+	struct xdp_steering steering;
+	struct vdev vdevs[TENANT_MAX_QUEUES];
+};
+
+/* The libraries' log functions, while ours are in their place. */
+struct hush {
+	libbpf_print_fn_t bpf;
+	libxdp_print_fn_t xdp;
+};
+
+static struct hush hush_begin(void)
+{
+	const struct hush hush = { libbpf_set_print(NULL), libxdp_set_print(NULL) };
+
+	if (getenv("SLUICE_DPDK_LOG") != NULL) {
+		libbpf_set_print(hush.bpf);
+		libxdp_set_print(hush.xdp);
+	}
+	return hush;
+}
+
+static void hush_end(struct hush hush)
+{
+	libbpf_set_print(hush.bpf);
+	libxdp_set_print(hush.xdp);
+}
+
+static unsigned int queues_count(const struct tenant *tenant)
+{
+	struct ethtool_channels channels = { .cmd = ETHTOOL_GCHANNELS };
+	struct ifreq request = { .ifr_data = (char *)&channels };
+
+	memcpy(request.ifr_name, tenant->name, sizeof(request.ifr_name));
+	if (ioctl(tenant->anchor.fd, SIOCETHTOOL, &request) < 0)
+		return 1;
+	return RTE_MAX(channels.rx_count + channels.combined_count, 1U);
+}
+
+/* What libxdp will need. Without it, libxdp fails only after DPDK has half made a port. */
+static int privilege_check(void)
+{
+	const int fd = socket(AF_XDP, SOCK_RAW | SOCK_CLOEXEC, 0);
+	uint32_t id;
+
+	if (fd < 0)
+		return -errno;
+	close(fd);
+	return bpf_prog_get_next_id(0, &id) == -EPERM ? -EPERM : 0;
+}
+
+static int fail_program(const struct tenant *tenant, int err, struct driver_error *error)
+{
+	const char *name = tenant->name;
+
+	if (err == -EPERM || err == -EACCES)
+		return driver_fail(
+			error, -EPERM,
+			"xdp: needs privileges that this process lacks. " PRIVILEGE_REMEDY);
+	if (err == -EBUSY || err == -EEXIST)
+		return driver_fail(
+			error, -EBUSY,
+			"%s already has an XDP program, perhaps another endpoint's. Stop its owner "
+			"(`ip link show %s` names the program), or use packet:%s.",
+			name, name, name);
+	if (err == -ERANGE || tenant->link.mtu > CHUNK_MAX_BYTES - CHUNK_OVERHEAD_BYTES)
+		return driver_fail(
+			error, err,
+			"%s refuses XDP at its link's MTU (%u here). Lower it with `ip link set %s "
+			"mtu 1500`, on both ends of a veth, or use packet:%s.",
+			name, tenant->link.mtu, name, name);
+	return driver_fail(error, err,
+			   "The kernel refuses XDP on %s: %s. It takes Linux 5.9 with AF_XDP, and "
+			   "on some NICs fewer channels (`ethtool -L`); otherwise use packet:%s.",
+			   name, strerror(-err), name);
+}
+
+static int program_attach(struct xdp *xdp, unsigned int queue_count, struct driver_error *error)
+{
+	int err = xdp_steering_load(&xdp->steering, queue_count);
+
+	if (err == 0)
+		err = privilege_check();
+	if (err == 0)
+		err = xdp_steering_add(&xdp->steering, xdp->tenant.port.local);
+	if (err == 0)
+		err = xdp_steering_attach(&xdp->steering, xdp->tenant.ifindex);
+	return err < 0 ? fail_program(&xdp->tenant, err, error) : 0;
+}
+
+/* DPDK registers the pool with the kernel as if its objects had no gaps, so it must have none. */
+static int umem_create(struct tenant *tenant, unsigned int count, struct driver_error *error)
+{
+	const size_t chunk_bytes =
+		RTE_MAX(RTE_CACHE_LINE_ROUNDUP(CHUNK_OVERHEAD_BYTES + tenant->mtu),
+			(size_t)CHUNK_MIN_BYTES);
+	char name[RTE_MEMPOOL_NAMESIZE];
+
+	(void)snprintf(name, sizeof(name), "sluice%u", eal_unique_number());
+	struct rte_mempool *pool =
+		rte_mempool_create_empty(name, count, chunk_bytes - RTE_CACHE_LINE_SIZE, 0,
+					 sizeof(struct rte_pktmbuf_pool_private), SOCKET_ID_ANY,
+					 RTE_MEMPOOL_F_NO_IOVA_CONTIG | RTE_MEMPOOL_F_NO_SPREAD |
+						 RTE_MEMPOOL_F_SP_PUT | RTE_MEMPOOL_F_SC_GET);
+
+	tenant->port.pool = pool;
+	if (pool == NULL || rte_mempool_populate_default(pool) < 0 || pool->nb_mem_chunks != 1)
+		return driver_fail(error, -ENOMEM,
+				   "DPDK has no room for %u frames in one piece. Close some "
+				   "endpoints, or lower the number of queues with `ethtool -L %s`.",
+				   count, tenant->name);
+	rte_pktmbuf_pool_init(pool, NULL);
+	rte_mempool_obj_iter(pool, rte_pktmbuf_init, NULL);
+	pool_move_here(pool);
+	return 0;
+}
+
+/* A failed set-up keeps the mbufs that it took: return all that were free before it. */
+static int queue_try(uint16_t id, struct rte_mempool *pool, void **scratch)
+{
+	const unsigned int count = rte_mempool_avail_count(pool);
+
+	if (rte_mempool_get_bulk(pool, scratch, count) < 0)
+		return -ENOMEM;
+	rte_mempool_put_bulk(pool, scratch, count);
+
+	const int err = port_configure(id, pool, NULL);
+
+	if (err < 0) {
+		void *mbuf;
+
+		while (rte_mempool_get(pool, &mbuf) == 0)
+			continue;
+		rte_mempool_put_bulk(pool, scratch, count);
+	}
+	return err;
+}
+
+static int queue_bind(uint16_t id, struct rte_mempool *pool)
+{
+	void **scratch = calloc(pool->size, sizeof(*scratch));
+	int err = -ENOMEM;
+
+	for (int attempt = 0; scratch != NULL && err < 0 && attempt < QUEUE_ATTEMPTS; attempt++) {
+		if (attempt > 0)
+			usleep(QUEUE_WAIT_US);
+		err = queue_try(id, pool, scratch);
+	}
+	free(scratch);
+	return err;
+}
+
+static int queue_open(struct tenant *tenant, struct vdev *vdev, struct driver_error *error)
+{
+	struct rte_mempool *pool = tenant->port.pool;
+	struct vdev_census before;
+	char args[96];
+
+	/*
+	 * With no busy-poll budget an empty poll makes no system call. That is safe only in copy
+	 * mode, where DPDK never sleeps on the fill ring; zero copy would need hugepages too.
+	 */
+	(void)snprintf(args, sizeof(args), "iface=%s,start_queue=%u,busy_budget=0,force_copy=1",
+		       tenant->name, tenant->queue_count);
+	vdev_census_take(&before, AF_XDP);
+
+	int err = vdev_create(vdev, "af_xdp", args, error);
+
+	if (err < 0)
+		return err;
+	if (queue_bind(vdev->id, pool) < 0) {
+		/* Abandon the ethdev: closing it now would use memory that DPDK has freed. */
+		vdev->name[0] = '\0';
+		return driver_fail(
+			error, -EBUSY,
+			"Cannot bind an AF_XDP socket to queue %u of %s. Stop any program that has "
+			"one there, and raise `ulimit -l` by %zu KiB for each queue.",
+			tenant->queue_count, tenant->name,
+			STAILQ_FIRST(&pool->mem_list)->len / 1024);
+	}
+	err = vdev_start(vdev, &before, error);
+	if (err == 0)
+		tenant->queues[tenant->queue_count++] = vdev->id;
+	return err;
+}
+
+static int xdp_attach(struct tenant *tenant, struct driver_error *error)
+{
+	struct xdp *xdp = container_of(tenant, struct xdp, tenant);
+	const unsigned int present = queues_count(tenant);
+	const unsigned int count = RTE_MIN(present, (unsigned int)TENANT_MAX_QUEUES);
+	const struct hush hush = hush_begin();
+	int err = program_attach(xdp, count, error);
+
+	if (err == 0)
+		err = umem_create(tenant, count * FILL_MBUFS + SEND_MBUFS, error);
+	for (unsigned int i = 0; i < count && err == 0; i++)
+		err = queue_open(tenant, &xdp->vdevs[i], error);
+	hush_end(hush);
+	if (err == 0 && count < present)
+		return driver_fail(
+			error, 0,
+			"%s has %u queues, and frames on all but the first %u go through the "
+			"kernel. For full speed, run `ethtool -X %s equal %u`.",
+			tenant->name, present, count, tenant->name, count);
+	return err;
+}
+
+static void xdp_close(struct driver *drv)
+{
+	struct xdp *xdp = container_of(tenant_of(drv), struct xdp, tenant);
+
+	eal_lock();
+	const struct hush hush = hush_begin();
+
+	/* Closing an ethdev detaches any program but one held by a link, so ours goes last. */
+	for (size_t i = 0; i < RTE_DIM(xdp->vdevs); i++)
+		vdev_destroy(&xdp->vdevs[i]);
+	xdp_steering_close(&xdp->steering);
+	hush_end(hush);
+	eal_unlock();
+	tenant_free(&xdp->tenant);
+}
+
+int xdp_open(const struct device_spec *spec, struct driver **drv, struct driver_error *error)
+{
+	static const struct driver_ops ops = { TENANT_OPS, .close = xdp_close };
+	static const struct tenant_kind kind = {
+		.name = "xdp",
+		.bytes = sizeof(struct xdp),
+		.max_mtu = CHUNK_MAX_BYTES - CHUNK_OVERHEAD_BYTES,
+		.ops = &ops,
+		.attach = xdp_attach,
+	};
+
+	return tenant_open(&kind, spec, drv, error);
+}
