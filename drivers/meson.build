@@ -43,7 +43,7 @@ drivers_lib = static_library('drivers',
   'udp/transmit.c',
   kernel_sources,
   include_directories: root_include,
-  dependencies: [kernel_deps, dpdk_headers, numa, threads],
+  dependencies: [verbs, kernel_deps, dpdk_headers, numa, threads],
   c_args: kernel_args,
   pic: true)
 

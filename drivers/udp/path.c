@@ -24,9 +24,8 @@ static bool peer_equal(const struct sockaddr_in *a, const struct sockaddr_in *b)
 
 static uint16_t peer_slot(const struct sockaddr_in *peer)
 {
-	const uint64_t key = (uint64_t)ntohl(peer->sin_addr.s_addr) << 16 | ntohs(peer->sin_port);
-
-	return (uint16_t)(key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - UDP_PATH_BITS));
+	return socket_slot((struct inet_addr){ peer->sin_addr.s_addr, peer->sin_port },
+			   UDP_PATH_BITS);
 }
 
 static struct udp_path *path_claim(struct udp *udp, const struct sockaddr_in *peer)
@@ -83,11 +82,8 @@ void udp_route_init(struct driver *drv, struct route *route)
 {
 	struct udp *udp = udp_of(drv);
 	struct udp_route *cached = udp_route_of(route);
-	const struct inet_addr peer = inet_from_net_addr(&route->addr);
 
-	*cached = (struct udp_route){
-		.peer = { .sin_family = AF_INET, .sin_port = peer.port, .sin_addr = { peer.host } },
-	};
+	*cached = (struct udp_route){ .peer = socket_address(inet_from_net_addr(&route->addr)) };
 	cached->slot = peer_slot(&cached->peer);
 	/* Answer from the address that was called: a firewall on the way expects no other. */
 	if (peer_equal(&cached->peer, &udp->caller))

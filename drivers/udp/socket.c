@@ -128,24 +128,9 @@ static uint32_t host_to_advertise(void)
 	return host;
 }
 
-static int bind_explain(int err, struct inet_addr local, struct driver_error *error)
-{
-	const struct net_addr addr = inet_to_net_addr(local);
-	const char *remedy = "Give one of this host's addresses, or leave the host out";
-	char text[32];
-
-	if (err == EADDRINUSE)
-		remedy = "Choose another port, or stop its owner, which `ss -uanp` names";
-	else if (err == EACCES)
-		remedy = "Choose a port from 1024 up, or grant CAP_NET_BIND_SERVICE";
-	inet_format(&addr, text, sizeof(text));
-	return driver_fail(error, -err, "Cannot bind UDP %s: %s. %s.", text, strerror(err), remedy);
-}
-
 static int sockets_open(struct udp *udp, const struct device_spec *spec, struct driver_error *error)
 {
-	struct sockaddr_in local = { .sin_family = AF_INET, .sin_addr = { spec->local.host } };
-	socklen_t len = sizeof(local);
+	struct inet_addr local = spec->local;
 
 	udp->fd = socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	udp->probe_fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
@@ -154,15 +139,17 @@ static int sockets_open(struct udp *udp, const struct device_spec *spec, struct 
 				   "Cannot set up a UDP socket: %s. Check `ulimit -n`, and any "
 				   "sandbox around the process.",
 				   strerror(errno));
+
+	int err = socket_bind(udp->fd, &local, error);
+
 	/* Routing rules may depend on the source. */
-	if (!udp->wildcard && bind(udp->probe_fd, (struct sockaddr *)&local, len) != 0)
-		return bind_explain(errno, spec->local, error);
-	local.sin_port = spec->local.port;
-	if (bind(udp->fd, (struct sockaddr *)&local, len) != 0 ||
-	    getsockname(udp->fd, (struct sockaddr *)&local, &len) != 0)
-		return bind_explain(errno, spec->local, error);
-	udp->drv.addr = inet_to_net_addr((struct inet_addr){
-		udp->wildcard ? host_to_advertise() : spec->local.host, local.sin_port });
+	if (err == 0 && !udp->wildcard)
+		err = socket_bind(udp->probe_fd, &(struct inet_addr){ .host = local.host }, error);
+	if (err < 0)
+		return err;
+	if (udp->wildcard)
+		local.host = host_to_advertise();
+	udp->drv.addr = inet_to_net_addr(local);
 	udp->drv.wait_fd = udp->fd;
 	return 0;
 }

@@ -8,6 +8,7 @@
 
 #include "drivers/buffers.h"
 #include "drivers/device.h"
+#include "drivers/sockets.h"
 
 #define UDP_HEADERS_BYTES 28 /* IPv4's and UDP's */
 #define UDP_TRAIN_BYTES	  (UINT16_MAX - UDP_HEADERS_BYTES)

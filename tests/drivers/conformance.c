@@ -109,7 +109,7 @@ static void expect_one(struct end *from, struct end *to, uint32_t number, uint16
 START_TEST(every_length_arrives_exactly_at_each_mtu)
 {
 	static const unsigned int mtus[] = { 576, 1500, 9000 };
-	static const unsigned int roce_bytes[] = { DRIVER_MIN_DATAGRAM_BYTES, 1024, 4096 };
+	static const unsigned int roce_bytes[] = { DRIVER_MIN_DATAGRAM_BYTES, 1444, 4096 };
 	const int step = bed->flags & BED_EMULATED ? 13 : 1;
 
 	for (size_t i = 0; i < sizeof(mtus) / sizeof(mtus[0]) && mtus[i] <= bed->max_mtu; i++) {

@@ -1,0 +1,100 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The "verbs:" device: one unreliable-datagram queue pair on RoCE v2.
+ *
+ * Its address is IPv4:port. A kernel UDP socket holds that port, and tells whoever asks which queue
+ * pair is behind it. Each datagram carries both ports as its immediate data.
+ */
+#ifndef SLUICE_DRIVERS_VERBS_VERBS_H
+#define SLUICE_DRIVERS_VERBS_VERBS_H
+
+#include <infiniband/verbs.h>
+
+#include "drivers/buffers.h"
+#include "drivers/device.h"
+#include "drivers/sockets.h"
+
+#define VERBS_QKEY	 0x534c4345
+#define VERBS_GRH_BYTES	 40 /* before each payload; its second half is the IPv4 header */
+#define VERBS_RX_SLOTS	 512
+#define VERBS_RX_BUFFERS (VERBS_RX_SLOTS + DRIVER_BURST) /* a burst is on loan */
+#define VERBS_TX_SLOTS	 (BUFFERS_COUNT / 2)
+#define VERBS_SET_BITS	 9
+#define VERBS_SET_WAYS	 8
+
+/* What we know of one address. When its set is full, the longest unused gives way. */
+struct verbs_neighbour {
+	struct inet_addr addr;
+	uint32_t qp_number; /* zero until known */
+	uint32_t question;  /* the number that an answer must repeat */
+	uint32_t unanswered;
+	struct ibv_ah *handle; /* made at the first send */
+	uint64_t last_send;    /* the handle must live until this many sends have completed */
+	uint64_t ask_ns;       /* when to ask again, if still in use */
+};
+
+/* A local port, and the GID on it that stands for an IPv4 address. */
+struct verbs_seat {
+	uint32_t host;
+	uint8_t port;
+	uint8_t gid_index;
+};
+
+struct verbs {
+	struct driver drv;
+	struct ibv_qp *qp;
+	struct ibv_cq *rx_cq;
+	struct ibv_cq *tx_cq;
+	struct ibv_mr *region;
+	uint8_t *memory; /* receive buffers, then transmit buffers */
+	size_t stride_bytes;
+	uint32_t inline_bytes;
+	uint64_t sends_posted;
+	uint64_t sends_completed;
+	uint64_t now_ns; /* as of maintain() */
+
+	unsigned int rx_count;	  /* completions whose buffers are not posted again yet */
+	unsigned int ahead_count; /* 1 if arm() took a completion, which starts the next burst */
+	struct ibv_wc ahead;
+	bool armed;
+	unsigned int idle_polls;
+	struct ibv_wc rx_completions[DRIVER_BURST];
+	struct buffers tx;
+
+	struct ibv_context *context;
+	struct ibv_pd *domain;
+	struct ibv_comp_channel *channel;
+	struct verbs_seat seat;
+	int directory_fd;
+	uint32_t next_question;
+	struct verbs_neighbour neighbours[1 << VERBS_SET_BITS][VERBS_SET_WAYS];
+};
+
+static inline struct verbs *verbs_of(struct driver *drv)
+{
+	return (struct verbs *)drv;
+}
+
+/* Open the device that @spec names, and choose where on it to sit. */
+int verbs_seat_find(struct verbs *verbs, const struct device_spec *spec,
+		    struct driver_error *error);
+
+/* Post the receive buffers that @completions name; 0 or an errno. */
+int verbs_post_receives(struct verbs *verbs, const struct ibv_wc *completions, unsigned int count);
+unsigned int verbs_rx_burst(struct driver *drv, struct datagram *dgrams);
+void verbs_rx_source(struct driver *drv, const struct datagram *dgram, struct net_addr *from);
+bool verbs_arm(struct driver *drv);
+unsigned int verbs_tx_alloc(struct driver *drv, struct datagram *dgrams, unsigned int count);
+unsigned int verbs_tx_burst(struct driver *drv, struct datagram *dgrams, unsigned int count);
+void verbs_tx_free(struct driver *drv, struct datagram *dgrams, unsigned int count);
+void verbs_reap_sends(struct verbs *verbs);
+
+/* The neighbour to send to on @route, or null if its queue pair is not known yet. */
+struct verbs_neighbour *verbs_resolve(struct verbs *verbs, struct route *route);
+/* A datagram came from @qp_number at @addr. */
+void verbs_learn(struct verbs *verbs, struct inet_addr addr, uint32_t qp_number);
+/* Answer the questions that wait at the socket, and take in the answers. */
+void verbs_serve_directory(struct verbs *verbs);
+void verbs_forget_neighbours(struct verbs *verbs);
+
+#endif
