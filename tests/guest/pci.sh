@@ -1,0 +1,38 @@
+#!/bin/bash
+# SPDX-License-Identifier: BSD-3-Clause
+# pci.sh SLUICE: in the guest, carry a stream between its two NICs, then fail to start in each way.
+set -euo pipefail
+
+sluice=$1
+near=0000:00:10.0
+far=0000:00:11.0
+near_dev=pci:$near,ip=198.18.0.1/24
+far_dev=pci:$far,ip=198.18.0.2/24
+
+# refused WORDS DEVICE [WRAPPER...]: the open fails, with one line that has WORDS in it.
+refused() {
+	local said
+	if said=$(timeout 60 "${@:3}" "$sluice" cat --dev "$2" --listen :7000 2>&1); then
+		echo "$2 opened"
+		exit 1
+	fi
+	echo "$said"
+	[[ $said == *"$1"* && $said != *$'\n'* ]]
+}
+
+head -c 4M /dev/urandom >/tmp/sent
+for mtu in 1500 9000; do
+	timeout 100 "$sluice" cat --dev "$far_dev,mtu=$mtu" --listen :7000 --timeout 60 >/tmp/received &
+	timeout 100 "$sluice" cat --dev "$near_dev,mtu=$mtu" --to 198.18.0.2:7000 --timeout 60 </tmp/sent
+	wait $!
+	[[ $(sha256sum </tmp/sent) == "$(sha256sum </tmp/received)" ]]
+	echo "4 MiB crossed intact at an MTU of $mtu"
+done
+
+refused 'no PCI device' pci:0000:00:1e.0,ip=198.18.0.1/24
+refused 'an address of its own' "pci:$near"
+refused 'Run as root' "$near_dev" setpriv --reuid 65534
+echo 0 >/proc/sys/vm/nr_hugepages
+refused 'vm.nr_hugepages' "$near_dev"
+echo "$near" >/sys/bus/pci/drivers/vfio-pci/unbind
+refused 'not to vfio-pci' "$near_dev"

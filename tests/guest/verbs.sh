@@ -1,0 +1,37 @@
+#!/bin/bash
+# SPDX-License-Identifier: BSD-3-Clause
+# verbs.sh SLUICE: inside the guest, move a file over Soft-RoCE, and see each refusal explained.
+set -euo pipefail
+
+sluice=$1
+
+# refused WORDS COMMAND...
+refused() {
+	local said
+
+	if said=$(timeout 20 "${@:2}" 2>&1 </dev/null) || [[ $said != *"$1"* ]]; then
+		echo "expected '$1', got '$said'"
+		exit 1
+	fi
+}
+
+head -c 4M /dev/urandom >/tmp/sent
+timeout 60 "$sluice" cat --dev verbs:rxe0 --listen :7000 </dev/null >/tmp/received &
+until [[ $(ss -Huln 'sport = 7000') ]] || ! kill -0 $!; do
+	sleep 0.1
+done
+timeout 60 "$sluice" cat --dev verbs:rxe0 --to 198.18.0.1:7000 </tmp/sent
+wait $!
+sha256sum /tmp/sent /tmp/received
+cmp /tmp/sent /tmp/received
+
+listen=("$sluice" cat --listen :7000 --dev)
+refused 'no RDMA device' "${listen[@]}" verbs:absent
+refused 'ulimit -l' prlimit --memlock=65536 setpriv --bounding-set -ipc_lock "${listen[@]}" verbs:rxe0
+chmod 0 /dev/infiniband/uverbs0
+refused 'write access' setpriv --bounding-set -dac_override "${listen[@]}" verbs:rxe0
+ip addr flush dev wire
+sleep 1
+refused 'no RoCE v2 GID' "${listen[@]}" verbs:rxe0
+ip link set wire down
+refused 'is down' "${listen[@]}" verbs:rxe0
