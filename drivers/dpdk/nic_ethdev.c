@@ -162,7 +162,7 @@ static int queues_create(struct nic_ethdev *ethdev, const char *name,
 static int open_locked(struct nic_ethdev *ethdev, const char *name, const struct device_spec *spec,
 		       struct driver_error *error)
 {
-	struct rte_eth_dev_info info;
+	struct rte_eth_dev_info info = { 0 };
 	int err = device_probe(ethdev, name, spec->devargs, &info, error);
 
 	if (err < 0)

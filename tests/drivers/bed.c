@@ -164,6 +164,14 @@ static void end_flush(struct end *from, struct end *to)
 		continue;
 }
 
+/* A greeting has one byte. What a predecessor left behind says nothing of the way here. */
+static bool end_is_greeted(struct end *end)
+{
+	const unsigned int count = end_poll(end);
+
+	return count > 0 && end->received[count - 1].len_bytes == 1;
+}
+
 void ends_join(struct end *a, struct end *b)
 {
 	bool a_heard = false;
@@ -174,8 +182,8 @@ void ends_join(struct end *a, struct end *b)
 	while (!a_heard || !b_heard) {
 		end_send(a, 0, 1, 1);
 		end_send(b, 0, 1, 1);
-		a_heard |= end_poll(a) > 0;
-		b_heard |= end_poll(b) > 0;
+		a_heard |= end_is_greeted(a);
+		b_heard |= end_is_greeted(b);
 		usleep(10);
 	}
 	end_flush(a, b);
