@@ -66,13 +66,14 @@ void tenant_rx_source(struct driver *drv, const struct datagram *dgram, struct n
 uint64_t tenant_maintain(struct driver *drv, uint64_t now_ns);
 int tenant_addr_parse(struct driver *drv, const char *text, struct net_addr *addr);
 
+unsigned int tenant_tx_alloc(struct driver *drv, struct datagram *dgrams, unsigned int count);
 unsigned int tenant_tx_burst(struct driver *drv, struct datagram *dgrams, unsigned int count);
 void tenant_route_init(struct driver *drv, struct route *route);
 void tenant_route_explain(struct driver *drv, const struct route *route, char *text, size_t len);
 
 /* All of a kind's driver_ops but close(). */
 #define TENANT_OPS                                                                                 \
-	.rx_burst = tenant_rx_burst, .rx_source = tenant_rx_source, .tx_alloc = port_tx_alloc,     \
+	.rx_burst = tenant_rx_burst, .rx_source = tenant_rx_source, .tx_alloc = tenant_tx_alloc,   \
 	.tx_burst = tenant_tx_burst, .tx_free = port_tx_free, .route_init = tenant_route_init,     \
 	.route_explain = tenant_route_explain, .addr_parse = tenant_addr_parse,                    \
 	.addr_format = inet_format, .maintain = tenant_maintain, .lcore_enter = port_lcore_enter,  \

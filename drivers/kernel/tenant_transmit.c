@@ -106,6 +106,14 @@ void tenant_route_explain(struct driver *drv, const struct route *route, char *t
 							   : "did not reach it");
 }
 
+unsigned int tenant_tx_alloc(struct driver *drv, struct datagram *dgrams, unsigned int count)
+{
+	/* The port asks for fewer until it succeeds, and a ring refuses even a request for none. */
+	if (unlikely(count == 0 || rte_mempool_ops_get_count(port_of(drv)->pool) == 0))
+		return 0;
+	return port_tx_alloc(drv, dgrams, count);
+}
+
 static inline bool may_bypass(const struct tenant *tenant, const struct datagram *dgram)
 {
 	const struct path *path = path_of(dgram->route);

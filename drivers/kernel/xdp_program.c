@@ -5,6 +5,8 @@
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
 #include <errno.h>
+#include <glob.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "drivers/dpdk/frame.h"
@@ -168,11 +170,40 @@ int xdp_steering_add(struct xdp_steering *steering, struct inet_addr local)
 	return bpf_map_update_elem(steering->addresses_fd, &key, &present, BPF_NOEXIST);
 }
 
+static uint32_t program_id(int fd)
+{
+	struct bpf_prog_info info = { 0 };
+	uint32_t len = sizeof(info);
+
+	return bpf_obj_get_info_by_fd(fd, &info, &len) == 0 ? info.id : 0;
+}
+
+/* libxdp leaks a descriptor of the program for each socket that it sets up. */
+static void program_copies_close(int program_fd)
+{
+	const uint32_t id = program_id(program_fd);
+	glob_t paths;
+
+	if (id == 0 || glob("/proc/self/fd/*", GLOB_NOSORT, NULL, &paths) != 0)
+		return;
+	for (size_t i = 0; i < paths.gl_pathc; i++) {
+		const int fd = (int)strtol(strrchr(paths.gl_pathv[i], '/') + 1, NULL, 10);
+		char target[32] = "";
+
+		if (fd != program_fd &&
+		    readlink(paths.gl_pathv[i], target, sizeof(target) - 1) > 0 &&
+		    strcmp(target, "anon_inode:bpf-prog") == 0 && program_id(fd) == id)
+			close(fd);
+	}
+	globfree(&paths);
+}
+
 void xdp_steering_close(struct xdp_steering *steering)
 {
 	const int fds[] = { steering->link_fd, steering->program_fd, steering->sockets_fd,
 			    steering->addresses_fd };
 
+	program_copies_close(steering->program_fd);
 	for (size_t i = 0; i < RTE_DIM(fds); i++) {
 		if (fds[i] >= 0)
 			close(fds[i]);
