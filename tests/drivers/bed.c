@@ -153,6 +153,14 @@ void datagram_check(const struct datagram *dgram, uint32_t number, uint16_t len_
 	}
 }
 
+/* Greetings are one byte long. What an earlier peer left behind says nothing of this one. */
+static bool end_greeted(struct end *end)
+{
+	const unsigned int count = end_poll(end);
+
+	return count > 0 && end->received[count - 1].len_bytes == 1;
+}
+
 /* A marker follows whatever is still on its way, so nothing is left once it has arrived. */
 static void end_flush(struct end *from, struct end *to)
 {
@@ -162,6 +170,7 @@ static void end_flush(struct end *from, struct end *to)
 		end_poll(from);
 	while (to->received[end_await(to) - 1].len_bytes != 2)
 		continue;
+	ck_assert_uint_eq(end_poll(to), 0);
 }
 
 /* A greeting has one byte. What a predecessor left behind says nothing of the way here. */
