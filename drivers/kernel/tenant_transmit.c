@@ -109,7 +109,7 @@ void tenant_route_explain(struct driver *drv, const struct route *route, char *t
 unsigned int tenant_tx_alloc(struct driver *drv, struct datagram *dgrams, unsigned int count)
 {
 	/* The port asks for fewer until it succeeds, and a ring refuses even a request for none. */
-	if (unlikely(count == 0 || rte_mempool_ops_get_count(port_of(drv)->pool) == 0))
+	if (unlikely(count == 0 || rte_mempool_empty(port_of(drv)->pool)))
 		return 0;
 	return port_tx_alloc(drv, dgrams, count);
 }
