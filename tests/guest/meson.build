@@ -1,6 +1,7 @@
 guest = find_program('run.sh')
 guest_tests = {
   'pci': ['env', 'SLUICE_TEST_BED=pci', 'CK_TIMEOUT_MULTIPLIER=2', conformance.full_path()],
+  'pci-cat': [files('pci.sh'), sluice_command.full_path()],
 }
 if ibverbs.found()
   guest_tests += {
