@@ -153,14 +153,6 @@ void datagram_check(const struct datagram *dgram, uint32_t number, uint16_t len_
 	}
 }
 
-/* Greetings are one byte long. What an earlier peer left behind says nothing of this one. */
-static bool end_greeted(struct end *end)
-{
-	const unsigned int count = end_poll(end);
-
-	return count > 0 && end->received[count - 1].len_bytes == 1;
-}
-
 /* A marker follows whatever is still on its way, so nothing is left once it has arrived. */
 static void end_flush(struct end *from, struct end *to)
 {
