@@ -96,8 +96,11 @@ unsigned int port_tx_alloc(struct driver *drv, struct datagram *dgrams, unsigned
 	/* A pool gives all that is asked or nothing. */
 	count = RTE_MIN(count, (unsigned int)DRIVER_BURST);
 	while (unlikely(rte_mempool_generic_get(port->pool, (void **)mbufs, count, port->cache) <
-			0))
+			0)) {
+		if (count <= 1)
+			return 0;
 		count /= 2;
+	}
 	for (unsigned int i = 0; i < count; i++) {
 		dgrams[i].buffer = mbufs[i];
 		dgrams[i].data = pool_frame(mbufs[i]) + FRAME_HEADER_BYTES;
