@@ -61,23 +61,25 @@ static bool port_find(const char *name, uint16_t *id, struct rte_eth_dev_info *i
 	return false;
 }
 
-static int device_probe(struct nic_ethdev *ethdev, const char *name, const char *devargs,
-			struct rte_eth_dev_info *info, struct driver_error *error)
+static bool device_probe(const char *name, const char *devargs, uint16_t *id,
+			 struct rte_eth_dev_info *info)
 {
 	char text[DEVICE_MAX_BYTES];
 
-	if (port_find(name, &ethdev->id, info))
-		return 0; /* a program that starts the EAL itself commonly probes everything */
+	if (port_find(name, id, info))
+		return true; /* a program that starts the EAL itself commonly probes everything */
 	(void)snprintf(text, sizeof(text), "%s%s", name, devargs);
-	if (rte_dev_probe(text) < 0 || !port_find(name, &ethdev->id, info))
-		return driver_fail(
-			error, -ENODEV,
-			"DPDK could not take \"%.160s\" as a network port. Check its settings, "
-			"that "
-			"its DPDK driver is installed, that no other process has it and that you "
-			"have the privilege; SLUICE_DPDK_LOG=1 shows the driver's reason.",
-			text);
-	return 0;
+	return rte_dev_probe(text) == 0 && port_find(name, id, info);
+}
+
+static int fail_probe(const char *name, const char *devargs, struct driver_error *error)
+{
+	return driver_fail(
+		error, -ENODEV,
+		"DPDK could not take \"%.64s%.128s\" as a network port. Check its settings, that "
+		"its DPDK driver is installed, that no other process has it and that you "
+		"have the privilege; SLUICE_DPDK_LOG=1 shows the driver's reason.",
+		name, devargs);
 }
 
 /* The queues go before their pool. */
@@ -162,16 +164,17 @@ static int queues_create(struct nic_ethdev *ethdev, const char *name,
 static int open_locked(struct nic_ethdev *ethdev, const char *name, const struct device_spec *spec,
 		       struct driver_error *error)
 {
-	struct rte_eth_dev_info info = { 0 };
-	int err = device_probe(ethdev, name, spec->devargs, &info, error);
+	struct rte_eth_dev_info info;
 
-	if (err < 0)
-		return err;
+	if (!device_probe(name, spec->devargs, &ethdev->id, &info))
+		return fail_probe(name, spec->devargs, error);
 	ethdev->device = info.device;
 	ethdev->mtu = spec->mtu != 0 ? spec->mtu : default_mtu(&info);
 	ethdev->through_kernel = goes_through_kernel(info.driver_name);
 	ethdev->numa_node = ethdev->through_kernel ? -1 : rte_eth_dev_socket_id(ethdev->id);
-	err = device_configure(ethdev, name, &info, error);
+
+	int err = device_configure(ethdev, name, &info, error);
+
 	if (err == -EBUSY)
 		return err; /* it is somebody else's to release */
 	if (err == 0)
