@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The network model: independent links of unlimited rate, each with its own faults. */
-#include <search.h>
 #include <stdlib.h>
 
 #include "tests/sim/world.h"
@@ -22,7 +21,7 @@ void network_init(struct network *network, const struct sim_link *link)
 
 void network_destroy(struct network *network)
 {
-	tdestroy(network->paths_by_pair, free);
+	pairs_destroy(&network->paths_by_pair);
 	fabric_destroy(network->fabric);
 }
 

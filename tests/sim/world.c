@@ -57,9 +57,10 @@ static int compare_keys(const void *a, const void *b)
 	return (x > y) - (x < y);
 }
 
-void *pair_entry(void **tree, unsigned int a, unsigned int b, size_t bytes, bool *is_new)
+void *pair_entry(struct pairs *pairs, unsigned int a, unsigned int b, size_t bytes, bool *is_new)
 {
 	const uint64_t key = (uint64_t)a << 32 | b;
+	void **tree = &pairs->trees[key % (sizeof(pairs->trees) / sizeof(void *))];
 	void **found = tfind(&key, tree, compare_keys);
 
 	*is_new = !found;
@@ -71,6 +72,12 @@ void *pair_entry(void **tree, unsigned int a, unsigned int b, size_t bytes, bool
 	*entry = key;
 	or_abort(tsearch(entry, tree, compare_keys));
 	return entry;
+}
+
+void pairs_destroy(struct pairs *pairs)
+{
+	for (size_t i = 0; i < sizeof(pairs->trees) / sizeof(void *); i++)
+		tdestroy(pairs->trees[i], free);
 }
 
 struct sim *sim_create(const struct sim_config *config)
@@ -96,7 +103,7 @@ void sim_destroy(struct sim *s)
 	for (unsigned int i = 0; i < s->host_count; i++)
 		free(s->hosts[i]);
 	network_destroy(&s->network);
-	tdestroy(s->tallies_by_pair, free);
+	pairs_destroy(&s->tallies_by_pair);
 	free(s->agenda.heap);
 	free(s->hosts);
 	free(s);

@@ -14,6 +14,11 @@
 
 #define SIM_MAX_BATCH 64
 
+/* A table with an entry for each pair of hosts that has one: a hash of search trees. */
+struct pairs {
+	void *trees[16381];
+};
+
 struct packet {
 	struct sim_frame frame;	      /* first, so that each converts to the other */
 	struct alarm alarm;	      /* its next step */
@@ -57,7 +62,7 @@ struct host {
 /* The network model. It takes frames in network_carry(), and ends with sim_release() or a free. */
 struct network {
 	struct sim_link default_link;
-	void *paths_by_pair;
+	struct pairs paths_by_pair;
 	LIST_HEAD(, path) paths;
 	struct fabric *fabric; /* the switch, if there is one */
 	sim_filter_fn *filter;
@@ -77,7 +82,7 @@ struct sim {
 	SLIST_HEAD(, host) watched;
 	SLIST_HEAD(, host) touched;
 	LIST_HEAD(, packet) packets;
-	void *tallies_by_pair;
+	struct pairs tallies_by_pair;
 };
 
 /* world.c. Running out of memory fails the test. */
@@ -85,8 +90,9 @@ void *sim_alloc(size_t bytes);
 void *sim_zalloc(size_t bytes);
 /* Make room in @array for the element at @index. */
 void *sim_grow(void *array, size_t *capacity, size_t index, size_t element_bytes);
-/* The entry of @tree for a pair of hosts. Each starts with a uint64_t key; a new one is zeroed. */
-void *pair_entry(void **tree, unsigned int a, unsigned int b, size_t bytes, bool *is_new);
+/* The entry of @pairs for a pair of hosts. Each starts with a uint64_t key; a new one is zeroed. */
+void *pair_entry(struct pairs *pairs, unsigned int a, unsigned int b, size_t bytes, bool *is_new);
+void pairs_destroy(struct pairs *pairs);
 
 /* host.c */
 struct host *host_at(const struct sim *s, unsigned int host);
