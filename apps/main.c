@@ -14,6 +14,8 @@ static const struct command {
 } commands[] = {
 	{ "perf", "measure round trip, message rate and bandwidth", perf_main },
 	{ "cat", "carry a byte stream from stdin here to stdout there", cat_main },
+	{ "ping", "time round trips to any Sluice endpoint", ping_main },
+	{ "doctor", "list usable devices, and check this host's set-up", doctor_main },
 };
 
 static int help(void)

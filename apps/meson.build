@@ -3,15 +3,21 @@ libm = cc.find_library('m')
 
 # The arithmetic of measuring, which the tests link too.
 perf_math = files('perf/histogram.c', 'perf/pairs.c')
+cli_basics = files('cli/cli.c')
 
 sluice_command = executable('sluice',
   'main.c',
-  'cli/cli.c',
+  cli_basics,
+  'cli/host.c',
   'cli/link.c',
   'cat/cat.c',
   'cat/listen.c',
   'cat/pump.c',
   'cat/send.c',
+  'doctor/device_checks.c',
+  'doctor/doctor.c',
+  'doctor/host_checks.c',
+  'ping/ping.c',
   'perf/calls.c',
   'perf/companion.c',
   'perf/listener.c',

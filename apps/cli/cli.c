@@ -12,6 +12,7 @@
 
 #define MIN_SECONDS 0.001
 #define MAX_SECONDS 86400.0
+#define JSON_DIGITS 6
 
 atomic_bool cli_interrupted;
 
@@ -61,6 +62,24 @@ int cli_usage(const char *format, ...)
 	va_end(args);
 	fprintf(stderr, "Try '%s --help'.\n", program);
 	return EXIT_USAGE;
+}
+
+void cli_warn(const char *text)
+{
+	fprintf(stderr, "%s: warning: %s\n", program, text);
+}
+
+bool cli_print_json(json_t *object)
+{
+	if (!object) {
+		cli_fail("cannot make JSON; are the arguments UTF-8?");
+		return false;
+	}
+	/* main() finds a failed write. */
+	json_dumpf(object, stdout, JSON_REAL_PRECISION(JSON_DIGITS));
+	putchar('\n');
+	json_decref(object);
+	return true;
 }
 
 int cli_next_option(int argc, char **argv, const struct option *options)

@@ -4,6 +4,7 @@
 #define SLUICE_APPS_CLI_CLI_H
 
 #include <getopt.h>
+#include <jansson.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -19,6 +20,8 @@
 /* The sub-commands. Each gets its own name as argv[0], and returns the exit status. */
 int perf_main(int argc, char **argv);
 int cat_main(int argc, char **argv);
+int ping_main(int argc, char **argv);
+int doctor_main(int argc, char **argv);
 
 /* Set by SIGINT and SIGTERM. A second signal of the same kind ends the process. */
 extern atomic_bool cli_interrupted;
@@ -29,6 +32,11 @@ void cli_start(const char *command);
 /* Print a line on stderr, and return EXIT_FAILURE or EXIT_USAGE. */
 int cli_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 int cli_usage(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+void cli_warn(const char *text);
+
+/* Print @object on stdout and free it. If it is null, report that and return false. */
+bool cli_print_json(json_t *object);
 
 /* As getopt_long(), with -h. Gives '?' after it has reported a usage error. */
 int cli_next_option(int argc, char **argv, const struct option *options);

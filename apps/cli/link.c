@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <sched.h>
+#include <stdio.h>
 #include <string.h>
 
 #define LEAVE_NS  (2 * SECOND_NS)
@@ -52,6 +53,8 @@ struct sluice_endpoint *link_open(const struct link_options *link, struct sluice
 		cli_fail("%s", error.text);
 		return NULL;
 	}
+	if (error.text[0])
+		cli_warn(error.text);
 	return ep;
 }
 
@@ -84,6 +87,8 @@ void link_admit(struct sluice_endpoint *ep, const struct sluice_event *incoming,
 
 const char *link_explain(const struct sluice_event *last)
 {
+	static _Thread_local char unreachable[128];
+
 	switch (last->reason) {
 	case LINK_BUSY:
 		return "the listener is busy with another client";
@@ -95,6 +100,11 @@ const char *link_explain(const struct sluice_event *last)
 		return "the peer failed; its own message says why";
 	default:
 		break;
+	}
+	if (last->status == -EHOSTUNREACH && last->len > 0) {
+		snprintf(unreachable, sizeof(unreachable), "the peer is unreachable: %.*s",
+			 (int)last->len, (const char *)last->data);
+		return unreachable;
 	}
 	if (last->status == -ETIMEDOUT)
 		return "the peer does not answer";

@@ -17,16 +17,18 @@ struct link_options {
 };
 
 /* clang-format off */
-#define LINK_OPTIONS \
+#define LINK_CLIENT_OPTIONS \
 	{ "dev", required_argument, NULL, 'D' }, \
 	{ "addr", required_argument, NULL, 'A' }, \
-	{ "listen", required_argument, NULL, 'L' }, \
-	{ "to", required_argument, NULL, 'T' }, \
 	{ "timeout", required_argument, NULL, 'W' }
+#define LINK_OPTIONS \
+	LINK_CLIENT_OPTIONS, \
+	{ "listen", required_argument, NULL, 'L' }, \
+	{ "to", required_argument, NULL, 'T' }
 /* clang-format on */
 
 #define LINK_HELP                                                                                  \
-	"  --dev DEV        the device, such as memif:/tmp/link (default: $SLUICE_DEV)\n"          \
+	"  --dev DEV        the device, such as xdp:eth0 (default: $SLUICE_DEV, or udp)\n"         \
 	"  --addr LOCAL     our own IPv4:port (default: the device chooses)\n"                     \
 	"  --timeout N      seconds of silence after which the peer has failed (default: 10)\n"
 
@@ -53,7 +55,7 @@ sluice_peer_t link_connect(struct sluice_endpoint *ep, const char *address, cons
 void link_admit(struct sluice_endpoint *ep, const struct sluice_event *incoming,
 		const char *service, sluice_peer_t *peer);
 
-/* What a peer's @last event means, as a phrase. */
+/* What a peer's @last event means, as a phrase. It lasts until this thread asks again. */
 const char *link_explain(const struct sluice_event *last);
 
 /* End @peer, and poll for a moment so that it hears why. Only LINK_DONE drains. */

@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "apps/cli/host.h"
 #include "apps/perf/listener.h"
 
 /* Open, pass our address up the pipe, and serve until stopped. A closed pipe tells of failure. */
@@ -53,10 +54,12 @@ static int companion_fork(struct companion *c)
 
 bool companion_start(struct companion *c, const struct link_options *link, unsigned int cpu)
 {
-	const bool in_process = strncmp(link->device, "ring:", strlen("ring:")) == 0;
+	const struct host_device device = host_device(link->device);
+	const bool in_process = strcmp(device.kind, "ring") == 0;
 
 	*c = (struct companion){ .link = *link, .cpu = cpu };
-	c->link.local = NULL;
+	/* Sockets would otherwise listen on every interface. */
+	c->link.local = strcmp(device.kind, "udp") == 0 ? "127.0.0.1:" : NULL;
 	if (pipe(c->address_pipe) < 0) {
 		cli_fail("cannot make a pipe: %m");
 		return false;

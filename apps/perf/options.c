@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "apps/cli/host.h"
+
 #define DEFAULT_DEVICE	"ring:perf"
 #define DEFAULT_TEST_NS (3 * SECOND_NS)
 #define DEFAULT_ALL_NS	(5 * SECOND_NS)
@@ -98,14 +100,32 @@ static bool take_option(struct perf_options *options, struct wishes *wishes, int
 	return true;
 }
 
-/* Take the lowest and the highest CPU of @list, or of those that the process may use. */
+/* The CPUs that the process may use: those on @node, if it may use any there. */
+static struct bitmask *default_cpus(int node)
+{
+	struct bitmask *allowed = numa_allocate_cpumask();
+	struct bitmask *near = numa_allocate_cpumask();
+
+	numa_sched_getaffinity(0, allowed);
+	if (node >= 0 && numa_node_to_cpus(node, near) == 0) {
+		for (unsigned int cpu = 0; cpu < near->size; cpu++) {
+			if (!numa_bitmask_isbitset(allowed, cpu))
+				numa_bitmask_clearbit(near, cpu);
+		}
+		if (numa_bitmask_weight(near) > 0)
+			copy_bitmask_to_bitmask(near, allowed);
+	}
+	numa_bitmask_free(near);
+	return allowed;
+}
+
+/* Take the lowest and the highest CPU of @list, or of the default ones. */
 static bool choose_cpus(struct setting *setting, const char *list)
 {
-	struct bitmask *cpus = list ? numa_parse_cpustring_all(list) : numa_allocate_cpumask();
+	struct bitmask *cpus = list ? numa_parse_cpustring_all(list)
+				    : default_cpus(host_device(setting->device).numa_node);
 	bool found = false;
 
-	if (!list)
-		numa_sched_getaffinity(0, cpus);
 	for (unsigned int cpu = 0; cpus && cpu < CPU_SETSIZE; cpu++) {
 		if (!numa_bitmask_isbitset(cpus, cpu))
 			continue;

@@ -4,8 +4,6 @@
 
 #include "apps/perf/report.h"
 
-#define DIGITS 6
-
 static void set_count(json_t *object, const char *key, uint64_t value)
 {
 	json_object_set_new(object, key, json_integer((json_int_t)value));
@@ -91,15 +89,5 @@ static json_t *list_json(const struct setting *setting, const struct run *runs, 
 
 bool report_json(const struct setting *setting, const struct run *runs, size_t count, bool as_list)
 {
-	json_t *object = as_list ? list_json(setting, runs, count) : run_json(setting, runs);
-
-	if (!object) {
-		cli_fail("cannot make JSON; is the device's name UTF-8?");
-		return false;
-	}
-	/* main() finds a failed write. */
-	json_dumpf(object, stdout, JSON_REAL_PRECISION(DIGITS));
-	putchar('\n');
-	json_decref(object);
-	return true;
+	return cli_print_json(as_list ? list_json(setting, runs, count) : run_json(setting, runs));
 }

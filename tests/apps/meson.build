@@ -5,7 +5,8 @@ program_lib = static_library('program', 'program.c',
   c_args: '-DAPPS_DIR="@0@"'.format(meson.project_build_root() / 'apps'),
   include_directories: root_include, dependencies: check)
 
-programs_under_test = {'usage': sluice_command, 'perf': sluice_command, 'cat': sluice_command}
+programs_under_test = {'usage': sluice_command, 'perf': sluice_command, 'cat': sluice_command,
+  'ping': sluice_command, 'doctor': sluice_command}
 if get_option('examples')
   programs_under_test += {'examples': examples}
 endif

@@ -2,7 +2,8 @@
 /* Help, usage errors and failures to start. */
 #include "tests/apps/program.h"
 
-static const char *const helps[] = { "sluice --help", "sluice perf --help", "sluice cat -h" };
+static const char *const helps[] = { "sluice --help", "sluice perf --help", "sluice cat -h",
+				     "sluice ping --help", "sluice doctor --help" };
 
 static const char *const misuses[] = {
 	"sluice",
@@ -33,6 +34,14 @@ static const char *const misuses[] = {
 	"sluice cat --to :7000 file",
 	"sluice cat --listen :7000 --to :7001",
 	"sluice cat --to :7000 --timeout 0",
+	"sluice ping",
+	"sluice ping :7000 :7001",
+	"sluice ping :7000 --count 0",
+	"sluice ping :7000 --interval x",
+	"sluice doctor udp udp",
+	"sluice doctor nonsense:0",
+	"sluice doctor xdp:",
+	"sluice doctor xdp:../lo",
 };
 
 static const struct {
@@ -46,6 +55,8 @@ static const struct {
 	{ "sluice cat --timeout 0.1 --to " ADDRESS MEMIF, "does not answer" },
 	{ "sluice cat --to " ADDRESS MEMIF " <&-", "stdin is closed" },
 	{ "sluice perf latency --floor --size 4k", "fits in one frame" },
+	{ "sluice ping 198.18.0.1:99999 --dev ring:a", "198.18.0.1:99999" },
+	{ "sluice doctor --root nowhere", "nowhere" },
 	{ "sluice --help >/dev/full", "cannot write" },
 };
 

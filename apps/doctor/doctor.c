@@ -1,0 +1,210 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* sluice doctor: which checks each kind of device gets, and the report. */
+#include "apps/doctor/doctor.h"
+
+#include <net/if_arp.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define PCI_CLASS_ETHERNET 0x0200
+
+enum {
+	HOST = 1 << 0, /* no device in particular */
+	PLAIN = 1 << 1,
+	XDP = 1 << 2,
+	PACKET = 1 << 3,
+	PCI = 1 << 4,
+	VERBS = 1 << 5,
+	HARDWARE = XDP | PACKET | PCI | VERBS,
+};
+
+static const struct kind {
+	const char *name;
+	unsigned int bit;
+} kinds[] = {
+	{ "udp", PLAIN }, { "ring", PLAIN },	{ "memif", PLAIN }, { "dpdk", PLAIN },
+	{ "xdp", XDP },	  { "packet", PACKET }, { "pci", PCI },	    { "verbs", VERBS },
+};
+
+/* In the order in which to mend them. */
+static const struct {
+	const char *topic;
+	void (*run)(struct exam *exam);
+	unsigned int kinds;
+} checks[] = {
+	{ "iommu", check_iommu, HOST | PCI },
+	{ "binding", check_pci_binding, PCI },
+	{ "privileges", check_xdp_privileges, HOST | XDP },
+	{ "privileges", check_packet_privileges, HOST | PACKET },
+	{ "privileges", check_pci_privileges, PCI },
+	{ "privileges", check_verbs_privileges, VERBS },
+	{ "hugepages", check_hugepages, HOST | PCI },
+	{ "link", check_interface_link, XDP | PACKET },
+	{ "link", check_pci_link, PCI },
+	{ "link", check_verbs_link, VERBS },
+	{ "numa", check_numa, HARDWARE },
+	{ "isolation", check_isolation, HOST | PLAIN | HARDWARE },
+};
+
+static const struct option long_options[] = {
+	{ "root", required_argument, NULL, 'r' },
+	{ "help", no_argument, NULL, 'h' },
+	{ 0 },
+};
+
+static int doctor_help(void)
+{
+	fputs("Usage: sluice doctor [DEV] [--root DIR]\n\n"
+	      "List the devices and check the host; or check DEV, and exit 1 if it cannot work.\n"
+	      "Prints the command that mends each fault, and changes nothing.\n\n"
+	      "Options:\n"
+	      "  --root DIR       read DIR/sys, DIR/proc and DIR/dev\n",
+	      stdout);
+	return EXIT_SUCCESS;
+}
+
+void exam_find(struct exam *exam, enum verdict verdict, const char *format, ...)
+{
+	va_list args;
+
+	if (exam->count == EXAM_MAX_FINDINGS)
+		return;
+
+	struct finding *finding = &exam->findings[exam->count++];
+
+	*finding = (struct finding){ .verdict = verdict, .topic = exam->topic };
+	va_start(args, format);
+	vsnprintf(finding->text, sizeof(finding->text), format, args);
+	va_end(args);
+}
+
+void exam_mend(struct exam *exam, const char *format, ...)
+{
+	struct finding *finding = &exam->findings[exam->count - 1];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(finding->remedy, sizeof(finding->remedy), format, args);
+	va_end(args);
+}
+
+static void exam_run(struct exam *exam, const char *device, unsigned int kind)
+{
+	*exam = (struct exam){ .device = host_device(device), .topic = "device" };
+	if ((kind & HARDWARE) && !host_has("%s", exam->device.folder)) {
+		exam_find(exam, VERDICT_FAIL, "there is no %s; sluice doctor lists what there is",
+			  exam->device.name);
+		return;
+	}
+	for (size_t i = 0; i < COUNT_OF(checks); i++) {
+		exam->topic = checks[i].topic;
+		if (checks[i].kinds & kind)
+			checks[i].run(exam);
+	}
+}
+
+static const struct finding *exam_first_failure(const struct exam *exam)
+{
+	for (size_t i = 0; i < exam->count; i++) {
+		if (exam->findings[i].verdict == VERDICT_FAIL)
+			return &exam->findings[i];
+	}
+	return NULL;
+}
+
+static void exam_print(const struct exam *exam)
+{
+	static const char *const verdicts[] = { "ok", "warn", "FAIL" };
+
+	for (const struct finding *f = exam->findings; f < exam->findings + exam->count; f++) {
+		printf("  %-6s%-12s%s\n", verdicts[f->verdict], f->topic, f->text);
+		if (f->remedy[0])
+			printf("%20s# %s\n", "", f->remedy);
+	}
+}
+
+static bool is_network_device(const struct kind *kind, const char *name)
+{
+	const char *class = host_class(kind->name);
+
+	if (kind->bit == PCI)
+		return host_number("%s/%s/class", class, name) >> 8 == PCI_CLASS_ETHERNET;
+	return kind->bit == VERBS || host_number("%s/%s/type", class, name) == ARPHRD_ETHER;
+}
+
+static void list_kind(const struct kind *kind)
+{
+	glob_t found = host_find("%s/*", host_class(kind->name));
+
+	for (size_t i = 0; i < found.gl_pathc; i++) {
+		const char *name = basename(found.gl_pathv[i]);
+		char device[96];
+		struct exam exam;
+
+		if (!is_network_device(kind, name))
+			continue;
+		snprintf(device, sizeof(device), "%s:%s", kind->name, name);
+		exam_run(&exam, device, kind->bit);
+
+		const struct finding *failure = exam_first_failure(&exam);
+
+		if (failure)
+			printf("  %-23s not ready (%s)\n", device, failure->topic);
+		else
+			printf("  %-23s ready\n", device);
+	}
+	globfree(&found);
+}
+
+static int doctor_survey(void)
+{
+	struct exam exam;
+
+	printf("Devices\n  %-23s ready\n", "udp, ring:, memif:");
+	for (const struct kind *kind = kinds; kind < kinds + COUNT_OF(kinds); kind++) {
+		if (kind->bit & HARDWARE)
+			list_kind(kind);
+	}
+	puts("Host");
+	exam_run(&exam, "", HOST);
+	exam_print(&exam);
+	puts("For the whole of one device's needs: sluice doctor DEV");
+	return EXIT_SUCCESS;
+}
+
+static int doctor_examine(const char *device)
+{
+	const struct host_device named = host_device(device);
+	struct exam exam;
+
+	for (const struct kind *kind = kinds; kind < kinds + COUNT_OF(kinds); kind++) {
+		if (strcmp(kind->name, named.kind) != 0 ||
+		    ((kind->bit & HARDWARE) && !named.folder[0]))
+			continue;
+		exam_run(&exam, device, kind->bit);
+		puts(device);
+		exam_print(&exam);
+		return exam_first_failure(&exam) ? EXIT_FAILURE : EXIT_SUCCESS;
+	}
+	return cli_usage("'%s' is not a device; without one, this lists them", device);
+}
+
+int doctor_main(int argc, char **argv)
+{
+	int option;
+
+	while ((option = cli_next_option(argc, argv, long_options)) != -1) {
+		if (option == 'h')
+			return doctor_help();
+		if (option != 'r')
+			return EXIT_USAGE;
+		host_root = optarg;
+	}
+	if (argc - optind > 1)
+		return cli_usage("name one device at a time");
+	if (!host_has("/sys/class"))
+		return cli_fail("there is no sysfs at %s/sys; mount it there", host_root);
+	return optind < argc ? doctor_examine(argv[optind]) : doctor_survey();
+}

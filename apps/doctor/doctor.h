@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A check reads the host, and adds what it finds to an exam. */
+#ifndef SLUICE_APPS_DOCTOR_DOCTOR_H
+#define SLUICE_APPS_DOCTOR_DOCTOR_H
+
+#include "apps/cli/cli.h"
+#include "apps/cli/host.h"
+
+#define EXAM_MAX_FINDINGS 12
+
+enum verdict {
+	VERDICT_OK,
+	VERDICT_WARN, /* it works, at a cost */
+	VERDICT_FAIL,
+};
+
+struct finding {
+	enum verdict verdict;
+	const char *topic;
+	char text[256];
+	char remedy[256]; /* a command for root, or empty */
+};
+
+struct exam {
+	struct host_device device;
+	const char *topic; /* of the check under way */
+	size_t count;
+	struct finding findings[EXAM_MAX_FINDINGS];
+};
+
+/* Add the check's one finding, and then perhaps its remedy. */
+void exam_find(struct exam *exam, enum verdict verdict, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+void exam_mend(struct exam *exam, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Of the host, as it bears on the device if there is one. */
+void check_xdp_privileges(struct exam *exam);
+void check_packet_privileges(struct exam *exam);
+void check_hugepages(struct exam *exam);
+void check_iommu(struct exam *exam);
+void check_numa(struct exam *exam);
+void check_isolation(struct exam *exam);
+
+/* Of a device that is there. */
+void check_interface_link(struct exam *exam);
+void check_pci_binding(struct exam *exam);
+void check_pci_privileges(struct exam *exam);
+void check_pci_link(struct exam *exam);
+void check_verbs_privileges(struct exam *exam);
+void check_verbs_link(struct exam *exam);
+
+/* Whether DPDK drives this PCI device through its kernel driver, and so needs no VFIO. */
+bool pci_is_bifurcated(const struct host_device *device);
+
+#endif

@@ -1,0 +1,109 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* sluice doctor, on a made-up host that is in good health until a test breaks one thing. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tests/apps/program.h"
+
+#define NIC   "pci:0000:3b:00.0,ip=198.18.0.1/24"
+#define PAGES "sys/devices/system/node/node1/hugepages/hugepages-2048kB"
+
+static const char healthy[] =
+	"put() { mkdir -p $(dirname $1) && printf \"$2\\n\" >$1; }\n"
+	"eth=sys/class/net/eth0 pci=sys/bus/pci/devices/0000:3b:00.0 "
+	"rdma=sys/class/infiniband/rxe0\n"
+	"status() { put proc/self/status \"CapEff:\\t$1\\nCpus_allowed_list:\\t$2\"; }\n"
+	"status 000001ffffffffff 4-5,7; put proc/cpuinfo 'processor: 0\\nflags\\t: fpu'\n"
+	"put $eth/type 1; put $eth/flags 0x1003; put $eth/carrier 1; put $eth/mtu 1500\n"
+	"put $eth/device/numa_node 1; put sys/class/net/lo/type 772\n"
+	"put $pci/class 0x020000; put $pci/numa_node 1; put dev/vfio/12\n"
+	"ln -s ../vfio-pci $pci/driver; ln -s ../12 $pci/iommu_group\n"
+	"put sys/bus/pci/devices/0000:00:01.0/class 0x010802; put sys/class/iommu/dmar0\n"
+	"put $rdma/ports/1/state '4: ACTIVE'; put $rdma/ports/1/gid_attrs/ndevs/0 eth0\n"
+	"put sys/class/infiniband_verbs/uverbs0/ibdev rxe0; put dev/infiniband/uverbs0\n"
+	"put " PAGES "/free_hugepages 512; put " PAGES "/nr_hugepages 512\n"
+	"put sys/devices/system/node/node1/cpulist 4-7; put sys/devices/system/cpu/isolated 7\n";
+
+static const struct {
+	const char *fault;
+	const char *device;
+	int status;
+	const char *words;
+} cases[] = {
+	{ "", "udp", 0, "CPUs 7 are isolated" },
+	{ "", "xdp:eth0", 0, "this process are on node 1" },
+	{ "", NIC, 0, "1024 MiB free" },
+	{ "", "pci:3b:00.0", 0, "bound to vfio-pci" },
+	{ "", "verbs:rxe0", 0, "port 1 is active" },
+	{ "", "xdp:eth1", 1, "there is no eth1" },
+	{ "", "packet:lo", 1, "not Ethernet" },
+	{ "status 2000 4", "packet:eth0", 0, "enough for packet:" },
+	{ "status 2000 4", "xdp:eth0", 1, "# setcap cap_net_raw,cap_net_admin" },
+	{ "status 0 4", "packet:eth0", 1, "# setcap cap_net_raw+ep" },
+	{ "status 2000 3-7", "packet:eth0", 0, "# numactl --cpunodebind=1" },
+	{ "put $eth/flags 0x1002", "xdp:eth0", 1, "# ip link set eth0 up" },
+	{ "put $eth/carrier 0", "xdp:eth0", 1, "no carrier" },
+	{ "put sys/devices/system/cpu/isolated", "xdp:eth0", 0, "isolcpus=7 " },
+	{ "put " PAGES "/free_hugepages 0", NIC, 1, "# echo 640 > /" PAGES "/nr_hugepages" },
+	{ "ln -sf ../ice $pci/driver", NIC, 1, "--bind=vfio-pci 0000:3b:00.0\n" },
+	{ "rm dev/vfio/12", NIC, 1, "# chown USER /dev/vfio/12" },
+	{ "rm -r sys/class/iommu", NIC, 1, "intel_iommu=on" },
+	{ "rm -r sys/class/iommu; put proc/cpuinfo 'processor: 0\\nflags\\t: fpu hypervisor'", NIC,
+	  1, "# modprobe vfio && echo 1" },
+	{ "rm -r sys/class/iommu; put sys/module/vfio/parameters/enable_unsafe_noiommu_mode Y", NIC,
+	  0, "no-IOMMU mode" },
+	{ "rm -r sys/class/iommu; ln -sf ../mlx5_core $pci/driver; put $pci/infiniband/rxe0", NIC,
+	  0, "needs none" },
+	{ "put $rdma/ports/1/state '1: DOWN'", "verbs:rxe0", 1, "# ip link set eth0 up" },
+	{ "rm -r sys/class/infiniband_verbs", "verbs:rxe0", 1, "# modprobe ib_uverbs" },
+};
+
+static void host_make(const char *fault)
+{
+	FILE *shell = popen("mkdir host && cd host && sh -e", "w");
+
+	ck_assert_ptr_nonnull(shell);
+	fprintf(shell, "%s%s\n", healthy, fault);
+	ck_assert_int_eq(pclose(shell), 0);
+}
+
+START_TEST(each_fault_is_found_with_its_remedy)
+{
+	char command[128];
+
+	host_make(cases[_i].fault);
+	snprintf(command, sizeof(command), "sluice doctor --root host %s", cases[_i].device);
+
+	const struct program doctor = program_run(command, cases[_i].status);
+
+	assert_captured(doctor.out, cases[_i].words);
+	if (!cases[_i].fault[0])
+		ck_assert_ptr_null(strchr(captured(doctor.out), '#'));
+}
+END_TEST
+
+START_TEST(the_list_has_network_devices_alone_and_says_which_are_ready)
+{
+	host_make("status 2000 4");
+
+	const struct program doctor = program_run("sluice doctor --root host", 0);
+
+	assert_captured(doctor.out, "xdp:eth0                not ready (privileges)\n");
+	assert_captured(doctor.out, "packet:eth0             ready\n");
+	assert_captured(doctor.out, "pci:0000:3b:00.0        ready\n");
+	assert_captured(doctor.out, "verbs:rxe0              ready\n");
+	ck_assert_ptr_null(strstr(captured(doctor.out), ":lo"));
+	ck_assert_ptr_null(strstr(captured(doctor.out), "00:01.0"));
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+	Suite *suite = suite_create("doctor");
+	TCase *tcase = program_case(suite, "doctor");
+
+	tcase_add_loop_test(tcase, each_fault_is_found_with_its_remedy, 0, COUNT_OF(cases));
+	tcase_add_test(tcase, the_list_has_network_devices_alone_and_says_which_are_ready);
+	return suite;
+}
