@@ -68,7 +68,7 @@ compare() {
 		tee -a results
 }
 
-bed_build
+bed_build 1
 echo "$device beside TCP with BBR; medians of $rounds pairs of runs"
 compare "Median round trip, no loss (us)" latency 0.5 rtt_p50_us lower 1
 lose 1

@@ -90,9 +90,9 @@ expect_faults() {
 		fail "a fault never happened: $(on router nft list table ip faults)"
 }
 
-# bed_build [QUEUES]: also moves to a scratch folder.
+# bed_build QUEUES: also moves to a scratch folder.
 bed_build() {
-	local host queues=(numtxqueues "${1:-1}" numrxqueues "${1:-1}")
+	local host queues=(numtxqueues "$1" numrxqueues "$1")
 
 	mount -t tmpfs -o mode=755 bed /run
 	cd /run

@@ -136,6 +136,7 @@ test_jumbo() {
 	[[ ${device[*]} != *xdp:* ]] || mtu=3000
 	link_mtu a $mtu
 	link_mtu b $mtu
+	device=([a]=${device[a]/udp/udp,mtu=$mtu} [b]=${device[b]/udp/udp,mtu=$mtu})
 	rule forward "ip length > $((mtu - 100)) counter"
 	carry_both_ways
 	expect_faults
@@ -213,7 +214,7 @@ test_kernel_lives_on() {
 	sluice_answers
 	kernel_answers "beside the listener"
 	kill -KILL "$listener"
-	wait "$listener" || true
+	wait "$listener" 2>/dev/null || true
 	kernel_answers "after SIGKILL"
 	carry_around kernel_answers "in mid-stream after a restart"
 	kernel_answers "after a clean exit"
