@@ -30,6 +30,7 @@ static int connect_new(struct sluice_endpoint *ep, const struct net_addr *addr,
 int sluice_connect(struct sluice_endpoint *ep, const char *address,
 		   const struct sluice_connect_options *options, sluice_peer_t *peer)
 {
+	GUARD(ep);
 	struct sluice_connect_options own;
 	struct credit send_cap;
 	struct net_addr addr;
@@ -58,9 +59,36 @@ int sluice_connect(struct sluice_endpoint *ep, const char *address,
 	return 0;
 }
 
+int sluice_set_group(struct sluice_endpoint *ep, const char *const *addresses, size_t count)
+{
+	GUARD(ep);
+	struct group group = { .count = (uint32_t)count };
+
+	if (ep == NULL || (addresses == NULL && count > 0))
+		return -EINVAL;
+	if (count > MAX_GROUP_MEMBERS)
+		return -E2BIG;
+
+	struct driver *drv = ep->gate.driver;
+
+	for (size_t i = 0; i < count; i++) {
+		struct net_addr member;
+		const int err = addresses[i] != NULL
+					? drv->ops->addr_parse(drv, addresses[i], &member)
+					: -EINVAL;
+
+		if (err != 0)
+			return err;
+		group.ports[i] = member.port;
+	}
+	ep->group = group;
+	return 0;
+}
+
 int sluice_disconnect(struct sluice_endpoint *ep, sluice_peer_t peer, uint32_t reason,
 		      uint32_t flags)
 {
+	GUARD(ep);
 	struct peer *found;
 	const int err = flags & ~SLUICE_ABORT ? -EINVAL : endpoint_live_peer(ep, peer, &found);
 
@@ -99,6 +127,7 @@ int sluice_address(const struct sluice_endpoint *ep, char *text, size_t len)
 int sluice_peer_address(const struct sluice_endpoint *ep, sluice_peer_t peer, char *text,
 			size_t len)
 {
+	GUARD(ep);
 	struct peer *found;
 	const int err = endpoint_peer(ep, peer, &found);
 
@@ -107,6 +136,7 @@ int sluice_peer_address(const struct sluice_endpoint *ep, sluice_peer_t peer, ch
 
 int sluice_peer_set_user(struct sluice_endpoint *ep, sluice_peer_t peer, void *user)
 {
+	GUARD(ep);
 	struct peer *found;
 	const int err = endpoint_peer(ep, peer, &found);
 
@@ -117,6 +147,7 @@ int sluice_peer_set_user(struct sluice_endpoint *ep, sluice_peer_t peer, void *u
 
 int sluice_peer_set_timeout(struct sluice_endpoint *ep, sluice_peer_t peer, uint64_t timeout_ns)
 {
+	GUARD(ep);
 	struct peer *found;
 	const int err =
 		timeout_ns < MIN_TIMEOUT_NS ? -EINVAL : endpoint_live_peer(ep, peer, &found);
@@ -132,6 +163,7 @@ int sluice_peer_set_timeout(struct sluice_endpoint *ep, sluice_peer_t peer, uint
 int sluice_peer_set_caps(struct sluice_endpoint *ep, sluice_peer_t peer,
 			 const struct sluice_cost *send, const struct sluice_cost *receive)
 {
+	GUARD(ep);
 	struct credit send_cap;
 	struct credit receive_cap;
 	struct peer *found;

@@ -2,23 +2,51 @@
 /*
  * An endpoint's counters live in one block, which is a memory file named COUNTERS_FILE_NAME.
  * Another process can map it through /proc/PID/fd. Only the owner writes, in aligned words and with
- * no lock.
+ * no lock, so a reader may see neighbouring fields from different moments.
  */
 #ifndef SLUICE_CORE_COUNTERS_H
 #define SLUICE_CORE_COUNTERS_H
 
-#include <stdalign.h>
-
 #include "core/sluice.h"
-#include "proto/conn.h"
+#include "core/tap.h"
 
 #define COUNTERS_FILE_NAME "sluice-counters"
 #define COUNTERS_MAGIC	   UINT64_C(0x0a21656369756c73)
 #define COUNTERS_VERSION   1
 
+enum peer_phase {
+	PHASE_OPEN,
+	PHASE_CONNECTING,
+	PHASE_OFFERED, /* incoming, and the application has not yet seen it */
+	PHASE_ENDED,
+	PHASE_DRAINING,
+};
+
+/* How a peer stands. Brought up to date by its timer, which follows within a round trip of any
+ * change. */
+struct peer_gauges {
+	uint64_t heard_ns;   /* CLOCK_MONOTONIC, of its latest frame */
+	uint64_t blocked_ns; /* the time up to which traffic.blocked_ns counts; zero if not blocked
+			      */
+	uint32_t rtt_ns;
+	uint32_t window_bytes;
+	uint32_t in_flight_bytes;
+	uint32_t backlog;
+	struct sluice_cost granted; /* these three as in struct sluice_peer_stats */
+	struct sluice_cost window;
+	struct sluice_cost unconsumed;
+	uint16_t datagram_bytes;
+	uint8_t phase;	     /* enum peer_phase */
+	uint8_t blocked_by;  /* enum sluice_limit */
+	bool awaiting_grant; /* a large message is announced, and none has room at the peer */
+	bool withholding;    /* the same of one of the peer's, here */
+};
+
 struct peer_counters {
-	alignas(CACHE_LINE_BYTES) struct conn_counters traffic;
+	alignas(64) struct sluice_traffic traffic;
 	sluice_peer_t handle; /* zero in a free slot */
+	struct peer_gauges gauges;
+	char address[56];
 };
 
 struct counters {
@@ -26,16 +54,15 @@ struct counters {
 	uint32_t version;
 	uint32_t slot_bytes;
 	uint32_t slot_count; /* that have ever been used */
+	bool asleep;	     /* armed, and not polled since */
+	bool has_events;     /* that a poll with no room for them left behind */
+	bool checksummed;    /* datagrams end in a CRC */
+	char device[128];
+	char address[SLUICE_ADDRESS_MAX];
 	/* Its traffic is that of peers that are gone: add the slots' for the total. */
 	struct sluice_stats stats;
+	struct tap tap;
 	struct peer_counters slots[];
 };
-
-static_assert(sizeof(struct conn_counters) == sizeof(struct sluice_traffic) &&
-		      offsetof(struct conn_counters, blocked_ns) ==
-			      offsetof(struct sluice_traffic, blocked_ns),
-	      "the same layout");
-
-void traffic_add(struct sluice_traffic *sum, const struct conn_counters *part);
 
 #endif

@@ -5,6 +5,7 @@
 #include <numa.h>
 #include <numaif.h>
 #include <sched.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <unistd.h>
@@ -126,6 +127,27 @@ static int endpoint_choose_key(struct sluice_endpoint *ep, const struct endpoint
 	return 0;
 }
 
+static void counters_describe(struct sluice_endpoint *ep, const char *device)
+{
+	struct counters *counters = ep->counters;
+
+	(void)snprintf(counters->device, sizeof(counters->device), "%s", device);
+	sluice_address(ep, counters->address, sizeof(counters->address));
+	counters->checksummed = ep->gate.trailer_bytes != 0;
+}
+
+static void endpoint_destroy(struct sluice_endpoint *ep)
+{
+	sleeper_close(&ep->sleeper);
+	gate_close(&ep->gate);
+	mapping_close(ep->counters_memory);
+	if (ep->counters_fd >= 0)
+		close(ep->counters_fd);
+	pthread_mutex_destroy(&ep->lcore.lock);
+	commons_destroy(&ep->commons);
+	mapping_close(ep->memory);
+}
+
 static int endpoint_create(struct driver *drv, const struct sluice_options *options,
 			   const struct endpoint_world *world, struct sluice_endpoint **out,
 			   struct driver_error *error)
@@ -148,7 +170,7 @@ static int endpoint_create(struct driver *drv, const struct sluice_options *opti
 	ep->maintain_ns = drv->ops->maintain != NULL ? 0 : NEVER;
 	ep->lcore.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	STAILQ_INIT(&ep->given);
-	gate_init(&ep->gate, drv);
+	ep->sleeper = (struct sleeper){ -1, -1, -1, .spin_ns = options->spin_ns };
 	peers_init(&ep->peers, config.conn_count, (uint8_t *)memory.base + peers_at);
 	commons_init(&ep->commons, &config, (uint8_t *)memory.base + commons_at);
 
@@ -158,15 +180,23 @@ static int endpoint_create(struct driver *drv, const struct sluice_options *opti
 	if (err != 0)
 		goto unmap;
 
+	gate_init(&ep->gate, drv, &ep->clock, &ep->counters->tap);
+	counters_describe(ep, options->device);
 	if (world != NULL) {
 		ep->world = *world;
 		ep->clock.virtual_ns = world->clock_ns;
 	} else {
 		endpoint_place(ep);
+		err = sleeper_open(&ep->sleeper, drv, error);
 	}
 	ep->commons.now_ns = clock_now_ns(&ep->clock);
-	*out = ep;
-	return 0;
+	if (err == 0)
+		err = progress_start(ep, options, error);
+	if (err != 0)
+		endpoint_destroy(ep);
+	else
+		*out = ep;
+	return err;
 
 unmap:
 	mapping_close(memory);
@@ -215,17 +245,6 @@ int sluice_open(const struct sluice_options *options, struct sluice_endpoint **e
 	return explain(err, &why, error);
 }
 
-static void endpoint_destroy(struct sluice_endpoint *ep)
-{
-	gate_close(&ep->gate);
-	mapping_close(ep->counters_memory);
-	if (ep->counters_fd >= 0)
-		close(ep->counters_fd);
-	pthread_mutex_destroy(&ep->lcore.lock);
-	commons_destroy(&ep->commons);
-	mapping_close(ep->memory);
-}
-
 /* Call @step on each peer whose last event the application has not had. Whether any said true. */
 static bool endpoint_any_peer(struct sluice_endpoint *ep, bool (*step)(struct conn *conn))
 {
@@ -266,14 +285,14 @@ static void endpoint_linger(struct sluice_endpoint *ep, uint64_t linger_ns)
 	struct sluice_event events[DRIVER_BURST];
 
 	for (;;) {
-		sluice_poll(ep, events, DRIVER_BURST);
+		endpoint_poll(ep, events, DRIVER_BURST);
 		if (ep->commons.now_ns >= deadline_ns ||
 		    (ep->commons.live_count == 0 && ep->commons.lingering_count == 0))
 			return;
 		if (ep->world.idle != NULL)
 			ep->world.idle(ep->world.idle_arg);
 		else
-			sched_yield();
+			endpoint_sleep(ep, deadline_ns);
 	}
 }
 
@@ -284,6 +303,7 @@ int sluice_close(struct sluice_endpoint *ep, uint64_t linger_ns)
 	if (lcore_is_current(ep))
 		return -EDEADLK;
 	sluice_stop(ep);
+	progress_stop(ep);
 	ep->closing = true;
 
 	const uint64_t cut_before = ep->commons.cut_count;

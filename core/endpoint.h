@@ -11,8 +11,12 @@
 #include "core/embed.h"
 #include "core/gate.h"
 #include "core/peers.h"
+#include "core/progress.h"
+#include "core/sleep.h"
 
-#define MIN_TIMEOUT_NS MS_NS
+#define MIN_TIMEOUT_NS	  MS_NS
+#define DEFAULT_SPIN_NS	  (50 * US_NS)
+#define MAX_GROUP_MEMBERS 256
 
 /* A range of our address space. */
 struct mapping {
@@ -26,6 +30,7 @@ struct lcore {
 	pthread_t thread;
 	bool joinable;
 	atomic_bool stop;
+	atomic_bool stopping; /* from the request until the loop has ended */
 	sluice_handler_fn *handler;
 	void *arg;
 	uint32_t flags;
@@ -42,16 +47,24 @@ struct sluice_endpoint {
 	uint64_t grace_ns;	 /* a gap between polls counts as attended up to this long */
 	uint64_t received_ns;	 /* when we last asked the driver */
 	uint32_t stalled_frames; /* still to come, that commons.rx_wait_ns is true of */
+	uint64_t active_ns;
 	uint64_t peer_visits;
 	bool declining; /* the latest poll had room for no events */
 	bool closing;
 	atomic_bool woken;
+	struct progress progress;
 	struct commons commons;
 	struct gate gate;
 
 	uint32_t max_peers;
 	struct endpoint_world world;
 	struct lcore lcore;
+	struct sleeper sleeper;
+	struct group {
+		uint32_t count;
+		uint32_t next;
+		uint16_t ports[MAX_GROUP_MEMBERS];
+	} group;
 	struct mapping memory; /* starts with this struct */
 	struct mapping counters_memory;
 	int counters_fd;
@@ -71,6 +84,21 @@ static inline struct sluice_cost cost_of(struct credit credit)
 static inline void endpoint_fit_grace(struct sluice_endpoint *ep, uint64_t timeout_ns)
 {
 	ep->grace_ns = min_u64(ep->grace_ns, timeout_ns / 16);
+}
+
+static inline bool endpoint_has_events(const struct sluice_endpoint *ep)
+{
+	return !STAILQ_EMPTY(&ep->commons.notices) ||
+	       atomic_load_explicit(&ep->woken, memory_order_relaxed);
+}
+
+/* When a frame last came or went, roughly. Never after the latest tick. */
+static inline uint64_t endpoint_active_ns(struct sluice_endpoint *ep)
+{
+	if (ep->gate.has_sent)
+		ep->active_ns = ep->commons.now_ns;
+	ep->gate.has_sent = false;
+	return ep->active_ns;
 }
 
 /* Find the peer of @handle, ended or not. */
@@ -118,6 +146,12 @@ void endpoint_place(struct sluice_endpoint *ep);
 /* Read the clock, and count the time since the last reading as attended or not. */
 uint64_t endpoint_tick(struct sluice_endpoint *ep);
 
+/* sluice_poll(), with the arguments checked and the guard held. */
+int endpoint_poll(struct sluice_endpoint *ep, struct sluice_event *events, size_t max);
+
+/* The part of a poll that keeps every promise made since the last. */
+void endpoint_progress(struct sluice_endpoint *ep);
+
 /* Transmit what is ready, outside a poll. */
 void endpoint_flush(struct sluice_endpoint *ep);
 
@@ -152,7 +186,24 @@ size_t events_collect(struct sluice_endpoint *ep, struct sluice_event *events, s
 /* End the life of what the last poll reported. */
 void events_retire(struct sluice_endpoint *ep);
 
+/* sleep.c */
+
+/* Sleep until a poll is due, or @until_ns. 0 or -EINTR. */
+int endpoint_sleep(struct sluice_endpoint *ep, uint64_t until_ns);
+
+/* stats.c */
+
+/* Bring the shared counters up to date with @peer, and with the endpoint's own. */
+void stats_publish_peer(struct sluice_endpoint *ep, struct peer *peer);
+void stats_publish(struct sluice_endpoint *ep);
+
+/* Move the counts of a peer that is gone to the endpoint's. */
+void stats_retire_peer(struct sluice_endpoint *ep, struct peer *peer);
+
 /* lcore.c */
+
+/* Start a thread with every signal blocked, on @cpu unless that is null. */
+int thread_start(pthread_t *thread, const unsigned int *cpu, void *(*run)(void *), void *arg);
 
 bool lcore_is_current(const struct sluice_endpoint *ep);
 

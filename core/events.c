@@ -95,6 +95,7 @@ static void collect_ended(struct sluice_endpoint *ep, struct conn *conn, struct 
 	event->reason = conn->ending.reason;
 	event->unacked = conn->ending.unacked;
 	peer->reported = true;
+	stats_publish_peer(ep, peer);
 	if (event->status != -ETIMEDOUT || !peer->route.unreachable)
 		return;
 
@@ -140,7 +141,7 @@ OUT_OF_LINE size_t events_collect(struct sluice_endpoint *ep, struct sluice_even
 	size_t count = 0;
 
 	if (unlikely(atomic_load_explicit(&ep->woken, memory_order_relaxed)) && max > 0) {
-		/* Pairs with the release in sluice_wake(). */
+		/* Pairs with the exchange in sluice_wake(). */
 		atomic_exchange_explicit(&ep->woken, false, memory_order_acquire);
 		events[count++] = (struct sluice_event){ .type = SLUICE_EVENT_WAKE };
 	}
@@ -196,6 +197,7 @@ OUT_OF_LINE void events_retire(struct sluice_endpoint *ep)
 static int with_message(struct sluice_endpoint *ep, sluice_message_t message,
 			int (*action)(struct arrival *arrival, uint32_t index))
 {
+	GUARD(ep);
 	if (ep == NULL)
 		return -EINVAL;
 
@@ -221,6 +223,7 @@ int sluice_wake(struct sluice_endpoint *ep)
 {
 	if (ep == NULL)
 		return -EINVAL;
-	atomic_exchange_explicit(&ep->woken, true, memory_order_release);
+	atomic_exchange(&ep->woken, true);
+	sleeper_kick(&ep->sleeper);
 	return 0;
 }

@@ -5,9 +5,11 @@
 
 static_assert(DRIVER_MIN_DATAGRAM_BYTES == WIRE_MIN_DATAGRAM_BYTES, "the layers agree");
 
-void gate_init(struct gate *gate, struct driver *driver)
+void gate_init(struct gate *gate, struct driver *driver, struct clock *clock, struct tap *tap)
 {
 	gate->driver = driver;
+	gate->clock = clock;
+	gate->tap = tap;
 	gate->trailer_bytes = driver->memory_link ? 0 : WIRE_CRC_BYTES;
 }
 
@@ -97,5 +99,31 @@ void gate_forget_route(struct gate *gate, const struct route *route)
 			gate->batch[i].route = gate_spare_route(gate);
 			*gate->batch[i].route = *route;
 		}
+	}
+}
+
+OUT_OF_LINE void gate_tap_received(struct gate *gate, const struct datagram *dgrams,
+				   unsigned int count)
+{
+	struct tap_record record = { .at_ns = clock_now_ns(gate->clock), .to = gate->driver->addr };
+
+	for (const struct datagram *dgram = dgrams; dgram < dgrams + count; dgram++) {
+		gate->driver->ops->rx_source(gate->driver, dgram, &record.from);
+		record.len_bytes = dgram->len_bytes;
+		record.ecn = dgram->ecn;
+		tap_write(gate->tap, &record, dgram->data);
+	}
+}
+
+OUT_OF_LINE void gate_tap_pending(struct gate *gate)
+{
+	struct tap_record record = { .at_ns = clock_now_ns(gate->clock),
+				     .from = gate->driver->addr,
+				     .ecn = ECN_CAPABLE };
+
+	for (uint32_t i = gate->first + gate->tapped_count; i < gate->built; i++) {
+		record.to = gate->batch[i].route->addr;
+		record.len_bytes = gate->batch[i].len_bytes;
+		tap_write(gate->tap, &record, gate->batch[i].data);
 	}
 }

@@ -3,6 +3,8 @@
 #ifndef SLUICE_CORE_GATE_H
 #define SLUICE_CORE_GATE_H
 
+#include "core/clock.h"
+#include "core/tap.h"
 #include "drivers/driver.h"
 #include "proto/wire.h"
 
@@ -10,13 +12,17 @@
 
 struct gate {
 	struct driver *driver;
+	struct tap *tap;
+	struct clock *clock;
 	uint32_t trailer_bytes;
 
 	/* From `first` to `built` wait for the driver; from there to `lent` are empty. */
 	uint32_t first;
 	uint32_t built;
 	uint32_t lent;
-	bool stalled; /* the driver took less than we offered, or lent us nothing */
+	bool stalled;	       /* the driver took less than we offered, or lent us nothing */
+	bool has_sent;	       /* since somebody last cleared this */
+	uint32_t tapped_count; /* of the waiting frames, those that the tap has seen */
 	uint32_t loop_count;
 	uint64_t stall_count;
 	struct datagram batch[DRIVER_BURST];
@@ -29,7 +35,7 @@ struct gate {
 	struct route spare_routes[2 * DRIVER_BURST];
 };
 
-void gate_init(struct gate *gate, struct driver *driver);
+void gate_init(struct gate *gate, struct driver *driver, struct clock *clock, struct tap *tap);
 
 /* Close the driver. Frames that it has not taken are lost. */
 void gate_close(struct gate *gate);
@@ -84,13 +90,21 @@ static inline bool gate_pending(const struct gate *gate)
 	return gate->first != gate->built;
 }
 
+/* Show the tap a burst that was received, or the frames that wait to leave. */
+void gate_tap_received(struct gate *gate, const struct datagram *dgrams, unsigned int count);
+void gate_tap_pending(struct gate *gate);
+
 /* Offer the driver what is queued, once. */
 static inline void gate_flush(struct gate *gate)
 {
 	if (!gate_pending(gate))
 		return;
+	if (unlikely(tap_is_open(gate->tap)))
+		gate_tap_pending(gate);
 	gate->first += gate->driver->ops->tx_burst(gate->driver, &gate->batch[gate->first],
 						   gate->built - gate->first);
+	gate->has_sent = true;
+	gate->tapped_count = gate->built - gate->first;
 	gate->stalled = gate_pending(gate);
 	gate->stall_count += gate->stalled;
 }

@@ -28,35 +28,40 @@ static void *lcore_main(void *arg)
 		drv->ops->lcore_enter(drv);
 
 	while (!atomic_load_explicit(&lcore->stop, memory_order_relaxed)) {
-		const int count = sluice_poll(ep, events, LCORE_BATCH);
+		const int count = lcore->flags & SLUICE_SLEEP_IDLE
+					  ? sluice_wait(ep, events, LCORE_BATCH, SLUICE_FOREVER)
+					  : sluice_poll(ep, events, LCORE_BATCH);
 
 		if (count > 0 || (lcore->flags & SLUICE_CALL_IDLE))
 			lcore->handler(ep, events, (size_t)count, lcore->arg);
 	}
-	endpoint_flush(ep);
+	sluice_flush(ep);
 
 	if (drv->ops->lcore_leave != NULL)
 		drv->ops->lcore_leave(drv);
 	return NULL;
 }
 
-/* The thread blocks every signal, which are the application's to handle. */
-static int lcore_start(struct sluice_endpoint *ep, unsigned int cpu)
+/* Signals are the application's to handle. */
+int thread_start(pthread_t *thread, const unsigned int *cpu, void *(*run)(void *), void *arg)
 {
 	pthread_attr_t attr;
 	cpu_set_t cpus;
 	sigset_t signals;
-	int err;
 
-	CPU_ZERO(&cpus);
-	CPU_SET(cpu, &cpus);
 	sigfillset(&signals);
 	pthread_attr_init(&attr);
-	err = pthread_attr_setaffinity_np(&attr, sizeof(cpus), &cpus);
+
+	int err = pthread_attr_setsigmask_np(&attr, &signals);
+
+	if (err == 0 && cpu != NULL) {
+		CPU_ZERO(&cpus);
+		CPU_SET(*cpu, &cpus);
+		err = *cpu < CPU_SETSIZE ? pthread_attr_setaffinity_np(&attr, sizeof(cpus), &cpus)
+					 : EINVAL;
+	}
 	if (err == 0)
-		err = pthread_attr_setsigmask_np(&attr, &signals);
-	if (err == 0)
-		err = pthread_create(&ep->lcore.thread, &attr, lcore_main, ep);
+		err = pthread_create(thread, &attr, run, arg);
 	pthread_attr_destroy(&attr);
 	return -err;
 }
@@ -71,7 +76,8 @@ static void lcore_join(struct lcore *lcore)
 int sluice_launch(struct sluice_endpoint *ep, unsigned int cpu, sluice_handler_fn *handler,
 		  void *arg, uint32_t flags)
 {
-	if (ep == NULL || handler == NULL || cpu >= CPU_SETSIZE || (flags & ~SLUICE_CALL_IDLE))
+	if (ep == NULL || handler == NULL ||
+	    (flags != 0 && flags != SLUICE_CALL_IDLE && flags != SLUICE_SLEEP_IDLE))
 		return -EINVAL;
 	if (lcore_is_current(ep))
 		return -EBUSY;
@@ -86,7 +92,7 @@ int sluice_launch(struct sluice_endpoint *ep, unsigned int cpu, sluice_handler_f
 		lcore->arg = arg;
 		lcore->flags = flags;
 		atomic_store(&lcore->stop, false);
-		err = lcore_start(ep, cpu);
+		err = thread_start(&lcore->thread, &cpu, lcore_main, ep);
 		lcore->joinable = err == 0;
 	}
 	pthread_mutex_unlock(&lcore->lock);
@@ -103,7 +109,12 @@ int sluice_stop(struct sluice_endpoint *ep)
 	}
 	pthread_mutex_lock(&ep->lcore.lock);
 	atomic_store(&ep->lcore.stop, true);
-	lcore_join(&ep->lcore);
+	if (ep->lcore.joinable) {
+		atomic_store(&ep->lcore.stopping, true);
+		sleeper_kick(&ep->sleeper);
+		lcore_join(&ep->lcore);
+		atomic_store(&ep->lcore.stopping, false);
+	}
 	pthread_mutex_unlock(&ep->lcore.lock);
 	return 0;
 }

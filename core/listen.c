@@ -25,10 +25,11 @@ struct peer *endpoint_add_peer(struct sluice_endpoint *ep, const struct net_addr
 
 	slot->handle = peer->handle;
 	ep->counters->slot_count = peers->used_count;
-	conn_init(&peer->conn, &ep->commons, &slot->traffic, peers_draw_id(peers, peer),
-		  first_number);
+	conn_init(&peer->conn, &ep->commons, (struct conn_counters *)(void *)&slot->traffic,
+		  peers_draw_id(peers, peer), first_number);
 	peer_aim(ep, peer, addr);
 	conn_set_path(&peer->conn, peer->route.datagram_bytes);
+	ep->gate.driver->ops->addr_format(addr, slot->address, sizeof(slot->address));
 	return peer;
 }
 
@@ -36,10 +37,8 @@ OUT_OF_LINE void endpoint_reap_peers(struct sluice_endpoint *ep)
 {
 	while (!list_empty(&ep->commons.unused)) {
 		struct peer *peer = conn_peer(list_first(&ep->commons.unused, struct conn, heavy));
-		struct peer_counters *slot = &ep->counters->slots[peers_index(&ep->peers, peer)];
 
-		traffic_add(&ep->counters->stats.traffic, &slot->traffic);
-		*slot = (struct peer_counters){ 0 };
+		stats_retire_peer(ep, peer);
 		conn_destroy(&peer->conn);
 		peers_give_back(&ep->peers, peer);
 	}
@@ -80,6 +79,8 @@ static void endpoint_establish(struct sluice_endpoint *ep, struct peer *peer,
 	conn_set_path(&peer->conn, peer->route.datagram_bytes);
 	peers_establish(&ep->peers, peer);
 	ep->counters->stats.peers_opened++;
+	stats_publish_peer(ep, peer);
+	stats_publish(ep);
 }
 
 /*
@@ -107,6 +108,25 @@ static bool endpoint_vouch(struct sluice_endpoint *ep, const struct handshake *h
 	return false;
 }
 
+/* Whether it is another member's turn to take a newcomer, who has then been told so. */
+static bool endpoint_hand_over(struct sluice_endpoint *ep, const struct handshake *hello,
+			       const struct net_addr *from)
+{
+	struct group *group = &ep->group;
+
+	if (group->count == 0 || hello->cookie.stamp != 0)
+		return false;
+
+	const uint16_t port = group->ports[group->next++ % group->count];
+
+	if (port == ep->gate.driver->addr.port)
+		return false;
+	endpoint_answer(ep, from,
+			(struct handshake){
+				.kind = HANDSHAKE_RETRY, .to_id = hello->from_id, .port = port });
+	return true;
+}
+
 static void endpoint_on_hello(struct sluice_endpoint *ep, const struct handshake *hello,
 			      const struct net_addr *from)
 {
@@ -122,6 +142,8 @@ static void endpoint_on_hello(struct sluice_endpoint *ep, const struct handshake
 		conn_on_repeated_hello(&peer->conn);
 		return;
 	}
+	if ((peer == NULL || peer->conn.state == CONN_ENDED) && endpoint_hand_over(ep, hello, from))
+		return;
 	if (!endpoint_vouch(ep, hello, from))
 		return;
 
@@ -151,10 +173,15 @@ static void endpoint_on_retry(struct sluice_endpoint *ep, struct peer *peer,
 {
 	struct net_addr sibling = peer->route.addr;
 
-	if (retry->port != 0 && retry->port != sibling.port) {
+	/* Copies of our HELLO may draw different answers. The first decides, so one member accepts.
+	 */
+	if (retry->port != 0 && peer->redirected)
+		return;
+	if (retry->port != 0) {
 		sibling.port = retry->port;
 		peer_aim(ep, peer, &sibling);
 	}
+	peer->redirected = true;
 	conn_on_retry(&peer->conn, retry->cookie);
 }
 

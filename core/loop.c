@@ -58,12 +58,6 @@ static inline void engine_transmit(struct sluice_endpoint *ep, struct turn *turn
 		endpoint_transmit(ep, turn);
 }
 
-static bool engine_has_events(const struct sluice_endpoint *ep)
-{
-	return !STAILQ_EMPTY(&ep->commons.notices) ||
-	       atomic_load_explicit(&ep->woken, memory_order_relaxed);
-}
-
 static bool engine_has_given(const struct sluice_endpoint *ep)
 {
 	return !STAILQ_EMPTY(&ep->given) || ep->partly_given != NULL;
@@ -85,15 +79,19 @@ OUT_OF_LINE static void engine_expire(struct sluice_endpoint *ep, uint64_t now_n
 
 	for (unsigned int left = POLL_TIMERS;
 	     left > 0 && (timer = timers_pop(&commons->timers, now_ns)) != NULL; left--) {
-		conn_expire(container_of(timer, struct conn, timer), now_ns);
+		struct peer *peer = container_of(timer, struct peer, conn.timer);
+
+		conn_expire(&peer->conn, now_ns);
+		stats_publish_peer(ep, peer);
 		ep->peer_visits++;
 	}
-	if (now_ns >= commons->send_pool.sweep_ns)
+	if (now_ns >= commons->send_pool.sweep_ns && !commons->promises_stand)
 		pool_sweep(&commons->send_pool, now_ns, allowance_sweep);
 	if (now_ns >= commons->receive_pool.sweep_ns)
 		pool_sweep(&commons->receive_pool, now_ns, window_sweep);
 	if (now_ns >= ep->maintain_ns)
 		ep->maintain_ns = drv->ops->maintain(drv, now_ns);
+	stats_publish(ep);
 }
 
 /* Read past acks, up to a whole receive ring, to find an event; answer them along the way. */
@@ -105,38 +103,72 @@ static void engine_receive(struct sluice_endpoint *ep, struct turn *turn)
 		const unsigned int count = endpoint_receive(ep, turn->now_ns);
 
 		total += count;
-		if (count == 0 || engine_has_events(ep) || total >= ep->gate.driver->rx_slots)
+		if (count == 0 || endpoint_has_events(ep) || total >= ep->gate.driver->rx_slots)
 			return;
 		engine_transmit(ep, turn, true);
 		turn->now_ns = endpoint_tick(ep);
 	}
 }
 
-FLATTEN int sluice_poll(struct sluice_endpoint *ep, struct sluice_event *events, size_t max)
+static inline void engine_step(struct sluice_endpoint *ep, struct turn *turn)
 {
-	if (unlikely(ep == NULL || (events == NULL && max > 0)))
-		return -EINVAL;
-
-	struct turn turn = { .now_ns = endpoint_tick(ep), .ration = POLL_RATION_FRAMES };
-
-	ep->declining = max == 0;
-	ep->counters->stats.polls++;
-
-	/* First what the caller left behind: consumed messages, SLUICE_MORE, and unanswered acks.
-	 */
-	if (engine_has_given(ep))
-		events_retire(ep);
-	engine_transmit(ep, &turn, true);
+	/* First what the caller left behind: SLUICE_MORE, and acks that found no reply. */
+	engine_transmit(ep, turn, true);
 
 	/* Receive before the timers run: an ack that is already waiting may cancel one. */
-	engine_receive(ep, &turn);
-	if (unlikely(turn.now_ns >= engine_next_timer_ns(ep)))
-		engine_expire(ep, turn.now_ns);
-	engine_transmit(ep, &turn, !engine_has_events(ep));
+	engine_receive(ep, turn);
+	if (unlikely(turn->now_ns >= engine_next_timer_ns(ep)))
+		engine_expire(ep, turn->now_ns);
+	engine_transmit(ep, turn, !endpoint_has_events(ep));
 
 	if (unlikely(!list_empty(&ep->commons.unused)))
 		endpoint_reap_peers(ep);
-	return engine_has_events(ep) ? (int)events_collect(ep, events, min_u64(max, INT32_MAX)) : 0;
+}
+
+OUT_OF_LINE FLATTEN int endpoint_poll(struct sluice_endpoint *ep, struct sluice_event *events,
+				      size_t max)
+{
+	struct turn turn = { .now_ns = endpoint_tick(ep), .ration = POLL_RATION_FRAMES };
+
+	atomic_store_explicit(&ep->sleeper.armed, false, memory_order_relaxed);
+	ep->declining = max == 0;
+	ep->counters->asleep = false;
+	ep->counters->stats.polls++;
+
+	if (engine_has_given(ep))
+		events_retire(ep);
+	engine_step(ep, &turn);
+	return endpoint_has_events(ep) ? (int)events_collect(ep, events, min_u64(max, INT32_MAX))
+				       : 0;
+}
+
+OUT_OF_LINE static int poll_guarded(struct sluice_endpoint *ep, struct sluice_event *events,
+				    size_t max)
+{
+	GUARD(ep);
+	return endpoint_poll(ep, events, max);
+}
+
+int sluice_poll(struct sluice_endpoint *ep, struct sluice_event *events, size_t max)
+{
+	if (unlikely(ep == NULL || (events == NULL && max > 0)))
+		return -EINVAL;
+	return unlikely(ep->progress.on) ? poll_guarded(ep, events, max)
+					 : endpoint_poll(ep, events, max);
+}
+
+void endpoint_progress(struct sluice_endpoint *ep)
+{
+	struct commons *commons = &ep->commons;
+
+	commons->promises_stand = true;
+	engine_step(ep,
+		    &(struct turn){ .now_ns = endpoint_tick(ep), .ration = POLL_RATION_FRAMES });
+	commons->promises_stand = false;
+
+	/* Each is looked at again in every step, until the owner's poll can finish with it. */
+	while (!list_empty(&commons->deferred))
+		list_move_last(&commons->review, commons->deferred.next);
 }
 
 OUT_OF_LINE void endpoint_flush(struct sluice_endpoint *ep)
@@ -147,6 +179,7 @@ OUT_OF_LINE void endpoint_flush(struct sluice_endpoint *ep)
 
 int sluice_flush(struct sluice_endpoint *ep)
 {
+	GUARD(ep);
 	if (unlikely(ep == NULL))
 		return -EINVAL;
 	endpoint_flush(ep);
@@ -159,7 +192,7 @@ uint64_t endpoint_deadline(struct sluice_endpoint *ep)
 
 	uint64_t deadline_ns = engine_next_timer_ns(ep);
 
-	if ((engine_has_events(ep) && !ep->declining) || engine_has_given(ep) ||
+	if ((endpoint_has_events(ep) && !ep->declining) || engine_has_given(ep) ||
 	    !list_empty(&commons->review) || !list_empty(&commons->later) ||
 	    !list_empty(&commons->unused) || ep->gate.loop_count > 0)
 		return 0;

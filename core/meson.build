@@ -2,7 +2,8 @@ core_dependencies = [proto_dep, drivers_dep, dependency('libisal'), numa, thread
 
 core_lib = static_library('sluice_core',
   files('clock.c', 'connect.c', 'endpoint.c', 'events.c', 'gate.c', 'lcore.c', 'listen.c', 'loop.c',
-    'options.c', 'peers.c', 'receive.c', 'send.c', 'stats.c', 'transmit.c'),
+    'options.c', 'peers.c', 'receive.c', 'send.c',
+    'progress.c', 'sleep.c', 'tap.c', 'stats.c', 'transmit.c'),
   dependencies: core_dependencies,
   pic: true)
 

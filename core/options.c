@@ -5,7 +5,7 @@
 
 #include "core/endpoint.h"
 
-#define FIRST_OPTIONS_BYTES (offsetof(struct sluice_options, backlog) + sizeof(struct sluice_cost))
+#define FIRST_OPTIONS_BYTES (offsetof(struct sluice_options, progress_cpu) + sizeof(uint32_t))
 
 /* No struct of ours will grow past this, so a larger size is a field that was never set. */
 #define MAX_SIZED_BYTES 4096
@@ -72,6 +72,7 @@ static void options_fill(struct sluice_options *options)
 		options->device = secure_getenv("SLUICE_DEV");
 	if (options->device == NULL || options->device[0] == '\0')
 		options->device = "udp";
+	DEFAULT_TO(options->spin_ns, DEFAULT_SPIN_NS);
 	DEFAULT_TO(options->max_peers, 1024);
 	DEFAULT_TO(options->peer_timeout_ns, 10 * S_NS);
 	DEFAULT_TO(options->max_message_bytes, 16 * MIB);
@@ -129,6 +130,11 @@ int options_resolve(const struct sluice_options *given, struct sluice_options *o
 				   ", or set fields, that Sluice %s "
 				   "does not know. Zero the struct and set its size to sizeof it.",
 				   given->size, SLUICE_VERSION);
+	if (options->flags & ~(SLUICE_PROGRESS_THREAD | SLUICE_PROGRESS_PINNED))
+		return driver_fail(error, -EINVAL,
+				   "The options have flags (%#" PRIx32
+				   ") that Sluice %s does not know. Clear them.",
+				   options->flags, SLUICE_VERSION);
 	options_fill(options);
 	return options_check(options, error);
 }

@@ -76,12 +76,15 @@ struct peer *peers_take(struct peers *peers, const struct net_addr *addr)
 	peer->handle =
 		(uint64_t)peer->generation << HANDLE_GENERATION_SHIFT | peers_index(peers, peer);
 	peer->user = NULL;
+	peer->redirected = false;
 	peer->in_use = true;
 	peer->reported = false;
 	peer->addr = *addr;
 	chain_insert(bucket, peer, PEER_BY_ADDR);
 	bucket->barrier = peers->secret.last_stamp;
 	peers->taken_count++;
+	if (!peers->guarded)
+		peers->unguarded_count = peers->used_count;
 	return peer;
 }
 

@@ -5,6 +5,7 @@
 
 #include "core/counters.h"
 #include "drivers/driver.h"
+#include "proto/conn.h"
 
 enum peer_key {
 	PEER_BY_ADDR,
@@ -18,6 +19,7 @@ struct peer {
 	struct conn conn;
 	struct route route; /* where frames go: `addr`, or the sibling that it handed us to */
 	bool local;	    /* it is this endpoint */
+	bool redirected;    /* an answer to our HELLO has settled where it goes */
 	bool in_use;
 	bool reported; /* the application has had its last event */
 	uint32_t generation;
@@ -35,8 +37,12 @@ struct peer_bucket {
 
 struct peers {
 	struct peer *slots;
-	uint32_t used_count; /* slots that have ever been used */
 	uint32_t index_mask;
+	uint32_t used_count; /* slots that have ever been used */
+	/* The same, or zero if calls must take a lock: that keeps the test for it off the fast
+	 * path. */
+	uint32_t unguarded_count;
+	bool guarded;
 	uint32_t slot_count;
 	uint32_t taken_count;
 	struct peer *free;
@@ -90,6 +96,16 @@ static inline struct peer *peers_by_handle(const struct peers *peers, sluice_pee
 	struct peer *peer = peers_by_index(peers, handle);
 
 	return likely(peer != NULL && peer->handle == handle && handle != 0) ? peer : NULL;
+}
+
+static inline struct peer *peers_by_handle_unguarded(const struct peers *peers,
+						     sluice_peer_t handle)
+{
+	const uint32_t index = (uint32_t)handle;
+
+	if (unlikely(index >= peers->unguarded_count || handle == 0))
+		return NULL;
+	return likely(peers->slots[index].handle == handle) ? &peers->slots[index] : NULL;
 }
 
 /* Why peers_by_handle() found nothing: -EPIPE or -EBADF. */

@@ -111,7 +111,9 @@ OUT_OF_LINE static unsigned int receive_looped(struct sluice_endpoint *ep, uint6
  */
 static inline void receive_time(struct sluice_endpoint *ep, unsigned int count, uint64_t now_ns)
 {
-	const uint64_t gap_ns = excess(now_ns, max_u64(ep->received_ns, ep->listening_ns));
+	const bool was_woken = ep->gate.driver->wait_fd >= 0 || ep->clock.virtual_ns != NULL;
+	const uint64_t gap_ns =
+		excess(now_ns, max_u64(ep->received_ns, was_woken ? ep->listening_ns : 0));
 
 	if (ep->stalled_frames == 0 || gap_ns > ep->commons.rx_wait_ns) {
 		ep->commons.rx_wait_ns = gap_ns;
@@ -119,7 +121,6 @@ static inline void receive_time(struct sluice_endpoint *ep, unsigned int count, 
 	}
 	ep->stalled_frames = count < DRIVER_BURST ? 0 : (uint32_t)excess(ep->stalled_frames, count);
 	ep->received_ns = now_ns;
-	ep->listening_ns = 0;
 }
 
 unsigned int endpoint_receive(struct sluice_endpoint *ep, uint64_t now_ns)
@@ -128,9 +129,15 @@ unsigned int endpoint_receive(struct sluice_endpoint *ep, uint64_t now_ns)
 	struct datagram dgrams[DRIVER_BURST];
 	const unsigned int count = drv->ops->rx_burst(drv, dgrams);
 
-	receive_time(ep, count, now_ns);
+	if (!drv->memory_link)
+		receive_time(ep, count, now_ns);
+	ep->listening_ns = 0;
 
-	if (count > 0)
+	if (count > 0) {
+		ep->active_ns = now_ns;
+		if (unlikely(tap_is_open(ep->gate.tap)))
+			gate_tap_received(&ep->gate, dgrams, count);
 		receive_burst(ep, dgrams, count, false, now_ns);
+	}
 	return unlikely(ep->gate.loop_count > 0) ? count + receive_looped(ep, now_ns) : count;
 }

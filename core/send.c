@@ -52,6 +52,7 @@ static inline int sent(struct sluice_endpoint *ep, uint32_t flags)
 
 int sluice_credits(struct sluice_endpoint *ep, sluice_peer_t peer, struct sluice_credits *credits)
 {
+	GUARD(ep);
 	struct conn *conn;
 	const int err = credits != NULL ? sending_conn(ep, peer, &conn) : -EINVAL;
 
@@ -84,6 +85,7 @@ int sluice_cost(const struct sluice_endpoint *ep, enum sluice_op op, size_t len,
 
 int sluice_notify_credits(struct sluice_endpoint *ep, sluice_peer_t peer, struct sluice_cost cost)
 {
+	GUARD(ep);
 	struct conn *conn;
 	const int err = sending_conn(ep, peer, &conn);
 
@@ -128,6 +130,7 @@ static inline int send_covered(struct sluice_endpoint *ep, struct conn *conn,
 OUT_OF_LINE FLATTEN static int send_message(struct sluice_endpoint *ep, sluice_peer_t peer,
 					    const struct message *message)
 {
+	GUARD(ep);
 	struct conn *conn;
 	const int err = sending_conn(ep, peer, &conn);
 
@@ -162,7 +165,8 @@ OUT_OF_LINE static int inject_slowly(struct sluice_endpoint *ep, sluice_peer_t p
 static inline struct conn *inject_promised(struct sluice_endpoint *ep, sluice_peer_t peer,
 					   const void *buf, size_t len, uint64_t imm)
 {
-	struct peer *found = likely(ep != NULL) ? peers_by_handle(&ep->peers, peer) : NULL;
+	struct peer *found =
+		likely(ep != NULL) ? peers_by_handle_unguarded(&ep->peers, peer) : NULL;
 
 	if (unlikely(found == NULL || buf == NULL ||
 		     !credit_covers(allowance_left(&found->conn.allowance),
@@ -221,6 +225,7 @@ int sluice_send(struct sluice_endpoint *ep, sluice_peer_t peer, const struct iov
 
 int sluice_cancel(struct sluice_endpoint *ep, sluice_peer_t peer, void *context)
 {
+	GUARD(ep);
 	struct peer *found;
 	const int err = endpoint_live_peer(ep, peer, &found);
 
@@ -232,6 +237,7 @@ int sluice_cancel(struct sluice_endpoint *ep, sluice_peer_t peer, void *context)
 int sluice_reserve(struct sluice_endpoint *ep, sluice_peer_t peer, size_t len, void **data,
 		   sluice_reservation_t *reservation)
 {
+	GUARD(ep);
 	struct conn *conn;
 	const int err =
 		data != NULL && reservation != NULL ? sending_conn(ep, peer, &conn) : -EINVAL;
@@ -267,6 +273,7 @@ static int find_reservation(struct sluice_endpoint *ep, sluice_reservation_t res
 int sluice_commit(struct sluice_endpoint *ep, sluice_reservation_t reservation, size_t len,
 		  uint64_t imm, uint32_t flags)
 {
+	GUARD(ep);
 	struct parcel *parcel;
 	const int err =
 		flags & ~COMMIT_FLAGS ? -EINVAL : find_reservation(ep, reservation, &parcel);
@@ -285,6 +292,7 @@ int sluice_commit(struct sluice_endpoint *ep, sluice_reservation_t reservation, 
 
 int sluice_abandon(struct sluice_endpoint *ep, sluice_reservation_t reservation)
 {
+	GUARD(ep);
 	struct parcel *parcel;
 	const int err = find_reservation(ep, reservation, &parcel);
 

@@ -76,7 +76,22 @@ struct sluice_options {
 	 * send that fails there keeps its place until it completes. Default 4096 sends and 4 MiB.
 	 */
 	struct sluice_cost backlog;
+	/** How long sluice_wait() spins after traffic before it sleeps. Default 50 us; or
+	 * SLUICE_FOREVER. */
+	uint64_t spin_ns;
+	/** SLUICE_PROGRESS_THREAD or SLUICE_PROGRESS_PINNED. */
+	uint32_t flags;
+	uint32_t progress_cpu;
 };
+
+/**
+ * For a program that computes for long between polls: start a thread that acks, resends and moves
+ * large messages while the owner is outside the library. It takes no event, and leaves credits and
+ * received messages valid. Each call on the endpoint then takes a lock.
+ */
+#define SLUICE_PROGRESS_THREAD (1u << 10)
+/** The same, on the CPU progress_cpu. */
+#define SLUICE_PROGRESS_PINNED (1u << 11)
 
 /** Why set-up failed: a sentence or two with the cause and the remedy. */
 struct sluice_error {
@@ -103,6 +118,14 @@ int sluice_close(struct sluice_endpoint *ep, uint64_t linger_ns);
 
 /** Write the endpoint's address to @text. -ENOSPC if @len is too small. */
 int sluice_address(const struct sluice_endpoint *ep, char *text, size_t len);
+
+/**
+ * Listen as a group: hand each new incoming peer, in turn, to the endpoint at one of these @count
+ * addresses. They share our IP address, so only their ports are read. Name @ep's own address for it
+ * to take a share. The members need no setting, and may be in other processes. At most 256; with
+ * none, @ep takes all again.
+ */
+int sluice_set_group(struct sluice_endpoint *ep, const char *const *addresses, size_t count);
 
 struct sluice_limits {
 	uint32_t size;
@@ -195,7 +218,7 @@ struct sluice_credits {
 };
 
 /**
- * Ask what @peer can take now. The answer is binding until the next sluice_poll(): operations whose
+ * Ask what @peer can take now. The answer is binding until the next poll or wait: operations whose
  * costs add up to no more are all accepted, whatever is sent to other peers in between. Makes no
  * progress and no system call.
  */
@@ -349,6 +372,25 @@ int sluice_hold(struct sluice_endpoint *ep, sluice_message_t message);
 
 int sluice_release(struct sluice_endpoint *ep, sluice_message_t message);
 
+/* ---- Sleeping ---- */
+
+/**
+ * sluice_poll() until there is an event or @timeout_ns has passed, which gives 0. Spins while there
+ * is traffic, and then sleeps. -EINTR if a signal handler ran during the sleep.
+ */
+int sluice_wait(struct sluice_endpoint *ep, struct sluice_event *events, size_t max,
+		uint64_t timeout_ns);
+
+/** A descriptor for poll, epoll or io_uring. It never changes; do not read or close it. */
+int sluice_fd(const struct sluice_endpoint *ep);
+
+/**
+ * Call last before sleeping on the descriptor, which then becomes readable when a poll is due: for
+ * an arrival, a wake, or one of the engine's timers. -EAGAIN if one is due now: poll, and arm
+ * again. Keeps credits and received messages valid.
+ */
+int sluice_arm(struct sluice_endpoint *ep);
+
 /* ---- A dedicated lcore ---- */
 
 /** Gets each batch of events on the lcore, which owns @ep meanwhile. Must not poll. */
@@ -357,6 +399,8 @@ typedef void sluice_handler_fn(struct sluice_endpoint *ep, const struct sluice_e
 
 /** For sluice_launch(): also call the handler, with no events, after each empty poll. */
 #define SLUICE_CALL_IDLE (1u << 9)
+/** For sluice_launch(), instead: sleep when idle, as sluice_wait() does. */
+#define SLUICE_SLEEP_IDLE (1u << 12)
 
 /**
  * Hand @ep to a new thread pinned to @cpu, move its memory to that CPU's node, and poll there until

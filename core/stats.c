@@ -1,12 +1,25 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Reading the counters. */
+/* Publishing and reading the counters. */
 #include "core/endpoint.h"
 
 #define FIRST_STATS_BYTES (offsetof(struct sluice_stats, drop_device_tx) + sizeof(uint64_t))
 #define FIRST_PEER_STATS_BYTES                                                                     \
 	(offsetof(struct sluice_peer_stats, unconsumed) + sizeof(struct sluice_cost))
 
-void traffic_add(struct sluice_traffic *sum, const struct conn_counters *part)
+static_assert(sizeof(struct conn_counters) == sizeof(struct sluice_traffic) &&
+		      offsetof(struct conn_counters, blocked_ns) ==
+			      offsetof(struct sluice_traffic, blocked_ns),
+	      "a connection counts straight into its slot");
+static_assert((int)PHASE_OPEN == CONN_OPEN && (int)PHASE_CONNECTING == CONN_CONNECTING &&
+		      (int)PHASE_OFFERED == CONN_OFFERED && (int)PHASE_ENDED == CONN_ENDED,
+	      "states pass through");
+
+static struct peer_counters *slot_of(struct sluice_endpoint *ep, const struct peer *peer)
+{
+	return &ep->counters->slots[peers_index(&ep->peers, peer)];
+}
+
+static void traffic_add(struct sluice_traffic *sum, const struct conn_counters *part)
 {
 	for (size_t at = 0; at < sizeof(*sum); at += sizeof(uint64_t)) {
 		uint8_t *word = (uint8_t *)sum + at;
@@ -21,20 +34,62 @@ static void traffic_add_peer(struct sluice_traffic *sum, struct peer *peer)
 	traffic_add(sum, peer->conn.counters);
 }
 
+void stats_publish_peer(struct sluice_endpoint *ep, struct peer *peer)
+{
+	const struct commons *commons = &ep->commons;
+	const struct conn *conn = &peer->conn;
+	const struct allowance *allowance = &conn->allowance;
+	const struct window *window = &conn->window;
+
+	slot_of(ep, peer)->gauges = (struct peer_gauges){
+		.heard_ns = commons->now_ns - (commons->attended_ns - conn->heard_ns),
+		.blocked_ns = credit_any(allowance->blocked_cost) ? allowance->blocked_ns : 0,
+		.rtt_ns = (uint32_t)min_u64(conn->recovery.rtt.smoothed_ns, UINT32_MAX),
+		.window_bytes = conn->recovery.congestion.window_bytes,
+		.in_flight_bytes = conn->recovery.in_flight_bytes,
+		.backlog = conn->backlog.count,
+		.granted = cost_of(allowance_granted(allowance)),
+		.window = cost_of(credit_sub(window->limit, window->freed)),
+		.unconsumed = cost_of(credit_sub(window->used, window->freed)),
+		.datagram_bytes = (uint16_t)(conn->frame_bytes + ep->gate.trailer_bytes),
+		.phase = conn->draining && conn->state == CONN_OPEN ? PHASE_DRAINING : conn->state,
+		.blocked_by = allowance->blocked_by,
+		.awaiting_grant = !STAILQ_EMPTY(&conn->outbox.announced) &&
+				  STAILQ_EMPTY(&conn->outbox.streaming),
+		.withholding = !list_empty(&conn->bulk.waiting) && list_empty(&conn->bulk.filling),
+	};
+}
+
+void stats_publish(struct sluice_endpoint *ep)
+{
+	const struct driver_drops *drops = &ep->gate.driver->drops;
+	struct sluice_stats *stats = &ep->counters->stats;
+
+	stats->peers = ep->commons.live_count;
+	stats->peers_failed = ep->commons.failed_count;
+	stats->transmit_stalls = ep->gate.stall_count;
+	stats->drop_foreign = drops->foreign;
+	stats->drop_device_rx = drops->rx;
+	stats->drop_device_tx = drops->tx;
+	ep->counters->has_events = ep->declining && endpoint_has_events(ep);
+}
+
+void stats_retire_peer(struct sluice_endpoint *ep, struct peer *peer)
+{
+	traffic_add(&ep->counters->stats.traffic, peer->conn.counters);
+	*slot_of(ep, peer) = (struct peer_counters){ 0 };
+}
+
 int sluice_stats(struct sluice_endpoint *ep, struct sluice_stats *stats)
 {
+	GUARD(ep);
 	if (ep == NULL)
 		return -EINVAL;
 
-	const struct driver_drops *drops = &ep->gate.driver->drops;
+	stats_publish(ep);
+
 	struct sluice_stats ours = ep->counters->stats;
 
-	ours.peers = ep->commons.live_count;
-	ours.peers_failed = ep->commons.failed_count;
-	ours.transmit_stalls = ep->gate.stall_count;
-	ours.drop_foreign = drops->foreign;
-	ours.drop_device_rx = drops->rx;
-	ours.drop_device_tx = drops->tx;
 	for (uint32_t i = 0; i < ep->peers.used_count; i++) {
 		if (ep->peers.slots[i].in_use)
 			traffic_add_peer(&ours.traffic, &ep->peers.slots[i]);
@@ -45,25 +100,28 @@ int sluice_stats(struct sluice_endpoint *ep, struct sluice_stats *stats)
 int sluice_peer_stats(struct sluice_endpoint *ep, sluice_peer_t peer,
 		      struct sluice_peer_stats *stats)
 {
+	GUARD(ep);
 	struct peer *found;
 	const int err = endpoint_peer(ep, peer, &found);
 
 	if (err != 0)
 		return err;
 
+	stats_publish_peer(ep, found);
+
 	const struct conn *conn = &found->conn;
-	const struct recovery *recovery = &conn->recovery;
-	const struct window *window = &conn->window;
+	const struct rtt *rtt = &conn->recovery.rtt;
+	const struct peer_gauges *gauges = &slot_of(ep, found)->gauges;
 	struct sluice_peer_stats ours = {
-		.datagram_bytes = conn->frame_bytes + ep->gate.trailer_bytes,
-		.rtt_ns = recovery->rtt.smoothed_ns,
-		.min_rtt_ns = min_u64(recovery->rtt.min_ns, recovery->rtt.smoothed_ns),
-		.window_bytes = recovery->congestion.window_bytes,
-		.in_flight_bytes = recovery->in_flight_bytes,
+		.datagram_bytes = gauges->datagram_bytes,
+		.rtt_ns = rtt->smoothed_ns,
+		.min_rtt_ns = min_u64(rtt->min_ns, rtt->smoothed_ns),
+		.window_bytes = gauges->window_bytes,
+		.in_flight_bytes = gauges->in_flight_bytes,
 		.max_message_bytes = conn->tag_in != 0 ? conn->max_message_bytes : 0,
-		.granted = cost_of(allowance_granted(&conn->allowance)),
-		.window = cost_of(credit_sub(window->limit, window->freed)),
-		.unconsumed = cost_of(credit_sub(window->used, window->freed)),
+		.granted = gauges->granted,
+		.window = gauges->window,
+		.unconsumed = gauges->unconsumed,
 	};
 
 	traffic_add_peer(&ours.traffic, found);

@@ -203,6 +203,12 @@ void allowance_set_cap(struct conn *conn, struct credit cap)
 	conn_review_soon(conn);
 }
 
+void allowance_on_congestion(struct conn *conn)
+{
+	conn->allowance.congested = true;
+	conn_review_soon(conn);
+}
+
 void allowance_notify(struct conn *conn, struct credit cost)
 {
 	conn->allowance.notify_cost = cost;
@@ -221,13 +227,17 @@ bool allowance_notice_due(struct conn *conn)
 	return true;
 }
 
-/* Give back what the receiver has recalled, or our cap rules out, as far as it is unspent. */
+/* Follow the window down. Give back what the receiver has recalled, or our cap rules out, as far as
+ * it is unspent. */
 void allowance_return(struct conn *conn)
 {
 	struct allowance *allowance = &conn->allowance;
 	const struct credit granted = allowance_granted(allowance);
 	const struct credit recalled = credit_excess(allowance->recalled, allowance->returned);
 
+	if (allowance->congested)
+		allowance_revoke(allowance);
+	allowance->congested = false;
 	if (conn->state == CONN_CONNECTING || (!allowance->cap_changed && !credit_any(recalled)))
 		return;
 

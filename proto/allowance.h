@@ -45,6 +45,7 @@ struct allowance {
 	uint64_t blocked_ns;
 	uint8_t blocked_by;
 
+	bool congested; /* the window has shrunk under the promise */
 	bool cap_changed;
 	bool notify_armed;
 	bool notify_queued;
@@ -95,6 +96,15 @@ bool allowance_notice_due(struct conn *conn);
 
 /* Add the current wait, if any, to the counters. */
 void allowance_count_blocked(struct conn *conn);
+
+void allowance_on_congestion(struct conn *conn);
+
+/* Whether allowance_return() has anything to do. */
+static inline bool allowance_owes(const struct allowance *allowance)
+{
+	return allowance->congested || allowance->cap_changed ||
+	       !credit_equal(allowance->recalled, allowance->returned);
+}
 
 /* The rest may lower a promise, and so run only inside a poll. */
 void allowance_return(struct conn *conn);

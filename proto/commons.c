@@ -71,6 +71,7 @@ void commons_init(struct commons *commons, const struct commons_config *config, 
 	list_init(&commons->ready);
 	list_init(&commons->later);
 	list_init(&commons->review);
+	list_init(&commons->deferred);
 	list_init(&commons->heavy);
 	list_init(&commons->unused);
 	list_init(&commons->granting);

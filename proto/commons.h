@@ -48,6 +48,7 @@ struct commons {
 	struct list ready;    /* connections with a frame to send now */
 	struct list later;    /* with an ack that can wait for the application's reply */
 	struct list review;   /* with something waiting on credit or on acks */
+	struct list deferred; /* reviewed, but for what must wait while promises stand */
 	struct list heavy;    /* with resends or bulk data, which are rationed in each poll */
 	struct list unused;   /* ended, and referred to no more */
 	struct list granting; /* waiting for bulk space, first come first served */
@@ -58,7 +59,8 @@ struct commons {
 	struct slab arrivals;
 	struct slab receipts;
 	struct slab bulk;
-	uint32_t serial; /* tells the successive uses of a block apart */
+	bool promises_stand; /* this is the progress thread, not a poll: credit may not fall */
+	uint32_t serial;     /* tells the successive uses of a block apart */
 
 	struct pool send_pool;
 	struct pool receive_pool;

@@ -287,16 +287,29 @@ static void conn_continue_drain(struct conn *conn)
 	}
 }
 
+/* Whether there is something to do that may take back credit from the application. */
+static bool conn_would_revoke(const struct conn *conn)
+{
+	return allowance_owes(&conn->allowance) || (conn->ending.peer_drained && !conn->draining);
+}
+
 void conn_review(struct conn *conn)
 {
+	const bool may_revoke = !conn->commons->promises_stand;
+
 	if (conn->state != CONN_ENDED) {
-		allowance_return(conn);
+		if (may_revoke && conn->ending.peer_drained)
+			conn_drain(conn, conn->ending.reason);
+		if (may_revoke)
+			allowance_return(conn);
 		backlog_admit(conn);
 		allowance_review(conn);
 		if (conn->draining)
 			conn_continue_drain(conn);
 	}
 	list_leave(&conn->review);
+	if (!may_revoke && conn->state != CONN_ENDED && conn_would_revoke(conn))
+		list_join(&conn->commons->deferred, &conn->review);
 }
 
 /* How long the peer may still be silent: zero if it has failed. */

@@ -137,7 +137,7 @@ void conn_on_violation(struct conn *conn);
 
 void conn_set_timeout(struct conn *conn, uint64_t timeout_ns);
 
-/* These two run only inside a poll. */
+/* These two run only inside a poll, or the progress thread. */
 void conn_review(struct conn *conn);
 void conn_expire(struct conn *conn, uint64_t now_ns);
 

@@ -39,8 +39,10 @@ OUT_OF_LINE static enum verdict conn_on_controls(struct conn *conn, const struct
 			outbox_on_grant(conn, load32(frame->grants + i * sizeof(uint32_t)));
 	}
 	if (frame_has(frame, RECORD_CLOSE)) {
+		if (!conn->draining)
+			conn->ending.reason = frame->close_reason;
 		conn->ending.peer_drained = true;
-		conn_drain(conn, frame->close_reason);
+		conn_review_soon(conn);
 	}
 	conn_send_ack(conn);
 	return VERDICT_TAKEN;

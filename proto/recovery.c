@@ -190,7 +190,7 @@ static void recovery_ack_flights(struct conn *conn, const struct frame *frame,
 	signal.base_ns = recovery->rtt.min_ns;
 	congestion_on_ack(&recovery->congestion, &signal, now_ns);
 	if (unlikely(recovery->congestion.window_bytes < window_bytes))
-		allowance_revoke(&conn->allowance);
+		allowance_on_congestion(conn);
 	outbox_retire(conn);
 	if (conn_has_loads(conn))
 		conn_send_soon(conn);
