@@ -33,6 +33,10 @@ struct driver *endpoint_driver(struct sluice_endpoint *ep);
  */
 uint64_t endpoint_deadline(struct sluice_endpoint *ep);
 
+/* One step of the progress thread: the part of a poll that keeps every promise made since the last.
+ */
+void endpoint_progress(struct sluice_endpoint *ep);
+
 /* What an endpoint has in use. With no peers and nothing held, the first group is all zero. */
 struct endpoint_usage {
 	size_t peer_slots;

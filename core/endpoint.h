@@ -149,9 +149,6 @@ uint64_t endpoint_tick(struct sluice_endpoint *ep);
 /* sluice_poll(), with the arguments checked and the guard held. */
 int endpoint_poll(struct sluice_endpoint *ep, struct sluice_event *events, size_t max);
 
-/* The part of a poll that keeps every promise made since the last. */
-void endpoint_progress(struct sluice_endpoint *ep);
-
 /* Transmit what is ready, outside a poll. */
 void endpoint_flush(struct sluice_endpoint *ep);
 

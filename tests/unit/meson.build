@@ -4,3 +4,7 @@ foreach module : ['acks', 'credit', 'handshake', 'launch', 'parcel', 'pool', 'ra
   test(module, executable(module + '_test', module + '_test.c', dependencies: unit_needs),
     suite: 'unit')
 endforeach
+foreach topic : ['group', 'progress', 'sleep']
+  test(topic, executable(topic + '_test', topic + '_test.c', 'loopback.c', dependencies: unit_needs),
+    suite: 'unit', timeout: 300)
+endforeach

@@ -73,6 +73,12 @@ static void move_poll(struct node *node)
 	sim_poll(node->model->sim, node->host);
 }
 
+/* What a progress thread may do between any two calls. No promise ends with it. */
+static void move_progress(struct node *node)
+{
+	endpoint_progress(sim_ep(node->model->sim, node->host));
+}
+
 static void move_restart(struct node *node)
 {
 	struct model *m = node->model;
@@ -101,7 +107,7 @@ static const struct move {
 	{ move_bad_argument, 2, 2, false }, { move_poll, 10, 2, true },
 	{ move_ignore, 5, 3, true },	    { move_pause, 5, 3, true },
 	{ move_stall, 4, 4, true },	    { move_link, 6, 3, true },
-	{ move_restart, 2, 4, true },
+	{ move_restart, 2, 4, true },	    { move_progress, 60, 3, false },
 };
 
 static_assert(COUNT_OF(moves) <= MAX_MOVES, "every move has a weight");
