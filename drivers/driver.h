@@ -17,6 +17,9 @@
 /* Every path carries datagrams of this size: what is left of IPv4's 576 bytes. */
 #define DRIVER_MIN_DATAGRAM_BYTES 548
 
+/* The most ports that a driver holds beside its own. */
+#define DRIVER_MAX_PORTS 1024
+
 /* For jitter_ns, where datagrams pass through the kernel. */
 #define DRIVER_KERNEL_JITTER_NS 150000
 
@@ -62,6 +65,7 @@ struct driver_drops {
 };
 
 struct driver;
+struct driver_error;
 
 struct driver_ops {
 	/* Hot. Lend up to DRIVER_BURST datagrams, until the next rx_burst() or close(). */
@@ -101,6 +105,25 @@ struct driver_ops {
 	 */
 	void (*lcore_enter)(struct driver *drv);
 	void (*lcore_leave)(struct driver *drv);
+
+	/*
+	 * Optional, all four or none: further ports at the driver's own host, for a switch. Their
+	 * datagrams share the bursts, the buffers and wait_fd with those of addr.port.
+	 *
+	 * Take *@port or, if that is zero, store a free one there. Fails with -EADDRINUSE if anyone
+	 * has it, this driver included, and with -ENOSPC past DRIVER_MAX_PORTS.
+	 */
+	int (*port_take)(struct driver *drv, uint16_t *port, struct driver_error *error);
+	/*
+	 * Give up a port that was taken, as close() does for all. Send on its routes no more.
+	 * Datagrams that had already arrived for it may still be received.
+	 */
+	void (*port_give_up)(struct driver *drv, uint16_t port);
+	/* Hot. The port that a datagram of the latest burst came to. */
+	uint16_t (*rx_port)(struct driver *drv, const struct datagram *dgram);
+	/* Hot. Make @route leave from @port, which the driver holds, until its next route_init().
+	 */
+	void (*route_from)(struct driver *drv, struct route *route, uint16_t port);
 
 	/* Every transmit buffer must have been given back. */
 	void (*close)(struct driver *drv);
