@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * A client's end of a switch: a driver over one channel. It outlives any one channel. While it has
+ * none, what it sends is lost; its address, its lent buffers and its wait_fd stay as they were.
+ */
+#ifndef SLUICE_DRIVERS_SPOKE_SPOKE_H
+#define SLUICE_DRIVERS_SPOKE_SPOKE_H
+
+#include "drivers/driver.h"
+
+/* What a client learns of the switch's device. Plain data, which may be sent over a socket. */
+struct spoke_terms {
+	struct net_addr addr;  /* the client's: the device's host, and its own port */
+	uint32_t default_host; /* of an address that names none, in network byte order */
+	uint32_t jitter_ns;
+	int32_t numa_node;
+	uint16_t datagram_bytes;
+	uint16_t memory_link;
+};
+
+struct spoke_ticket {
+	struct spoke_terms terms;
+	int memory_fd; /* the rings, sealed at their size */
+	int bell_fd;   /* a socket: each side wakes the other through it, and sees it hang up */
+};
+
+/*
+ * What the device that wraps a spoke adds to it. Each is optional, and gets the `owner` that
+ * spoke_open() was given. A wrapper that needs more may point `ops` at its own copy of spoke_ops.
+ */
+struct spoke_hooks {
+	uint64_t (*maintain)(void *owner,
+			     uint64_t now_ns); /* as a driver's; may call spoke_join() */
+	void (*close)(void *owner);	       /* after the spoke is gone */
+};
+
+extern const struct driver_ops spoke_ops;
+
+/* Closes the descriptors in @ticket, or keeps them, even if it fails. @hooks must last. */
+int spoke_open(const struct spoke_ticket *ticket, const struct spoke_hooks *hooks, void *owner,
+	       struct driver **drv, struct driver_error *error);
+
+/*
+ * Move to a new channel, and take over @ticket as spoke_open() does. Gives -EPROTO, and changes
+ * nothing, if its address or its kind of link is another, or its datagrams are smaller.
+ */
+int spoke_join(struct driver *drv, const struct spoke_ticket *ticket, struct driver_error *error);
+
+/*
+ * Whether the switch has hung up, by dying or by detaching us. Makes a system call. A hang-up wakes
+ * a sleeper once, and does not by itself bring the next maintain() forward.
+ */
+bool spoke_is_cut(struct driver *drv);
+
+void *spoke_owner(const struct driver *drv);
+
+#endif
