@@ -1,0 +1,255 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "drivers/shm/channel.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#define LINE_BYTES 64
+#define PAIR_BYTES 128 /* processors fetch lines in aligned pairs */
+
+/* A datagram that starts near the end of the bulk area runs on into this, and so never wraps. */
+#define OVERHANG_BYTES (CHANNEL_MAX_DATAGRAM_BYTES + 1)
+
+#define PUBLISHES_PER_LAP 8
+
+/* A slot's stamp: its number counted from one, then the length, then the ECN bits. */
+#define STAMP_LEN_SHIFT 32
+#define STAMP_ECN_SHIFT 62
+
+struct channel_slot {
+	alignas(PAIR_BYTES) _Atomic uint64_t stamp;
+	_Atomic uint32_t ip;
+	_Atomic uint16_t port;
+	alignas(16) uint8_t data[CHANNEL_INLINE_BYTES];
+};
+
+/* The consumer writes the first two, and the producer the slots. */
+struct channel_ring {
+	alignas(PAIR_BYTES) _Atomic uint64_t freed;
+	alignas(PAIR_BYTES) _Atomic uint32_t nap;
+	struct channel_slot slots[CHANNEL_SLOTS];
+};
+
+static_assert(sizeof(struct channel_slot) == PAIR_BYTES, "a slot is one pair of lines");
+static_assert((CHANNEL_MAX_DATAGRAM_BYTES & OVERHANG_BYTES) == 0, "the limit serves as a mask");
+
+size_t channel_bytes(uint32_t bulk_bytes)
+{
+	return 2 * (sizeof(struct channel_ring) + bulk_bytes + OVERHANG_BYTES);
+}
+
+void channel_init(struct channel *ch, void *memory, uint32_t bulk_bytes, enum channel_end end)
+{
+	struct channel_ring *rings = memory;
+	uint8_t *bulk = (uint8_t *)&rings[2];
+	const struct channel_cursor ways[2] = {
+		{ .ring = &rings[0], .bulk = bulk },
+		{ .ring = &rings[1], .bulk = bulk + bulk_bytes + OVERHANG_BYTES },
+	};
+
+	*ch = (struct channel){ .rx = ways[!end], .tx = ways[end], .bulk_bytes = bulk_bytes };
+}
+
+/* The bulk size of a channel that takes @total_bytes, or zero if none does. */
+static uint32_t bulk_bytes_within(size_t total_bytes)
+{
+	for (uint32_t bytes = CHANNEL_MIN_BULK_BYTES; bytes <= CHANNEL_MAX_BULK_BYTES; bytes *= 2) {
+		if (channel_bytes(bytes) == total_bytes)
+			return bytes;
+	}
+	return 0;
+}
+
+static int channel_map(struct channel *ch, int memfd, uint32_t bulk_bytes, enum channel_end end)
+{
+	void *memory =
+		mmap(NULL, channel_bytes(bulk_bytes), PROT_READ | PROT_WRITE, MAP_SHARED, memfd, 0);
+
+	if (memory == MAP_FAILED)
+		return -errno;
+	channel_init(ch, memory, bulk_bytes, end);
+	ch->mapping = memory;
+	return 0;
+}
+
+int channel_create(struct channel *ch, uint32_t bulk_bytes)
+{
+	if (bulk_bytes_within(channel_bytes(bulk_bytes)) == 0)
+		return -EINVAL;
+
+	const int memfd = memfd_create("sluice-channel", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	int err;
+
+	if (memfd < 0)
+		return -errno;
+	if (ftruncate(memfd, (off_t)channel_bytes(bulk_bytes)) < 0 ||
+	    fcntl(memfd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
+		err = -errno;
+	else
+		err = channel_map(ch, memfd, bulk_bytes, CHANNEL_CREATOR);
+	if (err == 0)
+		return memfd;
+	close(memfd);
+	return err;
+}
+
+int channel_join(struct channel *ch, int memfd)
+{
+	const int seals = fcntl(memfd, F_GET_SEALS);
+	struct statfs filesystem;
+	struct stat file;
+
+	/* A file that shrinks raises SIGBUS, and so does a hole punched in huge pages. */
+	if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstatfs(memfd, &filesystem) < 0 ||
+	    filesystem.f_type != TMPFS_MAGIC || fstat(memfd, &file) < 0)
+		return -EPROTO;
+
+	const uint32_t bulk_bytes = bulk_bytes_within((size_t)file.st_size);
+
+	return bulk_bytes != 0 ? channel_map(ch, memfd, bulk_bytes, CHANNEL_JOINER) : -EPROTO;
+}
+
+void channel_close(struct channel *ch)
+{
+	if (ch->mapping != NULL)
+		munmap(ch->mapping, channel_bytes(ch->bulk_bytes));
+	ch->mapping = NULL;
+}
+
+static struct channel_slot *cursor_slot(const struct channel_cursor *cursor)
+{
+	return &cursor->ring->slots[cursor->at.slots % CHANNEL_SLOTS];
+}
+
+static uint8_t *cursor_data(const struct channel *ch, const struct channel_cursor *cursor,
+			    uint32_t len_bytes)
+{
+	if (len_bytes <= CHANNEL_INLINE_BYTES)
+		return cursor_slot(cursor)->data;
+	return cursor->bulk + (cursor->at.bulk_bytes & (ch->bulk_bytes - 1));
+}
+
+static struct channel_position position_after(struct channel_position at, uint32_t len_bytes)
+{
+	at.slots++;
+	if (len_bytes > CHANNEL_INLINE_BYTES)
+		at.bulk_bytes += (len_bytes + LINE_BYTES - 1) & -LINE_BYTES;
+	return at;
+}
+
+/* Whether @to is no further past @from than one of @parts equal parts of a ring. */
+static bool position_within(const struct channel *ch, struct channel_position from,
+			    struct channel_position to, uint32_t parts)
+{
+	return to.slots - from.slots <= CHANNEL_SLOTS / parts &&
+	       to.bulk_bytes - from.bulk_bytes <= ch->bulk_bytes / parts;
+}
+
+static bool channel_has_room(struct channel *ch, struct channel_position end)
+{
+	struct channel_cursor *tx = &ch->tx;
+
+	if (position_within(ch, tx->freed, end, 1))
+		return true;
+
+	/* Pairs with the store in channel_take(). A false value harms only its writer's data. */
+	const uint64_t freed = atomic_load_explicit(&tx->ring->freed, memory_order_acquire);
+
+	tx->freed = (struct channel_position){ (uint32_t)freed, freed >> 32 };
+	return position_within(ch, tx->freed, end, 1);
+}
+
+bool channel_put(struct channel *ch, const struct channel_meta *meta, const void *data)
+{
+	struct channel_cursor *tx = &ch->tx;
+	struct channel_slot *slot = cursor_slot(tx);
+	const struct channel_position end = position_after(tx->at, meta->len_bytes);
+	const uint64_t stamp = end.slots | (uint64_t)meta->len_bytes << STAMP_LEN_SHIFT |
+			       (uint64_t)meta->ecn << STAMP_ECN_SHIFT;
+
+	assert(meta->len_bytes <= CHANNEL_MAX_DATAGRAM_BYTES);
+	if (!channel_has_room(ch, end))
+		return false;
+	memcpy(cursor_data(ch, tx, meta->len_bytes), data, meta->len_bytes);
+	atomic_store_explicit(&slot->ip, meta->ip, memory_order_relaxed);
+	atomic_store_explicit(&slot->port, meta->port, memory_order_relaxed);
+	atomic_store_explicit(&slot->stamp, stamp, memory_order_release);
+	tx->at = end;
+	return true;
+}
+
+bool channel_peek(const struct channel *ch, struct channel_meta *meta)
+{
+	struct channel_slot *slot = cursor_slot(&ch->rx);
+	/* Pairs with the store in channel_put(). */
+	const uint64_t stamp = atomic_load_explicit(&slot->stamp, memory_order_acquire);
+
+	if ((uint32_t)stamp != ch->rx.at.slots + 1)
+		return false;
+	meta->ip = atomic_load_explicit(&slot->ip, memory_order_relaxed);
+	meta->port = atomic_load_explicit(&slot->port, memory_order_relaxed);
+	meta->len_bytes = (stamp >> STAMP_LEN_SHIFT) & CHANNEL_MAX_DATAGRAM_BYTES;
+	meta->ecn = stamp >> STAMP_ECN_SHIFT;
+	return true;
+}
+
+void channel_take(struct channel *ch, const struct channel_meta *meta, void *data)
+{
+	struct channel_cursor *rx = &ch->rx;
+
+	if (data != NULL)
+		memcpy(data, cursor_data(ch, rx, meta->len_bytes), meta->len_bytes);
+	rx->at = position_after(rx->at, meta->len_bytes);
+	if (position_within(ch, rx->freed, rx->at, PUBLISHES_PER_LAP))
+		return;
+	rx->freed = rx->at;
+	atomic_store_explicit(&rx->ring->freed, rx->at.slots | (uint64_t)rx->at.bulk_bytes << 32,
+			      memory_order_release);
+}
+
+/*
+ * The sleeper writes its nap and then reads the stamp; the producer writes the stamp and then reads
+ * the nap. With a full fence in each, at least one sees what the other wrote. Naps are numbered so
+ * that the producer need never write to their line.
+ */
+bool channel_arm(struct channel *ch)
+{
+	struct channel_meta meta;
+
+	atomic_store_explicit(&ch->rx.ring->nap, ++ch->rx.nap, memory_order_relaxed);
+	atomic_thread_fence(memory_order_seq_cst);
+	return !channel_peek(ch, &meta);
+}
+
+bool channel_wake_due(struct channel *ch)
+{
+	const uint32_t answered = ch->tx.nap;
+
+	atomic_thread_fence(memory_order_seq_cst);
+	ch->tx.nap = atomic_load_explicit(&ch->tx.ring->nap, memory_order_relaxed);
+	return ch->tx.nap != answered;
+}
+
+void channel_bell_ring(int socket)
+{
+	/* A full socket is ringing already, and a closed one has nobody to wake. */
+	(void)send(socket, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+bool channel_bell_clear(int socket)
+{
+	char rings[64];
+	const ssize_t len = recv(socket, rings, sizeof(rings), MSG_DONTWAIT);
+
+	return len > 0 || (len < 0 && (errno == EAGAIN || errno == EINTR));
+}

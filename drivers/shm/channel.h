@@ -1,0 +1,105 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * A channel: two rings of datagrams, one each way, between two threads or processes.
+ *
+ * A ring is an array of slots of two cache lines. A slot's first word says that it is filled, so
+ * a small datagram crosses with no other line. A larger one lies in the ring's bulk area, at a
+ * place that both ends work out from the lengths before it. The consumer says how far it has come
+ * only every eighth of a ring, and the producer looks only when the ring seems full.
+ *
+ * The other end may die at any instruction, or write anything anywhere at any time. That spoils
+ * this channel's datagrams and nothing else: positions are private, each shared word is read once
+ * and masked, no call loops, and datagrams are copied out before anyone looks at them.
+ */
+#ifndef SLUICE_DRIVERS_SHM_CHANNEL_H
+#define SLUICE_DRIVERS_SHM_CHANNEL_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define CHANNEL_SLOTS		   512
+#define CHANNEL_INLINE_BYTES	   112 /* a datagram up to this size needs no bulk area */
+#define CHANNEL_MAX_DATAGRAM_BYTES 16383
+
+/*
+ * The size of each ring's bulk area is a power of two between these. A page costs memory only once
+ * it is used, so a channel of small datagrams takes 132 KiB whatever its size.
+ */
+#define CHANNEL_MIN_BULK_BYTES (64U << 10)
+#define CHANNEL_MAX_BULK_BYTES (16U << 20)
+
+/* A channel of CHANNEL_BULK_BYTES holds all that an engine with these rx_slots sends one peer. */
+#define CHANNEL_BULK_BYTES (1U << 20)
+#define CHANNEL_RX_SLOTS   (CHANNEL_SLOTS / 2)
+
+/* What travels with a datagram. The channel gives the address no meaning. */
+struct channel_meta {
+	uint32_t ip;
+	uint16_t port;
+	uint16_t len_bytes; /* at most CHANNEL_MAX_DATAGRAM_BYTES */
+	uint8_t ecn;	    /* two bits */
+};
+
+/* How much has passed through a ring. Both counts wrap. */
+struct channel_position {
+	uint32_t slots;
+	uint32_t bulk_bytes;
+};
+
+struct channel_cursor {
+	struct channel_ring *ring;
+	uint8_t *bulk;
+	struct channel_position at;
+	struct channel_position freed; /* the consumer's position, as last published or read */
+	uint32_t nap;		       /* the consumer's latest sleep, as announced or answered */
+};
+
+/* One end, private to the thread that uses it. It may be moved. */
+struct channel {
+	struct channel_cursor rx;
+	struct channel_cursor tx;
+	uint32_t bulk_bytes;
+	void *mapping; /* null if the memory is the caller's */
+};
+
+enum channel_end {
+	CHANNEL_CREATOR,
+	CHANNEL_JOINER,
+};
+
+/* Make a channel in a size-sealed memfd. Returns that, to pass on and close, or -errno. */
+int channel_create(struct channel *ch, uint32_t bulk_bytes);
+/* Be the other end of @memfd, which stays the caller's. -EPROTO if it is no safe channel. */
+int channel_join(struct channel *ch, int memfd);
+/* Unmap this end. Harmless on a zeroed or closed one, and after channel_init(). */
+void channel_close(struct channel *ch);
+
+/* Within a process: each end is set on the same channel_bytes() of zeroes, aligned to 128. */
+size_t channel_bytes(uint32_t bulk_bytes);
+void channel_init(struct channel *ch, void *memory, uint32_t bulk_bytes, enum channel_end end);
+
+/* Copy a datagram in; the other end can see it at once. False if the ring is full. */
+bool channel_put(struct channel *ch, const struct channel_meta *meta, const void *data);
+/* Call after a burst of puts. True, once for each channel_arm(), if the other end needs waking. */
+bool channel_wake_due(struct channel *ch);
+
+/* Describe the next datagram, if there is one. Check its length against your buffer. */
+bool channel_peek(const struct channel *ch, struct channel_meta *meta);
+/* Consume the datagram that channel_peek() gave @meta for: copy it to @data, or drop it if null. */
+void channel_take(struct channel *ch, const struct channel_meta *meta, void *data);
+/*
+ * Ask to be woken by the next put; false if a datagram is waiting. Clear the doorbell before this
+ * call, not after. There is nothing to undo on waking.
+ */
+bool channel_arm(struct channel *ch);
+
+/*
+ * Between processes the doorbell is a connected Unix socket, which also tells of the other end's
+ * death. An eventfd will do only within a process: whoever shares one can make writes to it block.
+ */
+void channel_bell_ring(int socket);
+/* Read off some rings, without blocking. False if the other end has gone. */
+bool channel_bell_clear(int socket);
+
+#endif
