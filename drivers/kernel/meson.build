@@ -1,18 +1,17 @@
 # xdp: and packet:, which share an interface with the kernel.
-mnl = dependency('libmnl', required: get_option('xdp').enabled() or get_option('packet').enabled())
+mnl = dependency('libmnl')
 libbpf = dependency('libbpf', version: '>= 1.0', required: get_option('xdp'))
 libxdp = dependency('libxdp', required: get_option('xdp'))
-have_packet = get_option('packet').allowed() and mnl.found()
-have_xdp = mnl.found() and libbpf.found() and libxdp.found()
+have_packet = get_option('packet').allowed()
+have_xdp = libbpf.found() and libxdp.found()
 
-kernel_sources = []
-kernel_deps = []
+kernel_sources = files('rtnl.c')
+kernel_deps = [mnl]
 kernel_args = ['-DHAVE_PACKET=@0@'.format(have_packet.to_int()),
   '-DHAVE_XDP=@0@'.format(have_xdp.to_int())]
 if have_packet or have_xdp
-  kernel_sources += files('anchor.c', 'rtnl.c', 'tenant.c', 'tenant_receive.c',
+  kernel_sources += files('anchor.c', 'tenant.c', 'tenant_receive.c',
     'tenant_transmit.c', 'vdev.c')
-  kernel_deps += mnl
 endif
 if have_packet
   kernel_sources += files('packet.c')

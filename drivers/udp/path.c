@@ -10,6 +10,7 @@
 #include <linux/errqueue.h>
 #include <linux/sock_diag.h>
 
+#include "drivers/kernel/rtnl.h"
 #include "drivers/udp/udp.h"
 
 #define EPOCH_NS	 1000000000
@@ -105,12 +106,29 @@ void udp_route_failed(struct udp *udp, struct route *route, int err)
 		cached->source_host = 0;
 }
 
+/* The kernel reports a neighbour of its own that does not answer as if from our own address. */
+static bool find_silent_hop(uint32_t reporter, uint32_t to, uint32_t *hop)
+{
+	struct rtnl_route to_reporter;
+	struct rtnl_route route;
+	struct rtnl rtnl = { 0 };
+	const bool found = rtnl_open(&rtnl) == 0 &&
+			   rtnl_route_get(&rtnl, 0, reporter, &to_reporter) == 0 &&
+			   !to_reporter.plain && rtnl_route_get(&rtnl, 0, to, &route) == 0;
+
+	rtnl_close(&rtnl);
+	if (found)
+		*hop = route.next_hop;
+	return found;
+}
+
 void udp_route_explain(struct driver *drv, const struct route *route, char *text, size_t len)
 {
 	const struct udp_route *cached = (const struct udp_route *)route->cache;
 	const struct udp_path *path = &udp_of(drv)->paths[cached->slot];
 	const bool icmp = peer_equal(&path->peer, &cached->peer) && path->icmp_errno != 0;
 	char host[INET_ADDRSTRLEN];
+	uint32_t hop;
 
 	inet_ntop(AF_INET, icmp ? &path->icmp_host : &cached->peer.sin_addr.s_addr, host,
 		  sizeof(host));
@@ -119,6 +137,9 @@ void udp_route_explain(struct driver *drv, const struct route *route, char *text
 	else if (path->icmp_errno == ECONNREFUSED)
 		(void)snprintf(text, len, "%s says that nothing listens on port %u", host,
 			       route->addr.port);
+	else if (find_silent_hop(path->icmp_host, cached->peer.sin_addr.s_addr, &hop))
+		(void)snprintf(text, len, "next hop %s does not answer ARP",
+			       inet_ntop(AF_INET, &hop, host, sizeof(host)));
 	else
 		(void)snprintf(text, len, "%s says that the host is unreachable", host);
 }
