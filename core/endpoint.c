@@ -1,10 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Opening and closing an endpoint, and the memory that it lives in. */
+/* Making and destroying an endpoint. */
 #include "core/endpoint.h"
 
-#include <numa.h>
-#include <numaif.h>
-#include <sched.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/random.h>
@@ -45,46 +42,10 @@ static struct commons_config config_of(const struct sluice_options *options,
 	};
 }
 
-/* Map the file @fd, or private memory if it is negative. Pages are taken only once touched. */
-static int mapping_open(struct mapping *mapping, size_t bytes, int fd, struct driver_error *error)
-{
-	const int flags = fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE : MAP_SHARED;
-
-	mapping->bytes = bytes;
-	mapping->base = mmap(NULL, bytes, PROT_READ | PROT_WRITE, flags, fd, 0);
-	if (mapping->base != MAP_FAILED)
-		return 0;
-	return driver_fail(
-		error, -ENOMEM,
-		"Cannot reserve %zu MiB of address space. Raise the limit (ulimit -v), or "
-		"lower max_peers, pool or max_message_bytes.",
-		bytes / MIB + 1);
-}
-
-static void mapping_close(struct mapping mapping)
-{
-	munmap(mapping.base, mapping.bytes);
-}
-
-/* Placement is a preference: where the kernel refuses it, all still works. */
-static void mapping_place(struct mapping mapping, struct bitmask *nodes)
-{
-	mbind(mapping.base, mapping.bytes, MPOL_PREFERRED, nodes->maskp, nodes->size + 1,
-	      MPOL_MF_MOVE);
-}
-
 void endpoint_place(struct sluice_endpoint *ep)
 {
-	unsigned int node = (unsigned int)ep->gate.driver->numa_node;
-
-	if (numa_available() < 0 || (ep->gate.driver->numa_node < 0 && getcpu(NULL, &node) != 0))
-		return;
-
-	struct bitmask *nodes = numa_bitmask_setbit(numa_allocate_nodemask(), node);
-
-	mapping_place(ep->memory, nodes);
-	mapping_place(ep->counters_memory, nodes);
-	numa_free_nodemask(nodes);
+	mapping_place(ep->memory, ep->gate.driver->numa_node);
+	mapping_place(ep->counters_memory, ep->gate.driver->numa_node);
 }
 
 static int counters_open(struct sluice_endpoint *ep, bool shared, struct driver_error *error)
@@ -136,7 +97,7 @@ static void counters_describe(struct sluice_endpoint *ep, const char *device)
 	counters->checksummed = ep->gate.trailer_bytes != 0;
 }
 
-static void endpoint_destroy(struct sluice_endpoint *ep)
+void endpoint_destroy(struct sluice_endpoint *ep)
 {
 	sleeper_close(&ep->sleeper);
 	gate_close(&ep->gate);
@@ -243,80 +204,6 @@ int sluice_open(const struct sluice_options *options, struct sluice_endpoint **e
 	if (err == 0)
 		err = endpoint_create(drv, &resolved, NULL, ep, &why);
 	return explain(err, &why, error);
-}
-
-/* Call @step on each peer whose last event the application has not had. Whether any said true. */
-static bool endpoint_any_peer(struct sluice_endpoint *ep, bool (*step)(struct conn *conn))
-{
-	bool any = false;
-
-	for (uint32_t i = 0; i < ep->peers.used_count; i++) {
-		struct peer *peer = &ep->peers.slots[i];
-
-		if (peer->in_use && !peer->reported)
-			any |= step(&peer->conn);
-	}
-	return any;
-}
-
-/* Start to close @conn. True if it had already ended short. */
-static bool close_begin(struct conn *conn)
-{
-	if (conn->state != CONN_ENDED) {
-		conn->ending.hasty = true;
-		conn_drain(conn, 0);
-	}
-	return conn->ending.cut_short;
-}
-
-/* Give up on @conn. True if that cuts something short. */
-static bool close_force(struct conn *conn)
-{
-	if (conn->state == CONN_ENDED)
-		return false;
-	conn_abort(conn, conn->ending.reason);
-	return conn->ending.cut_short;
-}
-
-/* Poll until every peer has ended and been told, or @linger_ns has passed. */
-static void endpoint_linger(struct sluice_endpoint *ep, uint64_t linger_ns)
-{
-	const uint64_t deadline_ns = time_after(endpoint_tick(ep), linger_ns);
-	struct sluice_event events[DRIVER_BURST];
-
-	for (;;) {
-		endpoint_poll(ep, events, DRIVER_BURST);
-		if (ep->commons.now_ns >= deadline_ns ||
-		    (ep->commons.live_count == 0 && ep->commons.lingering_count == 0))
-			return;
-		if (ep->world.idle != NULL)
-			ep->world.idle(ep->world.idle_arg);
-		else
-			endpoint_sleep(ep, deadline_ns);
-	}
-}
-
-int sluice_close(struct sluice_endpoint *ep, uint64_t linger_ns)
-{
-	if (ep == NULL)
-		return -EINVAL;
-	if (lcore_is_current(ep))
-		return -EDEADLK;
-	sluice_stop(ep);
-	progress_stop(ep);
-	ep->closing = true;
-
-	const uint64_t cut_before = ep->commons.cut_count;
-	int err = endpoint_any_peer(ep, close_begin) ? -EPIPE : 0;
-
-	endpoint_linger(ep, linger_ns);
-	if (ep->commons.cut_count != cut_before)
-		err = -EPIPE;
-	if (endpoint_any_peer(ep, close_force))
-		err = -ETIMEDOUT;
-	endpoint_flush(ep);
-	endpoint_destroy(ep);
-	return err;
 }
 
 int sluice_limits(const struct sluice_endpoint *ep, struct sluice_limits *limits)

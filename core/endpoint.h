@@ -10,6 +10,7 @@
 #include "core/clock.h"
 #include "core/embed.h"
 #include "core/gate.h"
+#include "core/mapping.h"
 #include "core/peers.h"
 #include "core/progress.h"
 #include "core/sleep.h"
@@ -17,12 +18,6 @@
 #define MIN_TIMEOUT_NS	  MS_NS
 #define DEFAULT_SPIN_NS	  (50 * US_NS)
 #define MAX_GROUP_MEMBERS 256
-
-/* A range of our address space. */
-struct mapping {
-	void *base;
-	size_t bytes;
-};
 
 /* The thread that sluice_launch() starts. */
 struct lcore {
@@ -140,6 +135,8 @@ int cap_resolve(struct sluice_cost given, struct credit fallback, struct credit 
 
 /* Move the endpoint's memory to the device's NUMA node, or else to that of the calling thread. */
 void endpoint_place(struct sluice_endpoint *ep);
+
+void endpoint_destroy(struct sluice_endpoint *ep);
 
 /* loop.c */
 

@@ -1,9 +1,9 @@
 core_dependencies = [proto_dep, drivers_dep, dependency('libisal'), numa, threads]
 
 core_lib = static_library('sluice_core',
-  files('clock.c', 'connect.c', 'endpoint.c', 'events.c', 'gate.c', 'lcore.c', 'listen.c', 'loop.c',
-    'options.c', 'peers.c', 'receive.c', 'send.c',
-    'progress.c', 'sleep.c', 'tap.c', 'stats.c', 'transmit.c'),
+  files('clock.c', 'close.c', 'connect.c', 'endpoint.c', 'events.c', 'gate.c', 'lcore.c',
+    'listen.c', 'loop.c', 'mapping.c', 'options.c', 'peers.c', 'progress.c', 'receive.c',
+    'send.c', 'sleep.c', 'stats.c', 'tap.c', 'transmit.c'),
   dependencies: core_dependencies,
   pic: true)
 

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "core/mapping.h"
+
+#include <errno.h>
+#include <numa.h>
+#include <numaif.h>
+#include <sched.h>
+#include <sys/mman.h>
+
+#include "proto/base.h"
+
+int mapping_open(struct mapping *mapping, size_t bytes, int fd, struct driver_error *error)
+{
+	const int flags = fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE : MAP_SHARED;
+
+	mapping->bytes = bytes;
+	mapping->base = mmap(NULL, bytes, PROT_READ | PROT_WRITE, flags, fd, 0);
+	if (mapping->base != MAP_FAILED)
+		return 0;
+	return driver_fail(
+		error, -ENOMEM,
+		"Cannot reserve %zu MiB of address space. Raise the limit (ulimit -v), or "
+		"lower max_peers, pool or max_message_bytes.",
+		bytes / MIB + 1);
+}
+
+void mapping_close(struct mapping mapping)
+{
+	munmap(mapping.base, mapping.bytes);
+}
+
+/* Not numa_tonode_memory(), which prints when the kernel refuses. */
+void mapping_place(struct mapping mapping, int node)
+{
+	unsigned int chosen = (unsigned int)node;
+
+	if (numa_available() < 0 || (node < 0 && getcpu(NULL, &chosen) != 0))
+		return;
+
+	struct bitmask *nodes = numa_bitmask_setbit(numa_allocate_nodemask(), chosen);
+
+	mbind(mapping.base, mapping.bytes, MPOL_PREFERRED, nodes->maskp, nodes->size + 1,
+	      MPOL_MF_MOVE);
+	numa_free_nodemask(nodes);
+}
