@@ -155,6 +155,14 @@ static bool position_within(const struct channel *ch, struct channel_position fr
 	       to.bulk_bytes - from.bulk_bytes <= ch->bulk_bytes / parts;
 }
 
+uint16_t channel_rx_slots(uint32_t bulk_bytes, uint16_t datagram_bytes)
+{
+	const uint32_t unpublished_bytes = bulk_bytes / PUBLISHES_PER_LAP;
+	const uint32_t slots = (bulk_bytes - unpublished_bytes) / (datagram_bytes + LINE_BYTES);
+
+	return slots < CHANNEL_RX_SLOTS ? slots : CHANNEL_RX_SLOTS;
+}
+
 static bool channel_has_room(struct channel *ch, struct channel_position end)
 {
 	struct channel_cursor *tx = &ch->tx;

@@ -29,7 +29,7 @@
 #define CHANNEL_MIN_BULK_BYTES (64U << 10)
 #define CHANNEL_MAX_BULK_BYTES (16U << 20)
 
-/* A channel of CHANNEL_BULK_BYTES holds all that an engine with these rx_slots sends one peer. */
+/* Such a channel holds all that an engine sends one peer, if rx_slots is no more than this. */
 #define CHANNEL_BULK_BYTES (1U << 20)
 #define CHANNEL_RX_SLOTS   (CHANNEL_SLOTS / 2)
 
@@ -78,6 +78,9 @@ void channel_close(struct channel *ch);
 /* Within a process: each end is set on the same channel_bytes() of zeroes, aligned to 128. */
 size_t channel_bytes(uint32_t bulk_bytes);
 void channel_init(struct channel *ch, void *memory, uint32_t bulk_bytes, enum channel_end end);
+
+/* A driver's rx_slots: how many datagrams of @datagram_bytes always fit, up to CHANNEL_RX_SLOTS. */
+uint16_t channel_rx_slots(uint32_t bulk_bytes, uint16_t datagram_bytes);
 
 /* Copy a datagram in; the other end can see it at once. False if the ring is full. */
 bool channel_put(struct channel *ch, const struct channel_meta *meta, const void *data);

@@ -1,0 +1,92 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "drivers/seqpacket.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#define SOCKET_FLAGS (SOCK_NONBLOCK | SOCK_CLOEXEC)
+
+/* Room for one descriptor. */
+union control {
+	char bytes[CMSG_SPACE(sizeof(int))];
+	struct cmsghdr align;
+};
+
+static int socket_abandon(int fd)
+{
+	const int err = -errno;
+
+	close(fd);
+	return err;
+}
+
+int seqpacket_listen(const struct sockaddr_un *name, socklen_t name_len)
+{
+	const int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCKET_FLAGS, 0);
+
+	if (fd < 0)
+		return -errno;
+	if (bind(fd, (const struct sockaddr *)name, name_len) < 0 || listen(fd, SOMAXCONN) < 0)
+		return socket_abandon(fd);
+	return fd;
+}
+
+int seqpacket_dial(const struct sockaddr_un *name, socklen_t name_len)
+{
+	const int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCKET_FLAGS, 0);
+
+	if (fd < 0)
+		return -errno;
+	return connect(fd, (const struct sockaddr *)name, name_len) < 0 ? socket_abandon(fd) : fd;
+}
+
+int seqpacket_accept(int listener)
+{
+	const int fd = accept4(listener, NULL, NULL, SOCKET_FLAGS);
+
+	return fd < 0 ? -errno : fd;
+}
+
+int seqpacket_send(int fd, const void *message, size_t len, int attached)
+{
+	union control control = { 0 };
+	struct iovec iov = { .iov_base = (void *)message, .iov_len = len };
+	struct msghdr header = { .msg_iov = &iov, .msg_iovlen = 1 };
+
+	if (attached >= 0) {
+		control.align = (struct cmsghdr){ .cmsg_len = CMSG_LEN(sizeof(attached)),
+						  .cmsg_level = SOL_SOCKET,
+						  .cmsg_type = SCM_RIGHTS };
+		memcpy(control.bytes + CMSG_LEN(0), &attached, sizeof(attached));
+		header.msg_control = &control;
+		header.msg_controllen = sizeof(control);
+	}
+	return sendmsg(fd, &header, MSG_NOSIGNAL) < 0 ? -errno : 0;
+}
+
+int seqpacket_receive(int fd, void *message, size_t len, int *attached)
+{
+	union control control;
+	struct iovec iov = { .iov_base = message, .iov_len = len };
+	/* Without the padding, which would let a second descriptor in. */
+	struct msghdr header = { .msg_iov = &iov,
+				 .msg_iovlen = 1,
+				 .msg_control = &control,
+				 .msg_controllen = CMSG_LEN(sizeof(int)) };
+	const ssize_t received = recvmsg(fd, &header, MSG_CMSG_CLOEXEC);
+
+	*attached = -1;
+	if (received < 0)
+		return errno == EAGAIN ? -EAGAIN : -EPIPE;
+
+	const struct cmsghdr *rights = CMSG_FIRSTHDR(&header);
+
+	if (rights != NULL && rights->cmsg_type == SCM_RIGHTS)
+		memcpy(attached, CMSG_DATA(rights), sizeof(*attached));
+	if ((size_t)received == len)
+		return 0;
+	if (*attached >= 0)
+		close(*attached);
+	return -EPIPE;
+}

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Unix sockets that carry whole messages, each with at most one descriptor. Nothing blocks. */
+#ifndef SLUICE_DRIVERS_SEQPACKET_H
+#define SLUICE_DRIVERS_SEQPACKET_H
+
+#include <stddef.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+/* Each gives a socket, or a negative errno. */
+int seqpacket_listen(const struct sockaddr_un *name, socklen_t name_len);
+int seqpacket_dial(const struct sockaddr_un *name, socklen_t name_len);
+int seqpacket_accept(int listener);
+
+/* Send @message, with a copy of @attached unless that is -1. 0 or a negative errno. */
+int seqpacket_send(int fd, const void *message, size_t len, int attached);
+
+/*
+ * 0, with *@attached the caller's to close or -1; -EAGAIN; or -EPIPE if the connection is over or
+ * the message is shorter than @len.
+ */
+int seqpacket_receive(int fd, void *message, size_t len, int *attached);
+
+#endif

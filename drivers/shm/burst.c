@@ -1,0 +1,141 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Datagrams in and out of the "shm" device. The engine never touches memory that a peer can. */
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "drivers/shm/shm.h"
+
+/* A poll looks at every busy pipe, and at this many of the others in turn. */
+#define QUIET_PER_POLL 4
+
+/* What a route's cache holds. */
+struct __attribute__((may_alias)) shm_route {
+	uint32_t failed_epoch; /* no second attempt is made within it */
+	int err;	       /* why the latest attempt to reach the port failed, or zero */
+	uint16_t port;	       /* zero, to which no pipe leads, for another host */
+};
+
+struct rx_batch {
+	struct datagram *dgrams;
+	unsigned int count;
+	uint8_t *memory;
+};
+
+static void pipe_receive(struct shm *shm, struct shm_pipe *pipe, struct rx_batch *batch)
+{
+	struct channel_meta meta;
+
+	/* What is dropped counts too, or a peer could keep us here. */
+	for (unsigned int left = DRIVER_BURST - batch->count;
+	     left > 0 && channel_peek(&pipe->channel, &meta); left--) {
+		pipe->used = true;
+		if (meta.len_bytes > shm->drv.datagram_bytes) {
+			channel_take(&pipe->channel, &meta, NULL);
+			shm->drv.drops.rx++;
+			continue;
+		}
+		channel_take(&pipe->channel, &meta, batch->memory);
+		shm->rx_ports[batch->count] = pipe->port;
+		batch->dgrams[batch->count] = (struct datagram){
+			.data = batch->memory,
+			.buffer = &shm->rx_ports[batch->count],
+			.len_bytes = meta.len_bytes,
+			.ecn = ECN_CAPABLE,
+		};
+		batch->count++;
+		batch->memory += (meta.len_bytes + 63U) & ~63U;
+	}
+}
+
+static void quiet_pipes_check(struct shm *shm)
+{
+	for (int i = 0; i < QUIET_PER_POLL && shm->busy_count < shm->pipe_count; i++) {
+		if (++shm->next_quiet < shm->busy_count || shm->next_quiet >= shm->pipe_count)
+			shm->next_quiet = shm->busy_count;
+		shm_pipe_check(shm, shm->pipes[shm->next_quiet]);
+	}
+}
+
+unsigned int shm_rx_burst(struct driver *drv, struct datagram *dgrams)
+{
+	struct shm *shm = shm_of(drv);
+	struct rx_batch batch = { .dgrams = dgrams, .memory = shm->rx_memory };
+
+	if (shm->polls-- == 0)
+		shm_attend(shm);
+	quiet_pipes_check(shm);
+	/* The pipe that fills a burst goes last in the next. */
+	for (unsigned int left = shm->busy_count; left > 0 && batch.count < DRIVER_BURST; left--) {
+		if (++shm->next_busy >= shm->busy_count)
+			shm->next_busy = 0;
+		pipe_receive(shm, shm->pipes[shm->next_busy], &batch);
+	}
+	return batch.count;
+}
+
+static struct shm_pipe *route_pipe(struct shm *shm, struct route *route)
+{
+	struct shm_route *cached = (struct shm_route *)route->cache;
+
+	if (shm->by_port[cached->port] == NULL && cached->port != 0 &&
+	    (cached->err == 0 || cached->failed_epoch != shm->epoch)) {
+		cached->err = shm_reach(shm, cached->port);
+		cached->failed_epoch = shm->epoch;
+	}
+	route->unreachable = shm->by_port[cached->port] == NULL;
+	return shm->by_port[cached->port];
+}
+
+static void pipe_flush(struct shm *shm, struct shm_pipe *pipe)
+{
+	if (pipe == NULL)
+		return;
+	/* An answer is likely. */
+	shm_pipe_use(shm, pipe);
+	if (channel_wake_due(&pipe->channel))
+		channel_bell_ring(pipe->socket);
+}
+
+/* A full ring drops, since a short count would hold up what follows for other peers. */
+unsigned int shm_tx_burst(struct driver *drv, struct datagram *dgrams, unsigned int count)
+{
+	struct shm *shm = shm_of(drv);
+	struct shm_pipe *last = NULL;
+
+	for (unsigned int i = 0; i < count; i++) {
+		const struct channel_meta meta = { .len_bytes = dgrams[i].len_bytes };
+		struct shm_pipe *pipe = route_pipe(shm, dgrams[i].route);
+
+		if (pipe != last)
+			pipe_flush(shm, last);
+		last = pipe;
+		if (pipe == NULL || !channel_put(&pipe->channel, &meta, dgrams[i].data))
+			drv->drops.tx++;
+	}
+	buffers_take_back(&shm->tx, dgrams, count);
+	pipe_flush(shm, last);
+	return count;
+}
+
+void shm_route_init(struct driver *drv, struct route *route)
+{
+	const struct net_addr here = shm_address(route->addr.port);
+
+	route->datagram_bytes = drv->datagram_bytes;
+	route->unreachable = memcmp(&route->addr, &here, sizeof(here)) != 0;
+	*(struct shm_route *)route->cache =
+		(struct shm_route){ .port = route->unreachable ? 0 : here.port };
+}
+
+void shm_route_explain(struct driver *drv, const struct route *route, char *text, size_t len)
+{
+	const struct shm_route *cached = (const struct shm_route *)route->cache;
+
+	if (cached->port == 0)
+		(void)snprintf(text, len, "shm reaches only 127.0.0.1");
+	else if (cached->err == -ECONNREFUSED)
+		(void)snprintf(text, len, "no shm endpoint of this user has port %u", cached->port);
+	else
+		(void)snprintf(text, len, "shm port %u: %s", cached->port, strerror(-cached->err));
+}

@@ -1,0 +1,84 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The "shm" device: a channel to each endpoint that we talk to, on this host.
+ *
+ * A port is a listening Unix socket with an abstract name, so it ends with its owner. The first
+ * datagram for a port dials it and hands over a new channel, which is usable at once. The
+ * connection stays, as the doorbell and to tell of the peer's death. Two endpoints that dial each
+ * other at once get two pipes; each sends on the first that it had, and receives on both.
+ */
+#ifndef SLUICE_DRIVERS_SHM_SHM_H
+#define SLUICE_DRIVERS_SHM_SHM_H
+
+#include "drivers/buffers.h"
+#include "drivers/device.h"
+#include "drivers/shm/channel.h"
+
+#define SHM_MAX_PIPES	 8192
+#define SHM_BUFFER_BYTES 9024 /* the largest datagram, in whole cache lines */
+
+/* A connection to one peer. */
+struct shm_pipe {
+	struct channel channel;
+	int socket;	/* -1 once the peer has gone; what it had sent is still delivered */
+	uint16_t port;	/* zero, and there is no channel, until a caller has introduced itself */
+	uint16_t place; /* in shm.pipes */
+	bool used;	/* since the last maintain() */
+	bool rung;	/* its doorbell needs clearing */
+};
+
+struct shm {
+	struct driver drv;
+	int listener;
+	bool deaf;	/* we could not accept, and ignore the listener until maintain() */
+	bool slept;	/* since the last maintain() */
+	uint32_t polls; /* left before the sockets are looked at */
+	uint32_t epoch; /* counts those looks */
+
+	/* `pipes` holds the busy ones, then the quiet ones, then free ones, then nulls. */
+	unsigned int busy_count;
+	unsigned int pipe_count;
+	unsigned int next_busy;
+	unsigned int next_quiet;
+
+	uint16_t rx_ports[DRIVER_BURST];
+	struct buffers tx;
+	struct shm_pipe *pipes[SHM_MAX_PIPES];
+	struct shm_pipe *by_port[UINT16_MAX + 1]; /* where to send, if known */
+	struct shm_pipe pipe_memory[SHM_MAX_PIPES];
+	alignas(64) uint8_t rx_memory[DRIVER_BURST * SHM_BUFFER_BYTES];
+	uint8_t tx_memory[BUFFERS_COUNT * SHM_BUFFER_BYTES];
+};
+
+static inline struct shm *shm_of(struct driver *drv)
+{
+	return (struct shm *)drv;
+}
+
+/* Every endpoint is on 127.0.0.1. */
+static inline struct net_addr shm_address(uint16_t port)
+{
+	return inet_to_net_addr((struct inet_addr){ htonl(INADDR_LOOPBACK), htons(port) });
+}
+
+/* Take @port, or any free one if it is zero. Returns the port, or a negative errno. */
+int shm_listen(struct shm *shm, uint16_t port);
+/* Set by_port[@port], by dialling if need be. 0 or a negative errno. */
+int shm_reach(struct shm *shm, uint16_t port);
+/* Look at the sockets, for callers, doorbells and deaths. */
+void shm_attend(struct shm *shm);
+uint64_t shm_maintain(struct driver *drv, uint64_t now_ns);
+bool shm_arm(struct driver *drv);
+
+/* Have every poll look at @pipe, until it has been unused for a while. */
+void shm_pipe_use(struct shm *shm, struct shm_pipe *pipe);
+/* The same, if a datagram waits in it. */
+void shm_pipe_check(struct shm *shm, struct shm_pipe *pipe);
+void shm_pipe_free(struct shm *shm, struct shm_pipe *pipe);
+
+unsigned int shm_rx_burst(struct driver *drv, struct datagram *dgrams);
+unsigned int shm_tx_burst(struct driver *drv, struct datagram *dgrams, unsigned int count);
+void shm_route_init(struct driver *drv, struct route *route);
+void shm_route_explain(struct driver *drv, const struct route *route, char *text, size_t len);
+
+#endif

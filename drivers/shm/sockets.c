@@ -1,0 +1,106 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "drivers/shm/sockets.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "drivers/inet.h"
+#include "drivers/seqpacket.h"
+
+#define DYNAMIC_PORTS (UINT16_MAX + 1 - INET_FIRST_DYNAMIC_PORT)
+
+/* Changes with the layout of an offer or of a channel. */
+#define OFFER_VERSION 1
+
+struct offer {
+	uint16_t version;
+	uint16_t port;
+};
+
+static socklen_t port_name(uint16_t port, struct sockaddr_un *name)
+{
+	*name = (struct sockaddr_un){ .sun_family = AF_UNIX };
+	return offsetof(struct sockaddr_un, sun_path) + 1 +
+	       snprintf(name->sun_path + 1, sizeof(name->sun_path) - 1, "sluice/shm/%u/%u",
+			geteuid(), port);
+}
+
+static int port_listen(uint16_t port)
+{
+	struct sockaddr_un name;
+	const socklen_t len = port_name(port, &name);
+
+	return seqpacket_listen(&name, len);
+}
+
+int shm_socket_listen(uint16_t *port)
+{
+	if (*port != 0)
+		return port_listen(*port);
+
+	const uint32_t first = arc4random_uniform(DYNAMIC_PORTS);
+	int listener = -EADDRINUSE;
+
+	for (uint32_t i = 0; i < DYNAMIC_PORTS && listener == -EADDRINUSE; i++) {
+		*port = INET_FIRST_DYNAMIC_PORT + (first + i) % DYNAMIC_PORTS;
+		listener = port_listen(*port);
+	}
+	return listener;
+}
+
+/* Passes on an error, or a socket whose other end is our own user's. */
+static int socket_vet(int socket)
+{
+	struct ucred peer;
+	socklen_t len = sizeof(peer);
+
+	if (socket < 0 || (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &len) == 0 &&
+			   peer.uid == geteuid()))
+		return socket;
+	close(socket);
+	return -EACCES;
+}
+
+int shm_socket_dial(uint16_t port)
+{
+	struct sockaddr_un name;
+	const socklen_t len = port_name(port, &name);
+
+	return socket_vet(seqpacket_dial(&name, len));
+}
+
+int shm_socket_accept(int listener)
+{
+	return socket_vet(seqpacket_accept(listener));
+}
+
+int shm_socket_offer(int socket, uint16_t port, struct channel *ch)
+{
+	const struct offer offer = { OFFER_VERSION, port };
+	const int memfd = channel_create(ch, CHANNEL_BULK_BYTES);
+
+	if (memfd < 0)
+		return memfd;
+
+	const int err = seqpacket_send(socket, &offer, sizeof(offer), memfd);
+
+	close(memfd);
+	return err;
+}
+
+int shm_socket_take_offer(int socket, struct channel *ch)
+{
+	struct offer offer;
+	int memfd;
+	int err = seqpacket_receive(socket, &offer, sizeof(offer), &memfd);
+
+	if (err < 0)
+		return err;
+	if (memfd < 0)
+		return -EPROTO;
+	err = offer.version == OFFER_VERSION && offer.port != 0 ? channel_join(ch, memfd) : -EPROTO;
+	close(memfd);
+	return err < 0 ? err : offer.port;
+}
