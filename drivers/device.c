@@ -21,6 +21,7 @@ enum kind_flags {
 	KIND_NO_WIRE = 1 << 1, /* has no interface to take an MTU from */
 	KIND_OWN_IP = 1 << 2,  /* takes ip= and gw= */
 	KIND_DEVARGS = 1 << 3, /* passes settings that are not ours to DPDK */
+	KIND_QUEUES = 1 << 4,  /* may have a hardware queue for each endpoint */
 };
 
 struct device_kind {
@@ -33,6 +34,7 @@ struct device_kind {
 
 static const struct device_kind kinds[] = {
 	{ "udp", "udp", udp_open, KIND_BARE | KIND_NO_WIRE, NULL },
+	{ "shm", "shm", shm_device_open, KIND_BARE, NULL },
 #ifdef SLUICE_HAVE_VERBS
 	{ "verbs", "verbs:DEVICE", verbs_open, 0, "verbs" },
 #else
@@ -125,6 +127,17 @@ static int gateway_parse(const char *value, struct device_spec *spec, struct dri
 	return 0;
 }
 
+static int endpoints_parse(const char *value, struct device_spec *spec, struct driver_error *error)
+{
+	if (!number_parse_u16(value, &spec->endpoints) || spec->endpoints < 1 ||
+	    spec->endpoints > DEVICE_MAX_ENDPOINTS)
+		return driver_fail(error, -EINVAL,
+				   "\"%.64s\" is not a usable number of endpoints. Give endpoints= "
+				   "a number from 1 to %d.",
+				   value, DEVICE_MAX_ENDPOINTS);
+	return 0;
+}
+
 static const struct setting {
 	const char *key;
 	const char *form;
@@ -134,6 +147,7 @@ static const struct setting {
 	{ "mtu", "mtu=BYTES", 0, mtu_parse },
 	{ "ip", "ip=ADDRESS/PREFIX", KIND_OWN_IP, ip_parse },
 	{ "gw", "gw=ADDRESS", KIND_OWN_IP, gateway_parse },
+	{ "endpoints", "endpoints=COUNT", 0, endpoints_parse },
 };
 
 static bool kind_takes(const struct device_kind *kind, const struct setting *setting)
@@ -216,13 +230,20 @@ static int local_parse(const char *address, struct inet_addr *local, struct driv
 	return 0;
 }
 
-int driver_open(const char *device, const char *address, struct driver **drv,
-		struct driver_error *error)
-{
-	char devargs[DEVICE_MAX_BYTES] = "";
+/* A device string taken apart. The spec points into the two buffers. */
+struct device_request {
+	const struct device_kind *kind;
+	struct device_spec spec;
 	char text[DEVICE_MAX_BYTES];
+	char devargs[DEVICE_MAX_BYTES];
+};
 
-	if (device == NULL || snprintf(text, sizeof(text), "%s", device) >= (int)sizeof(text))
+static int request_parse(const char *device, struct device_request *request,
+			 struct driver_error *error)
+{
+	char *text = request->text;
+
+	if (device == NULL || snprintf(text, DEVICE_MAX_BYTES, "%s", device) >= DEVICE_MAX_BYTES)
 		return driver_fail(error, -EINVAL,
 				   "The device string is missing or too long. Give one of under %d "
 				   "bytes, such as ring:NAME.",
@@ -232,8 +253,13 @@ int driver_open(const char *device, const char *address, struct driver **drv,
 	char *arg = strsep(&rest, ",");
 	const char *name = strsep(&arg, ":");
 	const struct device_kind *kind = kind_find(name);
-	struct device_spec spec = { .arg = arg != NULL ? arg : "", .devargs = devargs };
+	struct device_spec *spec = &request->spec;
 
+	request->kind = kind;
+	request->devargs[0] = '\0';
+	*spec = (struct device_spec){ .arg = arg != NULL ? arg : "",
+				      .devargs = request->devargs,
+				      .endpoints = 1 };
 	if (kind == NULL)
 		return kind_unknown(name, error);
 	if (kind->open == NULL)
@@ -241,16 +267,50 @@ int driver_open(const char *device, const char *address, struct driver **drv,
 				   "This build of Sluice has no %s device. Build it again with the "
 				   "meson option -D%s=enabled.",
 				   name, kind->option);
-	if (spec.arg[0] == '\0' && !(kind->flags & KIND_BARE))
+	if (spec->arg[0] == '\0' && !(kind->flags & KIND_BARE))
 		return driver_fail(error, -EINVAL,
 				   "The device \"%s\" is incomplete. Write it as %s.", name,
 				   kind->form);
 	if (kind->flags & KIND_NO_WIRE)
-		spec.mtu = DEVICE_DEFAULT_MTU;
+		spec->mtu = DEVICE_DEFAULT_MTU;
+	return rest != NULL ? settings_parse(kind, rest, spec, request->devargs, error) : 0;
+}
 
-	int err = rest != NULL ? settings_parse(kind, rest, &spec, devargs, error) : 0;
+static int device_open(const char *device, const char *address, bool whole, struct driver **drv,
+		       struct driver_error *error)
+{
+	struct device_request request;
+	int err = request_parse(device, &request, error);
 
 	if (err == 0 && address != NULL)
-		err = local_parse(address, &spec.local, error);
-	return err < 0 ? err : kind->open(&spec, drv, error);
+		err = local_parse(address, &request.spec.local, error);
+	if (err != 0)
+		return err;
+	if (whole)
+		request.spec.endpoints = 1;
+	if (request.spec.endpoints > 1 && !(request.kind->flags & KIND_QUEUES))
+		return driver_fail(
+			error, -ENOTSUP,
+			"The %s device has no hardware queues to share out. Leave endpoints= out.",
+			request.kind->name);
+	return request.kind->open(&request.spec, drv, error);
+}
+
+int driver_open(const char *device, const char *address, struct driver **drv,
+		struct driver_error *error)
+{
+	return device_open(device, address, false, drv, error);
+}
+
+int driver_open_whole(const char *device, const char *address, struct driver **drv,
+		      struct driver_error *error)
+{
+	return device_open(device, address, true, drv, error);
+}
+
+int driver_endpoints(const char *device)
+{
+	struct device_request request = { 0 };
+
+	return request_parse(device, &request, NULL) == 0 ? request.spec.endpoints : 1;
 }

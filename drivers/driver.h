@@ -154,4 +154,16 @@ int driver_fail(struct driver_error *error, int err, const char *format, ...)
 int driver_open(const char *device, const char *address, struct driver **drv,
 		struct driver_error *error);
 
+/*
+ * With the setting endpoints=N, above 1, driver_open() gives each caller a hardware queue of its
+ * own. Where the device cannot do that it gives -ENOTSUP, and leaves nothing open.
+ *
+ * This gives N: 1 if it is not set, or if @device cannot be read.
+ */
+int driver_endpoints(const char *device);
+
+/* driver_open() with endpoints= ignored, for a switch that shares the device out itself. */
+int driver_open_whole(const char *device, const char *address, struct driver **drv,
+		      struct driver_error *error);
+
 #endif

@@ -101,6 +101,13 @@ int inet_format(const struct net_addr *addr, char *text, size_t len)
 			addr->port);
 }
 
+int inet_fail_no_ports(struct driver_error *error)
+{
+	return driver_fail(error, -ENOSPC,
+			   "The device already serves its limit of %d ports. Close some endpoints.",
+			   DRIVER_MAX_PORTS);
+}
+
 struct net_addr inet_to_net_addr(struct inet_addr addr)
 {
 	struct net_addr out = { .port = ntohs(addr.port), .family = AF_INET };

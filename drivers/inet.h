@@ -52,6 +52,9 @@ int inet_parse_peer(const char *text, uint32_t default_host, struct net_addr *ad
 /* A driver's addr_format(). */
 int inet_format(const struct net_addr *addr, char *text, size_t len);
 
+/* Explain that a driver already holds DRIVER_MAX_PORTS, and return -ENOSPC. */
+int inet_fail_no_ports(struct driver_error *error);
+
 struct net_addr inet_to_net_addr(struct inet_addr addr);
 struct inet_addr inet_from_net_addr(const struct net_addr *addr);
 

@@ -8,7 +8,6 @@
 #include <time.h>
 
 #include <linux/errqueue.h>
-#include <linux/sock_diag.h>
 
 #include "drivers/kernel/rtnl.h"
 #include "drivers/udp/udp.h"
@@ -64,6 +63,15 @@ static void path_ask(struct udp *udp, struct udp_path *path)
 	path->epoch = udp->epoch;
 }
 
+const struct udp_path *udp_path_refused(const struct udp *udp, struct inet_addr peer)
+{
+	const struct sockaddr_in name = socket_address(peer);
+	const struct udp_path *path = &udp->paths[peer_slot(&name)];
+	const bool recent = udp->epoch - path->icmp_epoch < ICMP_LIFE_EPOCHS;
+
+	return peer_equal(&path->peer, &name) && path->icmp_errno != 0 && recent ? path : NULL;
+}
+
 void udp_route_refresh(struct udp *udp, struct route *route)
 {
 	struct udp_route *cached = udp_route_of(route);
@@ -83,13 +91,22 @@ void udp_route_init(struct driver *drv, struct route *route)
 {
 	struct udp *udp = udp_of(drv);
 	struct udp_route *cached = udp_route_of(route);
+	const struct inet_addr peer = inet_from_net_addr(&route->addr);
 
-	*cached = (struct udp_route){ .peer = socket_address(inet_from_net_addr(&route->addr)) };
+	*cached = (struct udp_route){ .peer = socket_address(peer) };
 	cached->slot = peer_slot(&cached->peer);
+
+	const struct udp_caller *caller = &udp->callers[cached->slot];
+
 	/* Answer from the address that was called: a firewall on the way expects no other. */
-	if (peer_equal(&cached->peer, &udp->caller))
-		cached->source_host = udp->called_host;
+	if (caller->peer.host == peer.host && caller->peer.port == peer.port)
+		cached->source_host = caller->called_host;
 	udp_route_refresh(udp, route);
+}
+
+void udp_route_from(struct driver *drv, struct route *route, uint16_t port)
+{
+	udp_route_of(route)->socket = udp_of(drv)->socket_at[port];
 }
 
 void udp_route_failed(struct udp *udp, struct route *route, int err)
@@ -165,7 +182,7 @@ static bool report_apply(struct udp *udp, const struct sockaddr_in *peer,
 }
 
 /* Whatever is left over fails the next call on the socket, which brings us back here. */
-unsigned int udp_read_errors(struct udp *udp)
+unsigned int udp_read_errors(struct udp *udp, int fd)
 {
 	unsigned int count = 0;
 
@@ -177,27 +194,24 @@ unsigned int udp_read_errors(struct udp *udp)
 					 .msg_control = control,
 					 .msg_controllen = sizeof(control) };
 
-		if (recvmsg(udp->fd, &header, MSG_ERRQUEUE) < 0)
+		if (recvmsg(fd, &header, MSG_ERRQUEUE) < 0)
 			break;
 		for (struct cmsghdr *c = CMSG_FIRSTHDR(&header); c; c = CMSG_NXTHDR(&header, c)) {
 			if (c->cmsg_level == SOL_IP && c->cmsg_type == IP_RECVERR)
 				count += report_apply(udp, &peer, (const void *)CMSG_DATA(c));
 		}
 	}
+	udp->reports += count;
 	return count;
 }
 
 uint64_t udp_maintain(struct driver *drv, uint64_t now_ns)
 {
 	struct udp *udp = udp_of(drv);
-	uint32_t memory[SK_MEMINFO_VARS];
-	socklen_t len = sizeof(memory);
 
 	udp->epoch++;
-	udp_read_errors(udp);
-	if (getsockopt(udp->fd, SOL_SOCKET, SO_MEMINFO, memory, &len) == 0) {
-		drv->drops.rx += memory[SK_MEMINFO_DROPS] - udp->socket_drops;
-		udp->socket_drops = memory[SK_MEMINFO_DROPS];
-	}
+	udp_read_errors(udp, udp->sockets[0].fd);
+	for (unsigned int i = 0; i < udp->socket_count; i++)
+		udp_socket_count_drops(udp, &udp->sockets[i]);
 	return now_ns + EPOCH_NS;
 }

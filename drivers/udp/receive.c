@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Reads trains from the socket, and lends their datagrams in place. */
+/* Reads trains from the sockets, and lends their datagrams in place. */
 #include <errno.h>
 #include <netinet/ip.h>
 #include <netinet/udp.h>
+#include <sys/epoll.h>
 
 #include "drivers/udp/udp.h"
 
@@ -11,6 +12,7 @@ void udp_rx_init(struct udp *udp)
 	for (unsigned int i = 0; i < UDP_RX_TRAINS; i++) {
 		struct udp_train *train = &udp->rx_trains[i];
 
+		train->local_port = udp->drv.addr.port;
 		train->iov = (struct iovec){ udp->rx_memory[i], sizeof(udp->rx_memory[i]) };
 		udp->rx_messages[i].msg_hdr = (struct msghdr){
 			.msg_name = &train->peer,
@@ -41,36 +43,66 @@ static void train_describe(struct udp_train *train, struct mmsghdr *message)
 	header->msg_controllen = sizeof(train->control);
 }
 
-/* What ends a silence is usually alone, and recvmmsg() would delay it to look for a second. */
-static int trains_receive(struct udp *udp)
+/* Read up to @most trains into the places from @first on. */
+static int trains_receive(struct udp *udp, int fd, unsigned int first, unsigned int most)
 {
-	if (udp->rx_count > 0)
-		return recvmmsg(udp->fd, udp->rx_messages, UDP_RX_TRAINS, 0, NULL);
+	struct mmsghdr *messages = &udp->rx_messages[first];
 
-	const ssize_t len = recvmsg(udp->fd, &udp->rx_messages[0].msg_hdr, 0);
+	if (most > 1)
+		return recvmmsg(fd, messages, most, 0, NULL);
 
-	udp->rx_messages[0].msg_len = (unsigned int)len;
+	const ssize_t len = recvmsg(fd, &messages->msg_hdr, 0);
+
+	messages->msg_len = (unsigned int)len;
 	return len < 0 ? -1 : 1;
 }
 
-/* Whether a datagram is ready to lend. */
-static bool trains_refill(struct udp *udp)
+static unsigned int socket_receive(struct udp *udp, int fd, unsigned int first, unsigned int most)
 {
-	if (udp->rx_next < udp->rx_count)
-		return true;
-
-	int count = trains_receive(udp);
+	int count = trains_receive(udp, fd, first, most);
 
 	/* An ICMP error fails one call, whatever is waiting behind it. */
 	if (count < 0 && errno != EAGAIN) {
-		udp_read_errors(udp);
-		count = trains_receive(udp);
+		udp_read_errors(udp, fd);
+		count = trains_receive(udp, fd, first, most);
 	}
+	return count > 0 ? (unsigned int)count : 0;
+}
+
+/* Sockets that are ready share the room equally, and epoll names them in turn. */
+static unsigned int sockets_receive(struct udp *udp)
+{
+	struct epoll_event events[UDP_RX_TRAINS];
+	const int ready = epoll_wait(udp->drv.wait_fd, events, UDP_RX_TRAINS, 0);
+	unsigned int count = 0;
+
+	for (int i = 0; i < ready; i++) {
+		const struct udp_socket *sock = &udp->sockets[events[i].data.u32];
+		const unsigned int share = (UDP_RX_TRAINS - count) / (unsigned int)(ready - i);
+
+		if (events[i].events & EPOLLERR)
+			udp_read_errors(udp, sock->fd);
+		for (unsigned int n = socket_receive(udp, sock->fd, count, share); n > 0; n--)
+			udp->rx_trains[count++].local_port = sock->port;
+	}
+	return count;
+}
+
+static void trains_refill(struct udp *udp)
+{
+	if (udp->rx_next < udp->rx_count)
+		return;
+
+	/* What ends a silence is usually alone, and recvmmsg() would delay it to look for more. */
+	const unsigned int most = udp->rx_count > 0 ? UDP_RX_TRAINS : 1;
+	const unsigned int count = udp->socket_count > 1
+					   ? sockets_receive(udp)
+					   : socket_receive(udp, udp->sockets[0].fd, 0, most);
+
 	udp->rx_next = 0;
-	udp->rx_count = count > 0 ? (unsigned int)count : 0;
+	udp->rx_count = count;
 	for (unsigned int i = 0; i < udp->rx_count; i++)
 		train_describe(&udp->rx_trains[i], &udp->rx_messages[i]);
-	return count > 0;
 }
 
 unsigned int udp_rx_burst(struct driver *drv, struct datagram *dgrams)
@@ -103,18 +135,32 @@ void udp_rx_source(struct driver *drv, const struct datagram *dgram, struct net_
 {
 	struct udp *udp = udp_of(drv);
 	const struct udp_train *train = dgram->buffer;
+	const struct inet_addr peer = { train->peer.sin_addr.s_addr, train->peer.sin_port };
 
-	udp->caller = train->peer;
-	udp->called_host = train->local_host;
-	*from = inet_to_net_addr(
-		(struct inet_addr){ train->peer.sin_addr.s_addr, train->peer.sin_port });
+	udp->callers[socket_slot(peer, UDP_PATH_BITS)] =
+		(struct udp_caller){ peer, train->local_host };
+	*from = inet_to_net_addr(peer);
 }
 
-/* The socket is its own wait_fd, and stays readable while it holds anything. */
+uint16_t udp_rx_port(struct driver *drv, const struct datagram *dgram)
+{
+	return ((const struct udp_train *)dgram->buffer)->local_port;
+}
+
+/* wait_fd stays readable while any socket holds a datagram or an error. */
 bool udp_arm(struct driver *drv)
 {
-	const struct udp *udp = udp_of(drv);
+	struct udp *udp = udp_of(drv);
+	struct epoll_event events[UDP_RX_TRAINS];
 
-	return udp->rx_next == udp->rx_count && recv(udp->fd, NULL, 0, MSG_PEEK) < 0 &&
-	       (errno == EAGAIN || udp_read_errors(udp_of(drv)) == 0);
+	if (udp->rx_next < udp->rx_count || !udp_sockets_watch(udp))
+		return false;
+
+	const int ready = epoll_wait(drv->wait_fd, events, UDP_RX_TRAINS, 0);
+
+	for (int i = 0; i < ready; i++) {
+		if (events[i].events & EPOLLERR)
+			udp_read_errors(udp, udp->sockets[events[i].data.u32].fd);
+	}
+	return ready <= 0;
 }

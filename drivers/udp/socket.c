@@ -1,69 +1,19 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Opens and closes the "udp" device. */
+/* The sockets of the "udp" device: one for each port, all behind one epoll descriptor. */
 #include <errno.h>
-#include <ifaddrs.h>
-#include <net/if.h>
 #include <netinet/udp.h>
-#include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <unistd.h>
+
+#include <linux/sock_diag.h>
 
 #include "drivers/udp/udp.h"
 
 #define SOCKET_BUFFER_BYTES (4 << 20)
+#define ANCHOR_BUFFER_BYTES (16 << 20) /* as many jumbo frames as the ring beside it holds */
 #define PAGE_BYTES	    4096
 #define SKB_OVERHEAD_BYTES  512
-
-static unsigned int udp_tx_alloc(struct driver *drv, struct datagram *dgrams, unsigned int count)
-{
-	return buffers_lend(&udp_of(drv)->tx, dgrams, count);
-}
-
-static void udp_tx_free(struct driver *drv, struct datagram *dgrams, unsigned int count)
-{
-	buffers_take_back(&udp_of(drv)->tx, dgrams, count);
-}
-
-static int udp_addr_parse(struct driver *drv, const char *text, struct net_addr *addr)
-{
-	const uint32_t loopback = htonl(INADDR_LOOPBACK);
-
-	if (!udp_of(drv)->wildcard)
-		return inet_parse_peer(text, inet_from_net_addr(&drv->addr).host, addr);
-
-	const int err = inet_parse_peer(text, loopback, addr);
-
-	/* The engine knows itself by one address. */
-	if (err == 0 && addr->port == drv->addr.port && inet_from_net_addr(addr).host == loopback)
-		*addr = drv->addr;
-	return err;
-}
-
-static void udp_close(struct driver *drv)
-{
-	struct udp *udp = udp_of(drv);
-
-	if (udp->fd >= 0)
-		close(udp->fd);
-	if (udp->probe_fd >= 0)
-		close(udp->probe_fd);
-	free(udp);
-}
-
-static const struct driver_ops udp_ops = {
-	.rx_burst = udp_rx_burst,
-	.rx_source = udp_rx_source,
-	.tx_alloc = udp_tx_alloc,
-	.tx_burst = udp_tx_burst,
-	.tx_free = udp_tx_free,
-	.route_init = udp_route_init,
-	.route_explain = udp_route_explain,
-	.addr_parse = udp_addr_parse,
-	.addr_format = inet_format,
-	.maintain = udp_maintain,
-	.arm = udp_arm,
-	.close = udp_close,
-};
 
 static bool option_set(int fd, int level, int name, int value)
 {
@@ -86,99 +36,146 @@ static uint16_t slots_within(int buffer_bytes, int mtu)
 	return slots > 0 ? (uint16_t)slots : 1;
 }
 
-static bool socket_tune(struct udp *udp, int mtu)
+static bool socket_tune(struct udp *udp, int fd)
 {
-	const int fd = udp->fd;
+	const int wanted_bytes = udp->anchor ? ANCHOR_BUFFER_BYTES : SOCKET_BUFFER_BYTES;
 	int granted_bytes;
 	socklen_t len = sizeof(granted_bytes);
 
 	/* Only CAP_NET_ADMIN may pass net.core.rmem_max and wmem_max. */
-	if (!option_set(fd, SOL_SOCKET, SO_RCVBUFFORCE, SOCKET_BUFFER_BYTES))
-		option_set(fd, SOL_SOCKET, SO_RCVBUF, SOCKET_BUFFER_BYTES);
-	if (!option_set(fd, SOL_SOCKET, SO_SNDBUFFORCE, SOCKET_BUFFER_BYTES))
-		option_set(fd, SOL_SOCKET, SO_SNDBUF, SOCKET_BUFFER_BYTES);
+	if (!option_set(fd, SOL_SOCKET, SO_RCVBUFFORCE, wanted_bytes))
+		option_set(fd, SOL_SOCKET, SO_RCVBUF, wanted_bytes);
+	if (!option_set(fd, SOL_SOCKET, SO_SNDBUFFORCE, wanted_bytes))
+		option_set(fd, SOL_SOCKET, SO_SNDBUF, wanted_bytes);
 	if (getsockopt(fd, SOL_SOCKET, SO_RCVBUF, &granted_bytes, &len) != 0)
 		return false;
-	udp->drv.rx_slots = slots_within(granted_bytes, mtu);
+	udp->drv.rx_slots =
+		slots_within(granted_bytes, udp->drv.datagram_bytes + UDP_HEADERS_BYTES);
 	udp->sends_trains = option_set(fd, SOL_UDP, UDP_SEGMENT, 0);
 	option_set(fd, SOL_UDP, UDP_GRO, 1);
 	return option_set(fd, SOL_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO) &&
 	       option_set(fd, SOL_IP, IP_RECVERR, 1) &&
 	       option_set(fd, SOL_IP, IP_TOS, ECN_CAPABLE) &&
+	       option_set(fd, SOL_SOCKET, SO_NO_CHECK, udp->anchor) &&
 	       option_set(fd, SOL_IP, IP_RECVTOS, 1) &&
 	       option_set(fd, SOL_IP, IP_PKTINFO, udp->wildcard);
 }
 
-/* What to call a wildcard bind: the first address that another host could use, or loopback. */
-static uint32_t host_to_advertise(void)
+static int fail_socket(struct driver_error *error)
 {
-	uint32_t host = htonl(INADDR_LOOPBACK);
-	struct ifaddrs *all;
-
-	if (getifaddrs(&all) != 0)
-		return host;
-	for (const struct ifaddrs *one = all; one != NULL; one = one->ifa_next) {
-		if (one->ifa_addr != NULL && one->ifa_addr->sa_family == AF_INET &&
-		    (one->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) == IFF_RUNNING) {
-			host = ((const struct sockaddr_in *)one->ifa_addr)->sin_addr.s_addr;
-			break;
-		}
-	}
-	freeifaddrs(all);
-	return host;
+	return driver_fail(error, -errno,
+			   "Cannot set up a UDP socket: %s. Check `ulimit -n`, and any "
+			   "sandbox around the process.",
+			   strerror(errno));
 }
 
-static int sockets_open(struct udp *udp, const struct device_spec *spec, struct driver_error *error)
+static void fd_close(int *fd)
 {
-	struct inet_addr local = spec->local;
+	if (*fd >= 0)
+		close(*fd);
+	*fd = -1;
+}
 
-	udp->fd = socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	udp->probe_fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-	if (udp->fd < 0 || udp->probe_fd < 0 || !socket_tune(udp, spec->mtu))
-		return driver_fail(error, -errno,
-				   "Cannot set up a UDP socket: %s. Check `ulimit -n`, and any "
-				   "sandbox around the process.",
-				   strerror(errno));
+static int socket_open(struct udp *udp, struct udp_socket *sock, struct inet_addr *local,
+		       struct driver_error *error)
+{
+	int fd = socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	const int err = fd >= 0 && socket_tune(udp, fd) ? socket_bind(fd, local, error)
+							: fail_socket(error);
 
-	int err = socket_bind(udp->fd, &local, error);
-
-	/* Routing rules may depend on the source. */
-	if (err == 0 && !udp->wildcard)
-		err = socket_bind(udp->probe_fd, &(struct inet_addr){ .host = local.host }, error);
 	if (err < 0)
+		fd_close(&fd);
+	*sock = (struct udp_socket){ .fd = fd, .port = ntohs(local->port) };
+	return err;
+}
+
+static bool socket_watch(struct udp *udp, unsigned int index)
+{
+	struct epoll_event event = { .events = EPOLLIN, .data.u32 = index };
+
+	return epoll_ctl(udp->drv.wait_fd, EPOLL_CTL_ADD, udp->sockets[index].fd, &event) == 0;
+}
+
+bool udp_sockets_watch(struct udp *udp)
+{
+	udp->watched = udp->watched || socket_watch(udp, 0);
+	return udp->watched;
+}
+
+int udp_sockets_open(struct udp *udp, struct inet_addr *local, struct driver_error *error)
+{
+	udp->drv.wait_fd = epoll_create1(EPOLL_CLOEXEC);
+	udp->probe_fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	if (udp->drv.wait_fd < 0 || udp->probe_fd < 0)
+		return fail_socket(error);
+	udp->socket_count = 1;
+
+	const int err = socket_open(udp, &udp->sockets[0], local, error);
+
+	if (err < 0 || udp->wildcard)
 		return err;
-	if (udp->wildcard)
-		local.host = host_to_advertise();
-	udp->drv.addr = inet_to_net_addr(local);
-	udp->drv.wait_fd = udp->fd;
+	/* Routing rules may depend on the source. */
+	return socket_bind(udp->probe_fd, &(struct inet_addr){ .host = local->host }, error);
+}
+
+void udp_sockets_close(struct udp *udp)
+{
+	for (unsigned int i = 0; i < udp->socket_count; i++)
+		fd_close(&udp->sockets[i].fd);
+	fd_close(&udp->probe_fd);
+	fd_close(&udp->drv.wait_fd);
+}
+
+void udp_socket_count_drops(struct udp *udp, struct udp_socket *sock)
+{
+	uint32_t memory[SK_MEMINFO_VARS];
+	socklen_t len = sizeof(memory);
+
+	/* An anchor's count includes what its filter left for the bypass to read. */
+	if (udp->anchor || sock->fd < 0 ||
+	    getsockopt(sock->fd, SOL_SOCKET, SO_MEMINFO, memory, &len) != 0)
+		return;
+	udp->drv.drops.rx += memory[SK_MEMINFO_DROPS] - sock->drops;
+	sock->drops = memory[SK_MEMINFO_DROPS];
+}
+
+int udp_port_take(struct driver *drv, uint16_t *port, struct driver_error *error)
+{
+	struct udp *udp = udp_of(drv);
+	struct inet_addr local = { udp->wildcard ? 0 : inet_from_net_addr(&drv->addr).host,
+				   htons(*port) };
+	unsigned int index = 1;
+
+	while (index < udp->socket_count && udp->sockets[index].fd >= 0)
+		index++;
+	if (index > DRIVER_MAX_PORTS)
+		return inet_fail_no_ports(error);
+
+	struct udp_socket *sock = &udp->sockets[index];
+	int err = socket_open(udp, sock, &local, error);
+
+	if (err == 0 && (!udp_sockets_watch(udp) || !socket_watch(udp, index)))
+		err = fail_socket(error);
+	if (err < 0) {
+		fd_close(&sock->fd);
+		return err;
+	}
+	udp->socket_count += index == udp->socket_count;
+	udp->socket_at[sock->port] = (uint16_t)index;
+	*port = sock->port;
 	return 0;
 }
 
-int udp_open(const struct device_spec *spec, struct driver **drv, struct driver_error *error)
+void udp_port_give_up(struct driver *drv, uint16_t port)
 {
-	const size_t stride_bytes = (spec->mtu + 63U) & ~63U;
-	struct udp *udp = calloc(1, sizeof(*udp) + BUFFERS_COUNT * stride_bytes);
+	struct udp *udp = udp_of(drv);
+	struct udp_socket *sock = &udp->sockets[udp->socket_at[port]];
 
-	if (udp == NULL)
-		return driver_fail(error, -ENOMEM,
-				   "There is no memory for the socket's buffers. Free some, or "
-				   "raise `ulimit -v`.");
-	udp->drv = (struct driver){
-		.ops = &udp_ops,
-		.datagram_bytes = spec->mtu - UDP_HEADERS_BYTES,
-		.jitter_ns = DRIVER_KERNEL_JITTER_NS,
-		.numa_node = -1,
-	};
-	udp->wildcard = spec->local.host == 0;
-	udp->epoch = 1;
-	buffers_init(&udp->tx, udp->tx_memory, stride_bytes);
-	udp_rx_init(udp);
-
-	const int err = sockets_open(udp, spec, error);
-
-	if (err < 0)
-		udp_close(&udp->drv);
-	else
-		*drv = &udp->drv;
-	return err;
+	if (sock == &udp->sockets[0])
+		return;
+	udp_socket_count_drops(udp, sock);
+	/* Closing is not enough while a forked child has a copy. */
+	(void)epoll_ctl(drv->wait_fd, EPOLL_CTL_DEL, sock->fd, NULL);
+	fd_close(&sock->fd);
+	udp->socket_at[port] = 0;
 }

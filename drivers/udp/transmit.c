@@ -50,12 +50,15 @@ static void control_add(struct msghdr *header, int level, int type, const void *
 	header->msg_controllen += CMSG_SPACE(len);
 }
 
-/* Takes datagrams up to the first that is too long for its path. */
+/* Takes datagrams up to the first that is too long for its path, or is for another socket. */
 static void batch_build(struct udp *udp, struct batch *batch, const struct datagram *dgrams,
 			unsigned int count)
 {
+	const uint16_t socket = udp_route_of(dgrams->route)->socket;
+
 	batch->count = 0;
-	for (unsigned int i = 0; i < count && datagram_fits(udp, &dgrams[i]);) {
+	for (unsigned int i = 0; i < count && udp_route_of(dgrams[i].route)->socket == socket &&
+				 datagram_fits(udp, &dgrams[i]);) {
 		struct udp_route *cached = udp_route_of(dgrams[i].route);
 		const struct in_pktinfo source = { .ipi_spec_dst = { cached->source_host } };
 		struct msghdr *header = &batch->messages[batch->count].msg_hdr;
@@ -102,6 +105,7 @@ static int batch_send(int fd, struct batch *batch)
 /* Send or drop a prefix of @dgrams, and return its length: zero only if the socket is full. */
 static unsigned int prefix_send(struct udp *udp, struct datagram *dgrams, unsigned int count)
 {
+	const int fd = udp->sockets[udp_route_of(dgrams->route)->socket].fd;
 	struct batch batch;
 
 	for (int attempt = 1;; attempt++) {
@@ -109,7 +113,7 @@ static unsigned int prefix_send(struct udp *udp, struct datagram *dgrams, unsign
 		if (batch.count == 0)
 			break;
 
-		const int sent = batch_send(udp->fd, &batch);
+		const int sent = batch_send(fd, &batch);
 		const unsigned int train = batch.messages[0].msg_hdr.msg_iovlen;
 
 		if (sent > 0 || sent == -EAGAIN)
@@ -123,7 +127,7 @@ static unsigned int prefix_send(struct udp *udp, struct datagram *dgrams, unsign
 		 * The kernel reports an ICMP error to whichever call comes next, and has no room to
 		 * queue its details when the socket is full. So one failure proves nothing.
 		 */
-		if ((udp_read_errors(udp) > 0 || attempt == 1) && attempt < SEND_ATTEMPTS)
+		if ((udp_read_errors(udp, fd) > 0 || attempt == 1) && attempt < SEND_ATTEMPTS)
 			continue;
 		udp_route_failed(udp, dgrams->route, -sent);
 		if (train == 1)
@@ -132,6 +136,21 @@ static unsigned int prefix_send(struct udp *udp, struct datagram *dgrams, unsign
 	}
 	udp->drv.drops.tx++;
 	return 1;
+}
+
+bool udp_send_foreign(struct udp *udp, const struct datagram *dgram, uint16_t from_port)
+{
+	const struct sockaddr_in to = socket_address(inet_from_net_addr(&dgram->route->addr));
+	const int fd = udp_fd_at(udp, from_port);
+
+	/* An ICMP error about any earlier datagram fails the next call, once. */
+	for (int attempt = 0; attempt < 2; attempt++) {
+		if (sendto(fd, dgram->data, dgram->len_bytes, 0, (const struct sockaddr *)&to,
+			   sizeof(to)) >= 0)
+			return true;
+		udp_read_errors(udp, fd);
+	}
+	return false;
 }
 
 unsigned int udp_tx_burst(struct driver *drv, struct datagram *dgrams, unsigned int count)

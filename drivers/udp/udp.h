@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The "udp" device: one unconnected kernel socket. It needs no privilege and no EAL. */
+/* The "udp" device: an unconnected kernel socket for each port. It needs no privilege and no EAL.
+ */
 #ifndef SLUICE_DRIVERS_UDP_UDP_H
 #define SLUICE_DRIVERS_UDP_UDP_H
 
@@ -23,6 +24,7 @@ struct udp_train {
 	struct sockaddr_in peer;
 	struct iovec iov;
 	uint32_t local_host; /* the address that it came to, under a wildcard bind */
+	uint16_t local_port;
 	uint16_t segment_bytes;
 	uint8_t ecn;
 	alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct in_pktinfo)) +
@@ -47,17 +49,32 @@ struct __attribute__((may_alias)) udp_route {
 	uint32_t source_host; /* or zero for the kernel's choice */
 	uint32_t generation;
 	uint16_t slot;
-	bool no_trains; /* the path refused one */
+	uint16_t socket; /* the index of the one that it leaves from */
+	bool no_trains;	 /* the path refused one */
+};
+
+struct udp_socket {
+	int fd;		/* or -1 */
+	uint32_t drops; /* the kernel's count, when last read */
+	uint16_t port;
+};
+
+/* A sender that the engine asked about, and the address that it knows us by. */
+struct udp_caller {
+	struct inet_addr peer;
+	uint32_t called_host;
 };
 
 struct udp {
 	struct driver drv;
-	int fd;
 	int probe_fd; /* never sends: connecting it asks the kernel for a route */
 	bool wildcard;
 	bool sends_trains;
-	uint32_t epoch;	       /* advances in maintain(), which makes every route stale */
-	uint32_t socket_drops; /* the kernel's count, when last read */
+	bool anchor;		   /* it stands behind a device that bypasses the kernel */
+	bool watched;		   /* the first socket is in wait_fd */
+	uint32_t epoch;		   /* advances in maintain(), which makes every route stale */
+	uint32_t reports;	   /* ICMP errors read so far */
+	unsigned int socket_count; /* no index from here up has ever been used */
 
 	unsigned int rx_count;	/* trains from the latest system call */
 	unsigned int rx_next;	/* the first that is not wholly lent */
@@ -65,12 +82,11 @@ struct udp {
 	struct mmsghdr rx_messages[UDP_RX_TRAINS];
 	struct udp_train rx_trains[UDP_RX_TRAINS];
 
-	/* The latest sender that the engine asked about, and the address that it knows us by. */
-	struct sockaddr_in caller;
-	uint32_t called_host;
-
 	struct buffers tx;
+	struct udp_socket sockets[1 + DRIVER_MAX_PORTS]; /* the first has the driver's own port */
+	uint16_t socket_at[UINT16_MAX + 1];		 /* by port */
 	struct udp_path paths[1 << UDP_PATH_BITS];
+	struct udp_caller callers[1 << UDP_PATH_BITS];
 	uint8_t rx_memory[UDP_RX_TRAINS][UINT16_MAX + 1];
 	uint8_t tx_memory[];
 };
@@ -91,20 +107,45 @@ static inline uint32_t udp_generation(const struct udp *udp, const struct udp_ro
 	return udp->epoch + udp->paths[cached->slot].changes;
 }
 
+/* udp_open() for an anchor: its sockets are deeper, and send what the bypass would have sent. */
+device_open_fn udp_open_anchor;
+
+/* Bind the socket of the driver's own port, and make wait_fd. Close them even if this fails. */
+int udp_sockets_open(struct udp *udp, struct inet_addr *local, struct driver_error *error);
+void udp_sockets_close(struct udp *udp);
+/* Put the first socket behind wait_fd. That taxes each arrival, so it waits until it is needed. */
+bool udp_sockets_watch(struct udp *udp);
+/* Count what the kernel has dropped at @sock since the last call. */
+void udp_socket_count_drops(struct udp *udp, struct udp_socket *sock);
+int udp_port_take(struct driver *drv, uint16_t *port, struct driver_error *error);
+void udp_port_give_up(struct driver *drv, uint16_t port);
+
+/* The socket of @port, which the driver holds. */
+static inline int udp_fd_at(const struct udp *udp, uint16_t port)
+{
+	return udp->sockets[udp->socket_at[port]].fd;
+}
+
 void udp_rx_init(struct udp *udp);
 unsigned int udp_rx_burst(struct driver *drv, struct datagram *dgrams);
 void udp_rx_source(struct driver *drv, const struct datagram *dgram, struct net_addr *from);
+uint16_t udp_rx_port(struct driver *drv, const struct datagram *dgram);
 bool udp_arm(struct driver *drv);
 
 unsigned int udp_tx_burst(struct driver *drv, struct datagram *dgrams, unsigned int count);
+/* Whether the kernel took @dgram, which is in a buffer of the caller's and on another's route. */
+bool udp_send_foreign(struct udp *udp, const struct datagram *dgram, uint16_t from_port);
 
 void udp_route_init(struct driver *drv, struct route *route);
+void udp_route_from(struct driver *drv, struct route *route, uint16_t port);
 void udp_route_refresh(struct udp *udp, struct route *route);
 void udp_route_explain(struct driver *drv, const struct route *route, char *text, size_t len);
 /* A send on @route failed with @err: ask the kernel about its path again. */
 void udp_route_failed(struct udp *udp, struct route *route, int err);
-/* Take advice from the socket's error queue, and return how much of it was ICMP. */
-unsigned int udp_read_errors(struct udp *udp);
+/* The path to @peer if ICMP has lately refused it, or null. */
+const struct udp_path *udp_path_refused(const struct udp *udp, struct inet_addr peer);
+/* Take advice from a socket's error queue, and return how much of it was ICMP. */
+unsigned int udp_read_errors(struct udp *udp, int fd);
 uint64_t udp_maintain(struct driver *drv, uint64_t now_ns);
 
 #endif

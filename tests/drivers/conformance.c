@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "tests/drivers/bed.h"
 #include "tests/drivers/network.h"
@@ -22,6 +23,7 @@ enum bed_flags {
 	BED_SLOW_OPEN = 1 << 3, /* an open or a close waits for the kernel or a device */
 	BED_LATE_FREE = 1 << 4, /* the device keeps sent buffers for a while */
 	BED_ROCE = 1 << 5,	/* datagrams come in RoCE's sizes */
+	BED_PORTS = 1 << 15,	/* holds further ports */
 };
 
 struct bed {
@@ -39,7 +41,8 @@ struct bed {
 static const struct bed beds[] = {
 	{ "ring", { "ring:link", "ring:link" }, NULL, WIRE_NOBODY, 9000, BED_LINK },
 	{ "memif", { "memif:link", "memif:link" }, NULL, WIRE_NOBODY, 9000, BED_LINK },
-	{ "udp", { "udp", "udp" }, "127.0.0.1:", "127.0.0.1:9", 9000, 0 },
+	{ "udp", { "udp", "udp" }, "127.0.0.1:", "127.0.0.1:9", 9000, BED_PORTS },
+	{ "shm", { "shm", "shm" }, NULL, "127.0.0.1:9", 9000, 0 },
 	{ "packet",
 	  { "packet:wire", "packet:wire" },
 	  NULL,
@@ -216,6 +219,109 @@ START_TEST(an_armed_descriptor_fires_on_arrival)
 		ck_assert_int_eq(poll(&wait, 1, -1), 1);
 		ck_assert_uint_eq(end_await(&b), 1);
 		datagram_check(&b.received[0], i, 32);
+	}
+	ends_close(&a, &b);
+}
+END_TEST
+
+static uint16_t take_port(struct end *end, uint16_t port)
+{
+	struct driver_error error = { "" };
+
+	if (end->drv->ops->port_take(end->drv, &port, &error) != 0)
+		ck_abort_msg("%s", error.text);
+	return port;
+}
+
+static void aim_at_port(struct end *end, uint16_t port)
+{
+	end->route.addr.port = port;
+	end->drv->ops->route_init(end->drv, &end->route);
+}
+
+static uint16_t source_port(struct end *end, const struct datagram *dgram)
+{
+	struct net_addr from;
+
+	end->drv->ops->rx_source(end->drv, dgram, &from);
+	return from.port;
+}
+
+static void expect_both_ways_at(uint16_t port)
+{
+	aim_at_port(&a, port);
+	expect_one(&a, &b, port, 32);
+	ck_assert_uint_eq(b.drv->ops->rx_port(b.drv, &b.received[0]), port);
+	b.drv->ops->route_from(b.drv, &b.route, port);
+	expect_one(&b, &a, port, 32);
+	ck_assert_uint_eq(source_port(&a, &a.received[0]), port);
+}
+
+START_TEST(every_port_up_to_the_limit_receives_and_sends)
+{
+	static uint16_t ports[DRIVER_MAX_PORTS];
+	struct rlimit files;
+
+	ck_assert_int_eq(getrlimit(RLIMIT_NOFILE, &files), 0);
+	files.rlim_cur = files.rlim_max;
+	ck_assert_int_eq(setrlimit(RLIMIT_NOFILE, &files), 0);
+	pair_open(0);
+	for (int i = 0; i < DRIVER_MAX_PORTS; i++)
+		ports[i] = take_port(&b, 0);
+	ck_assert_int_eq(b.drv->ops->port_take(b.drv, &(uint16_t){ 0 }, NULL), -ENOSPC);
+	b.drv->ops->port_give_up(b.drv, ports[7]);
+	ports[7] = take_port(&b, 0);
+	for (int i = 0; i < DRIVER_MAX_PORTS; i += bed->flags & BED_EMULATED ? 7 : 1)
+		expect_both_ways_at(ports[i]);
+	expect_both_ways_at(b.drv->addr.port);
+	ends_close(&a, &b);
+}
+END_TEST
+
+START_TEST(a_port_has_one_holder_and_is_deaf_once_given_up)
+{
+	pair_open(0);
+	uint16_t own = b.drv->addr.port;
+	uint16_t port = take_port(&b, 0);
+
+	ck_assert_int_eq(b.drv->ops->port_take(b.drv, &own, NULL), -EADDRINUSE);
+	ck_assert_int_eq(b.drv->ops->port_take(b.drv, &port, NULL), -EADDRINUSE);
+	b.drv->ops->port_give_up(b.drv, port);
+	aim_at_port(&a, port);
+	ck_assert_uint_eq(end_send(&a, 0, 1, 8), 1);
+	expect_both_ways_at(own);
+	ck_assert_uint_eq(take_port(&b, port), port);
+	expect_both_ways_at(port);
+	ends_close(&a, &b);
+}
+END_TEST
+
+START_TEST(one_burst_leaves_from_several_ports_whose_routes_are_refreshed)
+{
+	struct route routes[3];
+	uint16_t ports[3];
+	struct datagram dgrams[12];
+
+	pair_open(0);
+	for (int i = 0; i < 3; i++) {
+		ports[i] = take_port(&b, 0);
+		routes[i] = b.route;
+		b.drv->ops->route_from(b.drv, &routes[i], ports[i]);
+	}
+	/* Long enough for every driver to doubt its routes, and too short to forget a neighbour. */
+	if (b.drv->ops->maintain != NULL)
+		(void)b.drv->ops->maintain(b.drv, b.maintain_ns + 1100000000);
+	ck_assert_uint_eq(b.drv->ops->tx_alloc(b.drv, dgrams, 12), 12);
+	for (int i = 0; i < 12; i++) {
+		datagram_fill(&dgrams[i], ports[i / 2 % 3], 32);
+		dgrams[i].route = &routes[i / 2 % 3];
+	}
+	ck_assert_uint_eq(b.drv->ops->tx_burst(b.drv, dgrams, 12), 12);
+	for (unsigned int arrived = 0; arrived < 12;) {
+		const unsigned int count = end_await(&a);
+
+		for (unsigned int i = 0; i < count; i++, arrived++)
+			datagram_check(&a.received[i], source_port(&a, &a.received[i]), 32);
 	}
 	ends_close(&a, &b);
 }
@@ -407,6 +513,12 @@ Suite *test_suite(void)
 		tcase_add_test(tcase, a_full_queue_gives_a_short_count_and_loses_nothing);
 	tcase_add_test(tcase, rx_slots_of_the_largest_datagrams_can_wait);
 	tcase_add_test(tcase, an_armed_descriptor_fires_on_arrival);
+	if (bed->flags & BED_PORTS) {
+		tcase_add_test(tcase, every_port_up_to_the_limit_receives_and_sends);
+		tcase_add_test(tcase, a_port_has_one_holder_and_is_deaf_once_given_up);
+		tcase_add_test(tcase,
+			       one_burst_leaves_from_several_ports_whose_routes_are_refreshed);
+	}
 	tcase_add_test(tcase, with_no_peer_transmit_drops_and_leaks_no_buffer);
 	tcase_add_test(tcase, what_was_sent_before_a_close_still_arrives);
 	tcase_add_test(tcase, ends_stream_both_ways_and_move_between_threads);

@@ -1,0 +1,123 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Opens and closes the "udp" device. */
+#include <errno.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <stdlib.h>
+
+#include "drivers/udp/udp.h"
+
+static unsigned int udp_tx_alloc(struct driver *drv, struct datagram *dgrams, unsigned int count)
+{
+	return buffers_lend(&udp_of(drv)->tx, dgrams, count);
+}
+
+static void udp_tx_free(struct driver *drv, struct datagram *dgrams, unsigned int count)
+{
+	buffers_take_back(&udp_of(drv)->tx, dgrams, count);
+}
+
+static int udp_addr_parse(struct driver *drv, const char *text, struct net_addr *addr)
+{
+	const uint32_t loopback = htonl(INADDR_LOOPBACK);
+
+	if (!udp_of(drv)->wildcard)
+		return inet_parse_peer(text, inet_from_net_addr(&drv->addr).host, addr);
+
+	const int err = inet_parse_peer(text, loopback, addr);
+
+	/* The engine knows itself by one address. */
+	if (err == 0 && addr->port == drv->addr.port && inet_from_net_addr(addr).host == loopback)
+		*addr = drv->addr;
+	return err;
+}
+
+static void udp_close(struct driver *drv)
+{
+	udp_sockets_close(udp_of(drv));
+	free(udp_of(drv));
+}
+
+static const struct driver_ops udp_ops = {
+	.rx_burst = udp_rx_burst,
+	.rx_source = udp_rx_source,
+	.tx_alloc = udp_tx_alloc,
+	.tx_burst = udp_tx_burst,
+	.tx_free = udp_tx_free,
+	.route_init = udp_route_init,
+	.route_explain = udp_route_explain,
+	.addr_parse = udp_addr_parse,
+	.addr_format = inet_format,
+	.maintain = udp_maintain,
+	.arm = udp_arm,
+	.port_take = udp_port_take,
+	.port_give_up = udp_port_give_up,
+	.rx_port = udp_rx_port,
+	.route_from = udp_route_from,
+	.close = udp_close,
+};
+
+/* What to call a wildcard bind: the first address that another host could use, or loopback. */
+static uint32_t host_to_advertise(void)
+{
+	uint32_t host = htonl(INADDR_LOOPBACK);
+	struct ifaddrs *all;
+
+	if (getifaddrs(&all) != 0)
+		return host;
+	for (const struct ifaddrs *one = all; one != NULL; one = one->ifa_next) {
+		if (one->ifa_addr != NULL && one->ifa_addr->sa_family == AF_INET &&
+		    (one->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) == IFF_RUNNING) {
+			host = ((const struct sockaddr_in *)one->ifa_addr)->sin_addr.s_addr;
+			break;
+		}
+	}
+	freeifaddrs(all);
+	return host;
+}
+
+static int udp_create(const struct device_spec *spec, bool anchor, struct driver **drv,
+		      struct driver_error *error)
+{
+	const size_t stride_bytes = (spec->mtu + 63U) & ~63U;
+	struct udp *udp = calloc(1, sizeof(*udp) + BUFFERS_COUNT * stride_bytes);
+
+	if (udp == NULL)
+		return driver_fail(error, -ENOMEM,
+				   "There is no memory for the socket's buffers. Free some, or "
+				   "raise `ulimit -v`.");
+	udp->drv = (struct driver){
+		.ops = &udp_ops,
+		.datagram_bytes = spec->mtu - UDP_HEADERS_BYTES,
+		.jitter_ns = DRIVER_KERNEL_JITTER_NS,
+		.numa_node = -1,
+	};
+	udp->wildcard = spec->local.host == 0;
+	udp->anchor = anchor;
+	udp->epoch = 1;
+	buffers_init(&udp->tx, udp->tx_memory, stride_bytes);
+
+	struct inet_addr local = spec->local;
+	const int err = udp_sockets_open(udp, &local, error);
+
+	if (err < 0) {
+		udp_close(&udp->drv);
+		return err;
+	}
+	if (udp->wildcard)
+		local.host = host_to_advertise();
+	udp->drv.addr = inet_to_net_addr(local);
+	udp_rx_init(udp);
+	*drv = &udp->drv;
+	return 0;
+}
+
+int udp_open(const struct device_spec *spec, struct driver **drv, struct driver_error *error)
+{
+	return udp_create(spec, false, drv, error);
+}
+
+int udp_open_anchor(const struct device_spec *spec, struct driver **drv, struct driver_error *error)
+{
+	return udp_create(spec, true, drv, error);
+}
