@@ -9,7 +9,7 @@
 #include "drivers/dpdk/icmp.h"
 #include "tests/support/suite.h"
 
-#define HOST(n) RTE_BE32(RTE_IPV4(198, 18, 0, 0) + (n))
+#define HOST(n) RTE_BE32(RTE_IPV4(198U, 18, 0, 0) + (n))
 
 static const struct frame_end self = { { { 2, 0, 0, 0, 0, 1 } }, { HOST(1), RTE_BE16(1000) } };
 static const struct frame_end peer = { { { 2, 0, 0, 0, 0, 2 } }, { HOST(2), RTE_BE16(2000) } };

@@ -8,6 +8,7 @@ endforeach
 
 protocol_test = executable('protocol_test', protocol_sources, dependencies: [check_main, sim_dep])
 foreach topic : topics
-  test(topic, protocol_test, env: {'CK_RUN_CASE': topic}, suite: 'protocol', timeout: 120)
+  test(topic, protocol_test, env: {'CK_RUN_CASE': topic}, timeout: 120,
+    suite: topic == 'congestion' ? ['protocol', 'slow'] : 'protocol')
 endforeach
 test('all_to_all', protocol_test, env: {'CK_RUN_CASE': 'all_to_all'}, suite: 'slow', timeout: 600)
