@@ -7,7 +7,7 @@
 static int bind_explain(int err, struct inet_addr local, struct driver_error *error)
 {
 	const struct net_addr addr = inet_to_net_addr(local);
-	const char *remedy = "Give one of this host's addresses, or leave the host out";
+	const char *remedy = "Give an address that `ip address` shows, or leave the host out";
 	char text[32];
 
 	if (err == EADDRINUSE)

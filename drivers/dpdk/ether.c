@@ -8,11 +8,11 @@ void ether_init(struct ether *ether, const struct rte_ether_addr *mac, router_re
 	struct port *port = &ether->port;
 	const struct frame_end self = { *mac, port->local };
 
-	ether->queue_count = 1;
-	ether->next_queue = 0;
+	ether->queue = 0;
 	ether->tx_checksums = false;
 	ether->input = NULL;
 	router_init(&ether->router, &self, port->drv.datagram_bytes + FRAME_IP_UDP_BYTES, resolve);
+	ether->router.further = &port->further;
 	port_set_link(port, UINT16_MAX);
 	port->receiving = true;
 }
@@ -32,7 +32,7 @@ void ether_send(struct ether *ether, const void *frame, size_t frame_bytes)
 		return;
 	memcpy(pool_frame(mbuf), frame, frame_bytes);
 	port_mbuf_fill(mbuf, frame_bytes);
-	if (rte_eth_tx_burst(port->id, 0, &mbuf, 1) == 0)
+	if (rte_eth_tx_burst(port->id, ether->queue, &mbuf, 1) == 0)
 		rte_pktmbuf_free(mbuf);
 }
 
@@ -46,38 +46,28 @@ static enum frame_verdict rx_read(const struct port *port, struct rte_mbuf *mbuf
 	if (unlikely(mbuf->nb_segs != 1))
 		return FRAME_DAMAGED;
 
+	const struct inet_addr local =
+		port->further.count == 0 ? port->local : port_local_for(port, frame);
 	const enum frame_verdict verdict =
-		checked ? frame_read(frame, mbuf->data_len, port->local, dgram)
-			: frame_read_checked(frame, mbuf->data_len, port->local, dgram);
+		checked ? frame_read(frame, mbuf->data_len, local, dgram)
+			: frame_read_checked(frame, mbuf->data_len, local, dgram);
 
 	return verdict == FRAME_OURS && dgram->len_bytes > port->drv.datagram_bytes ? FRAME_DAMAGED
 										    : verdict;
 }
 
+bool ether_input(struct ether *ether, const uint8_t *frame, size_t frame_bytes)
+{
+	return router_input(&ether->router, frame, frame_bytes) ||
+	       (ether->input != NULL && ether->input(ether, frame, frame_bytes));
+}
+
 static __rte_noinline void rx_other(struct ether *ether, struct rte_mbuf *mbuf,
 				    enum frame_verdict verdict)
 {
-	const uint8_t *frame = rte_pktmbuf_mtod(mbuf, const uint8_t *);
-
-	if (verdict == FRAME_FOREIGN &&
-	    (router_input(&ether->router, frame, mbuf->data_len) ||
-	     (ether->input != NULL && ether->input(ether, frame, mbuf->data_len))))
-		return;
-	port_rx_drop(&ether->port, mbuf, verdict);
-}
-
-/* One burst from the next queue that has any, so that no queue starves another. */
-static uint16_t rx_poll(struct ether *ether)
-{
-	struct port *port = &ether->port;
-	uint16_t count = 0;
-
-	for (unsigned int i = 0; i < ether->queue_count && count == 0; i++) {
-		count = rte_eth_rx_burst(port->id, ether->next_queue, port->lent, DRIVER_BURST);
-		if (++ether->next_queue == ether->queue_count)
-			ether->next_queue = 0;
-	}
-	return count;
+	if (verdict != FRAME_FOREIGN ||
+	    !ether_input(ether, rte_pktmbuf_mtod(mbuf, const uint8_t *), mbuf->data_len))
+		port_rx_drop(&ether->port, mbuf, verdict);
 }
 
 unsigned int ether_rx_burst(struct driver *drv, struct datagram *dgrams)
@@ -90,7 +80,7 @@ unsigned int ether_rx_burst(struct driver *drv, struct datagram *dgrams)
 		port_reclaim(port);
 	if (unlikely(!port->receiving))
 		return 0;
-	port->lent_count = rx_poll(ether);
+	port->lent_count = rte_eth_rx_burst(port->id, ether->queue, port->lent, DRIVER_BURST);
 	for (unsigned int i = 0; i < port->lent_count; i++)
 		rte_prefetch0(rte_pktmbuf_mtod(port->lent[i], void *));
 	for (unsigned int i = 0; i < port->lent_count; i++) {
@@ -113,13 +103,13 @@ void ether_rx_source(struct driver *drv, const struct datagram *dgram, struct ne
 }
 
 /* False if the port will not take the frame. */
-static bool tx_offload(const struct port *port, struct rte_mbuf *mbuf)
+static bool tx_offload(const struct ether *ether, struct rte_mbuf *mbuf)
 {
 	((struct frame_header *)pool_frame(mbuf))->ip.hdr_checksum = 0;
 	mbuf->ol_flags = RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_IP_CKSUM | RTE_MBUF_F_TX_UDP_CKSUM;
 	mbuf->tx_offload = rte_mbuf_tx_offload(sizeof(struct rte_ether_hdr),
 					       sizeof(struct rte_ipv4_hdr), 0, 0, 0, 0, 0);
-	return rte_eth_tx_prepare(port->id, 0, &mbuf, 1) == 1;
+	return rte_eth_tx_prepare(ether->port.id, ether->queue, &mbuf, 1) == 1;
 }
 
 /* Frame datagrams up to the first that cannot be sent, and return how many that was. */
@@ -135,7 +125,7 @@ static unsigned int tx_frame(struct ether *ether, const struct datagram *dgrams,
 		mbufs[i] = dgrams[i].buffer;
 		frame_write(pool_frame(mbufs[i]), template, dgrams[i].len_bytes);
 		port_mbuf_fill(mbufs[i], frame_bytes);
-		if (ether->tx_checksums && unlikely(!tx_offload(&ether->port, mbufs[i])))
+		if (ether->tx_checksums && unlikely(!tx_offload(ether, mbufs[i])))
 			return i;
 	}
 	return count;
@@ -151,7 +141,8 @@ unsigned int ether_tx_burst(struct driver *drv, struct datagram *dgrams, unsigne
 	while (done < count) {
 		const unsigned int framed = tx_frame(ether, dgrams + done, count - done, mbufs);
 		const unsigned int sent =
-			framed > 0 ? rte_eth_tx_burst(ether->port.id, 0, mbufs, framed) : 0;
+			framed > 0 ? rte_eth_tx_burst(ether->port.id, ether->queue, mbufs, framed)
+				   : 0;
 
 		done += sent;
 		if (likely(done == count) || sent < framed)
@@ -164,7 +155,14 @@ unsigned int ether_tx_burst(struct driver *drv, struct datagram *dgrams, unsigne
 
 void ether_route_init(struct driver *drv, struct route *route)
 {
+	((struct router_cache *)route->cache)->from_port = 0;
 	(void)router_refresh(&ether_of(drv)->router, route);
+}
+
+void ether_route_from(struct driver *drv, struct route *route, uint16_t number)
+{
+	((struct router_cache *)route->cache)->from_port = number;
+	port_route_from(drv, route, number);
 }
 
 void ether_route_explain(struct driver *drv, const struct route *route, char *text, size_t len)

@@ -11,8 +11,7 @@
 
 struct ether {
 	struct port port;
-	uint16_t queue_count; /* receive queues, polled in turn; transmit uses the first */
-	uint16_t next_queue;
+	uint16_t queue;	   /* the pair that is ours */
 	bool tx_checksums; /* the port was configured to write IPv4 and UDP checksums */
 	/* Optional and hot. Offered each frame that the router has no use for; true if it has one.
 	 */
@@ -26,7 +25,7 @@ static inline struct ether *ether_of(struct driver *drv)
 }
 
 /*
- * Call after port_init(), with the ethdev started. Leaves the link up, with one queue and no
+ * Call after port_init(), with the ethdev started. Leaves the link up, on the first queue with no
  * offloads. The kind's maintain() must call router_maintain(), and its close() port_reclaim().
  */
 void ether_init(struct ether *ether, const struct rte_ether_addr *mac, router_resolve_fn *resolve);
@@ -34,17 +33,21 @@ void ether_init(struct ether *ether, const struct rte_ether_addr *mac, router_re
 /* Hot. Send a copy of a whole frame, if there is room now. */
 void ether_send(struct ether *ether, const void *frame, size_t frame_bytes);
 
+/* Hot. Offer @frame, which holds no datagram of ours, to the router and then to input(). */
+bool ether_input(struct ether *ether, const uint8_t *frame, size_t frame_bytes);
+
 unsigned int ether_rx_burst(struct driver *drv, struct datagram *dgrams);
 void ether_rx_source(struct driver *drv, const struct datagram *dgram, struct net_addr *from);
 unsigned int ether_tx_burst(struct driver *drv, struct datagram *dgrams, unsigned int count);
 void ether_route_init(struct driver *drv, struct route *route);
+void ether_route_from(struct driver *drv, struct route *route, uint16_t number);
 void ether_route_explain(struct driver *drv, const struct route *route, char *text, size_t len);
 int ether_addr_parse(struct driver *drv, const char *text, struct net_addr *addr);
 
-/* All of a kind's driver_ops but maintain() and close(). */
+/* All of a kind's driver_ops but rx_burst(), maintain(), close() and those for further ports. */
 #define ETHER_OPS                                                                                  \
-	.rx_burst = ether_rx_burst, .rx_source = ether_rx_source, .tx_alloc = port_tx_alloc,       \
-	.tx_burst = ether_tx_burst, .tx_free = port_tx_free, .route_init = ether_route_init,       \
+	.rx_source = ether_rx_source, .tx_alloc = port_tx_alloc, .tx_burst = ether_tx_burst,       \
+	.tx_free = port_tx_free, .route_init = ether_route_init,                                   \
 	.route_explain = ether_route_explain, .addr_parse = ether_addr_parse,                      \
 	.addr_format = inet_format, .lcore_enter = port_lcore_enter,                               \
 	.lcore_leave = port_lcore_leave

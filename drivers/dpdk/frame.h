@@ -48,6 +48,12 @@ enum frame_verdict {
 void frame_template_init(struct frame_template *template, const struct frame_end *from,
 			 const struct frame_end *to);
 
+/* No checksum in a template covers the port, which is in host byte order. */
+static inline void frame_template_from(struct frame_template *template, uint16_t port)
+{
+	template->header.udp.src_port = rte_cpu_to_be_16(port);
+}
+
 /* Write the headers at @frame, in front of a datagram of @len_bytes. */
 static inline void frame_write(void *frame, const struct frame_template *template,
 			       uint16_t len_bytes)
@@ -108,6 +114,14 @@ static inline enum frame_verdict frame_read(uint8_t *frame, size_t frame_bytes,
 	dgram->len_bytes = (uint16_t)len_bytes;
 	dgram->ecn = header->ip.type_of_service & FRAME_ECN_MASK;
 	return FRAME_OURS;
+}
+
+/* The port that a UDP frame is for. Of any other frame it reads nonsense, within 78 bytes. */
+static inline rte_be16_t frame_port(const uint8_t *frame)
+{
+	const struct rte_udp_hdr *udp = frame_ip_payload(&((const struct frame_header *)frame)->ip);
+
+	return udp->dst_port;
 }
 
 /* Who sent a frame that was found to be ours. */

@@ -42,32 +42,29 @@ static bool message_read(const uint8_t *frame, size_t frame_bytes, uint32_t loca
 	       rte_raw_cksum(message->icmp, message->len_bytes) == UINT16_MAX;
 }
 
-/* The IP header that an error quotes, if it and a UDP header are there and were ours. */
-static const struct rte_ipv4_hdr *quote_read(const struct message *message, struct inet_addr local)
+/* The IP header that an error quotes, if it and a UDP header are there and were our host's. */
+static const struct rte_ipv4_hdr *quote_read(const struct message *message, uint32_t local_host)
 {
 	const struct rte_ipv4_hdr *ip = (const struct rte_ipv4_hdr *)(message->icmp + 1);
 
 	/* We send neither options nor fragments. */
 	if (message->len_bytes < sizeof(*message->icmp) + FRAME_IP_UDP_BYTES ||
 	    ip->version_ihl != RTE_IPV4_VHL_DEF || frame_ip_is_fragment(ip) ||
-	    ip->next_proto_id != IPPROTO_UDP || ip->src_addr != local.host)
+	    ip->next_proto_id != IPPROTO_UDP || ip->src_addr != local_host)
 		return NULL;
-
-	const struct rte_udp_hdr *udp = frame_ip_payload(ip);
-
-	return udp->src_port == local.port ? ip : NULL;
+	return ip;
 }
 
-bool icmp_error_read(const uint8_t *frame, size_t frame_bytes, struct inet_addr local,
+bool icmp_error_read(const uint8_t *frame, size_t frame_bytes, uint32_t local_host,
 		     struct icmp_error *error)
 {
 	struct message message;
 
-	if (!message_read(frame, frame_bytes, local.host, &message))
+	if (!message_read(frame, frame_bytes, local_host, &message))
 		return false;
 
 	const struct icmp_header *icmp = message.icmp;
-	const struct rte_ipv4_hdr *quote = quote_read(&message, local);
+	const struct rte_ipv4_hdr *quote = quote_read(&message, local_host);
 
 	if (quote == NULL || (icmp->type != ICMP_DEST_UNREACH && icmp->type != ICMP_TIME_EXCEEDED))
 		return false;
@@ -76,7 +73,8 @@ bool icmp_error_read(const uint8_t *frame, size_t frame_bytes, struct inet_addr 
 
 	*error = (struct icmp_error){ .news = ICMP_NEWS_NO_HOST,
 				      .reporter = message.ip->src_addr,
-				      .peer = { quote->dst_addr, udp->dst_port } };
+				      .peer = { quote->dst_addr, udp->dst_port },
+				      .local_port = udp->src_port };
 	if (icmp->type == ICMP_DEST_UNREACH && icmp->code == ICMP_PORT_UNREACH)
 		error->news = ICMP_NEWS_NO_PORT;
 	if (icmp->type != ICMP_DEST_UNREACH || icmp->code != ICMP_FRAG_NEEDED)

@@ -28,15 +28,20 @@ enum memif_state {
 	MEMIF_DRAINING, /* the peer has gone, but its last frames are still to be read */
 };
 
-/* How long each state waits between looks at its sockets. */
+/* How long each state waits between looks at its sockets, at first. */
 static const uint64_t pause_ns[] = {
 	[MEMIF_ALONE] = 1000000, [MEMIF_DIALLED] = 100000, [MEMIF_HANDSHAKE] = 20000,
 	[MEMIF_UP] = 5000000,	 [MEMIF_DRAINING] = 20000,
 };
 
+/* A state that lasts is looked at ever less often, so that an idle endpoint can sleep. */
+#define PAUSE_SHARE  8
+#define MAX_PAUSE_NS 20000000ULL
+
 struct memif {
 	struct port port;
 	enum memif_state state;
+	uint64_t state_ns; /* when it was entered */
 	int peer_fd;
 	int ethdev_fd;
 	bool agreed; /* the handshake's last message has been passed on */
@@ -153,9 +158,15 @@ static enum memif_state step(struct memif *memif)
 static uint64_t memif_maintain(struct driver *drv, uint64_t now_ns)
 {
 	struct memif *memif = memif_of(drv);
+	const enum memif_state state = step(memif);
 
-	memif->state = step(memif);
-	return now_ns + pause_ns[memif->state];
+	if (state != memif->state || memif->state_ns == 0)
+		memif->state_ns = now_ns;
+	memif->state = state;
+
+	const uint64_t patient_ns = RTE_MIN((now_ns - memif->state_ns) / PAUSE_SHARE, MAX_PAUSE_NS);
+
+	return now_ns + RTE_MAX(pause_ns[state], patient_ns);
 }
 
 static void memif_close(struct driver *drv)

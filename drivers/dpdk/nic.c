@@ -7,7 +7,6 @@
 #include <stdlib.h>
 
 #include <rte_pci.h>
-#include <rte_random.h>
 
 #include "drivers/dpdk/arp.h"
 #include "drivers/dpdk/ether.h"
@@ -93,6 +92,11 @@ static void nic_close(struct driver *drv)
 
 static const struct driver_ops nic_ops = {
 	ETHER_OPS,
+	.rx_burst = ether_rx_burst,
+	.port_take = port_further_take,
+	.port_give_up = port_further_give_up,
+	.rx_port = port_rx_port,
+	.route_from = ether_route_from,
 	.maintain = nic_maintain,
 	.close = nic_close,
 };
@@ -104,8 +108,7 @@ static void nic_init(struct nic *nic, const struct device_spec *spec)
 	struct inet_addr local = { spec->ip.host, spec->local.port };
 
 	if (local.port == 0)
-		local.port = htons(INET_FIRST_DYNAMIC_PORT +
-				   rte_rand_max(UINT16_MAX - INET_FIRST_DYNAMIC_PORT));
+		local.port = htons(portset_random());
 	port_init(&nic->ether.port, &nic_ops, ethdev->id, ethdev->pool, ethdev->mtu, local);
 	drv->rx_slots = ethdev->rx_slots;
 	drv->numa_node = ethdev->numa_node;

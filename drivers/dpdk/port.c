@@ -62,6 +62,16 @@ void port_set_link(struct port *port, size_t frame_bytes)
 			      memory_order_relaxed);
 }
 
+int port_further_take(struct driver *drv, uint16_t *number, struct driver_error *error)
+{
+	return portset_take(&port_of(drv)->further, drv->addr.port, number, error);
+}
+
+void port_further_give_up(struct driver *drv, uint16_t number)
+{
+	portset_give_up(&port_of(drv)->further, number);
+}
+
 void port_lcore_enter(struct driver *drv)
 {
 	struct port *port = port_of(drv);

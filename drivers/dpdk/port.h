@@ -7,6 +7,7 @@
 
 #include "drivers/dpdk/frame.h"
 #include "drivers/dpdk/pool.h"
+#include "drivers/dpdk/portset.h"
 
 #define PORT_RING_SLOTS_LOG2 10
 #define PORT_RING_SLOTS	     (1U << PORT_RING_SLOTS_LOG2)
@@ -25,11 +26,21 @@ struct port {
 	bool made_lcore; /* port_lcore_enter() registered the thread */
 	uint16_t lent_count;
 	struct rte_mbuf *lent[DRIVER_BURST]; /* the latest burst received */
+	struct portset further;
 };
 
 static inline struct port *port_of(struct driver *drv)
 {
 	return container_of(drv, struct port, drv);
+}
+
+/* The address that @frame must be for, to be ours. Worth asking only with further ports. */
+static inline struct inet_addr port_local_for(const struct port *port, const uint8_t *frame)
+{
+	const rte_be16_t named = frame_port(frame);
+	const bool held = portset_has(&port->further, rte_be_to_cpu_16(named));
+
+	return (struct inet_addr){ port->local.host, held ? named : port->local.port };
 }
 
 /* Give the stopped ethdev @id one queue each way, with no offloads. Needs eal_lock(). */
@@ -65,6 +76,10 @@ void port_rx_source(struct driver *drv, const struct datagram *dgram, struct net
 unsigned int port_tx_alloc(struct driver *drv, struct datagram *dgrams, unsigned int count);
 unsigned int port_tx_burst(struct driver *drv, struct datagram *dgrams, unsigned int count);
 void port_tx_free(struct driver *drv, struct datagram *dgrams, unsigned int count);
+int port_further_take(struct driver *drv, uint16_t *number, struct driver_error *error);
+void port_further_give_up(struct driver *drv, uint16_t number);
+uint16_t port_rx_port(struct driver *drv, const struct datagram *dgram);
+void port_route_from(struct driver *drv, struct route *route, uint16_t number);
 void port_lcore_enter(struct driver *drv);
 void port_lcore_leave(struct driver *drv);
 
@@ -72,6 +87,8 @@ void port_lcore_leave(struct driver *drv);
 #define PORT_OPS                                                                                   \
 	.rx_burst = port_rx_burst, .rx_source = port_rx_source, .tx_alloc = port_tx_alloc,         \
 	.tx_burst = port_tx_burst, .tx_free = port_tx_free, .addr_format = inet_format,            \
-	.lcore_enter = port_lcore_enter, .lcore_leave = port_lcore_leave
+	.lcore_enter = port_lcore_enter, .lcore_leave = port_lcore_leave,                          \
+	.port_take = port_further_take, .port_give_up = port_further_give_up,                      \
+	.rx_port = port_rx_port, .route_from = port_route_from
 
 #endif

@@ -31,10 +31,10 @@ __rte_noinline void port_rx_drop(struct port *port, struct rte_mbuf *mbuf,
 	mbuf->nb_segs = 1;
 }
 
-/* Out of line, like port_reclaim(), so that an empty poll saves no registers for it. */
-static __rte_noinline unsigned int rx_unframe(struct port *port, struct datagram *dgrams)
+static __rte_always_inline unsigned int rx_unframe(struct port *port, struct datagram *dgrams,
+						   bool many)
 {
-	const struct inet_addr local = port->local;
+	const struct inet_addr own = port->local;
 	const unsigned int count = port->lent_count;
 	const uint16_t most_bytes = port->drv.datagram_bytes;
 	const bool memory_link = port->drv.memory_link;
@@ -49,6 +49,7 @@ static __rte_noinline unsigned int rx_unframe(struct port *port, struct datagram
 	for (unsigned int i = 0; i < count; i++) {
 		struct rte_mbuf *mbuf = port->lent[i];
 		uint8_t *frame = rte_pktmbuf_mtod(mbuf, uint8_t *);
+		const struct inet_addr local = many ? port_local_for(port, frame) : own;
 		const enum frame_verdict verdict =
 			likely(memory_link)
 				? frame_read(frame, mbuf->data_len, local, dgram)
@@ -65,6 +66,16 @@ static __rte_noinline unsigned int rx_unframe(struct port *port, struct datagram
 	return (unsigned int)(dgram - dgrams);
 }
 
+/*
+ * Out of line, like port_reclaim(), so that an empty poll saves no registers for it. The loop is
+ * compiled twice, so that one port does not pay for many.
+ */
+static __rte_noinline unsigned int rx_lend(struct port *port, struct datagram *dgrams)
+{
+	return port->further.count == 0 ? rx_unframe(port, dgrams, false)
+					: rx_unframe(port, dgrams, true);
+}
+
 unsigned int port_rx_burst(struct driver *drv, struct datagram *dgrams)
 {
 	struct port *port = port_of(drv);
@@ -78,7 +89,7 @@ unsigned int port_rx_burst(struct driver *drv, struct datagram *dgrams)
 		port->ran_dry = true;
 		return 0;
 	}
-	return rx_unframe(port, dgrams);
+	return rx_lend(port, dgrams);
 }
 
 void port_rx_source(struct driver *drv, const struct datagram *dgram, struct net_addr *from)
@@ -86,6 +97,16 @@ void port_rx_source(struct driver *drv, const struct datagram *dgram, struct net
 	const struct rte_mbuf *mbuf = dgram->buffer;
 
 	*from = inet_to_net_addr(frame_source(rte_pktmbuf_mtod(mbuf, const uint8_t *)));
+}
+
+uint16_t port_rx_port(struct driver *drv, const struct datagram *dgram)
+{
+	return rte_be_to_cpu_16(((const struct rte_udp_hdr *)dgram->data - 1)->dst_port);
+}
+
+void port_route_from(struct driver *drv, struct route *route, uint16_t number)
+{
+	frame_template_from((struct frame_template *)route->cache, number);
 }
 
 unsigned int port_tx_alloc(struct driver *drv, struct datagram *dgrams, unsigned int count)

@@ -45,7 +45,7 @@ static bool note_is_closed(const struct router_note *note, uint16_t port, uint64
 
 static enum hop_state hop_find(struct router *router, uint32_t host, struct hop *hop)
 {
-	*hop = (struct hop){ .source = router->self.addr.host, .via = host, .mtu = router->mtu };
+	*hop = (struct hop){ .via = host };
 	return router->resolve(router, host, hop);
 }
 
@@ -56,7 +56,7 @@ bool router_refresh(struct router *router, struct route *route)
 	const struct router_note *note = note_find(router, peer.host);
 	struct hop hop;
 	const enum hop_state state = hop_find(router, peer.host, &hop);
-	uint16_t mtu = RTE_MIN(hop.mtu, router->mtu);
+	uint16_t mtu = router->mtu;
 
 	if (router->now_ns < note->narrow_until_ns)
 		mtu = RTE_MIN(mtu, note->mtu);
@@ -72,10 +72,11 @@ bool router_refresh(struct router *router, struct route *route)
 		return false;
 	}
 
-	const struct frame_end from = { router->self.mac, { hop.source, router->self.addr.port } };
 	const struct frame_end to = { hop.mac, peer };
 
-	frame_template_init(&cache->template, &from, &to);
+	frame_template_init(&cache->template, &router->self, &to);
+	if (cache->from_port != 0)
+		frame_template_from(&cache->template, cache->from_port);
 	cache->generation = router->generation;
 	return true;
 }
@@ -117,11 +118,18 @@ static void note_closed(struct router *router, const struct icmp_error *error)
 	note->closed_until_ns = router->now_ns + ROUTER_CLOSED_NS;
 }
 
+static bool is_our_port(const struct router *router, rte_be16_t port)
+{
+	return port == router->self.addr.port ||
+	       (router->further != NULL && portset_has(router->further, rte_be_to_cpu_16(port)));
+}
+
 bool router_input(struct router *router, const uint8_t *frame, size_t frame_bytes)
 {
 	struct icmp_error error;
 
-	if (!icmp_error_read(frame, frame_bytes, router->self.addr, &error))
+	if (!icmp_error_read(frame, frame_bytes, router->self.addr.host, &error) ||
+	    !is_our_port(router, error.local_port))
 		return false;
 	if (error.news == ICMP_NEWS_NARROW)
 		note_narrow(router, &error);

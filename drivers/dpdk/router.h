@@ -8,6 +8,7 @@
 #define SLUICE_DRIVERS_DPDK_ROUTER_H
 
 #include "drivers/dpdk/frame.h"
+#include "drivers/dpdk/portset.h"
 
 #define ROUTER_SLOTS_LOG2 12
 #define ROUTER_SLOTS	  (1U << ROUTER_SLOTS_LOG2)
@@ -28,16 +29,14 @@ enum hop_state {
 
 /* The first step towards a host. Addresses are in network byte order. */
 struct hop {
-	uint32_t source;	   /* ours */
 	uint32_t via;		   /* the gateway, or the host itself */
 	struct rte_ether_addr mac; /* the next hop's, or zero if it is not known */
-	uint16_t mtu;
 };
 
 struct router;
 
 /*
- * Hot. Fill in @hop, which arrives holding our own address and MTU, with `via` set to @host. While
+ * Hot. Fill in @hop, which arrives with `via` set to @host. While
  * the MAC is unknown this is called for each datagram, so it must limit its own asking.
  */
 typedef enum hop_state router_resolve_fn(struct router *router, uint32_t host, struct hop *hop);
@@ -58,6 +57,7 @@ struct router {
 	uint32_t generation; /* never zero */
 	uint16_t mtu;
 	struct frame_end self;
+	const struct portset *further; /* our ports beside the one in `self`, or null */
 	router_resolve_fn *resolve;
 	uint64_t now_ns; /* as of the latest router_maintain() */
 	uint64_t review_ns;
@@ -68,6 +68,7 @@ struct router {
 struct __attribute__((may_alias)) router_cache {
 	struct frame_template template;
 	uint32_t generation; /* zero while there is nowhere to send */
+	uint16_t from_port;  /* zero for our own */
 };
 
 static_assert(sizeof(struct router_cache) <= sizeof(((struct route *)0)->cache), "it fits a route");

@@ -10,7 +10,7 @@ kernel_deps = [mnl]
 kernel_args = ['-DHAVE_PACKET=@0@'.format(have_packet.to_int()),
   '-DHAVE_XDP=@0@'.format(have_xdp.to_int())]
 if have_packet or have_xdp
-  kernel_sources += files('anchor.c', 'tenant.c', 'tenant_receive.c',
+  kernel_sources += files('tenant.c', 'tenant_ports.c', 'tenant_receive.c',
     'tenant_transmit.c', 'vdev.c')
 endif
 if have_packet

@@ -43,18 +43,25 @@ static int filter_attach(int fd, struct sock_filter *code, unsigned short count)
 	return setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof(program));
 }
 
-static int ring_filter(int fd, struct inet_addr local)
+/* A list of ports would be searched for every frame. This takes their span; we drop the others. */
+static int ring_filter(int fd, const struct port *port)
 {
+	uint16_t lowest = port->drv.addr.port;
+	uint16_t highest = lowest;
+
+	portset_span(&port->further, &lowest, &highest);
+
 	const uint32_t udp_at = sizeof(struct rte_ether_hdr); /* plus the IP header's length */
 	/* clang-format off */
 	struct sock_filter code[] = {
 		LOAD(BPF_W, SKF_AD_OFF + SKF_AD_PKTTYPE), SKIP_IF(PACKET_HOST), LEAVE,
 		LOAD(BPF_H, HEADER_AT(eth.ether_type)), SKIP_IF(RTE_ETHER_TYPE_IPV4), LEAVE,
 		LOAD(BPF_B, HEADER_AT(ip.next_proto_id)), SKIP_IF(IPPROTO_UDP), LEAVE,
-		LOAD(BPF_W, HEADER_AT(ip.dst_addr)), SKIP_IF(ntohl(local.host)), LEAVE,
+		LOAD(BPF_W, HEADER_AT(ip.dst_addr)), SKIP_IF(ntohl(port->local.host)), LEAVE,
 		BPF_STMT(BPF_LDX | BPF_B | BPF_MSH, HEADER_AT(ip.version_ihl)),
 		BPF_STMT(BPF_LD | BPF_H | BPF_IND, udp_at + offsetof(struct rte_udp_hdr, dst_port)),
-		SKIP_IF(ntohs(local.port)), LEAVE,
+		BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, lowest, 1, 0), LEAVE,
+		BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, highest, 0, 1), LEAVE,
 		BPF_STMT(BPF_LD | BPF_H | BPF_IND, udp_at + offsetof(struct rte_udp_hdr, dgram_cksum)),
 		SKIP_IF(0), LEAVE,
 		TAKE,
@@ -75,6 +82,14 @@ static int anchor_filter(int fd, unsigned int ifindex)
 	/* clang-format on */
 
 	return filter_attach(fd, code, RTE_DIM(code));
+}
+
+static bool packet_steer(struct tenant *tenant, uint16_t number)
+{
+	const struct packet *packet = container_of(tenant, struct packet, tenant);
+
+	return anchor_filter(udp_fd_at(tenant->anchor, number), tenant->ifindex) == 0 &&
+	       ring_filter(packet->vdev.fd, &tenant->port) == 0;
 }
 
 static int privilege_check(struct driver_error *error)
@@ -151,13 +166,12 @@ static int packet_attach(struct tenant *tenant, struct driver_error *error)
 		err = vdev_start(&packet->vdev, &before, error);
 	if (err < 0)
 		return err;
-	if (ring_filter(packet->vdev.fd, tenant->port.local) < 0 ||
-	    anchor_filter(tenant->anchor.fd, tenant->ifindex) < 0)
+	if (!packet_steer(tenant, tenant->port.drv.addr.port))
 		return driver_fail(
 			error, -errno,
 			"Cannot filter the packet socket: %s. Raise net.core.optmem_max.",
 			strerror(errno));
-	tenant->queues[tenant->queue_count++] = packet->vdev.id;
+	tenant_queue_add(tenant, packet->vdev.id, packet->vdev.fd);
 	return 0;
 }
 
@@ -181,6 +195,7 @@ int packet_open(const struct device_spec *spec, struct driver **drv, struct driv
 		.max_mtu = DEVICE_MAX_MTU,
 		.ops = &ops,
 		.attach = packet_attach,
+		.steer = packet_steer,
 	};
 
 	return tenant_open(&kind, spec, drv, error);

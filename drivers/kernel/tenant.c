@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -86,7 +87,14 @@ static int address_take(struct tenant *tenant, struct inet_addr local, struct dr
 			error, -EADDRNOTAVAIL,
 			"%s has no IPv4 address. Run `ip address add ADDRESS/PREFIX dev %s`.",
 			tenant->name, tenant->name);
-	return anchor_open(&tenant->anchor, local, error);
+
+	const struct device_spec spec = { .mtu = tenant->mtu, .local = local };
+	struct driver *anchor;
+	const int err = udp_open_anchor(&spec, &anchor, error);
+
+	if (err == 0)
+		tenant->anchor = udp_of(anchor);
+	return err;
 }
 
 /* The NUMA node of the NIC behind the interface, or -1. */
@@ -106,20 +114,49 @@ static int node_find(const char *name)
 	return node;
 }
 
+void tenant_queue_add(struct tenant *tenant, uint16_t id, int fd)
+{
+	tenant->queue_fds[tenant->queue_count] = fd;
+	tenant->queues[tenant->queue_count++] = id;
+}
+
+bool tenant_watch(struct tenant *tenant, int fd)
+{
+	struct epoll_event event = { .events = EPOLLIN, .data.fd = fd };
+
+	return epoll_ctl(tenant->port.drv.wait_fd, EPOLL_CTL_ADD, fd, &event) == 0 ||
+	       errno == EEXIST;
+}
+
+static int wait_fd_create(struct tenant *tenant, struct driver_error *error)
+{
+	tenant->port.drv.wait_fd = epoll_create1(EPOLL_CLOEXEC);
+	if (tenant->port.drv.wait_fd < 0 || !udp_sockets_watch(tenant->anchor) ||
+	    !tenant_watch(tenant, tenant->anchor->drv.wait_fd) ||
+	    !tenant_watch(tenant, rtnl_events_fd(&tenant->rtnl)))
+		return driver_fail(error, -errno,
+				   "Cannot watch the sockets of %s: %s. Check `ulimit -n`.",
+				   tenant->name, strerror(errno));
+	return 0;
+}
+
 static int port_attach(struct tenant *tenant, const struct tenant_kind *kind,
 		       struct driver_error *error)
 {
 	struct port *port = &tenant->port;
 
-	port_init(port, kind->ops, 0, NULL, tenant->mtu, tenant->anchor.local);
-	port->drv.rx_slots = RTE_MIN(PORT_RING_SLOTS, anchor_slots(&tenant->anchor, tenant->mtu));
+	port_init(port, kind->ops, 0, NULL, tenant->mtu,
+		  inet_from_net_addr(&tenant->anchor->drv.addr));
+	port->drv.rx_slots = RTE_MIN(PORT_RING_SLOTS, tenant->anchor->drv.rx_slots);
 	port->drv.jitter_ns = DRIVER_KERNEL_JITTER_NS;
 	port->drv.numa_node = node_find(tenant->name);
 
 	eal_lock();
-	const int err = kind->attach(tenant, error);
+	int err = kind->attach(tenant, error);
 
 	eal_unlock();
+	if (err == 0)
+		err = wait_fd_create(tenant, error);
 	if (err < 0) {
 		kind->ops->close(&port->drv);
 		return err;
@@ -138,7 +175,8 @@ int tenant_open(const struct tenant_kind *kind, const struct device_spec *spec, 
 	if (tenant == NULL)
 		return driver_fail(error, -ENOMEM, "There is no memory for the device. Free some.");
 	memset(tenant, 0, kind->bytes);
-	tenant->anchor.fd = -1;
+	tenant->kind = kind;
+	tenant->port.drv.wait_fd = -1;
 	tenant->generation = 1;
 
 	int err = link_find(tenant, spec->arg, error);
@@ -166,8 +204,10 @@ void tenant_free(struct tenant *tenant)
 		rte_mempool_free(tenant->port.pool);
 		eal_unlock();
 	}
-	if (tenant->anchor.fd >= 0)
-		close(tenant->anchor.fd);
+	if (tenant->port.drv.wait_fd >= 0)
+		close(tenant->port.drv.wait_fd);
+	if (tenant->anchor != NULL)
+		tenant->anchor->drv.ops->close(&tenant->anchor->drv);
 	rtnl_close(&tenant->rtnl);
 	free(tenant);
 }

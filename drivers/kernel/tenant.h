@@ -3,6 +3,9 @@
  * A DPDK port on an interface that the kernel still owns: what xdp: and packet: share. The kernel
  * supplies the address, routes and neighbours. Frames bypass it wherever they can, and go through
  * the anchor where they cannot, so no datagram waits for us to learn its way.
+ *
+ * The anchor is a udp device that holds our ports. So nobody else can take them, the kernel sends
+ * no port-unreachable for them, and ICMP errors about them reach the route cache and us.
  */
 #ifndef SLUICE_DRIVERS_KERNEL_TENANT_H
 #define SLUICE_DRIVERS_KERNEL_TENANT_H
@@ -10,8 +13,8 @@
 #include <net/if.h>
 
 #include "drivers/dpdk/port.h"
-#include "drivers/kernel/anchor.h"
 #include "drivers/kernel/rtnl.h"
+#include "drivers/udp/udp.h"
 
 /* Each takes one of the few ethdevs that DPDK allows a process. */
 #define TENANT_MAX_QUEUES 16
@@ -22,20 +25,28 @@ struct tenant {
 	uint16_t queue_count;
 	uint16_t next_queue;
 	uint16_t queues[TENANT_MAX_QUEUES]; /* ethdevs, all on the port's pool */
-	bool anchor_busy;		    /* it has received lately, so every poll reads it */
+	bool dozing;	  /* the caller sleeps, so polls keep the time in place of maintain() */
+	bool anchor_busy; /* it has received lately, so every poll reads it */
 	bool anchor_turn;
 	bool from_anchor; /* the latest burst */
 	bool paths_changed;
-	uint64_t now_ns; /* as of the latest maintain() */
+	bool armed;	       /* since the latest maintain() */
+	bool watched;	       /* the queues' sockets are in wait_fd */
+	uint32_t reports_seen; /* of the anchor's */
+	uint64_t now_ns;       /* as of the latest look at the kernel's news */
+	uint64_t look_ns;      /* when the next is due, while dozing */
 	uint64_t anchor_heard_ns;
+	uint64_t anchor_due_ns; /* for its maintain() */
 	uint64_t generation_ns;
 
+	const struct tenant_kind *kind;
+	struct udp *anchor;
+	int queue_fds[TENANT_MAX_QUEUES];
 	char name[IF_NAMESIZE];
 	unsigned int ifindex;
 	uint16_t mtu;
 	struct rtnl_link link;
 	struct rtnl rtnl;
-	struct anchor anchor;
 };
 
 static inline struct tenant *tenant_of(struct driver *drv)
@@ -51,6 +62,9 @@ struct tenant_kind {
 	const struct driver_ops *ops;
 	/* Make port.pool and the queues, under eal_lock(). On failure ops->close() is called. */
 	int (*attach)(struct tenant *tenant, struct driver_error *error);
+	/* Send the frames of @number to the queues, or stop, as port.further now says. Sets errno.
+	 */
+	bool (*steer)(struct tenant *tenant, uint16_t number);
 };
 
 int tenant_open(const struct tenant_kind *kind, const struct device_spec *spec, struct driver **drv,
@@ -58,18 +72,30 @@ int tenant_open(const struct tenant_kind *kind, const struct device_spec *spec, 
 /* The end of a kind's close(), once its ethdevs are gone. */
 void tenant_free(struct tenant *tenant);
 
+/* Add the started ethdev @id, which reads the socket @fd. */
+void tenant_queue_add(struct tenant *tenant, uint16_t id, int fd);
+
+/* Put @fd behind wait_fd. */
+bool tenant_watch(struct tenant *tenant, int fd);
+
 /* Tell the port whether the link is up, and how wide. */
 void tenant_apply_link(struct tenant *tenant);
 
 unsigned int tenant_rx_burst(struct driver *drv, struct datagram *dgrams);
 void tenant_rx_source(struct driver *drv, const struct datagram *dgram, struct net_addr *from);
+uint16_t tenant_rx_port(struct driver *drv, const struct datagram *dgram);
+bool tenant_arm(struct driver *drv);
 uint64_t tenant_maintain(struct driver *drv, uint64_t now_ns);
 int tenant_addr_parse(struct driver *drv, const char *text, struct net_addr *addr);
 
 unsigned int tenant_tx_alloc(struct driver *drv, struct datagram *dgrams, unsigned int count);
 unsigned int tenant_tx_burst(struct driver *drv, struct datagram *dgrams, unsigned int count);
 void tenant_route_init(struct driver *drv, struct route *route);
+void tenant_route_from(struct driver *drv, struct route *route, uint16_t number);
 void tenant_route_explain(struct driver *drv, const struct route *route, char *text, size_t len);
+
+int tenant_port_take(struct driver *drv, uint16_t *number, struct driver_error *error);
+void tenant_port_give_up(struct driver *drv, uint16_t number);
 
 /* All of a kind's driver_ops but close(). */
 #define TENANT_OPS                                                                                 \
@@ -77,6 +103,8 @@ void tenant_route_explain(struct driver *drv, const struct route *route, char *t
 	.tx_burst = tenant_tx_burst, .tx_free = port_tx_free, .route_init = tenant_route_init,     \
 	.route_explain = tenant_route_explain, .addr_parse = tenant_addr_parse,                    \
 	.addr_format = inet_format, .maintain = tenant_maintain, .lcore_enter = port_lcore_enter,  \
-	.lcore_leave = port_lcore_leave
+	.lcore_leave = port_lcore_leave, .arm = tenant_arm, .port_take = tenant_port_take,         \
+	.port_give_up = tenant_port_give_up, .rx_port = tenant_rx_port,                            \
+	.route_from = tenant_route_from
 
 #endif

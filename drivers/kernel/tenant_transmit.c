@@ -23,6 +23,7 @@ struct __attribute__((may_alias)) path {
 	uint32_t generation;
 	uint32_t next_hop;
 	enum way way;
+	uint16_t from_port;
 };
 
 static_assert(sizeof(struct path) <= sizeof(((struct route *)0)->cache), "a path fits a route");
@@ -42,6 +43,7 @@ static enum way neighbour_find(struct tenant *tenant, struct path *path, struct 
 	if (state == NEIGHBOUR_UNKNOWN)
 		return WAY_UNRESOLVED;
 	frame_template_init(&path->template, &local, &remote);
+	frame_template_from(&path->template, path->from_port);
 	return state == NEIGHBOUR_STALE ? WAY_STALE : WAY_BYPASS;
 }
 
@@ -73,22 +75,29 @@ static void route_refresh(struct tenant *tenant, struct route *route)
 	path->generation = tenant->generation;
 	path->way = way_find(tenant, route, to);
 	route->unreachable = path->way == WAY_NONE || path->way == WAY_UNRESOLVED ||
-			     anchor_refusal(&tenant->anchor, to, tenant->now_ns) != NULL;
+			     udp_path_refused(tenant->anchor, to) != NULL;
 }
 
 void tenant_route_init(struct driver *drv, struct route *route)
 {
 	memset(route->cache, 0, sizeof(route->cache));
+	path_of(route)->from_port = drv->addr.port;
 	route->datagram_bytes = drv->datagram_bytes;
 	route_refresh(tenant_of(drv), route);
+}
+
+void tenant_route_from(struct driver *drv, struct route *route, uint16_t number)
+{
+	path_of(route)->from_port = number;
+	port_route_from(drv, route, number);
 }
 
 void tenant_route_explain(struct driver *drv, const struct route *route, char *text, size_t len)
 {
 	const struct tenant *tenant = tenant_of(drv);
 	const struct path *path = (const struct path *)route->cache;
-	const struct anchor_refusal *refusal =
-		anchor_refusal(&tenant->anchor, inet_from_net_addr(&route->addr), tenant->now_ns);
+	const struct udp_path *refusal =
+		udp_path_refused(tenant->anchor, inet_from_net_addr(&route->addr));
 	char host[INET_ADDRSTRLEN];
 
 	if (!tenant->link.carrier)
@@ -97,8 +106,8 @@ void tenant_route_explain(struct driver *drv, const struct route *route, char *t
 		(void)snprintf(text, len, "the kernel has no route to it");
 	else if (path->way != WAY_UNRESOLVED && refusal != NULL)
 		(void)snprintf(text, len, "%s reports: %s",
-			       inet_ntop(AF_INET, &refusal->reporter, host, sizeof(host)),
-			       strerror(refusal->err));
+			       inet_ntop(AF_INET, &refusal->icmp_host, host, sizeof(host)),
+			       strerror(refusal->icmp_errno));
 	else
 		(void)snprintf(text, len, "next hop %s %s",
 			       inet_ntop(AF_INET, &path->next_hop, host, sizeof(host)),
@@ -133,7 +142,7 @@ static bool detour(struct tenant *tenant, struct datagram *dgram)
 	if (may_bypass(tenant, dgram))
 		return port_tx_burst(drv, dgram, 1) == 1;
 	if (path->way == WAY_NONE || dgram->len_bytes > dgram->route->datagram_bytes ||
-	    !anchor_send(&tenant->anchor, dgram))
+	    !udp_send_foreign(tenant->anchor, dgram, path->from_port))
 		drv->drops.tx++;
 	else if (path->way == WAY_STALE)
 		path->way = WAY_BYPASS;

@@ -73,7 +73,7 @@ static unsigned int queues_count(const struct tenant *tenant)
 	struct ifreq request = { .ifr_data = (char *)&channels };
 
 	memcpy(request.ifr_name, tenant->name, sizeof(request.ifr_name));
-	if (ioctl(tenant->anchor.fd, SIOCETHTOOL, &request) < 0)
+	if (ioctl(tenant->anchor->probe_fd, SIOCETHTOOL, &request) < 0)
 		return 1;
 	return RTE_MAX(channels.rx_count + channels.combined_count, 1U);
 }
@@ -221,7 +221,7 @@ static int queue_open(struct tenant *tenant, struct vdev *vdev, struct driver_er
 	}
 	err = vdev_start(vdev, &before, error);
 	if (err == 0)
-		tenant->queues[tenant->queue_count++] = vdev->id;
+		tenant_queue_add(tenant, vdev->id, vdev->fd);
 	return err;
 }
 
@@ -245,6 +245,16 @@ static int xdp_attach(struct tenant *tenant, struct driver_error *error)
 			"kernel. For full speed, run `ethtool -X %s equal %u`.",
 			tenant->name, present, count, tenant->name, count);
 	return err;
+}
+
+static bool xdp_steer(struct tenant *tenant, uint16_t number)
+{
+	struct xdp_steering *steering = &container_of(tenant, struct xdp, tenant)->steering;
+	const struct inet_addr local = { tenant->port.local.host, htons(number) };
+
+	if (portset_has(&tenant->port.further, number))
+		return xdp_steering_add(steering, local) == 0;
+	return xdp_steering_remove(steering, local) == 0;
 }
 
 static void xdp_close(struct driver *drv)
@@ -272,6 +282,7 @@ int xdp_open(const struct device_spec *spec, struct driver **drv, struct driver_
 		.max_mtu = CHUNK_MAX_BYTES - CHUNK_OVERHEAD_BYTES,
 		.ops = &ops,
 		.attach = xdp_attach,
+		.steer = xdp_steer,
 	};
 
 	return tenant_open(&kind, spec, drv, error);

@@ -21,7 +21,7 @@
 #define LIBXDP_VERSION_NAME "xsk_prog_version"
 #define LIBXDP_VERSION	    1
 
-#define MAX_ADDRESSES 1024
+#define MAX_ADDRESSES (1 + DRIVER_MAX_PORTS)
 
 struct address_key {
 	uint32_t host;
@@ -168,6 +168,13 @@ int xdp_steering_add(struct xdp_steering *steering, struct inet_addr local)
 	const uint8_t present = 1;
 
 	return bpf_map_update_elem(steering->addresses_fd, &key, &present, BPF_NOEXIST);
+}
+
+int xdp_steering_remove(struct xdp_steering *steering, struct inet_addr local)
+{
+	const struct address_key key = { .host = local.host, .port = local.port };
+
+	return bpf_map_delete_elem(steering->addresses_fd, &key);
 }
 
 static uint32_t program_id(int fd)

@@ -19,6 +19,7 @@ struct xdp_steering {
 int xdp_steering_load(struct xdp_steering *steering, unsigned int queue_count);
 int xdp_steering_attach(struct xdp_steering *steering, unsigned int ifindex);
 int xdp_steering_add(struct xdp_steering *steering, struct inet_addr local);
+int xdp_steering_remove(struct xdp_steering *steering, struct inet_addr local);
 void xdp_steering_close(struct xdp_steering *steering);
 
 #endif

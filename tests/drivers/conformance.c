@@ -23,7 +23,7 @@ enum bed_flags {
 	BED_SLOW_OPEN = 1 << 3, /* an open or a close waits for the kernel or a device */
 	BED_LATE_FREE = 1 << 4, /* the device keeps sent buffers for a while */
 	BED_ROCE = 1 << 5,	/* datagrams come in RoCE's sizes */
-	BED_PORTS = 1 << 15,	/* holds further ports */
+	BED_ONE_PORT = 1 << 15, /* holds no further ports */
 };
 
 struct bed {
@@ -41,8 +41,8 @@ struct bed {
 static const struct bed beds[] = {
 	{ "ring", { "ring:link", "ring:link" }, NULL, WIRE_NOBODY, 9000, BED_LINK },
 	{ "memif", { "memif:link", "memif:link" }, NULL, WIRE_NOBODY, 9000, BED_LINK },
-	{ "udp", { "udp", "udp" }, "127.0.0.1:", "127.0.0.1:9", 9000, BED_PORTS },
-	{ "shm", { "shm", "shm" }, NULL, "127.0.0.1:9", 9000, 0 },
+	{ "udp", { "udp", "udp" }, "127.0.0.1:", "127.0.0.1:9", 9000, 0 },
+	{ "shm", { "shm", "shm" }, NULL, "127.0.0.1:9", 9000, BED_ONE_PORT },
 	{ "packet",
 	  { "packet:wire", "packet:wire" },
 	  NULL,
@@ -68,7 +68,7 @@ static const struct bed beds[] = {
 	  NULL,
 	  WIRE_NOBODY,
 	  9000,
-	  BED_EMULATED | BED_PORT | BED_ROCE },
+	  BED_EMULATED | BED_PORT | BED_ROCE | BED_ONE_PORT },
 };
 
 static const struct bed *bed;
@@ -513,7 +513,7 @@ Suite *test_suite(void)
 		tcase_add_test(tcase, a_full_queue_gives_a_short_count_and_loses_nothing);
 	tcase_add_test(tcase, rx_slots_of_the_largest_datagrams_can_wait);
 	tcase_add_test(tcase, an_armed_descriptor_fires_on_arrival);
-	if (bed->flags & BED_PORTS) {
+	if (!(bed->flags & BED_ONE_PORT)) {
 		tcase_add_test(tcase, every_port_up_to_the_limit_receives_and_sends);
 		tcase_add_test(tcase, a_port_has_one_holder_and_is_deaf_once_given_up);
 		tcase_add_test(tcase,

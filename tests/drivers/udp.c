@@ -128,7 +128,7 @@ END_TEST
 START_TEST(a_failed_bind_names_its_remedy)
 {
 	bed_expect_refusal("udp", ":7001", -EADDRINUSE, "Choose another port");
-	bed_expect_refusal("udp", "198.18.0.9:1", -EADDRNOTAVAIL, "this host's addresses");
+	bed_expect_refusal("udp", "198.18.0.9:1", -EADDRNOTAVAIL, "`ip address` shows");
 }
 END_TEST
 
