@@ -7,6 +7,8 @@
 #include <sys/random.h>
 #include <unistd.h>
 
+#include "core/share.h"
+
 #define FIRST_LIMITS_BYTES (offsetof(struct sluice_limits, alignment) + sizeof(uint32_t))
 
 #define MAX_GRACE_NS (50 * MS_NS)
@@ -200,7 +202,7 @@ int sluice_open(const struct sluice_options *options, struct sluice_endpoint **e
 		err = driver_fail(&why, -EINVAL,
 				  "sluice_open() needs a place to put the endpoint.");
 	if (err == 0)
-		err = driver_open(resolved.device, resolved.address, &drv, &why);
+		err = share_open(resolved.device, resolved.address, &drv, &why);
 	if (err == 0)
 		err = endpoint_create(drv, &resolved, NULL, ep, &why);
 	return explain(err, &why, error);

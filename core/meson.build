@@ -3,7 +3,7 @@ core_dependencies = [proto_dep, drivers_dep, dependency('libisal'), numa, thread
 core_lib = static_library('sluice_core',
   files('clock.c', 'close.c', 'connect.c', 'endpoint.c', 'events.c', 'gate.c', 'lcore.c',
     'listen.c', 'loop.c', 'mapping.c', 'options.c', 'peers.c', 'progress.c', 'receive.c',
-    'send.c', 'sleep.c', 'stats.c', 'tap.c', 'transmit.c'),
+    'send.c', 'share.c', 'sleep.c', 'stats.c', 'switch.c', 'switch_turn.c', 'tap.c', 'transmit.c'),
   dependencies: core_dependencies,
   pic: true)
 

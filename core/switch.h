@@ -16,13 +16,19 @@
 struct switch_config {
 	const char *device;   /* its name, for those who watch */
 	uint32_t max_clients; /* from 1 to SWITCH_MAX_CLIENTS */
+	uint64_t stall_ns;    /* how long datagrams wait for a full device; zero for 5 ms */
+	/*
+	 * The clients are threads that poll the switch themselves once they have sent. So they ring
+	 * no doorbell, and switch_fd() is the device's own, which may be -1.
+	 */
+	bool self_served;
 };
 
 struct datagram_switch;
 
 /* Takes over @drv, which must have many ports, and closes it on failure. */
-int switch_open(struct driver *drv, const struct switch_config *config, struct datagram_switch **sw,
-		struct driver_error *error);
+int switch_open(struct driver *drv, const struct switch_config *config,
+		struct datagram_switch **out, struct driver_error *error);
 
 /* Detach every client, and close the device. */
 void switch_close(struct datagram_switch *sw);
@@ -51,6 +57,15 @@ unsigned int switch_poll(struct datagram_switch *sw);
  * The deadline covers housekeeping, and backs off on a device that has no descriptor.
  */
 bool switch_arm(struct datagram_switch *sw, uint64_t *deadline_ns);
+
+/* Hot. Have the next turn look at every client. */
+void switch_rouse(struct datagram_switch *sw);
+
+/* Hot. Whether datagrams are waiting for a full device. */
+bool switch_is_stalled(const struct datagram_switch *sw);
+
+/* Hot. When a turn is next due with no new arrival: for housekeeping, or to retry a full device. */
+uint64_t switch_due_ns(const struct datagram_switch *sw);
 
 /* Never changes. */
 int switch_fd(const struct datagram_switch *sw);

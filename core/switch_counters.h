@@ -52,6 +52,7 @@ struct switch_counters {
 				     nothing */
 	uint64_t local_datagrams; /* from one client to another */
 	uint64_t no_client;	  /* dropped, since nobody had the port */
+	uint64_t stall_drops;	  /* given up on, since the device stayed full */
 	uint64_t route_misses;
 	struct driver_drops device_drops;
 	struct switch_traffic departed; /* of clients that are gone: add the slots' for the total */

@@ -15,7 +15,8 @@ struct spoke_terms {
 	uint32_t jitter_ns;
 	int32_t numa_node;
 	uint16_t datagram_bytes;
-	uint16_t memory_link;
+	uint16_t rx_slots;
+	uint32_t memory_link;
 };
 
 struct spoke_ticket {

@@ -1,0 +1,355 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A switch's life, its clients' coming and going, and its sleep. A turn is in switch_turn.c. */
+#include <errno.h>
+#include <stdio.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "core/mapping.h"
+#include "core/sleep.h"
+#include "core/switch_state.h"
+
+#define DEFAULT_STALL_NS (5 * MS_NS)
+#define BELLS_AT_ONCE	 64
+
+static_assert(SWITCH_MAX_CLIENTS <= DRIVER_MAX_PORTS, "every client can have a port");
+
+static size_t switch_bytes(uint32_t max_clients)
+{
+	return sizeof(struct datagram_switch) + max_clients * sizeof(struct switch_client);
+}
+
+static size_t counters_bytes(uint32_t max_clients)
+{
+	return sizeof(struct switch_counters) + max_clients * sizeof(struct switch_client_counters);
+}
+
+/* The file @fd, or zeroes if it is negative; null on failure. Pages are taken once touched. */
+static void *memory_map(size_t bytes, int fd)
+{
+	struct mapping mapping;
+
+	return mapping_open(&mapping, bytes, fd, NULL) == 0 ? mapping.base : NULL;
+}
+
+static int fail_resources(int err, const char *what, struct driver_error *error)
+{
+	return driver_fail(error, err,
+			   "Cannot set up %s: %s. Check the limits (ulimit -a) of the "
+			   "process that owns the device.",
+			   what, strerror(-err));
+}
+
+static bool switch_watch(struct datagram_switch *sw, int fd, struct switch_client *client)
+{
+	struct epoll_event event = { .events = EPOLLIN, .data.ptr = client };
+
+	return sw->config.self_served || fd < 0 ||
+	       epoll_ctl(sw->epoll_fd, EPOLL_CTL_ADD, fd, &event) == 0;
+}
+
+static void switch_unwatch(struct datagram_switch *sw, const struct switch_client *client)
+{
+	epoll_ctl(sw->epoll_fd, EPOLL_CTL_DEL, client->bell_fd, NULL);
+}
+
+static bool counters_open(struct datagram_switch *sw, const char *device)
+{
+	const size_t bytes = counters_bytes(sw->config.max_clients);
+
+	sw->counters_fd = memfd_create(SWITCH_FILE_NAME, MFD_CLOEXEC);
+	if (sw->counters_fd < 0 || ftruncate(sw->counters_fd, (off_t)bytes) != 0)
+		return false;
+
+	struct switch_counters *counters = sw->counters = memory_map(bytes, sw->counters_fd);
+
+	if (counters == NULL)
+		return false;
+	counters->version = SWITCH_VERSION;
+	counters->slot_bytes = sizeof(struct switch_client_counters);
+	counters->max_clients = sw->config.max_clients;
+	counters->checksummed = !sw->drv->memory_link;
+	(void)snprintf(counters->device, sizeof(counters->device), "%s", device);
+	sw->drv->ops->addr_format(&sw->drv->addr, counters->address, sizeof(counters->address));
+	counters->magic = SWITCH_MAGIC;
+	return true;
+}
+
+static void terms_settle(struct datagram_switch *sw)
+{
+	struct driver *drv = sw->drv;
+	struct net_addr hostless = drv->addr;
+
+	/* Any port but the device's own, which it may treat specially. */
+	(void)drv->ops->addr_parse(drv, drv->addr.port == 1 ? ":2" : ":1", &hostless);
+	sw->terms = (struct spoke_terms){
+		.addr = drv->addr,
+		.default_host = load32(hostless.host),
+		.jitter_ns = drv->jitter_ns,
+		.numa_node = drv->numa_node,
+		.datagram_bytes = drv->datagram_bytes,
+		.rx_slots = (uint16_t)min_u32(drv->rx_slots, CHANNEL_RX_SLOTS),
+		.memory_link = drv->memory_link,
+	};
+	sw->host = load32(drv->addr.host);
+	sw->other_host = sw->terms.default_host == htonl(INADDR_LOOPBACK) ? sw->terms.default_host
+									  : sw->host;
+}
+
+static int config_check(const struct driver *drv, const struct switch_config *config,
+			struct driver_error *error)
+{
+	if (drv->ops->port_take == NULL)
+		return driver_fail(
+			error, -ENOTSUP,
+			"The device \"%.100s\" has one port, so it cannot be shared. Use "
+			"udp or an Ethernet device, or open it once for each endpoint.",
+			config->device);
+	if (config->max_clients < 1 || config->max_clients > SWITCH_MAX_CLIENTS)
+		return driver_fail(error, -EINVAL,
+				   "A switch cannot have %u clients. Ask for 1 to %d.",
+				   config->max_clients, SWITCH_MAX_CLIENTS);
+	return 0;
+}
+
+int switch_open(struct driver *drv, const struct switch_config *config,
+		struct datagram_switch **out, struct driver_error *error)
+{
+	int err = config_check(drv, config, error);
+	struct datagram_switch *sw =
+		err == 0 ? memory_map(switch_bytes(config->max_clients), -1) : NULL;
+
+	if (sw == NULL) {
+		drv->ops->close(drv);
+		return err != 0 ? err : fail_resources(-ENOMEM, "the switch", error);
+	}
+	sw->drv = drv;
+	sw->config = *config;
+	sw->config.device = NULL;
+	sw->config.stall_ns = config->stall_ns != 0 ? config->stall_ns : DEFAULT_STALL_NS;
+	sw->maintain_ns = drv->ops->maintain != NULL ? 0 : NEVER;
+	sw->counters_fd = -1;
+	list_init(&sw->busy);
+	list_init(&sw->delivered);
+	terms_settle(sw);
+
+	sw->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	if (sw->epoll_fd < 0 || !switch_watch(sw, drv->wait_fd, NULL) ||
+	    !counters_open(sw, config->device)) {
+		err = fail_resources(-errno, "the switch", error);
+		switch_close(sw);
+		return err;
+	}
+	*out = sw;
+	return 0;
+}
+
+void switch_close(struct datagram_switch *sw)
+{
+	for (uint32_t i = 0; i < sw->slot_count; i++)
+		switch_detach(sw, sw->clients[i].port);
+	sw->drv->ops->tx_free(sw->drv, sw->batch.empty, sw->batch.empty_count);
+	sw->drv->ops->close(sw->drv);
+	if (sw->counters != NULL)
+		munmap(sw->counters, counters_bytes(sw->config.max_clients));
+	if (sw->counters_fd >= 0)
+		close(sw->counters_fd);
+	if (sw->epoll_fd >= 0)
+		close(sw->epoll_fd);
+	munmap(sw, switch_bytes(sw->config.max_clients));
+}
+
+/* Enough that one peer's window leaves a ring short of filling. */
+static uint32_t bulk_bytes_for(const struct spoke_terms *terms)
+{
+	uint32_t bytes = CHANNEL_MIN_BULK_BYTES;
+
+	while (bytes < terms->datagram_bytes * (CHANNEL_RX_SLOTS * 7U / 4))
+		bytes *= 2;
+	return bytes;
+}
+
+/* Give @client its routes, rings and doorbell; 0 or a negative errno. */
+static int client_equip(struct datagram_switch *sw, struct switch_client *client,
+			struct spoke_ticket *ticket)
+{
+	int bell[2];
+	int err = 0;
+
+	*client = (struct switch_client){ .routes = memory_map(sizeof(struct routes), -1) };
+	if (client->routes == NULL)
+		return -ENOMEM;
+	ticket->memory_fd = channel_create(&client->channel, bulk_bytes_for(&sw->terms));
+	if (ticket->memory_fd < 0) {
+		err = ticket->memory_fd;
+		goto unmap;
+	}
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, bell) != 0) {
+		err = -errno;
+		goto close_channel;
+	}
+	if (switch_watch(sw, bell[0], client)) {
+		client->bell_fd = bell[0];
+		ticket->bell_fd = bell[1];
+		return 0;
+	}
+	err = -errno;
+	close(bell[0]);
+	close(bell[1]);
+close_channel:
+	close(ticket->memory_fd);
+	channel_close(&client->channel);
+unmap:
+	munmap(client->routes, sizeof(struct routes));
+	return err;
+}
+
+/* The device's own port is open already, and goes to whoever asks for it by number. */
+static int port_acquire(struct datagram_switch *sw, uint16_t *port, struct driver_error *error)
+{
+	if (switch_client_at(sw, *port) != NULL)
+		return driver_fail(error, -EADDRINUSE,
+				   "Another endpoint on this device has port %u. Choose another "
+				   "port, or none.",
+				   *port);
+	return *port == sw->drv->addr.port ? 0 : sw->drv->ops->port_take(sw->drv, port, error);
+}
+
+static void port_release(struct datagram_switch *sw, uint16_t port)
+{
+	if (port != sw->drv->addr.port)
+		sw->drv->ops->port_give_up(sw->drv, port);
+}
+
+int switch_attach(struct datagram_switch *sw, uint16_t port, pid_t pid, struct spoke_ticket *ticket,
+		  struct driver_error *error)
+{
+	struct switch_counters *counters = sw->counters;
+	uint32_t slot = 0;
+
+	while (slot < sw->slot_count && sw->clients[slot].port != 0)
+		slot++;
+	if (slot == sw->config.max_clients)
+		return driver_fail(
+			error, -ENOSPC,
+			"The device already has the %u endpoints that it was set up for. "
+			"Close one, or raise that limit.",
+			slot);
+
+	struct switch_client *client = &sw->clients[slot];
+	int err = port_acquire(sw, &port, error);
+
+	if (err != 0)
+		return err;
+	err = client_equip(sw, client, ticket);
+	if (err != 0) {
+		port_release(sw, port);
+		return fail_resources(err, "a client's rings", error);
+	}
+	ticket->terms = sw->terms;
+	ticket->terms.addr.port = port;
+	client->port = port;
+	client->traffic = &counters->slots[slot].traffic;
+	sw->slot_after[port] = (uint16_t)(slot + 1);
+	sw->slot_count = max_u32(sw->slot_count, slot + 1);
+
+	counters->slots[slot] = (struct switch_client_counters){
+		.attached_ns = clock_now_ns(&sw->clock), .pid = pid, .port = port
+	};
+	counters->slot_count = sw->slot_count;
+	counters->client_count++;
+	counters->attaches++;
+	return 0;
+}
+
+static void traffic_add(struct switch_traffic *total, const struct switch_traffic *more)
+{
+	total->tx_datagrams += more->tx_datagrams;
+	total->tx_bytes += more->tx_bytes;
+	total->rx_datagrams += more->rx_datagrams;
+	total->rx_bytes += more->rx_bytes;
+	total->rx_marked += more->rx_marked;
+	total->rx_dropped += more->rx_dropped;
+	total->tx_invalid += more->tx_invalid;
+	total->doorbells += more->doorbells;
+}
+
+void switch_detach(struct datagram_switch *sw, uint16_t port)
+{
+	struct switch_client *client = switch_client_at(sw, port);
+
+	if (client == NULL)
+		return;
+	switch_drain(sw, client);
+	traffic_add(&sw->counters->departed, client->traffic);
+	sw->counters->slots[client - sw->clients] = (struct switch_client_counters){ 0 };
+	sw->counters->client_count--;
+
+	switch_unwatch(sw, client);
+	close(client->bell_fd);
+	channel_close(&client->channel);
+	munmap(client->routes, sizeof(struct routes));
+	port_release(sw, port);
+	sw->slot_after[port] = 0;
+	client->port = 0;
+}
+
+/* A bell that has hung up would ring for ever. Any that are left over only cut the sleep short. */
+static void bells_clear(struct datagram_switch *sw)
+{
+	struct epoll_event events[BELLS_AT_ONCE];
+	const int count = epoll_wait(sw->epoll_fd, events, BELLS_AT_ONCE, 0);
+
+	for (int i = 0; i < count; i++) {
+		const struct switch_client *client = events[i].data.ptr;
+
+		if (client != NULL && !channel_bell_clear(client->bell_fd))
+			switch_unwatch(sw, client);
+	}
+}
+
+static bool client_is_quiet(const struct datagram_switch *sw, struct switch_client *client)
+{
+	struct channel_meta meta;
+
+	return sw->config.self_served ? !channel_peek(&client->channel, &meta)
+				      : channel_arm(&client->channel);
+}
+
+bool switch_arm(struct datagram_switch *sw, uint64_t *deadline_ns)
+{
+	struct driver *drv = sw->drv;
+
+	/* Whether we sleep or not, we do not know which client will be the one with work. */
+	switch_rouse(sw);
+	if (!sw->config.self_served)
+		bells_clear(sw);
+	for (uint32_t i = 0; i < sw->slot_count; i++) {
+		/* Behind a full device, what waits is no reason to stay awake. */
+		if (sw->clients[i].port != 0 && !client_is_quiet(sw, &sw->clients[i]) &&
+		    !batch_waits(sw))
+			return false;
+	}
+	if (drv->wait_fd >= 0 && !drv->ops->arm(drv))
+		return false;
+
+	const uint64_t now_ns = clock_now_ns(&sw->clock);
+
+	*deadline_ns = switch_due_ns(sw);
+	if (drv->wait_fd < 0)
+		*deadline_ns = min_u64(*deadline_ns, now_ns + back_off_ns(now_ns - sw->active_ns));
+	sw->counters->asleep = *deadline_ns > now_ns;
+	return *deadline_ns > now_ns;
+}
+
+int switch_fd(const struct datagram_switch *sw)
+{
+	return sw->config.self_served ? sw->drv->wait_fd : sw->epoll_fd;
+}
+
+const struct switch_counters *switch_counters(const struct datagram_switch *sw)
+{
+	return sw->counters;
+}

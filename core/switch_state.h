@@ -1,0 +1,83 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What the files of the switch share. */
+#ifndef SLUICE_CORE_SWITCH_STATE_H
+#define SLUICE_CORE_SWITCH_STATE_H
+
+#include "core/clock.h"
+#include "core/switch.h"
+#include "core/switch_routes.h"
+#include "drivers/shm/channel.h"
+#include "proto/list.h"
+
+struct switch_client {
+	struct channel channel;
+	struct list busy;      /* served in every turn */
+	struct list delivered; /* has had datagrams since its doorbell was last considered */
+	uint64_t active_turn;  /* the latest in which it sent or received */
+	struct switch_traffic *traffic;
+	struct routes *routes;
+	int bell_fd;
+	uint16_t port; /* zero in a free slot */
+	bool jammed;   /* the device last stayed full for it, so we do not wait for it again */
+};
+
+/*
+ * Datagrams on their way to the device, all of one client. Those from `first` to `built` wait for
+ * the driver, and outlast that client's visit only if the device is full.
+ */
+struct switch_batch {
+	uint32_t first;
+	uint32_t built;
+	uint32_t empty_count;
+	struct switch_client *owner;
+	uint64_t give_up_ns;
+	struct datagram dgrams[DRIVER_BURST];
+	struct datagram empty[DRIVER_BURST]; /* buffers in hand */
+};
+
+struct datagram_switch {
+	struct driver *drv;
+	struct switch_counters *counters;
+	struct list busy;
+	struct list delivered;
+	struct clock clock;
+	uint64_t now_ns;
+	uint64_t maintain_ns;
+	uint64_t active_ns; /* of the latest turn that moved something */
+	uint64_t turn;
+	uint32_t slot_count; /* that have ever been used */
+	uint32_t next_idle;  /* the slot to look at next */
+	bool roused;
+	uint32_t host;	     /* the device's, in network byte order */
+	uint32_t other_host; /* loopback if the device is there too, or else `host` again */
+	struct switch_batch batch;
+
+	struct switch_config config;
+	struct spoke_terms terms;
+	int epoll_fd;
+	int counters_fd;
+	alignas(CACHE_LINE_BYTES) uint8_t scratch[CHANNEL_MAX_DATAGRAM_BYTES];
+	uint16_t slot_after[UINT16_MAX + 1]; /* by port: its client's slot plus one, or zero */
+	struct switch_client clients[];
+};
+
+static inline struct switch_client *switch_client_at(struct datagram_switch *sw, uint16_t port)
+{
+	return sw->slot_after[port] != 0 ? &sw->clients[sw->slot_after[port] - 1] : NULL;
+}
+
+static inline bool batch_waits(const struct datagram_switch *sw)
+{
+	return sw->batch.first != sw->batch.built;
+}
+
+static inline void switch_mark_busy(struct datagram_switch *sw, struct switch_client *client)
+{
+	client->active_turn = sw->turn;
+	list_join(&sw->busy, &client->busy);
+}
+
+/* Forward what @client left in its ring, and forget whatever refers to it. */
+void switch_drain(struct datagram_switch *sw, struct switch_client *client);
+
+#endif

@@ -1,0 +1,409 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The switch's hot path. A client's word is taken for a datagram's destination and nothing else:
+ * the channel hands us a private copy of that, and the source comes from the client's own routes.
+ */
+#include "core/switch_state.h"
+#include "drivers/spoke/advice.h"
+
+#define BUSY_TURNS     256 /* how long a quiet client is still served in every turn */
+#define IDLE_LOOKS     8   /* other slots looked at in each turn */
+#define STALL_RETRY_NS (20 * US_NS)
+
+static struct net_addr address_of(uint32_t host, uint16_t port)
+{
+	return inet_to_net_addr((struct inet_addr){ host, htons(port) });
+}
+
+/* @meta names the source. */
+OUT_OF_LINE static void tap_show(struct datagram_switch *sw, const struct channel_meta *meta,
+				 uint32_t to_host, uint16_t to_port, const uint8_t *data)
+{
+	const struct tap_record record = { .at_ns = clock_now_ns(&sw->clock),
+					   .from = address_of(meta->ip, meta->port),
+					   .to = address_of(to_host, to_port),
+					   .len_bytes = meta->len_bytes,
+					   .ecn = meta->ecn };
+
+	tap_write(&sw->counters->tap, &record, data);
+}
+
+/* A full ring loses the datagram: to wait would hold up the other clients. */
+static void client_deliver(struct datagram_switch *sw, struct switch_client *client,
+			   struct channel_meta meta, const uint8_t *data)
+{
+	struct switch_traffic *traffic = client->traffic;
+	const bool marked = meta.ecn == ECN_CAPABLE && channel_is_filling(&client->channel);
+
+	if (unlikely(marked))
+		meta.ecn = ECN_CONGESTED;
+	if (unlikely(!channel_put(&client->channel, &meta, data))) {
+		traffic->rx_dropped++;
+		return;
+	}
+	traffic->rx_datagrams++;
+	traffic->rx_bytes += meta.len_bytes;
+	traffic->rx_marked += marked;
+	list_join(&sw->delivered, &client->delivered);
+}
+
+/* Those that received are likely to answer, so they count as busy. */
+static void clients_wake(struct datagram_switch *sw)
+{
+	while (!list_empty(&sw->delivered)) {
+		struct switch_client *client =
+			list_first(&sw->delivered, struct switch_client, delivered);
+
+		list_leave(&client->delivered);
+		switch_mark_busy(sw, client);
+		if (unlikely(channel_wake_due(&client->channel))) {
+			channel_bell_ring(client->bell_fd);
+			client->traffic->doorbells++;
+		}
+	}
+}
+
+static unsigned int device_receive(struct datagram_switch *sw)
+{
+	struct driver *drv = sw->drv;
+	struct datagram dgrams[DRIVER_BURST];
+	const unsigned int count = drv->ops->rx_burst(drv, dgrams);
+	const bool tapped = tap_is_open(&sw->counters->tap);
+
+	for (const struct datagram *dgram = dgrams; dgram < dgrams + count; dgram++) {
+		const uint16_t port = drv->ops->rx_port(drv, dgram);
+		struct switch_client *client = switch_client_at(sw, port);
+		struct net_addr from;
+
+		drv->ops->rx_source(drv, dgram, &from);
+
+		const struct channel_meta meta = { .ip = load32(from.host),
+						   .port = from.port,
+						   .len_bytes = dgram->len_bytes,
+						   .ecn = dgram->ecn };
+
+		if (unlikely(tapped))
+			tap_show(sw, &meta, sw->host, port, dgram->data);
+		if (likely(client != NULL && from.port != ADVICE_PORT))
+			client_deliver(sw, client, meta, dgram->data);
+		else
+			sw->counters->no_client++;
+	}
+	sw->counters->device_rx_datagrams += count;
+	return count;
+}
+
+OUT_OF_LINE static void client_advise(struct datagram_switch *sw, struct switch_client *client,
+				      struct routes_entry *entry)
+{
+	const struct route *route = &entry->route;
+	const struct channel_meta meta = { .ip = load32(route->addr.host),
+					   .port = ADVICE_PORT,
+					   .len_bytes = sizeof(struct advice) };
+	struct advice advice = { route->addr.port, route->datagram_bytes, route->unreachable, "" };
+
+	if (route->unreachable && sw->drv->ops->route_explain != NULL)
+		sw->drv->ops->route_explain(sw->drv, route, advice.why, sizeof(advice.why));
+	if (!channel_put(&client->channel, &meta, &advice))
+		return;
+	entry->told_bytes = route->datagram_bytes;
+	entry->told_unreachable = route->unreachable;
+	list_join(&sw->delivered, &client->delivered);
+}
+
+OUT_OF_LINE static void batch_drop(struct datagram_switch *sw)
+{
+	struct switch_batch *batch = &sw->batch;
+
+	sw->drv->ops->tx_free(sw->drv, &batch->dgrams[batch->first], batch->built - batch->first);
+	sw->counters->stall_drops += batch->built - batch->first;
+	batch->first = batch->built;
+}
+
+/*
+ * A full device holds every client back, which loses nothing. But it may be full for one client
+ * alone, as a socket can be; so the wait is bounded, and not repeated until that client gets
+ * through.
+ */
+OUT_OF_LINE static void batch_stall(struct datagram_switch *sw)
+{
+	struct switch_batch *batch = &sw->batch;
+
+	if (batch->give_up_ns == NEVER) {
+		batch->give_up_ns = time_after(sw->now_ns, sw->config.stall_ns);
+		sw->counters->device_stalls++;
+	}
+	batch->owner->jammed |= sw->now_ns >= batch->give_up_ns;
+	if (batch->owner->jammed)
+		batch_drop(sw);
+}
+
+/* Offer the device what waits, and pass on what that taught it about the paths. */
+static void batch_flush(struct datagram_switch *sw)
+{
+	struct switch_batch *batch = &sw->batch;
+	struct datagram *dgrams = &batch->dgrams[batch->first];
+	struct route *routes[DRIVER_BURST];
+	const unsigned int count = batch->built - batch->first;
+
+	for (unsigned int i = 0; i < count; i++)
+		routes[i] = dgrams[i].route;
+
+	const unsigned int sent = sw->drv->ops->tx_burst(sw->drv, dgrams, count);
+
+	for (unsigned int i = 0; i < sent; i++) {
+		struct routes_entry *entry = container_of(routes[i], struct routes_entry, route);
+
+		if (unlikely(entry->told_bytes != entry->route.datagram_bytes ||
+			     entry->told_unreachable != entry->route.unreachable))
+			client_advise(sw, batch->owner, entry);
+	}
+	batch->first += sent;
+	sw->counters->device_tx_datagrams += sent;
+	if (likely(sent == count))
+		batch->owner->jammed = false;
+	else
+		batch_stall(sw);
+}
+
+/* Make the batch, in which nothing waits, @client's. False if the device lends no buffer. */
+static bool batch_begin(struct datagram_switch *sw, struct switch_client *client)
+{
+	struct switch_batch *batch = &sw->batch;
+
+	if (batch->empty_count < DRIVER_BURST)
+		batch->empty_count +=
+			sw->drv->ops->tx_alloc(sw->drv, &batch->empty[batch->empty_count],
+					       DRIVER_BURST - batch->empty_count);
+	batch->first = 0;
+	batch->built = 0;
+	batch->owner = client;
+	batch->give_up_ns = NEVER;
+	return batch->empty_count > 0;
+}
+
+OUT_OF_LINE static struct routes_entry *route_make(struct datagram_switch *sw,
+						   struct switch_client *client,
+						   const struct channel_meta *meta)
+{
+	struct routes_entry *entry = routes_claim(client->routes, meta->ip, meta->port);
+
+	*entry = (struct routes_entry){ .route.addr = address_of(meta->ip, meta->port),
+					.told_bytes = sw->terms.datagram_bytes };
+	sw->drv->ops->route_init(sw->drv, &entry->route);
+	sw->drv->ops->route_from(sw->drv, &entry->route, client->port);
+	sw->counters->route_misses++;
+	return entry;
+}
+
+/* One client's share of a turn. */
+struct visit {
+	struct switch_client *client;
+	bool batching; /* the batch is this visit's */
+	bool tapped;
+};
+
+/* False if the datagram must stay in the ring for now. */
+static bool forward_to_device(struct datagram_switch *sw, struct visit *visit,
+			      const struct channel_meta *meta)
+{
+	struct switch_client *client = visit->client;
+	struct switch_batch *batch = &sw->batch;
+
+	if (!visit->batching && (batch_waits(sw) || !batch_begin(sw, client)))
+		return false;
+	visit->batching = true;
+	if (unlikely(batch->empty_count == 0))
+		return false;
+
+	struct routes_entry *entry = routes_find(client->routes, meta->ip, meta->port);
+
+	/*
+	 * Only a batch's first datagram may miss. So no route is evicted while in use, and a client
+	 * that sprays new destinations, which may each cost system calls, gets one in each turn.
+	 */
+	if (unlikely(entry == NULL)) {
+		if (batch->built > 0)
+			return false;
+		entry = route_make(sw, client, meta);
+	}
+	if (unlikely((meta->ecn != 0) !=
+		     (entry->told_unreachable || entry->told_bytes < sw->terms.datagram_bytes)))
+		entry->told_bytes = 0;
+
+	struct datagram *dgram = &batch->dgrams[batch->built++];
+
+	*dgram = batch->empty[--batch->empty_count];
+	channel_take(&client->channel, meta, dgram->data);
+	dgram->route = &entry->route;
+	dgram->len_bytes = meta->len_bytes;
+	if (unlikely(visit->tapped))
+		tap_show(sw,
+			 &(struct channel_meta){ .ip = sw->host,
+						 .port = client->port,
+						 .len_bytes = meta->len_bytes,
+						 .ecn = ECN_CAPABLE },
+			 meta->ip, meta->port, dgram->data);
+	return true;
+}
+
+/* The receiver sees the host that the sender named, so its answer comes from there too. */
+static void forward_locally(struct datagram_switch *sw, const struct visit *visit,
+			    const struct channel_meta *meta, struct switch_client *receiver)
+{
+	const struct channel_meta from = { .ip = meta->ip,
+					   .port = visit->client->port,
+					   .len_bytes = meta->len_bytes,
+					   .ecn = ECN_CAPABLE };
+
+	channel_take(&visit->client->channel, meta, sw->scratch);
+	if (unlikely(visit->tapped))
+		tap_show(sw, &from, meta->ip, meta->port, sw->scratch);
+	client_deliver(sw, receiver, from, sw->scratch);
+	sw->counters->local_datagrams++;
+}
+
+static struct switch_client *local_receiver(struct datagram_switch *sw,
+					    const struct channel_meta *meta)
+{
+	return meta->ip == sw->host || meta->ip == sw->other_host ? switch_client_at(sw, meta->port)
+								  : NULL;
+}
+
+/* Take up to a burst from @client, whose next datagram is @meta, and return how many. */
+static unsigned int client_serve(struct datagram_switch *sw, struct switch_client *client,
+				 struct channel_meta *meta)
+{
+	struct visit visit = { client, false, tap_is_open(&sw->counters->tap) };
+	unsigned int count = 0;
+	unsigned int invalid = 0;
+	uint64_t bytes = 0;
+
+	do {
+		struct switch_client *receiver = local_receiver(sw, meta);
+
+		if (unlikely(meta->len_bytes > sw->terms.datagram_bytes || meta->port == 0)) {
+			channel_take(&client->channel, meta, NULL);
+			invalid++;
+			continue;
+		}
+		if (receiver != NULL)
+			forward_locally(sw, &visit, meta, receiver);
+		else if (!forward_to_device(sw, &visit, meta))
+			break;
+		bytes += meta->len_bytes;
+	} while (++count < DRIVER_BURST && channel_peek(&client->channel, meta));
+
+	if (visit.batching)
+		batch_flush(sw);
+	client->traffic->tx_datagrams += count - invalid;
+	client->traffic->tx_bytes += bytes;
+	client->traffic->tx_invalid += invalid;
+	return count;
+}
+
+/* Round robin. The first client to get nothing through is the first in the next turn. */
+static unsigned int clients_serve(struct datagram_switch *sw)
+{
+	struct list *first_refused = NULL;
+	unsigned int total = 0;
+
+	for (struct list *node = sw->busy.next, *next; node != &sw->busy; node = next) {
+		struct switch_client *client = container_of(node, struct switch_client, busy);
+		struct channel_meta meta;
+
+		next = node->next;
+		if (!channel_peek(&client->channel, &meta)) {
+			if (sw->turn - client->active_turn > BUSY_TURNS)
+				list_leave(node);
+			continue;
+		}
+
+		const unsigned int count = client_serve(sw, client, &meta);
+
+		if (count == 0 && first_refused == NULL)
+			first_refused = node;
+		client->active_turn = sw->turn;
+		total += count;
+	}
+	if (unlikely(first_refused != NULL))
+		list_move_last(first_refused, &sw->busy);
+	return total;
+}
+
+static void idle_clients_look(struct datagram_switch *sw)
+{
+	uint32_t left = sw->roused ? sw->slot_count : min_u32(sw->slot_count, IDLE_LOOKS);
+	uint32_t slot = sw->next_idle;
+	struct channel_meta meta;
+
+	for (; left > 0; left--) {
+		struct switch_client *client = &sw->clients[slot];
+
+		if (!list_linked(&client->busy) && client->port != 0 &&
+		    channel_peek(&client->channel, &meta))
+			switch_mark_busy(sw, client);
+		slot = slot + 1 < sw->slot_count ? slot + 1 : 0;
+	}
+	sw->next_idle = slot;
+	sw->roused = false;
+}
+
+FLATTEN unsigned int switch_poll(struct datagram_switch *sw)
+{
+	struct driver *drv = sw->drv;
+
+	sw->now_ns = clock_now_ns(&sw->clock);
+	sw->turn++;
+	if (unlikely(sw->now_ns >= sw->maintain_ns))
+		sw->maintain_ns = drv->ops->maintain(drv, sw->now_ns);
+
+	unsigned int count = device_receive(sw);
+
+	clients_wake(sw);
+	if (unlikely(batch_waits(sw)))
+		batch_flush(sw);
+	idle_clients_look(sw);
+	count += clients_serve(sw);
+	clients_wake(sw);
+
+	if (count > 0)
+		sw->active_ns = sw->now_ns;
+	sw->counters->polls = sw->turn;
+	sw->counters->asleep = false;
+	sw->counters->device_drops = drv->drops;
+	return count;
+}
+
+void switch_rouse(struct datagram_switch *sw)
+{
+	sw->roused = true;
+}
+
+bool switch_is_stalled(const struct datagram_switch *sw)
+{
+	return batch_waits(sw);
+}
+
+uint64_t switch_due_ns(const struct datagram_switch *sw)
+{
+	return batch_waits(sw) ? min_u64(sw->maintain_ns, sw->now_ns + STALL_RETRY_NS)
+			       : sw->maintain_ns;
+}
+
+void switch_drain(struct datagram_switch *sw, struct switch_client *client)
+{
+	struct channel_meta meta;
+
+	if (batch_waits(sw))
+		batch_flush(sw);
+	/* The client may still be writing, so a ring's worth is the limit. */
+	for (unsigned int total = 0, count = 1;
+	     count > 0 && total < CHANNEL_SLOTS && channel_peek(&client->channel, &meta);
+	     total += count)
+		count = client_serve(sw, client, &meta);
+	if (batch_waits(sw) && sw->batch.owner == client)
+		batch_drop(sw);
+	clients_wake(sw);
+	list_leave(&client->busy);
+}
