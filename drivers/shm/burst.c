@@ -74,15 +74,20 @@ unsigned int shm_rx_burst(struct driver *drv, struct datagram *dgrams)
 	return batch.count;
 }
 
+__attribute__((cold, noinline)) static void route_reach(struct shm *shm, struct shm_route *cached)
+{
+	if (cached->port == 0 || (cached->err != 0 && cached->failed_epoch == shm->epoch))
+		return;
+	cached->err = shm_reach(shm, cached->port);
+	cached->failed_epoch = shm->epoch;
+}
+
 static struct shm_pipe *route_pipe(struct shm *shm, struct route *route)
 {
 	struct shm_route *cached = (struct shm_route *)route->cache;
 
-	if (shm->by_port[cached->port] == NULL && cached->port != 0 &&
-	    (cached->err == 0 || cached->failed_epoch != shm->epoch)) {
-		cached->err = shm_reach(shm, cached->port);
-		cached->failed_epoch = shm->epoch;
-	}
+	if (shm->by_port[cached->port] == NULL)
+		route_reach(shm, cached);
 	route->unreachable = shm->by_port[cached->port] == NULL;
 	return shm->by_port[cached->port];
 }

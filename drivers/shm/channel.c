@@ -22,15 +22,20 @@
 
 #define PUBLISHES_PER_LAP 8
 
-/* A slot's stamp: its number counted from one, then the length, then the ECN bits. */
-#define STAMP_LEN_SHIFT 32
-#define STAMP_ECN_SHIFT 62
+#define HEAD_BYTES sizeof(uint64_t)
+
+/* A slot's stamp, from the lowest bit: the length, the ECN bits, a flag, and its number plus one.
+ */
+#define STAMP_ECN_SHIFT	   14
+#define STAMP_NEW_PREFIX   (1U << 16)
+#define STAMP_NUMBER_SHIFT 17
 
 struct channel_slot {
-	alignas(PAIR_BYTES) _Atomic uint64_t stamp;
+	alignas(PAIR_BYTES) _Atomic uint32_t stamp;
+	uint8_t body[CHANNEL_INLINE_BYTES - HEAD_BYTES]; /* what follows the head */
 	_Atomic uint32_t ip;
 	_Atomic uint16_t port;
-	alignas(16) uint8_t data[CHANNEL_INLINE_BYTES];
+	_Atomic uint64_t head;
 };
 
 /* The consumer writes the first two, and the producer the slots. */
@@ -41,6 +46,8 @@ struct channel_ring {
 };
 
 static_assert(sizeof(struct channel_slot) == PAIR_BYTES, "a slot is one pair of lines");
+static_assert(offsetof(struct channel_slot, body) + 68 - HEAD_BYTES == LINE_BYTES,
+	      "a 32-byte message, with its ack and credit, takes one line");
 static_assert((CHANNEL_MAX_DATAGRAM_BYTES & OVERHANG_BYTES) == 0, "the limit serves as a mask");
 
 size_t channel_bytes(uint32_t bulk_bytes)
@@ -131,12 +138,26 @@ static struct channel_slot *cursor_slot(const struct channel_cursor *cursor)
 	return &cursor->ring->slots[cursor->at.slots % CHANNEL_SLOTS];
 }
 
-static uint8_t *cursor_data(const struct channel *ch, const struct channel_cursor *cursor,
-			    uint32_t len_bytes)
+static uint8_t *cursor_bulk(const struct channel *ch, const struct channel_cursor *cursor)
 {
-	if (len_bytes <= CHANNEL_INLINE_BYTES)
-		return cursor_slot(cursor)->data;
 	return cursor->bulk + (cursor->at.bulk_bytes & (ch->bulk_bytes - 1));
+}
+
+static uint32_t cursor_number(const struct channel_cursor *cursor)
+{
+	return (cursor->at.slots + 1) << STAMP_NUMBER_SHIFT;
+}
+
+/* Other datagrams lie whole in one place. */
+static bool is_split(uint32_t len_bytes)
+{
+	return len_bytes >= HEAD_BYTES && len_bytes <= CHANNEL_INLINE_BYTES;
+}
+
+static uint8_t *cursor_whole(const struct channel *ch, const struct channel_cursor *cursor,
+			     uint32_t len_bytes)
+{
+	return len_bytes < HEAD_BYTES ? cursor_slot(cursor)->body : cursor_bulk(ch, cursor);
 }
 
 static struct channel_position position_after(struct channel_position at, uint32_t len_bytes)
@@ -177,46 +198,101 @@ static bool channel_has_room(struct channel *ch, struct channel_position end)
 	return position_within(ch, tx->freed, end, 1);
 }
 
+bool channel_is_filling(struct channel *ch)
+{
+	const struct channel_position quarter_on = { ch->tx.at.slots + CHANNEL_SLOTS / 4,
+						     ch->tx.at.bulk_bytes + ch->bulk_bytes / 4 };
+
+	return !channel_has_room(ch, quarter_on);
+}
+
+/* Told that a length is small, gcc would use `rep movs`, which takes longer to start than this. */
+static void copy_small(uint8_t *to, const uint8_t *from, size_t len)
+{
+	const size_t step = 16;
+
+	if (len < step) {
+		while (len-- > 0)
+			to[len] = from[len];
+		return;
+	}
+	for (size_t at = 0; at + step < len; at += step)
+		memcpy(to + at, from + at, step);
+	memcpy(to + len - step, from + len - step, step);
+}
+
+/* Returns the flag for the stamp. */
+static uint32_t prefix_put(struct channel_cursor *tx, const struct channel_meta *meta,
+			   uint64_t head)
+{
+	struct channel_slot *slot = cursor_slot(tx);
+
+	if (head == tx->prefix.head && meta->ip == tx->prefix.ip && meta->port == tx->prefix.port)
+		return 0;
+	tx->prefix = (struct channel_prefix){ head, meta->ip, meta->port };
+	atomic_store_explicit(&slot->head, head, memory_order_relaxed);
+	atomic_store_explicit(&slot->ip, meta->ip, memory_order_relaxed);
+	atomic_store_explicit(&slot->port, meta->port, memory_order_relaxed);
+	return STAMP_NEW_PREFIX;
+}
+
 bool channel_put(struct channel *ch, const struct channel_meta *meta, const void *data)
 {
 	struct channel_cursor *tx = &ch->tx;
 	struct channel_slot *slot = cursor_slot(tx);
-	const struct channel_position end = position_after(tx->at, meta->len_bytes);
-	const uint64_t stamp = end.slots | (uint64_t)meta->len_bytes << STAMP_LEN_SHIFT |
-			       (uint64_t)meta->ecn << STAMP_ECN_SHIFT;
+	const uint32_t len = meta->len_bytes;
+	const struct channel_position end = position_after(tx->at, len);
+	uint32_t stamp = cursor_number(tx) | (meta->ecn & 3U) << STAMP_ECN_SHIFT | len;
+	uint64_t head = tx->prefix.head;
 
-	assert(meta->len_bytes <= CHANNEL_MAX_DATAGRAM_BYTES);
+	assert(len <= CHANNEL_MAX_DATAGRAM_BYTES);
 	if (!channel_has_room(ch, end))
 		return false;
-	memcpy(cursor_data(ch, tx, meta->len_bytes), data, meta->len_bytes);
-	atomic_store_explicit(&slot->ip, meta->ip, memory_order_relaxed);
-	atomic_store_explicit(&slot->port, meta->port, memory_order_relaxed);
+	if (is_split(len)) {
+		memcpy(&head, data, HEAD_BYTES);
+		copy_small(slot->body, (const uint8_t *)data + HEAD_BYTES, len - HEAD_BYTES);
+	} else {
+		memcpy(cursor_whole(ch, tx, len), data, len);
+	}
+	stamp |= prefix_put(tx, meta, head);
 	atomic_store_explicit(&slot->stamp, stamp, memory_order_release);
 	tx->at = end;
 	return true;
 }
 
-bool channel_peek(const struct channel *ch, struct channel_meta *meta)
+bool channel_peek(struct channel *ch, struct channel_meta *meta)
 {
-	struct channel_slot *slot = cursor_slot(&ch->rx);
+	struct channel_cursor *rx = &ch->rx;
+	struct channel_slot *slot = cursor_slot(rx);
 	/* Pairs with the store in channel_put(). */
-	const uint64_t stamp = atomic_load_explicit(&slot->stamp, memory_order_acquire);
+	const uint32_t stamp = atomic_load_explicit(&slot->stamp, memory_order_acquire);
 
-	if ((uint32_t)stamp != ch->rx.at.slots + 1)
+	if ((stamp ^ cursor_number(rx)) >> STAMP_NUMBER_SHIFT != 0)
 		return false;
-	meta->ip = atomic_load_explicit(&slot->ip, memory_order_relaxed);
-	meta->port = atomic_load_explicit(&slot->port, memory_order_relaxed);
-	meta->len_bytes = (stamp >> STAMP_LEN_SHIFT) & CHANNEL_MAX_DATAGRAM_BYTES;
-	meta->ecn = stamp >> STAMP_ECN_SHIFT;
+	if (stamp & STAMP_NEW_PREFIX) {
+		rx->prefix.head = atomic_load_explicit(&slot->head, memory_order_relaxed);
+		rx->prefix.ip = atomic_load_explicit(&slot->ip, memory_order_relaxed);
+		rx->prefix.port = atomic_load_explicit(&slot->port, memory_order_relaxed);
+	}
+	meta->ip = rx->prefix.ip;
+	meta->port = rx->prefix.port;
+	meta->len_bytes = stamp & CHANNEL_MAX_DATAGRAM_BYTES;
+	meta->ecn = stamp >> STAMP_ECN_SHIFT & 3;
 	return true;
 }
 
 void channel_take(struct channel *ch, const struct channel_meta *meta, void *data)
 {
 	struct channel_cursor *rx = &ch->rx;
+	struct channel_slot *slot = cursor_slot(rx);
+	const uint32_t len = meta->len_bytes;
 
-	if (data != NULL)
-		memcpy(data, cursor_data(ch, rx, meta->len_bytes), meta->len_bytes);
+	if (data != NULL && is_split(len)) {
+		memcpy(data, &rx->prefix.head, HEAD_BYTES);
+		copy_small((uint8_t *)data + HEAD_BYTES, slot->body, len - HEAD_BYTES);
+	} else if (data != NULL) {
+		memcpy(data, cursor_whole(ch, rx, len), len);
+	}
 	rx->at = position_after(rx->at, meta->len_bytes);
 	if (position_within(ch, rx->freed, rx->at, PUBLISHES_PER_LAP))
 		return;

@@ -7,6 +7,9 @@
  * place that both ends work out from the lengths before it. The consumer says how far it has come
  * only every eighth of a ring, and the producer looks only when the ring seems full.
  *
+ * A datagram's address and first eight bytes, which name its connection, cross only when they
+ * differ from the last one's. So a datagram of up to 68 bytes commonly costs one line.
+ *
  * The other end may die at any instruction, or write anything anywhere at any time. That spoils
  * this channel's datagrams and nothing else: positions are private, each shared word is read once
  * and masked, no call loops, and datagrams are copied out before anyone looks at them.
@@ -47,9 +50,17 @@ struct channel_position {
 	uint32_t bulk_bytes;
 };
 
+/* What a datagram is likely to share with the one before. */
+struct channel_prefix {
+	uint64_t head; /* its first bytes */
+	uint32_t ip;
+	uint16_t port;
+};
+
 struct channel_cursor {
 	struct channel_ring *ring;
 	uint8_t *bulk;
+	struct channel_prefix prefix;
 	struct channel_position at;
 	struct channel_position freed; /* the consumer's position, as last published or read */
 	uint32_t nap;		       /* the consumer's latest sleep, as announced or answered */
@@ -84,12 +95,15 @@ uint16_t channel_rx_slots(uint32_t bulk_bytes, uint16_t datagram_bytes);
 
 /* Copy a datagram in; the other end can see it at once. False if the ring is full. */
 bool channel_put(struct channel *ch, const struct channel_meta *meta, const void *data);
+/* Whether what we have put, and the other end has not yet freed, is over 3/4 of the ring. */
+bool channel_is_filling(struct channel *ch);
 /* Call after a burst of puts. True, once for each channel_arm(), if the other end needs waking. */
 bool channel_wake_due(struct channel *ch);
 
 /* Describe the next datagram, if there is one. Check its length against your buffer. */
-bool channel_peek(const struct channel *ch, struct channel_meta *meta);
-/* Consume the datagram that channel_peek() gave @meta for: copy it to @data, or drop it if null. */
+bool channel_peek(struct channel *ch, struct channel_meta *meta);
+/* Consume the datagram that channel_peek() gave @meta for: copy it to @data, or drop it
+ * if null. */
 void channel_take(struct channel *ch, const struct channel_meta *meta, void *data);
 /*
  * Ask to be woken by the next put; false if a datagram is waiting. Clear the doorbell before this

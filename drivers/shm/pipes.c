@@ -35,7 +35,7 @@ void shm_pipe_use(struct shm *shm, struct shm_pipe *pipe)
 		pipe_move(shm, pipe, shm->busy_count++);
 }
 
-static bool pipe_has_datagram(const struct shm_pipe *pipe)
+static bool pipe_has_datagram(struct shm_pipe *pipe)
 {
 	struct channel_meta meta;
 
