@@ -9,9 +9,8 @@
 #include <string.h>
 #include <unistd.h>
 
-/* With nothing to do, keep polling for this long, and then nap between polls. */
-#define SPIN_NS (2 * MILLISECOND_NS)
-#define NAP_US	250
+/* With nothing to do, keep polling for this long, and then sleep. */
+#define SPIN_NS (200 * MICROSECOND_NS)
 
 static const struct option long_options[] = {
 	LINK_OPTIONS,
@@ -35,14 +34,17 @@ static void cat_loop(struct cat *cat, unsigned int (*step)(struct cat *cat))
 	uint64_t busy_ns = cli_now_ns();
 
 	while (!cat->finished) {
+		/* A step that has no room for events does not see the pump's wake, so count too. */
+		const size_t pumped = cat->pump.done;
+
 		if (cli_interrupted)
 			cat_finish(cat, cli_fail("interrupted"));
 		else if (step(cat))
 			busy_ns = cli_now_ns();
 		else if (cli_now_ns() - busy_ns < SPIN_NS)
 			sched_yield();
-		else
-			usleep(NAP_US);
+		else if (!cat->finished && sluice_arm(cat->ep) == 0 && cat->pump.done == pumped)
+			link_sleep(cat->ep, SLUICE_FOREVER);
 	}
 }
 
@@ -82,7 +84,7 @@ static int cat_run(const struct link_options *link)
 	if (!cat.ep)
 		return EXIT_FAILURE;
 
-	const int err = pump_start(&cat.pump, fd, link->to ? POLLIN : POLLOUT);
+	const int err = pump_start(&cat.pump, cat.ep, fd, link->to ? POLLIN : POLLOUT);
 
 	if (err) {
 		link_shut(cat.ep);

@@ -46,13 +46,14 @@ static void *pump_thread(void *arg)
 			continue;
 		more = process(pump, &pump->chunks[pump->done % PUMP_CHUNKS]);
 		pump->done++; /* publishes the chunk to pump_peek() */
+		sluice_wake(pump->owner);
 	}
 	return NULL;
 }
 
-int pump_start(struct pump *pump, int fd, short direction)
+int pump_start(struct pump *pump, struct sluice_endpoint *owner, int fd, short direction)
 {
-	*pump = (struct pump){ .file = { .fd = fd, .events = direction } };
+	*pump = (struct pump){ .owner = owner, .file = { .fd = fd, .events = direction } };
 	sem_init(&pump->waiting, 0, 0);
 	return pthread_create(&pump->thread, NULL, pump_thread, pump);
 }

@@ -25,7 +25,8 @@ struct chunk {
 };
 
 struct pump {
-	struct pollfd file; /* POLLIN to read it, POLLOUT to write it */
+	struct sluice_endpoint *owner; /* woken after each chunk */
+	struct pollfd file;	       /* POLLIN to read it, POLLOUT to write it */
 	pthread_t thread;
 	sem_t waiting;
 	size_t submitted;
@@ -35,7 +36,7 @@ struct pump {
 };
 
 /* Returns 0 or an errno. */
-int pump_start(struct pump *pump, int fd, short direction);
+int pump_start(struct pump *pump, struct sluice_endpoint *owner, int fd, short direction);
 
 /* End the thread, even in the middle of a read or write. */
 void pump_stop(struct pump *pump);

@@ -2,12 +2,14 @@
 #include "apps/cli/cli.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <time.h>
 
 #define MIN_SECONDS 0.001
@@ -18,9 +20,22 @@ atomic_bool cli_interrupted;
 
 static char program[32] = "sluice";
 
+static atomic_int interrupt_fd = -1;
+
 static void on_signal(int number)
 {
+	const int saved = errno;
+
 	cli_interrupted = true;
+	eventfd_write(interrupt_fd, 1);
+	errno = saved;
+}
+
+int cli_interrupt_fd(void)
+{
+	if (interrupt_fd < 0)
+		interrupt_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	return interrupt_fd;
 }
 
 void cli_start(const char *command)

@@ -21,10 +21,19 @@
 int perf_main(int argc, char **argv);
 int cat_main(int argc, char **argv);
 int ping_main(int argc, char **argv);
+int stat_main(int argc, char **argv);
+int capture_main(int argc, char **argv);
 int doctor_main(int argc, char **argv);
 
 /* Set by SIGINT and SIGTERM. A second signal of the same kind ends the process. */
 extern atomic_bool cli_interrupted;
+
+/*
+ * A descriptor that such a signal leaves readable, whichever thread it reaches. The first call
+ * makes it, or gives -1; after that, look at cli_interrupted before each sleep on it and none is
+ * missed.
+ */
+int cli_interrupt_fd(void);
 
 /* Put @command in all messages from now on, and catch the signals. */
 void cli_start(const char *command);

@@ -2,7 +2,7 @@
 #include "apps/cli/link.h"
 
 #include <errno.h>
-#include <sched.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -45,6 +45,10 @@ struct sluice_endpoint *link_open(const struct link_options *link, struct sluice
 	struct sluice_endpoint *ep;
 	struct sluice_error error;
 
+	if (cli_interrupt_fd() < 0) {
+		cli_fail("cannot make a descriptor: %m");
+		return NULL;
+	}
 	options.size = sizeof(options);
 	options.device = link->device;
 	options.address = link->listen ? link->listen : link->local;
@@ -74,10 +78,16 @@ sluice_peer_t link_connect(struct sluice_endpoint *ep, const char *address, cons
 	return peer;
 }
 
+bool link_asks_for(const struct sluice_event *incoming, const char *service)
+{
+	return incoming->len == strlen(service) &&
+	       memcmp(incoming->data, service, incoming->len) == 0;
+}
+
 void link_admit(struct sluice_endpoint *ep, const struct sluice_event *incoming,
 		const char *service, sluice_peer_t *peer)
 {
-	if (incoming->len != strlen(service) || memcmp(incoming->data, service, incoming->len) != 0)
+	if (!link_asks_for(incoming, service))
 		sluice_disconnect(ep, incoming->peer, LINK_WRONG_SERVICE, 0);
 	else if (*peer)
 		sluice_disconnect(ep, incoming->peer, LINK_BUSY, 0);
@@ -111,6 +121,16 @@ const char *link_explain(const struct sluice_event *last)
 	return last->status ? strerror(-last->status) : "the peer left early";
 }
 
+void link_sleep(const struct sluice_endpoint *ep, uint64_t timeout_ns)
+{
+	const struct timespec timeout = { (time_t)(timeout_ns / SECOND_NS),
+					  (long)(timeout_ns % SECOND_NS) };
+	struct pollfd fds[] = { { .fd = sluice_fd(ep), .events = POLLIN },
+				{ .fd = cli_interrupt_fd(), .events = POLLIN } };
+
+	ppoll(fds, COUNT_OF(fds), timeout_ns == SLUICE_FOREVER ? NULL : &timeout, NULL);
+}
+
 void link_leave(struct sluice_endpoint *ep, sluice_peer_t peer, enum link_reason reason)
 {
 	const uint64_t end_ns = cli_now_ns() + LEAVE_NS;
@@ -118,10 +138,10 @@ void link_leave(struct sluice_endpoint *ep, sluice_peer_t peer, enum link_reason
 
 	if (sluice_disconnect(ep, peer, reason, reason == LINK_DONE ? 0 : SLUICE_ABORT) < 0)
 		return;
-	while (cli_now_ns() < end_ns) {
-		if (sluice_poll(ep, &event, 1) < 1)
-			sched_yield();
-		else if (event.type == SLUICE_EVENT_INCOMING)
+	for (uint64_t now_ns; (now_ns = cli_now_ns()) < end_ns;) {
+		if (sluice_wait(ep, &event, 1, end_ns - now_ns) < 1)
+			continue;
+		if (event.type == SLUICE_EVENT_INCOMING)
 			sluice_disconnect(ep, event.peer, LINK_BUSY, 0);
 		else if (event.type == SLUICE_EVENT_DISCONNECTED && event.peer == peer)
 			return;

@@ -51,12 +51,17 @@ struct sluice_endpoint *link_open(const struct link_options *link, struct sluice
 /* Start connecting to the @service at @address. Reports a failure, and then gives zero. */
 sluice_peer_t link_connect(struct sluice_endpoint *ep, const char *address, const char *service);
 
+bool link_asks_for(const struct sluice_event *incoming, const char *service);
+
 /* Make an incoming peer *@peer if it asks for @service and there is none yet; or refuse it. */
 void link_admit(struct sluice_endpoint *ep, const struct sluice_event *incoming,
 		const char *service, sluice_peer_t *peer);
 
 /* What a peer's @last event means, as a phrase. It lasts until this thread asks again. */
 const char *link_explain(const struct sluice_event *last);
+
+/* After sluice_arm(): sleep until a poll is due, a signal has come, or @timeout_ns has passed. */
+void link_sleep(const struct sluice_endpoint *ep, uint64_t timeout_ns);
 
 /* End @peer, and poll for a moment so that it hears why. Only LINK_DONE drains. */
 void link_leave(struct sluice_endpoint *ep, sluice_peer_t peer, enum link_reason reason);

@@ -10,7 +10,6 @@
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "apps/cli/link.h"
 #include "apps/perf/histogram.h"
@@ -18,7 +17,8 @@
 #define PING_SERVICE	"sluice ping 1"
 #define HANDSHAKE_TRIPS 2
 #define DEFAULT_COUNT	5
-#define NAP_US		1000
+/* Waking would add to the figure, so sleep only when an answer is this late. */
+#define SPIN_NS (20 * MILLISECOND_NS)
 
 struct ping {
 	struct link_options link;
@@ -85,7 +85,10 @@ static bool ping_probe(struct ping *ping)
 	while (!ping_poll(ping, peer, &event)) {
 		if (cli_interrupted)
 			return true;
-		sched_yield();
+		if (cli_now_ns() - start_ns < SPIN_NS)
+			sched_yield();
+		else if (sluice_arm(ping->ep) == 0)
+			link_sleep(ping->ep, SLUICE_FOREVER);
 	}
 
 	const uint64_t trip_ns = (cli_now_ns() - start_ns) / HANDSHAKE_TRIPS;
@@ -111,8 +114,9 @@ static void ping_pause(struct ping *ping)
 	const uint64_t end_ns = cli_now_ns() + ping->interval_ns;
 	struct sluice_event event;
 
-	while (!cli_interrupted && cli_now_ns() < end_ns) {
-		usleep(NAP_US);
+	for (uint64_t now_ns; !cli_interrupted && (now_ns = cli_now_ns()) < end_ns;) {
+		if (sluice_arm(ping->ep) == 0)
+			link_sleep(ping->ep, end_ns - now_ns);
 		ping_poll(ping, 0, &event);
 	}
 }
