@@ -4,6 +4,18 @@
 
 #include "apps/perf/raw.h"
 
+static unsigned int calls_offer(struct session *s)
+{
+	const uint64_t room = s->plan.window - (s->sent - s->received);
+
+	return room ? session_send(s, room) : 0;
+}
+
+static unsigned int calls_answer(struct session *s)
+{
+	return s->sent < s->received ? session_send(s, s->received - s->sent) : 0;
+}
+
 static void calls_drive(struct session *s, uint64_t end_ticks)
 {
 	struct stopwatch watch;
@@ -11,8 +23,7 @@ static void calls_drive(struct session *s, uint64_t end_ticks)
 	s->counts_replies = true;
 	stopwatch_start(&watch, s);
 	do {
-		const uint64_t room = s->plan.window - (s->sent - s->received);
-		unsigned int work = room ? session_send(s, room) : 0;
+		unsigned int work = calls_offer(s);
 
 		work += session_receive(s);
 		stopwatch_lap(&watch, s, s->received);
@@ -28,8 +39,7 @@ static void calls_serve(struct session *s)
 	while (!s->error && !s->heard) {
 		unsigned int work = session_receive(s);
 
-		if (s->sent < s->received)
-			work += session_send(s, s->received - s->sent);
+		work += calls_answer(s);
 		session_pace(s, work);
 	}
 }
@@ -44,6 +54,8 @@ const struct test test_latency = {
 	.fixed_window = true,
 	.drive = calls_drive,
 	.serve = calls_serve,
+	.offer = calls_offer,
+	.answer = calls_answer,
 	.floors = { { "floor", "raw frames", false, raw_calls } },
 };
 
@@ -56,6 +68,8 @@ const struct test test_rpc = {
 	.default_window = 64,
 	.drive = calls_drive,
 	.serve = calls_serve,
+	.offer = calls_offer,
+	.answer = calls_answer,
 	.floors = { { "floor", "raw calls", false, raw_calls },
 		    { "floor_one_way", "raw one-way", false, raw_stream } },
 };

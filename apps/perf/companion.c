@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,75 +9,93 @@
 #include "apps/cli/host.h"
 #include "apps/perf/listener.h"
 
-/* Open, pass our address up the pipe, and serve until stopped. A closed pipe tells of failure. */
-static int companion_serve(struct companion *c, const atomic_bool *stop)
-{
-	struct session *s = session_open(&c->link, c->cpu, stop);
-	char address[SLUICE_ADDRESS_MAX] = "";
-	const bool announced = s && sluice_address(s->ep, address, sizeof(address)) >= 0 &&
-			       write(c->address_pipe[1], address, sizeof(address)) > 0;
-
-	close(c->address_pipe[1]);
-
-	const int status = announced ? listener_run(s, false) : EXIT_FAILURE;
-
-	if (s)
-		session_close(s);
-	return status;
-}
-
 static void *companion_thread(void *arg)
 {
 	struct companion *c = arg;
 
-	c->status = companion_serve(c, &c->stop);
+	c->status = listener_run(&c->listener, false);
 	return NULL;
 }
 
-static int companion_fork(struct companion *c)
+static bool start_thread(struct companion *c, const struct link_options *link,
+			 const struct cpus *cpus)
 {
-	const pid_t parent = getpid();
-
-	c->pid = fork();
-	if (c->pid < 0)
-		return errno;
-	if (c->pid > 0)
-		return close(c->address_pipe[1]) < 0 ? errno : 0;
-
-	/* A signal to the whole job is the parent's to handle: it finishes its slice first. */
-	setpgid(0, 0);
-	signal(SIGTTOU, SIG_IGN);
-	prctl(PR_SET_PDEATHSIG, SIGTERM);
-	exit(getppid() == parent ? companion_serve(c, &cli_interrupted) : EXIT_FAILURE);
-}
-
-bool companion_start(struct companion *c, const struct link_options *link, unsigned int cpu)
-{
-	const struct host_device device = host_device(link->device);
-	const bool in_process = strcmp(device.kind, "ring") == 0;
-
-	*c = (struct companion){ .link = *link, .cpu = cpu };
-	/* Sockets would otherwise listen on every interface. */
-	c->link.local = strcmp(device.kind, "udp") == 0 ? "127.0.0.1:" : NULL;
-	if (pipe(c->address_pipe) < 0) {
-		cli_fail("cannot make a pipe: %m");
+	if (!listener_open(&c->listener, link, cpus, &c->stop))
 		return false;
-	}
 
-	const int err = in_process ? pthread_create(&c->thread, NULL, companion_thread, c)
-				   : companion_fork(c);
+	const int err = pthread_create(&c->thread, NULL, companion_thread, c);
 
 	if (err) {
 		cli_fail("cannot start the listening side: %s", strerror(err));
+		team_close(&c->listener.team);
+	}
+	return !err;
+}
+
+/* Open, pass our address up @pipe, and serve until stopped. A closed pipe tells of failure. */
+static int child_serve(struct listener *l, const struct link_options *link, const struct cpus *cpus,
+		       int pipe)
+{
+	if (!listener_open(l, link, cpus, &cli_interrupted))
+		return EXIT_FAILURE;
+
+	const bool announced = write(pipe, l->address, sizeof(l->address)) > 0;
+
+	close(pipe);
+
+	const int status = announced ? listener_run(l, false) : EXIT_FAILURE;
+
+	team_close(&l->team);
+	return status;
+}
+
+static bool start_process(struct companion *c, const struct link_options *link,
+			  const struct cpus *cpus)
+{
+	const pid_t parent = getpid();
+	int ends[2];
+
+	if (pipe(ends) < 0) {
+		cli_fail("cannot make a pipe: %m");
 		return false;
 	}
+	c->pid = fork();
+	if (c->pid < 0)
+		cli_fail("cannot start the listening side: %m");
+	if (c->pid == 0) {
+		/* A signal to the whole job is the parent's to handle: it finishes its slice first.
+		 */
+		setpgid(0, 0);
+		signal(SIGTTOU, SIG_IGN);
+		prctl(PR_SET_PDEATHSIG, SIGTERM);
+		exit(getppid() == parent ? child_serve(&c->listener, link, cpus, ends[1])
+					 : EXIT_FAILURE);
+	}
+	close(ends[1]);
 
-	const bool started = read(c->address_pipe[0], c->address, sizeof(c->address)) > 0;
+	const bool started = read(ends[0], c->listener.address, sizeof(c->listener.address)) > 0;
 
-	close(c->address_pipe[0]);
-	if (!started)
+	close(ends[0]);
+	if (!started && c->pid > 0)
 		companion_stop(c);
 	return started;
+}
+
+bool companion_start(struct companion *c, const struct link_options *link, const struct cpus *cpus)
+{
+	const struct host_device device = host_device(link->device);
+	struct link_options own = *link;
+
+	*c = (struct companion){ .client_link = *link };
+	if (strcmp(device.kind, "ring") == 0) {
+		/* With no hosts of their own, both sides would share one end of the ring. */
+		own.local = "198.18.0.1:";
+		c->client_link.local = link->local ? link->local : "198.18.0.2:";
+		return start_thread(c, &own, cpus);
+	}
+	/* Sockets would otherwise listen on every interface. */
+	own.local = strcmp(device.kind, "udp") == 0 ? "127.0.0.1:" : NULL;
+	return start_process(c, &own, cpus);
 }
 
 int companion_stop(struct companion *c)
@@ -87,7 +104,9 @@ int companion_stop(struct companion *c)
 
 	if (!c->pid) {
 		c->stop = true;
+		listener_wake(&c->listener);
 		pthread_join(c->thread, NULL);
+		team_close(&c->listener.team);
 		return c->status;
 	}
 	kill(c->pid, SIGTERM);

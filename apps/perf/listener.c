@@ -3,34 +3,32 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "apps/perf/guests.h"
 #include "apps/perf/raw.h"
 
-#define NAP_US 200
-
-/* The test that @plan asks for, or null if it is one that we cannot serve. */
-static const struct test *plan_test(const struct session *s, const struct plan *plan)
+const struct test *listener_test(struct session *s, const struct plan *plan)
 {
 	const bool frames_fit =
-		plan->raw_frame_bytes <= s->drv->datagram_bytes &&
+		s->drv && plan->raw_frame_bytes <= s->drv->datagram_bytes &&
 		(uint64_t)plan->raw_payload_bytes + RAW_HEADER_BYTES <= plan->raw_frame_bytes;
+	const bool possible = memchr(plan->test, '\0', sizeof(plan->test)) &&
+			      plan->size <= TEST_MAX_BYTES &&
+			      (!plan->raw_frame_bytes || frames_fit);
+	const struct test *test = possible ? test_find(plan->test) : NULL;
 
-	if (!memchr(plan->test, '\0', sizeof(plan->test)) || plan->size > TEST_MAX_BYTES ||
-	    (plan->raw_frame_bytes && !frames_fit))
-		return NULL;
-	return test_find(plan->test);
+	if (!test)
+		session_fail(s, "it asks for a test or a size that this listener does not have");
+	return test;
 }
 
 static void serve_slice(struct session *s)
 {
 	const struct plan plan = s->inbox.plan;
-	const struct test *test = plan_test(s, &plan);
+	const struct test *test = listener_test(s, &plan);
 
-	if (!test) {
-		session_fail(s, "it asks for a test or a size that this listener does not have");
+	if (!test)
 		return;
-	}
 	session_begin(s, &plan);
 	session_say(s, CONTROL_READY);
 	if (plan.raw_frame_bytes) {
@@ -45,39 +43,90 @@ static void serve_slice(struct session *s)
 	session_say(s, CONTROL_REPORT);
 }
 
-/* Returns whether the client, or a signal, ended things in good order. */
-static bool serve_client(struct session *s)
+void listener_greet(struct listener *l)
 {
-	char address[SLUICE_ADDRESS_MAX] = "";
+	l->connections++;
+}
 
-	sluice_peer_address(s->ep, s->peer, address, sizeof(address));
+void listener_part(struct listener *l, struct session *s)
+{
+	if (!s->ended_well && !*s->stop) {
+		cli_fail("client %s: %s", s->peer_address, s->error);
+		l->failed = true;
+	}
+	if (--l->connections == 0 && l->once) {
+		l->done = true;
+		listener_wake(l);
+	}
+}
+
+static void serve_lone_client(struct listener *l, struct session *s)
+{
+	sluice_peer_address(s->ep, s->peer, s->peer_address, sizeof(s->peer_address));
+	listener_greet(l);
 	while (session_expect(s, CONTROL_BEGIN)) {
 		if (*s->stop)
 			session_fail(s, "interrupted");
 		else
 			serve_slice(s);
 	}
-
-	const bool good = s->ended_well || *s->stop;
-
-	if (!good)
-		cli_fail("client %s: %s", address, s->error);
+	listener_part(l, s);
 	session_leave(s);
-	return good;
 }
 
-int listener_run(struct session *s, bool once)
+static void serve_lane(const struct lane *lane, void *arg)
 {
-	while (!*s->stop) {
-		if (!session_receive(s))
-			usleep(NAP_US);
-		if (!s->peer)
-			continue;
+	struct listener *l = arg;
+	struct session *host = lane->sessions[0];
+	struct guests guests = { .listener = l, .host = host };
 
-		const bool good = serve_client(s);
+	while (!*host->stop && !l->done) {
+		const unsigned int work = guests_serve(&guests);
 
-		if (once)
-			return good ? EXIT_SUCCESS : EXIT_FAILURE;
+		if (host->peer)
+			serve_lone_client(l, host);
+		else if (!work && !guests.count && sluice_arm(host->ep) == 0 && !*host->stop &&
+			 !l->done)
+			link_sleep(host->ep, SLUICE_FOREVER);
 	}
-	return EXIT_SUCCESS;
+	guests_dismiss(&guests);
+}
+
+bool listener_open(struct listener *l, const struct link_options *link, const struct cpus *cpus,
+		   const atomic_bool *stop)
+{
+	char addresses[PERF_MAX_FLOWS][SLUICE_ADDRESS_MAX] = { "" };
+	const char *members[PERF_MAX_FLOWS];
+
+	*l = (struct listener){ 0 };
+	if (!team_open(&l->team, link, cpus, cpus->count, stop))
+		return false;
+	for (size_t i = 0; i < cpus->count; i++) {
+		sluice_address(l->team.sessions[i]->ep, addresses[i], sizeof(addresses[i]));
+		members[i] = addresses[i];
+	}
+	memcpy(l->address, addresses[0], sizeof(l->address));
+
+	const int err = cpus->count > 1
+				? sluice_set_group(l->team.sessions[0]->ep, members, cpus->count)
+				: 0;
+
+	if (err < 0) {
+		cli_fail("cannot listen as a group: %s", strerror(-err));
+		team_close(&l->team);
+	}
+	return err == 0;
+}
+
+int listener_run(struct listener *l, bool once)
+{
+	l->once = once;
+	return team_run(&l->team, serve_lane, l) && !(once && l->failed) ? EXIT_SUCCESS
+									 : EXIT_FAILURE;
+}
+
+void listener_wake(struct listener *l)
+{
+	for (size_t i = 0; i < l->team.count; i++)
+		sluice_wake(l->team.sessions[i]->ep);
 }

@@ -6,25 +6,48 @@
 #include <pthread.h>
 #include <sys/types.h>
 
-#include "apps/perf/session.h"
+#include "apps/perf/team.h"
 
-/* Serve clients in turn until the session's stop flag, or just one. Returns the exit status. */
-int listener_run(struct session *s, bool once);
-
-/* A listener of our own, for a run without --to: a thread on ring:, and otherwise a process. */
-struct companion {
+struct listener {
+	struct team team;
 	char address[SLUICE_ADDRESS_MAX];
-	struct link_options link;
-	unsigned int cpu;
-	int address_pipe[2];
+	bool once;
+	atomic_size_t connections; /* now, on all endpoints */
+	atomic_bool done;	   /* with `once`: the client has gone */
+	atomic_bool failed;	   /* and not in good order */
+};
+
+/* Open an endpoint on each of @cpus, as a group behind the first's address. False after a report.
+ */
+bool listener_open(struct listener *l, const struct link_options *link, const struct cpus *cpus,
+		   const atomic_bool *stop);
+
+/* Serve clients until the stop flag, or just one. Returns the exit status. */
+int listener_run(struct listener *l, bool once);
+
+/* From any thread: have the lcores look at the stop flag. A signal does so by itself. */
+void listener_wake(struct listener *l);
+
+/* The test that @plan asks for. If it is one that we cannot serve, fail @s and give null. */
+const struct test *listener_test(struct session *s, const struct plan *plan);
+
+/* Count a connection in; and out, with a report unless it or a signal ended things in good order.
+ */
+void listener_greet(struct listener *l);
+void listener_part(struct listener *l, struct session *s);
+
+/* A listener of our own, for a run without --to: threads on ring:, and otherwise a process. */
+struct companion {
+	struct listener listener;	 /* of a process, we have only the address */
+	struct link_options client_link; /* for the other side */
 	atomic_bool stop;
-	pid_t pid; /* zero for a thread */
+	pid_t pid; /* zero for threads */
 	pthread_t thread;
 	int status;
 };
 
 /* Call before opening any device: DPDK does not survive a fork. False after a report. */
-bool companion_start(struct companion *c, const struct link_options *link, unsigned int cpu);
+bool companion_start(struct companion *c, const struct link_options *link, const struct cpus *cpus);
 
 /* End it, and return its exit status. */
 int companion_stop(struct companion *c);

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "apps/perf/options.h"
 
-#include <numa.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,6 +17,7 @@ struct wishes {
 	const char *cpus;
 	uint64_t size;
 	uint64_t window;
+	uint64_t flows;
 	uint64_t duration_ns;
 	bool no_pack;
 	bool floor;
@@ -30,6 +29,7 @@ static const struct option long_options[] = {
 	{ "seconds", required_argument, NULL, 't' },
 	{ "window", required_argument, NULL, 'w' },
 	{ "cpu", required_argument, NULL, 'c' },
+	{ "flows", required_argument, NULL, 'F' },
 	{ "no-pack", no_argument, NULL, 'n' },
 	{ "floor", no_argument, NULL, 'f' },
 	{ "json", no_argument, NULL, 'j' },
@@ -63,7 +63,9 @@ void perf_help(void)
 	     "  --window N       calls in flight (default: 64), or large messages in flight\n"
 	     "  --no-pack        send each message in a frame of its own\n"
 	     "  --floor          alternate with raw frames on the same port, and give the ratio\n"
-	     "  --cpu LIST       such as 2,3: a listener takes the lowest, a client the highest\n"
+	     "  --cpu LIST       such as 2,4-6: an lcore on each; both sides take half each\n"
+	     "  --flows N        connections, up to 64 (default: one for each client lcore);\n"
+	     "                   --floor and all need there to be one\n"
 	     "  --json           print one JSON object");
 }
 
@@ -76,6 +78,8 @@ static bool take_option(struct perf_options *options, struct wishes *wishes, int
 		return cli_seconds("--seconds", optarg, &wishes->duration_ns);
 	case 'w':
 		return cli_size("--window", optarg, 1, TEST_MAX_WINDOW, &wishes->window);
+	case 'F':
+		return cli_size("--flows", optarg, 1, PERF_MAX_FLOWS, &wishes->flows);
 	case 'c':
 		wishes->cpus = optarg;
 		break;
@@ -100,46 +104,31 @@ static bool take_option(struct perf_options *options, struct wishes *wishes, int
 	return true;
 }
 
-/* The CPUs that the process may use: those on @node, if it may use any there. */
-static struct bitmask *default_cpus(int node)
+/* Settle each side's CPUs and the number of flows. False after a usage error has been reported. */
+static bool place_sides(struct perf_options *options, const struct wishes *wishes)
 {
-	struct bitmask *allowed = numa_allocate_cpumask();
-	struct bitmask *near = numa_allocate_cpumask();
+	struct setting *setting = &options->setting;
+	struct cpus list;
 
-	numa_sched_getaffinity(0, allowed);
-	if (node >= 0 && numa_node_to_cpus(node, near) == 0) {
-		for (unsigned int cpu = 0; cpu < near->size; cpu++) {
-			if (!numa_bitmask_isbitset(allowed, cpu))
-				numa_bitmask_clearbit(near, cpu);
-		}
-		if (numa_bitmask_weight(near) > 0)
-			copy_bitmask_to_bitmask(near, allowed);
+	if (!wishes->cpus)
+		cpus_default(host_device(setting->device).numa_node, wishes->flows,
+			     &setting->listener_cpus, &setting->client_cpus);
+	else if (!cpus_parse(&list, wishes->cpus))
+		return false;
+	else if (options->link.listen || options->link.to)
+		setting->listener_cpus = setting->client_cpus = list;
+	else
+		cpus_split(&list, &setting->listener_cpus, &setting->client_cpus);
+
+	setting->flows = wishes->flows ? wishes->flows : setting->client_cpus.count;
+	setting->client_cpus.count = RTE_MIN(setting->client_cpus.count, setting->flows);
+	if (setting->flows > 1 && options->jobs[0].floor) {
+		cli_usage("--floor and 'all' compare one flow with the raw link, not %zu; give "
+			  "--flows 1, or one CPU a side",
+			  setting->flows);
+		return false;
 	}
-	numa_bitmask_free(near);
-	return allowed;
-}
-
-/* Take the lowest and the highest CPU of @list, or of the default ones. */
-static bool choose_cpus(struct setting *setting, const char *list)
-{
-	struct bitmask *cpus = list ? numa_parse_cpustring_all(list)
-				    : default_cpus(host_device(setting->device).numa_node);
-	bool found = false;
-
-	for (unsigned int cpu = 0; cpus && cpu < CPU_SETSIZE; cpu++) {
-		if (!numa_bitmask_isbitset(cpus, cpu))
-			continue;
-		if (!found)
-			setting->listener_cpu = cpu;
-		setting->client_cpu = cpu;
-		found = true;
-	}
-	/* An empty list gives a mask that libnuma keeps. */
-	if (cpus && cpus != numa_no_nodes_ptr)
-		numa_bitmask_free(cpus);
-	if (!found)
-		cli_usage("--cpu takes a list of this machine's CPUs, such as 0,1");
-	return found;
+	return true;
 }
 
 static void add_job(struct perf_options *options, struct job job, const struct wishes *wishes)
@@ -158,7 +147,8 @@ static const char *plan_jobs(struct perf_options *options, struct wishes wishes,
 	const bool shaped = wishes.size != UNSET || wishes.window || wishes.no_pack;
 
 	if (options->link.listen) {
-		if (name || shaped || wishes.floor || wishes.duration_ns || options->json)
+		if (name || shaped || wishes.floor || wishes.flows || wishes.duration_ns ||
+		    options->json)
 			return "with --listen, the client chooses the test and its options";
 		return NULL;
 	}
@@ -219,5 +209,5 @@ bool perf_options_parse(struct perf_options *options, int argc, char **argv)
 		return false;
 	}
 	choose_device(options);
-	return link_options_check(&options->link) && choose_cpus(&options->setting, wishes.cpus);
+	return link_options_check(&options->link) && place_sides(options, &wishes);
 }

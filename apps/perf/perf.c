@@ -4,30 +4,41 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "apps/perf/flows.h"
 #include "apps/perf/listener.h"
 #include "apps/perf/options.h"
 
+/* One client's measurement. */
+struct client {
+	const struct perf_options *options;
+	const char *address;
+	run_progress_fn *progress;
+	struct run runs[PERF_MAX_JOBS];
+	bool failed; /* and reported */
+};
+
 static int perf_listen(const struct perf_options *options)
 {
-	struct session *s =
-		session_open(&options->link, options->setting.listener_cpu, &cli_interrupted);
-	char address[SLUICE_ADDRESS_MAX] = "";
+	struct listener listener;
 
-	if (!s)
+	if (!listener_open(&listener, &options->link, &options->setting.listener_cpus,
+			   &cli_interrupted))
 		return EXIT_FAILURE;
-	sluice_address(s->ep, address, sizeof(address));
-	fprintf(stderr, "sluice perf: listening at %s\n", address);
+	fprintf(stderr, "sluice perf: listening at %s\n", listener.address);
 
-	const int status = listener_run(s, options->once);
+	const int status = listener_run(&listener, options->once);
 
-	session_close(s);
+	team_close(&listener.team);
 	return status;
 }
 
-static int print_results(const struct perf_options *options, const struct run *runs, size_t count)
+static int print_results(const struct perf_options *options, const struct run *runs)
 {
 	const bool several = options->job_count > 1;
+	size_t count = 0;
 
+	while (count < options->job_count && runs[count].sluice.received > 0)
+		count++;
 	if (count == 0)
 		return cli_fail("interrupted before anything was measured");
 	if (options->json)
@@ -41,54 +52,67 @@ static int print_results(const struct perf_options *options, const struct run *r
 }
 
 /* A signal cuts the jobs short, and what was measured until then is the result. */
-static int run_jobs(const struct perf_options *options, struct session *s, const char *address)
+static void run_jobs(const struct lane *lane, void *arg)
 {
-	static struct run runs[PERF_MAX_JOBS];
-	const bool live = isatty(STDERR_FILENO);
-	size_t measured = 0;
+	struct client *client = arg;
+	struct session *s = lane->sessions[0];
 
-	for (size_t i = 0; i < options->job_count && !s->error && !cli_interrupted; i++) {
-		runs[i].job = options->jobs[i];
-		run_measure(&runs[i], s, live ? report_progress : NULL);
-		measured += runs[i].sluice.received > 0;
-	}
-	if (live)
+	s->peer = link_connect(s->ep, client->address, SESSION_SERVICE);
+	client->failed = !s->peer;
+	if (!s->peer)
+		return;
+	for (size_t i = 0; i < client->options->job_count && !s->error && !cli_interrupted; i++)
+		run_measure(&client->runs[i], s, client->progress);
+	if (client->progress)
 		report_progress_clear();
-
-	const int status = s->error && !cli_interrupted ? cli_fail("%s: %s", address, s->error)
-							: print_results(options, runs, measured);
-
-	for (size_t i = 0; i < options->job_count; i++)
-		run_free(&runs[i]);
-	return status;
+	if (s->error && !cli_interrupted) {
+		cli_fail("%s: %s", client->address, s->error);
+		client->failed = true;
+	}
+	session_leave(s);
 }
 
-static int perf_client(const struct perf_options *options, const char *address)
+static bool client_measure(struct client *client, struct team *team)
 {
-	struct session *s =
-		session_open(&options->link, options->setting.client_cpu, &cli_interrupted);
+	if (team->count > 1)
+		return flows_measure(client->runs, team, client->address, client->progress);
+	return team_run(team, run_jobs, client) && !client->failed;
+}
 
-	if (!s)
+static int perf_client(const struct perf_options *options, const struct link_options *link,
+		       const char *address)
+{
+	static struct client client;
+	struct team team;
+
+	if (!team_open(&team, link, &options->setting.client_cpus, options->setting.flows,
+		       &cli_interrupted))
 		return EXIT_FAILURE;
-	s->peer = link_connect(s->ep, address, SESSION_SERVICE);
+	client.options = options;
+	client.address = address;
+	client.progress = isatty(STDERR_FILENO) ? report_progress : NULL;
+	for (size_t i = 0; i < options->job_count; i++)
+		client.runs[i].job = options->jobs[i];
 
-	const int status = s->peer ? run_jobs(options, s, address) : EXIT_FAILURE;
+	const int status =
+		client_measure(&client, &team) ? print_results(options, client.runs) : EXIT_FAILURE;
 
-	session_leave(s);
-	session_close(s);
+	for (size_t i = 0; i < options->job_count; i++)
+		run_free(&client.runs[i]);
+	team_close(&team);
 	return status;
 }
 
 static int perf_both_sides(const struct perf_options *options)
 {
-	struct companion listener;
+	struct companion companion;
 
-	if (!companion_start(&listener, &options->link, options->setting.listener_cpu))
+	if (!companion_start(&companion, &options->link, &options->setting.listener_cpus))
 		return EXIT_FAILURE;
 
-	const int status = perf_client(options, listener.address);
+	const int status = perf_client(options, &companion.client_link, companion.listener.address);
 
-	return companion_stop(&listener) == EXIT_SUCCESS ? status : EXIT_FAILURE;
+	return companion_stop(&companion) == EXIT_SUCCESS ? status : EXIT_FAILURE;
 }
 
 int perf_main(int argc, char **argv)
@@ -104,5 +128,6 @@ int perf_main(int argc, char **argv)
 	ticks_calibrate();
 	if (options.link.listen)
 		return perf_listen(&options);
-	return options.link.to ? perf_client(&options, options.link.to) : perf_both_sides(&options);
+	return options.link.to ? perf_client(&options, &options.link, options.link.to)
+			       : perf_both_sides(&options);
 }

@@ -76,14 +76,39 @@ void report_progress_clear(void)
 	fputs("\r\033[K", stderr);
 }
 
+static void print_cpus(const struct cpus *cpus)
+{
+	fputs(cpus->count > 1 ? "CPUs" : "CPU", stdout);
+	for (size_t i = 0; i < cpus->count; i++)
+		printf("%c%u", i ? ',' : ' ', cpus->ids[i]);
+}
+
 static void print_setting(const struct setting *setting)
 {
+	if (setting->flows > 1)
+		printf("%zu flows ", setting->flows);
+	printf("on %s, from ", setting->device);
+	print_cpus(&setting->client_cpus);
+	fputs(" to ", stdout);
 	if (setting->to)
-		printf("on %s, from CPU %u to %s\n", setting->device, setting->client_cpu,
-		       setting->to);
+		fputs(setting->to, stdout);
 	else
-		printf("on %s, from CPU %u to CPU %u\n", setting->device, setting->client_cpu,
-		       setting->listener_cpu);
+		print_cpus(&setting->listener_cpus);
+	putchar('\n');
+}
+
+static void print_shares(const struct run *run, size_t flows)
+{
+	uint64_t least = UINT64_MAX;
+	uint64_t most = 0;
+
+	for (size_t i = 0; i < flows; i++) {
+		least = RTE_MIN(least, run->flow_received[i]);
+		most = RTE_MAX(most, run->flow_received[i]);
+	}
+	printf("    each flow  %s to %s\n",
+	       figure_text((double)least / run->sluice.seconds, FIGURE_MESSAGES).s,
+	       figure_text((double)most / run->sluice.seconds, FIGURE_MESSAGES).s);
 }
 
 static void print_speed(const char *label, const struct totals *totals, const char *noun)
@@ -118,6 +143,8 @@ void report_text(const struct setting *setting, const struct run *run)
 	fputs(", ", stdout);
 	print_setting(setting);
 	print_speed("Sluice", &run->sluice, job->test->noun);
+	if (setting->flows > 1)
+		print_shares(run, setting->flows);
 	printf("    frames     %s of %" PRIu64 " B; %.2f%% bare acks, %.3f%% resent, %" PRIu64
 	       " dropped\n",
 	       figure_text(frames.per_s, FIGURE_MESSAGES).s, frames.mean_bytes,

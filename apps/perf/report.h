@@ -9,8 +9,9 @@
 struct setting {
 	const char *device;
 	const char *to; /* null if both sides are ours */
-	unsigned int client_cpu;
-	unsigned int listener_cpu;
+	size_t flows;
+	struct cpus client_cpus;
+	struct cpus listener_cpus;
 };
 
 /* Figures about Sluice's frames, of both sides together unless stated. */

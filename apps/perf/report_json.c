@@ -52,6 +52,15 @@ static json_t *floor_json(const struct floor_run *f)
 	return object;
 }
 
+static json_t *shares_json(const struct run *run, size_t flows)
+{
+	json_t *list = json_array();
+
+	for (size_t i = 0; i < flows; i++)
+		json_array_append_new(list, json_integer((json_int_t)run->flow_received[i]));
+	return list;
+}
+
 static json_t *run_json(const struct setting *setting, const struct run *run)
 {
 	const struct job *job = &run->job;
@@ -62,7 +71,10 @@ static json_t *run_json(const struct setting *setting, const struct run *run)
 
 	if (job->window)
 		set_count(object, "window", job->window);
+	set_count(object, "flows", setting->flows);
 	set_totals(object, &run->sluice);
+	if (setting->flows > 1)
+		json_object_set_new(object, "received_by_flow", shares_json(run, setting->flows));
 	set_count(object, "dropped", frames.dropped);
 	set_real(object, "frames_per_s", frames.per_s);
 	set_count(object, "frame_bytes", frames.mean_bytes);

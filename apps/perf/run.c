@@ -39,7 +39,7 @@ static void tally_add(struct tally *sum, const struct tally *more)
 	sum->dropped += more->dropped;
 }
 
-static void totals_add(struct totals *sum, const struct totals *more)
+void totals_add(struct totals *sum, const struct totals *more)
 {
 	sum->seconds += more->seconds;
 	sum->sent += more->sent;
@@ -50,27 +50,28 @@ static void totals_add(struct totals *sum, const struct totals *more)
 	histogram_merge(&sum->round_trips, &more->round_trips);
 }
 
-static struct sluice_peer_stats peer_stats(struct session *s)
-{
-	struct sluice_peer_stats stats = { .size = sizeof(stats) };
-
-	sluice_peer_stats(s->ep, s->peer, &stats);
-	return stats;
-}
-
-/* Agree on a slice of Sluice's traffic, or of @floor's if that is not null. */
-static bool slice_begin(struct session *s, const struct job *job, const struct floor_run *floor)
+struct plan job_plan(const struct job *job, const struct session *s)
 {
 	struct plan plan = {
 		.size = job->size,
 		.window = job->window,
 		.no_pack = job->no_pack,
 		.slice = s->plan.slice + 1,
-		.raw_frame_bytes = floor ? floor->frame_bytes : 0,
-		.raw_payload_bytes = floor ? floor->payload_bytes : 0,
 	};
 
 	snprintf(plan.test, sizeof(plan.test), "%s", job->test->name);
+	return plan;
+}
+
+/* Agree on a slice of Sluice's traffic, or of @floor's if that is not null. */
+static bool slice_begin(struct session *s, const struct job *job, const struct floor_run *floor)
+{
+	struct plan plan = job_plan(job, s);
+
+	if (floor) {
+		plan.raw_frame_bytes = floor->frame_bytes;
+		plan.raw_payload_bytes = floor->payload_bytes;
+	}
 	memset(&s->round_trips, 0, sizeof(s->round_trips));
 	s->outbox.plan = plan;
 	session_say(s, CONTROL_BEGIN);
@@ -98,6 +99,13 @@ static void slice_record(struct session *s, uint64_t ticks, uint32_t payload_byt
 	slice->round_trips = s->round_trips;
 }
 
+void run_record(const struct job *job, struct session *s, uint64_t ticks, struct totals *slice)
+{
+	slice_record(s, ticks, job->size, slice);
+	if (slice->listener.received != slice->sent)
+		session_fail(s, "the listener did not get exactly the messages that were sent");
+}
+
 static void slice_sluice(struct run *run, struct session *s, uint64_t ticks, struct totals *slice)
 {
 	if (!slice_begin(s, &run->job, NULL))
@@ -108,9 +116,7 @@ static void slice_sluice(struct run *run, struct session *s, uint64_t ticks, str
 	run->job.test->drive(s, start + ticks);
 	/* The clock runs until the listener says that it has checked the last message. */
 	slice_finish(s);
-	slice_record(s, ticks_now() - start, run->job.size, slice);
-	if (slice->listener.received != slice->sent)
-		session_fail(s, "the listener did not get exactly the messages that were sent");
+	run_record(&run->job, s, ticks_now() - start, slice);
 }
 
 static void slice_raw(struct run *run, struct session *s, const struct floor_run *floor,
@@ -143,13 +149,13 @@ static uint32_t lone_frame_bytes(struct session *s, uint32_t size)
 	const uint64_t end_ns = cli_now_ns() + SIZING_NS;
 	uint64_t smallest = UINT64_MAX;
 
-	if (size >= peer_stats(s).datagram_bytes)
+	if (size >= session_peer_stats(s).datagram_bytes)
 		return 0;
 	/* The listener ignores messages between slices. */
 	for (int seen = 0; seen < SIZING_FRAMES && !s->error && cli_now_ns() < end_ns;) {
-		const struct sluice_traffic before = peer_stats(s).traffic;
+		const struct sluice_traffic before = session_peer_stats(s).traffic;
 		const int err = sluice_send(s->ep, s->peer, &message, 1, 0, NULL, SLUICE_NO_PACK);
-		const struct sluice_traffic after = peer_stats(s).traffic;
+		const struct sluice_traffic after = session_peer_stats(s).traffic;
 		const uint64_t bytes = after.bytes_sent - before.bytes_sent;
 
 		if (err == 0 && after.frames_sent == before.frames_sent + 1 &&
@@ -173,7 +179,7 @@ static void floors_prepare(struct run *run, struct session *s)
 
 		f->floor = &floors[i];
 		if (f->floor->full_frames) {
-			f->frame_bytes = peer_stats(s).datagram_bytes;
+			f->frame_bytes = session_peer_stats(s).datagram_bytes;
 			f->payload_bytes = f->frame_bytes - RAW_HEADER_BYTES;
 		} else {
 			f->frame_bytes = lone_frame_bytes(s, run->job.size);
@@ -209,22 +215,26 @@ static void run_round(struct run *run, struct session *s, uint64_t ticks, bool c
 	}
 }
 
-void run_measure(struct run *run, struct session *s,
-		 void (*progress)(const struct run *run, double share_done))
+uint64_t job_slice_ticks(const struct job *job, struct session *s)
+{
+	const uint64_t slice_ns =
+		RTE_MIN(job->duration_ns, job->floor ? PAIRED_SLICE_NS : LONE_SLICE_NS);
+
+	return ticks_from_ns(RTE_MAX(slice_ns, SLICE_RTTS * session_peer_stats(s).min_rtt_ns));
+}
+
+void run_measure(struct run *run, struct session *s, run_progress_fn *progress)
 {
 	const uint64_t duration_ns = run->job.duration_ns;
-	const uint64_t slice_ns =
-		RTE_MIN(duration_ns, run->job.floor ? PAIRED_SLICE_NS : LONE_SLICE_NS);
 
 	/* Uncounted rounds let the handshake end, credit grow, and pages and caches fill. */
-	run_round(run, s, ticks_from_ns(PAIRED_SLICE_NS), false);
+	run_round(run, s, ticks_from_ns(RUN_WARM_UP_NS), false);
 	if (run->job.floor && !s->error) {
 		floors_prepare(run, s);
 		run_round(run, s, ticks_from_ns(PAIRED_SLICE_NS / 2), false);
 	}
 
-	const uint64_t ticks =
-		ticks_from_ns(RTE_MAX(slice_ns, SLICE_RTTS * peer_stats(s).min_rtt_ns));
+	const uint64_t ticks = job_slice_ticks(&run->job, s);
 	const uint64_t start_ns = cli_now_ns();
 
 	for (uint64_t spent_ns = 0; spent_ns < duration_ns && !s->error && !*s->stop;) {

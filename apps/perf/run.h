@@ -3,8 +3,11 @@
 #ifndef SLUICE_APPS_PERF_RUN_H
 #define SLUICE_APPS_PERF_RUN_H
 
+#include "apps/perf/cpus.h"
 #include "apps/perf/pairs.h"
 #include "apps/perf/session.h"
+
+#define RUN_WARM_UP_NS (20 * MILLISECOND_NS)
 
 struct job {
 	const struct test *test;
@@ -39,20 +42,30 @@ struct floor_run {
 struct run {
 	struct job job;
 	struct totals sluice;
+	uint64_t flow_received[PERF_MAX_FLOWS]; /* with several flows, the share of each */
 	struct floor_run floors[TEST_MAX_FLOORS];
 	size_t floor_count;
 	double distance; /* the latest */
 };
 
+typedef void run_progress_fn(const struct run *run, double share_done);
+
 /*
  * Do @run's job, until its time is up, a signal comes or the session fails. Only whole rounds of
  * slices count. @progress, if not null, is called between rounds.
  */
-void run_measure(struct run *run, struct session *s,
-		 void (*progress)(const struct run *run, double share_done));
+void run_measure(struct run *run, struct session *s, run_progress_fn *progress);
 
 void run_free(struct run *run);
 
+/* The plan of @s's next slice of Sluice's traffic, and how long a counted one lasts. */
+struct plan job_plan(const struct job *job, const struct session *s);
+uint64_t job_slice_ticks(const struct job *job, struct session *s);
+
+/* After the listener's report: end such a slice, and fail @s unless the two sides' counts agree. */
+void run_record(const struct job *job, struct session *s, uint64_t ticks, struct totals *slice);
+
+void totals_add(struct totals *sum, const struct totals *more);
 double totals_round_trip_us(const struct totals *totals, double share);
 double totals_figure(const struct totals *totals, enum figure figure);
 

@@ -18,19 +18,8 @@ static size_t pattern_words_for(size_t message_bytes)
 	return PATTERN_PERIOD + (message_bytes + UINT16_MAX) / sizeof(uint64_t) + 1;
 }
 
-struct session *session_open(const struct link_options *link, unsigned int cpu,
-			     const atomic_bool *stop)
+struct session *session_open(const struct link_options *link, const atomic_bool *stop)
 {
-	cpu_set_t cpus;
-
-	/* Pin first, so that all memory is first touched on the lcore's node. */
-	CPU_ZERO(&cpus);
-	CPU_SET(cpu, &cpus);
-	if (sched_setaffinity(0, sizeof(cpus), &cpus) < 0) {
-		cli_fail("cannot run on CPU %u: %m; choose another with --cpu", cpu);
-		return NULL;
-	}
-
 	struct session *s = calloc(1, sizeof(*s));
 	uint64_t *pattern = calloc(pattern_words_for(TEST_MAX_BYTES), sizeof(*pattern));
 
@@ -43,12 +32,11 @@ struct session *session_open(const struct link_options *link, unsigned int cpu,
 		goto free_memory;
 	s->pattern = pattern;
 	s->stop = stop;
+	s->counts_drops = true;
 	s->timeout_ticks = ticks_from_ns(link->timeout_ns);
 	s->limits.size = sizeof(s->limits);
 	sluice_limits(s->ep, &s->limits);
 	s->drv = endpoint_driver(s->ep);
-	if (s->drv->ops->lcore_enter)
-		s->drv->ops->lcore_enter(s->drv);
 	return s;
 
 free_memory:
@@ -57,10 +45,22 @@ free_memory:
 	return NULL;
 }
 
+struct session *session_beside(const struct session *host, sluice_peer_t peer)
+{
+	struct session *s = calloc(1, sizeof(*s));
+
+	if (!s)
+		return NULL;
+	s->ep = host->ep;
+	s->peer = peer;
+	s->pattern = host->pattern;
+	s->stop = host->stop;
+	s->limits = host->limits;
+	return s;
+}
+
 void session_close(struct session *s)
 {
-	if (s->drv->ops->lcore_leave)
-		s->drv->ops->lcore_leave(s->drv);
 	link_shut(s->ep);
 	free(s->pattern);
 	free(s);
@@ -82,6 +82,7 @@ void session_leave(struct session *s)
 		link_leave(s->ep, s->peer, reason);
 	s->peer = 0;
 	s->error = NULL;
+	s->ended = false;
 	s->ended_well = false;
 	s->measuring = false;
 	s->borrowed = 0;
@@ -107,22 +108,36 @@ void session_idle(struct session *s)
 		session_fail(s, "the peer is alive, but makes no progress");
 }
 
-/* The counters' growth since @base. */
-static struct tally tally_since(struct session *s, const struct tally *base)
+struct sluice_peer_stats session_peer_stats(struct session *s)
+{
+	struct sluice_peer_stats stats = { .size = sizeof(stats) };
+
+	sluice_peer_stats(s->ep, s->peer, &stats);
+	return stats;
+}
+
+static uint64_t frames_dropped(struct sluice_endpoint *ep)
 {
 	struct sluice_stats now = { .size = sizeof(now) };
 
-	sluice_stats(s->ep, &now);
+	sluice_stats(ep, &now);
+	return now.drop_checksum + now.drop_malformed + now.drop_unknown_peer + now.drop_duplicate +
+	       now.drop_violation + now.drop_scattered + now.drop_device_rx + now.drop_device_tx;
+}
+
+/* The counters' growth since @base. */
+static struct tally tally_since(struct session *s, const struct tally *base)
+{
+	const struct sluice_traffic now = session_peer_stats(s).traffic;
+
 	return (struct tally){
 		.received = s->received,
-		.frames = now.traffic.frames_sent - base->frames,
-		.frame_bytes = now.traffic.bytes_sent - base->frame_bytes,
-		.data_frames = now.traffic.data_frames_sent - base->data_frames,
-		.bare_acks = now.traffic.bare_acks_sent - base->bare_acks,
-		.retransmits = now.traffic.retransmits - base->retransmits,
-		.dropped = now.drop_checksum + now.drop_malformed + now.drop_unknown_peer +
-			   now.drop_duplicate + now.drop_violation + now.drop_scattered +
-			   now.drop_device_rx + now.drop_device_tx - base->dropped,
+		.frames = now.frames_sent - base->frames,
+		.frame_bytes = now.bytes_sent - base->frame_bytes,
+		.data_frames = now.data_frames_sent - base->data_frames,
+		.bare_acks = now.bare_acks_sent - base->bare_acks,
+		.retransmits = now.retransmits - base->retransmits,
+		.dropped = s->counts_drops ? frames_dropped(s->ep) - base->dropped : 0,
 	};
 }
 
@@ -204,12 +219,16 @@ static void on_control(struct session *s, const struct sluice_event *event)
 static void on_event(struct session *s, const struct sluice_event *event)
 {
 	if (event->type == SLUICE_EVENT_INCOMING) {
-		link_admit(s->ep, event, SESSION_SERVICE, &s->peer);
+		if (link_asks_for(event, FLOW_SERVICE))
+			sluice_disconnect(s->ep, event->peer, LINK_BUSY, 0);
+		else
+			link_admit(s->ep, event, SESSION_SERVICE, &s->peer);
 	} else if (event->peer != s->peer) {
 		return;
 	} else if (event->type == SLUICE_EVENT_SENT) {
 		s->borrowed--;
 	} else if (event->type == SLUICE_EVENT_DISCONNECTED) {
+		s->ended = true;
 		s->ended_well = !s->error && event->reason == LINK_DONE;
 		session_fail(s, link_explain(event));
 	} else if (event->type == SLUICE_EVENT_MESSAGE && event->imm != CONTROL_NONE) {
@@ -219,18 +238,13 @@ static void on_event(struct session *s, const struct sluice_event *event)
 	}
 }
 
-unsigned int session_receive(struct session *s)
+void session_take(struct session *s, const struct sluice_event *events, size_t count)
 {
-	const int count = sluice_poll(s->ep, s->events, SESSION_EVENTS);
 	const size_t size = s->plan.size;
 	uint32_t first = s->receive_first;
 	unsigned int good = 0;
 
-	if (unlikely(count < 0)) {
-		session_fail(s, strerror(-count));
-		return 0;
-	}
-	for (const struct sluice_event *e = s->events; e < s->events + count; e++) {
+	for (const struct sluice_event *e = events; e < events + count; e++) {
 		if (likely(e->type == SLUICE_EVENT_MESSAGE && e->imm == CONTROL_NONE &&
 			   e->len == size && pattern_matches(e->data, size, first))) {
 			first = pattern_next(first);
@@ -241,6 +255,17 @@ unsigned int session_receive(struct session *s)
 	}
 	s->receive_first = first;
 	s->received += good;
+}
+
+unsigned int session_receive(struct session *s)
+{
+	const int count = sluice_poll(s->ep, s->events, SESSION_EVENTS);
+
+	if (unlikely(count < 0))
+		session_fail(s, strerror(-count));
+	if (count <= 0)
+		return 0;
+	session_take(s, s->events, (size_t)count);
 	return (unsigned int)count;
 }
 
@@ -256,6 +281,14 @@ void session_say(struct session *s, enum control_op op)
 		on_refusal(s, err);
 		session_pace(s, session_receive(s));
 	}
+}
+
+void session_post(struct session *s, enum control_op op)
+{
+	const int err = lend(s, &s->outbox, sizeof(s->outbox), op, SLUICE_QUEUE);
+
+	if (err < 0 && err != -EPIPE)
+		session_fail(s, strerror(-err));
 }
 
 bool session_expect(struct session *s, enum control_op op)

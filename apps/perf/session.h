@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * One side of a measurement: an endpoint on a pinned lcore, and its one peer.
+ * One side of one connection in a measurement.
  *
  * Time is cut into slices, each of Sluice's traffic or of raw frames. The client frames a slice
  * with control messages, which travel over Sluice and are told from data by their immediate value:
@@ -18,8 +18,11 @@
 #include "apps/perf/ticks.h"
 #include "core/embed.h"
 
+/* A lone client has the listener's endpoint to itself; flows share it, and have no raw slices. */
 #define SESSION_SERVICE "sluice perf 1"
-#define SESSION_EVENTS	128
+#define FLOW_SERVICE	"sluice perf flow 1"
+
+#define SESSION_EVENTS 128
 /* Empty polls between looks at the clock. */
 #define SESSION_IDLE_STRIDE 64
 
@@ -62,6 +65,7 @@ struct session {
 	struct sluice_endpoint *ep;
 	sluice_peer_t peer;
 	const char *error;
+	bool ended;	 /* the peer's last event has come */
 	bool ended_well; /* the peer left with LINK_DONE */
 
 	/* The slice under way. */
@@ -73,6 +77,7 @@ struct session {
 	uint32_t send_first; /* where the next message each way starts in the pattern */
 	uint32_t receive_first;
 	uint32_t borrowed; /* sends that have not completed */
+	bool counts_drops; /* they are the endpoint's, so only one of its sessions does */
 	struct tally at_start;
 
 	uint64_t idle_polls;
@@ -85,9 +90,10 @@ struct session {
 	union control inbox;
 	union control outbox;
 
-	struct driver *drv;
-	struct route route;	 /* for raw frames */
-	uint64_t patience_ticks; /* after which a raw frame counts as lost */
+	struct driver *drv;		       /* null if the endpoint is another session's */
+	struct route route;		       /* for raw frames */
+	uint64_t patience_ticks;	       /* after which a raw frame counts as lost */
+	char peer_address[SLUICE_ADDRESS_MAX]; /* the listener's, for its reports */
 	struct sluice_limits limits;
 	uint64_t *pattern;
 	size_t pattern_words; /* written so far */
@@ -96,10 +102,14 @@ struct session {
 	struct histogram round_trips; /* of this slice, in ticks */
 };
 
-/* Make the calling thread an lcore on @cpu, and open an endpoint there. Null after a report. */
-struct session *session_open(const struct link_options *link, unsigned int cpu,
-			     const atomic_bool *stop);
+/* A session with an endpoint of its own. Null after a report. */
+struct session *session_open(const struct link_options *link, const atomic_bool *stop);
 void session_close(struct session *s);
+
+/* One for @peer on @host's endpoint, or null. It never polls, and is given to free(). */
+struct session *session_beside(const struct session *host, sluice_peer_t peer);
+
+struct sluice_peer_stats session_peer_stats(struct session *s);
 
 void session_fail(struct session *s, const char *why);
 
@@ -113,6 +123,9 @@ struct tally session_end(struct session *s);
 /* Send up to @count of the slice's messages as one burst, and return how many were accepted. */
 unsigned int session_send(struct session *s, uint64_t count);
 
+/* Check and count @events, which are all this session's. */
+void session_take(struct session *s, const struct sluice_event *events, size_t count);
+
 /* Poll once, check what arrived, and return the number of events. */
 unsigned int session_receive(struct session *s);
 
@@ -120,6 +133,9 @@ unsigned int session_receive(struct session *s);
 void session_say(struct session *s, enum control_op op);
 bool session_expect(struct session *s, enum control_op op);
 void session_drain(struct session *s);
+
+/* As session_say(), but never polls: short of credit, the message waits in the backlog. */
+void session_post(struct session *s, enum control_op op);
 
 void session_idle(struct session *s);
 

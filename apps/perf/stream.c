@@ -23,14 +23,25 @@ static uint32_t lent_limit(const struct session *s)
 	return RTE_MAX(LENT_BYTES / s->plan.size, UINT32_C(2));
 }
 
+static unsigned int stream_send(struct session *s, uint32_t burst, uint32_t limit)
+{
+	const uint32_t room = s->borrowed < limit ? limit - s->borrowed : 0;
+
+	return session_send(s, RTE_MIN(burst, room));
+}
+
+static unsigned int stream_offer(struct session *s)
+{
+	return stream_send(s, burst_messages(s), lent_limit(s));
+}
+
 static void stream_drive(struct session *s, uint64_t end_ticks)
 {
 	const uint32_t burst = burst_messages(s);
 	const uint32_t limit = lent_limit(s);
 
 	do {
-		const uint32_t room = s->borrowed < limit ? limit - s->borrowed : 0;
-		const unsigned int sent = session_send(s, RTE_MIN(burst, room));
+		const unsigned int sent = stream_send(s, burst, limit);
 
 		session_pace(s, sent + session_receive(s));
 	} while (!s->error && (ticks_now() < end_ticks || s->sent == 0));
@@ -50,6 +61,7 @@ const struct test test_rate = {
 	.default_size = 32,
 	.drive = stream_drive,
 	.serve = stream_serve,
+	.offer = stream_offer,
 	.floors = { { "floor", "raw frames", false, raw_stream } },
 };
 
@@ -61,5 +73,6 @@ const struct test test_bandwidth = {
 	.default_size = UINT32_C(1) << 20,
 	.drive = stream_drive,
 	.serve = stream_serve,
+	.offer = stream_offer,
 	.floors = { { "floor", "raw frames", true, raw_stream } },
 };

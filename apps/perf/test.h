@@ -39,6 +39,9 @@ struct test {
 	void (*drive)(struct session *s, uint64_t end_ticks);
 	/* The listener's side: take it until the next control message. */
 	void (*serve)(struct session *s);
+	/* For several flows on an lcore, one turn of each side: send what is due, and count it. */
+	unsigned int (*offer)(struct session *s);
+	unsigned int (*answer)(struct session *s); /* null if messages get no reply */
 	struct floor floors[TEST_MAX_FLOORS];
 };
 

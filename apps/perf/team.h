@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* One side's endpoints, all on one device, and the pinned lcores that poll them. */
+#ifndef SLUICE_APPS_PERF_TEAM_H
+#define SLUICE_APPS_PERF_TEAM_H
+
+#include "apps/perf/cpus.h"
+#include "apps/perf/session.h"
+
+/* Session i belongs to lcore i % cpus.count. */
+struct team {
+	struct cpus cpus;
+	struct session *sessions[PERF_MAX_FLOWS];
+	size_t count;
+};
+
+/* What one lcore has of a team. */
+struct lane {
+	size_t index;
+	struct session *sessions[PERF_MAX_FLOWS];
+	size_t count;
+};
+
+/*
+ * Open @count endpoints, at least one for each of @cpus. The first has the address in @link, and
+ * the rest its host. False after a report.
+ */
+bool team_open(struct team *team, const struct link_options *link, const struct cpus *cpus,
+	       size_t count, const atomic_bool *stop);
+void team_close(struct team *team);
+
+/* Call @work on every lcore, of which this thread is the first; or on none, after a report. */
+bool team_run(struct team *team, void (*work)(const struct lane *lane, void *arg), void *arg);
+
+#endif
