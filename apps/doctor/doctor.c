@@ -24,8 +24,9 @@ static const struct kind {
 	const char *name;
 	unsigned int bit;
 } kinds[] = {
-	{ "udp", PLAIN }, { "ring", PLAIN },	{ "memif", PLAIN }, { "dpdk", PLAIN },
-	{ "xdp", XDP },	  { "packet", PACKET }, { "pci", PCI },	    { "verbs", VERBS },
+	{ "udp", PLAIN },    { "ring", PLAIN },	 { "memif", PLAIN }, { "shm", PLAIN },
+	{ "daemon", PLAIN }, { "dpdk", PLAIN },	 { "xdp", XDP },     { "packet", PACKET },
+	{ "pci", PCI },	     { "verbs", VERBS },
 };
 
 /* In the order in which to mend them. */

@@ -30,7 +30,7 @@ int main(int argc, char **argv)
 		err = sluice_inject(ep, server, argv[i], strlen(argv[i]), 0, SLUICE_QUEUE);
 
 	for (int replies = 0; replies < argc - 2 && err == 0;) {
-		if (sluice_poll(ep, &event, 1) < 1)
+		if (sluice_wait(ep, &event, 1, SLUICE_FOREVER) < 1)
 			continue;
 		if (event.type == SLUICE_EVENT_DISCONNECTED)
 			errx(1, "the server has gone: %s", strerror(-event.status));

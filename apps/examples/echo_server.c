@@ -34,7 +34,7 @@ int main(int argc, char **argv)
 
 	/* There is nothing to accept and no buffer to post: clients and messages just turn up. */
 	for (;;) {
-		const int count = sluice_poll(ep, events, 32);
+		const int count = sluice_wait(ep, events, 32, SLUICE_FOREVER);
 
 		for (int i = 0; i < count; i++) {
 			if (events[i].type == SLUICE_EVENT_MESSAGE)

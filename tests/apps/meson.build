@@ -15,3 +15,9 @@ foreach name, programs : programs_under_test
   test(name, executable('test_' + name, 'test_' + name + '.c', link_with: program_lib,
     dependencies: [check_main, jansson]), depends: programs, suite: 'apps', timeout: 180)
 endforeach
+
+uring = dependency('liburing', required: get_option('tests'))
+if uring.found()
+  test('uring', executable('test_uring', 'test_uring.c',
+    dependencies: [check_main, sluice_dep, uring]), suite: 'apps', timeout: 180)
+endif

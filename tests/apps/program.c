@@ -4,14 +4,20 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <signal.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #define TIMEOUT_S 60
+
+/* A twentieth of a core: this tells sleep from polling, and is no target. */
+#define WATCH_MS      50
+#define ASLEEP_CPU_NS 2500000
 
 static char scratch[] = "/tmp/sluice-apps-XXXXXX";
 
@@ -122,6 +128,26 @@ void await_captured(int fd, const char *part)
 {
 	while (!strstr(captured(fd), part))
 		sleep_ms(2);
+}
+
+static int64_t cpu_ns(pid_t pid)
+{
+	struct timespec used;
+	clockid_t clock;
+
+	ck_assert_int_eq(clock_getcpuclockid(pid, &clock), 0);
+	ck_assert_int_eq(clock_gettime(clock, &used), 0);
+	return used.tv_sec * INT64_C(1000000000) + used.tv_nsec;
+}
+
+void await_asleep(struct program program)
+{
+	int64_t before_ns;
+
+	do {
+		before_ns = cpu_ns(program.pid);
+		sleep_ms(WATCH_MS);
+	} while (cpu_ns(program.pid) - before_ns > ASLEEP_CPU_NS);
 }
 
 void sleep_ms(unsigned int ms)

@@ -44,6 +44,9 @@ const char *captured(int fd);
 void assert_captured(int fd, const char *part);
 void await_captured(int fd, const char *part);
 
+/* Wait until it hardly runs. One that spins times out. */
+void await_asleep(struct program program);
+
 void sleep_ms(unsigned int ms);
 
 #endif

@@ -82,6 +82,8 @@ START_TEST(a_stalled_stdin_keeps_the_connection)
 	const struct transfer t = transfer_start(LISTEN IMPATIENT, SEND, O_NONBLOCK);
 
 	sleep_ms(STALL_MS);
+	await_asleep(t.sender);
+	await_asleep(t.listener);
 	ck_assert_int_eq(write(t.input, "last", 4), 4);
 	close(t.input);
 	program_expect(t.sender, 0);
@@ -105,6 +107,8 @@ START_TEST(a_stalled_stdout_keeps_the_connection_and_stops_the_sender)
 	while (lseek(input, 0, SEEK_CUR) == 0)
 		sleep_ms(2);
 	sleep_ms(STALL_MS);
+	await_asleep(sender);
+	await_asleep(listener);
 	ck_assert_int_lt(lseek(input, 0, SEEK_CUR), MAX_BYTES / 2);
 	ck_assert_int_eq(fcntl(ends[1], F_GETFL) & O_NONBLOCK, 0);
 	close(ends[1]);

@@ -1,8 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The examples do what their first lines say. */
+#include <arpa/inet.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "tests/apps/program.h"
 
@@ -20,7 +23,10 @@ static struct program echo_through(const char *server_command)
 
 START_TEST(the_echo_server_answers_in_order)
 {
-	program_kill(echo_through("examples/echo_server " ADDRESS));
+	const struct program server = echo_through("examples/echo_server " ADDRESS);
+
+	await_asleep(server);
+	program_kill(server);
 }
 END_TEST
 
@@ -31,6 +37,56 @@ START_TEST(the_lcore_answers_and_stops_on_a_signal)
 	kill(server.pid, SIGTERM);
 	program_expect(server, 0);
 	ck_assert_str_eq(captured(server.out), "answered 3\n");
+}
+END_TEST
+
+/* The port on the line that @server printed for @protocol. */
+static int announced_port(struct program server, const char *protocol)
+{
+	await_captured(server.out, protocol);
+	return (int)strtol(strchr(strstr(captured(server.out), protocol), ':') + 1, NULL, 10);
+}
+
+static int tcp_connect(int port)
+{
+	const struct sockaddr_in to = { .sin_family = AF_INET,
+					.sin_port = htons(port),
+					.sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
+	const int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+	ck_assert_int_ge(fd, 0);
+	ck_assert_int_eq(connect(fd, (const struct sockaddr *)&to, sizeof(to)), 0);
+	return fd;
+}
+
+static void expect_tcp_echo(int fd, const char *text)
+{
+	const size_t len = strlen(text);
+	char got[32] = "";
+
+	ck_assert_int_eq(write(fd, text, len), len);
+	ck_assert_int_eq(recv(fd, got, len, MSG_WAITALL), len);
+	ck_assert_str_eq(got, text);
+}
+
+START_TEST(one_epoll_loop_serves_peers_and_tcp)
+{
+	const struct program server = program_start("examples/epoll_server 127.0.0.1: 127.0.0.1 0");
+	const int lasting = tcp_connect(announced_port(server, "tcp"));
+	char command[80];
+
+	snprintf(command, sizeof(command), "examples/echo_client 127.0.0.1:%d one two",
+		 announced_port(server, "sluice"));
+	for (int i = 0; i < 3; i++) {
+		const int brief = tcp_connect(announced_port(server, "tcp"));
+
+		expect_tcp_echo(brief, "brief");
+		close(brief);
+		ck_assert_str_eq(captured(program_run(command, 0).out), "one\ntwo\n");
+		expect_tcp_echo(lasting, "lasting");
+		await_asleep(server);
+	}
+	program_kill(server);
 }
 END_TEST
 
@@ -63,6 +119,7 @@ Suite *test_suite(void)
 
 	tcase_add_test(tcase, the_echo_server_answers_in_order);
 	tcase_add_test(tcase, the_lcore_answers_and_stops_on_a_signal);
+	tcase_add_test(tcase, one_epoll_loop_serves_peers_and_tcp);
 	tcase_add_test(tcase, the_slow_reader_gets_fresh_values);
 	return suite;
 }

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -251,6 +252,122 @@ START_TEST(a_killed_peer_fails_the_other_side)
 }
 END_TEST
 
+/* "--cpu" with this thread's CPU @count times, which any machine has. */
+static const char *cpu_option(int count)
+{
+	static char text[64];
+	const int cpu = sched_getcpu();
+	int len = snprintf(text, sizeof(text), "--cpu %d", cpu);
+
+	while (--count > 0)
+		len += snprintf(text + len, sizeof(text) - len, ",%d", cpu);
+	return text;
+}
+
+static void check_flows(json_t *result, const struct shape *shape, size_t flows)
+{
+	const json_t *shares = json_object_get(result, "received_by_flow");
+	double sum = 0;
+
+	ck_assert_double_eq(number(result, "flows"), (double)flows);
+	ck_assert_uint_eq(json_array_size(shares), flows);
+	for (size_t i = 0; i < flows; i++) {
+		ck_assert_double_gt(json_number_value(json_array_get(shares, i)), 0);
+		sum += json_number_value(json_array_get(shares, i));
+	}
+	ck_assert_double_eq(sum, number(result, "received"));
+	check_result(result, shape);
+}
+
+static const struct {
+	struct shape shape;
+	int cpus;
+	size_t flows;
+} crowds[] = {
+	{ { "latency --dev udp", 32, true, false }, 4, 2 },
+	{ { "rate --no-pack --dev udp --flows 5", 32, false, false }, 4, 5 },
+	{ { "bandwidth --size 16M --dev udp --flows 6", 16 << 20, false, false }, 1, 6 },
+	{ { "rpc --size 64k --dev shm --flows 3", 64 << 10, true, false }, 5, 3 },
+	{ { "rpc --flows 3" MEMIF, 32, true, false }, 4, 3 },
+	{ { "rate", 32, false, false }, 4, 2 },
+};
+
+START_TEST(flows_add_up)
+{
+	char command[200];
+
+	snprintf(command, sizeof(command), "sluice perf %s %s" BRIEFLY, crowds[_i].shape.arguments,
+		 cpu_option(crowds[_i].cpus));
+	check_flows(result_of(program_start(command)), &crowds[_i].shape, crowds[_i].flows);
+}
+END_TEST
+
+START_TEST(both_sides_run_on_shared_memory)
+{
+	run_shape(&shapes[6], " --dev shm");
+}
+END_TEST
+
+/* Two lcores that listen on loopback. Leaves the options that reach them in @to. */
+static struct program group_start(const char *more, char *to, size_t len)
+{
+	char command[200];
+
+	snprintf(command, sizeof(command), "sluice perf --listen 127.0.0.1: %s %s", cpu_option(2),
+		 more);
+
+	const struct program listener = program_start(command);
+
+	await_captured(listener.err, "\n");
+
+	const char *port = strrchr(captured(listener.err), ':');
+
+	assert_captured(listener.err, "listening at 127.0.0.1:");
+	snprintf(to, len, " --addr 127.0.0.1: --to 127.0.0.1:%ld", strtol(port + 1, NULL, 10));
+	return listener;
+}
+
+START_TEST(a_group_serves_lone_clients_and_flows_and_sleeps_between)
+{
+	char to[64];
+	const struct program listener = group_start("", to, sizeof(to));
+
+	for (int i = 0; i < 2; i++) {
+		run_shape(&shapes[6], to);
+		run_shape(&(struct shape){ "rpc --flows 4", 32, true, false }, to);
+		await_asleep(listener);
+	}
+	kill(listener.pid, signals[_i]);
+	program_expect(listener, 0);
+	ck_assert_ptr_null(strstr(captured(listener.err), "client"));
+}
+END_TEST
+
+/* In turn: the client is interrupted, the client is killed, the listener is killed. */
+START_TEST(flows_end_together)
+{
+	char to[64];
+	char command[200];
+	const struct program listener = group_start("--once --timeout 1", to, sizeof(to));
+
+	snprintf(command, sizeof(command),
+		 "sluice perf latency --flows 3 --seconds 600 --timeout 1 --json %s%s",
+		 cpu_option(2), to);
+
+	const struct program sides[] = { start_measuring(command), listener };
+
+	if (_i == 0) {
+		kill(sides[0].pid, SIGINT);
+		check_flows(result_of(sides[0]), &crowds[0].shape, 3);
+		program_expect(listener, 0);
+	} else {
+		program_kill(sides[_i - 1]);
+		program_expect(sides[2 - _i], 1);
+		ck_assert_str_eq(captured(sides[0].out), "");
+	}
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	Suite *suite = suite_create("perf");
@@ -265,5 +382,12 @@ Suite *test_suite(void)
 			    COUNT_OF(signals));
 	tcase_add_test(tcase, the_floor_survives_lost_and_stray_frames);
 	tcase_add_loop_test(tcase, a_killed_peer_fails_the_other_side, 0, 2);
+	tcase_add_test(tcase, both_sides_run_on_shared_memory);
+
+	tcase = program_case(suite, "flows");
+	tcase_add_loop_test(tcase, flows_add_up, 0, COUNT_OF(crowds));
+	tcase_add_loop_test(tcase, a_group_serves_lone_clients_and_flows_and_sleeps_between, 0,
+			    COUNT_OF(signals));
+	tcase_add_loop_test(tcase, flows_end_together, 0, 3);
 	return suite;
 }
