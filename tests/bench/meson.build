@@ -1,3 +1,4 @@
 # Baselines for ./dev bench. Nothing here is a test.
 executable('tcp', 'tcp.c', cli_basics, perf_math, include_directories: root_include,
   dependencies: [jansson, libm])
+executable('trip', 'trip.c', include_directories: root_include, dependencies: threads)
