@@ -7,6 +7,8 @@
 #ifndef SLUICE_CORE_COUNTERS_H
 #define SLUICE_CORE_COUNTERS_H
 
+#include <assert.h>
+
 #include "core/sluice.h"
 #include "core/tap.h"
 
@@ -22,12 +24,10 @@ enum peer_phase {
 	PHASE_DRAINING,
 };
 
-/* How a peer stands. Brought up to date by its timer, which follows within a round trip of any
- * change. */
+/* How a peer stands. Brought up to date by its timer. */
 struct peer_gauges {
 	uint64_t heard_ns;   /* CLOCK_MONOTONIC, of its latest frame */
-	uint64_t blocked_ns; /* the time up to which traffic.blocked_ns counts; zero if not blocked
-			      */
+	uint64_t blocked_ns; /* up to when traffic.blocked_ns counts; zero if not blocked */
 	uint32_t rtt_ns;
 	uint32_t window_bytes;
 	uint32_t in_flight_bytes;
@@ -36,10 +36,13 @@ struct peer_gauges {
 	struct sluice_cost window;
 	struct sluice_cost unconsumed;
 	uint16_t datagram_bytes;
-	uint8_t phase;	     /* enum peer_phase */
-	uint8_t blocked_by;  /* enum sluice_limit */
-	bool awaiting_grant; /* a large message is announced, and none has room at the peer */
-	bool withholding;    /* the same of one of the peer's, here */
+	uint8_t phase;		 /* enum peer_phase */
+	uint8_t blocked_by;	 /* enum sluice_limit */
+	bool awaiting_grant : 1; /* a large message is announced, and none has room at the peer */
+	bool withholding : 1;	 /* the same of one of the peer's, here */
+	bool starving : 1;	 /* it has asked for credit, and there has been none to give */
+	bool window_full : 1;	 /* data is ready, and congestion control holds it back */
+	bool unanswered : 1;	 /* it owes us an ack */
 };
 
 struct peer_counters {
@@ -49,6 +52,8 @@ struct peer_counters {
 	char address[56];
 };
 
+static_assert(sizeof(struct peer_counters) == 256, "a peer's counters are four cache lines");
+
 struct counters {
 	uint64_t magic;
 	uint32_t version;
@@ -57,6 +62,7 @@ struct counters {
 	bool asleep;	     /* armed, and not polled since */
 	bool has_events;     /* that a poll with no room for them left behind */
 	bool checksummed;    /* datagrams end in a CRC */
+	uint64_t due_ns; /* a poll is due by then, even if asleep; UINT64_MAX or zero if none is */
 	char device[128];
 	char address[SLUICE_ADDRESS_MAX];
 	/* Its traffic is that of peers that are gone: add the slots' for the total. */

@@ -6,6 +6,10 @@
 #define FIRST_PEER_STATS_BYTES                                                                     \
 	(offsetof(struct sluice_peer_stats, unconsumed) + sizeof(struct sluice_cost))
 
+/* Each peer's gauges are renewed once in this time, for each so many peers that there are. */
+#define REFRESH_NS    (500 * MS_NS)
+#define REFRESH_PEERS 1024
+
 static_assert(sizeof(struct conn_counters) == sizeof(struct sluice_traffic) &&
 		      offsetof(struct conn_counters, blocked_ns) ==
 			      offsetof(struct sluice_traffic, blocked_ns),
@@ -34,19 +38,37 @@ static void traffic_add_peer(struct sluice_traffic *sum, struct peer *peer)
 	traffic_add(sum, peer->conn.counters);
 }
 
+/*
+ * Some changes set no timer, such as a frame that is answered at once, so set one for whoever may
+ * be watching. All peers get the same instant, which costs a sleeper one wake-up. A peer without a
+ * timeout has been promised no timers.
+ */
+static void stats_plan_refresh(struct sluice_endpoint *ep, struct conn *conn)
+{
+	const struct commons *commons = &ep->commons;
+	const uint64_t period_ns = REFRESH_NS * (1 + commons->live_count / REFRESH_PEERS);
+
+	if (ep->counters_fd >= 0 && conn->timeout_ns != NEVER &&
+	    (conn->state == CONN_OPEN || conn->state == CONN_OFFERED))
+		conn_wake_by(conn, (commons->now_ns / period_ns + 1) * period_ns);
+}
+
 void stats_publish_peer(struct sluice_endpoint *ep, struct peer *peer)
 {
 	const struct commons *commons = &ep->commons;
 	const struct conn *conn = &peer->conn;
 	const struct allowance *allowance = &conn->allowance;
 	const struct window *window = &conn->window;
+	const struct recovery *recovery = &conn->recovery;
 
+	allowance_count_blocked(&peer->conn);
+	stats_plan_refresh(ep, &peer->conn);
 	slot_of(ep, peer)->gauges = (struct peer_gauges){
 		.heard_ns = commons->now_ns - (commons->attended_ns - conn->heard_ns),
 		.blocked_ns = credit_any(allowance->blocked_cost) ? allowance->blocked_ns : 0,
-		.rtt_ns = (uint32_t)min_u64(conn->recovery.rtt.smoothed_ns, UINT32_MAX),
-		.window_bytes = conn->recovery.congestion.window_bytes,
-		.in_flight_bytes = conn->recovery.in_flight_bytes,
+		.rtt_ns = (uint32_t)min_u64(recovery->rtt.smoothed_ns, UINT32_MAX),
+		.window_bytes = recovery->congestion.window_bytes,
+		.in_flight_bytes = recovery->in_flight_bytes,
 		.backlog = conn->backlog.count,
 		.granted = cost_of(allowance_granted(allowance)),
 		.window = cost_of(credit_sub(window->limit, window->freed)),
@@ -57,6 +79,11 @@ void stats_publish_peer(struct sluice_endpoint *ep, struct peer *peer)
 		.awaiting_grant = !STAILQ_EMPTY(&conn->outbox.announced) &&
 				  STAILQ_EMPTY(&conn->outbox.streaming),
 		.withholding = !list_empty(&conn->bulk.waiting) && list_empty(&conn->bulk.filling),
+		.starving = window->sender_waiting,
+		.window_full =
+			conn_has_loads(conn) && !recovery_may_send(recovery, commons->now_ns),
+		.unanswered = recovery->in_flight_bytes > 0 || recovery->controls.unacked != 0 ||
+			      conn->keepalive_ns > conn->heard_ns,
 	};
 }
 
@@ -72,12 +99,14 @@ void stats_publish(struct sluice_endpoint *ep)
 	stats->drop_device_rx = drops->rx;
 	stats->drop_device_tx = drops->tx;
 	ep->counters->has_events = ep->declining && endpoint_has_events(ep);
+	ep->counters->due_ns = ep->commons.timers.next_ns;
 }
 
 void stats_retire_peer(struct sluice_endpoint *ep, struct peer *peer)
 {
 	traffic_add(&ep->counters->stats.traffic, peer->conn.counters);
 	*slot_of(ep, peer) = (struct peer_counters){ 0 };
+	stats_publish(ep);
 }
 
 int sluice_stats(struct sluice_endpoint *ep, struct sluice_stats *stats)
