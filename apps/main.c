@@ -15,6 +15,8 @@ static const struct command {
 	{ "perf", "measure round trip, message rate and bandwidth", perf_main },
 	{ "cat", "carry a byte stream from stdin here to stdout there", cat_main },
 	{ "ping", "time round trips to any Sluice endpoint", ping_main },
+	{ "stat", "watch running endpoints, and see what blocks each peer", stat_main },
+	{ "capture", "write a running endpoint's datagrams to a pcap file", capture_main },
 	{ "doctor", "list usable devices, and check this host's set-up", doctor_main },
 };
 
@@ -22,7 +24,7 @@ static int help(void)
 {
 	puts("Usage: sluice COMMAND [OPTION]...\n       sluice --help | --version\n\nCommands:");
 	for (size_t i = 0; i < COUNT_OF(commands); i++)
-		printf("  %-8s%s\n", commands[i].name, commands[i].summary);
+		printf("  %-9s%s\n", commands[i].name, commands[i].summary);
 	puts("\nEach command has its own --help.");
 	return EXIT_SUCCESS;
 }

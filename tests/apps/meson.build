@@ -21,3 +21,14 @@ if uring.found()
   test('uring', executable('test_uring', 'test_uring.c',
     dependencies: [check_main, sluice_dep, uring]), suite: 'apps', timeout: 180)
 endif
+
+watch_args = ['-DAPPS_DIR="@0@"'.format(meson.project_build_root() / 'apps'),
+  '-DDISSECTOR="@0@"'.format(meson.project_source_root() / 'apps/wireshark/sluice.lua')]
+watch_needs = [check_main, sluice_internal_dep, dpdk_headers, jansson, dependency('libpcap')]
+watch_lib = static_library('watch', 'forged.c', 'shell.c', '../unit/loopback.c',
+  '../../apps/capture/dump.c', cli_basics, dependencies: [check, sluice_internal_dep, dpdk_headers])
+foreach name : ['stat', 'capture', 'dissector']
+  test(name, executable('test_' + name, 'test_' + name + '.c', c_args: watch_args,
+    link_with: [watch_lib, program_lib], dependencies: watch_needs),
+    depends: sluice_command, suite: 'apps', timeout: 180)
+endforeach

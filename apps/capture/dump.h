@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A pcap file of datagrams. A tap has no headers, so each gets IPv4 and UDP ones made for it. */
+#ifndef SLUICE_APPS_CAPTURE_DUMP_H
+#define SLUICE_APPS_CAPTURE_DUMP_H
+
+#include "core/tap.h"
+
+struct dump {
+	struct pcap *pcap;
+	struct pcap_dumper *dumper;
+	uint64_t epoch_ns; /* the time of day at CLOCK_MONOTONIC's zero */
+};
+
+/* Create @path, or with "-" use stdout. Reports a failure. */
+bool dump_open(struct dump *dump, const char *path);
+
+void dump_write(struct dump *dump, const struct tap_record *record, const uint8_t *data);
+
+/* False, with errno set, if anything so far could not be written. */
+bool dump_flush(struct dump *dump);
+
+void dump_close(struct dump *dump);
+
+#endif

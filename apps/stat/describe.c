@@ -1,0 +1,231 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* From two surveys to a frame. */
+#include <sys/param.h>
+
+#include "apps/cli/cli.h"
+#include "apps/cli/host.h"
+#include "apps/stat/frame.h"
+#include "apps/stat/verdict.h"
+
+static const char *const activities[] = { "polling", "asleep", "not_polling", "stopped" };
+static const char *const phases[] = { "open", "connecting", "offered", "ended", "draining" };
+
+static void put_count(json_t *object, const char *key, uint64_t count)
+{
+	json_object_set_new(object, key, json_integer((json_int_t)MIN(count, INT64_MAX)));
+}
+
+#define PUT_COUNT(object, from, field) put_count(object, #field, (from)->field)
+
+static double seconds_of(uint64_t ns)
+{
+	return (double)ns / (double)SECOND_NS;
+}
+
+/* Zero for a block that was not there before. */
+static double per_second(const struct sample *now, const struct sample *before)
+{
+	return before ? 1 / seconds_of(MAX(now->at_ns - before->at_ns, 1)) : 0;
+}
+
+static void put_rate(json_t *object, const char *key, uint64_t now, uint64_t before, double scale)
+{
+	json_object_set_new(object, key, json_real((double)sample_rise(now, before) * scale));
+}
+
+/* A total, and its rate under the same name with "_per_s". */
+#define PUT_FLOW(object, now, before, field, scale)                                                \
+	(PUT_COUNT(object, now, field),                                                            \
+	 put_rate(object, #field "_per_s", (now)->field, (before)->field, scale))
+
+static json_t *describe_cost(struct sluice_cost cost)
+{
+	return json_pack("{sI sI}", "sends", (json_int_t)cost.sends, "bytes",
+			 (json_int_t)cost.bytes);
+}
+
+static void put_traffic(json_t *object, const struct sluice_traffic *now,
+			const struct sluice_traffic *before, double scale)
+{
+	PUT_FLOW(object, now, before, messages_sent, scale);
+	PUT_FLOW(object, now, before, messages_received, scale);
+	PUT_FLOW(object, now, before, bytes_sent, scale);
+	PUT_FLOW(object, now, before, bytes_received, scale);
+	PUT_FLOW(object, now, before, frames_sent, scale);
+	PUT_FLOW(object, now, before, frames_received, scale);
+	PUT_FLOW(object, now, before, retransmits, scale);
+	PUT_FLOW(object, now, before, refusals, scale);
+	json_object_set_new(object, "blocked_s",
+			    json_pack("{sf sf sf sf}", "receiver",
+				      seconds_of(now->blocked_ns[SLUICE_LIMIT_RECEIVER]), "network",
+				      seconds_of(now->blocked_ns[SLUICE_LIMIT_NETWORK]), "memory",
+				      seconds_of(now->blocked_ns[SLUICE_LIMIT_MEMORY]), "handshake",
+				      seconds_of(now->blocked_ns[SLUICE_LIMIT_HANDSHAKE])));
+}
+
+static json_t *describe_peer(const struct peer_change *peer, double scale)
+{
+	const struct peer_counters *now = peer->now;
+	const struct peer_gauges *gauges = &now->gauges;
+	json_t *object = json_pack(
+		"{so ss so so sf sf so so so}", "address",
+		block_text(now->address, sizeof(now->address)), "state",
+		gauges->phase < COUNT_OF(phases) ? phases[gauges->phase] : "unknown", "sending",
+		verdict_sending(peer), "receiving", verdict_receiving(peer), "rtt_us",
+		gauges->rtt_ns / (double)MICROSECOND_NS, "heard_s_ago",
+		seconds_of(sample_rise(peer->sample->at_ns, gauges->heard_ns)), "credit",
+		describe_cost(gauges->granted), "receive_window", describe_cost(gauges->window),
+		"unconsumed", describe_cost(gauges->unconsumed));
+
+	PUT_COUNT(object, gauges, window_bytes);
+	PUT_COUNT(object, gauges, in_flight_bytes);
+	PUT_COUNT(object, gauges, datagram_bytes);
+	PUT_COUNT(object, gauges, backlog);
+	put_traffic(object, &now->traffic, &peer->before->traffic, scale);
+	return object;
+}
+
+static json_t *describe_drops(const struct sluice_stats *stats)
+{
+	json_t *drops = json_object();
+
+	put_count(drops, "checksum", stats->drop_checksum);
+	put_count(drops, "malformed", stats->drop_malformed);
+	put_count(drops, "unknown_peer", stats->drop_unknown_peer);
+	put_count(drops, "duplicate", stats->drop_duplicate);
+	put_count(drops, "handshake", stats->drop_handshake);
+	put_count(drops, "violation", stats->drop_violation);
+	put_count(drops, "scattered", stats->drop_scattered);
+	put_count(drops, "foreign", stats->drop_foreign);
+	put_count(drops, "device_rx", stats->drop_device_rx);
+	put_count(drops, "device_tx", stats->drop_device_tx);
+	return drops;
+}
+
+static void put_endpoint(json_t *object, const struct sample *now, const struct sample *before)
+{
+	static const struct peer_counters unseen;
+	const struct counters *head = &now->head->endpoint;
+	struct peer_change peer = { .sample = now, .activity = verdict_activity(now) };
+	json_t *peers = json_array();
+
+	for (uint32_t i = 0; i < now->slot_count; i++) {
+		peer.now = &now->peers[i];
+		if (peer.now->handle == 0)
+			continue;
+
+		const bool known = before && i < before->slot_count &&
+				   before->peers[i].handle == peer.now->handle;
+
+		peer.before = known ? &before->peers[i] : &unseen;
+		json_array_append_new(peers, describe_peer(&peer, per_second(now, before)));
+	}
+	json_object_set_new(object, "device", block_text(head->device, sizeof(head->device)));
+	PUT_COUNT(object, &head->stats, peers_opened);
+	PUT_COUNT(object, &head->stats, peers_failed);
+	PUT_COUNT(object, &head->stats, transmit_stalls);
+	json_object_set_new(object, "drops", describe_drops(&head->stats));
+	json_object_set_new(object, "peers", peers);
+}
+
+static json_t *describe_client(const struct sample *hub,
+			       const struct switch_client_counters *client,
+			       const struct switch_traffic *before, double scale)
+{
+	const struct switch_traffic *now = &client->traffic;
+	json_t *object =
+		json_pack("{si si so}", "port", client->port, "pid", client->pid, "receiving",
+			  verdict_client(hub, verdict_activity(hub),
+					 sample_rise(now->rx_dropped, before->rx_dropped),
+					 sample_rise(now->rx_marked, before->rx_marked)));
+
+	PUT_FLOW(object, now, before, tx_datagrams, scale);
+	PUT_FLOW(object, now, before, tx_bytes, scale);
+	PUT_FLOW(object, now, before, rx_datagrams, scale);
+	PUT_FLOW(object, now, before, rx_bytes, scale);
+	PUT_FLOW(object, now, before, rx_marked, scale);
+	PUT_FLOW(object, now, before, rx_dropped, scale);
+	PUT_FLOW(object, now, before, doorbells, scale);
+	PUT_COUNT(object, now, tx_invalid);
+	return object;
+}
+
+static json_t *describe_clients(const struct sample *now, const struct sample *before)
+{
+	static const struct switch_traffic unseen;
+	json_t *clients = json_array();
+
+	for (uint32_t i = 0; i < now->slot_count; i++) {
+		const struct switch_client_counters *client = &now->clients[i];
+
+		if (client->port == 0)
+			continue;
+
+		const bool known = before && i < before->slot_count &&
+				   before->clients[i].attached_ns == client->attached_ns;
+		const struct switch_traffic *earlier = known	? &before->clients[i].traffic
+						       : before ? &unseen
+								: &client->traffic;
+
+		json_array_append_new(
+			clients, describe_client(now, client, earlier, per_second(now, before)));
+	}
+	return clients;
+}
+
+static void put_switch(json_t *object, const struct sample *now, const struct sample *before)
+{
+	const struct switch_counters *head = &now->head->hub;
+	const struct switch_counters *earlier = before ? &before->head->hub : head;
+	const double scale = per_second(now, before);
+	json_t *drops = json_object();
+
+	json_object_set_new(object, "device", block_text(head->device, sizeof(head->device)));
+	PUT_COUNT(object, head, max_clients);
+	PUT_COUNT(object, head, attaches);
+	PUT_COUNT(object, head, device_stalls);
+	PUT_FLOW(object, head, earlier, device_rx_datagrams, scale);
+	PUT_FLOW(object, head, earlier, device_tx_datagrams, scale);
+	PUT_FLOW(object, head, earlier, local_datagrams, scale);
+	PUT_COUNT(drops, head, no_client);
+	put_count(drops, "device_stalled", head->stall_drops);
+	put_count(drops, "foreign", head->device_drops.foreign);
+	put_count(drops, "device_rx", head->device_drops.rx);
+	put_count(drops, "device_tx", head->device_drops.tx);
+	json_object_set_new(object, "drops", drops);
+	json_object_set_new(object, "clients", describe_clients(now, before));
+}
+
+static json_t *describe_block(const struct sample *now, const struct sample *before)
+{
+	const struct host_text name = host_read("/proc/%d/comm", now->place.pid);
+	json_t *object = json_pack("{si so}", "pid", now->place.pid, "program",
+				   block_text(name.text, sizeof(name.text)));
+
+	if (now->fault) {
+		json_object_set_new(object, "error", json_string(now->fault));
+		return object;
+	}
+	json_object_set_new(object, "address", block_address(now->head, now->place.kind));
+	json_object_set_new(object, "activity", json_string(activities[verdict_activity(now)]));
+	PUT_FLOW(object, now, before ? before : now, polls, per_second(now, before));
+	if (now->place.kind == BLOCK_ENDPOINT)
+		put_endpoint(object, now, before);
+	else
+		put_switch(object, now, before);
+	return object;
+}
+
+json_t *stat_describe(const struct survey *now, const struct survey *before)
+{
+	json_t *frame = json_pack("{s[] s[] s[]}", "endpoints", "switches", "unreadable");
+
+	for (size_t i = 0; i < now->count; i++) {
+		const struct sample *sample = &now->samples[i];
+		const char *list = sample->place.kind == BLOCK_ENDPOINT ? "endpoints" : "switches";
+
+		json_array_append_new(json_object_get(frame, sample->fault ? "unreadable" : list),
+				      describe_block(sample, survey_match(before, sample)));
+	}
+	return frame;
+}

@@ -1,0 +1,512 @@
+-- SPDX-License-Identifier: BSD-3-Clause
+-- A Wireshark dissector for the frames of docs/wire.md. It accepts what proto/wire.c accepts.
+
+local sluice = Proto("sluice", "Sluice")
+
+local TAG_BYTES, CRC_BYTES = 8, 4
+local HANDSHAKE_BYTES, RESET_BYTES, MAX_GREETING_BYTES = 80, 24, 64
+local MIN_DATAGRAM_BYTES, EAGER_BYTES, MAX_BODY_BYTES, MAX_LIST = 548, 8192, 8202, 16
+local ACK_DELAY_UNIT_NS, ACK_DELAY_UNKNOWN = 256, 0xffff
+local HELLO, RETRY, WELCOME, REFUSE, RESET = 1, 2, 3, 4, 5
+local LAST_CONTROL, TYPE_MASK = 0x08, 0x3f
+local WRAP = 0x100000000
+-- What `sluice capture` puts in the IP headers that it makes up.
+local CAPTURE_ID, CAPTURE_TTL = 0x51ce, 255
+
+local kinds = { "HELLO", "RETRY", "WELCOME", "REFUSE", "RESET" }
+local types = {
+	[0x00] = "PAD", [0x01] = "PING", [0x02] = "ACK", [0x03] = "REQUEST", [0x04] = "RETURN",
+	[0x05] = "RECALL", [0x06] = "GRANT", [0x07] = "CLOSE", [0x08] = "CROWD",
+	[0x10] = "PARCEL", [0x11] = "FRAGMENT", [0x12] = "ANNOUNCE", [0x13] = "BULK",
+}
+local causes = {
+	[0] = "Drained", "Closed", "Aborted", "Protocol violation", "Refused", "No room",
+	"No version in common",
+}
+
+-- Fields, by their filter names without "sluice."
+
+local fields = {}
+
+local function declare(make, name, ...)
+	fields[name] = make("sluice." .. name, ...)
+end
+
+local function declare_credit(name, label)
+	declare(ProtoField.uint32, name .. ".sends", label .. ", sends")
+	declare(ProtoField.uint32, name .. ".bytes", label .. ", bytes")
+end
+
+declare(ProtoField.uint64, "tag", "Tag", base.HEX)
+declare(ProtoField.uint32, "crc", "CRC32C", base.HEX)
+
+declare(ProtoField.uint8, "kind", "Kind", base.DEC, kinds)
+declare(ProtoField.uint8, "version", "Version")
+declare(ProtoField.uint16, "max_datagram", "Largest datagram")
+declare(ProtoField.uint32, "first_number", "First number")
+declare(ProtoField.uint64, "sender_id", "Sender's identifier", base.HEX)
+declare(ProtoField.uint64, "receiver_id", "Receiver's identifier", base.HEX)
+declare(ProtoField.uint64, "reset_tag", "Tag answered", base.HEX)
+declare(ProtoField.uint64, "features", "Features", base.HEX)
+declare(ProtoField.uint64, "max_message", "Largest message")
+declare_credit("opening", "Opening credit")
+declare(ProtoField.bytes, "cookie", "Cookie")
+declare(ProtoField.uint32, "jitter_ns", "Jitter, ns")
+declare(ProtoField.uint16, "ring_frames", "Frames in the receive ring")
+declare(ProtoField.uint16, "sibling_port", "Sibling's port")
+declare(ProtoField.uint8, "cause", "Cause", base.DEC, causes)
+declare(ProtoField.uint32, "reason", "Application's reason")
+declare(ProtoField.uint8, "greeting.length", "Length of the application's data")
+declare(ProtoField.bytes, "greeting", "Application's data")
+
+declare(ProtoField.uint32, "packet", "Packet number")
+declare(ProtoField.uint32, "ack", "Ack")
+declare(ProtoField.uint16, "ack.run", "Ack run")
+declare(ProtoField.uint16, "ack.delay", "Ack delay")
+declare_credit("limit", "Credit limit")
+
+declare(ProtoField.uint8, "record", "Record", base.HEX, types, TYPE_MASK)
+declare(ProtoField.bool, "prompt", "Asks for a prompt ack", 8, nil, 0x80)
+declare(ProtoField.bool, "squeezed", "Sender is squeezed", 8, nil, 0x40)
+declare(ProtoField.bytes, "padding", "Padding")
+declare(ProtoField.uint32, "ack.congested", "Packets marked CE")
+declare(ProtoField.uint8, "ack.ranges", "Ranges")
+declare(ProtoField.uint16, "ack.skipped", "Packets skipped")
+declare(ProtoField.uint16, "ack.received", "Packets received")
+declare_credit("returned", "Given back")
+declare_credit("cap", "Sender's cap")
+declare_credit("recall", "Recalled")
+declare(ProtoField.uint8, "grants", "Grants")
+declare(ProtoField.uint32, "grant", "Granted parcel")
+declare(ProtoField.uint8, "messages", "Messages")
+declare(ProtoField.uint32, "parcel", "Parcel number")
+declare(ProtoField.uint64, "length", "Whole length")
+declare(ProtoField.uint64, "offset", "Offset")
+declare(ProtoField.uint64, "imm", "Immediate value")
+declare(ProtoField.bytes, "data", "Data")
+declare(ProtoField.none, "message", "Message")
+declare(ProtoField.uint16, "message.length", "Length", base.DEC, nil, 0x3fff)
+declare(ProtoField.bool, "message.has_imm", "Has an immediate value", 16, nil, 0x4000)
+declare(ProtoField.bytes, "message.data", "Data")
+sluice.fields = fields
+
+local invalid = ProtoExpert.new("sluice.invalid", "Malformed frame", expert.group.MALFORMED,
+	expert.severity.ERROR)
+local bad_crc = ProtoExpert.new("sluice.bad_crc", "Bad CRC32C", expert.group.CHECKSUM,
+	expert.severity.ERROR)
+sluice.experts = { invalid, bad_crc }
+
+local CRC_AUTO, CRC_PRESENT, CRC_ABSENT = 0, 1, 2
+sluice.prefs.crc = Pref.enum("CRC", CRC_AUTO, "Whether datagrams end in a CRC32C",
+	{ { 1, "auto", CRC_AUTO }, { 2, "present", CRC_PRESENT }, { 3, "absent", CRC_ABSENT } }, false)
+
+-- Wireshark goes through a capture in order once, and then visits frames at random. So what one
+-- frame learns from earlier ones is kept under its number.
+local first_crc_frame -- by pair of addresses
+local pieces -- of bodies still incomplete, by tag and parcel number
+local bodies -- by the frame that completed each
+
+function sluice.init()
+	first_crc_frame, pieces, bodies = {}, {}, {}
+end
+
+-- A cursor reads fields in a row, and adds each to a tree. A frame at fault unwinds to dissect().
+
+local function require_that(condition, fault)
+	if not condition then
+		error({ fault = fault })
+	end
+end
+
+local Cursor = {}
+Cursor.__index = Cursor
+
+local function cursor(tvb, stop, tree)
+	return setmetatable({ tvb = tvb, at = 0, stop = stop, tree = tree }, Cursor)
+end
+
+function Cursor:left()
+	return self.stop - self.at
+end
+
+function Cursor:peek(size)
+	require_that(size <= self:left(), "cut short")
+	return self.tvb(self.at, size)
+end
+
+-- Gives the field's item.
+function Cursor:bytes(name, size)
+	if size == 0 then
+		return nil
+	end
+	local item = self.tree:add_le(fields[name], self:peek(size))
+	self.at = self.at + size
+	return item
+end
+
+-- Gives the value, which is inexact above 2^53, and the item.
+function Cursor:number(name, size)
+	local range = self:peek(size)
+	local value = size == 8 and range:le_uint64():tonumber() or range:le_uint()
+	return value, self:bytes(name, size)
+end
+
+function Cursor:credit(name)
+	return self:number(name .. ".sends", 4), (self:number(name .. ".bytes", 4))
+end
+
+-- Run `read` with its fields under `item`, which then spans what it took.
+function Cursor:under(item, read, ...)
+	local tree, start = self.tree, self.at
+	self.tree = item
+	local result = read(self, ...)
+	item:set_len(self.at - start)
+	self.tree = tree
+	return result
+end
+
+-- Handshakes
+
+local function read_offer(c, kind)
+	local datagram = c:number("max_datagram", 2)
+	c:number("first_number", 4)
+	c:number("sender_id", 8)
+	if kind == WELCOME then
+		c:number("receiver_id", 8)
+	end
+	c.at = 32
+	c:number("features", 8)
+	local message = c:number("max_message", 8)
+	local sends, bytes = c:credit("opening")
+	if kind == HELLO then
+		c:bytes("cookie", 16)
+	end
+	c.at = 72
+	c:number("jitter_ns", 4)
+	c:number("ring_frames", 2)
+	c.at = 79
+	c:bytes("greeting", (c:number("greeting.length", 1)))
+	require_that(datagram >= MIN_DATAGRAM_BYTES and message >= EAGER_BYTES and sends >= 1 and
+		bytes >= MAX_BODY_BYTES + 6, "limits below the least allowed")
+	require_that(sends <= WRAP / 4 and bytes <= WRAP / 4, "more credit than is allowed")
+end
+
+local function read_answer(c, kind)
+	c.at = 24
+	c:number("receiver_id", 8)
+	if kind == RETRY then
+		c.at = 56
+		c:bytes("cookie", 16)
+		c.at = 76
+		c:number("sibling_port", 2)
+	else
+		c.at = 72
+		c:number("reason", 4)
+		c.at = 78
+		c:number("cause", 1)
+	end
+end
+
+local function read_handshake(c, words)
+	local kind = c:number("kind", 1)
+	require_that(kinds[kind], "unknown kind of handshake")
+	words[1] = kinds[kind]
+	c:number("version", 1)
+
+	local length = c.stop >= HANDSHAKE_BYTES and c.tvb(79, 1):uint() or 0
+	require_that(length <= MAX_GREETING_BYTES, "too much data")
+	require_that(c.stop >= length + (kind == RESET and RESET_BYTES or HANDSHAKE_BYTES), "cut short")
+	if kind == RESET then
+		c.at = 16
+		c:number("reset_tag", 8)
+	elseif kind == HELLO or kind == WELCOME then
+		read_offer(c, kind)
+	else
+		read_answer(c, kind)
+	end
+end
+
+-- Parcels
+
+local function read_message(c)
+	local head = c:peek(2)
+	local length = head:le_uint() % 0x4000
+	require_that(head:le_uint() < 0x8000 and length <= EAGER_BYTES, "bad head of a message")
+	c.tree:append_text(string.format(", %d bytes", length))
+	c.tree:add_le(fields["message.has_imm"], head)
+	c:bytes("message.length", 2)
+	if head:le_uint() >= 0x4000 then
+		c:number("imm", 8)
+	end
+	c:bytes("message.data", length)
+end
+
+local function read_body(c, count)
+	local start = c.at
+	for _ = 1, count do
+		c.at = c.at + (start - c.at) % 8
+		c:under(c.tree:add(fields.message, c:peek(2)), read_message)
+	end
+	require_that(c:left() == 0, "bytes after the last message")
+end
+
+-- Resends may be cut anew, so pieces can overlap. Gives the body once it is whole.
+local function reassemble(key, length, offset, piece)
+	local known = pieces[key] or {}
+	pieces[key] = known
+	if #piece > #(known[offset] or "") then
+		known[offset] = piece
+	end
+
+	local offsets, body = {}, ""
+	for at in pairs(known) do
+		offsets[#offsets + 1] = at
+	end
+	table.sort(offsets)
+	for _, at in ipairs(offsets) do
+		if at > #body then
+			return nil
+		end
+		body = body .. known[at]:sub(#body - at + 1)
+	end
+	if #body < length then
+		return nil
+	end
+	pieces[key] = nil
+	return body
+end
+
+-- Records. Each reader starts after the type, and may give words for the summary.
+
+local function read_parcel_head(c)
+	local count = c:number("messages", 1)
+	require_that(count > 0, "a parcel of no messages")
+	return count, (c:number("parcel", 4))
+end
+
+local function read_count(c, name)
+	local count = c:number(name, 1)
+	require_that(count <= MAX_LIST, "too long a list")
+	return count
+end
+
+local readers = {}
+
+function readers.PAD(c)
+	c:bytes("padding", c:left())
+end
+
+function readers.ACK(c)
+	local top = c.tvb(12, 4):le_uint() - c.tvb(16, 2):le_uint()
+	c:number("ack.congested", 4)
+	for _ = 1, read_count(c, "ack.ranges") do
+		top = top - c:number("ack.skipped", 2)
+		local count, item = c:number("ack.received", 2)
+		item:append_text(string.format(" (%.0f to %.0f)", (top - count + 1) % WRAP, top % WRAP))
+		top = top - count
+	end
+end
+
+function readers.RETURN(c)
+	c:credit("returned")
+	c:credit("cap")
+end
+
+function readers.RECALL(c)
+	c:credit("recall")
+end
+
+function readers.GRANT(c)
+	for _ = 1, read_count(c, "grants") do
+		c:number("grant", 4)
+	end
+end
+
+function readers.CLOSE(c)
+	local cause = c:number("cause", 1)
+	c:number("reason", 4)
+	return causes[cause]
+end
+
+function readers.PARCEL(c)
+	local count, parcel = read_parcel_head(c)
+	require_that(c:left() <= MAX_BODY_BYTES, "too long a body")
+	read_body(c, count)
+	return string.format("%.0f, %d message%s", parcel, count, count == 1 and "" or "s")
+end
+
+function readers.FRAGMENT(c, pinfo)
+	local count, parcel = read_parcel_head(c)
+	local length = c:number("length", 2)
+	local offset = c:number("offset", 2)
+	local size = c:left()
+	require_that(size > 0 and length <= MAX_BODY_BYTES and offset + size <= length,
+		"a fragment outside its body")
+	if not pinfo.visited then
+		local key = c.tvb:raw(0, TAG_BYTES) .. parcel .. ":" .. length
+		bodies[pinfo.number] = reassemble(key, length, offset, c.tvb:raw(c.at, size))
+	end
+	c:bytes("data", size)
+	if bodies[pinfo.number] then
+		local body = ByteArray.new(bodies[pinfo.number], true):tvb("Parcel")
+		read_body(cursor(body, length, c.tree), count)
+	end
+	return string.format("%.0f, %d bytes at %d of %d", parcel, size, offset, length)
+end
+
+function readers.ANNOUNCE(c)
+	local parcel = c:number("parcel", 4)
+	local length = c:number("length", 8)
+	c:number("imm", 8)
+	require_that(length > EAGER_BYTES, "a small message announced")
+	require_that(c:left() == 0, "bytes after an announcement")
+	return string.format("%.0f, %.0f bytes", parcel, length)
+end
+
+function readers.BULK(c)
+	local parcel = c:number("parcel", 4)
+	local offset = c:number("offset", 8)
+	local size = c:left()
+	require_that(size > 0, "no data")
+	c:bytes("data", size)
+	return string.format("%.0f, %d bytes at %.0f", parcel, size, offset)
+end
+
+local function read_record(c, name, is_load, pinfo)
+	if is_load then
+		c.tree:add(fields.prompt, c:peek(1))
+		c.tree:add(fields.squeezed, c:peek(1))
+	end
+	c.at = c.at + 1
+	local detail = readers[name] and readers[name](c, pinfo)
+	return detail and string.format("%s (%s)", name, detail) or name
+end
+
+local function read_frame(c, words, pinfo)
+	words[1] = string.format("Packet=%.0f", (c:number("packet", 4)))
+	words[2] = string.format("Ack=%.0f", (c:number("ack", 4)))
+	c:number("ack.run", 2)
+	local delay, item = c:number("ack.delay", 2)
+	item:append_text(delay == ACK_DELAY_UNKNOWN and " (longer than can be said)" or
+		string.format(" (%d ns)", delay * ACK_DELAY_UNIT_NS))
+	c:credit("limit")
+
+	local seen = {}
+	while c:left() > 0 do
+		local byte = c:peek(1):uint()
+		local code = bit.band(byte, TYPE_MASK)
+		local name, is_load = types[code], code > LAST_CONTROL
+		require_that(name and (is_load or code == byte), "unknown type of record")
+		require_that(not seen[name], "a record repeated")
+		seen[name] = true
+		words[#words + 1] =
+			c:under(c.tree:add(fields.record, c:peek(1)), read_record, name, is_load, pinfo)
+	end
+end
+
+-- The CRC
+
+local crc_table = {}
+for byte = 0, 255 do
+	local crc = byte
+	for _ = 1, 8 do
+		crc = bit.bxor(bit.rshift(crc, 1), bit.band(crc, 1) * 0x82f63b78)
+	end
+	crc_table[byte] = crc
+end
+
+local function ends_in_crc(tvb)
+	local length = tvb:len() - CRC_BYTES
+	if length < RESET_BYTES then
+		return false
+	end
+	local text, crc = tvb:raw(0, length), -1
+	for i = 1, length do
+		crc = bit.bxor(bit.rshift(crc, 8), crc_table[bit.band(bit.bxor(crc, text:byte(i)), 0xff)])
+	end
+	return bit.bnot(crc) % WRAP == tvb(length, CRC_BYTES):le_uint()
+end
+
+-- Nothing in a frame says whether it has a CRC. After one good one, all on that path must.
+local function expects_crc(pinfo, good)
+	if sluice.prefs.crc ~= CRC_AUTO then
+		return sluice.prefs.crc == CRC_PRESENT
+	end
+	local ends = { tostring(pinfo.src) .. ":" .. pinfo.src_port,
+		tostring(pinfo.dst) .. ":" .. pinfo.dst_port }
+	table.sort(ends)
+	local path = table.concat(ends, " ")
+	if good and not first_crc_frame[path] then
+		first_crc_frame[path] = pinfo.number
+	end
+	return pinfo.number >= (first_crc_frame[path] or math.huge)
+end
+
+-- Entry points
+
+local function is_handshake(tvb)
+	return tvb:raw(0, TAG_BYTES) == string.rep("\0", TAG_BYTES)
+end
+
+local function read_datagram(c, words, pinfo)
+	c:number("tag", TAG_BYTES)
+	if is_handshake(c.tvb) then
+		read_handshake(c, words)
+	else
+		read_frame(c, words, pinfo)
+	end
+end
+
+local function dissect(tvb, pinfo, root)
+	local tree = root:add(sluice, tvb())
+	local whole = tvb:len() == tvb:reported_len()
+	local good = whole and ends_in_crc(tvb)
+	local has_crc = whole and tvb:len() >= CRC_BYTES and expects_crc(pinfo, good)
+	local stop = tvb:len() - (has_crc and CRC_BYTES or 0)
+	local words = {}
+	local ok, failure = pcall(read_datagram, cursor(tvb, stop, tree), words, pinfo)
+
+	if not ok and type(failure) ~= "table" then
+		error(failure, 0)
+	elseif not whole then
+		words[#words + 1] = "[not captured whole]"
+	elseif not ok then
+		tree:add_proto_expert_info(invalid, "Malformed frame: " .. failure.fault)
+		words[#words + 1] = "[" .. failure.fault .. "]"
+	end
+	if has_crc then
+		local item = tree:add_le(fields.crc, tvb(stop, CRC_BYTES))
+		if not good then
+			item:add_proto_expert_info(bad_crc)
+			words[#words + 1] = "[bad CRC]"
+		end
+	end
+	pinfo.cols.protocol = "Sluice"
+	pinfo.cols.info = string.format("%d → %d %s", pinfo.src_port, pinfo.dst_port,
+		table.concat(words, " "))
+	return tvb:len()
+end
+
+sluice.dissector = dissect
+
+local ip_id, ip_ttl = Field.new("ip.id"), Field.new("ip.ttl")
+
+local function made_by_capture()
+	local id, ttl = ip_id(), ip_ttl()
+	return id and ttl and id.value == CAPTURE_ID and ttl.value == CAPTURE_TTL
+end
+
+-- Sluice has no port of its own. One frame that is surely ours claims its whole conversation.
+local function recognise(tvb, pinfo, root)
+	local opens = tvb:len() >= HANDSHAKE_BYTES and is_handshake(tvb) and
+		kinds[tvb(8, 1):uint()] and tvb(9, 1):uint() == 1
+	if not (opens or made_by_capture() or ends_in_crc(tvb)) then
+		return false
+	end
+	pinfo.conversation = sluice
+	dissect(tvb, pinfo, root)
+	return true
+end
+
+sluice:register_heuristic("udp", recognise)
+DissectorTable.get("udp.port"):add_for_decode_as(sluice)

@@ -1,0 +1,302 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The Wireshark dissector, through tshark, on a capture of every kind of frame. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "apps/capture/dump.h"
+#include "core/gate.h"
+#include "drivers/inet.h"
+#include "proto/handshake.h"
+#include "tests/apps/program.h"
+#include "tests/apps/shell.h"
+
+#define TAG	  UINT64_C(0x1122334455667788)
+#define MUTATIONS 3000
+
+/* Each frame's fields in order as "name=value ", after any complaint of Wireshark's or of Lua's. */
+#define FIELDS                                                                                     \
+	" -T pdml | sed -nE 's/^<\\/packet>/|/p; "                                                 \
+	"s/.* name=\"(_ws\\.(lua.error|malformed|expert)[^\"]*)\".*/\\1 /p; "                      \
+	"s/.*<field name=\"sluice\\.([^\"]*)\".* show=\"([^\"]*)\".*/\\1=\\2 /p' "                 \
+	"| tr -d '\\n' | tr '|' '\\n'"
+
+#define HEADER_FIELDS                                                                              \
+	"tag=0x1122334455667788 packet=4294967295 ack=900 ack.run=3 ack.delay=40 limit.sends=50 "  \
+	"limit.bytes=60 "
+#define HANDSHAKE_FIELDS(kind) "tag=0x0000000000000000 kind=" #kind " version=1 "
+#define PLAIN		       "prompt=0 squeezed=0 "
+#define BODY_FIELDS                                                                                \
+	"message= message.has_imm=0 message.length=3 message.data=61:62:63 "                       \
+	"message= message.has_imm=0 message.length=0 "                                             \
+	"message= message.has_imm=1 message.length=1 imm=18446744073709551615 message.data=7a "
+
+struct specimen {
+	uint8_t data[160];
+	size_t len;
+	const char *fields;
+};
+
+static struct specimen specimens[24];
+static int specimen_count;
+
+static uint8_t *begin(void)
+{
+	const struct frame_header header = { UINT32_MAX, 900, 3, 40, { 50, 60 } };
+
+	return wire_put_header(specimens[specimen_count].data, TAG, &header);
+}
+
+static void end(const uint8_t *at, const char *fields)
+{
+	struct specimen *specimen = &specimens[specimen_count++];
+
+	specimen->len = (size_t)(at - specimen->data);
+	specimen->fields = fields;
+}
+
+static void add_handshake(struct handshake hs, uint8_t kind, const char *fields)
+{
+	uint8_t *data = specimens[specimen_count].data;
+
+	hs.kind = kind;
+	hs.version = WIRE_VERSION;
+	end(data + handshake_write(data, &hs), fields);
+}
+
+#define LIMIT_FIELDS                                                                               \
+	"features=0x0000000000000004 max_message=5000000000 opening.sends=6 opening.bytes=9000 "
+#define COOKIE_FIELDS "cookie=01:00:00:00:00:00:00:00:02:00:00:00:00:00:00:00 "
+#define OPENER_FIELDS "max_datagram=1472 first_number=11 sender_id=0x0000000000000012 "
+#define DEVICE_FIELDS "jitter_ns=7 ring_frames=8 greeting.length=2 greeting=68:69 "
+#define TO_FIELDS     "receiver_id=0x0000000000000013 "
+
+static void add_handshakes(void)
+{
+	const struct handshake offer = { .datagram_bytes = 1472,
+					 .first_number = 11,
+					 .from_id = 0x12,
+					 .to_id = 0x13,
+					 .features = 4,
+					 .max_message_bytes = 5000000000,
+					 .credit = { 6, 9000 },
+					 .cookie = { 1, 2 },
+					 .jitter_ns = 7,
+					 .rx_slots = 8,
+					 .data_len = 2,
+					 .data = "hi" };
+
+	add_handshake(offer, HANDSHAKE_HELLO,
+		      HANDSHAKE_FIELDS(1) OPENER_FIELDS LIMIT_FIELDS COOKIE_FIELDS DEVICE_FIELDS);
+	add_handshake((struct handshake){ .to_id = 0x13, .cookie = { 1, 2 }, .port = 7001 },
+		      HANDSHAKE_RETRY,
+		      HANDSHAKE_FIELDS(2) TO_FIELDS COOKIE_FIELDS "sibling_port=7001 ");
+	add_handshake(offer, HANDSHAKE_WELCOME,
+		      HANDSHAKE_FIELDS(3) OPENER_FIELDS TO_FIELDS LIMIT_FIELDS DEVICE_FIELDS);
+	add_handshake((struct handshake){ .to_id = 0x13, .reason = 99, .cause = CLOSE_REFUSED },
+		      HANDSHAKE_REFUSE, HANDSHAKE_FIELDS(4) TO_FIELDS "reason=99 cause=4 ");
+	add_handshake((struct handshake){ .from_id = TAG }, HANDSHAKE_RESET,
+		      HANDSHAKE_FIELDS(5) "reset_tag=0x1122334455667788 ");
+}
+
+static void add_controls(void)
+{
+	uint8_t *at;
+
+	end(begin(), HEADER_FIELDS);
+	end(store16(store8(store8(begin(), RECORD_PING), RECORD_PAD), 0),
+	    HEADER_FIELDS "record=0x01 record=0x00 padding=00:00 ");
+
+	at = store8(store32(store8(begin(), RECORD_ACK), 5), 2);
+	end(store16(store16(store16(store16(at, 1), 2), 3), 4),
+	    HEADER_FIELDS "record=0x02 ack.congested=5 ack.ranges=2 ack.skipped=1 ack.received=2 "
+			  "ack.skipped=3 ack.received=4 ");
+
+	at = store8(store8(begin(), RECORD_REQUEST), RECORD_RETURN);
+	at = wire_put_credit(wire_put_credit(at, (struct credit){ 1, 2 }), (struct credit){ 3, 4 });
+	end(wire_put_credit(store8(at, RECORD_RECALL), (struct credit){ 5, 6 }),
+	    HEADER_FIELDS "record=0x03 record=0x04 returned.sends=1 returned.bytes=2 cap.sends=3 "
+			  "cap.bytes=4 record=0x05 recall.sends=5 recall.bytes=6 ");
+
+	at = store32(store32(store8(store8(begin(), RECORD_GRANT), 2), 70), 71);
+	end(store32(store8(store8(at, RECORD_CLOSE), CLOSE_ABORTED), 99),
+	    HEADER_FIELDS "record=0x06 grants=2 grant=70 grant=71 record=0x07 cause=2 reason=99 ");
+}
+
+static void add_load(uint8_t *at, struct load load, const uint8_t *data, size_t len,
+		     const char *fields)
+{
+	end(mempcpy(wire_put_load(at, &load), data, len), fields);
+}
+
+static void add_loads(void)
+{
+	uint8_t body[27] = { 0 };
+	struct load load = { RECORD_PARCEL, .urgent = true, .count = 3, .seq = 21 };
+
+	memcpy(entry_put_lead(body, 3, 0), (const uint8_t[]){ 'a', 'b', 'c' }, 3);
+	*entry_put_lead(body + 16, 1, UINT64_MAX) = 'z';
+	add_load(store8(begin(), RECORD_CROWD), load, body, sizeof(body),
+		 HEADER_FIELDS "record=0x08 record=0x10 prompt=1 squeezed=0 messages=3 "
+			       "parcel=21 " BODY_FIELDS);
+
+	/* Out of order, and overlapping. */
+	load = (struct load){ RECORD_FRAGMENT, .count = 3, .seq = 22, .total_bytes = sizeof(body) };
+	load.offset = 3;
+	add_load(begin(), load, body + 3, sizeof(body) - 3,
+		 HEADER_FIELDS
+		 "record=0x11 " PLAIN "messages=3 parcel=22 length=27 offset=3 data=62:"
+		 "63:00:00:00:00:00:00:00:00:00:00:00:01:40:ff:ff:ff:ff:ff:ff:ff:ff:7a ");
+	load.offset = 0;
+	add_load(begin(), load, body, 4,
+		 HEADER_FIELDS "record=0x11 " PLAIN "messages=3 parcel=22 length=27 offset=0 "
+			       "data=03:00:61:62 " BODY_FIELDS);
+
+	load = (struct load){ RECORD_ANNOUNCE, .seq = 23, .total_bytes = 6000000000, .imm = 9 };
+	add_load(begin(), load, body, 0,
+		 HEADER_FIELDS "record=0x12 " PLAIN "parcel=23 length=6000000000 imm=9 ");
+	load = (struct load){ RECORD_BULK, .squeezed = true, .seq = 23, .offset = 5000000000 };
+	add_load(begin(), load, body + 2, 2,
+		 HEADER_FIELDS "record=0x13 prompt=0 squeezed=1 parcel=23 offset=5000000000 "
+			       "data=61:62 ");
+}
+
+static struct dump dump;
+
+static void capture_begin(void)
+{
+	add_handshakes();
+	add_controls();
+	add_loads();
+	ck_assert(dump_open(&dump, "frames"));
+}
+
+/* A @crc of zero is left out. */
+static void capture_add(struct specimen specimen, uint32_t crc)
+{
+	const struct tap_record record = {
+		.from = inet_to_net_addr(
+			(struct inet_addr){ htonl(INADDR_LOOPBACK), htons(50001) }),
+		.to = inet_to_net_addr((struct inet_addr){ htonl(INADDR_LOOPBACK), htons(50002) }),
+		.len_bytes = (uint16_t)(specimen.len + (crc != 0 ? WIRE_CRC_BYTES : 0)),
+	};
+
+	store32(specimen.data + specimen.len, crc);
+	dump_write(&dump, &record, specimen.data);
+}
+
+static uint32_t crc_of(const struct specimen *specimen)
+{
+	return gate_crc(specimen->data, specimen->len);
+}
+
+/* Whether the engine would take it. It checks a fragment's body only once that is whole. */
+static bool is_well_formed(const struct specimen *specimen)
+{
+	struct handshake hs;
+	struct frame frame;
+
+	if (specimen->len >= WIRE_TAG_BYTES && load64(specimen->data) == 0)
+		return handshake_parse(specimen->data, specimen->len, &hs);
+	return wire_parse(specimen->data, specimen->len, &frame) &&
+	       (frame.load.type != RECORD_PARCEL ||
+		wire_body_valid(frame.load.data, frame.load.len_bytes, frame.load.count));
+}
+
+static void expect_line(const char **output, const char *wanted)
+{
+	const int len = (int)strcspn(*output, "\n");
+
+	ck_assert_msg(len == (int)strlen(wanted) && memcmp(*output, wanted, len) == 0 &&
+			      (*output)[len] == '\n',
+		      "wanted\n%s\ngot\n%.*s", wanted, len, *output);
+	*output += len + 1;
+}
+
+/* With the CRC, in two passes as Wireshark's window makes them. */
+START_TEST(every_frame_and_record_gives_its_values)
+{
+	const bool with_crc = _i == 1;
+	char wanted[1024];
+
+	capture_begin();
+	for (int i = 0; i < specimen_count; i++) {
+		ck_assert(is_well_formed(&specimens[i]));
+		capture_add(specimens[i], with_crc ? crc_of(&specimens[i]) : 0);
+	}
+	dump_close(&dump);
+
+	const char *output = shell(TSHARK " -r frames %s" FIELDS, with_crc ? "-2" : "");
+
+	for (int i = 0; i < specimen_count; i++) {
+		const int len = snprintf(wanted, sizeof(wanted), "%s", specimens[i].fields);
+
+		if (with_crc)
+			snprintf(wanted + len, sizeof(wanted) - len, "crc=0x%08x ",
+				 crc_of(&specimens[i]));
+		expect_line(&output, wanted);
+	}
+	ck_assert_str_eq(output, "");
+}
+END_TEST
+
+START_TEST(a_bad_crc_after_a_good_one_is_marked)
+{
+	capture_begin();
+	capture_add(specimens[0], crc_of(&specimens[0]));
+	capture_add(specimens[5], crc_of(&specimens[5]) + 1);
+	dump_close(&dump);
+	ck_assert_str_eq(shell(TSHARK " -r frames -T fields -e _ws.col.Info"),
+			 "50001 → 50002 HELLO\n"
+			 "50001 → 50002 Packet=4294967295 Ack=900 [bad CRC]\n");
+}
+END_TEST
+
+START_TEST(damaged_frames_are_judged_as_the_engine_judges_them)
+{
+	static bool verdicts[MUTATIONS];
+	unsigned int seed = 1;
+	int bad_count = 0;
+
+	capture_begin();
+	for (int i = 0; i < MUTATIONS; i++) {
+		struct specimen specimen = specimens[i % specimen_count];
+		const int dice = rand_r(&seed);
+
+		/* A tag of its own, so that no fragment completes another's body. */
+		if (load64(specimen.data) != 0)
+			store64(specimen.data, TAG + i);
+		if (dice % 4 == 0)
+			specimen.len = 1 + rand_r(&seed) % (specimen.len + 8);
+		else
+			specimen.data[8 + rand_r(&seed) % (specimen.len - 8)] =
+				(uint8_t)(rand_r(&seed) % (dice % 4 == 1 ? 256 : 20));
+		verdicts[i] = is_well_formed(&specimen);
+		bad_count += !verdicts[i];
+		capture_add(specimen, 0);
+	}
+	dump_close(&dump);
+	ck_assert_int_gt(bad_count, MUTATIONS / 10);
+
+	const char *output = shell(TSHARK " -r frames -T fields -E separator=: -e _ws.col.Protocol"
+					  " -e sluice.invalid -e _ws.lua.error");
+
+	for (int i = 0; i < MUTATIONS; i++) {
+		const char *wanted = verdicts[i] ? "Sluice::\n" : "Sluice:1:\n";
+
+		ck_assert_msg(strncmp(output, wanted, strlen(wanted)) == 0,
+			      "frame %d, of specimen %d: %.40s", i + 1, i % specimen_count, output);
+		output += strlen(wanted);
+	}
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+	Suite *suite = suite_create("dissector");
+	TCase *tcase = program_case(suite, "dissector");
+
+	tcase_add_loop_test(tcase, every_frame_and_record_gives_its_values, 0, 2);
+	tcase_add_test(tcase, a_bad_crc_after_a_good_one_is_marked);
+	tcase_add_test(tcase, damaged_frames_are_judged_as_the_engine_judges_them);
+	return suite;
+}
