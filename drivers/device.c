@@ -22,6 +22,7 @@ enum kind_flags {
 	KIND_OWN_IP = 1 << 2,  /* takes ip= and gw= */
 	KIND_DEVARGS = 1 << 3, /* passes settings that are not ours to DPDK */
 	KIND_QUEUES = 1 << 4,  /* may have a hardware queue for each endpoint */
+	KIND_NIC = KIND_OWN_IP | KIND_DEVARGS | KIND_QUEUES,
 };
 
 struct device_kind {
@@ -35,6 +36,7 @@ struct device_kind {
 static const struct device_kind kinds[] = {
 	{ "udp", "udp", udp_open, KIND_BARE | KIND_NO_WIRE, NULL },
 	{ "shm", "shm", shm_device_open, KIND_BARE, NULL },
+	{ "daemon", "daemon[:PATH]", daemon_open, KIND_BARE, NULL },
 #ifdef SLUICE_HAVE_VERBS
 	{ "verbs", "verbs:DEVICE", verbs_open, 0, "verbs" },
 #else
@@ -52,8 +54,8 @@ static const struct device_kind kinds[] = {
 #else
 	{ "packet", "packet:IFACE", NULL, 0, "packet" },
 #endif
-	{ "pci", "pci:ADDRESS,ip=A/N", pci_open, KIND_OWN_IP | KIND_DEVARGS, NULL },
-	{ "dpdk", "dpdk:DEVARGS,ip=A/N", dpdk_open, KIND_OWN_IP | KIND_DEVARGS, NULL },
+	{ "pci", "pci:ADDRESS,ip=A/N", pci_open, KIND_NIC, NULL },
+	{ "dpdk", "dpdk:DEVARGS,ip=A/N", dpdk_open, KIND_NIC, NULL },
 };
 
 int driver_fail(struct driver_error *error, int err, const char *format, ...)

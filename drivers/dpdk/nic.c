@@ -6,19 +6,26 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include <rte_cycles.h>
 #include <rte_pci.h>
 
 #include "drivers/dpdk/arp.h"
 #include "drivers/dpdk/ether.h"
 #include "drivers/dpdk/icmp.h"
-#include "drivers/dpdk/nic_ethdev.h"
+#include "drivers/dpdk/nic_share.h"
 #include "drivers/dpdk/pci.h"
 
 #define MAINTAIN_NS 50000000
+/* How often an endpoint with siblings attends to what they have in common. */
+#define COMMON_HZ 10000
 
 struct nic {
 	struct ether ether;
-	struct nic_ethdev ethdev;
+	const struct nic_ethdev *ethdev; /* `whole`, or the seat's */
+	struct nic_seat seat;
+	uint64_t common_due_cycles;
+	bool overhearing; /* the frame in hand has been answered already */
+	struct nic_ethdev whole;
 	uint32_t gateway;
 	bool link_up;
 	alignas(uint16_t) uint8_t echo[RTE_ETHER_HDR_LEN + DEVICE_MAX_MTU];
@@ -43,13 +50,18 @@ static enum hop_state nic_resolve(struct router *router, uint32_t host, struct h
 
 static void nic_arp_send(struct arp *arp, const struct arp_frame *frame)
 {
-	ether_send(&container_of(arp, struct nic, arp)->ether, frame, sizeof(*frame));
+	struct nic *nic = container_of(arp, struct nic, arp);
+
+	if (!nic->overhearing)
+		ether_send(&nic->ether, frame, sizeof(*frame));
 }
 
 static bool nic_input(struct ether *ether, const uint8_t *frame, size_t frame_bytes)
 {
 	struct nic *nic = container_of(ether, struct nic, ether);
 
+	if (nic->seat.share != NULL)
+		nic_seat_post(&nic->seat, frame, frame_bytes);
 	if (arp_input(&nic->arp, frame, frame_bytes))
 		return true;
 
@@ -59,6 +71,31 @@ static bool nic_input(struct ether *ether, const uint8_t *frame, size_t frame_by
 	if (reply_bytes > 0)
 		ether_send(ether, nic->echo, reply_bytes);
 	return reply_bytes > 0;
+}
+
+static __rte_noinline void common_attend(struct nic *nic)
+{
+	struct nic_notice notice;
+
+	nic_seat_serve(&nic->seat, &nic->ether);
+	nic->overhearing = true;
+	for (int i = 0; i < DRIVER_BURST && nic_seat_read(&nic->seat, &notice); i++) {
+		if (!arp_input(&nic->arp, notice.frame, notice.frame_bytes))
+			(void)router_input(&nic->ether.router, notice.frame, notice.frame_bytes);
+	}
+	nic->overhearing = false;
+}
+
+static unsigned int seat_rx_burst(struct driver *drv, struct datagram *dgrams)
+{
+	struct nic *nic = nic_of(drv);
+	const uint64_t now_cycles = rte_get_tsc_cycles();
+
+	if (unlikely(now_cycles >= nic->common_due_cycles)) {
+		nic->common_due_cycles = now_cycles + rte_get_tsc_hz() / COMMON_HZ;
+		common_attend(nic);
+	}
+	return ether_rx_burst(drv, dgrams);
 }
 
 /* A link that comes up may lead somewhere new. */
@@ -77,7 +114,7 @@ static uint64_t nic_maintain(struct driver *drv, uint64_t now_ns)
 	struct nic *nic = nic_of(drv);
 
 	router_maintain(&nic->ether.router, now_ns);
-	link_update(nic, nic_ethdev_is_up(&nic->ethdev));
+	link_update(nic, nic_ethdev_is_up(nic->ethdev));
 	return now_ns + MAINTAIN_NS;
 }
 
@@ -86,7 +123,10 @@ static void nic_close(struct driver *drv)
 	struct nic *nic = nic_of(drv);
 
 	port_reclaim(&nic->ether.port);
-	nic_ethdev_close(&nic->ethdev);
+	if (nic->seat.share != NULL)
+		nic_seat_leave(&nic->seat);
+	else
+		nic_ethdev_close(&nic->whole);
 	free(nic);
 }
 
@@ -101,19 +141,31 @@ static const struct driver_ops nic_ops = {
 	.close = nic_close,
 };
 
+static const struct driver_ops seat_ops = {
+	ETHER_OPS,
+	.rx_burst = seat_rx_burst,
+	.maintain = nic_maintain,
+	.close = nic_close,
+};
+
 static void nic_init(struct nic *nic, const struct device_spec *spec)
 {
-	const struct nic_ethdev *ethdev = &nic->ethdev;
+	const bool shared = nic->seat.share != NULL;
+	const struct nic_ethdev *ethdev = shared ? nic->seat.ethdev : &nic->whole;
 	struct driver *drv = &nic->ether.port.drv;
-	struct inet_addr local = { spec->ip.host, spec->local.port };
+	struct inet_addr local = { spec->ip.host,
+				   shared ? htons(nic->seat.port) : spec->local.port };
 
 	if (local.port == 0)
 		local.port = htons(portset_random());
-	port_init(&nic->ether.port, &nic_ops, ethdev->id, ethdev->pool, ethdev->mtu, local);
+	nic->ethdev = ethdev;
+	port_init(&nic->ether.port, shared ? &seat_ops : &nic_ops, ethdev->id,
+		  ethdev->pools[nic->seat.queue], ethdev->mtu, local);
 	drv->rx_slots = ethdev->rx_slots;
 	drv->numa_node = ethdev->numa_node;
 	drv->jitter_ns = ethdev->through_kernel ? DRIVER_KERNEL_JITTER_NS : 0;
 	ether_init(&nic->ether, &ethdev->mac, nic_resolve);
+	nic->ether.queue = nic->seat.queue;
 	nic->ether.tx_checksums = ethdev->tx_checksums;
 	nic->ether.input = nic_input;
 	nic->gateway = spec->gateway;
@@ -157,7 +209,8 @@ static int nic_open(const char *name, enum eal_memory memory, const struct devic
 	int err = eal_start_with(memory, error);
 
 	if (err == 0)
-		err = nic_ethdev_open(&nic->ethdev, name, spec, error);
+		err = spec->endpoints > 1 ? nic_seat_take(&nic->seat, name, spec, error)
+					  : nic_ethdev_open(&nic->whole, name, spec, error);
 	if (err < 0) {
 		free(nic);
 		return err;

@@ -82,12 +82,13 @@ static int fail_probe(const char *name, const char *devargs, struct driver_error
 		name, devargs);
 }
 
-/* The queues go before their pool. */
+/* The queues go before their pools. */
 static void device_release(struct nic_ethdev *ethdev)
 {
 	(void)rte_eth_dev_close(ethdev->id);
 	(void)rte_dev_remove(ethdev->device);
-	rte_mempool_free(ethdev->pool);
+	for (unsigned int i = 0; i < ethdev->queue_count; i++)
+		rte_mempool_free(ethdev->pools[i]);
 }
 
 static int fail_step(const char *name, const char *step, int err, struct driver_error *error)
@@ -118,7 +119,9 @@ static int device_configure(struct nic_ethdev *ethdev, const char *name,
 		.rxmode.offloads = info->rx_offload_capa & RTE_ETH_RX_OFFLOAD_IPV4_CKSUM,
 		.txmode.offloads = ethdev->tx_checksums ? TX_CHECKSUMS : 0,
 	};
-	int err = rte_eth_dev_configure(ethdev->id, 1, 1, &conf);
+	const uint16_t most = RTE_MIN(info->max_rx_queues, info->max_tx_queues);
+	const uint16_t count = ethdev->queue_count <= most ? ethdev->queue_count : 1;
+	int err = rte_eth_dev_configure(ethdev->id, count, count, &conf);
 
 	if (err == -EBUSY)
 		return driver_fail(
@@ -126,6 +129,10 @@ static int device_configure(struct nic_ethdev *ethdev, const char *name,
 			"%.64s is already in use in this process. Close its endpoint, or "
 			"name another device.",
 			name);
+	if (count < ethdev->queue_count)
+		return driver_fail(error, -ENOTSUP,
+				   "%.64s has %u of the %u queues needed. Lower endpoints=.", name,
+				   most, ethdev->queue_count);
 	/* Some drivers tell the device only on this call, and others lack it. */
 	if (err == 0 && conf.rxmode.mtu > DEVICE_DEFAULT_MTU) {
 		err = rte_eth_dev_set_mtu(ethdev->id, conf.rxmode.mtu);
@@ -138,7 +145,7 @@ static int device_configure(struct nic_ethdev *ethdev, const char *name,
 	return err != 0 ? fail_step(name, "configure", err, error) : 0;
 }
 
-static int queues_create(struct nic_ethdev *ethdev, const char *name,
+static int queues_create(struct nic_ethdev *ethdev, uint16_t queue, const char *name,
 			 const struct rte_eth_dev_info *info, struct driver_error *error)
 {
 	uint16_t rx_slots = PORT_RING_SLOTS;
@@ -148,16 +155,17 @@ static int queues_create(struct nic_ethdev *ethdev, const char *name,
 	if (err != 0)
 		return fail_step(name, "size the queues of", err, error);
 	err = pool_create_for_nic(rx_slots + tx_slots + SPARE_MBUFS, wire_mtu(ethdev, info),
-				  ethdev->numa_node, &ethdev->pool, error);
+				  ethdev->numa_node, &ethdev->pools[queue], error);
 	if (err < 0)
 		return err;
 
-	const unsigned int node = (unsigned int)ethdev->pool->socket_id;
+	struct rte_mempool *pool = ethdev->pools[queue];
+	const unsigned int node = (unsigned int)pool->socket_id;
 
 	ethdev->rx_slots = rx_slots - RTE_MIN(RX_REFILL_SLOTS, rx_slots / 2);
-	err = rte_eth_rx_queue_setup(ethdev->id, 0, rx_slots, node, NULL, ethdev->pool);
+	err = rte_eth_rx_queue_setup(ethdev->id, queue, rx_slots, node, NULL, pool);
 	if (err == 0)
-		err = rte_eth_tx_queue_setup(ethdev->id, 0, tx_slots, node, NULL);
+		err = rte_eth_tx_queue_setup(ethdev->id, queue, tx_slots, node, NULL);
 	return err != 0 ? fail_step(name, "set up the queues of", err, error) : 0;
 }
 
@@ -169,6 +177,7 @@ static int open_locked(struct nic_ethdev *ethdev, const char *name, const struct
 	if (!device_probe(name, spec->devargs, &ethdev->id, &info))
 		return fail_probe(name, spec->devargs, error);
 	ethdev->device = info.device;
+	ethdev->queue_count = spec->endpoints > 1 ? spec->endpoints + 1 : 1;
 	ethdev->mtu = spec->mtu != 0 ? spec->mtu : default_mtu(&info);
 	ethdev->through_kernel = goes_through_kernel(info.driver_name);
 	ethdev->numa_node = ethdev->through_kernel ? -1 : rte_eth_dev_socket_id(ethdev->id);
@@ -177,8 +186,8 @@ static int open_locked(struct nic_ethdev *ethdev, const char *name, const struct
 
 	if (err == -EBUSY)
 		return err; /* it is somebody else's to release */
-	if (err == 0)
-		err = queues_create(ethdev, name, &info, error);
+	for (uint16_t queue = 0; queue < ethdev->queue_count && err == 0; queue++)
+		err = queues_create(ethdev, queue, name, &info, error);
 	if (err == 0 && (err = rte_eth_dev_start(ethdev->id)) != 0)
 		err = fail_step(name, "start", err, error);
 	if (err < 0) {
@@ -214,7 +223,7 @@ static void numa_warn(const struct nic_ethdev *ethdev, const char *name, struct 
 	const int node = ethdev->numa_node;
 	unsigned int here;
 
-	if (node >= 0 && ethdev->pool->socket_id != node)
+	if (node >= 0 && ethdev->pools[0]->socket_id != node)
 		(void)driver_fail(
 			error, 0,
 			"%.64s is on NUMA node %d, which has too few free hugepages, so its "

@@ -9,10 +9,11 @@
 #include "drivers/dpdk/pool.h"
 
 struct nic_ethdev {
-	struct rte_mempool *pool;
+	struct rte_mempool *pools[1 + DEVICE_MAX_ENDPOINTS]; /* one for each pair of queues */
 	struct rte_device *device;
 	struct rte_ether_addr mac;
 	uint16_t id;
+	uint16_t queue_count; /* one, or one for each of several endpoints and a common one */
 	uint16_t mtu;
 	uint16_t rx_slots;
 	int numa_node; /* or -1 */

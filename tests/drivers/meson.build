@@ -2,19 +2,31 @@ driver_test_deps = [check_main, drivers_dep, dpdk_headers]
 driver_bed = static_library('driver_bed', 'bed.c', 'network.c', dependencies: check,
   include_directories: root_include)
 
-foreach name : ['eal', 'frame', 'memif', 'neighbours', 'nic', 'setup', 'udp']
+foreach name : ['channel', 'eal', 'frame', 'memif', 'neighbours', 'nic', 'setup', 'shm', 'udp']
   test(name, executable('test_' + name, name + '.c', link_with: driver_bed,
       dependencies: driver_test_deps),
     suite: 'drivers', timeout: 120)
 endforeach
 
+# ThreadSanitizer mixes with no other. It cannot follow a fence, but ours order only atomics.
+if get_option('b_sanitize') == 'none'
+  test('channel-tsan', executable('test_channel_tsan', 'channel.c', '../../drivers/shm/channel.c',
+      c_args: ['-fsanitize=thread', cc.get_supported_arguments('-Wno-tsan')],
+      link_args: '-fsanitize=thread', override_options: 'b_lto=false',
+      dependencies: [check_main, threads]),
+    env: {'TSAN_OPTIONS': 'halt_on_error=1'}, suite: 'drivers', timeout: 120)
+endif
+
 # Every kind of device has a bed in conformance.c, and joins this list or the guest's.
 conformance = executable('test_conformance', 'conformance.c', link_with: driver_bed,
   dependencies: driver_test_deps)
-foreach kind : ['ring', 'memif', 'udp', 'dpdk']
+foreach kind : ['ring', 'memif', 'udp', 'shm', 'dpdk']
   test('conformance-' + kind, conformance, env: {'SLUICE_TEST_BED': kind},
     suite: 'drivers', timeout: 120)
 endforeach
+
+steering = executable('test_steering', 'steering.c', link_with: driver_bed,
+  dependencies: driver_test_deps)
 
 kernel = executable('test_kernel', 'kernel.c', link_with: driver_bed,
   dependencies: driver_test_deps)

@@ -121,6 +121,35 @@ START_TEST(each_failure_to_start_is_explained)
 }
 END_TEST
 
+START_TEST(a_port_that_cannot_steer_is_left_free_to_be_opened_whole)
+{
+	/* The first has too few queues, and the second has no rules. */
+	static const char *const devices[] = {
+		"dpdk:net_af_packet1,iface=wire,ip=198.18.0.12/24,endpoints=2",
+		"dpdk:net_af_packet1,iface=wire,ip=198.18.0.12/24,endpoints=2,qpairs=3",
+	};
+	struct driver *drv;
+
+	bed_expect_refusal(devices[_i], NULL, -ENOTSUP,
+			   _i == 0 ? "1 of the 3 queues" : "cannot steer");
+	ck_assert_int_eq(driver_endpoints(devices[_i]), 2);
+	ck_assert_int_eq(driver_open_whole(devices[_i], NULL, &drv, NULL), 0);
+	bed_expect_refusal(devices[_i], NULL, -EBUSY, "already in use");
+	drv->ops->close(drv);
+}
+END_TEST
+
+START_TEST(an_error_about_a_further_port_is_believed)
+{
+	uint16_t port = 0;
+
+	ck_assert_int_eq(a.drv->ops->port_take(a.drv, &port, NULL), 0);
+	end_aim(&a, "198.19.0.1:9");
+	a.drv->ops->route_from(a.drv, &a.route, port);
+	expect_explanation("198.19.0.1 reports the port closed");
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	network_require();
@@ -134,5 +163,7 @@ Suite *test_suite(void)
 	tcase_add_test(tcase, a_narrower_hop_narrows_the_route);
 	tcase_add_test(tcase, what_cannot_be_reached_is_explained);
 	tcase_add_test(tcase, each_failure_to_start_is_explained);
+	tcase_add_loop_test(tcase, a_port_that_cannot_steer_is_left_free_to_be_opened_whole, 0, 2);
+	tcase_add_test(tcase, an_error_about_a_further_port_is_believed);
 	return suite;
 }

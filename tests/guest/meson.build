@@ -1,6 +1,7 @@
 guest = find_program('run.sh')
 guest_tests = {
   'pci': ['env', 'SLUICE_TEST_BED=pci', 'CK_TIMEOUT_MULTIPLIER=2', conformance.full_path()],
+  'steering': [steering.full_path()],
   'pci-cat': [files('pci.sh'), sluice_command.full_path()],
 }
 if ibverbs.found()
@@ -12,5 +13,5 @@ endif
 
 foreach name, command : guest_tests
   test('guest-' + name, guest, args: [meson.project_build_root(), command],
-    depends: [conformance, sluice_command], suite: 'slow', is_parallel: false, timeout: 300)
+    depends: [conformance, steering, sluice_command], suite: 'slow', is_parallel: false, timeout: 300)
 endforeach
