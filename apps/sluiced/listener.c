@@ -1,0 +1,63 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "apps/sluiced/listener.h"
+
+#include <err.h>
+#include <errno.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Remove the socket that a killed daemon left behind, and nothing else. */
+static bool path_clear(const struct sockaddr_un *addr)
+{
+	struct stat status;
+
+	if (lstat(addr->sun_path, &status) != 0)
+		return true;
+
+	const int fd = seqpacket_dial(addr, sizeof(*addr));
+
+	if (S_ISSOCK(status.st_mode) && fd == -ECONNREFUSED && unlink(addr->sun_path) == 0)
+		return true;
+	if (fd >= 0)
+		close(fd);
+	warnx("%s is another program's file or socket. Remove it, or give another --socket.",
+	      addr->sun_path);
+	return false;
+}
+
+int listener_open(const struct settings *settings)
+{
+	struct sockaddr_un addr = { .sun_family = AF_UNIX };
+
+	memcpy(addr.sun_path, settings->socket, sizeof(addr.sun_path));
+	if (!path_clear(&addr))
+		return -1;
+
+	/* Nobody else may dial until the socket has its group. */
+	const mode_t old_mask = umask(077);
+	const int fd = seqpacket_listen(&addr, sizeof(addr));
+
+	umask(old_mask);
+	if (fd < 0) {
+		warnx("Cannot make the socket %s: %s. Give another --socket.", addr.sun_path,
+		      strerror(-fd));
+		return -1;
+	}
+	if (lchown(addr.sun_path, (uid_t)-1, settings->group) != 0)
+		warnx("Cannot give %s to group %u: %s. Name a group that this user is in.",
+		      addr.sun_path, settings->group, strerror(errno));
+	else if (chmod(addr.sun_path, settings->mode) != 0)
+		warn("Cannot set the mode of %s", addr.sun_path);
+	else
+		return fd;
+	listener_close(settings, fd);
+	return -1;
+}
+
+void listener_close(const struct settings *settings, int fd)
+{
+	unlink(settings->socket);
+	close(fd);
+}

@@ -1,0 +1,13 @@
+sluiced = executable('sluiced',
+  'clients.c', 'deeds.c', 'listener.c', 'main.c', 'serve.c', 'settings.c', 'settings_file.c',
+  dependencies: [sluice_internal_dep, dependency('inih'), dependency('libsystemd'), numa],
+  install: true)
+
+prefix = get_option('prefix')
+configure_file(input: 'sluiced.service.in', output: 'sluiced.service',
+  configuration: {'bindir': prefix / get_option('bindir'),
+    'sysconfdir': prefix / get_option('sysconfdir')},
+  install_dir: 'lib/systemd/system')
+
+# An example only, so that installing again never replaces the operator's file.
+install_data('sluiced.conf', install_dir: get_option('datadir') / 'doc/sluice')

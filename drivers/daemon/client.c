@@ -1,0 +1,245 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The "daemon" device: a spoke of sluiced's switch, which finds its way back after a restart. */
+#include <errno.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "drivers/daemon/control.h"
+#include "drivers/device.h"
+
+#define IP_UDP_BYTES 28
+
+/* An attached client looks for a hang-up this often. After one, its tries back off to the same. */
+#define CHECK_NS       100000000
+#define FIRST_RETRY_NS 1000000
+
+/* An open waits about five seconds for a daemon that is there but busy. */
+#define OPEN_STEP_MS 10
+#define OPEN_STEPS   500
+
+struct client {
+	struct driver *spoke;
+	struct sockaddr_un daemon;
+	struct control_request request;
+	uint16_t max_datagram_bytes;
+	int control_fd; /* -1 between tries */
+	int deed_fd;	/* while it is open, the port is ours */
+	int granted[CONTROL_FD_COUNT];
+	unsigned int granted_count; /* that have come so far */
+	bool attached;
+	uint64_t retry_ns;
+};
+
+static int dial_explain(const char *path, int err, struct driver_error *error)
+{
+	if (err == -EACCES || err == -EPERM)
+		return driver_fail(error, -EACCES,
+				   "This user may not attach to the daemon at %s. Join the group "
+				   "that `ls -l` shows for it, or change sluiced's group or mode.",
+				   path);
+	if (err == -ENOENT || err == -ECONNREFUSED || err == -ENOTDIR || err == -EPROTOTYPE)
+		return driver_fail(
+			error, -ECONNREFUSED,
+			"No daemon is listening at %s. Start sluiced, or name its socket "
+			"as in daemon:PATH.",
+			path);
+	return driver_fail(error, err, "Cannot reach the daemon at %s: %s. Check `ulimit -n`.",
+			   path, strerror(-err));
+}
+
+static int client_ask(struct client *client, struct driver_error *error)
+{
+	const int fd = seqpacket_dial(&client->daemon, sizeof(client->daemon));
+
+	if (fd < 0)
+		return fd == -EAGAIN ? fd : dial_explain(client->daemon.sun_path, fd, error);
+	client->control_fd = fd;
+	/* A failure shows as a hang-up. */
+	seqpacket_send(fd, &client->request, sizeof(client->request), client->deed_fd);
+	return 0;
+}
+
+static int answer_check(const struct client *client, const struct control_answer *answer,
+			struct driver_error *error)
+{
+	const char *path = client->daemon.sun_path;
+
+	if (answer->header.magic != CONTROL_MAGIC)
+		return driver_fail(error, -EPROTO,
+				   "What listens at %s is not sluiced. Check the path.", path);
+	if (answer->header.version != CONTROL_VERSION)
+		return driver_fail(error, -EPROTONOSUPPORT,
+				   "The daemon at %s speaks control version %u, and this library "
+				   "version %u. Use a sluiced and a libsluice of one release.",
+				   path, answer->header.version, CONTROL_VERSION);
+	if (answer->status != 0)
+		return driver_fail(error, answer->status < 0 ? answer->status : -EPROTO, "%.*s",
+				   (int)sizeof(answer->error.text) - 1, answer->error.text);
+	return 0;
+}
+
+static void client_hang_up(struct client *client)
+{
+	control_discard(client->granted, client->granted_count);
+	client->granted_count = 0;
+	control_hang_up(&client->control_fd);
+}
+
+/* Read what has come of the answer. -EAGAIN if more is due, and -EPIPE if none will come. */
+static int client_hear(struct client *client, struct control_answer *answer,
+		       struct driver_error *error)
+{
+	while (client->granted_count < CONTROL_FD_COUNT) {
+		const bool may_lack =
+			client->granted_count == CONTROL_FD_DEED && client->deed_fd >= 0;
+		int *fd = &client->granted[client->granted_count];
+		int err = seqpacket_receive(client->control_fd, answer, sizeof(*answer), fd);
+
+		if (err < 0)
+			return err;
+		client->granted_count++;
+		err = answer_check(client, answer, error);
+		if (err < 0)
+			return err;
+		if (*fd < 0 && !may_lack)
+			return driver_fail(error, -EMFILE,
+					   "There is no room for the daemon's descriptors. Raise "
+					   "`ulimit -n`.");
+	}
+	return 0;
+}
+
+/* Take one step towards a @ticket, without waiting. -EAGAIN asks for another. */
+static int client_step(struct client *client, struct spoke_ticket *ticket,
+		       struct driver_error *error)
+{
+	struct control_answer answer = { 0 };
+	int err = client->control_fd < 0 ? client_ask(client, error) : 0;
+
+	if (err == 0)
+		err = client_hear(client, &answer, error);
+	if (err < 0 && err != -EAGAIN)
+		client_hang_up(client);
+	if (err < 0)
+		return err == -EPIPE ? -EAGAIN : err;
+
+	if (client->granted[CONTROL_FD_DEED] >= 0) {
+		control_discard(&client->deed_fd, 1);
+		client->deed_fd = client->granted[CONTROL_FD_DEED];
+	}
+	if (answer.terms.datagram_bytes > client->max_datagram_bytes)
+		answer.terms.datagram_bytes = client->max_datagram_bytes;
+	*ticket = (struct spoke_ticket){ .terms = answer.terms,
+					 .memory_fd = client->granted[CONTROL_FD_MEMORY],
+					 .bell_fd = client->granted[CONTROL_FD_BELL] };
+	client->granted_count = 0;
+	return 0;
+}
+
+static bool client_return(struct client *client)
+{
+	struct spoke_ticket ticket;
+
+	if (client_step(client, &ticket, NULL) != 0)
+		return false;
+	/* A daemon on all of its host's addresses may name another of them each time it starts. */
+	if (ticket.terms.default_host == htonl(INADDR_LOOPBACK))
+		ticket.terms.addr = client->spoke->addr;
+	if (spoke_join(client->spoke, &ticket, NULL) == 0)
+		return true;
+	client_hang_up(client);
+	return false;
+}
+
+/* No refusal is final: the next daemon may suit us, and our peers' timeouts say when to give up. */
+static uint64_t client_maintain(void *owner, uint64_t now_ns)
+{
+	struct client *client = owner;
+
+	if (client->attached && spoke_is_cut(client->spoke)) {
+		client_hang_up(client);
+		client->attached = false;
+		client->retry_ns = FIRST_RETRY_NS;
+	}
+	if (!client->attached)
+		client->attached = client_return(client);
+	if (client->attached || client->retry_ns >= CHECK_NS)
+		return now_ns + CHECK_NS;
+	client->retry_ns += client->retry_ns / 2;
+	return now_ns + client->retry_ns;
+}
+
+/* The deed goes first, so that the daemon finds it free when it sees the hang-up. */
+static void client_close(void *owner)
+{
+	struct client *client = owner;
+
+	if (client->deed_fd >= 0) {
+		flock(client->deed_fd, LOCK_UN); /* a child process may have a copy */
+		close(client->deed_fd);
+	}
+	client_hang_up(client);
+	free(client);
+}
+
+static const struct spoke_hooks client_hooks = { .maintain = client_maintain,
+						 .close = client_close };
+
+static int client_await(struct client *client, struct spoke_ticket *ticket,
+			struct driver_error *error)
+{
+	for (int step = 0; step < OPEN_STEPS; step++) {
+		const int err = client_step(client, ticket, error);
+
+		if (err != -EAGAIN)
+			return err;
+		poll(&(struct pollfd){ .fd = client->control_fd, .events = POLLIN }, 1,
+		     OPEN_STEP_MS);
+	}
+	return driver_fail(error, -ETIMEDOUT,
+			   "The daemon at %s does not answer. See whether it is stopped or starved "
+			   "of CPU, and restart it.",
+			   client->daemon.sun_path);
+}
+
+int daemon_open(const struct device_spec *spec, struct driver **drv, struct driver_error *error)
+{
+	const char *path = spec->arg[0] != '\0' ? spec->arg : CONTROL_DEFAULT_PATH;
+	struct spoke_ticket ticket;
+
+	if (strlen(path) >= CONTROL_PATH_BYTES)
+		return driver_fail(error, -ENAMETOOLONG,
+				   "The daemon's path is too long. Give one of under %zu bytes.",
+				   CONTROL_PATH_BYTES);
+
+	struct client *client = malloc(sizeof(*client));
+
+	if (client == NULL)
+		return driver_fail(error, -ENOMEM, "There is no memory for the device. Free some.");
+	*client = (struct client){
+		.daemon.sun_family = AF_UNIX,
+		.request = { CONTROL_HEADER, spec->local.host, ntohs(spec->local.port), 0 },
+		.max_datagram_bytes = spec->mtu != 0 ? spec->mtu - IP_UDP_BYTES : UINT16_MAX,
+		.control_fd = -1,
+		.deed_fd = -1,
+		.attached = true,
+	};
+	memcpy(client->daemon.sun_path, path, strlen(path));
+
+	int err = client_await(client, &ticket, error);
+
+	if (err == 0)
+		err = spoke_open(&ticket, &client_hooks, client, &client->spoke, error);
+	if (err < 0) {
+		client_close(client);
+		return err;
+	}
+	*drv = client->spoke;
+	client->request.port = client->spoke->addr.port;
+	return 0;
+}

@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * What a client and sluiced say on the daemon's socket: one request and one answer. The client is
+ * then attached until either side hangs up. Both are on one host, so fields are in its byte order.
+ */
+#ifndef SLUICE_DRIVERS_DAEMON_CONTROL_H
+#define SLUICE_DRIVERS_DAEMON_CONTROL_H
+
+#include <assert.h>
+#include <unistd.h>
+
+#include "drivers/seqpacket.h"
+#include "drivers/spoke/spoke.h"
+
+#define CONTROL_DEFAULT_FOLDER "/run/sluice"
+#define CONTROL_DEFAULT_PATH   CONTROL_DEFAULT_FOLDER "/sluiced.sock"
+#define CONTROL_PATH_BYTES     sizeof(((struct sockaddr_un *)0)->sun_path)
+
+#define CONTROL_MAGIC 0x64756c73
+/* Covers these messages, and the layout of the rings. */
+#define CONTROL_VERSION 1
+
+/*
+ * Starts each message of every version. Messages only ever grow, so any two versions can tell each
+ * other apart: a request of another version is answered all the same.
+ */
+struct control_header {
+	uint32_t magic;
+	uint32_t version;
+};
+
+#define CONTROL_HEADER ((struct control_header){ CONTROL_MAGIC, CONTROL_VERSION })
+
+/* A client that has been attached before sends the deed to its port with this. */
+struct control_request {
+	struct control_header header;
+	uint32_t host; /* that the daemon must have, in network byte order; zero for any */
+	uint16_t port; /* zero for any */
+	uint16_t reserved;
+};
+
+/* A refusal is sent once. A grant is sent once for each of these, with it attached. */
+enum control_fd {
+	CONTROL_FD_DEED, /* absent if the client's own still holds */
+	CONTROL_FD_MEMORY,
+	CONTROL_FD_BELL,
+	CONTROL_FD_COUNT,
+};
+
+struct control_answer {
+	struct control_header header;
+	int32_t status; /* zero, or a negative errno that `error` explains */
+	struct spoke_terms terms;
+	struct driver_error error;
+};
+
+static_assert(sizeof(struct control_request) == 16 && sizeof(struct control_answer) == 568,
+	      "a new layout needs a new CONTROL_VERSION");
+
+/* Close each of @fds that is not -1, and set it to that. */
+static inline void control_discard(int *fds, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (fds[i] >= 0)
+			close(fds[i]);
+		fds[i] = -1;
+	}
+}
+
+/* As control_discard(), and the other side sees it even if a child process has a copy. */
+static inline void control_hang_up(int *fd)
+{
+	if (*fd >= 0)
+		shutdown(*fd, SHUT_RDWR);
+	control_discard(fd, 1);
+}
+
+#endif
