@@ -9,9 +9,11 @@ check_main = declare_dependency(sources: files('support/main.c'), dependencies: 
 
 subdir('unit')
 subdir('drivers')
+subdir('switch')
 subdir('sim')
 subdir('protocol')
 subdir('apps')
+subdir('daemon')
 subdir('system')
 subdir('guest')
 subdir('bench')

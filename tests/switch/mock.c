@@ -1,0 +1,235 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "tests/switch/mock.h"
+
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "drivers/inet.h"
+
+#define QUEUE_FRAMES 1024
+
+struct mock mock;
+
+static struct mock_frame queue[QUEUE_FRAMES];
+static unsigned int arrived_count, received_count, lent_count, descriptor_count;
+static uint16_t next_port;
+
+static unsigned int mock_rx_burst(struct driver *drv, struct datagram *dgrams)
+{
+	unsigned int count = 0;
+
+	while (count < DRIVER_BURST && received_count != arrived_count)
+		dgrams[count++] = queue[received_count++ % QUEUE_FRAMES].dgram;
+	return count;
+}
+
+static void mock_rx_source(struct driver *drv, const struct datagram *dgram, struct net_addr *from)
+{
+	*from = ((const struct mock_frame *)dgram->buffer)->far;
+}
+
+static uint16_t mock_rx_port(struct driver *drv, const struct datagram *dgram)
+{
+	return ((const struct mock_frame *)dgram->buffer)->port;
+}
+
+/* From the heap and of the exact size, so that a sanitizer sees any misuse. */
+static unsigned int mock_tx_alloc(struct driver *drv, struct datagram *dgrams, unsigned int count)
+{
+	for (unsigned int i = 0; i < count; i++)
+		dgrams[i].buffer = dgrams[i].data = malloc(MOCK_DATAGRAM_BYTES);
+	lent_count += count;
+	return count;
+}
+
+static void mock_tx_free(struct driver *drv, struct datagram *dgrams, unsigned int count)
+{
+	for (unsigned int i = 0; i < count; i++)
+		free(dgrams[i].buffer);
+	lent_count -= count;
+}
+
+static bool mock_send(const struct datagram *dgram)
+{
+	struct mock_frame *frame = &mock.last_sent;
+	const uint16_t port = load16(dgram->route->cache);
+
+	if (mock.room == 0 || port == mock.full_port)
+		return false;
+	if (dgram->len_bytes > MOCK_DATAGRAM_BYTES)
+		ck_abort_msg("the device was given %u bytes", dgram->len_bytes);
+	dgram->route->datagram_bytes = mock.path_bytes;
+	dgram->route->unreachable = mock.unreachable;
+	frame->far = dgram->route->addr;
+	frame->port = port;
+	frame->dgram = (struct datagram){ .data = frame->data, .len_bytes = dgram->len_bytes };
+	memcpy(frame->data, dgram->data, dgram->len_bytes);
+	mock.sent_from[port]++;
+	mock.sent_count++;
+	mock.room--;
+	return true;
+}
+
+static unsigned int mock_tx_burst(struct driver *drv, struct datagram *dgrams, unsigned int count)
+{
+	unsigned int done = 0;
+
+	while (done < count && mock_send(&dgrams[done]))
+		done++;
+	mock_tx_free(drv, dgrams, done);
+	return done;
+}
+
+static void mock_route_from(struct driver *drv, struct route *route, uint16_t port)
+{
+	store16(route->cache, port);
+}
+
+static void mock_route_init(struct driver *drv, struct route *route)
+{
+	mock.route_inits++;
+	route->datagram_bytes = mock.path_bytes;
+	route->unreachable = mock.unreachable;
+	mock_route_from(drv, route, MOCK_OWN_PORT);
+}
+
+static void mock_route_explain(struct driver *drv, const struct route *route, char *text,
+			       size_t len)
+{
+	(void)snprintf(text, len, "no way to port %u", route->addr.port);
+}
+
+static int mock_addr_parse(struct driver *drv, const char *text, struct net_addr *addr)
+{
+	return inet_parse_peer(text, inet_from_net_addr(&drv->addr).host, addr);
+}
+
+static bool mock_arm(struct driver *drv)
+{
+	eventfd_t arrivals;
+
+	eventfd_read(drv->wait_fd, &arrivals);
+	return received_count == arrived_count;
+}
+
+static int mock_port_take(struct driver *drv, uint16_t *port, struct driver_error *error)
+{
+	if (*port == 0)
+		*port = next_port++;
+	mock.ports_held++;
+	return 0;
+}
+
+static void mock_port_give_up(struct driver *drv, uint16_t port)
+{
+	mock.ports_held--;
+}
+
+static void mock_driver_close(struct driver *drv)
+{
+	close(drv->wait_fd);
+}
+
+static const struct driver_ops mock_ops = {
+	.rx_burst = mock_rx_burst,
+	.rx_source = mock_rx_source,
+	.tx_alloc = mock_tx_alloc,
+	.tx_burst = mock_tx_burst,
+	.tx_free = mock_tx_free,
+	.route_init = mock_route_init,
+	.route_explain = mock_route_explain,
+	.addr_parse = mock_addr_parse,
+	.addr_format = inet_format,
+	.arm = mock_arm,
+	.port_take = mock_port_take,
+	.port_give_up = mock_port_give_up,
+	.rx_port = mock_rx_port,
+	.route_from = mock_route_from,
+	.close = mock_driver_close,
+};
+
+void mock_open(uint32_t max_clients, uint64_t stall_ns)
+{
+	const struct switch_config config = { "mock", max_clients, stall_ns, false };
+	struct driver_error error = { "" };
+
+	descriptor_count = bed_count_descriptors();
+	received_count = arrived_count;
+	next_port = INET_FIRST_DYNAMIC_PORT;
+	mock = (struct mock){ .room = UINT_MAX, .path_bytes = MOCK_DATAGRAM_BYTES };
+	mock.drv = (struct driver){ .ops = &mock_ops,
+				    .datagram_bytes = MOCK_DATAGRAM_BYTES,
+				    .rx_slots = QUEUE_FRAMES,
+				    .numa_node = -1,
+				    .wait_fd = eventfd(0, EFD_NONBLOCK) };
+	ck_assert_int_eq(inet_parse_peer("198.18.0.1:4000", 0, &mock.drv.addr), 0);
+	ck_assert_msg(switch_open(&mock.drv, &config, &mock.sw, &error) == 0, "%s", error.text);
+	mock.counters = switch_counters(mock.sw);
+}
+
+void mock_close(void)
+{
+	switch_close(mock.sw);
+	ck_assert_uint_eq(lent_count, 0);
+	ck_assert_uint_eq(mock.ports_held, 0);
+	ck_assert_uint_eq(bed_count_descriptors(), descriptor_count);
+}
+
+void mock_arrive(const char *from, uint16_t port, uint32_t number, uint16_t len_bytes, uint8_t ecn)
+{
+	struct mock_frame *frame = &queue[arrived_count++ % QUEUE_FRAMES];
+	struct inet_addr far;
+
+	if (inet_parse(from, &far) != 0 || arrived_count - received_count > QUEUE_FRAMES)
+		ck_abort_msg("cannot queue a frame from %s", from);
+	frame->far = inet_to_net_addr(far);
+	frame->port = port;
+	frame->dgram = (struct datagram){ .data = frame->data, .buffer = frame, .ecn = ecn };
+	datagram_fill(&frame->dgram, number, len_bytes);
+	eventfd_write(mock.drv.wait_fd, 1);
+}
+
+void mock_settle(void)
+{
+	do
+		switch_rouse(mock.sw);
+	while (switch_poll(mock.sw) > 0);
+}
+
+struct spoke_ticket mock_ticket(uint16_t port)
+{
+	struct driver_error error = { "" };
+	struct spoke_ticket ticket;
+
+	ck_assert_msg(switch_attach(mock.sw, port, getpid(), &ticket, &error) == 0, "%s",
+		      error.text);
+	return ticket;
+}
+
+void client_open(struct end *client, uint16_t port)
+{
+	static const struct spoke_hooks none;
+	const struct spoke_ticket ticket = mock_ticket(port);
+
+	*client = (struct end){ 0 };
+	ck_assert_int_eq(spoke_open(&ticket, &none, NULL, &client->drv, NULL), 0);
+	end_aim(client, MOCK_FAR);
+}
+
+const struct switch_traffic *client_traffic(uint16_t port)
+{
+	for (uint32_t i = 0; i < mock.counters->slot_count; i++) {
+		if (mock.counters->slots[i].port == port)
+			return &mock.counters->slots[i].traffic;
+	}
+	ck_abort_msg("no client has port %u", port);
+	return NULL;
+}
+
+bool is_readable(int fd)
+{
+	return poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, 0) == 1;
+}
