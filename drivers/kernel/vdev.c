@@ -80,6 +80,14 @@ static int socket_find(const struct vdev_census *before)
 	return count == 1 ? found : -1;
 }
 
+void vdev_census_close_new(const struct vdev_census *before)
+{
+	const int fd = socket_find(before);
+
+	if (fd >= 0)
+		close(fd);
+}
+
 int vdev_create(struct vdev *vdev, const char *driver, const char *args, struct driver_error *error)
 {
 	(void)snprintf(vdev->name, sizeof(vdev->name), "net_%s_sluice%u", driver,
@@ -119,6 +127,7 @@ void vdev_destroy(struct vdev *vdev)
 	(void)rte_eth_dev_stop(vdev->id);
 	(void)rte_eth_dev_close(vdev->id);
 	(void)rte_vdev_uninit(vdev->name);
+	vdev->name[0] = '\0';
 	/* net_af_xdp leaves its socket open, and so its queue taken. */
 	if (vdev->inode != 0 && inode_of(vdev->fd) == vdev->inode)
 		close(vdev->fd);

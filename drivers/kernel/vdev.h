@@ -33,6 +33,9 @@ int vdev_create(struct vdev *vdev, const char *driver, const char *args,
 /* Find the socket that the port has made since @before, and start the port. */
 int vdev_start(struct vdev *vdev, const struct vdev_census *before, struct driver_error *error);
 
+/* Close the socket that a port which could not be set up has made since @before. */
+void vdev_census_close_new(const struct vdev_census *before);
+
 /* Remove the port, if it was made, and close its socket if DPDK did not. */
 void vdev_destroy(struct vdev *vdev);
 

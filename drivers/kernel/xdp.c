@@ -31,8 +31,8 @@
 #define SEND_MBUFS (PORT_RING_SLOTS + 512)
 
 /* The kernel frees a closed socket's queue in the background, so a restart may have to wait. */
-#define QUEUE_WAIT_US  10000
-#define QUEUE_ATTEMPTS 100
+#define QUEUE_FIRST_WAIT_US 20000 /* doubled each time */
+#define QUEUE_ATTEMPTS	    7
 
 #define PRIVILEGE_REMEDY                                                                           \
 	"Run as root, run `setcap cap_sys_admin,cap_net_admin,cap_net_raw,cap_ipc_lock+ep "        \
@@ -157,12 +157,15 @@ static int umem_create(struct tenant *tenant, unsigned int count, struct driver_
 }
 
 /* A failed set-up keeps the mbufs that it took: return all that were free before it. */
-static int queue_try(uint16_t id, struct rte_mempool *pool, void **scratch)
+static int queue_bind(uint16_t id, struct rte_mempool *pool)
 {
 	const unsigned int count = rte_mempool_avail_count(pool);
+	void **scratch = calloc(count, sizeof(*scratch));
 
-	if (rte_mempool_get_bulk(pool, scratch, count) < 0)
+	if (scratch == NULL || rte_mempool_get_bulk(pool, scratch, count) < 0) {
+		free(scratch);
 		return -ENOMEM;
+	}
 	rte_mempool_put_bulk(pool, scratch, count);
 
 	const int err = port_configure(id, pool, NULL);
@@ -174,26 +177,29 @@ static int queue_try(uint16_t id, struct rte_mempool *pool, void **scratch)
 			continue;
 		rte_mempool_put_bulk(pool, scratch, count);
 	}
-	return err;
-}
-
-static int queue_bind(uint16_t id, struct rte_mempool *pool)
-{
-	void **scratch = calloc(pool->size, sizeof(*scratch));
-	int err = -ENOMEM;
-
-	for (int attempt = 0; scratch != NULL && err < 0 && attempt < QUEUE_ATTEMPTS; attempt++) {
-		if (attempt > 0)
-			usleep(QUEUE_WAIT_US);
-		err = queue_try(id, pool, scratch);
-	}
 	free(scratch);
 	return err;
 }
 
-static int queue_open(struct tenant *tenant, struct vdev *vdev, struct driver_error *error)
+/*
+ * An ethdev whose set-up failed is of no more use: its fill ring would start from a stale index.
+ * Nor can it be closed, since it points to a umem that DPDK has freed. A set-up that fails earlier,
+ * on chunks too small for the kernel, clears that pointer.
+ */
+static void queue_discard(struct vdev *vdev)
 {
-	struct rte_mempool *pool = tenant->port.pool;
+	struct rte_mempool *misfit = rte_pktmbuf_pool_create(
+		"sluice_misfit", 1, 0, 0, 2 * RTE_PKTMBUF_HEADROOM, SOCKET_ID_ANY);
+
+	if (misfit != NULL && port_configure(vdev->id, misfit, NULL) < 0)
+		vdev_destroy(vdev);
+	vdev->name[0] = '\0';
+	rte_mempool_free(misfit);
+}
+
+/* Gives -EAGAIN, with no sentence, if the socket would not bind. */
+static int queue_try(struct tenant *tenant, struct vdev *vdev, struct driver_error *error)
+{
 	struct vdev_census before;
 	char args[96];
 
@@ -209,20 +215,33 @@ static int queue_open(struct tenant *tenant, struct vdev *vdev, struct driver_er
 
 	if (err < 0)
 		return err;
-	if (queue_bind(vdev->id, pool) < 0) {
-		/* Abandon the ethdev: closing it now would use memory that DPDK has freed. */
-		vdev->name[0] = '\0';
-		return driver_fail(
-			error, -EBUSY,
-			"Cannot bind an AF_XDP socket to queue %u of %s. Stop any program that has "
-			"one there, and raise `ulimit -l` by %zu KiB for each queue.",
-			tenant->queue_count, tenant->name,
-			STAILQ_FIRST(&pool->mem_list)->len / 1024);
+	if (queue_bind(vdev->id, tenant->port.pool) < 0) {
+		vdev_census_close_new(&before);
+		queue_discard(vdev);
+		return -EAGAIN;
 	}
 	err = vdev_start(vdev, &before, error);
 	if (err == 0)
 		tenant_queue_add(tenant, vdev->id, vdev->fd);
 	return err;
+}
+
+static int queue_open(struct tenant *tenant, struct vdev *vdev, struct driver_error *error)
+{
+	int err = queue_try(tenant, vdev, error);
+
+	for (int retry = 0; err == -EAGAIN && retry < QUEUE_ATTEMPTS - 1; retry++) {
+		usleep(QUEUE_FIRST_WAIT_US << retry);
+		err = queue_try(tenant, vdev, error);
+	}
+	if (err != -EAGAIN)
+		return err;
+	return driver_fail(
+		error, -EBUSY,
+		"Cannot bind an AF_XDP socket to queue %u of %s. Stop any program that has "
+		"one there, and raise `ulimit -l` by %zu KiB for each queue.",
+		tenant->queue_count, tenant->name,
+		STAILQ_FIRST(&tenant->port.pool->mem_list)->len / 1024);
 }
 
 static int xdp_attach(struct tenant *tenant, struct driver_error *error)

@@ -2,11 +2,15 @@
 /* Sharing an interface with the kernel. SLUICE_TEST_BED names the kind: xdp or packet. */
 #include <arpa/inet.h>
 #include <errno.h>
+#include <linux/if_xdp.h>
+#include <net/if.h>
 #include <netinet/udp.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -295,6 +299,101 @@ static void expect_refusal(const char *rest, int err, const char *words)
 	bed_expect_refusal(text, NULL, err, words);
 }
 
+/* Bind a socket to the first queue, as a predecessor's is until the kernel has cleared it away. */
+static int queue_occupy(void)
+{
+	const size_t bytes = (size_t)getpagesize();
+	void *memory =
+		mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	const struct sockaddr_xdp queue = { .sxdp_family = AF_XDP,
+					    .sxdp_flags = XDP_COPY,
+					    .sxdp_ifindex = if_nametoindex("wire") };
+	const int fd = socket(AF_XDP, SOCK_RAW, 0);
+	struct xdp_umem_reg umem;
+
+	/* Later kernels read what is padding here. */
+	memset(&umem, 0, sizeof(umem));
+	umem.addr = (uintptr_t)memory;
+	umem.len = bytes;
+	umem.chunk_size = bytes;
+	ck_assert_int_eq(setsockopt(fd, SOL_XDP, XDP_UMEM_REG, &umem, sizeof(umem)), 0);
+	option_set(fd, SOL_XDP, XDP_UMEM_FILL_RING, 1);
+	option_set(fd, SOL_XDP, XDP_UMEM_COMPLETION_RING, 1);
+	option_set(fd, SOL_XDP, XDP_RX_RING, 1);
+	ck_assert_int_eq(bind(fd, (const struct sockaddr *)&queue, sizeof(queue)), 0);
+	return fd;
+}
+
+START_TEST(a_queue_that_is_still_taken_is_waited_for)
+{
+	network_enter(1);
+	end_open(&b, device, NULL);
+	const unsigned int idle = bed_count_descriptors();
+
+	network_enter(0);
+	const int fd = queue_occupy();
+	const pid_t holder = fork();
+
+	if (holder == 0) {
+		usleep(200000);
+		_exit(0);
+	}
+	close(fd);
+	end_open(&a, device, NULL);
+	ck_assert_int_eq(waitpid(holder, NULL, 0), holder);
+	ends_join(&a, &b);
+	ck_assert_uint_eq(end_send(&b, 0, DRIVER_BURST, 100), DRIVER_BURST);
+	for (uint32_t next = 0; next < DRIVER_BURST;) {
+		const unsigned int count = end_await(&a);
+
+		for (unsigned int i = 0; i < count; i++)
+			datagram_check(&a.received[i], next++, 100);
+	}
+	end_close(&a);
+	ck_assert_uint_eq(bed_count_descriptors(), idle);
+	end_close(&b);
+}
+END_TEST
+
+static struct pollfd fall_asleep(struct end *end)
+{
+	struct pollfd wait = { .fd = end->drv->wait_fd, .events = POLLIN };
+
+	while (!end->drv->ops->arm(end->drv) || poll(&wait, 1, 0) != 0)
+		end_poll(end);
+	return wait;
+}
+
+START_TEST(a_sleeper_needs_no_timer_and_is_woken_by_the_kernels_traffic_and_news)
+{
+	uint16_t port = 7002;
+
+	hosts_open(NULL);
+	ck_assert_int_eq(a.drv->ops->port_take(a.drv, &port, NULL), 0);
+	const int fd = socket_dial(1, SOCK_DGRAM, port);
+	struct pollfd wait = fall_asleep(&a);
+	const uint64_t now_ns = a.maintain_ns;
+
+	a.maintain_ns = a.drv->ops->maintain(a.drv, now_ns);
+	ck_assert_uint_ge(a.maintain_ns - now_ns, 500000000);
+
+	a.maintain_ns = UINT64_MAX;
+	ck_assert_int_eq(send(fd, "", 0, 0), 0);
+	ck_assert_int_eq(poll(&wait, 1, -1), 1);
+	ck_assert_uint_eq(end_await(&a), 1);
+	ck_assert_uint_eq(a.drv->ops->rx_port(a.drv, &a.received[0]), port);
+
+	fall_asleep(&a);
+	network_run(0, "ip link set wire down");
+	ck_assert_int_eq(poll(&wait, 1, -1), 1);
+	fall_asleep(&a);
+	end_send(&a, 0, 1, 8);
+	ck_assert(a.route.unreachable);
+	close(fd);
+	ends_close(&a, &b);
+}
+END_TEST
+
 START_TEST(each_failure_to_start_has_its_sentence)
 {
 	expect_refusal("absent", -ENODEV, "no interface called \"absent\"");
@@ -342,6 +441,10 @@ Suite *test_suite(void)
 	tcase_add_test(tcase, a_gateway_may_change_vanish_and_return);
 	tcase_add_test(tcase, a_narrower_hop_lowers_the_path_mtu_until_the_kernel_forgets);
 	tcase_add_test(tcase, a_closed_port_is_reported);
+	tcase_add_test(tcase,
+		       a_sleeper_needs_no_timer_and_is_woken_by_the_kernels_traffic_and_news);
+	if (strcmp(kind, "xdp") == 0)
+		tcase_add_test(tcase, a_queue_that_is_still_taken_is_waited_for);
 	tcase_add_test(tcase, each_failure_to_start_has_its_sentence);
 	return suite;
 }
