@@ -31,6 +31,7 @@ device_open_fn memif_open;
 device_open_fn xdp_open;
 device_open_fn packet_open;
 device_open_fn udp_open;
+device_open_fn daemon_open;
 device_open_fn shm_device_open;
 device_open_fn verbs_open;
 device_open_fn pci_open;

@@ -29,9 +29,9 @@ daemons_stop() {
 	done
 }
 
-# On the default socket, since /run is our own.
+# On the default socket, since /run is our own. With no spin, any lost wake-up shows.
 conformance() {
-	daemon_start a --dev udp,mtu=9000 --addr 127.0.0.1
+	daemon_start a --dev udp,mtu=9000 --addr 127.0.0.1 --spin-us 0
 	SLUICE_TEST_BED=daemon on a "$program"
 }
 

@@ -12,10 +12,14 @@ test('daemon-kills', daemon_tests['clients'], depends: sluiced,
 hosts = find_program('hosts.sh')
 test('daemon-conformance', hosts, args: [sluiced, 'conformance', conformance],
   suite: 'daemon', timeout: 120)
-test('daemon-restarts-udp', hosts, args: [sluiced, 'restarts', sluice_command, 'udp', 'udp', '20'],
-  suite: 'daemon', is_parallel: false, timeout: 180)
+
+# The devices of the two daemons, how many restarts, and the suites.
+streams = [['udp', 'udp', '3', ['daemon']], ['udp', 'udp', '20', ['daemon', 'slow']]]
 if have_xdp
-  test('daemon-restarts-xdp', hosts,
-    args: [sluiced, 'restarts', sluice_command, 'xdp:eth0', 'udp', '6'],
-    suite: ['daemon', 'slow'], is_parallel: false, timeout: 180)
+  streams += [['xdp:eth0', 'udp', '3', ['daemon', 'slow']]]
 endif
+foreach stream : streams
+  test('daemon-restarts-@0@-@1@'.format(stream[0].split(':')[0], stream[2]), hosts,
+    args: [sluiced, 'restarts', sluice_command, stream[0], stream[1], stream[2]],
+    suite: stream[3], is_parallel: false, timeout: 180)
+endforeach

@@ -13,7 +13,7 @@
 #include "tests/drivers/bed.h"
 #include "tests/drivers/network.h"
 
-#define STREAM_DATAGRAMS (bed->flags & BED_EMULATED ? 3000U : 100000U)
+#define STREAM_DATAGRAMS (bed->flags & (BED_EMULATED | BED_RELAYED) ? 3000U : 100000U)
 #define STREAM_BYTES	 40
 
 enum bed_flags {
@@ -23,6 +23,7 @@ enum bed_flags {
 	BED_SLOW_OPEN = 1 << 3, /* an open or a close waits for the kernel or a device */
 	BED_LATE_FREE = 1 << 4, /* the device keeps sent buffers for a while */
 	BED_ROCE = 1 << 5,	/* datagrams come in RoCE's sizes */
+	BED_RELAYED = 1 << 14,	/* a daemon empties the transmit queue, in its own time */
 	BED_ONE_PORT = 1 << 15, /* holds no further ports */
 };
 
@@ -43,6 +44,7 @@ static const struct bed beds[] = {
 	{ "memif", { "memif:link", "memif:link" }, NULL, WIRE_NOBODY, 9000, BED_LINK },
 	{ "udp", { "udp", "udp" }, "127.0.0.1:", "127.0.0.1:9", 9000, 0 },
 	{ "shm", { "shm", "shm" }, NULL, "127.0.0.1:9", 9000, BED_ONE_PORT },
+	{ "daemon", { "daemon", "daemon" }, NULL, "127.0.0.1:9", 9000, BED_ONE_PORT | BED_RELAYED },
 	{ "packet",
 	  { "packet:wire", "packet:wire" },
 	  NULL,
@@ -113,7 +115,7 @@ START_TEST(every_length_arrives_exactly_at_each_mtu)
 {
 	static const unsigned int mtus[] = { 576, 1500, 9000 };
 	static const unsigned int roce_bytes[] = { DRIVER_MIN_DATAGRAM_BYTES, 1444, 4096 };
-	const int step = bed->flags & BED_EMULATED ? 13 : 1;
+	const int step = bed->flags & (BED_EMULATED | BED_RELAYED) ? 13 : 1;
 
 	for (size_t i = 0; i < sizeof(mtus) / sizeof(mtus[0]) && mtus[i] <= bed->max_mtu; i++) {
 		pair_open(mtus[i]);
@@ -350,7 +352,11 @@ START_TEST(with_no_peer_transmit_drops_and_leaks_no_buffer)
 
 	ck_assert_uint_ge(buffers, 4UL * DRIVER_BURST);
 	for (int i = 0; i < 200; i++) {
-		ck_assert_uint_eq(end_send(&a, 0, DRIVER_BURST, 32), DRIVER_BURST);
+		unsigned int taken = end_send(&a, 0, DRIVER_BURST, 32);
+
+		while (taken < DRIVER_BURST && bed->flags & BED_RELAYED)
+			taken += end_send(&a, 0, DRIVER_BURST - taken, 32);
+		ck_assert_uint_eq(taken, DRIVER_BURST);
 		ck_assert_uint_eq(end_poll(&a), 0);
 	}
 	if (bed->flags & BED_LINK)
