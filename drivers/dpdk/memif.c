@@ -93,15 +93,16 @@ static bool relay(struct memif *memif, int from_fd, int to_fd)
 {
 	struct memif_message message;
 	int attached;
-	const int err = memif_socket_receive(from_fd, &message, &attached);
+	const int err = seqpacket_receive(from_fd, &message, sizeof(message), &attached);
 
 	if (err < 0)
 		return err == -EAGAIN;
 	if (memif->seat.server)
 		message_note(memif, &message);
 
+	/* Each side waits for an answer to every message, so there is always room. */
 	const bool passed = message.type != MEMIF_DISCONNECT &&
-			    memif_socket_send(to_fd, &message, attached) == 0;
+			    seqpacket_send(to_fd, &message, sizeof(message), attached) == 0;
 
 	if (attached >= 0)
 		close(attached);

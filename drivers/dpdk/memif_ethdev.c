@@ -193,7 +193,7 @@ int memif_ethdev_start(struct memif_ethdev *ethdev)
 {
 	if (eal_call_between_interrupts(rte_eth_dev_start, ethdev->id) < 0)
 		return -EIO;
-	return ethdev->server ? server_dial(ethdev) : memif_socket_accept(ethdev->listen_fd);
+	return ethdev->server ? server_dial(ethdev) : seqpacket_accept(ethdev->listen_fd);
 }
 
 void memif_ethdev_stop(struct memif_ethdev *ethdev)

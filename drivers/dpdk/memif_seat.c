@@ -165,8 +165,7 @@ int memif_seat_take(struct memif_seat *seat, const struct device_spec *spec,
 
 int memif_seat_meet(const struct memif_seat *seat)
 {
-	return seat->server ? memif_socket_accept(seat->listen_fd)
-			    : memif_socket_dial(&seat->socket);
+	return seat->server ? seqpacket_accept(seat->listen_fd) : memif_socket_dial(&seat->socket);
 }
 
 void memif_seat_leave(struct memif_seat *seat)

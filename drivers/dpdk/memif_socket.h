@@ -5,7 +5,9 @@
 
 #include <assert.h>
 #include <stdint.h>
-#include <sys/un.h>
+#include <unistd.h>
+
+#include "drivers/seqpacket.h"
 
 /* The messages that we look into, by their numbers in version 2 of the protocol. */
 enum memif_message_type {
@@ -34,17 +36,24 @@ struct __attribute__((packed)) memif_message {
 static_assert(sizeof(struct memif_message) == 128, "fixed by the memif protocol");
 
 /* Each gives a non-blocking socket, or a negative errno. */
-int memif_socket_listen(const struct sockaddr_un *addr);
-int memif_socket_dial(const struct sockaddr_un *addr);
-int memif_socket_accept(int listen_fd);
+static inline int memif_socket_listen(const struct sockaddr_un *addr)
+{
+	return seqpacket_listen(addr, sizeof(*addr));
+}
+
+static inline int memif_socket_dial(const struct sockaddr_un *addr)
+{
+	return seqpacket_dial(addr, sizeof(*addr));
+}
 
 /* Hang up, even if a child process has a copy of *@fd, and set it to -1. */
-void memif_socket_close(int *fd);
-
-/* 0, with *@attached the caller's to close or -1; -EAGAIN; or -EPIPE if the channel is over. */
-int memif_socket_receive(int fd, struct memif_message *message, int *attached);
-
-/* 0 or -EPIPE. Each side waits for an answer to every message, so there is always room. */
-int memif_socket_send(int fd, struct memif_message *message, int attached);
+static inline void memif_socket_close(int *fd)
+{
+	if (*fd >= 0) {
+		shutdown(*fd, SHUT_RDWR);
+		close(*fd);
+	}
+	*fd = -1;
+}
 
 #endif

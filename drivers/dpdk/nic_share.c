@@ -87,7 +87,7 @@ static int share_admit(const struct nic_share *share, const struct device_spec *
 				   share->name);
 	if (share->ports.count == spec->endpoints)
 		return driver_fail(
-			error, -EBUSY,
+			error, -ENOSPC,
 			"All %u endpoints of %.64s are open. Close one, or raise endpoints=.",
 			spec->endpoints, share->name);
 	return 0;

@@ -65,7 +65,7 @@ START_TEST(each_endpoint_has_its_own_port_and_all_are_served)
 	bed_expect_refusal(PORT, NULL, -EBUSY, "already in use");
 	end_open(&siblings[1], DEVICE, NULL);
 	end_open(&siblings[2], DEVICE, NULL);
-	bed_expect_refusal(DEVICE, NULL, -EBUSY, "All 3 endpoints");
+	bed_expect_refusal(DEVICE, NULL, -ENOSPC, "All 3 endpoints");
 
 	/* The tap starts with the MAC address of the port. */
 	network_run(
