@@ -30,5 +30,5 @@ watch_lib = static_library('watch', 'forged.c', 'shell.c', '../unit/loopback.c',
 foreach name : ['stat', 'capture', 'dissector']
   test(name, executable('test_' + name, 'test_' + name + '.c', c_args: watch_args,
     link_with: [watch_lib, program_lib], dependencies: watch_needs),
-    depends: sluice_command, suite: 'apps', timeout: 180)
+    depends: [sluice_command, sluiced], suite: 'apps', timeout: 180)
 endforeach

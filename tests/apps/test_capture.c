@@ -171,6 +171,40 @@ START_TEST(it_ends_with_its_process)
 }
 END_TEST
 
+START_TEST(a_daemon_shows_and_gives_its_clients_traffic)
+{
+	const struct program daemon =
+		program_start("sluiced/sluiced --dev udp --addr 127.0.0.1 --socket socket");
+	const struct sluice_options options = { .device = "daemon:socket" };
+	struct sluice_endpoint *client;
+	struct sluice_endpoint *server;
+
+	await_captured(daemon.err, "ready");
+	ck_assert_int_eq(sluice_open(&options, &client, NULL), 0);
+	ck_assert_int_eq(sluice_open(&options, &server, NULL), 0);
+
+	const struct program capture = capture_start(daemon.pid, "-w out");
+
+	loopback_connect(client, server);
+	await_event(server, client, SLUICE_EVENT_INCOMING);
+	await_event(client, server, SLUICE_EVENT_CONNECTED);
+	program_expect(watch_start("stat", daemon.pid, "--json --interval 0.01 >frame"), 0);
+	ck_assert_str_eq(
+		shell("jq -c '.switches[0].clients | map(.pid == %d and .tx_datagrams > 1)'"
+		      " frame",
+		      getpid()),
+		"[true,true]\n");
+	sluice_close(client, 0);
+	sluice_close(server, 0);
+	program_kill(daemon);
+	program_expect(capture, 0);
+	ck_assert_str_eq(shell(TSHARK
+			       " -r out -o udp.try_heuristic_first:TRUE -Y 'sluice.kind <= 3'"
+			       " -T fields -e sluice.kind | sort -u"),
+			 "1\n2\n3\n");
+}
+END_TEST
+
 START_TEST(damage_ends_it_with_a_reason)
 {
 	int fd;
@@ -202,6 +236,7 @@ Suite *test_suite(void)
 	tcase_add_test(tcase, the_count_is_exact);
 	tcase_add_test(tcase, what_the_ring_cannot_hold_is_counted);
 	tcase_add_test(tcase, it_ends_with_its_process);
+	tcase_add_test(tcase, a_daemon_shows_and_gives_its_clients_traffic);
 	tcase_add_loop_test(tcase, damage_ends_it_with_a_reason, 0, 2);
 	return suite;
 }

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -13,6 +14,7 @@
 #define QUICK "--interval 0.01"
 /* Longer than the time for which an absence is put down to scheduling. */
 #define PATIENT "--interval 0.25"
+#define ALONE	"unshare --map-root-user --pid --fork --kill-child --mount-proc "
 #define TMUX	"tmux -f /dev/null -S tmux "
 
 /* Polled while a command runs. */
@@ -277,6 +279,40 @@ START_TEST(a_process_without_endpoints_is_a_failure)
 }
 END_TEST
 
+/* In a PID namespace, so that all the processes in sight are ours. */
+START_TEST(without_a_pid_every_process_is_shown)
+{
+	ck_assert_str_eq(shell("S='" APPS_DIR "/sluice' " ALONE "sh -c '"
+			       "\"$S\" stat " QUICK "; "
+			       "for link in a b; do \"$S\" cat --listen " ADDRESS
+			       " --dev memif:$link & done; "
+			       "until [ $(\"$S\" stat " QUICK " | grep -c \"endpoint " ADDRESS
+			       "\") = 2 ]; "
+			       "do :; done'"),
+			 "No process that you may look into has a Sluice endpoint open.\n");
+}
+END_TEST
+
+static const char *const misuses[] = {
+	"sluice stat x",
+	"sluice stat 0",
+	"sluice stat 1 2",
+	"sluice stat --interval 0",
+	"sluice stat --count 0",
+	"sluice capture",
+	"sluice capture 4294967297",
+	"sluice capture -w",
+	"sluice capture -x",
+	"sluice capture --nonsense",
+	"sluice capture --seconds x",
+};
+
+START_TEST(misuse_exits_2)
+{
+	assert_captured(program_run(misuses[_i], 2).err, "--help");
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	Suite *suite = suite_create("stat");
@@ -293,5 +329,10 @@ Suite *test_suite(void)
 	tcase_add_loop_test(tcase, a_damaged_block_is_refused_and_hides_no_other, 0,
 			    COUNT_OF(damages));
 	tcase_add_test(tcase, a_process_without_endpoints_is_a_failure);
+	tcase_add_loop_test(tcase, misuse_exits_2, 0, COUNT_OF(misuses));
+	if (getenv("SLUICE_TEST_FULL") || system(ALONE "true") == 0)
+		tcase_add_test(tcase, without_a_pid_every_process_is_shown);
+	else
+		puts("Leaving out the test that needs a PID namespace.");
 	return suite;
 }
