@@ -133,7 +133,7 @@ static int port_attach(struct clients *clients, struct admission *admission, uin
 	if (err == 0)
 		err = switch_attach(clients->sw, port, admission->peer.pid, &ticket,
 				    &admission->answer.error);
-	if (err < 0) {
+	if (err != 0) {
 		control_discard(&fds[CONTROL_FD_DEED], 1);
 		deed_tidy(clients->deeds_fd, port);
 		return err;

@@ -109,7 +109,7 @@ static int device_open(struct daemon *daemon, struct driver_error *error)
 
 	for (int i = 0; i < DEVICE_TRIES; i++) {
 		const int err =
-			driver_open(settings->device, settings->address, &daemon->drv, error);
+			driver_open_whole(settings->device, settings->address, &daemon->drv, error);
 
 		if (err < 0 || deed_tidy(daemon->clients.deeds_fd, daemon->drv->addr.port))
 			return err;

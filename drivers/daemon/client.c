@@ -229,7 +229,7 @@ int daemon_open(const struct device_spec *spec, struct driver **drv, struct driv
 		.deed_fd = -1,
 		.attached = true,
 	};
-	memcpy(client->daemon.sun_path, path, strlen(path));
+	memcpy(client->daemon.sun_path, path, strlen(path) + 1);
 
 	int err = client_await(client, &ticket, error);
 
