@@ -3,6 +3,7 @@
 #include "drivers/device.h"
 
 #include <arpa/inet.h>
+#include <assert.h>
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -281,13 +282,14 @@ static int request_parse(const char *device, struct device_request *request,
 static int device_open(const char *device, const char *address, bool whole, struct driver **drv,
 		       struct driver_error *error)
 {
-	struct device_request request;
+	struct device_request request = { 0 };
 	int err = request_parse(device, &request, error);
 
 	if (err == 0 && address != NULL)
 		err = local_parse(address, &request.spec.local, error);
 	if (err != 0)
 		return err;
+	assert(request.kind != NULL && request.kind->open != NULL);
 	if (whole)
 		request.spec.endpoints = 1;
 	if (request.spec.endpoints > 1 && !(request.kind->flags & KIND_QUEUES))
@@ -308,6 +310,13 @@ int driver_open_whole(const char *device, const char *address, struct driver **d
 		      struct driver_error *error)
 {
 	return device_open(device, address, true, drv, error);
+}
+
+int driver_check(const char *device, struct driver_error *error)
+{
+	struct device_request request;
+
+	return request_parse(device, &request, error);
 }
 
 int driver_endpoints(const char *device)

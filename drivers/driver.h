@@ -154,6 +154,9 @@ int driver_fail(struct driver_error *error, int err, const char *format, ...)
 int driver_open(const char *device, const char *address, struct driver **drv,
 		struct driver_error *error);
 
+/* Whether the string @device is well formed. Nothing is opened or looked up. */
+int driver_check(const char *device, struct driver_error *error);
+
 /*
  * With the setting endpoints=N, above 1, driver_open() gives each caller a hardware queue of its
  * own. Where the device cannot do that it gives -ENOTSUP, and leaves nothing open.
