@@ -124,6 +124,19 @@ START_TEST(running_out_of_ports_is_explained_and_passes)
 }
 END_TEST
 
+START_TEST(a_device_string_is_read_without_opening_it)
+{
+	ck_assert_int_eq(driver_check("pci:fffe:ff:1f.7,ip=198.18.0.1/24,endpoints=64", NULL), 0);
+	ck_assert_int_eq(driver_check("udp,endpoints=65", NULL), -EINVAL);
+	ck_assert_int_eq(driver_check("udp,endpoints=0", NULL), -EINVAL);
+	ck_assert_int_eq(driver_check("absent", NULL), -ENODEV);
+	ck_assert_int_eq(driver_endpoints("udp,endpoints=3"), 3);
+	ck_assert_int_eq(driver_endpoints("udp"), 1);
+	ck_assert_int_eq(driver_endpoints(NULL), 1);
+	bed_expect_refusal("udp,endpoints=3", NULL, -ENOTSUP, "no hardware queues");
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	Suite *suite = suite_create("setup");
@@ -136,5 +149,6 @@ Suite *test_suite(void)
 	tcase_add_loop_test(tcase, a_pair_refuses_a_clash_or_a_third_and_carries_on, 0, 2);
 	tcase_add_test(tcase, a_ring_has_one_mtu);
 	tcase_add_test(tcase, running_out_of_ports_is_explained_and_passes);
+	tcase_add_test(tcase, a_device_string_is_read_without_opening_it);
 	return suite;
 }
