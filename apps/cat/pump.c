@@ -37,16 +37,23 @@ static bool process(struct pump *pump, struct chunk *chunk)
 	return true;
 }
 
+/* Show the first @count chunks to pump_peek(). */
+static void publish(struct pump *pump, size_t count)
+{
+	pump->done = count;
+	sluice_wake(pump->owner);
+}
+
 static void *pump_thread(void *arg)
 {
 	struct pump *pump = arg;
+	size_t count = 0;
 
 	for (bool more = true; more;) {
 		if (sem_wait(&pump->waiting) < 0)
 			continue;
-		more = process(pump, &pump->chunks[pump->done % PUMP_CHUNKS]);
-		pump->done++; /* publishes the chunk to pump_peek() */
-		sluice_wake(pump->owner);
+		more = process(pump, &pump->chunks[count % PUMP_CHUNKS]);
+		publish(pump, ++count);
 	}
 	return NULL;
 }
