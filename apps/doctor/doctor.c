@@ -163,7 +163,7 @@ static int doctor_survey(void)
 {
 	struct exam exam;
 
-	printf("Devices\n  %-23s ready\n", "udp, ring:, memif:");
+	printf("Devices\n  %-23s ready\n", "udp, shm, ring:, memif:");
 	for (const struct kind *kind = kinds; kind < kinds + COUNT_OF(kinds); kind++) {
 		if (kind->bit & HARDWARE)
 			list_kind(kind);
