@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "apps/sluiced/settings.h"
 
+#include <err.h>
 #include <grp.h>
 #include <numa.h>
 #include <sched.h>
@@ -27,7 +28,12 @@ static bool text_copy(char *to, size_t room, const char *value)
 
 static bool device_parse(struct settings *settings, const char *value)
 {
-	return text_copy(settings->device, sizeof(settings->device), value);
+	struct driver_error error;
+
+	if (driver_check(value, &error) == 0)
+		return text_copy(settings->device, sizeof(settings->device), value);
+	warnx("%s", error.text);
+	return false;
 }
 
 static bool address_parse(struct settings *settings, const char *value)

@@ -66,6 +66,8 @@ static const struct {
 	{ "cpu = 99999\n", "conf:1: cpu takes" },
 	{ "group = no-such-group\n", "conf:1: group takes" },
 	{ "addr = 127.0.0.1:7000\n", "conf:1: addr takes" },
+	{ "\ndev = UDP\n", "conf:2: dev takes" },
+	{ "dev = udp,mtu=9\n", "conf:1: dev takes" },
 	{ "dev =\n", "conf:1: dev takes" },
 	{ "dev = udp\nidle\nmode = 9\n", "conf:2: expected 'key = value'" },
 	{ "dev = udp\n#\ndev = udp\n", "conf:3: dev is already set on line 1" },
@@ -94,7 +96,8 @@ static const struct {
 	{ SERVE "--config none", 1, "cannot read none" },
 	{ SERVE "--config .", 1, "Is a directory" },
 	{ SERVE "--config /dev/zero", 1, "/dev/zero:1: this is not UTF-8 text" },
-	{ SERVE "--dev tcp", 1, "no kind of device called \"tcp\"" },
+	{ SERVE "--dev tcp", 2, "no kind of device called \"tcp\"" },
+	{ SLUICED " --dev shm --socket sock", 1, "cannot be shared" },
 	{ SERVE "--socket none/sock", 1, "Cannot use the folder none/sock.ports" },
 };
 
