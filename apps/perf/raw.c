@@ -68,22 +68,21 @@ static void settle(struct session *s, uint64_t ticks)
 		session_receive(s);
 }
 
-void raw_enter(struct session *s)
+bool raw_enter(struct session *s)
 {
 	/*
 	 * The listener turns to raw frames once its READY is acknowledged, which leaves neither
 	 * engine waiting for anything. That ack may be late or lost, so keep going back to it.
 	 */
 	raw_route(s);
-	for (int i = 0; !s->error; i++) {
+	for (int i = 0; i < ENTER_TRIES && !s->error; i++) {
 		settle(s, i ? s->patience_ticks : ticks_from_ns(FIRST_SETTLE_NS));
 		if (exchange(s, RAW_PING))
-			return;
+			return true;
 		if (*s->stop)
 			session_fail(s, "interrupted");
-		else if (i == ENTER_TRIES)
-			session_fail(s, "the peer does not answer raw frames");
 	}
+	return false;
 }
 
 bool raw_flush(struct session *s)

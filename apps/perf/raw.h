@@ -11,7 +11,7 @@
 #define RAW_HEADER_BYTES 16
 
 /* The client's side of a raw slice, in this order. The two kinds of traffic are floors' drives. */
-void raw_enter(struct session *s);
+bool raw_enter(struct session *s); /* false if the listener does not answer */
 void raw_stream(struct session *s, uint64_t end_ticks);
 void raw_calls(struct session *s, uint64_t end_ticks);
 /* Wait until the listener has read what was sent. False if that could not be seen. */

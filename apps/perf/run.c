@@ -11,6 +11,7 @@
 #define PAIRED_SLICE_NS (20 * MILLISECOND_NS)
 #define LONE_SLICE_NS	(100 * MILLISECOND_NS)
 #define SLICE_RTTS	50
+#define RAW_ATTEMPTS	4
 #define SIZING_FRAMES	8
 #define SIZING_NS	(500 * MILLISECOND_NS)
 
@@ -119,13 +120,22 @@ static void slice_sluice(struct run *run, struct session *s, uint64_t ticks, str
 	run_record(&run->job, s, ticks_now() - start, slice);
 }
 
+/* If we stall on the way in, the listener gives up on the slice, and it must be begun afresh. */
+static bool slice_enter_raw(struct session *s, const struct job *job, const struct floor_run *floor)
+{
+	for (int i = 0; i < RAW_ATTEMPTS && slice_begin(s, job, floor); i++) {
+		if (raw_enter(s))
+			return true;
+		slice_finish(s);
+	}
+	session_fail(s, "the peer does not answer raw frames");
+	return false;
+}
+
 static void slice_raw(struct run *run, struct session *s, const struct floor_run *floor,
 		      uint64_t ticks, struct totals *slice)
 {
-	if (!slice_begin(s, &run->job, floor))
-		return;
-	raw_enter(s);
-	if (s->error)
+	if (!slice_enter_raw(s, &run->job, floor))
 		return;
 
 	const uint64_t start = ticks_now();
