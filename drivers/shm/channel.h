@@ -102,8 +102,7 @@ bool channel_wake_due(struct channel *ch);
 
 /* Describe the next datagram, if there is one. Check its length against your buffer. */
 bool channel_peek(struct channel *ch, struct channel_meta *meta);
-/* Consume the datagram that channel_peek() gave @meta for: copy it to @data, or drop it
- * if null. */
+/* Consume the datagram just peeked at: copy it to @data, or drop it if that is null. */
 void channel_take(struct channel *ch, const struct channel_meta *meta, void *data);
 /*
  * Ask to be woken by the next put; false if a datagram is waiting. Clear the doorbell before this
