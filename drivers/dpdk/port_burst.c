@@ -70,10 +70,14 @@ static __rte_always_inline unsigned int rx_unframe(struct port *port, struct dat
  * Out of line, like port_reclaim(), so that an empty poll saves no registers for it. The loop is
  * compiled twice, so that one port does not pay for many.
  */
-static __rte_noinline unsigned int rx_lend(struct port *port, struct datagram *dgrams)
+static __rte_noinline unsigned int rx_lend_own(struct port *port, struct datagram *dgrams)
 {
-	return port->further.count == 0 ? rx_unframe(port, dgrams, false)
-					: rx_unframe(port, dgrams, true);
+	return rx_unframe(port, dgrams, false);
+}
+
+static __rte_noinline unsigned int rx_lend_many(struct port *port, struct datagram *dgrams)
+{
+	return rx_unframe(port, dgrams, true);
 }
 
 unsigned int port_rx_burst(struct driver *drv, struct datagram *dgrams)
@@ -89,7 +93,7 @@ unsigned int port_rx_burst(struct driver *drv, struct datagram *dgrams)
 		port->ran_dry = true;
 		return 0;
 	}
-	return rx_lend(port, dgrams);
+	return port->further.count == 0 ? rx_lend_own(port, dgrams) : rx_lend_many(port, dgrams);
 }
 
 void port_rx_source(struct driver *drv, const struct datagram *dgram, struct net_addr *from)

@@ -44,7 +44,7 @@ static void train_describe(struct udp_train *train, struct mmsghdr *message)
 }
 
 /* Read up to @most trains into the places from @first on. */
-static int trains_receive(struct udp *udp, int fd, unsigned int first, unsigned int most)
+static inline int trains_receive(struct udp *udp, int fd, unsigned int first, unsigned int most)
 {
 	struct mmsghdr *messages = &udp->rx_messages[first];
 
@@ -57,7 +57,8 @@ static int trains_receive(struct udp *udp, int fd, unsigned int first, unsigned 
 	return len < 0 ? -1 : 1;
 }
 
-static unsigned int socket_receive(struct udp *udp, int fd, unsigned int first, unsigned int most)
+static inline unsigned int socket_receive(struct udp *udp, int fd, unsigned int first,
+					  unsigned int most)
 {
 	int count = trains_receive(udp, fd, first, most);
 
@@ -70,7 +71,7 @@ static unsigned int socket_receive(struct udp *udp, int fd, unsigned int first, 
 }
 
 /* Sockets that are ready share the room equally, and epoll names them in turn. */
-static unsigned int sockets_receive(struct udp *udp)
+__attribute__((noinline)) static unsigned int sockets_receive(struct udp *udp)
 {
 	struct epoll_event events[UDP_RX_TRAINS];
 	const int ready = epoll_wait(udp->drv.wait_fd, events, UDP_RX_TRAINS, 0);
