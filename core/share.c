@@ -239,15 +239,32 @@ static int share_join(struct share *share, uint16_t port, struct driver **drv,
 	return 0;
 }
 
-/* The first member has the address that the device was opened at. */
+/* The first member has the address that the device is opened at. */
+static int share_start(struct share *share, const char *address, struct driver **drv,
+		       struct driver_error *error)
+{
+	const struct switch_config config = { .device = share->device,
+					      .max_clients =
+						      (uint32_t)driver_endpoints(share->device),
+					      .self_served = true };
+	struct driver *whole;
+	int err = driver_open_whole(share->device, address, &whole, error);
+
+	if (err != 0)
+		return err;
+
+	const struct inet_addr own = inet_from_net_addr(&whole->addr);
+
+	share->host = own.host;
+	list_join(&shares, &share->entry);
+	err = switch_open(whole, &config, &share->sw, error);
+	return err != 0 ? err : share_join(share, ntohs(own.port), drv, error);
+}
+
 static int share_found(const char *device, const char *address, struct driver **drv,
 		       struct driver_error *error)
 {
-	const struct switch_config config = { .device = device,
-					      .max_clients = (uint32_t)driver_endpoints(device),
-					      .self_served = true };
 	struct share *share = calloc(1, sizeof(*share));
-	struct driver *whole;
 
 	if (share == NULL)
 		return fail_resources(-ENOMEM, error);
@@ -259,18 +276,9 @@ static int share_found(const char *device, const char *address, struct driver **
 	share->ops.arm = member_arm;
 	share->alarm_fd = eventfd(1, EFD_CLOEXEC | EFD_NONBLOCK);
 
-	int err = share->alarm_fd < 0 ? fail_resources(-errno, error)
-				      : driver_open_whole(device, address, &whole, error);
+	const int err = share->alarm_fd < 0 ? fail_resources(-errno, error)
+					    : share_start(share, address, drv, error);
 
-	if (err == 0) {
-		const struct inet_addr own = inet_from_net_addr(&whole->addr);
-
-		share->host = own.host;
-		list_join(&shares, &share->entry);
-		err = switch_open(whole, &config, &share->sw, error);
-		if (err == 0)
-			err = share_join(share, ntohs(own.port), drv, error);
-	}
 	share_destroy_if_unused(share);
 	return err;
 }

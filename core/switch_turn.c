@@ -143,16 +143,12 @@ static void batch_flush(struct datagram_switch *sw)
 {
 	struct switch_batch *batch = &sw->batch;
 	struct datagram *dgrams = &batch->dgrams[batch->first];
-	struct route *routes[DRIVER_BURST];
 	const unsigned int count = batch->built - batch->first;
-
-	for (unsigned int i = 0; i < count; i++)
-		routes[i] = dgrams[i].route;
-
 	const unsigned int sent = sw->drv->ops->tx_burst(sw->drv, dgrams, count);
 
 	for (unsigned int i = 0; i < sent; i++) {
-		struct routes_entry *entry = container_of(routes[i], struct routes_entry, route);
+		struct routes_entry *entry =
+			container_of(dgrams[i].route, struct routes_entry, route);
 
 		if (unlikely(entry->told_bytes != entry->route.datagram_bytes ||
 			     entry->told_unreachable != entry->route.unreachable))
