@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* A switch's life, its clients' coming and going, and its sleep. A turn is in switch_turn.c. */
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -42,17 +44,12 @@ static int fail_resources(int err, const char *what, struct driver_error *error)
 			   what, strerror(-err));
 }
 
-static bool switch_watch(struct datagram_switch *sw, int fd, struct switch_client *client)
+static bool switch_watch(struct datagram_switch *sw, int fd, uint32_t events)
 {
-	struct epoll_event event = { .events = EPOLLIN, .data.ptr = client };
+	struct epoll_event event = { .events = events };
 
 	return sw->config.self_served || fd < 0 ||
 	       epoll_ctl(sw->epoll_fd, EPOLL_CTL_ADD, fd, &event) == 0;
-}
-
-static void switch_unwatch(struct datagram_switch *sw, const struct switch_client *client)
-{
-	epoll_ctl(sw->epoll_fd, EPOLL_CTL_DEL, client->bell_fd, NULL);
 }
 
 static bool counters_open(struct datagram_switch *sw, const char *device)
@@ -136,7 +133,7 @@ int switch_open(struct driver *drv, const struct switch_config *config,
 	terms_settle(sw);
 
 	sw->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-	if (sw->epoll_fd < 0 || !switch_watch(sw, drv->wait_fd, NULL) ||
+	if (sw->epoll_fd < 0 || !switch_watch(sw, drv->wait_fd, EPOLLIN) ||
 	    !counters_open(sw, config->device)) {
 		err = fail_resources(-errno, "the switch", error);
 		switch_close(sw);
@@ -171,11 +168,46 @@ static uint32_t bulk_bytes_for(const struct spoke_terms *terms)
 	return bytes;
 }
 
-/* Give @client its routes, rings and doorbell; 0 or a negative errno. */
+/*
+ * Nothing may travel from a client to us but a wake-up: a socket could carry a descriptor whose
+ * close blocks, and a pipe has a lock that a splice can hold. So the socket is shut that way, and
+ * the client calls on an eventfd, whose edges we watch. We never read it, which could block too.
+ */
+static int bells_open(struct datagram_switch *sw, struct switch_client *client,
+		      struct spoke_ticket *ticket)
+{
+	int bell[2];
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, bell) != 0)
+		return -errno;
+
+	const int call_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	const int copy_fd = call_fd < 0 ? -1 : fcntl(call_fd, F_DUPFD_CLOEXEC, 0);
+
+	if (copy_fd >= 0 && shutdown(bell[0], SHUT_RD) == 0 &&
+	    switch_watch(sw, call_fd, EPOLLIN | EPOLLET)) {
+		client->bell_fd = bell[0];
+		client->call_fd = call_fd;
+		ticket->bell_fd = bell[1];
+		ticket->call_fd = copy_fd;
+		return 0;
+	}
+
+	const int err = -errno;
+
+	if (copy_fd >= 0)
+		close(copy_fd);
+	if (call_fd >= 0)
+		close(call_fd);
+	close(bell[0]);
+	close(bell[1]);
+	return err;
+}
+
+/* Give @client its routes, rings and doorbells; 0 or a negative errno. */
 static int client_equip(struct datagram_switch *sw, struct switch_client *client,
 			struct spoke_ticket *ticket)
 {
-	int bell[2];
 	int err = 0;
 
 	*client = (struct switch_client){ .routes = memory_map(sizeof(struct routes), -1) };
@@ -186,19 +218,9 @@ static int client_equip(struct datagram_switch *sw, struct switch_client *client
 		err = ticket->memory_fd;
 		goto unmap;
 	}
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, bell) != 0) {
-		err = -errno;
-		goto close_channel;
-	}
-	if (switch_watch(sw, bell[0], client)) {
-		client->bell_fd = bell[0];
-		ticket->bell_fd = bell[1];
+	err = bells_open(sw, client, ticket);
+	if (err == 0)
 		return 0;
-	}
-	err = -errno;
-	close(bell[0]);
-	close(bell[1]);
-close_channel:
 	close(ticket->memory_fd);
 	channel_close(&client->channel);
 unmap:
@@ -287,7 +309,8 @@ void switch_detach(struct datagram_switch *sw, uint16_t port)
 	sw->counters->slots[client - sw->clients] = (struct switch_client_counters){ 0 };
 	sw->counters->client_count--;
 
-	switch_unwatch(sw, client);
+	epoll_ctl(sw->epoll_fd, EPOLL_CTL_DEL, client->call_fd, NULL);
+	close(client->call_fd);
 	close(client->bell_fd);
 	channel_close(&client->channel);
 	munmap(client->routes, sizeof(struct routes));
@@ -296,18 +319,12 @@ void switch_detach(struct datagram_switch *sw, uint16_t port)
 	client->port = 0;
 }
 
-/* A bell that has hung up would ring for ever. Any that are left over only cut the sleep short. */
+/* Collecting an edge clears it. Any that are left over only cut the sleep short. */
 static void bells_clear(struct datagram_switch *sw)
 {
 	struct epoll_event events[BELLS_AT_ONCE];
-	const int count = epoll_wait(sw->epoll_fd, events, BELLS_AT_ONCE, 0);
 
-	for (int i = 0; i < count; i++) {
-		const struct switch_client *client = events[i].data.ptr;
-
-		if (client != NULL && !channel_bell_clear(client->bell_fd))
-			switch_unwatch(sw, client);
-	}
+	epoll_wait(sw->epoll_fd, events, BELLS_AT_ONCE, 0);
 }
 
 static bool client_is_quiet(const struct datagram_switch *sw, struct switch_client *client)

@@ -35,7 +35,7 @@ void switch_close(struct datagram_switch *sw);
 
 /*
  * Give @port, or any free one if it is zero, to a client in process @pid, with rings of its own.
- * The descriptors in @ticket are the caller's to pass on and close; the switch keeps one more.
+ * The descriptors in @ticket are the caller's to pass on and close; the switch keeps two more.
  * Gives -EADDRINUSE if the port is taken, and -ENOSPC past max_clients.
  */
 int switch_attach(struct datagram_switch *sw, uint16_t port, pid_t pid, struct spoke_ticket *ticket,

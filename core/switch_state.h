@@ -17,6 +17,7 @@ struct switch_client {
 	struct switch_traffic *traffic;
 	struct routes *routes;
 	int bell_fd;
+	int call_fd;
 	uint16_t port; /* zero in a free slot */
 	bool jammed;   /* the device last stayed full for it, so we do not wait for it again */
 };

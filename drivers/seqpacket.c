@@ -65,7 +65,8 @@ int seqpacket_send(int fd, const void *message, size_t len, int attached)
 	return sendmsg(fd, &header, MSG_NOSIGNAL) < 0 ? -errno : 0;
 }
 
-int seqpacket_receive(int fd, void *message, size_t len, int *attached)
+/* *@attached is set whatever the result. A peek fails if it cannot copy every descriptor. */
+static int message_read(int fd, void *message, size_t len, int *attached, int flags)
 {
 	union control control;
 	struct iovec iov = { .iov_base = message, .iov_len = len };
@@ -74,7 +75,7 @@ int seqpacket_receive(int fd, void *message, size_t len, int *attached)
 				 .msg_iovlen = 1,
 				 .msg_control = &control,
 				 .msg_controllen = CMSG_LEN(sizeof(int)) };
-	const ssize_t received = recvmsg(fd, &header, MSG_CMSG_CLOEXEC);
+	const ssize_t received = recvmsg(fd, &header, MSG_CMSG_CLOEXEC | flags);
 
 	*attached = -1;
 	if (received < 0)
@@ -84,9 +85,27 @@ int seqpacket_receive(int fd, void *message, size_t len, int *attached)
 
 	if (rights != NULL && rights->cmsg_type == SCM_RIGHTS)
 		memcpy(attached, CMSG_DATA(rights), sizeof(*attached));
-	if ((size_t)received == len)
-		return 0;
-	if (*attached >= 0)
+	if (flags == MSG_PEEK && (header.msg_flags & MSG_CTRUNC) != 0)
+		return -EPIPE;
+	return (size_t)received == len ? 0 : -EPIPE;
+}
+
+int seqpacket_receive(int fd, void *message, size_t len, int *attached)
+{
+	const int err = message_read(fd, message, len, attached, 0);
+
+	if (err < 0 && *attached >= 0)
 		close(*attached);
-	return -EPIPE;
+	return err;
+}
+
+int seqpacket_receive_wary(int fd, void *message, size_t len, int *attached)
+{
+	const int err = message_read(fd, message, len, attached, MSG_PEEK);
+
+	if (err < 0)
+		return err;
+	/* The peek gave us a copy of the only descriptor, so the one dropped here is not the last.
+	 */
+	return recv(fd, NULL, 0, 0) == 0 ? 0 : -EPIPE;
 }

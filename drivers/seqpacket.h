@@ -21,4 +21,10 @@ int seqpacket_send(int fd, const void *message, size_t len, int attached);
  */
 int seqpacket_receive(int fd, void *message, size_t len, int *attached);
 
+/*
+ * The same, but it lets go of no file that the peer sent, since that can block. *@attached is the
+ * caller's even on failure. A second descriptor gives -EPIPE, and what fails stays queued.
+ */
+int seqpacket_receive_wary(int fd, void *message, size_t len, int *attached);
+
 #endif

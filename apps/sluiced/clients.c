@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "apps/sluiced/deeds.h"
+#include "apps/sluiced/disposal.h"
 
 #define SERVE_BATCH 4
 #define PORT_TRIES  64
@@ -38,16 +39,23 @@ static void client_end(struct clients *clients, struct client *client)
 		switch_detach(clients->sw, client->port);
 		deed_tidy(clients->deeds_fd, client->port);
 	}
-	control_hang_up(&client->fd);
+	if (client->fd >= 0) {
+		client_watch(clients, EPOLL_CTL_DEL, client->fd, NULL);
+		shutdown(client->fd, SHUT_RDWR);
+		disposal_take(&client->fd);
+	}
 	client->port = 0;
 }
 
-/* An attached client has nothing more to say, so a word ends it as a hang-up does. */
+/*
+ * An attached client has nothing more to say, so a word ends it as a hang-up does. The word stays
+ * queued, since reading it would close any descriptors that came with it.
+ */
 static void client_check(struct clients *clients, struct client *client)
 {
 	char word;
 
-	if (recv(client->fd, &word, sizeof(word), 0) >= 0 || errno != EAGAIN)
+	if (recv(client->fd, &word, sizeof(word), MSG_PEEK) >= 0 || errno != EAGAIN)
 		client_end(clients, client);
 }
 
@@ -143,6 +151,7 @@ static int port_attach(struct clients *clients, struct admission *admission, uin
 	admission->answer.terms = ticket.terms;
 	fds[CONTROL_FD_MEMORY] = ticket.memory_fd;
 	fds[CONTROL_FD_BELL] = ticket.bell_fd;
+	fds[CONTROL_FD_CALL] = ticket.call_fd;
 	return 0;
 }
 
@@ -165,13 +174,16 @@ static int request_grant(struct clients *clients, struct admission *admission)
 	/* A deed that does not hold, say because its folder was emptied, counts as none. */
 	if (admission->shown_fd >= 0 &&
 	    (port == 0 || !deed_is_good(clients->deeds_fd, port, admission->shown_fd)))
-		control_discard(&admission->shown_fd, 1);
+		disposal_take(&admission->shown_fd);
 
-	const int err = request_check(clients, admission);
+	int err = request_check(clients, admission);
 
-	if (err < 0)
-		return err;
-	return port != 0 ? port_attach(clients, admission, port) : port_choose(clients, admission);
+	if (err == 0)
+		err = port != 0 ? port_attach(clients, admission, port)
+				: port_choose(clients, admission);
+	/* A good deed is a file of our own, and its lock must not wait behind a blocked close. */
+	control_discard(&admission->shown_fd, 1);
+	return err;
 }
 
 /* Answer a whole request. If it is granted, the connection moves from @silent to a slot. */
@@ -204,26 +216,31 @@ static void request_answer(struct clients *clients, struct client *silent,
 
 static void client_hear(struct clients *clients, struct client *silent)
 {
-	struct admission admission = { .fds = { -1, -1, -1 } };
+	struct admission admission = { .fds = { -1, -1, -1, -1 } };
 	socklen_t peer_len = sizeof(admission.peer);
-	const int err = seqpacket_receive(silent->fd, &admission.request, sizeof(admission.request),
-					  &admission.shown_fd);
+	const int err = seqpacket_receive_wary(silent->fd, &admission.request,
+					       sizeof(admission.request), &admission.shown_fd);
 
 	if (err == -EAGAIN)
 		return;
-	if (err == 0) {
-		if (admission.request.header.magic == CONTROL_MAGIC &&
-		    getsockopt(silent->fd, SOL_SOCKET, SO_PEERCRED, &admission.peer, &peer_len) ==
-			    0)
-			request_answer(clients, silent, &admission);
-		control_discard(&admission.shown_fd, 1);
-	}
+	if (err == 0 && admission.request.header.magic == CONTROL_MAGIC &&
+	    getsockopt(silent->fd, SOL_SOCKET, SO_PEERCRED, &admission.peer, &peer_len) == 0)
+		request_answer(clients, silent, &admission);
+	disposal_take(&admission.shown_fd);
 	client_end(clients, silent);
 }
 
+/* While too many closes are unfinished, newcomers wait in the listener's queue, unwatched. */
 static void client_accept(struct clients *clients)
 {
-	const int fd = seqpacket_accept(clients->listen_fd);
+	const bool admitting = !disposal_is_full();
+
+	if (admitting != clients->admitting &&
+	    client_watch(clients, admitting ? EPOLL_CTL_ADD : EPOLL_CTL_DEL, clients->listen_fd,
+			 NULL))
+		clients->admitting = admitting;
+
+	const int fd = admitting ? seqpacket_accept(clients->listen_fd) : -1;
 
 	if (fd < 0)
 		return;
@@ -258,12 +275,16 @@ void clients_serve(struct clients *clients)
 
 bool clients_open(struct clients *clients)
 {
+	struct epoll_event eased = { .events = EPOLLIN | EPOLLET, .data.ptr = NULL };
+
 	for (size_t i = 0; i < CLIENTS_MAX_SILENT; i++)
 		clients->silent[i] = (struct client){ .fd = -1 };
 	for (size_t i = 0; i < SWITCH_MAX_CLIENTS; i++)
 		clients->attached[i] = (struct client){ .fd = -1 };
 	clients->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	clients->admitting = true;
 	return clients->epoll_fd >= 0 &&
+	       epoll_ctl(clients->epoll_fd, EPOLL_CTL_ADD, disposal_eased_fd(), &eased) == 0 &&
 	       client_watch(clients, EPOLL_CTL_ADD, clients->listen_fd, NULL);
 }
 

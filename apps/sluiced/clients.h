@@ -25,7 +25,8 @@ struct clients {
 	int deeds_fd;
 	int listen_fd;
 
-	int epoll_fd; /* readable when clients_serve() has work */
+	int epoll_fd;	/* readable when clients_serve() has work */
+	bool admitting; /* the listener is watched */
 	unsigned int next_silent;
 	struct client silent[CLIENTS_MAX_SILENT];
 	struct client attached[SWITCH_MAX_CLIENTS];

@@ -8,6 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "apps/sluiced/disposal.h"
+
 /* Remove the socket that a killed daemon left behind, and nothing else. */
 static bool path_clear(const struct sockaddr_un *addr)
 {
@@ -59,5 +61,6 @@ int listener_open(const struct settings *settings)
 void listener_close(const struct settings *settings, int fd)
 {
 	unlink(settings->socket);
-	close(fd);
+	shutdown(fd, SHUT_RDWR);
+	disposal_take(&fd); /* connections not yet accepted may have descriptors queued */
 }

@@ -17,6 +17,7 @@
 
 #include "apps/sluiced/clients.h"
 #include "apps/sluiced/deeds.h"
+#include "apps/sluiced/disposal.h"
 #include "apps/sluiced/listener.h"
 #include "core/clock.h"
 
@@ -25,9 +26,9 @@
 
 #define DEVICE_TRIES 8
 
-/* A client takes its socket, its doorbell and, on some devices, a socket that holds its port. */
-#define FDS_PER_CLIENT 3
-#define FDS_BESIDE     (CLIENTS_MAX_SILENT + 192)
+/* A client takes its socket, two doorbells and, on some devices, a socket that holds its port. */
+#define FDS_PER_CLIENT 4
+#define FDS_BESIDE     (2 * CLIENTS_MAX_SILENT + DISPOSAL_BACKLOG + 192)
 
 /* The switch comes last, since a busy loop polls it without asking. */
 enum watched {
@@ -210,8 +211,9 @@ bool serve(const struct settings *settings)
 	struct daemon daemon = { .clients.settings = settings };
 	bool served = false;
 
-	if (!cpu_pin(settings) || !descriptors_reserve(settings) ||
-	    !signals_watch(&daemon.watched[WATCHED_SIGNALS]))
+	/* In this order, the disposal's threads take no signals and are not pinned. */
+	if (!descriptors_reserve(settings) || !signals_watch(&daemon.watched[WATCHED_SIGNALS]) ||
+	    !disposal_start() || !cpu_pin(settings))
 		return false;
 
 	/* First, so that a second daemon does not so much as touch the device. */

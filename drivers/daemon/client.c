@@ -87,7 +87,9 @@ static void client_hang_up(struct client *client)
 {
 	control_discard(client->granted, client->granted_count);
 	client->granted_count = 0;
-	control_hang_up(&client->control_fd);
+	if (client->control_fd >= 0)
+		shutdown(client->control_fd, SHUT_RDWR); /* a child process may have a copy */
+	control_discard(&client->control_fd, 1);
 }
 
 /* Read what has come of the answer. -EAGAIN if more is due, and -EPIPE if none will come. */
@@ -136,7 +138,8 @@ static int client_step(struct client *client, struct spoke_ticket *ticket,
 		answer.terms.datagram_bytes = client->max_datagram_bytes;
 	*ticket = (struct spoke_ticket){ .terms = answer.terms,
 					 .memory_fd = client->granted[CONTROL_FD_MEMORY],
-					 .bell_fd = client->granted[CONTROL_FD_BELL] };
+					 .bell_fd = client->granted[CONTROL_FD_BELL],
+					 .call_fd = client->granted[CONTROL_FD_CALL] };
 	client->granted_count = 0;
 	return 0;
 }

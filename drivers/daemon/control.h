@@ -18,7 +18,7 @@
 
 #define CONTROL_MAGIC 0x64756c73
 /* Covers these messages, and the layout of the rings. */
-#define CONTROL_VERSION 1
+#define CONTROL_VERSION 2
 
 /*
  * Starts each message of every version. Messages only ever grow, so any two versions can tell each
@@ -44,6 +44,7 @@ enum control_fd {
 	CONTROL_FD_DEED, /* absent if the client's own still holds */
 	CONTROL_FD_MEMORY,
 	CONTROL_FD_BELL,
+	CONTROL_FD_CALL,
 	CONTROL_FD_COUNT,
 };
 
@@ -65,14 +66,6 @@ static inline void control_discard(int *fds, size_t count)
 			close(fds[i]);
 		fds[i] = -1;
 	}
-}
-
-/* As control_discard(), and the other side sees it even if a child process has a copy. */
-static inline void control_hang_up(int *fd)
-{
-	if (*fd >= 0)
-		shutdown(*fd, SHUT_RDWR);
-	control_discard(fd, 1);
 }
 
 #endif

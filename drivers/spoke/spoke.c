@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "drivers/buffers.h"
@@ -33,6 +34,7 @@ struct spoke {
 	struct driver drv;
 	struct channel channel;
 	int bell_fd; /* -1 once the switch has hung up */
+	int call_fd; /* open for as long as `bell_fd` is */
 	int epoll_fd;
 	uint32_t generation; /* of `paths` */
 	uint32_t default_host;
@@ -169,7 +171,7 @@ static unsigned int spoke_tx_burst(struct driver *drv, struct datagram *dgrams, 
 	while (done < count && spoke_put(spoke, &dgrams[done]))
 		done++;
 	if (channel_wake_due(&spoke->channel))
-		channel_bell_ring(spoke->bell_fd);
+		eventfd_write(spoke->call_fd, 1);
 	spoke_tx_free(drv, dgrams, done);
 	return done;
 }
@@ -216,6 +218,7 @@ static void bell_close(struct spoke *spoke)
 	/* Closing is not enough if a child process has a copy. */
 	epoll_ctl(spoke->epoll_fd, EPOLL_CTL_DEL, spoke->bell_fd, NULL);
 	close(spoke->bell_fd);
+	close(spoke->call_fd);
 	spoke->bell_fd = -1;
 }
 
@@ -277,6 +280,7 @@ static int ticket_refuse(const struct spoke_ticket *ticket, int err)
 {
 	close(ticket->memory_fd);
 	close(ticket->bell_fd);
+	close(ticket->call_fd);
 	return err;
 }
 
@@ -320,6 +324,7 @@ int spoke_join(struct driver *drv, const struct spoke_ticket *ticket, struct dri
 	channel_close(&spoke->channel);
 	spoke->channel = channel;
 	spoke->bell_fd = ticket->bell_fd;
+	spoke->call_fd = ticket->call_fd;
 	return 0;
 }
 

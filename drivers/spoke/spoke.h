@@ -22,7 +22,8 @@ struct spoke_terms {
 struct spoke_ticket {
 	struct spoke_terms terms;
 	int memory_fd; /* the rings, sealed at their size */
-	int bell_fd;   /* a socket: each side wakes the other through it, and sees it hang up */
+	int bell_fd;   /* a one-way socket: the switch wakes the client through it, or hangs up */
+	int call_fd;   /* an eventfd: the client wakes the switch through it */
 };
 
 /*

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
+#include <netinet/in.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -37,13 +38,14 @@ struct reply {
 	struct control_answer answer;
 	int fds[CONTROL_FD_COUNT];
 	int parts; /* that came before any hang-up */
+	int connection;
 };
 
 /* Send one message on a new connection, which stays open. */
 static struct reply exchange(const void *message, size_t len, int shown_fd)
 {
-	struct reply reply = { 0 };
 	const int fd = dial();
+	struct reply reply = { .connection = fd };
 
 	ck_assert_int_eq(seqpacket_send(fd, message, len, shown_fd), 0);
 	for (; reply.parts < CONTROL_FD_COUNT; reply.parts++) {
@@ -113,6 +115,139 @@ START_TEST(only_the_ports_own_deed_wins_it_back)
 	reply = exchange(&request, sizeof(request), owner.fds[CONTROL_FD_DEED]);
 	ck_assert_int_eq(reply.parts, CONTROL_FD_COUNT);
 	ck_assert_int_eq(reply.fds[CONTROL_FD_DEED], -1);
+	expect_service(daemon);
+}
+END_TEST
+
+/* A socket whose last close waits for as long as *@reader, which reads nothing, stays open. */
+static int lingering_socket(int *reader)
+{
+	static const char filler[4096];
+	const struct linger linger = { .l_onoff = 1, .l_linger = 600 };
+	const int room = sizeof(filler);
+	struct sockaddr_in addr = { AF_INET, 0, { htonl(INADDR_LOOPBACK) }, { 0 } };
+	socklen_t len = sizeof(addr);
+	const int fd = socket(AF_INET, SOCK_STREAM, 0);
+
+	*reader = socket(AF_INET, SOCK_STREAM, 0);
+	ck_assert_int_eq(setsockopt(*reader, SOL_SOCKET, SO_RCVBUF, &room, sizeof(room)), 0);
+	ck_assert_int_eq(bind(*reader, (struct sockaddr *)&addr, len), 0);
+	ck_assert_int_eq(listen(*reader, 1), 0);
+	ck_assert_int_eq(getsockname(*reader, (struct sockaddr *)&addr, &len), 0);
+	ck_assert_int_eq(connect(fd, (struct sockaddr *)&addr, len), 0);
+	for (int i = 0; i < 64; i++)
+		send(fd, filler, sizeof(filler), MSG_DONTWAIT);
+	ck_assert_int_eq(setsockopt(fd, SOL_SOCKET, SO_LINGER, &linger, sizeof(linger)), 0);
+	return fd;
+}
+
+/* Send @len bytes of a request, with a lingering socket as the last of @count descriptors. */
+static int send_lingering(int fd, size_t len, size_t count)
+{
+	struct control_request request = { .header = CONTROL_HEADER };
+	int reader;
+	const int fds[] = { STDERR_FILENO, lingering_socket(&reader) };
+	union {
+		char bytes[CMSG_SPACE(sizeof(fds))];
+		struct cmsghdr header;
+	} control = { .header = { CMSG_LEN(count * sizeof(int)), SOL_SOCKET, SCM_RIGHTS } };
+	const struct msghdr message = { .msg_iov = &(struct iovec){ &request, len },
+					.msg_iovlen = 1,
+					.msg_control = &control,
+					.msg_controllen = control.header.cmsg_len };
+
+	memcpy(control.bytes + CMSG_LEN(0), &fds[COUNT_OF(fds) - count], count * sizeof(int));
+	if (sendmsg(fd, &message, MSG_NOSIGNAL) < 0) {
+		ck_assert_int_eq(errno, EPIPE);
+		close(reader);
+	}
+	close(fds[1]);
+	return reader;
+}
+
+/* So that the test's own close of what it sends is never the last. */
+static void suspend(struct program daemon)
+{
+	kill(daemon.pid, SIGSTOP);
+	ck_assert_int_eq(waitpid(daemon.pid, NULL, WUNTRACED), daemon.pid);
+}
+
+static void expect_traffic(void)
+{
+	for (uint32_t i = 0; i < 20; i++) {
+		sleep_ms(2);
+		ck_assert_uint_eq(end_send(&a, i, 1, 100), 1);
+		ck_assert_uint_eq(end_await(&b), 1);
+	}
+}
+
+enum carrier {
+	NEW_CONNECTION,
+	BEHIND_GARBAGE,
+	ATTACHED_CONNECTION,
+	DOORBELL
+};
+
+static const struct {
+	enum carrier carrier;
+	size_t len;
+	size_t count;
+} handovers[] = {
+	{ NEW_CONNECTION, sizeof(struct control_request), 1 },
+	{ NEW_CONNECTION, sizeof(struct control_request), 2 },
+	{ NEW_CONNECTION, 1, 1 },
+	{ NEW_CONNECTION, 0, 1 },
+	{ BEHIND_GARBAGE, 0, 1 },
+	{ ATTACHED_CONNECTION, 1, 1 },
+	{ DOORBELL, 1, 1 },
+};
+
+START_TEST(a_descriptor_whose_close_blocks_holds_nobody_up)
+{
+	const struct program daemon = sluiced_start(SERVE);
+	const struct control_request request = { .header = CONTROL_HEADER };
+	const struct reply attached = exchange(&request, sizeof(request), -1);
+	const enum carrier carrier = handovers[_i].carrier;
+	int fd = carrier == DOORBELL ? attached.fds[CONTROL_FD_BELL] : attached.connection;
+
+	ends_open(&a, &b, DAEMON);
+	suspend(daemon);
+	if (carrier == NEW_CONNECTION || carrier == BEHIND_GARBAGE)
+		fd = dial();
+	if (carrier == BEHIND_GARBAGE)
+		ck_assert_int_eq(seqpacket_send(fd, "", 1, -1), 0);
+	send_lingering(fd, handovers[_i].len, handovers[_i].count);
+	kill(daemon.pid, SIGCONT);
+
+	expect_traffic();
+	ends_close(&a, &b);
+	expect_service(daemon);
+}
+END_TEST
+
+START_TEST(a_flood_of_blocking_closes_delays_only_newcomers)
+{
+	const struct program daemon = sluiced_start(SERVE);
+	const struct control_request request = { .header = CONTROL_HEADER };
+	int readers[100];
+
+	ends_open(&a, &b, DAEMON);
+	suspend(daemon);
+	for (int i = 0; i < COUNT_OF(readers); i++)
+		readers[i] = send_lingering(dial(), 0, 1);
+
+	const int newcomer = dial();
+
+	ck_assert_int_eq(seqpacket_send(newcomer, &request, sizeof(request), -1), 0);
+	kill(daemon.pid, SIGCONT);
+	expect_traffic();
+	await_asleep(daemon);
+	ck_assert_int_eq(poll(&(struct pollfd){ newcomer, POLLIN, 0 }, 1, 0), 0);
+
+	for (int i = 0; i < COUNT_OF(readers); i++)
+		close(readers[i]);
+	await_readable(newcomer);
+	ends_close(&a, &b);
 	expect_service(daemon);
 }
 END_TEST
@@ -202,6 +337,9 @@ Suite *test_suite(void)
 	tcase_add_test(tcase, silent_connections_keep_nobody_out);
 	tcase_add_test(tcase, garbage_gets_a_hang_up);
 	tcase_add_test(tcase, only_the_ports_own_deed_wins_it_back);
+	tcase_add_loop_test(tcase, a_descriptor_whose_close_blocks_holds_nobody_up, 0,
+			    COUNT_OF(handovers));
+	tcase_add_test(tcase, a_flood_of_blocking_closes_delays_only_newcomers);
 	tcase_add_test(tcase, the_daemon_tells_a_later_version_its_own);
 	tcase_add_loop_test(tcase, a_client_names_what_answered_it, 0, COUNT_OF(impostors));
 	tcase_add_test(tcase, the_sockets_mode_is_as_asked_whatever_the_umask);

@@ -31,6 +31,7 @@ static void clients_close(void)
 	channel_close(&rogue.channel);
 	close(rogue.ticket.memory_fd);
 	close(rogue.ticket.bell_fd);
+	close(rogue.ticket.call_fd);
 	end_close(&good);
 	mock_close();
 }
