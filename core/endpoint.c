@@ -196,11 +196,14 @@ int sluice_open(const struct sluice_options *options, struct sluice_endpoint **e
 	struct driver_error why = { "" };
 	struct sluice_options resolved;
 	struct driver *drv;
+
+	if (ep == NULL)
+		return explain(driver_fail(&why, -EINVAL,
+					   "sluice_open() needs a place to put the endpoint."),
+			       &why, error);
+
 	int err = options_resolve(options, &resolved, &why);
 
-	if (err == 0 && ep == NULL)
-		err = driver_fail(&why, -EINVAL,
-				  "sluice_open() needs a place to put the endpoint.");
 	if (err == 0)
 		err = share_open(resolved.device, resolved.address, &drv, &why);
 	if (err == 0)

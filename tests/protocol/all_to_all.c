@@ -90,7 +90,8 @@ START_TEST(a_thousand_endpoints_exchange_all_to_all)
 	       " frames dropped and %" PRIu64 " resent, of %" PRIu64 "\n",
 	       HOSTS, (done_ns - start_ns) / SIM_US, goodput_gbit, counters.dropped, resends,
 	       counters.forwarded);
-	/* Under three frames of buffer a port, and each message fits a first window: much is lost. */
+	/* Under three frames of buffer a port, and each message fits a first window: much is lost.
+	 */
 	ck_assert_double_ge(goodput_gbit, 40);
 	ck_assert_uint_le(resends, counters.dropped);
 	sim_destroy(s);

@@ -139,11 +139,12 @@ static int compare_u64(const void *a, const void *b)
 static double echo_take_p99_us(struct echo *echo)
 {
 	const size_t count = echo->count;
+	const size_t rank = count * 99 / 100;
 
 	ck_assert_uint_ge(count, 100);
 	qsort(echo->samples_ns, count, sizeof(uint64_t), compare_u64);
 	echo->count = 0;
-	return (double)echo->samples_ns[count * 99 / 100] / SIM_US;
+	return (double)echo->samples_ns[rank] / (double)SIM_US;
 }
 
 static uint64_t wire_bytes_from(struct incast *in, unsigned int host)
