@@ -122,9 +122,16 @@ START_TEST(killed_senders_leave_nothing_and_disturb_nobody)
 		if (i == kills / 5)
 			before = usage_of(daemon.pid);
 	}
+
+	/* The kernel may free a dead client's lock after its socket; the next owner then tidies up.
+	 */
+	struct end heir;
+
+	end_open(&heir, DAEMON, address);
+	end_close(&heir);
 	while (count_paths("sock.ports/*") > 3 ||
-	       usage_of(daemon.pid).descriptors != quiet.descriptors)
-		free_address();
+	       usage_of(daemon.pid).descriptors > quiet.descriptors)
+		sleep_ms(1);
 
 	const struct usage after = usage_of(daemon.pid);
 
