@@ -18,49 +18,69 @@ static inline void event_start(struct sluice_event *event, enum sluice_event_typ
 	event->user = user;
 }
 
-static void peer_event(struct sluice_event *event, enum sluice_event_type type, struct conn *conn)
+static inline void peer_event(struct sluice_event *event, enum sluice_event_type type,
+			      struct conn *conn)
 {
 	event_start(event, type, conn_peer(conn)->handle, conn_peer(conn)->user);
 }
 
-/* Report up to @max of the messages that @arrival has left. */
-static inline size_t collect_messages(struct sluice_endpoint *ep, struct arrival *arrival,
-				      struct sluice_event *event, size_t max)
+/* The handle of the first message that @arrival has left. */
+static inline sluice_message_t next_message(const struct sluice_endpoint *ep,
+					    const struct arrival *arrival)
+{
+	return (uint64_t)arrival->serial << MESSAGE_SERIAL_SHIFT |
+	       (uint64_t)arrival->given << MESSAGE_INDEX_SHIFT |
+	       slab_index(&ep->commons.arrivals, arrival);
+}
+
+static inline void event_set_entry(struct sluice_event *event, const uint8_t *entry, uint16_t head)
+{
+	const bool has_imm = head & ENTRY_HAS_IMM;
+
+	event->data = entry + entry_lead_bytes(has_imm);
+	event->len = head & ENTRY_LEN_MASK;
+	event->imm = has_imm ? load64(entry + ENTRY_HEAD_BYTES) : 0;
+}
+
+/* Report an arrival that has just one message. */
+static inline void collect_lone(struct sluice_endpoint *ep, struct arrival *arrival,
+				struct sluice_event *event)
+{
+	peer_event(event, SLUICE_EVENT_MESSAGE, arrival->notice.conn);
+	event->message = next_message(ep, arrival);
+	arrival->given = 1;
+	if (likely(!arrival->bulk)) {
+		event_set_entry(event, arrival_body(arrival), load16(arrival_body(arrival)));
+		return;
+	}
+	event->data = arrival_transfer(arrival)->data;
+	event->len = arrival_transfer(arrival)->len_bytes;
+	event->imm = arrival_transfer(arrival)->imm;
+}
+
+/* Report up to @max of the messages that a packed @arrival has left. */
+OUT_OF_LINE static size_t collect_pack(struct sluice_endpoint *ep, struct arrival *arrival,
+				       struct sluice_event *event, size_t max)
 {
 	const size_t count = min_u64(max, arrival->count - arrival->given);
 	const struct sluice_event *const end = event + count;
 	const sluice_peer_t peer = conn_peer(arrival->notice.conn)->handle;
 	void *const user = conn_peer(arrival->notice.conn)->user;
 	const uint8_t *entry = arrival_body(arrival) + arrival->read_offset;
-	sluice_message_t message = (uint64_t)arrival->serial << MESSAGE_SERIAL_SHIFT |
-				   (uint64_t)arrival->given << MESSAGE_INDEX_SHIFT |
-				   slab_index(&ep->commons.arrivals, arrival);
+	sluice_message_t message = next_message(ep, arrival);
 
 	arrival->given += (uint8_t)count;
-	if (unlikely(arrival->bulk)) {
-		const struct transfer *transfer = arrival_transfer(arrival);
-
-		event_start(event, SLUICE_EVENT_MESSAGE, peer, user);
-		event->data = transfer->data;
-		event->len = transfer->len_bytes;
-		event->imm = transfer->imm;
-		event->message = message;
-		return 1;
-	}
 	while (event != end) {
 		const uint16_t head = load16(entry);
-		const uint32_t len = head & ENTRY_LEN_MASK;
-		const bool has_imm = head & ENTRY_HAS_IMM;
+		const uint32_t stride = entry_stride(head & ENTRY_LEN_MASK, head & ENTRY_HAS_IMM);
 
 		/* Like entries come in runs, where the next load need not wait for this one. */
 		do {
 			event_start(event, SLUICE_EVENT_MESSAGE, peer, user);
-			event->data = entry + entry_lead_bytes(has_imm);
-			event->len = len;
-			event->imm = has_imm ? load64(entry + ENTRY_HEAD_BYTES) : 0;
+			event_set_entry(event, entry, head);
 			event->message = message;
 			message += UINT64_C(1) << MESSAGE_INDEX_SHIFT;
-			entry += entry_stride(len, has_imm);
+			entry += stride;
 		} while (++event != end && load16(entry) == head);
 	}
 	arrival->read_offset = (uint16_t)(entry - arrival_body(arrival));
@@ -156,7 +176,10 @@ OUT_OF_LINE size_t events_collect(struct sluice_endpoint *ep, struct sluice_even
 
 		struct arrival *arrival = container_of(notice, struct arrival, notice);
 
-		count += collect_messages(ep, arrival, &events[count], max - count);
+		if (arrival->count == 1)
+			collect_lone(ep, arrival, &events[count++]);
+		else
+			count += collect_pack(ep, arrival, &events[count], max - count);
 		if (arrival->given < arrival->count) {
 			ep->partly_given = arrival;
 			break;

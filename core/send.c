@@ -191,13 +191,23 @@ OUT_OF_LINE FLATTEN static int inject_any(struct sluice_endpoint *ep, sluice_pee
 			    &(struct message){ &iov, len, imm, NULL, 1, flags & INJECT_FLAGS });
 }
 
+/* A short message that waits in a parcel of its own. The bound tells the compiler so. */
+OUT_OF_LINE FLATTEN static int inject_alone(struct conn *conn, const void *buf, size_t len,
+					    uint64_t imm)
+{
+	outbox_inject(conn, buf, (uint32_t)min_u64(len, SHORT_COPY_BYTES), imm, MESSAGE_NO_PACK);
+	return 0;
+}
+
 /* Packing a short message calls nothing, which saves it two fifths of its instructions. */
 FLATTEN int sluice_inject(struct sluice_endpoint *ep, sluice_peer_t peer, const void *buf,
 			  size_t len, uint64_t imm, uint32_t flags)
 {
-	if ((flags & ~SLUICE_QUEUE) == SLUICE_MORE && len <= SHORT_COPY_BYTES) {
+	if ((flags & ~(SLUICE_QUEUE | SLUICE_NO_PACK)) == SLUICE_MORE && len <= SHORT_COPY_BYTES) {
 		struct conn *conn = inject_promised(ep, peer, buf, len, imm);
 
+		if (conn != NULL && (flags & SLUICE_NO_PACK))
+			return inject_alone(conn, buf, len, imm);
 		if (likely(conn != NULL && outbox_try_pack(conn, buf, (uint32_t)len, imm)))
 			return 0;
 	}

@@ -5,6 +5,22 @@
 /* The most rationed frames in one turn, so that connections with much to send take turns. */
 #define HEAVY_TURN_FRAMES DRIVER_BURST
 
+/* False if there was no train to send. */
+static inline bool transmit_train(struct gate *gate, struct peer *peer, uint64_t now_ns)
+{
+	uint8_t *data = peer->local ? NULL : gate_buffer(gate);
+	struct frame_header header;
+	size_t len;
+
+	if (data == NULL || !conn_start_train(&peer->conn, &header, now_ns))
+		return false;
+	while (data != NULL && (len = conn_build_wagon(&peer->conn, data, &header, now_ns)) != 0) {
+		gate_send(gate, &peer->route, len);
+		data = gate_buffer(gate);
+	}
+	return true;
+}
+
 /* Queue the frames of @conn for this turn. False if the gate could not take them all. */
 static inline bool transmit_turn(struct sluice_endpoint *ep, struct conn *conn, struct turn *turn)
 {
@@ -13,6 +29,8 @@ static inline bool transmit_turn(struct sluice_endpoint *ep, struct conn *conn, 
 
 	ep->peer_visits++;
 	conn_set_path(conn, peer->route.datagram_bytes);
+	if (transmit_train(gate, peer, turn->now_ns) && !conn_may_have_more(conn))
+		return true;
 	do {
 		uint8_t *data = gate_buffer(gate);
 

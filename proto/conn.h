@@ -163,6 +163,14 @@ struct turn {
 size_t conn_build(struct conn *conn, uint8_t *data, struct turn *turn);
 
 /*
+ * The quick way through a queue of parcels that each fit a frame: they share one header. If a train
+ * starts, its first wagon must be built. A wagon of length zero ends it, and conn_build() goes on.
+ */
+bool conn_start_train(struct conn *conn, struct frame_header *header, uint64_t now_ns);
+size_t conn_build_wagon(struct conn *conn, uint8_t *data, struct frame_header *header,
+			uint64_t now_ns);
+
+/*
  * For the least delay, a message that the allowance covers can be framed first and accepted after
  * it has left. Zero, and nothing changed, if it cannot leave now in one frame of its own.
  */

@@ -295,7 +295,7 @@ void outbox_on_grant(struct conn *conn, uint32_t seq)
  * Free the first parcel, queue its receipts, and return the credit that this frees. The send of a
  * message with a completion is not in that: it pays for the receipt until the application has it.
  */
-static struct credit outbox_complete_first(struct conn *conn, int status)
+static inline struct credit outbox_complete_first(struct conn *conn, int status)
 {
 	struct parcel *parcel = STAILQ_FIRST(&conn->outbox.parcels);
 	struct credit freed = parcel_cost(parcel);

@@ -271,7 +271,7 @@ static inline size_t conn_build_load(struct conn *conn, uint8_t *data, struct tu
 	return conn_end_frame(conn, data, at + load.len_bytes);
 }
 
-OUT_OF_LINE static size_t conn_build_any(struct conn *conn, uint8_t *data, struct turn *turn)
+OUT_OF_LINE size_t conn_build(struct conn *conn, uint8_t *data, struct turn *turn)
 {
 	struct piece piece;
 
@@ -286,29 +286,32 @@ OUT_OF_LINE static size_t conn_build_any(struct conn *conn, uint8_t *data, struc
 	return conn->ack_due ? conn_build_ack(conn, data, turn->now_ns) : 0;
 }
 
-/* Whether a parcel of @body_bytes can leave now in the usual frame: whole, with no other record. */
-static inline bool conn_usual_frame_fits(const struct conn *conn, uint64_t body_bytes,
-					 uint64_t now_ns)
+/* Whether a frame now would need no record beside its load. */
+static inline bool conn_is_usual(const struct conn *conn)
 {
 	const struct recovery *recovery = &conn->recovery;
 
 	static_assert(CONN_OPEN == 0, "the usual values test as one");
 	return (conn->state | conn->handshake_due | recovery->controls.due | recovery->probe_due |
 		recovery->path.probe_due | conn->acks.repeats) == 0 &&
-	       STAILQ_EMPTY(&recovery->lost) && recovery_may_send(recovery, now_ns) &&
-	       USUAL_HEAD_BYTES + body_bytes <= conn->frame_bytes;
+	       STAILQ_EMPTY(&recovery->lost);
+}
+
+/* Whether a parcel of @body_bytes can leave now, whole. */
+static inline bool conn_takes_whole(const struct conn *conn, uint64_t body_bytes, uint64_t now_ns)
+{
+	return USUAL_HEAD_BYTES + body_bytes <= conn->frame_bytes &&
+	       recovery_may_send(&conn->recovery, now_ns);
 }
 
 /* Write all of the usual frame but its body. */
-static inline uint8_t *conn_put_usual(struct conn *conn, uint8_t *data, struct load load,
-				      uint64_t now_ns)
+static inline uint8_t *conn_put_usual(const struct conn *conn, uint8_t *data,
+				      const struct frame_header *header, struct load load)
 {
-	const struct frame_header header = conn_next_header(conn, now_ns);
-
 	load.type = RECORD_PARCEL;
 	load.squeezed = conn->recovery.congestion.squeezed;
 	load.urgent |= conn_needs_acks(conn, load.len_bytes);
-	return wire_put_load(wire_put_header(data, conn->tag_out, &header), &load);
+	return wire_put_load(wire_put_header(data, conn->tag_out, header), &load);
 }
 
 static inline size_t conn_book_usual(struct conn *conn, struct parcel *parcel, uint64_t now_ns)
@@ -321,14 +324,29 @@ static inline size_t conn_book_usual(struct conn *conn, struct parcel *parcel, u
 	return conn_count_frame(conn, USUAL_HEAD_BYTES + len);
 }
 
-size_t conn_build(struct conn *conn, uint8_t *data, struct turn *turn)
+static inline bool conn_next_leaves_whole(const struct conn *conn, uint64_t now_ns)
 {
+	const struct parcel *parcel = conn->outbox.unsent;
+
+	return parcel != NULL && parcel->kind == PARCEL_COPIED && parcel->cut_bytes == 0 &&
+	       conn_takes_whole(conn, parcel->total_bytes, now_ns);
+}
+
+bool conn_start_train(struct conn *conn, struct frame_header *header, uint64_t now_ns)
+{
+	if (!conn_next_leaves_whole(conn, now_ns) || !conn_is_usual(conn))
+		return false;
+	*header = conn_next_header(conn, now_ns);
+	return true;
+}
+
+size_t conn_build_wagon(struct conn *conn, uint8_t *data, struct frame_header *header,
+			uint64_t now_ns)
+{
+	if (!conn_next_leaves_whole(conn, now_ns))
+		return 0;
+
 	struct parcel *parcel = conn->outbox.unsent;
-
-	if (parcel == NULL || parcel->kind != PARCEL_COPIED || parcel->cut_bytes != 0 ||
-	    !conn_usual_frame_fits(conn, parcel->total_bytes, turn->now_ns))
-		return conn_build_any(conn, data, turn);
-
 	const struct load load = {
 		.urgent = !STAILQ_EMPTY(&parcel->receipts),
 		.count = parcel->count,
@@ -336,9 +354,10 @@ size_t conn_build(struct conn *conn, uint8_t *data, struct turn *turn)
 		.len_bytes = (uint32_t)parcel->total_bytes,
 	};
 
-	copy_bytes(conn_put_usual(conn, data, load, turn->now_ns),
+	copy_bytes(conn_put_usual(conn, data, header, load),
 		   parcel_payload(parcel) + parcel->body_offset, load.len_bytes);
-	return conn_book_usual(conn, parcel, turn->now_ns);
+	header->number++;
+	return conn_book_usual(conn, parcel, now_ns);
 }
 
 size_t conn_build_express(struct conn *conn, uint8_t *data, const struct message *message,
@@ -347,7 +366,7 @@ size_t conn_build_express(struct conn *conn, uint8_t *data, const struct message
 	const uint64_t body_bytes = entry_lead_bytes(message->imm != 0) + message->len_bytes;
 
 	if (conn->outbox.unsent != NULL || message->len_bytes > WIRE_EAGER_BYTES ||
-	    !conn_usual_frame_fits(conn, body_bytes, now_ns))
+	    !conn_is_usual(conn) || !conn_takes_whole(conn, body_bytes, now_ns))
 		return 0;
 
 	const struct load load = {
@@ -356,7 +375,8 @@ size_t conn_build_express(struct conn *conn, uint8_t *data, const struct message
 		.seq = conn->outbox.next_seq,
 		.len_bytes = (uint32_t)body_bytes,
 	};
-	uint8_t *body = conn_put_usual(conn, data, load, now_ns);
+	const struct frame_header header = conn_next_header(conn, now_ns);
+	uint8_t *body = conn_put_usual(conn, data, &header, load);
 
 	message_read(message, entry_put_lead(body, (uint32_t)message->len_bytes, message->imm));
 	return USUAL_HEAD_BYTES + body_bytes;

@@ -119,11 +119,13 @@ static void ack_runs_read(struct ack_runs *acked, const struct frame *frame)
 
 static bool ack_runs_contain(const struct ack_runs *acked, uint32_t number)
 {
-	for (uint32_t i = 0; i < acked->count; i++) {
-		if (number - acked->runs[i].first < acked->runs[i].len)
-			return true;
+	const struct ack_run *run = acked->runs;
+
+	while (unlikely(number - run->first >= run->len)) {
+		if (++run == acked->runs + acked->count)
+			return false;
 	}
-	return false;
+	return true;
 }
 
 /*
