@@ -38,6 +38,9 @@ typedef uint64_t sluice_peer_t;
 typedef uint64_t sluice_message_t;
 typedef uint64_t sluice_reservation_t;
 
+/** In place of a peer: whichever a tagged message comes from. */
+#define SLUICE_ANY_PEER UINT64_MAX
+
 /** An amount of credit: what an operation costs, or a cap. */
 struct sluice_cost {
 	uint32_t sends;
@@ -79,9 +82,20 @@ struct sluice_options {
 	/** How long sluice_wait() spins after traffic before it sleeps. Default 50 us; or
 	 * SLUICE_FOREVER. */
 	uint64_t spin_ns;
-	/** SLUICE_PROGRESS_THREAD or SLUICE_PROGRESS_PINNED. */
+	/** SLUICE_PROGRESS_THREAD or SLUICE_PROGRESS_PINNED, and SLUICE_ACCEPT_ALL. */
 	uint32_t flags;
 	uint32_t progress_cpu;
+	/**
+	 * Most tagged messages that wait for a receive without taking credit: as many from all
+	 * peers, and as many to them. Default 262,144, at most 2^24.
+	 */
+	uint32_t max_unmatched;
+	/** The eager space: room for their data, each way. Default 32 MiB, at most 1 GiB. */
+	uint32_t unmatched_bytes;
+	/** Most receives that are posted and not yet reported. Default 262,144, at most 2^24. */
+	uint32_t max_receives;
+	/** Most regions registered at once. Default 1024, at most 65,536. */
+	uint32_t max_regions;
 };
 
 /**
@@ -92,6 +106,8 @@ struct sluice_options {
 #define SLUICE_PROGRESS_THREAD (1u << 10)
 /** The same, on the CPU progress_cpu. */
 #define SLUICE_PROGRESS_PINNED (1u << 11)
+/** Accept each incoming peer before its event is polled, so it need not wait for a busy owner. */
+#define SLUICE_ACCEPT_ALL (1u << 13)
 
 /** Why set-up failed: a sentence or two with the cause and the remedy. */
 struct sluice_error {
@@ -130,14 +146,17 @@ int sluice_set_group(struct sluice_endpoint *ep, const char *const *addresses, s
 struct sluice_limits {
 	uint32_t size;
 	uint32_t max_peers;
-	uint32_t max_iov;	    /**< entries in a gather list */
-	uint32_t max_connect_bytes; /**< the caller's data in a connect */
-	uint32_t max_inject_bytes;  /**< an inject or a reservation */
-	uint32_t max_eager_bytes;   /**< above this a send is announced, and needs a completion */
-	uint64_t max_message_bytes; /**< what this endpoint accepts; each peer states its own */
-	struct sluice_cost floor;   /**< credit that every peer has, whatever the others do */
-	uint32_t datagram_bytes;    /**< the device's largest UDP payload */
-	uint32_t alignment;	    /**< of received messages and of reservations */
+	uint32_t max_iov;	     /**< entries in a gather list */
+	uint32_t max_connect_bytes;  /**< the caller's data in a connect */
+	uint32_t max_inject_bytes;   /**< an inject or a reservation */
+	uint32_t max_eager_bytes;    /**< above this a send is announced, and needs a completion */
+	uint64_t max_message_bytes;  /**< what this endpoint accepts; each peer states its own */
+	struct sluice_cost floor;    /**< credit that every peer has, whatever the others do */
+	uint32_t datagram_bytes;     /**< the device's largest UDP payload */
+	uint32_t alignment;	     /**< of received messages and of reservations */
+	uint64_t max_transfer_bytes; /**< a tagged message, a put or a get */
+	uint32_t max_unmatched;
+	uint32_t max_receives;
 };
 
 int sluice_limits(const struct sluice_endpoint *ep, struct sluice_limits *limits);
@@ -208,6 +227,8 @@ enum sluice_limit {
 	SLUICE_LIMIT_NETWORK,	/**< the congestion window, or the device */
 	SLUICE_LIMIT_MEMORY,	/**< our own room for unacknowledged messages */
 	SLUICE_LIMIT_HANDSHAKE, /**< not connected yet */
+	SLUICE_LIMIT_UNMATCHED, /**< tagged messages wait for receives beyond either side's budget
+				 */
 };
 
 struct sluice_credits {
@@ -228,6 +249,9 @@ enum sluice_op {
 	SLUICE_OP_INJECT,
 	SLUICE_OP_SEND,
 	SLUICE_OP_RESERVE,
+	SLUICE_OP_TAGGED,
+	SLUICE_OP_PUT,
+	SLUICE_OP_GET,
 };
 
 /** The most that an operation on @len bytes takes from the credits. -EMSGSIZE if it is too long. */
@@ -276,8 +300,9 @@ int sluice_send(struct sluice_endpoint *ep, sluice_peer_t peer, const struct iov
 		size_t iov_count, uint64_t imm, void *context, uint32_t flags);
 
 /**
- * Withdraw the oldest send with a completion and @context from @peer's backlog. It completes with
- * -ECANCELED. Gives -ENOENT if there is none: a send that has left the backlog runs its course.
+ * Withdraw an operation with @context, which then completes with -ECANCELED: the oldest in @peer's
+ * backlog, or else the oldest receive from @peer that nothing has matched. With SLUICE_ANY_PEER,
+ * any such receive. Gives -ENOENT if there is none: whatever has got further runs its course.
  */
 int sluice_cancel(struct sluice_endpoint *ep, sluice_peer_t peer, void *context);
 
@@ -301,6 +326,94 @@ int sluice_abandon(struct sluice_endpoint *ep, sluice_reservation_t reservation)
 /** Transmit what SLUICE_MORE held, for all peers. Keeps credits and received messages valid. */
 int sluice_flush(struct sluice_endpoint *ep);
 
+/* ---- Tagged messages ---- */
+
+/**
+ * sluice_send() to a receive that matches @tag, of up to max_transfer_bytes.
+ *
+ * A message above the eager limit waits here until it is matched, and so does a small one while the
+ * peer's eager space is spent. It holds up nothing behind it, and so completes out of order.
+ */
+int sluice_send_tagged(struct sluice_endpoint *ep, sluice_peer_t peer, const struct iovec *iov,
+		       size_t iov_count, uint64_t tag, uint64_t imm, void *context, uint32_t flags);
+
+/**
+ * Receive into @iov the first message from @peer, or SLUICE_ANY_PEER, whose tag equals @tag in each
+ * bit that is clear in @ignore. A message goes to the oldest receive that it matches, and a receive
+ * takes the oldest message. The buffers are ours until the one SLUICE_EVENT_RECEIVED with @context;
+ * the array is copied. No @flags are defined.
+ *
+ *   -ENOBUFS  max_receives are outstanding
+ *   -E2BIG    @iov_count is over max_iov
+ *   -EPIPE    @peer has ended, and left no such message. Those that came whole outlast it.
+ */
+int sluice_recv(struct sluice_endpoint *ep, sluice_peer_t peer, const struct iovec *iov,
+		size_t iov_count, uint64_t tag, uint64_t ignore, void *context, uint32_t flags);
+
+/** For sluice_probe(): take the message out of matching, for sluice_recv_claimed() alone. */
+#define SLUICE_CLAIM (1u << 4)
+
+struct sluice_match {
+	sluice_peer_t peer;
+	void *user;
+	uint64_t tag;
+	uint64_t imm;
+	uint64_t len;
+	sluice_message_t claim; /**< zero without SLUICE_CLAIM */
+};
+
+/**
+ * Read all that has arrived, and describe the message that sluice_recv() would take now. Takes no
+ * event, and keeps credits and received messages valid. -ENOMSG if there is none; -EPIPE if, too,
+ * @peer has ended.
+ */
+int sluice_probe(struct sluice_endpoint *ep, sluice_peer_t peer, uint64_t tag, uint64_t ignore,
+		 struct sluice_match *match, uint32_t flags);
+
+/** sluice_recv() of a claimed message. To discard it, give no buffers. Success ends the claim. */
+int sluice_recv_claimed(struct sluice_endpoint *ep, sluice_message_t claim, const struct iovec *iov,
+			size_t iov_count, void *context);
+
+/* ---- Remote memory ---- */
+
+/** Names a region, to its owner and to each peer that is told it. It cannot be guessed. */
+typedef uint64_t sluice_key_t;
+
+#define SLUICE_REMOTE_READ  (1u << 0)
+#define SLUICE_REMOTE_WRITE (1u << 1)
+
+/**
+ * Let any peer that has *@key reach the @len bytes at @base, with one or both of those @rights. The
+ * memory is touched only within calls on @ep, or by its progress thread. @context comes back in
+ * events about the region. -ENOBUFS if there are max_regions.
+ */
+int sluice_register(struct sluice_endpoint *ep, void *base, size_t len, uint32_t rights,
+		    void *context, sluice_key_t *key);
+
+/** End @key. The memory is never touched again, and any access under way is refused. */
+int sluice_deregister(struct sluice_endpoint *ep, sluice_key_t key);
+
+/** For a put or a get that succeeds: raise an event with @imm at the target. */
+#define SLUICE_NOTIFY (1u << 5)
+
+/**
+ * Write the bytes of @iov at @offset in @peer's region @key. They are there before anything that we
+ * send later is delivered or takes effect. The data is borrowed until the one SLUICE_EVENT_PUT_DONE
+ * with @context. Takes SLUICE_MORE, SLUICE_QUEUE and SLUICE_NOTIFY, and fails as sluice_send()
+ * does.
+ */
+int sluice_put(struct sluice_endpoint *ep, sluice_peer_t peer, const struct iovec *iov,
+	       size_t iov_count, sluice_key_t key, uint64_t offset, uint64_t imm, void *context,
+	       uint32_t flags);
+
+/**
+ * The same, but read from the region into @iov, until SLUICE_EVENT_GET_DONE. It sees all our
+ * earlier puts, and may see whatever is written before it completes.
+ */
+int sluice_get(struct sluice_endpoint *ep, sluice_peer_t peer, const struct iovec *iov,
+	       size_t iov_count, sluice_key_t key, uint64_t offset, uint64_t imm, void *context,
+	       uint32_t flags);
+
 /* ---- Events ---- */
 
 enum sluice_event_type {
@@ -308,7 +421,8 @@ enum sluice_event_type {
 	SLUICE_EVENT_MESSAGE = 1,
 	/**
 	 * A send completed: context, len and status.
-	 *   0              the peer's engine has it, and all that was sent before it
+	 *   0              the peer's engine has it, and all that was sent before it but tagged
+	 *                  messages that still wait here
 	 *   -ECANCELED     it never left
 	 *   -EMSGSIZE      it never left: queued during the handshake, it is over the peer's limit
 	 *   -ECONNABORTED  the peer ended first; it may have arrived
@@ -335,9 +449,32 @@ enum sluice_event_type {
 	SLUICE_EVENT_CREDITS,
 	/** sluice_wake() was called, once or more. There is no peer. */
 	SLUICE_EVENT_WAKE,
+	/**
+	 * A receive completed: context and status. If a message matched: its peer, tag, imm and
+	 * message_len, and in len how much of it is in the buffers.
+	 *   0              all of it
+	 *   -EMSGSIZE      as much as they hold; the rest is gone
+	 *   -ECONNABORTED  its peer ended before it was whole, and len is zero
+	 *   -EPIPE         none matched before the peer ended
+	 *   -ECANCELED     none matched before sluice_cancel()
+	 */
+	SLUICE_EVENT_RECEIVED,
+	/**
+	 * A put or a get completed, in order among our sends: context, len and status, which is as
+	 * for a send, or:
+	 *   -EACCES  the key is unknown or dead, lacks the right, or the bytes are not all inside
+	 *            its region. Nothing moved, unless the key died in mid-transfer.
+	 */
+	SLUICE_EVENT_PUT_DONE,
+	SLUICE_EVENT_GET_DONE,
+	/** The peer has written to a region, with SLUICE_NOTIFY: its context; offset, len and imm.
+	 */
+	SLUICE_EVENT_REMOTE_PUT,
+	/** The same of a read. The peer has the bytes, so they may change. */
+	SLUICE_EVENT_REMOTE_GET,
 };
 
-/** Its size is fixed; later event types take their fields from `reserved`. Skip unknown types. */
+/** Its size is fixed, and a type's unused fields are zero. Skip unknown types. */
 struct sluice_event {
 	uint32_t type; /**< enum sluice_event_type */
 	int32_t status;
@@ -353,7 +490,12 @@ struct sluice_event {
 		uint64_t unacked;
 	};
 	uint32_t reason; /**< what either side gave to sluice_disconnect() */
-	uint32_t reserved[5];
+	uint32_t reserved;
+	union {
+		uint64_t tag;
+		uint64_t offset;
+	};
+	uint64_t message_len;
 };
 
 /**
@@ -438,8 +580,7 @@ struct sluice_traffic {
 	uint64_t probes_sent;	   /**< tail probes and keep-alives */
 	uint64_t refusals;	   /**< calls that gave -EAGAIN */
 	/** Time from running short of credit to having it again, by enum sluice_limit. */
-	uint64_t blocked_ns[4];
-	uint64_t reserved;
+	uint64_t blocked_ns[5];
 };
 
 struct sluice_stats {
@@ -454,14 +595,19 @@ struct sluice_stats {
 	/* Frames dropped, by reason. */
 	uint64_t drop_checksum;
 	uint64_t drop_malformed;
-	uint64_t drop_unknown_peer; /**< of no connection that we have now */
-	uint64_t drop_duplicate;    /**< seen before, or too old to tell */
-	uint64_t drop_handshake;    /**< a stale cookie, another version, or no room */
-	uint64_t drop_violation;    /**< broke the protocol, and so ended its connection */
-	uint64_t drop_scattered;    /**< one hole too many in a message; it is sent again */
-	uint64_t drop_foreign;	    /**< the device's: not UDP to our address and port */
-	uint64_t drop_device_rx;    /**< the device's: damaged, or no room to receive */
-	uint64_t drop_device_tx;    /**< the device's: no link or no route */
+	uint64_t drop_unknown_peer;   /**< of no connection that we have now */
+	uint64_t drop_duplicate;      /**< seen before, or too old to tell */
+	uint64_t drop_handshake;      /**< a stale cookie, another version, or no room */
+	uint64_t drop_violation;      /**< broke the protocol, and so ended its connection */
+	uint64_t drop_scattered;      /**< one hole too many in a message; it is sent again */
+	uint64_t drop_foreign;	      /**< the device's: not UDP to our address and port */
+	uint64_t drop_device_rx;      /**< the device's: damaged, or no room to receive */
+	uint64_t drop_device_tx;      /**< the device's: no link or no route */
+	uint64_t unmatched;	      /**< tagged messages from peers that wait for a receive now */
+	uint64_t unmatched_bytes;     /**< of their data, here */
+	uint64_t unmatched_overflows; /**< messages, either way, that found the budget spent */
+	uint64_t match_steps;	      /**< messages and receives that matching has looked at */
+	uint64_t accesses_refused;    /**< peers' puts and gets */
 };
 
 struct sluice_peer_stats {
