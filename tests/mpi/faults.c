@@ -1,0 +1,85 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Correct MPI programs that a transport with credits and timeouts could hang or fail. */
+#include <unistd.h>
+
+#include "tests/mpi/job.h"
+
+#define FLOOD 100000
+/* Three times the peer timeout that run.sh sets for these cases. */
+#define ABSENCE_US 1500000
+#define ABSENTEE   1
+
+/* The other ranks share the sending, and rank 0 wants each one's last message first. */
+static void flood_in_reverse(int len)
+{
+	static MPI_Request sends[FLOOD];
+	const int senders = job.ranks - 1;
+	int count = 0;
+
+	if (job.rank == 0) {
+		for (int tag = FLOOD - 1; tag >= 0; tag--)
+			receive_payload(1 + tag % senders, tag, len);
+		return;
+	}
+	for (int tag = job.rank - 1; tag < FLOOD; tag += senders)
+		sends[count++] = start_payload(0, tag, len);
+	MPI_Waitall(count, sends, MPI_STATUSES_IGNORE);
+}
+
+static void tiny_sends_are_received_in_reverse(void)
+{
+	flood_in_reverse(8);
+}
+
+/* 51 MB, where the eager space is 32 MiB. */
+static void sends_beyond_the_eager_space_are_received_in_reverse(void)
+{
+	flood_in_reverse(512);
+}
+
+const struct job_case reverse_cases[] = {
+	{ JOB_CASE(tiny_sends_are_received_in_reverse) },
+	{ JOB_CASE(sends_beyond_the_eager_space_are_received_in_reverse) },
+	{ 0 },
+};
+
+static void call_on_the_absentee(void)
+{
+	if (job.rank != ABSENTEE) {
+		send_payload(ABSENTEE, 0, SMALL_BYTES);
+		send_payload(ABSENTEE, 1, LARGE_BYTES);
+		receive_payload(ABSENTEE, 2, LARGE_BYTES);
+		return;
+	}
+	usleep(ABSENCE_US);
+	for (int rank = 0; rank < job.ranks; rank++) {
+		if (rank == ABSENTEE)
+			continue;
+		receive_payload(rank, 0, SMALL_BYTES);
+		receive_payload(rank, 1, LARGE_BYTES);
+		send_payload(rank, 2, LARGE_BYTES);
+	}
+}
+
+/* Only as the job's first case, since MPI_Init() sends nothing. */
+static void a_rank_is_absent_before_its_first_contact(void)
+{
+	call_on_the_absentee();
+}
+
+static void a_rank_is_absent_with_transfers_under_way(void)
+{
+	MPI_Request send = start_payload(job.partner, 3, 1 << 20);
+	struct inbox inbox;
+
+	inbox_post(&inbox, 1 << 20, job.partner, 3);
+	call_on_the_absentee();
+	inbox_await(&inbox, job.partner, 3, 1 << 20);
+	MPI_Wait(&send, MPI_STATUS_IGNORE);
+}
+
+const struct job_case absent_cases[] = {
+	{ JOB_CASE(a_rank_is_absent_before_its_first_contact) },
+	{ JOB_CASE(a_rank_is_absent_with_transfers_under_way) },
+	{ 0 },
+};
