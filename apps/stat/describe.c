@@ -44,6 +44,21 @@ static json_t *describe_cost(struct sluice_cost cost)
 			 (json_int_t)cost.bytes);
 }
 
+static json_t *describe_blocked(const struct sluice_traffic *traffic)
+{
+	static const char *const limits[COUNT_OF(traffic->blocked_ns)] = {
+		[SLUICE_LIMIT_RECEIVER] = "receiver",	[SLUICE_LIMIT_NETWORK] = "network",
+		[SLUICE_LIMIT_MEMORY] = "memory",	[SLUICE_LIMIT_HANDSHAKE] = "handshake",
+		[SLUICE_LIMIT_UNMATCHED] = "unmatched",
+	};
+	json_t *blocked = json_object();
+
+	for (size_t i = 0; i < COUNT_OF(limits); i++)
+		json_object_set_new(blocked, limits[i],
+				    json_real(seconds_of(traffic->blocked_ns[i])));
+	return blocked;
+}
+
 static void put_traffic(json_t *object, const struct sluice_traffic *now,
 			const struct sluice_traffic *before, double scale)
 {
@@ -55,12 +70,7 @@ static void put_traffic(json_t *object, const struct sluice_traffic *now,
 	PUT_FLOW(object, now, before, frames_received, scale);
 	PUT_FLOW(object, now, before, retransmits, scale);
 	PUT_FLOW(object, now, before, refusals, scale);
-	json_object_set_new(object, "blocked_s",
-			    json_pack("{sf sf sf sf}", "receiver",
-				      seconds_of(now->blocked_ns[SLUICE_LIMIT_RECEIVER]), "network",
-				      seconds_of(now->blocked_ns[SLUICE_LIMIT_NETWORK]), "memory",
-				      seconds_of(now->blocked_ns[SLUICE_LIMIT_MEMORY]), "handshake",
-				      seconds_of(now->blocked_ns[SLUICE_LIMIT_HANDSHAKE])));
+	json_object_set_new(object, "blocked_s", describe_blocked(now));
 }
 
 static json_t *describe_peer(const struct peer_change *peer, double scale)
@@ -124,6 +134,11 @@ static void put_endpoint(json_t *object, const struct sample *now, const struct 
 	PUT_COUNT(object, &head->stats, peers_opened);
 	PUT_COUNT(object, &head->stats, peers_failed);
 	PUT_COUNT(object, &head->stats, transmit_stalls);
+	PUT_COUNT(object, &head->stats, unmatched);
+	PUT_COUNT(object, &head->stats, unmatched_bytes);
+	PUT_COUNT(object, &head->stats, unmatched_overflows);
+	PUT_COUNT(object, &head->stats, match_steps);
+	PUT_COUNT(object, &head->stats, accesses_refused);
 	json_object_set_new(object, "drops", describe_drops(&head->stats));
 	json_object_set_new(object, "peers", peers);
 }

@@ -122,13 +122,22 @@ static void draw_title(FILE *out, const json_t *block, const char *kind)
 		fputc('\n', out);
 }
 
+static void draw_if_any(FILE *out, const json_t *block, const char *key, const char *label)
+{
+	if (number_at(block, key) > 0)
+		fprintf(out, "  %s: %s\n", label, FIGURE(block, key));
+}
+
 static void draw_endpoint(FILE *out, const json_t *endpoint)
 {
 	const json_t *peers = json_object_get(endpoint, "peers");
 
 	draw_title(out, endpoint, "endpoint");
-	if (number_at(endpoint, "peers_failed") > 0)
-		fprintf(out, "  peers that have failed: %s\n", FIGURE(endpoint, "peers_failed"));
+	draw_if_any(out, endpoint, "peers_failed", "peers that have failed");
+	draw_if_any(out, endpoint, "unmatched", "tagged messages that wait for a receive");
+	draw_if_any(out, endpoint, "unmatched_overflows",
+		    "tagged messages that overran max_unmatched");
+	draw_if_any(out, endpoint, "accesses_refused", "puts and gets refused");
 	if (json_array_size(peers) == 0) {
 		fputs("  no peers\n", out);
 		return;

@@ -69,6 +69,9 @@ json_t *verdict_sending(const struct peer_change *peer)
 		return VERDICT("peer_silent",
 			       "the peer is silent for %.1f s: not polling, or cut off",
 			       seconds_since(peer->sample, gauges->heard_ns));
+	if (refused && gauges->blocked_by == SLUICE_LIMIT_UNMATCHED)
+		return VERDICT("unmatched",
+			       "more tagged messages are unmatched than max_unmatched");
 	/* These messages keep their credit and memory while they wait, so this is the root. */
 	if (gauges->awaiting_grant)
 		return VERDICT("receiver_room", "the receiver has no room yet for a large message");

@@ -178,6 +178,8 @@ static const struct {
 	{ { .blocked_ns = 1, .blocked_by = SLUICE_LIMIT_NETWORK }, "network" },
 	{ { .window_full = true }, "network" },
 	{ { .blocked_ns = 1, .blocked_by = SLUICE_LIMIT_MEMORY }, "memory" },
+	{ { .blocked_ns = 1, .blocked_by = SLUICE_LIMIT_UNMATCHED, .awaiting_grant = true },
+	  "unmatched" },
 	{ { .blocked_by = SLUICE_LIMIT_MEMORY }, "null" },
 	{ { .unanswered = true, .window_full = true }, "peer_silent" },
 	{ { .unanswered = true, .heard_ns = UINT64_MAX }, "null" },
