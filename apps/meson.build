@@ -54,6 +54,7 @@ sluice_command = executable('sluice',
 install_data('wireshark/sluice.lua', install_dir: get_option('libdir') / 'wireshark' / 'plugins')
 
 subdir('sluiced')
+subdir('provider')
 
 if get_option('examples')
   subdir('examples')

@@ -1,0 +1,167 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "apps/provider/av.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "apps/provider/ep.h"
+
+#define FIRST_CAPACITY 64
+
+static bool av_grow(struct av *av)
+{
+	const size_t capacity = av->capacity > 0 ? 2 * av->capacity : FIRST_CAPACITY;
+	struct sockaddr_in *entries = reallocarray(av->entries, capacity, sizeof(*entries));
+
+	if (entries == NULL)
+		return false;
+	memset(entries + av->capacity, 0, (capacity - av->capacity) * sizeof(*entries));
+	av->entries = entries;
+	av->capacity = capacity;
+	return true;
+}
+
+static int av_add(struct av *av, const void *given, fi_addr_t *index)
+{
+	struct sockaddr_in addr;
+
+	if (!address_read(given, sizeof(addr), &addr) || addr.sin_port == 0)
+		return -FI_EINVAL;
+	while (av_entry(av, av->lowest_free) != NULL)
+		av->lowest_free++;
+	if (av->lowest_free == av->capacity && !av_grow(av))
+		return -FI_ENOMEM;
+	*index = av->lowest_free;
+	av->entries[*index] = addr;
+	return 0;
+}
+
+static int av_insert(struct fid_av *fid, const void *addrs, size_t count, fi_addr_t *indices,
+		     uint64_t flags, void *context)
+{
+	struct av *av = (struct av *)fid;
+	DOMAIN_GUARD(av->domain);
+	int inserted = 0;
+
+	if (flags & ~(FI_MORE | FI_SYNC_ERR))
+		return -FI_EBADFLAGS;
+	if ((addrs == NULL && count > 0) || ((flags & FI_SYNC_ERR) && context == NULL))
+		return -FI_EINVAL;
+	for (size_t i = 0; i < count; i++) {
+		fi_addr_t index = FI_ADDR_NOTAVAIL;
+		const int err =
+			av_add(av, (const char *)addrs + i * sizeof(struct sockaddr_in), &index);
+
+		inserted += err == 0;
+		if (indices != NULL)
+			indices[i] = index;
+		if (flags & FI_SYNC_ERR)
+			((int *)context)[i] = -err;
+	}
+	return inserted;
+}
+
+static int av_insertsvc(struct fid_av *fid, const char *node, const char *service, fi_addr_t *index,
+			uint64_t flags, void *context)
+{
+	struct sockaddr_in addr = { 0 };
+
+	/* A name that does not resolve leaves an address that fails as any bad one does. */
+	address_resolve(node, service, false, &addr);
+	return av_insert(fid, &addr, 1, index, flags, context);
+}
+
+static int av_remove(struct fid_av *fid, fi_addr_t *indices, size_t count, uint64_t flags)
+{
+	struct av *av = (struct av *)fid;
+	DOMAIN_GUARD(av->domain);
+	struct ep *ep;
+
+	if (flags != 0)
+		return -FI_EBADFLAGS;
+	for (size_t i = 0; i < count; i++) {
+		if (av_entry(av, indices[i]) == NULL)
+			return -FI_EINVAL;
+	}
+	for (size_t i = 0; i < count; i++) {
+		LIST_FOREACH(ep, &av->domain->eps, in_domain) {
+			if (ep->av == av)
+				links_forget(&ep->links, indices[i]);
+		}
+		av->entries[indices[i]] = (struct sockaddr_in){ 0 };
+		if (indices[i] < av->lowest_free)
+			av->lowest_free = indices[i];
+	}
+	return 0;
+}
+
+static int av_lookup(struct fid_av *fid, fi_addr_t index, void *addr, size_t *len)
+{
+	struct av *av = (struct av *)fid;
+	DOMAIN_GUARD(av->domain);
+	const struct sockaddr_in *entry = av_entry(av, index);
+
+	if (entry == NULL)
+		return -FI_EINVAL;
+	address_write(entry, addr, len);
+	return 0;
+}
+
+static const char *av_straddr(struct fid_av *fid, const void *given, char *buf, size_t *len)
+{
+	char text[SLUICE_ADDRESS_MAX];
+	struct sockaddr_in addr;
+
+	if (!address_read(given, sizeof(addr), &addr))
+		return NULL;
+	*len = (size_t)snprintf(buf, *len, "fi_sockaddr_in://%s", address_format(&addr, text)) + 1;
+	return buf;
+}
+
+static int av_close(struct fid *fid)
+{
+	struct av *av = (struct av *)fid;
+	DOMAIN_GUARD(av->domain);
+
+	if (av->users > 0)
+		return -FI_EBUSY;
+	av->domain->users--;
+	free(av->entries);
+	free(av);
+	return 0;
+}
+
+static struct fi_ops av_fid_ops = FID_OPS(av_close, REFUSED, REFUSED);
+
+static struct fi_ops_av av_ops = {
+	.size = sizeof(av_ops),
+	.insert = av_insert,
+	.insertsvc = av_insertsvc,
+	.insertsym = REFUSED,
+	.remove = av_remove,
+	.lookup = av_lookup,
+	.straddr = av_straddr,
+	.av_set = REFUSED,
+};
+
+int av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **result,
+	    void *context)
+{
+	if (attr == NULL || attr->type > FI_AV_TABLE)
+		return -FI_EINVAL;
+	if (attr->name != NULL || attr->rx_ctx_bits != 0 || (attr->flags & ~FI_SYMMETRIC))
+		return -FI_ENOSYS;
+
+	struct av *av = malloc(sizeof(*av));
+
+	if (av == NULL)
+		return -FI_ENOMEM;
+	if (attr->type == FI_AV_UNSPEC)
+		attr->type = FI_AV_TABLE;
+	*av = (struct av){ .fid = { { FI_CLASS_AV, context, &av_fid_ops }, &av_ops },
+			   .domain = (struct domain *)domain };
+	av->domain->users++;
+	*result = &av->fid;
+	return 0;
+}

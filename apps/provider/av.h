@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* An address vector. Of either type, an fi_addr_t is an index. Inserting connects to nothing. */
+#ifndef SLUICE_APPS_PROVIDER_AV_H
+#define SLUICE_APPS_PROVIDER_AV_H
+
+#include "apps/provider/address.h"
+#include "apps/provider/domain.h"
+
+struct av {
+	struct fid_av fid;
+	struct domain *domain;
+	struct sockaddr_in *entries; /* a free one is zero */
+	size_t capacity;
+	size_t lowest_free; /* none below this is free */
+	unsigned int users;
+};
+
+int av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **result,
+	    void *context);
+
+/* Null if there is no such entry. */
+static inline const struct sockaddr_in *av_entry(const struct av *av, fi_addr_t index)
+{
+	return index < av->capacity && av->entries[index].sin_family != 0 ? &av->entries[index]
+									  : NULL;
+}
+
+#endif

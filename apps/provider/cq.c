@@ -1,0 +1,196 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "apps/provider/cq.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "apps/provider/ep.h"
+
+static const size_t format_bytes[] = {
+	[FI_CQ_FORMAT_CONTEXT] = sizeof(struct fi_cq_entry),
+	[FI_CQ_FORMAT_MSG] = sizeof(struct fi_cq_msg_entry),
+	[FI_CQ_FORMAT_DATA] = sizeof(struct fi_cq_data_entry),
+	[FI_CQ_FORMAT_TAGGED] = sizeof(struct fi_cq_tagged_entry),
+};
+
+/* Why a read has no entry to give. */
+static ssize_t cq_obstacle(struct cq *cq)
+{
+	const struct op *op = STAILQ_FIRST(&cq->done);
+	const int loss = cq->loss;
+
+	if (op != NULL)
+		return op->err != 0 ? -FI_EAVAIL : 0;
+	if (likely(loss == 0))
+		return -FI_EAGAIN;
+	cq->loss = 0;
+	return -loss;
+}
+
+ssize_t cq_take(struct cq *cq, void *buf, size_t count, fi_addr_t *sources)
+{
+	size_t taken = 0;
+	struct op *op;
+	struct ep *ep;
+
+	LIST_FOREACH(ep, &cq->domain->eps, in_domain) {
+		if (ep_feeds(ep, cq))
+			events_poll(ep);
+	}
+	for (; taken < count && (op = STAILQ_FIRST(&cq->done)) != NULL && op->err == 0; taken++) {
+		if (likely(cq->entry_bytes == sizeof(op->entry)))
+			((struct fi_cq_tagged_entry *)buf)[taken] = op->entry;
+		else
+			memcpy((char *)buf + taken * cq->entry_bytes, &op->entry, cq->entry_bytes);
+		if (sources != NULL)
+			sources[taken] = FI_ADDR_NOTAVAIL;
+		STAILQ_REMOVE_HEAD(&cq->done, next);
+		op_free(op);
+	}
+	return taken > 0 ? (ssize_t)taken : cq_obstacle(cq);
+}
+
+static ssize_t cq_readfrom(struct fid_cq *fid, void *buf, size_t count, fi_addr_t *sources)
+{
+	struct cq *cq = (struct cq *)fid;
+	DOMAIN_GUARD(cq->domain);
+
+	return cq_take(cq, buf, count, sources);
+}
+
+static ssize_t cq_read(struct fid_cq *fid, void *buf, size_t count)
+{
+	return cq_readfrom(fid, buf, count, NULL);
+}
+
+static ssize_t cq_sread(struct fid_cq *fid, void *buf, size_t count, const void *cond,
+			int timeout_ms)
+{
+	return cq_sreadfrom(fid, buf, count, NULL, cond, timeout_ms);
+}
+
+static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *entry, uint64_t flags)
+{
+	struct cq *cq = (struct cq *)fid;
+	DOMAIN_GUARD(cq->domain);
+	struct op *op = STAILQ_FIRST(&cq->done);
+
+	if (op == NULL || op->err == 0)
+		return -FI_EAGAIN;
+	memcpy(entry, &op->entry, sizeof(op->entry));
+	entry->olen = op->err == FI_ETRUNC ? op->lost_bytes : 0;
+	entry->err = op->err;
+	entry->prov_errno = op->err;
+
+	/* Since 1.5 the struct is longer, and may bring a buffer of the caller's. */
+	const bool sized = FI_VERSION_GE(cq->domain->fabric->fid.api_version, FI_VERSION(1, 5));
+
+	if (!sized || entry->err_data_size == 0)
+		entry->err_data = NULL;
+	if (sized)
+		entry->err_data_size = 0;
+	STAILQ_REMOVE_HEAD(&cq->done, next);
+	op_free(op);
+	return 1;
+}
+
+static const char *cq_strerror(struct fid_cq *cq, int err, const void *data, char *buf, size_t len)
+{
+	return provider_strerror(err, buf, len);
+}
+
+void cq_purge(struct cq *cq, const struct op_pool *pool)
+{
+	struct op *op = STAILQ_FIRST(&cq->done);
+
+	STAILQ_INIT(&cq->done);
+	while (op != NULL) {
+		struct op *following = STAILQ_NEXT(op, next);
+
+		if (op->pool != pool)
+			STAILQ_INSERT_TAIL(&cq->done, op, next);
+		op = following;
+	}
+}
+
+static int cq_control(struct fid *fid, int command, void *arg)
+{
+	const int fd = ((struct cq *)fid)->waiter.epoll_fd;
+
+	switch (command) {
+	case FI_GETWAIT:
+		*(int *)arg = fd;
+		return fd >= 0 ? 0 : -FI_ENODATA;
+	case FI_GETWAITOBJ:
+		*(enum fi_wait_obj *)arg = fd >= 0 ? FI_WAIT_FD : FI_WAIT_NONE;
+		return 0;
+	default:
+		return -FI_ENOSYS;
+	}
+}
+
+static int cq_close(struct fid *fid)
+{
+	struct cq *cq = (struct cq *)fid;
+	DOMAIN_GUARD(cq->domain);
+
+	if (cq->users > 0)
+		return -FI_EBUSY;
+	LIST_REMOVE(cq, in_domain);
+	cq->domain->users--;
+	cq_waiter_close(cq);
+	free(cq);
+	return 0;
+}
+
+static struct fi_ops cq_fid_ops = FID_OPS(cq_close, REFUSED, cq_control);
+
+static struct fi_ops_cq cq_ops = {
+	.size = sizeof(cq_ops),
+	.read = cq_read,
+	.readfrom = cq_readfrom,
+	.readerr = cq_readerr,
+	.sread = cq_sread,
+	.sreadfrom = cq_sreadfrom,
+	.signal = cq_signal,
+	.strerror = cq_strerror,
+};
+
+int cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **result,
+	    void *context)
+{
+	if (attr == NULL || attr->format > FI_CQ_FORMAT_TAGGED || (attr->flags & ~FI_AFFINITY))
+		return -FI_EINVAL;
+
+	const bool waits = attr->wait_obj == FI_WAIT_UNSPEC || attr->wait_obj == FI_WAIT_FD;
+
+	if (!waits && attr->wait_obj != FI_WAIT_NONE)
+		return -FI_ENOSYS;
+	if (attr->format == FI_CQ_FORMAT_UNSPEC)
+		attr->format = FI_CQ_FORMAT_CONTEXT;
+
+	struct cq *cq = malloc(sizeof(*cq));
+
+	if (cq == NULL)
+		return -FI_ENOMEM;
+	*cq = (struct cq){
+		.fid = { { FI_CLASS_CQ, context, &cq_fid_ops }, &cq_ops },
+		.domain = (struct domain *)domain,
+		.done = STAILQ_HEAD_INITIALIZER(cq->done),
+		.entry_bytes = format_bytes[attr->format],
+		.waiter = { .epoll_fd = -1, .kick_fd = -1, .timer_fd = -1 },
+	};
+
+	const int err = waits ? cq_waiter_open(cq) : 0;
+
+	if (err != 0) {
+		cq_waiter_close(cq);
+		free(cq);
+		return err;
+	}
+	DOMAIN_GUARD(cq->domain);
+	LIST_INSERT_HEAD(&cq->domain->cqs, cq, in_domain);
+	cq->domain->users++;
+	*result = &cq->fid;
+	return 0;
+}

@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A domain holds the one lock over its endpoints, queues and address vectors. */
+#ifndef SLUICE_APPS_PROVIDER_DOMAIN_H
+#define SLUICE_APPS_PROVIDER_DOMAIN_H
+
+#include <pthread.h>
+#include <rdma/fi_domain.h>
+#include <sys/queue.h>
+
+#include "apps/provider/fabric.h"
+
+struct domain {
+	struct fid_domain fid;
+	bool threaded; /* calls may overlap, so each takes the lock */
+	bool armed;    /* a thread may be asleep on one of the queues */
+	LIST_HEAD(, ep) eps;
+	LIST_HEAD(, cq) cqs;
+	pthread_mutex_t lock;
+	struct fabric *fabric;
+	atomic_uint users;
+};
+
+int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **result,
+		void *context);
+
+/* Wakes the threads that sleep on a queue: what we did may change what they should wait for. */
+void domain_unlock(struct domain *domain);
+
+static inline struct domain *domain_enter(struct domain *domain)
+{
+	if (likely(!domain->threaded))
+		return NULL;
+	pthread_mutex_lock(&domain->lock);
+	return domain;
+}
+
+static inline void domain_leave(struct domain *const *locked)
+{
+	if (unlikely(*locked != NULL))
+		domain_unlock(*locked);
+}
+
+/* Keep other threads out of a domain until the end of the block. */
+#define DOMAIN_GUARD(which)                                                                        \
+	struct domain *const guard_ __attribute__((cleanup(domain_leave), unused)) =               \
+		domain_enter(which)
+
+/* Registration, for programs that do it regardless. */
+extern struct fi_ops_mr mr_ops;
+
+#endif

@@ -1,0 +1,95 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Turns Sluice's events into completions. Its statuses are errnos, as libfabric's are. */
+#include <stdlib.h>
+
+#include "apps/provider/ep.h"
+
+#define EVENT_BURST 32
+
+static void on_sent(const struct sluice_event *event)
+{
+	struct op *op = event->context;
+
+	if (unlikely(op->copy != NULL))
+		free(op->copy);
+	cq_complete(op, -event->status);
+}
+
+static void on_received(struct ep *ep, const struct sluice_event *event)
+{
+	struct op *op = event->context;
+	int err = -event->status;
+
+	if (unlikely(err == EPIPE)) {
+		parked_add(&ep->parked, op, 0, NEVER);
+		return;
+	}
+	op_describe(op, event->tag, event->imm, op->discard ? event->message_len : event->len);
+	if (unlikely(err == EMSGSIZE)) {
+		op->lost_bytes = event->message_len - event->len;
+		err = op->discard ? 0 : FI_ETRUNC;
+	}
+	cq_complete(op, err);
+}
+
+/* A peer that has started again takes the place of the one before it. */
+static void on_incoming(struct ep *ep, const struct sluice_event *event)
+{
+	char address[SLUICE_ADDRESS_MAX];
+
+	if (sluice_peer_address(ep->sluice, event->peer, address, sizeof(address)) != 0)
+		return;
+
+	const struct sockaddr_in addr = address_parse(address);
+	struct link *link = links_at(&ep->links, &addr);
+
+	if (link != NULL)
+		*link = (struct link){ .addr = addr, .peer = event->peer };
+}
+
+static void on_disconnected(struct ep *ep, const struct sluice_event *event)
+{
+	const bool orderly = event->status == 0;
+	const int err = orderly ? FI_ESHUTDOWN : -event->status;
+	const uint64_t due_ns = provider_now_ns() + (orderly ? ep->patience_ns : 0);
+	char address[SLUICE_ADDRESS_MAX];
+
+	parked_schedule(&ep->parked, event->peer, err, due_ns);
+	/* No operation is left to carry this, and an error entry with no context crashes MPI. */
+	if (!orderly && event->unacked > 0 && ep->tx.cq != NULL)
+		ep->tx.cq->loss = err;
+	if (sluice_peer_address(ep->sluice, event->peer, address, sizeof(address)) != 0)
+		return;
+	report_ending(address, event);
+
+	const struct sockaddr_in addr = address_parse(address);
+	struct link *link = links_at(&ep->links, &addr);
+
+	if (link != NULL && link->peer == event->peer) {
+		link->err = err;
+		link->due_ns = due_ns;
+	}
+}
+
+bool events_poll(struct ep *ep)
+{
+	struct sluice_event events[EVENT_BURST];
+	const int count = sluice_poll(ep->sluice, events, EVENT_BURST);
+
+	for (const struct sluice_event *event = events; event < events + count; event++) {
+		if (likely(event->type == SLUICE_EVENT_RECEIVED))
+			on_received(ep, event);
+		else if (event->type == SLUICE_EVENT_SENT)
+			on_sent(event);
+		else if (event->type == SLUICE_EVENT_INCOMING)
+			on_incoming(ep, event);
+		else if (event->type == SLUICE_EVENT_DISCONNECTED)
+			on_disconnected(ep, event);
+	}
+	if (unlikely(ep->parked.due_ns != NEVER))
+		parked_expire(&ep->parked);
+	/* A program that is stuck on the limit does nothing but poll. */
+	if (count == 0 && unlikely(++ep->idle_polls == 0))
+		report_overflow(ep);
+	return count == EVENT_BURST;
+}

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Which of Sluice's peers stands for each address. A link is made when either side first calls the
+ * other, in the address vector or not, and outlasts its peer, as that peer's messages do.
+ */
+#ifndef SLUICE_APPS_PROVIDER_LINKS_H
+#define SLUICE_APPS_PROVIDER_LINKS_H
+
+#include "apps/provider/address.h"
+#include "apps/provider/provider.h"
+
+struct link {
+	struct sockaddr_in addr;
+	sluice_peer_t peer; /* zero if the next use is to connect */
+	int err;	    /* once the peer has ended, what operations on it fail with */
+	uint64_t due_ns;    /* and from when receives do */
+};
+
+struct links {
+	struct link **by_index; /* of the address vector, for those that have been used */
+	size_t capacity;
+	void *by_address; /* a tree that owns them all */
+};
+
+/* The link to @addr, which is made if need be. Null if there is no memory. */
+struct link *links_at(struct links *links, const struct sockaddr_in *addr);
+
+/* False if there is no memory. */
+bool links_remember(struct links *links, fi_addr_t index, struct link *link);
+
+/* @index has left the vector. If its peer has ended, a later use of the address starts afresh. */
+void links_forget(struct links *links, fi_addr_t index);
+
+void links_free(struct links *links);
+
+#endif

@@ -1,0 +1,46 @@
+#!/bin/bash
+# SPDX-License-Identifier: BSD-3-Clause
+# libfabric's fi_pingpong between two hosts, with its data checks and no setting of ours.
+#
+#   pingpong.sh PROVIDER
+
+# shellcheck source=tests/system/bed.sh
+source "$(dirname "$0")/../system/bed.sh"
+
+command -v fi_pingpong >/dev/null || skip "needs fi_pingpong, from libfabric-bin"
+provider=$(realpath "$1")
+
+exports=$(nm --dynamic --defined-only --format=just-symbols "$provider" | grep -v '^__odr_asan')
+[[ $exports == fi_prov_ini ]] || fail "the provider exports more than its entry point: $exports"
+
+# A sanitized provider needs its runtime loaded first, and the program's leaks are not ours.
+runtime=$(ldd "$provider" | awk '/libasan/ { print $3 }')
+pingpong=(env -u SLUICE_DEV "LD_PRELOAD=$runtime" ASAN_OPTIONS=detect_leaks=0
+	"FI_PROVIDER_PATH=$(dirname "$provider")" FI_LOG_LEVEL=info FI_LOG_PROV=sluice
+	fi_pingpong -p sluice -e rdm -c -I 2)
+
+listening() {
+	[[ -n $(on a ss -Hltn "sport = $1") ]]
+}
+
+bed_build 1
+# A host whose route prefers its second address must still be seen at the one that it publishes.
+ip -n b address add 198.18.2.3/24 dev eth0
+ip -n b route replace default via 198.18.2.1 src 198.18.2.3
+
+port=47000
+for mode in msg tagged; do
+	for bytes in 1 8192 1048576; do
+		options=(-m "$mode" -S "$bytes")
+		((++port))
+		spawn a "${pingpong[@]}" "${options[@]}" -B "$port" >server 2>&1
+		await "the server" listening "$port"
+		on b "${pingpong[@]}" "${options[@]}" -P "$port" "$(address_of a)" >client 2>&1 ||
+			fail "the client of ${options[*]}: $(<client)"
+		wait $! || fail "the server of ${options[*]}: $(<server)"
+		for log in server client; do
+			grep -q 'counters: .* messages_received=[1-9].* peers_opened=1 peers_failed=0' "$log" ||
+				fail "the $log's counters are wrong for ${options[*]}: $(<"$log")"
+		done
+	done
+done
