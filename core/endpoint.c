@@ -9,7 +9,7 @@
 
 #include "core/share.h"
 
-#define FIRST_LIMITS_BYTES (offsetof(struct sluice_limits, alignment) + sizeof(uint32_t))
+#define FIRST_LIMITS_BYTES (offsetof(struct sluice_limits, max_receives) + sizeof(uint32_t))
 
 #define MAX_GRACE_NS (50 * MS_NS)
 
@@ -32,7 +32,7 @@ static struct commons_config config_of(const struct sluice_options *options,
 	return (struct commons_config){
 		.conn_count = slots_for(options->max_peers),
 		.datagram_bytes = drv->datagram_bytes,
-		.trailer_bytes = drv->memory_link ? 0 : WIRE_CRC_BYTES,
+		.trailer_bytes = gate_trailer_bytes(drv),
 		.jitter_ns = drv->jitter_ns,
 		.rx_slots = drv->rx_slots,
 		.pool = credit_of(options->pool),
@@ -41,6 +41,9 @@ static struct commons_config config_of(const struct sluice_options *options,
 		.max_message_bytes = options->max_message_bytes,
 		.bulk_bytes = options->bulk_bytes,
 		.peer_timeout_ns = options->peer_timeout_ns,
+		.max_unmatched = options->max_unmatched,
+		.unmatched_bytes = options->unmatched_bytes,
+		.max_regions = options->max_regions,
 	};
 }
 
@@ -108,6 +111,8 @@ void endpoint_destroy(struct sluice_endpoint *ep)
 		close(ep->counters_fd);
 	pthread_mutex_destroy(&ep->lcore.lock);
 	commons_destroy(&ep->commons);
+	slab_destroy(&ep->postings.slab);
+	slab_destroy(&ep->unmatched.slab);
 	mapping_close(ep->memory);
 }
 
@@ -118,24 +123,28 @@ static int endpoint_create(struct driver *drv, const struct sluice_options *opti
 	const struct commons_config config = config_of(options, drv);
 	const size_t peers_at = align_up(sizeof(struct sluice_endpoint), CACHE_LINE_BYTES);
 	const size_t commons_at = peers_at + peers_span(config.conn_count);
+	const size_t postings_at = commons_at + commons_span(&config);
+	const size_t unmatched_at = postings_at + postings_span(options->max_receives);
 	struct mapping memory;
-	int err = mapping_open(&memory, commons_at + commons_span(&config), -1, error);
+	int err = mapping_open(&memory, unmatched_at + unmatched_span(&config), -1, error);
 
 	if (err != 0)
 		goto close_driver;
 
 	struct sluice_endpoint *ep = memory.base;
+	uint8_t *base = memory.base;
 
 	ep->memory = memory;
 	ep->max_peers = options->max_peers;
+	ep->accepts_all = options->flags & SLUICE_ACCEPT_ALL;
 	ep->grace_ns = MAX_GRACE_NS;
 	endpoint_fit_grace(ep, options->peer_timeout_ns);
 	ep->maintain_ns = drv->ops->maintain != NULL ? 0 : NEVER;
 	ep->lcore.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	STAILQ_INIT(&ep->given);
 	ep->sleeper = (struct sleeper){ -1, -1, -1, .spin_ns = options->spin_ns };
-	peers_init(&ep->peers, config.conn_count, (uint8_t *)memory.base + peers_at);
-	commons_init(&ep->commons, &config, (uint8_t *)memory.base + commons_at);
+	peers_init(&ep->peers, config.conn_count, base + peers_at);
+	commons_init(&ep->commons, &config, &endpoint_matcher, base + commons_at);
 
 	err = endpoint_choose_key(ep, world, error);
 	if (err == 0)
@@ -143,6 +152,10 @@ static int endpoint_create(struct driver *drv, const struct sluice_options *opti
 	if (err != 0)
 		goto unmap;
 
+	const uint64_t hash_seed = secret_draw(&ep->peers.secret);
+
+	postings_init(&ep->postings, options->max_receives, hash_seed, base + postings_at);
+	unmatched_init(&ep->unmatched, &ep->commons, hash_seed, base + unmatched_at);
 	gate_init(&ep->gate, drv, &ep->clock, &ep->counters->tap);
 	counters_describe(ep, options->device);
 	if (world != NULL) {
@@ -226,6 +239,9 @@ int sluice_limits(const struct sluice_endpoint *ep, struct sluice_limits *limits
 		.floor = cost_of(CREDIT_FLOOR),
 		.datagram_bytes = ep->gate.driver->datagram_bytes,
 		.alignment = ENTRY_ALIGN,
+		.max_transfer_bytes = WIRE_MAX_TRANSFER_BYTES,
+		.max_unmatched = ep->commons.config.max_unmatched,
+		.max_receives = ep->postings.max_count,
 	};
 
 	return sized_write(limits, &ours, sizeof(ours), FIRST_LIMITS_BYTES);

@@ -14,6 +14,7 @@
 #include "core/peers.h"
 #include "core/progress.h"
 #include "core/sleep.h"
+#include "core/unmatched.h"
 
 #define MIN_TIMEOUT_NS	  MS_NS
 #define DEFAULT_SPIN_NS	  (50 * US_NS)
@@ -50,8 +51,11 @@ struct sluice_endpoint {
 	struct progress progress;
 	struct commons commons;
 	struct gate gate;
+	struct postings postings;
+	struct unmatched unmatched;
 
 	uint32_t max_peers;
+	bool accepts_all;
 	struct endpoint_world world;
 	struct lcore lcore;
 	struct sleeper sleeper;
@@ -116,6 +120,33 @@ static inline int endpoint_live_peer(const struct sluice_endpoint *ep, sluice_pe
 	return err == 0 && (*peer)->conn.state == CONN_ENDED ? -EPIPE : err;
 }
 
+/* Check a caller's gather or scatter list, and add up its lengths. */
+static inline int iov_measure(const struct iovec *iov, size_t iov_count, uint64_t *len_bytes)
+{
+	*len_bytes = 0;
+	if (unlikely(iov == NULL && iov_count > 0))
+		return -EINVAL;
+	if (unlikely(iov_count > MESSAGE_MAX_IOV))
+		return -E2BIG;
+	for (size_t i = 0; i < iov_count; i++) {
+		if (unlikely(iov[i].iov_base == NULL && iov[i].iov_len > 0))
+			return -EINVAL;
+		if (unlikely(__builtin_add_overflow(*len_bytes, iov[i].iov_len, len_bytes)))
+			return -EMSGSIZE;
+	}
+	return 0;
+}
+
+/* Events are written in place: one built on the stack and copied stalls on its own stores. */
+static inline void event_start(struct sluice_event *event, enum sluice_event_type type,
+			       sluice_peer_t peer, void *user)
+{
+	memset(event, 0, sizeof(*event));
+	event->type = type;
+	event->peer = peer;
+	event->user = user;
+}
+
 /* options.c */
 
 /* Copy a caller's struct that starts with its size over the zeroed @to. Null reads as empty. */
@@ -145,6 +176,9 @@ uint64_t endpoint_tick(struct sluice_endpoint *ep);
 
 /* sluice_poll(), with the arguments checked and the guard held. */
 int endpoint_poll(struct sluice_endpoint *ep, struct sluice_event *events, size_t max);
+
+/* endpoint_progress(), reading all that has arrived whatever events wait. */
+void endpoint_catch_up(struct sluice_endpoint *ep);
 
 /* Transmit what is ready, outside a poll. */
 void endpoint_flush(struct sluice_endpoint *ep);
@@ -179,6 +213,16 @@ size_t events_collect(struct sluice_endpoint *ep, struct sluice_event *events, s
 
 /* End the life of what the last poll reported. */
 void events_retire(struct sluice_endpoint *ep);
+
+/* match.c */
+
+extern const struct matcher_ops endpoint_matcher;
+
+/* Cancel the oldest waiting receive with @context: from @peer, or if that is null, from anyone. */
+bool match_cancel(struct sluice_endpoint *ep, const struct peer *peer, const void *context);
+
+/* Report and free the receive of @notice. */
+void match_collect(struct sluice_endpoint *ep, struct notice *notice, struct sluice_event *event);
 
 /* sleep.c */
 

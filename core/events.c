@@ -8,16 +8,6 @@
 
 static_assert(sizeof(struct sluice_event) == 80, "its size is fixed");
 
-/* Events are written in place: one built on the stack and copied stalls on its own stores. */
-static inline void event_start(struct sluice_event *event, enum sluice_event_type type,
-			       sluice_peer_t peer, void *user)
-{
-	memset(event, 0, sizeof(*event));
-	event->type = type;
-	event->peer = peer;
-	event->user = user;
-}
-
 static inline void peer_event(struct sluice_event *event, enum sluice_event_type type,
 			      struct conn *conn)
 {
@@ -54,8 +44,8 @@ static inline void collect_lone(struct sluice_endpoint *ep, struct arrival *arri
 		return;
 	}
 	event->data = arrival_transfer(arrival)->data;
-	event->len = arrival_transfer(arrival)->len_bytes;
-	event->imm = arrival_transfer(arrival)->imm;
+	event->len = arrival_envelope(arrival)->len_bytes;
+	event->imm = arrival_envelope(arrival)->imm;
 }
 
 /* Report up to @max of the messages that a packed @arrival has left. */
@@ -89,11 +79,32 @@ OUT_OF_LINE static size_t collect_pack(struct sluice_endpoint *ep, struct arriva
 
 static void collect_receipt(struct receipt *receipt, struct sluice_event *event)
 {
-	peer_event(event, SLUICE_EVENT_SENT, receipt->notice.conn);
+	static const uint8_t types[] = {
+		[FORM_PLAIN] = SLUICE_EVENT_SENT,
+		[FORM_TAGGED] = SLUICE_EVENT_SENT,
+		[FORM_PUT] = SLUICE_EVENT_PUT_DONE,
+		[FORM_GET] = SLUICE_EVENT_GET_DONE,
+	};
+
+	peer_event(event, types[receipt->form], receipt->notice.conn);
 	event->status = receipt->status;
 	event->len = receipt->len_bytes;
 	event->context = receipt->context;
 	receipt_free(receipt);
+}
+
+static void collect_access(struct reply *reply, struct sluice_event *event)
+{
+	const struct parcel *request = &reply->parcel;
+
+	peer_event(event,
+		   request->form == FORM_PUT ? SLUICE_EVENT_REMOTE_PUT : SLUICE_EVENT_REMOTE_GET,
+		   reply->notice.conn);
+	event->len = request->message_bytes;
+	event->imm = request->imm;
+	event->context = reply->context;
+	event->offset = request->label.offset;
+	reply_unref(reply);
 }
 
 static void collect_opened(struct conn *conn, struct sluice_event *event)
@@ -137,6 +148,12 @@ OUT_OF_LINE static size_t collect_notice(struct sluice_endpoint *ep, struct noti
 	switch (notice->kind) {
 	case NOTICE_RECEIPT:
 		collect_receipt(container_of(notice, struct receipt, notice), event);
+		return 1;
+	case NOTICE_RECEIVED:
+		match_collect(ep, notice, event);
+		return 1;
+	case NOTICE_ACCESS:
+		collect_access(container_of(notice, struct reply, notice), event);
 		return 1;
 	case NOTICE_CREDITS:
 		if (!allowance_notice_due(notice->conn))

@@ -10,7 +10,7 @@ void gate_init(struct gate *gate, struct driver *driver, struct clock *clock, st
 	gate->driver = driver;
 	gate->clock = clock;
 	gate->tap = tap;
-	gate->trailer_bytes = driver->memory_link ? 0 : WIRE_CRC_BYTES;
+	gate->trailer_bytes = gate_trailer_bytes(driver);
 }
 
 static void gate_give_back(struct gate *gate, struct datagram *dgrams, uint32_t count)

@@ -35,6 +35,12 @@ struct gate {
 	struct route spare_routes[2 * DRIVER_BURST];
 };
 
+/* Links made of memory need no checksum. */
+static inline uint32_t gate_trailer_bytes(const struct driver *driver)
+{
+	return driver->memory_link ? 0 : WIRE_CRC_BYTES;
+}
+
 void gate_init(struct gate *gate, struct driver *driver, struct clock *clock, struct tap *tap);
 
 /* Close the driver. Frames that it has not taken are lost. */

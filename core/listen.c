@@ -76,6 +76,8 @@ static void endpoint_establish(struct sluice_endpoint *ep, struct peer *peer,
 			       const struct handshake *hs)
 {
 	conn_establish(&peer->conn, hs);
+	if (ep->accepts_all)
+		conn_accept(&peer->conn);
 	conn_set_path(&peer->conn, peer->route.datagram_bytes);
 	peers_establish(&ep->peers, peer);
 	ep->counters->stats.peers_opened++;

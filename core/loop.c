@@ -94,8 +94,9 @@ OUT_OF_LINE static void engine_expire(struct sluice_endpoint *ep, uint64_t now_n
 	stats_publish(ep);
 }
 
-/* Read past acks, up to a whole receive ring, to find an event; answer them along the way. */
-static void engine_receive(struct sluice_endpoint *ep, struct turn *turn)
+/* Read past acks, up to a whole receive ring, to find an event; answer them along the way.
+ * If @thorough, read past events too. */
+static void engine_receive(struct sluice_endpoint *ep, struct turn *turn, bool thorough)
 {
 	unsigned int total = 0;
 
@@ -103,20 +104,21 @@ static void engine_receive(struct sluice_endpoint *ep, struct turn *turn)
 		const unsigned int count = endpoint_receive(ep, turn->now_ns);
 
 		total += count;
-		if (count == 0 || endpoint_has_events(ep) || total >= ep->gate.driver->rx_slots)
+		if (count == 0 || (!thorough && endpoint_has_events(ep)) ||
+		    total >= ep->gate.driver->rx_slots)
 			return;
 		engine_transmit(ep, turn, true);
 		turn->now_ns = endpoint_tick(ep);
 	}
 }
 
-static inline void engine_step(struct sluice_endpoint *ep, struct turn *turn)
+static inline void engine_step(struct sluice_endpoint *ep, struct turn *turn, bool thorough)
 {
 	/* First what the caller left behind: SLUICE_MORE, and acks that found no reply. */
 	engine_transmit(ep, turn, true);
 
 	/* Receive before the timers run: an ack that is already waiting may cancel one. */
-	engine_receive(ep, turn);
+	engine_receive(ep, turn, thorough);
 	if (unlikely(turn->now_ns >= engine_next_timer_ns(ep)))
 		engine_expire(ep, turn->now_ns);
 	engine_transmit(ep, turn, !endpoint_has_events(ep));
@@ -137,7 +139,7 @@ OUT_OF_LINE FLATTEN int endpoint_poll(struct sluice_endpoint *ep, struct sluice_
 
 	if (engine_has_given(ep))
 		events_retire(ep);
-	engine_step(ep, &turn);
+	engine_step(ep, &turn, false);
 	return endpoint_has_events(ep) ? (int)events_collect(ep, events, min_u64(max, INT32_MAX))
 				       : 0;
 }
@@ -157,18 +159,30 @@ int sluice_poll(struct sluice_endpoint *ep, struct sluice_event *events, size_t 
 					 : endpoint_poll(ep, events, max);
 }
 
-void endpoint_progress(struct sluice_endpoint *ep)
+/* A step that keeps every promise made since the last poll. */
+static void engine_step_aside(struct sluice_endpoint *ep, bool thorough)
 {
 	struct commons *commons = &ep->commons;
 
 	commons->promises_stand = true;
-	engine_step(ep,
-		    &(struct turn){ .now_ns = endpoint_tick(ep), .ration = POLL_RATION_FRAMES });
+	engine_step(ep, &(struct turn){ .now_ns = endpoint_tick(ep), .ration = POLL_RATION_FRAMES },
+		    thorough);
 	commons->promises_stand = false;
 
 	/* Each is looked at again in every step, until the owner's poll can finish with it. */
 	while (!list_empty(&commons->deferred))
 		list_move_last(&commons->review, commons->deferred.next);
+}
+
+void endpoint_progress(struct sluice_endpoint *ep)
+{
+	engine_step_aside(ep, false);
+}
+
+void endpoint_catch_up(struct sluice_endpoint *ep)
+{
+	ep->counters->stats.polls++;
+	engine_step_aside(ep, true);
 }
 
 OUT_OF_LINE void endpoint_flush(struct sluice_endpoint *ep)

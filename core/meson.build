@@ -1,9 +1,10 @@
 core_dependencies = [proto_dep, drivers_dep, dependency('libisal'), numa, threads]
 
 core_lib = static_library('sluice_core',
-  files('clock.c', 'close.c', 'connect.c', 'endpoint.c', 'events.c', 'gate.c', 'lcore.c',
-    'listen.c', 'loop.c', 'mapping.c', 'options.c', 'peers.c', 'progress.c', 'receive.c',
-    'send.c', 'share.c', 'sleep.c', 'stats.c', 'switch.c', 'switch_turn.c', 'tap.c', 'transmit.c'),
+  files('clock.c', 'close.c', 'connect.c', 'credits.c', 'endpoint.c', 'events.c', 'gate.c',
+    'lcore.c', 'listen.c', 'loop.c', 'mapping.c', 'match.c', 'options.c', 'peers.c', 'postings.c',
+    'progress.c', 'receive.c', 'remote.c', 'reserve.c', 'send.c', 'share.c', 'sleep.c', 'stats.c',
+    'switch.c', 'switch_turn.c', 'tap.c', 'transmit.c', 'unmatched.c'),
   dependencies: core_dependencies,
   pic: true)
 

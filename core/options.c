@@ -5,7 +5,7 @@
 
 #include "core/endpoint.h"
 
-#define FIRST_OPTIONS_BYTES (offsetof(struct sluice_options, progress_cpu) + sizeof(uint32_t))
+#define FIRST_OPTIONS_BYTES (offsetof(struct sluice_options, max_regions) + sizeof(uint32_t))
 
 /* No struct of ours will grow past this, so a larger size is a field that was never set. */
 #define MAX_SIZED_BYTES 4096
@@ -14,6 +14,8 @@
 #define MAX_CREDIT_SENDS  (1u << 20)
 #define MAX_POOL_BYTES	  (1u << 30)
 #define MAX_BACKLOG_BYTES (1u << 28)
+#define MAX_QUEUED	  (1u << 24)
+#define MAX_REGIONS	  65536
 #define MAX_BULK_BYTES	  (64 * GIB)
 
 /* The size that a caller's struct states, or zero if it cannot be right. */
@@ -83,6 +85,10 @@ static void options_fill(struct sluice_options *options)
 	DEFAULT_TO(options->receive_cap.bytes, 4 * MIB);
 	DEFAULT_TO(options->backlog.sends, 4096);
 	DEFAULT_TO(options->backlog.bytes, 4 * MIB);
+	DEFAULT_TO(options->max_unmatched, 262144);
+	DEFAULT_TO(options->unmatched_bytes, 32 * MIB);
+	DEFAULT_TO(options->max_receives, 262144);
+	DEFAULT_TO(options->max_regions, 1024);
 }
 
 static int options_check(const struct sluice_options *options, struct driver_error *error)
@@ -107,6 +113,10 @@ static int options_check(const struct sluice_options *options, struct driver_err
 		BOUND(receive_cap.bytes, FLOOR_BYTES, MAX_POOL_BYTES),
 		BOUND(backlog.sends, 1, MAX_CREDIT_SENDS),
 		BOUND(backlog.bytes, FLOOR_BYTES, MAX_BACKLOG_BYTES),
+		BOUND(max_unmatched, 1, MAX_QUEUED),
+		BOUND(unmatched_bytes, 1, MAX_POOL_BYTES),
+		BOUND(max_receives, 1, MAX_QUEUED),
+		BOUND(max_regions, 1, MAX_REGIONS),
 	};
 #undef BOUND
 
@@ -130,7 +140,7 @@ int options_resolve(const struct sluice_options *given, struct sluice_options *o
 				   ", or set fields, that Sluice %s "
 				   "does not know. Zero the struct and set its size to sizeof it.",
 				   given->size, SLUICE_VERSION);
-	if (options->flags & ~(SLUICE_PROGRESS_THREAD | SLUICE_PROGRESS_PINNED))
+	if (options->flags & ~(SLUICE_PROGRESS_THREAD | SLUICE_PROGRESS_PINNED | SLUICE_ACCEPT_ALL))
 		return driver_fail(error, -EINVAL,
 				   "The options have flags (%#" PRIx32
 				   ") that Sluice %s does not know. Clear them.",

@@ -2,7 +2,7 @@
 /* Publishing and reading the counters. */
 #include "core/endpoint.h"
 
-#define FIRST_STATS_BYTES (offsetof(struct sluice_stats, drop_device_tx) + sizeof(uint64_t))
+#define FIRST_STATS_BYTES (offsetof(struct sluice_stats, accesses_refused) + sizeof(uint64_t))
 #define FIRST_PEER_STATS_BYTES                                                                     \
 	(offsetof(struct sluice_peer_stats, unconsumed) + sizeof(struct sluice_cost))
 
@@ -98,6 +98,11 @@ void stats_publish(struct sluice_endpoint *ep)
 	stats->drop_foreign = drops->foreign;
 	stats->drop_device_rx = drops->rx;
 	stats->drop_device_tx = drops->tx;
+	stats->unmatched = ep->unmatched.slab.blocks;
+	stats->unmatched_bytes = ep->unmatched.bytes;
+	stats->unmatched_overflows = ep->unmatched.lodge.overflows + ep->commons.offered.overflows;
+	stats->match_steps = ep->unmatched.steps + ep->postings.steps;
+	stats->accesses_refused = ep->commons.regions.refusals;
 	ep->counters->has_events = ep->declining && endpoint_has_events(ep);
 	ep->counters->due_ns = ep->commons.timers.next_ns;
 }
@@ -160,23 +165,28 @@ int sluice_peer_stats(struct sluice_endpoint *ep, sluice_peer_t peer,
 void endpoint_usage(const struct sluice_endpoint *ep, struct endpoint_usage *usage)
 {
 	const struct commons *commons = &ep->commons;
+	const struct slab *const slabs[] = { &commons->parcels,	 &commons->arrivals,
+					     &commons->receipts, &commons->bulk,
+					     &commons->offers,	 &commons->landings,
+					     &commons->replies,	 &ep->postings.slab,
+					     &ep->unmatched.slab };
 
 	*usage = (struct endpoint_usage){
 		.peer_slots = ep->peers.taken_count,
-		.blocks = commons->parcels.blocks + commons->arrivals.blocks +
-			  commons->receipts.blocks + commons->bulk.blocks,
 		.flights = commons->flights.blocks,
 		.bulk_bytes = commons->bulk_used_bytes,
 		.send_pool = cost_of(credit_sub(commons->send_pool.size, commons->send_pool.free)),
 		.receive_pool =
 			cost_of(credit_sub(commons->receive_pool.size, commons->receive_pool.free)),
 		.backlog = cost_of(commons->backlog_used),
-		.touched_bytes = commons->parcels.carved_bytes + commons->arrivals.carved_bytes +
-				 commons->receipts.carved_bytes + commons->flights.carved_bytes +
-				 commons->bulk.carved_bytes,
+		.touched_bytes = commons->flights.carved_bytes,
 		/* There are at most two buckets for each slot. */
 		.peer_state_bytes = sizeof(struct peer) + sizeof(struct peer_counters) +
 				    2 * sizeof(struct peer_bucket) + sizeof(struct timer *),
 		.peer_visits = ep->peer_visits,
 	};
+	for (size_t i = 0; i < sizeof(slabs) / sizeof(const struct slab *); i++) {
+		usage->blocks += slabs[i]->blocks;
+		usage->touched_bytes += slabs[i]->carved_bytes;
+	}
 }

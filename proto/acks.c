@@ -61,7 +61,7 @@ void acks_record_congested(struct acks *acks)
 
 uint8_t *acks_put_record(struct acks *acks, uint8_t *at)
 {
-	uint64_t above = max_u64(acks->run_start, acks->next - UINT16_MAX);
+	uint64_t above = max_u64(acks->run_start, acks->next - WIRE_MAX_ACK_RUN);
 	uint8_t *count = store32(store8(at, RECORD_ACK), acks->congested_count);
 
 	at = store8(count, 0);

@@ -72,7 +72,7 @@ static inline void acks_fill_header(const struct acks *acks, struct frame_header
 				    uint64_t now_ns)
 {
 	header->ack = (uint32_t)acks->next - 1;
-	header->ack_run = (uint16_t)min_u64(acks->next - acks->run_start, UINT16_MAX);
+	header->ack_run = (uint16_t)min_u64(acks->next - acks->run_start, WIRE_MAX_ACK_RUN);
 	header->ack_delay = (uint16_t)min_u64((now_ns - acks->latest_ns) >> WIRE_ACK_DELAY_SHIFT,
 					      WIRE_ACK_DELAY_UNKNOWN);
 }

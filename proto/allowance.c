@@ -81,6 +81,17 @@ static enum shortage allowance_survey(struct conn *conn, struct credit cost, str
 	return tightest;
 }
 
+/* Name the cause behind @shortage, if it is that unmatched messages keep their credit. */
+static uint8_t shortage_cause(const struct conn *conn, enum shortage shortage)
+{
+	if (shortage == SHORT_OF_RECEIVER && (conn->peer_signals & SIGNAL_UNMATCHED_FULL))
+		return SHORT_OF_MATCHES;
+	if (shortage == SHORT_OF_MEMORY && lodge_overflowing(&conn->commons->offered) &&
+	    conn->dealings != NULL && !list_empty(&conn->dealings->offers))
+		return SHORT_OF_MATCHES;
+	return (uint8_t)shortage;
+}
+
 static bool allowance_has_waiter(const struct conn *conn)
 {
 	return conn->allowance.notify_armed || !backlog_empty(&conn->backlog);
@@ -127,7 +138,7 @@ static bool allowance_conclude(struct conn *conn, struct credit cost, bool fits)
 		return true;
 	allowance->blocked_by = allowance->shortage;
 	allowance->watched = true;
-	if (allowance->shortage == SHORT_OF_RECEIVER)
+	if (conn->state != CONN_CONNECTING && !credit_covers(allowance_granted(allowance), cost))
 		allowance_ask(conn);
 	return false;
 }
@@ -143,7 +154,7 @@ OUT_OF_LINE bool allowance_request(struct conn *conn, struct credit cost)
 	if (conn->state == CONN_CONNECTING)
 		return allowance_conclude(conn, cost, false);
 
-	allowance->shortage = (uint8_t)allowance_survey(conn, cost, room);
+	allowance->shortage = shortage_cause(conn, allowance_survey(conn, cost, room));
 	allowance->promised = credit_latest(
 		allowance->promised,
 		credit_add(allowance->accepted, credit_min(credit_min(room[0], room[1]), room[2])));
@@ -158,16 +169,16 @@ bool allowance_admits(struct conn *conn, struct credit cost)
 
 	if (conn->state == CONN_CONNECTING)
 		return allowance_conclude(conn, cost, false);
-	allowance->shortage = (uint8_t)allowance_survey(conn, cost, room);
 
-	/* What is parked behind the head may fill our memory, so an idle connection may overdraw.
-	 */
+	const enum shortage shortage = allowance_survey(conn, cost, room);
+	/* What is parked behind the head may fill our memory, so an idle one may overdraw. */
 	const bool idle = credit_equal(credit_sub(allowance->accepted, allowance->released),
 				       allowance->reserved);
 
+	allowance->shortage = shortage_cause(conn, shortage);
 	return allowance_conclude(conn, cost,
-				  credit_covers(room[allowance->shortage], cost) ||
-					  (allowance->shortage == SHORT_OF_MEMORY && idle));
+				  credit_covers(room[shortage], cost) ||
+					  (shortage == SHORT_OF_MEMORY && idle));
 }
 
 void allowance_refund(struct conn *conn, struct credit amount)

@@ -11,7 +11,7 @@ void backlog_init(struct backlog *backlog)
 
 static struct credit waiting_cost(const struct parcel *parcel)
 {
-	return message_cost(parcel->total_bytes, parcel->imm != 0);
+	return wire_message_cost(parcel->form, parcel->total_bytes, parcel->imm != 0);
 }
 
 /* A parked message still takes the whole block that was reserved for it. */
@@ -22,11 +22,8 @@ static struct credit parked_cost(const struct parcel *parcel)
 
 static void backlog_append(struct conn *conn, struct parcel *parcel, const struct message *message)
 {
-	parcel->total_bytes = message->len_bytes;
-	parcel->imm = message->imm;
+	parcel_describe(parcel, message);
 	parcel->context = message->context;
-	parcel->flags = (uint8_t)message->flags;
-	parcel->iov_count = (uint8_t)message->iov_count;
 	STAILQ_INSERT_TAIL(&conn->backlog.waiting, parcel, link);
 	conn->backlog.count++;
 	allowance_revoke(&conn->allowance);
@@ -36,7 +33,7 @@ static void backlog_append(struct conn *conn, struct parcel *parcel, const struc
 OUT_OF_LINE bool backlog_add(struct conn *conn, const struct message *message)
 {
 	struct commons *commons = conn->commons;
-	const struct credit cost = message_cost(message->len_bytes, message->imm != 0);
+	const struct credit cost = message_price(message);
 	const struct credit own = credit_add(conn->backlog.used, cost);
 	const struct credit all = credit_add(commons->backlog_used, cost);
 	const struct credit bound = commons->config.backlog;
@@ -50,8 +47,8 @@ OUT_OF_LINE bool backlog_add(struct conn *conn, const struct message *message)
 
 	/* Keep the gather list of a send that borrows, unless its data is the shorter. */
 	const size_t iov_bytes = message->iov_count * sizeof(struct iovec);
-	const bool borrows =
-		(message->flags & MESSAGE_COMPLETION) && message->len_bytes > iov_bytes;
+	const bool borrows = (message->flags & MESSAGE_COMPLETION) &&
+			     message->len_bytes > (message->form == FORM_GET ? 0 : iov_bytes);
 	struct parcel *parcel =
 		parcel_alloc(conn, PARCEL_WAITING,
 			     borrows ? iov_bytes : PARCEL_DATA_OFFSET + message->len_bytes);
@@ -93,13 +90,33 @@ static void backlog_remove(struct conn *conn, struct parcel *parcel, struct cred
 	parcel_free(conn, parcel);
 }
 
+/* The message that waits in @parcel. If it holds a copy, *@copy is made to describe that. */
+static struct message waiting_message(struct parcel *parcel, struct iovec *copy)
+{
+	const bool borrows = parcel->iov_count > 0;
+
+	*copy = (struct iovec){ parcel_payload(parcel) + PARCEL_DATA_OFFSET, parcel->total_bytes };
+	return (struct message){
+		.iov = borrows ? parcel_iov(parcel) : copy,
+		.iov_count = borrows ? parcel->iov_count : 1,
+		.len_bytes = parcel->total_bytes,
+		.imm = parcel->imm,
+		.context = parcel->context,
+		.flags = parcel->flags,
+		.form = parcel->form,
+		.label = &parcel->label,
+	};
+}
+
 /* Complete a send that never left. Its receipt stays charged to the backlog. */
 static void backlog_fail(struct conn *conn, struct parcel *parcel, int status)
 {
-	struct receipt *receipt = receipt_alloc(conn, parcel->context, parcel->total_bytes);
+	struct iovec copy;
+	const struct message message = waiting_message(parcel, &copy);
+	struct receipt *receipt = receipt_alloc(conn, &message);
 
 	receipt->status = status;
-	receipt->from_backlog = true;
+	receipt->account = ACCOUNT_BACKLOG;
 	conn_notify(conn, &receipt->notice);
 	backlog_remove(conn, parcel, (struct credit){ 1, 0 });
 }
@@ -120,17 +137,8 @@ bool backlog_cancel(struct conn *conn, void *context)
 
 static void backlog_accept(struct conn *conn, struct parcel *parcel)
 {
-	const struct iovec copy = { parcel_payload(parcel) + PARCEL_DATA_OFFSET,
-				    parcel->total_bytes };
-	const bool borrows = parcel->iov_count > 0;
-	const struct message message = {
-		.iov = borrows ? parcel_iov(parcel) : &copy,
-		.iov_count = borrows ? parcel->iov_count : 1,
-		.len_bytes = parcel->total_bytes,
-		.imm = parcel->imm,
-		.context = parcel->context,
-		.flags = parcel->flags,
-	};
+	struct iovec copy;
+	const struct message message = waiting_message(parcel, &copy);
 
 	/* Only a list that points at the caller's data is long enough to be borrowed in turn. */
 	outbox_accept(conn, &message);
@@ -143,7 +151,7 @@ void backlog_admit(struct conn *conn)
 	while (!backlog_empty(&conn->backlog)) {
 		struct parcel *parcel = STAILQ_FIRST(&conn->backlog.waiting);
 
-		if (parcel->total_bytes > conn->max_message_bytes)
+		if (parcel->form == FORM_PLAIN && parcel->total_bytes > conn->max_message_bytes)
 			backlog_fail(conn, parcel, -EMSGSIZE);
 		else if (allowance_admits(conn, waiting_cost(parcel)))
 			backlog_accept(conn, parcel);

@@ -3,6 +3,9 @@
 
 /* Grant this far ahead of the data: enough to keep the link busy, and no more to keep in cache. */
 #define GRANT_AHEAD_BYTES (2 * MIB)
+#define MAX_FILLING	  16
+
+static_assert(MAX_FILLING + PULL_LANES * LANE_PULLS <= WIRE_MAX_GRANTS, "one record holds them");
 
 void bulk_init(struct bulk *bulk)
 {
@@ -11,13 +14,11 @@ void bulk_init(struct bulk *bulk)
 	list_init(&bulk->filling);
 }
 
-void transfer_init(struct transfer *transfer, const struct load *announce)
+void transfer_init(struct transfer *transfer)
 {
 	transfer->link = (struct list){ 0 };
 	transfer->data = NULL;
-	transfer->len_bytes = announce->total_bytes;
-	transfer->imm = announce->imm;
-	transfer->received = (struct ranges){ transfer->storage, 0, TRANSFER_RANGES };
+	landing_init(&transfer->landing);
 }
 
 static struct arrival *transfer_arrival(struct transfer *transfer)
@@ -25,48 +26,85 @@ static struct arrival *transfer_arrival(struct transfer *transfer)
 	return (struct arrival *)(void *)((uint8_t *)transfer - ARRIVAL_HEADER_BYTES);
 }
 
-/* Whether the connection's own limits let its first waiting transfer start. */
-static bool bulk_may_start(const struct conn *conn)
+/* Whether two puts touch no byte in common. Different keys may name the same memory. */
+static bool puts_are_apart(const struct regions *regions, const struct envelope *a,
+			   const struct envelope *b)
+{
+	const struct region *of_a = regions_reach(regions, &a->label, a->len_bytes, REGION_WRITE);
+	const struct region *of_b = regions_reach(regions, &b->label, b->len_bytes, REGION_WRITE);
+
+	if (of_a == NULL || of_b == NULL)
+		return true;
+
+	const uintptr_t at_a = (uintptr_t)of_a->base + a->label.offset;
+	const uintptr_t at_b = (uintptr_t)of_b->base + b->label.offset;
+
+	return at_a + a->len_bytes <= at_b || at_b + b->len_bytes <= at_a;
+}
+
+/* A put lands as it comes, so all that is still ahead of it must be large puts to other bytes. */
+static bool put_is_clear(const struct conn *conn, struct transfer *put)
+{
+	uint32_t ahead_count = 0;
+
+	LIST_EACH(ahead, &conn->inbox.blocked, struct arrival, link) {
+		if (ahead == transfer_arrival(put))
+			break;
+		if (!ahead->bulk || ahead->form != FORM_PUT || ++ahead_count == MAX_FILLING ||
+		    !puts_are_apart(&conn->commons->regions, arrival_envelope(ahead),
+				    &put->envelope))
+			return false;
+	}
+	return true;
+}
+
+/* The first waiting transfer, if the connection's own limits let it start. */
+static struct transfer *bulk_next(const struct conn *conn)
 {
 	const struct bulk *bulk = &conn->bulk;
 
 	if (conn->state == CONN_ENDED || list_empty(&bulk->waiting))
-		return false;
+		return NULL;
 
-	const uint64_t len_bytes = list_first(&bulk->waiting, struct transfer, link)->len_bytes;
-	const uint64_t share_bytes = conn->commons->config.bulk_bytes / PEER_SHARES;
+	struct transfer *transfer = list_first(&bulk->waiting, struct transfer, link);
+	const uint64_t share_bytes =
+		min_u64(conn->commons->config.bulk_bytes / PEER_SHARES, conn->window.cap.bytes);
 	/* On a long path, a round trip's worth of data must be granted before the last is in. */
 	const uint64_t ahead_bytes =
 		GRANT_AHEAD_BYTES * (1 + conn->recovery.rtt.smoothed_ns / (200 * US_NS));
 
+	if (bulk->filling_count == MAX_FILLING || bulk->filling_bytes >= ahead_bytes)
+		return NULL;
+	if (transfer->envelope.form == FORM_PUT)
+		return put_is_clear(conn, transfer) ? transfer : NULL;
 	return bulk->used_bytes == 0 ||
-	       (bulk->used_bytes + len_bytes <= min_u64(share_bytes, conn->window.cap.bytes) &&
-		bulk->filling_count < WIRE_MAX_GRANTS && bulk->filling_bytes < ahead_bytes);
+			       bulk->used_bytes + transfer->envelope.len_bytes <= share_bytes
+		       ? transfer
+		       : NULL;
 }
 
+static void bulk_start(struct conn *conn, struct transfer *transfer)
+{
+	conn->bulk.filling_bytes += transfer->envelope.len_bytes;
+	conn->bulk.filling_count++;
+	list_move_last(&conn->bulk.filling, &transfer->link);
+	conn_send_control(conn, RECORD_GRANT);
+}
+
+/* Start the puts that can, and join the queue for space if a message is next. */
 static void bulk_take_turn(struct conn *conn)
 {
-	if (bulk_may_start(conn))
+	struct transfer *transfer;
+
+	while ((transfer = bulk_next(conn)) != NULL && transfer->envelope.form == FORM_PUT)
+		bulk_start(conn, transfer);
+	if (transfer != NULL)
 		list_join(&conn->commons->granting, &conn->bulk.turn);
 	else
 		list_leave(&conn->bulk.turn);
 }
 
-static void bulk_start(struct conn *conn, struct transfer *transfer)
-{
-	struct bulk *bulk = &conn->bulk;
-
-	transfer->data = slab_alloc(&conn->commons->bulk, transfer->len_bytes);
-	conn->commons->bulk_used_bytes += transfer->len_bytes;
-	bulk->used_bytes += transfer->len_bytes;
-	bulk->filling_bytes += transfer->len_bytes;
-	bulk->filling_count++;
-	list_move_last(&bulk->filling, &transfer->link);
-	conn_send_control(conn, RECORD_GRANT);
-}
-
-/* Something changed for @conn: give out whatever space can be given now, to it and to others. */
-static void bulk_serve(struct conn *conn)
+void bulk_serve(struct conn *conn)
 {
 	struct commons *commons = conn->commons;
 
@@ -74,9 +112,13 @@ static void bulk_serve(struct conn *conn)
 	while (!list_empty(&commons->granting)) {
 		struct conn *first = list_first(&commons->granting, struct conn, bulk.turn);
 		struct transfer *transfer = list_first(&first->bulk.waiting, struct transfer, link);
+		const uint64_t len_bytes = transfer->envelope.len_bytes;
 
-		if (commons->bulk_used_bytes + transfer->len_bytes > commons->config.bulk_bytes)
+		if (commons->bulk_used_bytes + len_bytes > commons->config.bulk_bytes)
 			break;
+		transfer->data = slab_alloc(&commons->bulk, len_bytes);
+		commons->bulk_used_bytes += len_bytes;
+		first->bulk.used_bytes += len_bytes;
 		bulk_start(first, transfer);
 		list_leave(&first->bulk.turn);
 		bulk_take_turn(first);
@@ -86,72 +128,74 @@ static void bulk_serve(struct conn *conn)
 void bulk_request(struct conn *conn, struct transfer *transfer)
 {
 	list_join(&conn->bulk.waiting, &transfer->link);
-	bulk_serve(conn);
 }
 
-static struct transfer *bulk_find(struct bulk *bulk, uint32_t seq)
-{
-	for (struct list *at = bulk->filling.next; at != &bulk->filling; at = at->next) {
-		struct transfer *transfer = container_of(at, struct transfer, link);
-
-		if (transfer_arrival(transfer)->seq == seq)
-			return transfer;
-	}
-	return NULL;
-}
-
-OUT_OF_LINE static void bulk_finish(struct conn *conn, struct transfer *transfer)
+OUT_OF_LINE static enum verdict bulk_finish(struct conn *conn, struct transfer *transfer)
 {
 	list_leave(&transfer->link);
 	conn->bulk.filling_count--;
-	conn->bulk.filling_bytes -= transfer->len_bytes;
+	conn->bulk.filling_bytes -= transfer->envelope.len_bytes;
 	transfer_arrival(transfer)->whole = true;
-	inbox_unblock(conn);
-	bulk_serve(conn);
+	return inbox_unblock(conn) ? VERDICT_TAKEN : VERDICT_VIOLATION;
+}
+
+static enum verdict bulk_fill(struct conn *conn, struct transfer *transfer, const struct load *load)
+{
+	const struct envelope *envelope = &transfer->envelope;
+	struct ranges *received = &transfer->landing.received;
+	struct iovec space = { transfer->data, envelope->len_bytes };
+
+	if (envelope->form == FORM_PUT) {
+		const struct region *region =
+			regions_reach(&conn->commons->regions, &envelope->label,
+				      envelope->len_bytes, REGION_WRITE);
+
+		/* When its turn comes it is refused, for the same reason. */
+		if (unlikely(region == NULL))
+			return bulk_finish(conn, transfer);
+		space.iov_base = region->base + envelope->label.offset;
+	}
+
+	const enum verdict verdict =
+		landing_take(received, space.iov_len, (struct sink){ &space, space.iov_len }, load);
+
+	return ranges_contain(received, 0, space.iov_len) ? bulk_finish(conn, transfer) : verdict;
 }
 
 enum verdict bulk_on_data(struct conn *conn, const struct load *load)
 {
-	struct transfer *transfer = bulk_find(&conn->bulk, load->seq);
-	const uint64_t end = load->offset + load->len_bytes;
-
-	if (unlikely(transfer == NULL))
-		return VERDICT_DUPLICATE;
-	if (unlikely(end > transfer->len_bytes))
-		return VERDICT_VIOLATION;
-	if (unlikely(!ranges_add(&transfer->received, load->offset, end)))
-		return VERDICT_SCATTERED;
-	memcpy(transfer->data + load->offset, load->data, load->len_bytes);
-	if (ranges_contain(&transfer->received, 0, transfer->len_bytes))
-		bulk_finish(conn, transfer);
-	return VERDICT_TAKEN;
+	LIST_EACH(transfer, &conn->bulk.filling, struct transfer, link) {
+		if (transfer->envelope.seq == load->seq)
+			return bulk_fill(conn, transfer, load);
+	}
+	return conn->dealings != NULL ? pulls_on_data(conn, load) : VERDICT_DUPLICATE;
 }
 
 uint8_t *bulk_put_grants(struct conn *conn, uint8_t *at)
 {
-	struct list *filling = &conn->bulk.filling;
-	uint8_t *count = store8(at, RECORD_GRANT);
+	uint8_t *const count = store8(at, RECORD_GRANT);
 
-	at = store8(count, 0);
-	for (struct list *node = filling->next; node != filling; node = node->next) {
-		struct transfer *transfer = container_of(node, struct transfer, link);
-
-		if (transfer->received.count == 0) {
-			at = store32(at, transfer_arrival(transfer)->seq);
-			(*count)++;
-		}
+	at = count + 1;
+	LIST_EACH(transfer, &conn->bulk.filling, struct transfer, link) {
+		if (transfer->landing.received.count == 0)
+			at = store32(at, transfer->envelope.seq);
 	}
+	if (conn->dealings != NULL)
+		at = pulls_put_grants(conn, at);
+	*count = (uint8_t)((size_t)(at - count) / sizeof(uint32_t));
 	return at;
 }
 
 /* A transfer that is still on a list belongs to a connection that has ended. */
 OUT_OF_LINE void bulk_free(struct conn *conn, struct transfer *transfer)
 {
+	const uint64_t len_bytes = transfer->envelope.len_bytes;
+
 	list_leave(&transfer->link);
 	if (transfer->data != NULL) {
-		slab_free(&conn->commons->bulk, transfer->data, transfer->len_bytes);
-		conn->commons->bulk_used_bytes -= transfer->len_bytes;
-		conn->bulk.used_bytes -= transfer->len_bytes;
+		slab_free(&conn->commons->bulk, transfer->data, len_bytes);
+		conn->commons->bulk_used_bytes -= len_bytes;
+		conn->bulk.used_bytes -= len_bytes;
 	}
 	bulk_serve(conn);
 }

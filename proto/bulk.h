@@ -1,22 +1,19 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Announced messages on the receiving side. Each gets all of its space at once, first come first
- * served, so those that have started can always finish.
+ * Large messages and puts on the receiving side. Each message gets all of its space at once, first
+ * come first served, so those that have started can always finish. A put needs none.
  */
 #ifndef SLUICE_PROTO_BULK_H
 #define SLUICE_PROTO_BULK_H
 
 #include "proto/inbox.h"
-
-#define TRANSFER_RANGES 60
+#include "proto/landing.h"
 
 struct transfer {
-	struct list link; /* waiting for space, then filling it */
-	uint8_t *data;	  /* null until it has space */
-	uint64_t len_bytes;
-	uint64_t imm;
-	struct ranges received;
-	struct range storage[TRANSFER_RANGES];
+	struct envelope envelope;
+	struct list link; /* waiting to start, then filling */
+	uint8_t *data;	  /* a message's space, once it has any */
+	struct landing landing;
 };
 
 static_assert(sizeof(struct transfer) <= WIRE_ANNOUNCE_COST_BYTES, "its announcement pays for it");
@@ -36,14 +33,18 @@ static inline struct transfer *arrival_transfer(struct arrival *arrival)
 }
 
 void bulk_init(struct bulk *bulk);
-void transfer_init(struct transfer *transfer, const struct load *announce);
+void transfer_init(struct transfer *transfer);
 
-/* Queue @transfer for space. */
+/* Queue @transfer. It starts in a later bulk_serve(). */
 void bulk_request(struct conn *conn, struct transfer *transfer);
 
+/* Something changed for @conn: start whatever can start now, of its transfers and of others. */
+void bulk_serve(struct conn *conn);
+
+/* Take in a piece of a transfer or a pull. */
 enum verdict bulk_on_data(struct conn *conn, const struct load *load);
 
-/* Write a GRANT record for the transfers of which nothing has arrived. */
+/* Write a GRANT record for the transfers and pulls of which nothing has arrived. */
 uint8_t *bulk_put_grants(struct conn *conn, uint8_t *at);
 
 void bulk_free(struct conn *conn, struct transfer *transfer);

@@ -2,7 +2,7 @@
 /* Sizes every slab for the worst that credit allows, which is why no allocation can fail. */
 #include "proto/commons.h"
 
-#include "proto/inbox.h"
+#include "proto/conn.h"
 
 /* The shortest piece that a resend on the narrowest path is cut into. */
 #define MIN_PIECE_BYTES 256
@@ -14,13 +14,19 @@ struct spans {
 	size_t arrivals;
 	size_t receipts;
 	size_t bulk;
+	size_t dealings;
+	size_t offers;
+	size_t landings;
+	size_t replies;
+	size_t ungranted;
+	size_t regions;
 };
 
 static struct spans spans_of(const struct commons_config *config)
 {
 	const size_t conns = config->conn_count;
-	const size_t sends = config->pool.sends + conns * FLOOR_SENDS;
-	const size_t bytes = config->pool.bytes + conns * FLOOR_BYTES;
+	const size_t sends = commons_most_sends(config);
+	const size_t bytes = commons_most_bytes(config);
 	/* A backlog's head may overdraw its connection by one message, and is copied as it goes. */
 	const size_t out_sends = sends + conns + (size_t)config->backlog.sends * PEER_SHARES + 1;
 	const size_t out_bytes =
@@ -28,6 +34,8 @@ static struct spans spans_of(const struct commons_config *config)
 	const size_t pack_bytes = slab_class_bytes(slab_class(config->datagram_bytes));
 	const size_t bulk_pieces =
 		(SHARED_FLIGHTS + 2 * conns) * (config->datagram_bytes / MIN_PIECE_BYTES + 1);
+
+	const size_t offers = config->max_unmatched + out_sends;
 
 	return (struct spans){
 		.timers = align_up(conns * sizeof(struct timer *), CACHE_LINE_BYTES),
@@ -41,6 +49,19 @@ static struct spans spans_of(const struct commons_config *config)
 		.receipts = slab_span(0, out_sends, 0, 0),
 		.bulk = slab_span(0, config->bulk_bytes / WIRE_EAGER_BYTES, config->bulk_bytes,
 				  config->max_message_bytes),
+		.dealings = slab_span_of_one_size(0, conns, sizeof(struct dealings)),
+		/* Those that take about a gather list's room, and those with longer copies. */
+		.offers = slab_span(OFFER_HEADER_BYTES, offers, offers * MESSAGE_MAX_IOV_BYTES,
+				    MESSAGE_MAX_IOV_BYTES + sizeof(struct iovec)) +
+			  slab_span(OFFER_HEADER_BYTES, offers,
+				    config->unmatched_bytes + out_bytes +
+					    offers * sizeof(struct iovec),
+				    FLOOR_BYTES),
+		.landings = slab_span_of_one_size(0, conns * PULL_LANES * LANE_PULLS,
+						  sizeof(struct landing)),
+		.replies = slab_span(REPLY_HEADER_BYTES, sends, 0, 0),
+		.ungranted = table_span(offers),
+		.regions = regions_span(config->max_regions),
 	};
 }
 
@@ -49,16 +70,12 @@ size_t commons_span(const struct commons_config *config)
 	const struct spans spans = spans_of(config);
 
 	return spans.timers + spans.parcels + spans.flights + spans.arrivals + spans.receipts +
-	       spans.bulk;
+	       spans.bulk + spans.dealings + spans.offers + spans.landings + spans.replies +
+	       spans.ungranted + spans.regions;
 }
 
-static uint8_t *place_slab(struct slab *slab, uint8_t *at, size_t span_bytes, size_t header_bytes)
-{
-	slab_init(slab, at, span_bytes, header_bytes);
-	return at + span_bytes;
-}
-
-void commons_init(struct commons *commons, const struct commons_config *config, void *memory)
+void commons_init(struct commons *commons, const struct commons_config *config,
+		  const struct matcher_ops *matcher, void *memory)
 {
 	const struct spans spans = spans_of(config);
 	uint8_t *at = (uint8_t *)memory + spans.timers;
@@ -66,6 +83,7 @@ void commons_init(struct commons *commons, const struct commons_config *config, 
 	*commons = (struct commons){
 		.timers = { .next_ns = NEVER, .heap = memory },
 		.config = *config,
+		.matcher = matcher,
 	};
 	STAILQ_INIT(&commons->notices);
 	list_init(&commons->ready);
@@ -78,11 +96,19 @@ void commons_init(struct commons *commons, const struct commons_config *config, 
 	pool_init(&commons->send_pool, config->pool);
 	pool_init(&commons->receive_pool, config->pool);
 
-	at = place_slab(&commons->parcels, at, spans.parcels, PARCEL_HEADER_BYTES);
-	at = place_slab(&commons->flights, at, spans.flights, 0);
-	at = place_slab(&commons->arrivals, at, spans.arrivals, ARRIVAL_HEADER_BYTES);
-	at = place_slab(&commons->receipts, at, spans.receipts, 0);
-	place_slab(&commons->bulk, at, spans.bulk, 0);
+	at = slab_init(&commons->parcels, at, spans.parcels, PARCEL_HEADER_BYTES);
+	at = slab_init(&commons->flights, at, spans.flights, 0);
+	at = slab_init(&commons->arrivals, at, spans.arrivals, ARRIVAL_HEADER_BYTES);
+	at = slab_init(&commons->receipts, at, spans.receipts, 0);
+	at = slab_init(&commons->bulk, at, spans.bulk, 0);
+	at = slab_init(&commons->dealings, at, spans.dealings, 0);
+	at = slab_init(&commons->offers, at, spans.offers, OFFER_HEADER_BYTES);
+	at = slab_init(&commons->landings, at, spans.landings, 0);
+	at = slab_init(&commons->replies, at, spans.replies, REPLY_HEADER_BYTES);
+	table_init(&commons->ungranted, at, 0);
+	regions_init(&commons->regions, config->max_regions, at + spans.ungranted);
+	lodge_init(&commons->offered, config->max_unmatched, config->unmatched_bytes,
+		   allowance_release);
 }
 
 void commons_destroy(struct commons *commons)
@@ -92,4 +118,8 @@ void commons_destroy(struct commons *commons)
 	slab_destroy(&commons->arrivals);
 	slab_destroy(&commons->receipts);
 	slab_destroy(&commons->bulk);
+	slab_destroy(&commons->dealings);
+	slab_destroy(&commons->offers);
+	slab_destroy(&commons->landings);
+	slab_destroy(&commons->replies);
 }

@@ -3,15 +3,20 @@
 #ifndef SLUICE_PROTO_COMMONS_H
 #define SLUICE_PROTO_COMMONS_H
 
-#include "proto/parcel.h"
+#include "proto/labelled.h"
+#include "proto/lodge.h"
 #include "proto/pool.h"
+#include "proto/regions.h"
 #include "proto/slab.h"
+#include "proto/table.h"
 #include "proto/timers.h"
 
 /* Each peer's own credit, both ways: some sends, and the bytes of one largest eager message. */
 #define FLOOR_SENDS  16
-#define FLOOR_BYTES  (WIRE_EAGER_BYTES + 2 * ENTRY_ALIGN)
+#define FLOOR_BYTES  (WIRE_EAGER_BYTES + 4 * ENTRY_ALIGN)
 #define CREDIT_FLOOR ((struct credit){ FLOOR_SENDS, FLOOR_BYTES })
+
+static_assert(FLOOR_BYTES >= WIRE_MAX_BODY_BYTES, "the floor covers any one operation");
 
 /* How many peers' worth the shared budgets hold, so that a few stalled peers cannot empty them. */
 #define PEER_SHARES 4
@@ -31,6 +36,9 @@ struct commons_config {
 	uint64_t max_message_bytes;
 	uint64_t bulk_bytes;
 	uint64_t peer_timeout_ns;
+	uint32_t max_unmatched;
+	uint32_t unmatched_bytes;
+	uint32_t max_regions;
 };
 
 struct commons {
@@ -43,6 +51,7 @@ struct commons {
 	/* Two different senders have lately said that they are squeezed. */
 	uint64_t crowded_until_ns;
 	const struct conn *last_squeezed;
+	uint16_t signals; /* for the header of every frame; the matcher sets them */
 
 	struct notice_queue notices;
 	struct list ready;    /* connections with a frame to send now */
@@ -72,13 +81,35 @@ struct commons {
 	uint64_t cut_count; /* connections that ended with something unacknowledged */
 
 	struct commons_config config;
+
+	/* Tagged messages and remote memory. */
+	const struct matcher_ops *matcher;
+	struct slab dealings;
+	struct slab offers;
+	struct slab landings;
+	struct slab replies;
+	struct table ungranted; /* offers */
+	struct lodge offered;
+	struct regions regions;
 };
+
+/* The most credit that can be out at once, either way. */
+static inline size_t commons_most_sends(const struct commons_config *config)
+{
+	return config->pool.sends + (size_t)config->conn_count * FLOOR_SENDS;
+}
+
+static inline size_t commons_most_bytes(const struct commons_config *config)
+{
+	return config->pool.bytes + (size_t)config->conn_count * FLOOR_BYTES;
+}
 
 /* The address space that commons_init() needs. Only what is used is ever touched. */
 size_t commons_span(const struct commons_config *config);
 
 /* @memory is zeroed, and aligned to a cache line. */
-void commons_init(struct commons *commons, const struct commons_config *config, void *memory);
+void commons_init(struct commons *commons, const struct commons_config *config,
+		  const struct matcher_ops *matcher, void *memory);
 
 /* Make the memory fit to be unmapped. */
 void commons_destroy(struct commons *commons);

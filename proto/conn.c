@@ -166,6 +166,8 @@ static void conn_finish(struct conn *conn, int status)
 	timers_cancel(&conn->commons->timers, &conn->timer);
 
 	recovery_end(conn);
+	if (conn->dealings != NULL)
+		dealings_end(conn);
 	outbox_end(conn);
 	backlog_end(conn);
 	allowance_end(conn);
@@ -272,12 +274,20 @@ void conn_on_close(struct conn *conn, enum close_cause cause, uint32_t reason)
 	conn_finish(conn, close_status(cause, conn->state != CONN_CONNECTING));
 }
 
+static bool conn_has_unfinished(const struct conn *conn)
+{
+	const struct dealings *dealings = conn->dealings;
+
+	return conn_answered(conn) ||
+	       (dealings != NULL && (!list_empty(&dealings->offers) || dealings->reply_count > 0));
+}
+
 /* Once all of ours is acknowledged: say so, or close if the peer has said the same. */
 static void conn_continue_drain(struct conn *conn)
 {
 	struct ending *ending = &conn->ending;
 
-	if (conn_answered(conn) || (conn->outbox.reservation_count > 0 && !ending->hasty))
+	if (conn_has_unfinished(conn) || (conn->outbox.reservation_count > 0 && !ending->hasty))
 		return;
 	if (ending->peer_drained || ending->hasty || conn->state == CONN_CONNECTING) {
 		conn_close(conn, 0, CLOSE_DONE);
@@ -397,4 +407,6 @@ void conn_destroy(struct conn *conn)
 {
 	list_leave(&conn->heavy);
 	pool_repay(&conn->commons->send_pool, &conn->allowance.loan, CREDIT_NONE);
+	if (conn->dealings != NULL)
+		dealings_destroy(conn);
 }

@@ -8,14 +8,18 @@
 
 #include <stdalign.h>
 
+#include "proto/access.h"
 #include "proto/acks.h"
 #include "proto/allowance.h"
 #include "proto/backlog.h"
 #include "proto/bulk.h"
 #include "proto/commons.h"
+#include "proto/dealings.h"
 #include "proto/handshake.h"
+#include "proto/offer.h"
 #include "proto/outbox.h"
 #include "proto/recovery.h"
+#include "proto/reply.h"
 #include "proto/window.h"
 
 enum conn_state {
@@ -39,7 +43,6 @@ struct conn_counters {
 	uint64_t probes_sent;
 	uint64_t refusals;
 	uint64_t blocked_ns[SHORTAGE_KINDS];
-	uint64_t reserved;
 };
 
 struct greeting {
@@ -87,10 +90,13 @@ struct conn {
 	bool is_ready;
 	bool ack_due;	       /* send a frame, even an empty one */
 	uint8_t handshake_due; /* enum handshake_kind, or zero */
+	bool has_short_stream; /* at the head of outbox.streaming */
+	uint16_t peer_signals;
 	uint32_t unacked_frames;
 	uint64_t ack_by_ns; /* when ack_due comes on by itself, or NEVER */
 	uint64_t heard_ns;  /* on the attended clock */
 	struct timer timer;
+	struct dealings *dealings; /* null until conn_dealings() */
 
 	struct outbox outbox;
 	struct allowance allowance;
@@ -186,6 +192,21 @@ bool conn_has_heavy_work(struct conn *conn, uint64_t now_ns);
 static inline void conn_ref(struct conn *conn)
 {
 	conn->refs++;
+}
+
+static inline struct dealings *conn_dealings(struct conn *conn)
+{
+	if (unlikely(conn->dealings == NULL))
+		dealings_open(conn);
+	return conn->dealings;
+}
+
+/* Whether @message is to be announced, and its data sent apart. */
+static inline bool conn_announces(const struct conn *conn, const struct message *message)
+{
+	return message->len_bytes > WIRE_EAGER_BYTES || message->form == FORM_GET ||
+	       (message->form == FORM_TAGGED && (conn->peer_signals & SIGNAL_NO_EAGER) &&
+		message->len_bytes > 0);
 }
 
 static inline void conn_set_path(struct conn *conn, uint32_t datagram_bytes)

@@ -46,6 +46,7 @@ static inline struct arrival *arrival_alloc(struct conn *conn, const struct load
 	arrival->payload_bytes = (uint16_t)payload_bytes;
 	arrival->body_bytes = (uint16_t)body_bytes;
 	arrival->count = load->count;
+	arrival->form = load->form;
 	arrival->charged = load->count;
 	return arrival;
 }
@@ -77,7 +78,29 @@ static void inbox_deliver(struct conn *conn, struct arrival *arrival)
 	conn_notify(conn, &arrival->notice);
 }
 
-void inbox_unblock(struct conn *conn)
+/* Let a labelled @arrival take effect, and free it. False if its body is bad. */
+static bool inbox_carry_out(struct conn *conn, struct arrival *arrival)
+{
+	const struct load parcel = {
+		.form = arrival->form,
+		.count = arrival->count,
+		.seq = arrival->seq,
+		.data = arrival_body(arrival),
+		.len_bytes = arrival->body_bytes,
+	};
+	struct credit kept = CREDIT_NONE;
+	bool valid = true;
+
+	if (arrival->announced)
+		kept = labelled_take(conn, arrival_envelope(arrival),
+				     wire_parcel_cost(1, arrival->body_bytes));
+	else
+		valid = labelled_take_parcel(conn, &parcel, &kept);
+	window_free(conn, credit_sub(arrival_discard(arrival), kept));
+	return valid;
+}
+
+bool inbox_unblock(struct conn *conn)
 {
 	struct list *blocked = &conn->inbox.blocked;
 
@@ -87,12 +110,17 @@ void inbox_unblock(struct conn *conn)
 		if (!arrival->whole)
 			break;
 		list_leave(&arrival->link);
-		inbox_deliver(conn, arrival);
+		if (arrival->form == FORM_PLAIN)
+			inbox_deliver(conn, arrival);
+		else if (!inbox_carry_out(conn, arrival))
+			return false;
 	}
+	bulk_serve(conn);
+	return true;
 }
 
 /* Move past the parcels that are now in order. Bulk ones ask for space only here, so in order. */
-static void inbox_advance(struct conn *conn)
+static bool inbox_advance(struct conn *conn)
 {
 	struct inbox *inbox = &conn->inbox;
 
@@ -106,7 +134,7 @@ static void inbox_advance(struct conn *conn)
 		if (arrival->bulk)
 			bulk_request(conn, arrival_transfer(arrival));
 	}
-	inbox_unblock(conn);
+	return inbox_unblock(conn);
 }
 
 static uint32_t early_seq(const struct list *node)
@@ -132,26 +160,42 @@ static struct list *inbox_seek(struct inbox *inbox, uint32_t seq)
 	return at;
 }
 
+static struct arrival *inbox_start_announced(struct conn *conn, const struct load *load,
+					     uint64_t now_ns)
+{
+	const bool bulk = load->form == FORM_PLAIN || load->form == FORM_PUT;
+	const struct credit price =
+		wire_message_cost(load->form, load->total_bytes, load->imm != 0);
+
+	if (load->form == FORM_PLAIN && load->total_bytes > conn->commons->config.max_message_bytes)
+		return NULL;
+
+	struct arrival *arrival =
+		arrival_alloc(conn, load, price.bytes,
+			      bulk ? sizeof(struct transfer) : sizeof(struct envelope), now_ns);
+
+	if (arrival == NULL)
+		return NULL;
+	*arrival_envelope(arrival) = wire_announcement(load);
+	arrival->announced = true;
+	arrival->bulk = bulk;
+	arrival->whole = !bulk;
+	if (bulk)
+		transfer_init(arrival_transfer(arrival));
+	return arrival;
+}
+
 /* Make the arrival that the first load of a parcel starts. */
 static struct arrival *inbox_start(struct conn *conn, const struct load *load, uint64_t now_ns)
 {
 	const uint32_t body_bytes = (uint32_t)load->total_bytes;
-	struct arrival *arrival;
 
-	if (load->type == RECORD_ANNOUNCE) {
-		if (load->total_bytes > conn->commons->config.max_message_bytes)
-			return NULL;
-		arrival = arrival_alloc(conn, load, WIRE_ANNOUNCE_COST_BYTES,
-					sizeof(struct transfer), now_ns);
-		if (arrival != NULL) {
-			arrival->bulk = true;
-			transfer_init(arrival_transfer(arrival), load);
-		}
-		return arrival;
-	}
+	if (load->type == RECORD_ANNOUNCE)
+		return inbox_start_announced(conn, load, now_ns);
 
-	arrival = arrival_alloc(conn, load, body_bytes,
-				assembly_offset(body_bytes) + sizeof(struct assembly), now_ns);
+	struct arrival *arrival =
+		arrival_alloc(conn, load, body_bytes,
+			      assembly_offset(body_bytes) + sizeof(struct assembly), now_ns);
 	if (arrival != NULL) {
 		struct assembly *assembly = arrival_assembly(arrival);
 
@@ -165,7 +209,8 @@ static enum verdict arrival_fill(struct arrival *arrival, const struct load *loa
 {
 	const uint64_t offset = load->type == RECORD_FRAGMENT ? load->offset : 0;
 
-	if (load->count != arrival->count || load->total_bytes != arrival->body_bytes)
+	if (load->form != arrival->form || load->count != arrival->count ||
+	    load->total_bytes != arrival->body_bytes)
 		return VERDICT_VIOLATION;
 
 	struct ranges *received = &arrival_assembly(arrival)->received;
@@ -175,7 +220,9 @@ static enum verdict arrival_fill(struct arrival *arrival, const struct load *loa
 	memcpy(arrival_body(arrival) + offset, load->data, load->len_bytes);
 	if (!ranges_contain(received, 0, arrival->body_bytes))
 		return VERDICT_TAKEN;
+	/* A labelled body is checked as it is carried out. */
 	arrival->whole =
+		arrival->form != FORM_PLAIN ||
 		wire_body_valid(arrival_body(arrival), arrival->body_bytes, arrival->count);
 	return arrival->whole ? VERDICT_TAKEN : VERDICT_VIOLATION;
 }
@@ -194,7 +241,7 @@ OUT_OF_LINE static enum verdict inbox_on_unordered(struct conn *conn, const stru
 
 	if (at != &inbox->early && early_seq(at) == load->seq) {
 		arrival = container_of(at, struct arrival, link);
-		if (arrival->whole || arrival->bulk || load->type == RECORD_ANNOUNCE)
+		if (arrival->whole || arrival->announced || load->type == RECORD_ANNOUNCE)
 			return VERDICT_DUPLICATE;
 	} else {
 		arrival = inbox_start(conn, load, now_ns);
@@ -202,10 +249,26 @@ OUT_OF_LINE static enum verdict inbox_on_unordered(struct conn *conn, const stru
 			return VERDICT_VIOLATION;
 		list_insert_before(at, &arrival->link);
 	}
-	if (!arrival->bulk)
+	if (!arrival->announced)
 		verdict = arrival_fill(arrival, load);
-	inbox_advance(conn);
-	return verdict;
+	return inbox_advance(conn) ? verdict : VERDICT_VIOLATION;
+}
+
+/* The next parcel in order is labelled, and so needs no copy. */
+OUT_OF_LINE FLATTEN static enum verdict inbox_on_labelled(struct conn *conn,
+							  const struct load *load, uint64_t now_ns)
+{
+	const struct credit cost = wire_parcel_cost(load->count, load->len_bytes);
+	struct credit kept = CREDIT_NONE;
+
+	if (unlikely(!window_charge(&conn->window, cost, now_ns)))
+		return VERDICT_VIOLATION;
+	conn->inbox.next_seq++;
+
+	const bool valid = labelled_take_parcel(conn, load, &kept);
+
+	window_free(conn, credit_sub(cost, kept));
+	return valid ? VERDICT_TAKEN : VERDICT_VIOLATION;
 }
 
 enum verdict inbox_on_load(struct conn *conn, const struct load *load, uint64_t now_ns)
@@ -218,6 +281,15 @@ enum verdict inbox_on_load(struct conn *conn, const struct load *load, uint64_t 
 		const struct load copy = *load;
 
 		return inbox_on_unordered(conn, &copy, now_ns);
+	}
+	if (load->form != FORM_PLAIN) {
+		const struct load copy = { .form = load->form,
+					   .count = load->count,
+					   .seq = load->seq,
+					   .data = load->data,
+					   .len_bytes = load->len_bytes };
+
+		return inbox_on_labelled(conn, &copy, now_ns);
 	}
 
 	struct arrival *arrival = arrival_alloc(conn, load, load->len_bytes,

@@ -7,21 +7,11 @@
 #include "proto/parcel.h"
 #include "proto/ranges.h"
 
-/* What became of a load. */
-enum verdict {
-	VERDICT_TAKEN,
-	VERDICT_DUPLICATE,
-	VERDICT_SCATTERED, /* no room to note another hole: left unacknowledged */
-	VERDICT_MALFORMED,
-	VERDICT_VIOLATION,
-	VERDICT_CLOSED, /* the connection is over, and a reset tells the sender that we know */
-};
-
 #define ARRIVAL_HEADER_BYTES (2 * CACHE_LINE_BYTES)
 /* The most that a payload takes beyond its price. */
 #define ARRIVAL_SLACK_BYTES 192
 
-/* The payload is the parcel's body or, if it is bulk, a struct transfer. */
+/* The payload is the parcel's body, or else a struct transfer if it is bulk, or an envelope. */
 struct arrival {
 	struct notice notice;
 	struct list link;
@@ -34,7 +24,9 @@ struct arrival {
 	uint8_t given;	 /* messages that it has had */
 	uint8_t expired; /* of those, the ones from polls before the latest */
 	uint8_t held_count;
-	bool bulk;
+	uint8_t form;
+	bool announced;
+	bool bulk; /* announced, and its data comes here before it takes effect */
 	bool whole;
 	uint8_t charged; /* sends that it still keeps from the sender */
 	bool retired;	 /* only holds keep it */
@@ -55,6 +47,11 @@ static inline uint8_t *arrival_body(struct arrival *arrival)
 	return arrival_payload(arrival) + ENTRY_BODY_OFFSET;
 }
 
+static inline struct envelope *arrival_envelope(struct arrival *arrival)
+{
+	return (struct envelope *)(void *)arrival_payload(arrival);
+}
+
 struct inbox {
 	uint32_t next_seq;
 	struct list early;   /* from next_seq up, by number: beyond a hole, or still in fragments */
@@ -66,8 +63,8 @@ void inbox_init(struct inbox *inbox);
 /* Take in a PARCEL, a FRAGMENT or an ANNOUNCE. */
 enum verdict inbox_on_load(struct conn *conn, const struct load *load, uint64_t now_ns);
 
-/* Pass on to the application what a bulk message, now whole, was blocking. */
-void inbox_unblock(struct conn *conn);
+/* Pass on to the application what a bulk message, now whole, was blocking. False if any is bad. */
+bool inbox_unblock(struct conn *conn);
 
 /* Drop what can never be delivered. */
 void inbox_end(struct conn *conn);

@@ -48,11 +48,30 @@ OUT_OF_LINE static enum verdict conn_on_controls(struct conn *conn, const struct
 	return VERDICT_TAKEN;
 }
 
+static inline enum verdict conn_route_load(struct conn *conn, const struct load *load,
+					   uint64_t now_ns)
+{
+	if (load->type == RECORD_RESULT || (load->type == RECORD_BULK && load->form == FORM_GET))
+		return access_on_answer(conn, load);
+	return load->type == RECORD_BULK ? bulk_on_data(conn, load)
+					 : inbox_on_load(conn, load, now_ns);
+}
+
+/* The signals come with the limit, so no credit is ever spent under an older one. */
+static inline void conn_on_limit(struct conn *conn, const struct frame_header *header)
+{
+	if (credit_equal(conn->allowance.limit, header->limit) &&
+	    conn->peer_signals == header->signals)
+		return;
+	conn->allowance.limit = credit_latest(conn->allowance.limit, header->limit);
+	conn->peer_signals = header->signals;
+	conn_credit_changed(conn);
+}
+
 static enum verdict conn_on_load(struct conn *conn, const struct load *load, enum packet_age age,
 				 uint64_t now_ns)
 {
-	const enum verdict verdict = load->type == RECORD_BULK ? bulk_on_data(conn, load)
-							       : inbox_on_load(conn, load, now_ns);
+	const enum verdict verdict = conn_route_load(conn, load, now_ns);
 
 	if (unlikely(load->squeezed) && conn->commons->last_squeezed != conn) {
 		if (conn->commons->last_squeezed != NULL)
@@ -73,11 +92,8 @@ static enum verdict conn_on_frame(struct conn *conn, const struct frame *frame, 
 		congestion_on_crowd(&conn->recovery.congestion);
 	if (unlikely(!recovery_on_ack(conn, frame, now_ns)))
 		return VERDICT_VIOLATION;
-	if (likely(age != PACKET_LATE) &&
-	    !credit_equal(conn->allowance.limit, frame->header.limit)) {
-		conn->allowance.limit = credit_latest(conn->allowance.limit, frame->header.limit);
-		conn_credit_changed(conn);
-	}
+	if (likely(age != PACKET_LATE))
+		conn_on_limit(conn, &frame->header);
 	if (unlikely(frame->records & RECORDS_NEEDING_ACK)) {
 		const enum verdict verdict = conn_on_controls(conn, frame);
 

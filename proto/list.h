@@ -13,6 +13,19 @@ struct list {
 
 #define list_first(head, type, member) container_of((head)->next, type, member)
 
+/* What has @node at @offset, or null if that is the @head. */
+static inline void *list_item(const struct list *head, struct list *node, size_t offset)
+{
+	return node != head ? (char *)node - offset : NULL;
+}
+
+/* For each @item on the list @head. The body may take it off only if it then leaves the loop. */
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define LIST_EACH(item, head, type, member)                                                        \
+	for (type *item = list_item(head, (head)->next, offsetof(type, member)); item != NULL;     \
+	     item = list_item(head, item->member.next, offsetof(type, member)))
+// NOLINTEND(bugprone-macro-parentheses)
+
 static inline void list_init(struct list *head)
 {
 	head->next = head;

@@ -1,7 +1,8 @@
 proto_lib = static_library('sluice_proto',
-  files('acks.c', 'allowance.c', 'backlog.c', 'bulk.c', 'commons.c', 'congestion.c', 'conn.c', 'handshake.c',
-    'inbox.c', 'input.c', 'outbox.c', 'output.c', 'parcel.c', 'path.c', 'pool.c',
-    'ranges.c', 'recovery.c', 'slab.c', 'timers.c', 'window.c', 'wire.c'),
+  files('access.c', 'acks.c', 'allowance.c', 'backlog.c', 'bulk.c', 'commons.c', 'congestion.c',
+    'conn.c', 'dealings.c', 'handshake.c', 'inbox.c', 'input.c', 'labelled.c', 'lodge.c', 'offer.c',
+    'outbox.c', 'output.c', 'parcel.c', 'path.c', 'pool.c', 'pull.c', 'ranges.c', 'recovery.c',
+    'regions.c', 'reply.c', 'slab.c', 'table.c', 'timers.c', 'window.c', 'wire.c'),
   include_directories: root_include,
   dependencies: [dependency('libsodium'), cc.find_library('m')],
   pic: true)

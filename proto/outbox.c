@@ -3,10 +3,7 @@
 
 #include "proto/conn.h"
 
-/* A gather list is kept only for a message that costs more than the longest list takes. */
-#define MAX_IOV_BYTES (MESSAGE_MAX_IOV * sizeof(struct iovec))
-
-static_assert(MAX_IOV_BYTES <= WIRE_ANNOUNCE_COST_BYTES, "a bulk parcel is paid for");
+static_assert(MESSAGE_MAX_IOV_BYTES <= WIRE_ANNOUNCE_COST_BYTES, "a bulk parcel is paid for");
 static_assert(sizeof(struct receipt) <= SLAB_MIN_PAYLOAD_BYTES, "one smallest block");
 
 void outbox_init(struct outbox *outbox, uint32_t first_number)
@@ -21,14 +18,7 @@ struct parcel *parcel_alloc(struct conn *conn, enum parcel_kind kind, size_t pay
 {
 	struct parcel *parcel = slab_alloc(&conn->commons->parcels, payload_bytes);
 
-	parcel->total_bytes = 0;
-	parcel->cut_bytes = 0;
-	parcel->acked_bytes = 0;
-	STAILQ_INIT(&parcel->receipts);
-	parcel->payload_bytes = (uint16_t)payload_bytes;
-	parcel->body_offset = ENTRY_BODY_OFFSET;
-	parcel->kind = (uint8_t)kind;
-	parcel->count = 0;
+	parcel_init(parcel, kind, payload_bytes);
 	return parcel;
 }
 
@@ -37,15 +27,11 @@ void parcel_free(struct conn *conn, struct parcel *parcel)
 	slab_free(&conn->commons->parcels, parcel, parcel->payload_bytes);
 }
 
-struct receipt *receipt_alloc(struct conn *conn, void *context, uint64_t len_bytes)
+struct receipt *receipt_alloc(struct conn *conn, const struct message *message)
 {
 	struct receipt *receipt = slab_alloc(&conn->commons->receipts, sizeof(*receipt));
 
-	*receipt = (struct receipt){
-		.notice = { .conn = conn, .kind = NOTICE_RECEIPT },
-		.context = context,
-		.len_bytes = len_bytes,
-	};
+	receipt_init(receipt, conn, message);
 	return receipt;
 }
 
@@ -54,7 +40,11 @@ void receipt_free(struct receipt *receipt)
 	struct conn *conn = receipt->notice.conn;
 	const struct credit one_send = { 1, 0 };
 
-	if (receipt->from_backlog)
+	if (unlikely(receipt->account == ACCOUNT_OFFER)) {
+		offer_free(receipt);
+		return;
+	}
+	if (receipt->account == ACCOUNT_BACKLOG)
 		backlog_uncharge(conn, one_send);
 	else
 		allowance_release(conn, one_send);
@@ -87,37 +77,41 @@ static bool outbox_packs(const struct conn *conn, uint32_t stride, uint32_t flag
 }
 
 /* Start a parcel for an entry of @stride, and leave it open if others could follow. */
-static struct parcel *outbox_start(struct conn *conn, uint32_t stride, uint32_t flags)
+static struct parcel *outbox_start(struct conn *conn, enum form form, uint32_t stride,
+				   uint32_t flags)
 {
-	const bool packs = outbox_packs(conn, stride, flags);
+	const bool packs = !form_is_access(form) && outbox_packs(conn, stride, flags);
 	const uint32_t body_bytes = packs ? outbox_frame_body_bytes(conn) : stride;
 	struct parcel *parcel = parcel_alloc(conn, PARCEL_COPIED,
 					     ENTRY_BODY_OFFSET + align_up(body_bytes, ENTRY_ALIGN));
 
+	parcel->form = (uint8_t)form;
 	outbox_append(conn, parcel);
 	if (packs) {
 		conn->outbox.pack = parcel;
-		conn->outbox.pack_bytes = body_bytes;
+		conn->outbox.pack_bytes[form] = (uint16_t)body_bytes;
+		conn->outbox.pack_bytes[!form] = 0;
 	}
 	return parcel;
 }
 
 /* Whether an entry for @len bytes can join the last parcel. */
-static inline bool outbox_has_room(const struct outbox *outbox, uint32_t len, uint64_t imm,
-				   uint32_t flags)
+static inline bool outbox_has_room(const struct outbox *outbox, enum form form, uint32_t len,
+				   uint64_t imm, uint32_t flags)
 {
 	const struct parcel *pack = outbox->pack;
 
-	return pack != NULL && !(flags & MESSAGE_NO_PACK) && pack->count < WIRE_MAX_ENTRIES &&
+	return pack != NULL && !(flags & MESSAGE_NO_PACK) && !form_is_access(form) &&
+	       pack->count < WIRE_MAX_ENTRIES &&
 	       align_up(pack->total_bytes, ENTRY_ALIGN) + entry_lead_bytes(imm != 0) + len <=
-		       outbox->pack_bytes;
+		       outbox->pack_bytes[form];
 }
 
 /* Add an entry to @parcel, and return where its data goes. */
 static inline uint8_t *outbox_put_entry(struct conn *conn, struct parcel *parcel, uint32_t len,
 					uint64_t imm)
 {
-	const struct credit cost = message_cost(len, imm != 0);
+	const struct credit cost = { 1, entry_stride(len, imm != 0) };
 	const size_t at = align_up(parcel->total_bytes, ENTRY_ALIGN);
 	uint8_t *entry = parcel_payload(parcel) + ENTRY_BODY_OFFSET + at;
 
@@ -130,19 +124,20 @@ static inline uint8_t *outbox_put_entry(struct conn *conn, struct parcel *parcel
 	return entry_put_lead(entry, len, imm);
 }
 
-static inline uint8_t *outbox_add_entry(struct conn *conn, uint32_t len, uint64_t imm,
-					uint32_t flags)
+static inline uint8_t *outbox_add_entry(struct conn *conn, enum form form, uint32_t len,
+					uint64_t imm, uint32_t flags)
 {
-	struct parcel *parcel = outbox_has_room(&conn->outbox, len, imm, flags)
-					? conn->outbox.pack
-					: outbox_start(conn, entry_stride(len, imm != 0), flags);
+	struct parcel *parcel =
+		outbox_has_room(&conn->outbox, form, len, imm, flags)
+			? conn->outbox.pack
+			: outbox_start(conn, form, entry_stride(len, imm != 0), flags);
 
 	return outbox_put_entry(conn, parcel, len, imm);
 }
 
 bool outbox_try_pack(struct conn *conn, const void *data, uint32_t len, uint64_t imm)
 {
-	if (!outbox_has_room(&conn->outbox, len, imm, 0))
+	if (!outbox_has_room(&conn->outbox, FORM_PLAIN, len, imm, 0))
 		return false;
 	copy_bytes(outbox_put_entry(conn, conn->outbox.pack, len, imm), data, len);
 	return true;
@@ -150,41 +145,67 @@ bool outbox_try_pack(struct conn *conn, const void *data, uint32_t len, uint64_t
 
 void outbox_inject(struct conn *conn, const void *data, uint32_t len, uint64_t imm, uint32_t flags)
 {
-	copy_bytes(outbox_add_entry(conn, len, imm, flags), data, len);
+	copy_bytes(outbox_add_entry(conn, FORM_PLAIN, len, imm, flags), data, len);
 }
 
-OUT_OF_LINE static void outbox_borrow(struct conn *conn, const struct message *message)
+static struct parcel *parcel_borrow(struct conn *conn, enum parcel_kind kind,
+				    const struct message *message)
 {
-	const bool bulk = message->len_bytes > WIRE_EAGER_BYTES;
 	const size_t iov_bytes = message->iov_count * sizeof(struct iovec);
-	struct parcel *parcel = parcel_alloc(conn, bulk ? PARCEL_BULK : PARCEL_BORROWED, iov_bytes);
+	struct parcel *parcel = parcel_alloc(conn, kind, iov_bytes);
 
+	parcel_describe(parcel, message);
 	memcpy(parcel_iov(parcel), message->iov, iov_bytes);
-	parcel->total_bytes = message->len_bytes + (bulk ? 0 : entry_lead_bytes(message->imm != 0));
-	parcel->imm = message->imm;
-	parcel->count = 1;
+	return parcel;
+}
+
+/* Give @message a parcel of its own that is not a plain copy. */
+OUT_OF_LINE static void outbox_set_apart(struct conn *conn, struct message message)
+{
+	struct parcel *parcel;
+
+	if (message.form == FORM_TAGGED) {
+		parcel = offer_make(conn, &message);
+	} else if (conn_announces(conn, &message)) {
+		parcel = message.form == FORM_GET ? access_make_get(conn, &message)
+						  : parcel_borrow(conn, PARCEL_BULK, &message);
+		parcel_await(parcel, 1);
+	} else {
+		parcel = parcel_borrow(conn, PARCEL_BORROWED, &message);
+		parcel->total_bytes += entry_lead_bytes(message.imm != 0);
+	}
 	conn->allowance.accepted = credit_add(conn->allowance.accepted, parcel_cost(parcel));
 	outbox_append(conn, parcel);
 }
 
+/* A gather list is kept only for a message that costs more than the longest list takes. */
+static inline bool outbox_borrows(const struct conn *conn, const struct message *message)
+{
+	return message->form == FORM_PLAIN && (message->flags & MESSAGE_COMPLETION) &&
+	       message->len_bytes > MESSAGE_MAX_IOV_BYTES &&
+	       !outbox_packs(conn, message_price(message).bytes, message->flags);
+}
+
 void outbox_accept(struct conn *conn, const struct message *message)
 {
-	const uint32_t len = (uint32_t)min_u64(message->len_bytes, WIRE_EAGER_BYTES);
-	const bool completes = message->flags & MESSAGE_COMPLETION;
-
-	if (completes && len > MAX_IOV_BYTES &&
-	    !outbox_packs(conn, entry_stride(len, message->imm != 0), message->flags))
-		outbox_borrow(conn, message);
-	else
-		message_read(message, outbox_add_entry(conn, len, message->imm, message->flags));
-
-	if (completes) {
+	if (conn_announces(conn, message) || outbox_borrows(conn, message)) {
+		outbox_set_apart(conn, *message);
+		/* An offer has its receipt within it. */
+		if (message->form == FORM_TAGGED)
+			return;
+	} else {
+		message_put(message,
+			    outbox_add_entry(conn, message->form, message_entry_bytes(message),
+					     message->imm, message->flags));
+	}
+	if (message->flags & MESSAGE_COMPLETION) {
 		/* The queue's tail pointer is the last parcel's first field. */
 		struct parcel *last =
 			container_of(conn->outbox.parcels.stqh_last, struct parcel, link);
-		struct receipt *receipt = receipt_alloc(conn, message->context, message->len_bytes);
+		struct receipt *receipt = receipt_alloc(conn, message);
 
 		STAILQ_INSERT_TAIL(&last->receipts, &receipt->notice, link);
+		parcel_await(last, form_is_access(message->form));
 	}
 }
 
@@ -253,6 +274,34 @@ void outbox_commit(struct parcel *reservation, uint32_t len, uint64_t imm, uint3
 	outbox_append(conn, reservation);
 }
 
+void outbox_stream(struct conn *conn, struct parcel *parcel)
+{
+	struct parcel_queue *streaming = &conn->outbox.streaming;
+
+	conn_send_soon(conn);
+	if (parcel->total_bytes > WIRE_EAGER_BYTES) {
+		STAILQ_INSERT_TAIL(streaming, parcel, stream_link);
+		return;
+	}
+	if (conn->has_short_stream)
+		STAILQ_INSERT_AFTER(streaming, conn->dealings->last_short, parcel, stream_link);
+	else
+		STAILQ_INSERT_HEAD(streaming, parcel, stream_link);
+	conn->has_short_stream = true;
+	conn->dealings->last_short = parcel;
+}
+
+/* The last of the first stream has left. */
+static void outbox_end_stream(struct conn *conn, struct parcel *parcel)
+{
+	STAILQ_REMOVE_HEAD(&conn->outbox.streaming, stream_link);
+	if (parcel->kind == PARCEL_BULK)
+		return;
+	if (parcel == conn->dealings->last_short)
+		conn->has_short_stream = false;
+	STAILQ_INSERT_TAIL(&conn->dealings->settling, parcel, stream_link);
+}
+
 void outbox_on_departure(struct conn *conn, struct parcel *parcel, uint32_t len_bytes)
 {
 	struct outbox *outbox = &conn->outbox;
@@ -261,15 +310,17 @@ void outbox_on_departure(struct conn *conn, struct parcel *parcel, uint32_t len_
 	if (parcel == outbox->pack)
 		outbox->pack = NULL;
 
-	if (likely(parcel->kind != PARCEL_BULK)) {
+	if (likely(!parcel_streams(parcel))) {
 		if (parcel->cut_bytes < parcel->total_bytes)
 			return;
-	} else if (len_bytes == 0) {
-		STAILQ_INSERT_TAIL(&outbox->announced, parcel, stream_link);
-	} else {
+	} else if (len_bytes > 0) {
 		if (parcel->cut_bytes == parcel->total_bytes)
-			STAILQ_REMOVE_HEAD(&outbox->streaming, stream_link);
+			outbox_end_stream(conn, parcel);
 		return;
+	} else if (parcel->kind == PARCEL_OFFER) {
+		offer_on_departure(parcel);
+	} else if (parcel->form != FORM_GET) {
+		STAILQ_INSERT_TAIL(&outbox->announced, parcel, stream_link);
 	}
 	outbox->unsent = STAILQ_NEXT(parcel, link);
 	conn->allowance.departed = credit_add(conn->allowance.departed, parcel_cost(parcel));
@@ -284,18 +335,19 @@ void outbox_on_grant(struct conn *conn, uint32_t seq)
 
 	while (parcel != NULL && seq_before(parcel->seq, seq))
 		parcel = STAILQ_NEXT(parcel, stream_link);
-	if (parcel == NULL || parcel->seq != seq)
-		return;
-	STAILQ_REMOVE(&outbox->announced, parcel, parcel, stream_link);
-	STAILQ_INSERT_TAIL(&outbox->streaming, parcel, stream_link);
-	conn_send_soon(conn);
+	if (parcel != NULL && parcel->seq == seq)
+		STAILQ_REMOVE(&outbox->announced, parcel, parcel, stream_link);
+	else
+		parcel = offer_on_grant(conn, seq);
+	if (parcel != NULL)
+		outbox_stream(conn, parcel);
 }
 
 /*
  * Free the first parcel, queue its receipts, and return the credit that this frees. The send of a
  * message with a completion is not in that: it pays for the receipt until the application has it.
  */
-static inline struct credit outbox_complete_first(struct conn *conn, int status)
+static inline struct credit outbox_complete_first(struct conn *conn, int failure)
 {
 	struct parcel *parcel = STAILQ_FIRST(&conn->outbox.parcels);
 	struct credit freed = parcel_cost(parcel);
@@ -303,7 +355,8 @@ static inline struct credit outbox_complete_first(struct conn *conn, int status)
 
 	STAILQ_REMOVE_HEAD(&conn->outbox.parcels, link);
 	STAILQ_FOREACH(notice, &parcel->receipts, link) {
-		container_of(notice, struct receipt, notice)->status = status;
+		if (failure != 0)
+			container_of(notice, struct receipt, notice)->status = failure;
 		freed.sends--;
 	}
 	STAILQ_CONCAT(&conn->commons->notices, &parcel->receipts);
@@ -315,18 +368,39 @@ void outbox_retire(struct conn *conn)
 {
 	struct outbox *outbox = &conn->outbox;
 	struct credit freed = CREDIT_NONE;
+	struct parcel *first;
 
-	while (!outbox_empty(outbox) && parcel_acked(STAILQ_FIRST(&outbox->parcels)))
-		freed = credit_add(freed, outbox_complete_first(conn, 0));
+	while ((first = STAILQ_FIRST(&outbox->parcels)) != NULL) {
+		if (likely(parcel_acked(first))) {
+			freed = credit_add(freed, outbox_complete_first(conn, 0));
+		} else if (first->kind == PARCEL_OFFER && offer_is_known(first)) {
+			STAILQ_REMOVE_HEAD(&outbox->parcels, link);
+			offer_lodge(first);
+		} else {
+			break;
+		}
+	}
 	allowance_release(conn, freed);
+	if (conn->dealings != NULL && !STAILQ_EMPTY(&conn->dealings->settling))
+		dealings_settle(conn);
 }
 
 void outbox_end(struct conn *conn)
 {
 	struct outbox *outbox = &conn->outbox;
+	const uint32_t unsent_seq = outbox->unsent != NULL ? outbox->unsent->seq : outbox->next_seq;
 
 	while (!outbox_empty(outbox)) {
-		const bool left = STAILQ_FIRST(&outbox->parcels)->cut_bytes > 0;
+		const struct parcel *first = STAILQ_FIRST(&outbox->parcels);
+
+		if (first->kind == PARCEL_OFFER) {
+			STAILQ_REMOVE_HEAD(&outbox->parcels, link);
+			continue;
+		}
+
+		/* A get has no data, and may have been served once it was announced. */
+		const bool left = first->form == FORM_GET ? seq_before(first->seq, unsent_seq)
+							  : first->cut_bytes > 0;
 		const struct credit freed =
 			outbox_complete_first(conn, left ? -ECONNABORTED : -ECANCELED);
 
@@ -334,6 +408,9 @@ void outbox_end(struct conn *conn)
 		conn->ending.cut_short = true;
 		allowance_release(conn, freed);
 	}
+	if (conn->dealings != NULL)
+		offers_end(conn);
+	conn->has_short_stream = false;
 	outbox->pack = NULL;
 	outbox->unsent = NULL;
 	STAILQ_INIT(&outbox->streaming);

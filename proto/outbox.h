@@ -7,11 +7,12 @@
 
 struct outbox {
 	struct parcel *pack; /* the last parcel, while small messages may still join it */
-	uint32_t pack_bytes; /* the longest that its body may get */
+	/* The longest that its body may get, under its own form; zero under the other. */
+	uint16_t pack_bytes[FORM_TAGGED + 1];
 	uint32_t next_seq;
 	struct parcel *unsent; /* the first that has not left whole, or been announced */
 	struct parcel_queue parcels;
-	struct parcel_queue streaming; /* granted, and not yet all sent */
+	struct parcel_queue streaming; /* granted, or replies; not yet all sent */
 	struct parcel_queue announced; /* waiting for a grant */
 	uint32_t reservation_count;
 };
@@ -42,6 +43,9 @@ void outbox_on_departure(struct conn *conn, struct parcel *parcel, uint32_t len_
 
 void outbox_on_grant(struct conn *conn, uint32_t seq);
 
+/* Queue the data of @parcel. Short streams go ahead of long ones. */
+void outbox_stream(struct conn *conn, struct parcel *parcel);
+
 /* Complete and free, in order, the parcels that are wholly acknowledged. */
 void outbox_retire(struct conn *conn);
 
@@ -51,7 +55,7 @@ void outbox_end(struct conn *conn);
 struct parcel *parcel_alloc(struct conn *conn, enum parcel_kind kind, size_t payload_bytes);
 void parcel_free(struct conn *conn, struct parcel *parcel);
 
-struct receipt *receipt_alloc(struct conn *conn, void *context, uint64_t len_bytes);
+struct receipt *receipt_alloc(struct conn *conn, const struct message *message);
 
 /* The application has had @receipt. */
 void receipt_free(struct receipt *receipt);

@@ -46,6 +46,7 @@ static inline struct frame_header conn_peek_header(const struct conn *conn, uint
 {
 	struct frame_header header = {
 		.number = conn->recovery.next_number,
+		.signals = conn->commons->signals,
 		.limit = conn->window.limit,
 	};
 
@@ -177,7 +178,17 @@ bool conn_has_heavy_work(struct conn *conn, uint64_t now_ns)
 	       conn_may_send(conn, now_ns);
 }
 
-/* Resends go first, and small messages before bulk data. */
+/* Whether the first stream goes now. Short ones take turns with new parcels, and long ones wait. */
+static inline bool conn_streams_next(const struct conn *conn, const struct turn *turn)
+{
+	const bool idle = conn->outbox.unsent == NULL;
+
+	if (unlikely(conn->has_short_stream))
+		return (idle || conn->counters->data_frames_sent % 2 == 0) && conn_may_stream(conn);
+	return idle && turn->bulk && turn->ration > 0 && conn_may_stream(conn);
+}
+
+/* Resends go first. */
 static inline bool conn_choose_piece(struct conn *conn, const struct turn *turn,
 				     struct piece *piece)
 {
@@ -190,14 +201,13 @@ static inline bool conn_choose_piece(struct conn *conn, const struct turn *turn,
 		*piece = (struct piece){ lost->parcel, lost->offset, lost->len_bytes, true };
 		return true;
 	}
-	if (parcel != NULL && parcel->kind == PARCEL_BULK) {
+	if (conn_streams_next(conn, turn)) {
+		parcel = STAILQ_FIRST(&conn->outbox.streaming);
+	} else if (parcel == NULL) {
+		return false;
+	} else if (parcel_streams(parcel)) {
 		*piece = (struct piece){ .parcel = parcel };
 		return true;
-	}
-	if (parcel == NULL) {
-		if (!turn->bulk || turn->ration == 0 || !conn_may_stream(conn))
-			return false;
-		parcel = STAILQ_FIRST(&conn->outbox.streaming);
 	}
 	*piece = (struct piece){ parcel, parcel->cut_bytes, parcel->total_bytes - parcel->cut_bytes,
 				 false };
@@ -210,6 +220,7 @@ static inline struct load piece_cut(const struct piece *piece, uint32_t room_byt
 	const struct parcel *parcel = piece->parcel;
 	struct load load = {
 		.type = RECORD_PARCEL,
+		.form = parcel->form,
 		.count = parcel->count,
 		.seq = parcel->seq,
 		.total_bytes = parcel->total_bytes,
@@ -217,9 +228,13 @@ static inline struct load piece_cut(const struct piece *piece, uint32_t room_byt
 		.len_bytes = (uint32_t)piece->len_bytes,
 	};
 
-	if (parcel->kind == PARCEL_BULK) {
-		load.type = piece->len_bytes == 0 ? RECORD_ANNOUNCE : RECORD_BULK;
+	if (parcel_streams(parcel) && piece->len_bytes == 0) {
+		load.type = RECORD_ANNOUNCE;
+		load.total_bytes = parcel->message_bytes;
 		load.imm = parcel->imm;
+	} else if (parcel_streams(parcel)) {
+		load.type = RECORD_BULK;
+		load.form = parcel->kind == PARCEL_REPLY ? FORM_GET : FORM_PLAIN;
 		load.len_bytes =
 			(uint32_t)min_u64(piece->len_bytes, room_bytes - RECORD_BULK_BYTES);
 	} else if (unlikely(piece->len_bytes != parcel->total_bytes ||
@@ -240,9 +255,55 @@ static inline bool conn_needs_acks(const struct conn *conn, uint32_t len_bytes)
 	       allowance_tight(conn);
 }
 
+/* The packet numbered recovery.next_number covers @len_bytes of @piece. */
+static inline void conn_book_piece(struct conn *conn, struct turn *turn, const struct piece *piece,
+				   uint32_t len_bytes)
+{
+	recovery_on_load_sent(conn, piece->parcel, piece->offset, len_bytes, turn->now_ns);
+	if (unlikely(piece->resend)) {
+		turn->ration--;
+		recovery_on_resent(conn, len_bytes);
+		conn->counters->retransmits++;
+	} else {
+		turn->ration -=
+			parcel_streams(piece->parcel) && len_bytes > 0 && !conn->has_short_stream;
+		outbox_on_departure(conn, piece->parcel, len_bytes);
+		conn->counters->data_frames_sent++;
+	}
+}
+
+/* A result stands in for the whole of a lost piece of a reply, or else for its one last byte. */
+OUT_OF_LINE static size_t conn_build_result(struct conn *conn, uint8_t *data, struct turn *turn,
+					    struct piece piece, bool refused)
+{
+	const struct load load = {
+		.type = RECORD_RESULT,
+		.urgent = conn_needs_acks(conn, 1),
+		.seq = piece.parcel->seq,
+		.refused = refused,
+	};
+	const uint8_t *end = wire_put_load(conn_begin_frame(conn, data, turn->now_ns), &load);
+
+	conn_book_piece(conn, turn, &piece, piece.resend ? (uint32_t)piece.len_bytes : 1);
+	return conn_end_frame(conn, data, end);
+}
+
+/* Whether the application waits for the ack of the end of @parcel. A reply acknowledges too. */
+static inline bool parcel_is_awaited(const struct parcel *parcel)
+{
+	return parcel->kind == PARCEL_OFFER ||
+	       (!STAILQ_EMPTY(&parcel->receipts) && !form_is_access(parcel->form));
+}
+
 static inline size_t conn_build_load(struct conn *conn, uint8_t *data, struct turn *turn,
 				     const struct piece *piece)
 {
+	const enum reply_content content =
+		piece->parcel->kind == PARCEL_REPLY ? reply_content(piece->parcel) : REPLY_DATA;
+
+	if (unlikely(content != REPLY_DATA))
+		return conn_build_result(conn, data, turn, *piece, content == REPLY_REFUSED);
+
 	const uint32_t room_bytes = conn->frame_bytes - WIRE_HEADER_BYTES;
 	const uint32_t ack_bytes = acks_record_bytes(&conn->acks);
 	struct load load = piece_cut(piece, room_bytes - ack_bytes);
@@ -254,20 +315,15 @@ static inline size_t conn_build_load(struct conn *conn, uint8_t *data, struct tu
 	load.squeezed = conn->recovery.congestion.squeezed;
 	load.urgent = piece->resend || conn_needs_acks(conn, load.len_bytes) ||
 		      (load.offset + load.len_bytes == load.total_bytes &&
-		       !STAILQ_EMPTY(&piece->parcel->receipts));
+		       parcel_is_awaited(piece->parcel));
 
 	uint8_t *at = wire_put_load(conn_begin_frame(conn, data, turn->now_ns), &load);
 
-	parcel_read(piece->parcel, at, load.offset, load.len_bytes);
-	recovery_on_load_sent(conn, piece->parcel, load.offset, load.len_bytes, turn->now_ns);
-	if (unlikely(piece->resend)) {
-		recovery_on_resent(conn, load.len_bytes);
-		conn->counters->retransmits++;
-	} else {
-		outbox_on_departure(conn, piece->parcel, load.len_bytes);
-		conn->counters->data_frames_sent++;
-	}
-	turn->ration -= piece->resend || load.type == RECORD_BULK;
+	if (load.type == RECORD_ANNOUNCE)
+		at = label_put(at, load.form, &piece->parcel->label);
+	else
+		parcel_read(piece->parcel, at, load.offset, load.len_bytes);
+	conn_book_piece(conn, turn, piece, load.len_bytes);
 	return conn_end_frame(conn, data, at + load.len_bytes);
 }
 
@@ -293,7 +349,7 @@ static inline bool conn_is_usual(const struct conn *conn)
 
 	static_assert(CONN_OPEN == 0, "the usual values test as one");
 	return (conn->state | conn->handshake_due | recovery->controls.due | recovery->probe_due |
-		recovery->path.probe_due | conn->acks.repeats) == 0 &&
+		recovery->path.probe_due | conn->acks.repeats | conn->has_short_stream) == 0 &&
 	       STAILQ_EMPTY(&recovery->lost);
 }
 
@@ -348,7 +404,8 @@ size_t conn_build_wagon(struct conn *conn, uint8_t *data, struct frame_header *h
 
 	struct parcel *parcel = conn->outbox.unsent;
 	const struct load load = {
-		.urgent = !STAILQ_EMPTY(&parcel->receipts),
+		.form = parcel->form,
+		.urgent = !STAILQ_EMPTY(&parcel->receipts) && !form_is_access(parcel->form),
 		.count = parcel->count,
 		.seq = parcel->seq,
 		.len_bytes = (uint32_t)parcel->total_bytes,
@@ -363,14 +420,16 @@ size_t conn_build_wagon(struct conn *conn, uint8_t *data, struct frame_header *h
 size_t conn_build_express(struct conn *conn, uint8_t *data, const struct message *message,
 			  uint64_t now_ns)
 {
-	const uint64_t body_bytes = entry_lead_bytes(message->imm != 0) + message->len_bytes;
+	const uint64_t body_bytes =
+		entry_lead_bytes(message->imm != 0) + message_entry_bytes(message);
 
-	if (conn->outbox.unsent != NULL || message->len_bytes > WIRE_EAGER_BYTES ||
-	    !conn_is_usual(conn) || !conn_takes_whole(conn, body_bytes, now_ns))
+	if (conn->outbox.unsent != NULL || conn_announces(conn, message) || !conn_is_usual(conn) ||
+	    !conn_takes_whole(conn, body_bytes, now_ns))
 		return 0;
 
 	const struct load load = {
-		.urgent = message->flags & MESSAGE_COMPLETION,
+		.form = message->form,
+		.urgent = (message->flags & MESSAGE_COMPLETION) && !form_is_access(message->form),
 		.count = 1,
 		.seq = conn->outbox.next_seq,
 		.len_bytes = (uint32_t)body_bytes,
@@ -378,7 +437,7 @@ size_t conn_build_express(struct conn *conn, uint8_t *data, const struct message
 	const struct frame_header header = conn_next_header(conn, now_ns);
 	uint8_t *body = conn_put_usual(conn, data, &header, load);
 
-	message_read(message, entry_put_lead(body, (uint32_t)message->len_bytes, message->imm));
+	message_put(message, entry_put_lead(body, message_entry_bytes(message), message->imm));
 	return USUAL_HEAD_BYTES + body_bytes;
 }
 

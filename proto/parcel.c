@@ -1,26 +1,49 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "proto/parcel.h"
 
+/* Move *@iov and *@offset to the entry that holds that byte, and return how much of @len is there.
+ */
+static inline size_t iov_seek(const struct iovec **iov, uint64_t *offset, size_t len)
+{
+	while (*offset >= (*iov)->iov_len) {
+		*offset -= (*iov)->iov_len;
+		++*iov;
+	}
+	return min_u64(len, (*iov)->iov_len - *offset);
+}
+
 OUT_OF_LINE void iov_gather(uint8_t *to, const struct iovec *iov, uint64_t offset, size_t len)
 {
-	for (; len > 0; iov++) {
-		if (offset >= iov->iov_len) {
-			offset -= iov->iov_len;
-			continue;
-		}
-
-		const size_t part = min_u64(len, iov->iov_len - offset);
-
+	for (size_t part; len > 0; to += part, offset += part, len -= part) {
+		part = iov_seek(&iov, &offset, len);
 		copy_bytes(to, (const uint8_t *)iov->iov_base + offset, part);
-		to += part;
-		len -= part;
-		offset = 0;
 	}
+}
+
+void iov_scatter(const struct iovec *iov, uint64_t offset, const uint8_t *from, size_t len)
+{
+	for (size_t part; len > 0; from += part, offset += part, len -= part) {
+		part = iov_seek(&iov, &offset, len);
+		copy_bytes((uint8_t *)iov->iov_base + offset, from, part);
+	}
+}
+
+void parcel_describe(struct parcel *parcel, const struct message *message)
+{
+	parcel->total_bytes = message->len_bytes;
+	parcel->message_bytes = message->len_bytes;
+	parcel->count = 1;
+	parcel->form = message->form;
+	parcel->imm = message->imm;
+	parcel->iov_count = (uint8_t)message->iov_count;
+	parcel->flags = (uint8_t)message->flags;
+	if (message->form != FORM_PLAIN)
+		parcel->label = *message->label;
 }
 
 OUT_OF_LINE void parcel_gather(struct parcel *parcel, uint8_t *to, uint64_t offset, size_t len)
 {
-	if (parcel->kind == PARCEL_BULK) {
+	if (parcel_streams(parcel)) {
 		iov_gather(to, parcel_iov(parcel), offset, len);
 		return;
 	}

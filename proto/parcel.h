@@ -11,7 +11,8 @@
 
 #include "proto/wire.h"
 
-#define MESSAGE_MAX_IOV 32
+#define MESSAGE_MAX_IOV	      32
+#define MESSAGE_MAX_IOV_BYTES (MESSAGE_MAX_IOV * sizeof(struct iovec))
 
 struct conn;
 
@@ -25,22 +26,31 @@ struct notice {
 		NOTICE_OPENED,
 		NOTICE_ENDED,
 		NOTICE_CREDITS,
+		NOTICE_RECEIVED, /* in a struct pull; it may have no connection */
+		NOTICE_ACCESS,	 /* in a struct reply */
 	} kind;
 };
 
 STAILQ_HEAD(notice_queue, notice);
 
-/* The completion of one send. It waits on its parcel, then in the endpoint's queue. */
+/* What pays for a receipt until the application has it. */
+enum account {
+	ACCOUNT_ALLOWANCE,
+	ACCOUNT_BACKLOG,
+	ACCOUNT_OFFER,
+};
+
+/* The completion of one send, put or get. It waits on its parcel, then in the endpoint's queue. */
 struct receipt {
 	struct notice notice;
 	void *context;
 	uint64_t len_bytes;
 	int status;
-	bool from_backlog; /* which account its one send is charged to */
+	uint8_t form;
+	uint8_t account;
 };
 
 enum message_flag {
-	MESSAGE_QUEUE = 1 << 1,
 	MESSAGE_COMPLETION = 1 << 2,
 	MESSAGE_NO_PACK = 1 << 3,
 };
@@ -51,17 +61,22 @@ struct message {
 	uint64_t len_bytes;
 	uint64_t imm;
 	void *context;
-	uint32_t iov_count;
+	uint16_t iov_count;
+	uint8_t form;
 	uint32_t flags;
+	const struct label *label; /* unless it is plain */
 };
 
 enum parcel_kind {
 	PARCEL_COPIED,	 /* the payload holds the body */
 	PARCEL_BORROWED, /* the payload holds the gather list of one eager message */
-	PARCEL_BULK,	 /* the payload holds the gather list of one announced message */
 	PARCEL_RESERVED, /* the application is writing the payload */
 	PARCEL_WAITING,	 /* in the backlog; holds the data, or the gather list if it borrows */
 	PARCEL_PARKED,	 /* a reservation committed behind the backlog */
+	/* The rest send their data apart from the order, from a gather list in the payload. */
+	PARCEL_BULK,  /* announced: a large message or put, or a get, which has no data */
+	PARCEL_OFFER, /* announced: see struct offer */
+	PARCEL_REPLY, /* never in the order: see struct reply */
 };
 
 #define PARCEL_HEADER_BYTES (2 * CACHE_LINE_BYTES)
@@ -73,21 +88,27 @@ struct parcel {
 	STAILQ_ENTRY(parcel) link;
 	uint64_t total_bytes; /* the body, or the message if it is bulk or not yet accepted */
 	uint64_t cut_bytes;   /* how much has left at least once */
-	uint64_t acked_bytes; /* an announcement counts as one more */
+	uint64_t acked_bytes; /* starts below zero if it awaits more: see parcel_await() */
 	struct notice_queue receipts;
 	uint32_t seq;
 	uint16_t payload_bytes;
 	uint16_t body_offset;
 	uint8_t kind;
 	uint8_t count;
-	uint8_t iov_count;
-	uint8_t flags;
+	uint8_t form;
+	bool answered;	 /* if it is a put or a get */
 	uint32_t serial; /* not zero while it is an open reservation */
 
 	STAILQ_ENTRY(parcel) stream_link; /* bulk: waiting for its grant, then for the window */
 	uint64_t imm;
-	void *context;
-	struct conn *conn;
+	union {
+		void *context;		/* in the backlog */
+		struct conn *conn;	/* reserved */
+		uint64_t message_bytes; /* announced, or a reply */
+	};
+	struct label label;
+	uint8_t iov_count;
+	uint8_t flags;
 };
 
 STAILQ_HEAD(parcel_queue, parcel);
@@ -105,28 +126,79 @@ static inline struct iovec *parcel_iov(struct parcel *parcel)
 	return (struct iovec *)(void *)parcel_payload(parcel);
 }
 
-/* What a message of @len_bytes takes from the credit. */
-static inline struct credit message_cost(uint64_t len_bytes, bool has_imm)
+static inline bool parcel_streams(const struct parcel *parcel)
 {
-	if (len_bytes > WIRE_EAGER_BYTES)
-		return WIRE_ANNOUNCE_COST;
-	return (struct credit){ 1, entry_stride((uint32_t)len_bytes, has_imm) };
+	return parcel->kind >= PARCEL_BULK;
 }
 
-static inline struct credit parcel_cost(const struct parcel *parcel)
+static inline void parcel_init(struct parcel *parcel, enum parcel_kind kind, size_t payload_bytes)
 {
-	if (parcel->kind == PARCEL_BULK)
-		return WIRE_ANNOUNCE_COST;
-	return wire_parcel_cost(parcel->count, (uint32_t)parcel->total_bytes);
+	parcel->total_bytes = 0;
+	parcel->cut_bytes = 0;
+	parcel->acked_bytes = 0;
+	STAILQ_INIT(&parcel->receipts);
+	parcel->payload_bytes = (uint16_t)payload_bytes;
+	parcel->body_offset = ENTRY_BODY_OFFSET;
+	parcel->kind = (uint8_t)kind;
+	parcel->count = 0;
+	parcel->form = FORM_PLAIN;
+	parcel->answered = false;
+}
+
+/* Copy all but the data of the one @message that @parcel is to hold. */
+void parcel_describe(struct parcel *parcel, const struct message *message);
+
+/* An announcement, or an answer, counts as one more byte to be acknowledged. */
+static inline void parcel_await(struct parcel *parcel, uint32_t count)
+{
+	parcel->acked_bytes -= count;
 }
 
 static inline bool parcel_acked(const struct parcel *parcel)
 {
-	return parcel->acked_bytes == parcel->total_bytes + (parcel->kind == PARCEL_BULK);
+	return parcel->acked_bytes == parcel->total_bytes;
+}
+
+/* What a plain message of @len_bytes takes from the credit. */
+static inline struct credit message_cost(uint64_t len_bytes, bool has_imm)
+{
+	return wire_message_cost(FORM_PLAIN, len_bytes, has_imm);
+}
+
+static inline struct credit message_price(const struct message *message)
+{
+	return wire_message_cost(message->form, message->len_bytes, message->imm != 0);
+}
+
+static inline struct credit parcel_cost(const struct parcel *parcel)
+{
+	if (unlikely(parcel_streams(parcel)))
+		return wire_message_cost(parcel->form, parcel->message_bytes, parcel->imm != 0);
+	return wire_parcel_cost(parcel->count, (uint32_t)parcel->total_bytes);
+}
+
+static inline void receipt_init(struct receipt *receipt, struct conn *conn,
+				const struct message *message)
+{
+	*receipt = (struct receipt){
+		.notice = { .conn = conn, .kind = NOTICE_RECEIPT },
+		.context = message->context,
+		.len_bytes = message->len_bytes,
+		.form = message->form,
+	};
 }
 
 /* Copy @len bytes to @to, from @offset bytes into a gather list that has that many. */
 void iov_gather(uint8_t *to, const struct iovec *iov, uint64_t offset, size_t len);
+
+/* The reverse. */
+void iov_scatter(const struct iovec *iov, uint64_t offset, const uint8_t *from, size_t len);
+
+/* The length of the entry of an eager @message. */
+static inline uint32_t message_entry_bytes(const struct message *message)
+{
+	return label_bytes(message->form) + (uint32_t)message->len_bytes;
+}
 
 static inline void message_read(const struct message *message, uint8_t *to)
 {
@@ -134,6 +206,12 @@ static inline void message_read(const struct message *message, uint8_t *to)
 		copy_bytes(to, message->iov->iov_base, message->len_bytes);
 	else
 		iov_gather(to, message->iov, 0, message->len_bytes);
+}
+
+/* Write all of its entry but the lead. */
+static inline void message_put(const struct message *message, uint8_t *to)
+{
+	message_read(message, label_put(to, message->form, message->label));
 }
 
 void parcel_gather(struct parcel *parcel, uint8_t *to, uint64_t offset, size_t len);

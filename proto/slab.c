@@ -14,11 +14,12 @@ size_t slab_span(size_t header_bytes, size_t count, size_t bytes, size_t largest
 	return span;
 }
 
-void slab_init(struct slab *slab, void *base, size_t span_bytes, size_t header_bytes)
+uint8_t *slab_init(struct slab *slab, void *base, size_t span_bytes, size_t header_bytes)
 {
 	*slab = (struct slab){ .header_bytes = header_bytes,
 			       .base = base,
 			       .span_bytes = span_bytes };
+	return slab->base + span_bytes;
 }
 
 void slab_destroy(struct slab *slab)

@@ -31,8 +31,9 @@ struct slab {
 /* The address space for up to @count blocks with @bytes of payload in all, and @largest in one. */
 size_t slab_span(size_t header_bytes, size_t count, size_t bytes, size_t largest);
 
-/* @base is aligned to a cache line and zeroed; @header_bytes is a whole number of lines. */
-void slab_init(struct slab *slab, void *base, size_t span_bytes, size_t header_bytes);
+/* @base is aligned to a cache line and zeroed; @header_bytes is a whole number of lines.
+ * Returns the end of the span. */
+uint8_t *slab_init(struct slab *slab, void *base, size_t span_bytes, size_t header_bytes);
 
 void slab_destroy(struct slab *slab);
 
@@ -48,6 +49,11 @@ static inline unsigned int slab_class(size_t payload_bytes)
 static inline size_t slab_class_bytes(unsigned int size_class)
 {
 	return SLAB_MIN_PAYLOAD_BYTES << size_class;
+}
+
+static inline size_t slab_span_of_one_size(size_t header_bytes, size_t count, size_t payload_bytes)
+{
+	return count * (header_bytes + slab_class_bytes(slab_class(payload_bytes)));
 }
 
 static inline void *slab_alloc(struct slab *slab, size_t payload_bytes)

@@ -9,10 +9,13 @@ static struct credit load_credit(const uint8_t *at)
 
 static void parse_header(const uint8_t *data, struct frame *frame)
 {
+	const uint16_t run = load16(data + 16);
+
 	frame->header = (struct frame_header){
 		.number = load32(data + 8),
 		.ack = load32(data + 12),
-		.ack_run = load16(data + 16),
+		.ack_run = run & WIRE_MAX_ACK_RUN,
+		.signals = run & ~WIRE_MAX_ACK_RUN,
 		.ack_delay = load16(data + 18),
 		.limit = load_credit(data + 20),
 	};
@@ -20,11 +23,22 @@ static void parse_header(const uint8_t *data, struct frame *frame)
 	frame->load.type = RECORD_PAD;
 }
 
+static bool announcement_valid(const struct load *load)
+{
+	if (load->form == FORM_PLAIN)
+		return load->total_bytes > WIRE_EAGER_BYTES;
+	if (load->total_bytes > WIRE_MAX_TRANSFER_BYTES)
+		return false;
+	if (load->form == FORM_PUT)
+		return load->total_bytes > WIRE_EAGER_BYTES;
+	return load->form == FORM_GET || load->total_bytes > 0;
+}
+
 static bool parse_rare_load(const uint8_t *at, size_t len, struct load *load, size_t *head_bytes)
 {
 	switch (load->type) {
 	case RECORD_FRAGMENT:
-		if (len <= RECORD_FRAGMENT_BYTES)
+		if (len <= RECORD_FRAGMENT_BYTES || load->form == FORM_GET)
 			return false;
 		*head_bytes = RECORD_FRAGMENT_BYTES;
 		load->count = at[1];
@@ -34,21 +48,29 @@ static bool parse_rare_load(const uint8_t *at, size_t len, struct load *load, si
 		return load->count > 0 && load->total_bytes <= WIRE_MAX_BODY_BYTES &&
 		       load->offset + len - RECORD_FRAGMENT_BYTES <= load->total_bytes;
 	case RECORD_ANNOUNCE:
-		if (len != RECORD_ANNOUNCE_BYTES)
+		if (len != RECORD_ANNOUNCE_BYTES + label_bytes(load->form))
 			return false;
 		*head_bytes = RECORD_ANNOUNCE_BYTES;
 		load->count = 1;
 		load->seq = load32(at + 1);
 		load->total_bytes = load64(at + 5);
 		load->imm = load64(at + 13);
-		return load->total_bytes > WIRE_EAGER_BYTES;
+		return announcement_valid(load);
 	case RECORD_BULK:
-		if (len <= RECORD_BULK_BYTES)
+		if (len <= RECORD_BULK_BYTES ||
+		    (load->form != FORM_PLAIN && load->form != FORM_GET))
 			return false;
 		*head_bytes = RECORD_BULK_BYTES;
 		load->seq = load32(at + 1);
 		load->offset = load64(at + 5);
 		return load->offset <= UINT64_MAX - len;
+	case RECORD_RESULT:
+		if (len != RECORD_RESULT_BYTES || load->form != FORM_PLAIN)
+			return false;
+		*head_bytes = RECORD_RESULT_BYTES;
+		load->seq = load32(at + 1);
+		load->refused = at[5] != 0;
+		return true;
 	default:
 		return false;
 	}
@@ -59,10 +81,12 @@ static bool parse_load(uint8_t type, const uint8_t *at, size_t len, struct load 
 	size_t head_bytes = RECORD_PARCEL_BYTES;
 
 	load->type = type & RECORD_TYPE_MASK;
+	load->form = (type & RECORD_FORM_MASK) >> RECORD_FORM_SHIFT;
 	load->urgent = type & RECORD_URGENT;
 	load->squeezed = type & RECORD_SQUEEZED;
 	if (load->type == RECORD_PARCEL) {
-		if (len <= head_bytes || len > head_bytes + WIRE_MAX_BODY_BYTES)
+		if (len <= head_bytes || len > head_bytes + WIRE_MAX_BODY_BYTES ||
+		    load->form == FORM_GET)
 			return false;
 		load->count = at[1];
 		load->seq = load32(at + 2);
@@ -180,4 +204,43 @@ bool wire_body_valid(const uint8_t *body, uint32_t body_bytes, uint32_t count)
 			 load16(body + at) == head);
 	}
 	return end == body_bytes;
+}
+
+static struct label parse_label(const uint8_t *at, enum form form)
+{
+	if (form_is_access(form))
+		return (struct label){ .key = load64(at),
+				       .offset = load64(at + 8),
+				       .notify = at[16] & 1 };
+	return (struct label){ .tag = form == FORM_TAGGED ? load64(at) : 0 };
+}
+
+struct envelope wire_announcement(const struct load *load)
+{
+	return (struct envelope){
+		.form = load->form,
+		.seq = load->seq,
+		.label = parse_label(load->data, load->form),
+		.imm = load->imm,
+		.len_bytes = load->total_bytes,
+	};
+}
+
+uint32_t wire_parse_entry(const uint8_t *entry, uint32_t len, struct envelope *envelope)
+{
+	if (len < ENTRY_HEAD_BYTES)
+		return 0;
+
+	const uint16_t head = load16(entry);
+	const uint32_t lead_bytes = entry_lead_bytes(head & ENTRY_HAS_IMM);
+	const uint32_t size = lead_bytes + (head & ENTRY_LEN_MASK);
+	const uint32_t data_at = lead_bytes + label_bytes(envelope->form);
+
+	if ((head & ENTRY_RESERVED) || size > len || size - data_at > WIRE_EAGER_BYTES)
+		return 0;
+	envelope->imm = head & ENTRY_HAS_IMM ? load64(entry + ENTRY_HEAD_BYTES) : 0;
+	envelope->label = parse_label(entry + lead_bytes, envelope->form);
+	envelope->data = entry + data_at;
+	envelope->len_bytes = size - data_at;
+	return size;
 }

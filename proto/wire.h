@@ -21,7 +21,15 @@
 #define WIRE_MAX_ACK_DELAY_NS  (25 * US_NS)
 #define WIRE_MAX_JITTER_NS     (10 * MS_NS)
 #define WIRE_MAX_ACK_RANGES    16
-#define WIRE_MAX_GRANTS	       16
+#define WIRE_MAX_GRANTS	       48
+
+/* The header's ack run shares its field with two signals about tagged messages. */
+#define WIRE_MAX_ACK_RUN      0x3fff
+#define SIGNAL_NO_EAGER	      0x4000 /* the eager space is spent: offer even small ones */
+#define SIGNAL_UNMATCHED_FULL 0x8000 /* so many wait for receives that they keep their credit */
+
+/* The longest tagged message, put or get. */
+#define WIRE_MAX_TRANSFER_BYTES (UINT64_C(1) << 46)
 
 /* Messages up to this size are sent unasked; larger ones are announced, at a fixed price. */
 #define WIRE_EAGER_BYTES	 8192
@@ -43,13 +51,24 @@ enum record {
 	RECORD_FRAGMENT = 0x11,
 	RECORD_ANNOUNCE = 0x12,
 	RECORD_BULK = 0x13,
+	RECORD_RESULT = 0x20,
 	/* Added to a load's type. */
 	RECORD_SQUEEZED = 0x40, /* congestion has left the sender a small window */
 	RECORD_URGENT = 0x80,	/* the sender is waiting for the ack */
 };
 
-#define RECORD_TYPE_MASK 0x3f
-#define RECORD_BIT(type) (1u << (type))
+/* What a parcel asks of its receiver. It is added, shifted, to the first four types of load. */
+enum form {
+	FORM_PLAIN,
+	FORM_TAGGED,
+	FORM_PUT,
+	FORM_GET,
+};
+
+#define RECORD_FORM_SHIFT 2
+#define RECORD_FORM_MASK  0x0c
+#define RECORD_TYPE_MASK  0x33
+#define RECORD_BIT(type)  (1u << (type))
 
 /* Record sizes, with the type and without the data. */
 #define RECORD_ACK_BYTES       6
@@ -58,6 +77,7 @@ enum record {
 #define RECORD_FRAGMENT_BYTES  10
 #define RECORD_ANNOUNCE_BYTES  21
 #define RECORD_BULK_BYTES      13
+#define RECORD_RESULT_BYTES    6
 
 /* Why a connection ends, in a CLOSE record or a REFUSE. */
 enum close_cause {
@@ -70,8 +90,42 @@ enum close_cause {
 	CLOSE_VERSION,
 };
 
+/* Where a message that is not plain is to go. */
+struct label {
+	union {
+		uint64_t tag;
+		uint64_t key;
+	};
+	uint64_t offset;
+	bool notify;
+};
+
+#define LABEL_MAX_BYTES 17
+
+/* A labelled or an announced message, as its receiver reads it. */
+struct envelope {
+	uint8_t form;
+	uint32_t seq;
+	struct label label;
+	uint64_t imm;
+	uint64_t len_bytes;
+	const uint8_t *data; /* null if it was announced */
+};
+
+/* What became of a load. */
+enum verdict {
+	VERDICT_TAKEN,
+	VERDICT_DUPLICATE,
+	VERDICT_SCATTERED, /* no room to note another hole: left unacknowledged */
+	VERDICT_MALFORMED,
+	VERDICT_VIOLATION,
+	VERDICT_CLOSED, /* the connection is over, and a reset tells the sender that we know */
+};
+
 struct load {
 	uint8_t type; /* RECORD_PAD if the frame has none */
+	uint8_t form;
+	bool refused; /* in a RESULT */
 	bool urgent;
 	bool squeezed;
 	uint8_t count; /* messages in the parcel */
@@ -79,7 +133,7 @@ struct load {
 	uint64_t total_bytes; /* of the parcel's body, or of the announced message */
 	uint64_t offset;
 	uint64_t imm;
-	const uint8_t *data;
+	const uint8_t *data; /* in an announcement, the label */
 	uint32_t len_bytes;
 };
 
@@ -87,6 +141,7 @@ struct frame_header {
 	uint32_t number;
 	uint32_t ack;	  /* the largest packet number received */
 	uint16_t ack_run; /* how many in a row end there */
+	uint16_t signals;
 	uint16_t ack_delay;
 	struct credit limit;
 };
@@ -131,7 +186,7 @@ static inline uint8_t *wire_put_header(uint8_t *at, uint64_t tag, const struct f
 	at = store64(at, tag);
 	at = store32(at, header->number);
 	at = store32(at, header->ack);
-	at = store16(at, header->ack_run);
+	at = store16(at, header->ack_run | header->signals);
 	at = store16(at, header->ack_delay);
 	return wire_put_credit(at, header->limit);
 }
@@ -139,7 +194,8 @@ static inline uint8_t *wire_put_header(uint8_t *at, uint64_t tag, const struct f
 /* Write all of @load but its data, and return where that goes. */
 static inline uint8_t *wire_put_load(uint8_t *at, const struct load *load)
 {
-	at = store8(at, load->type | (load->urgent ? RECORD_URGENT : 0) |
+	at = store8(at, load->type | load->form << RECORD_FORM_SHIFT |
+				(load->urgent ? RECORD_URGENT : 0) |
 				(load->squeezed ? RECORD_SQUEEZED : 0));
 	switch (load->type) {
 	case RECORD_PARCEL:
@@ -149,15 +205,39 @@ static inline uint8_t *wire_put_load(uint8_t *at, const struct load *load)
 		return store16(store16(at, (uint16_t)load->total_bytes), (uint16_t)load->offset);
 	case RECORD_ANNOUNCE:
 		return store64(store64(store32(at, load->seq), load->total_bytes), load->imm);
+	case RECORD_RESULT:
+		return store8(store32(at, load->seq), load->refused);
 	default:
 		return store64(store32(at, load->seq), load->offset);
 	}
 }
 
+static inline bool form_is_access(enum form form)
+{
+	return form >= FORM_PUT;
+}
+
+static inline uint32_t label_bytes(enum form form)
+{
+	if (form == FORM_PLAIN)
+		return 0;
+	return form == FORM_TAGGED ? sizeof(uint64_t) : LABEL_MAX_BYTES;
+}
+
+static inline uint8_t *label_put(uint8_t *at, enum form form, const struct label *label)
+{
+	if (form != FORM_PLAIN)
+		at = store64(at, label->tag);
+	return form_is_access(form) ? store8(store64(at, label->offset), label->notify) : at;
+}
+
+/* What an ANNOUNCE says. */
+struct envelope wire_announcement(const struct load *load);
+
 /*
  * A parcel's body is a row of entries, one for each message: a 16-bit head, the immediate value
- * unless it is zero, and the data. Entries start a multiple of 8 bytes apart, so in a body that is
- * stored at ENTRY_BODY_OFFSET every message is aligned.
+ * unless it is zero, any label, and the data. Entries start a multiple of 8 bytes apart, so in a
+ * body that is stored at ENTRY_BODY_OFFSET every message is aligned.
  */
 #define ENTRY_ALIGN	  8
 #define ENTRY_HEAD_BYTES  2
@@ -167,7 +247,7 @@ static inline uint8_t *wire_put_load(uint8_t *at, const struct load *load)
 #define ENTRY_RESERVED	  0x8000
 #define ENTRY_MAX_LEAD	  (ENTRY_HEAD_BYTES + 8)
 
-#define WIRE_MAX_BODY_BYTES (ENTRY_MAX_LEAD + WIRE_EAGER_BYTES)
+#define WIRE_MAX_BODY_BYTES (ENTRY_MAX_LEAD + LABEL_MAX_BYTES + WIRE_EAGER_BYTES)
 #define WIRE_MAX_ENTRIES    UINT8_MAX
 
 /* The bytes of an entry that come before its data. */
@@ -194,7 +274,19 @@ static inline struct credit wire_parcel_cost(uint32_t count, uint32_t body_bytes
 	return (struct credit){ count, (uint32_t)align_up(body_bytes, ENTRY_ALIGN) };
 }
 
-/* Whether @body is exactly @count entries. */
+/* What a message takes from the credit. A small one costs the same whether or not it is offered. */
+static inline struct credit wire_message_cost(enum form form, uint64_t len_bytes, bool has_imm)
+{
+	if (len_bytes > WIRE_EAGER_BYTES || form == FORM_GET)
+		return WIRE_ANNOUNCE_COST;
+	return (struct credit){ 1, entry_stride(label_bytes(form) + (uint32_t)len_bytes, has_imm) };
+}
+
+/* Whether @body is exactly @count plain entries. */
 bool wire_body_valid(const uint8_t *body, uint32_t body_bytes, uint32_t count);
+
+/* Read one entry of envelope->form from up to @len bytes. Returns its size, or zero if it is bad.
+ */
+uint32_t wire_parse_entry(const uint8_t *entry, uint32_t len, struct envelope *envelope);
 
 #endif

@@ -1,0 +1,69 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The calls that ask about credit. */
+#include "core/send.h"
+
+static_assert((int)SLUICE_LIMIT_RECEIVER == SHORT_OF_RECEIVER &&
+		      (int)SLUICE_LIMIT_NETWORK == SHORT_OF_NETWORK &&
+		      (int)SLUICE_LIMIT_MEMORY == SHORT_OF_MEMORY &&
+		      (int)SLUICE_LIMIT_HANDSHAKE == SHORT_OF_HANDSHAKE &&
+		      (int)SLUICE_LIMIT_UNMATCHED == SHORT_OF_MATCHES,
+	      "limits pass through");
+
+/* A query that finds less than the floor's bytes counts as demand. */
+#define QUERY_COST ((struct credit){ 1, FLOOR_BYTES })
+
+int sluice_credits(struct sluice_endpoint *ep, sluice_peer_t peer, struct sluice_credits *credits)
+{
+	GUARD(ep);
+	struct conn *conn;
+	const int err = credits != NULL ? sending_conn(ep, peer, &conn) : -EINVAL;
+
+	if (unlikely(err != 0))
+		return err;
+
+	const struct allowance *allowance = &conn->allowance;
+
+	if (unlikely(!allowance->fresh || !credit_covers(allowance_left(allowance), QUERY_COST)))
+		allowance_request(conn, QUERY_COST);
+	*credits = (struct sluice_credits){
+		.sends = allowance_left(allowance).sends,
+		.bytes = allowance_left(allowance).bytes,
+		.limit = allowance->shortage,
+		.backlog = conn->backlog.count,
+	};
+	return 0;
+}
+
+int sluice_cost(const struct sluice_endpoint *ep, enum sluice_op op, size_t len,
+		struct sluice_cost *cost)
+{
+	static const struct {
+		enum form form;
+		uint64_t max_bytes;
+	} ops[] = {
+		[SLUICE_OP_INJECT] = { FORM_PLAIN, WIRE_EAGER_BYTES },
+		[SLUICE_OP_SEND] = { FORM_PLAIN, GIB },
+		[SLUICE_OP_RESERVE] = { FORM_PLAIN, WIRE_EAGER_BYTES },
+		[SLUICE_OP_TAGGED] = { FORM_TAGGED, WIRE_MAX_TRANSFER_BYTES },
+		[SLUICE_OP_PUT] = { FORM_PUT, WIRE_MAX_TRANSFER_BYTES },
+		[SLUICE_OP_GET] = { FORM_GET, WIRE_MAX_TRANSFER_BYTES },
+	};
+
+	if (ep == NULL || cost == NULL || (unsigned int)op >= sizeof(ops) / sizeof(*ops))
+		return -EINVAL;
+	if (len > ops[op].max_bytes)
+		return -EMSGSIZE;
+	*cost = cost_of(wire_message_cost(ops[op].form, len, true));
+	return 0;
+}
+
+int sluice_notify_credits(struct sluice_endpoint *ep, sluice_peer_t peer, struct sluice_cost cost)
+{
+	GUARD(ep);
+	struct conn *conn;
+	const int err = sending_conn(ep, peer, &conn);
+
+	if (err == 0)
+		allowance_notify(conn, credit_of(cost));
+	return err;
+}

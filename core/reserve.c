@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The calls that build a message in place. */
+#include "core/send.h"
+
+int sluice_reserve(struct sluice_endpoint *ep, sluice_peer_t peer, size_t len, void **data,
+		   sluice_reservation_t *reservation)
+{
+	GUARD(ep);
+	struct conn *conn;
+	const int err =
+		data != NULL && reservation != NULL ? sending_conn(ep, peer, &conn) : -EINVAL;
+
+	if (unlikely(err != 0))
+		return err;
+	if (unlikely(len > WIRE_EAGER_BYTES))
+		return -EMSGSIZE;
+	if (!conn_affords(conn, message_cost(len, true)))
+		return conn_refuse(conn);
+
+	struct parcel *parcel = outbox_reserve(conn, (uint32_t)len);
+
+	*data = parcel_payload(parcel) + PARCEL_DATA_OFFSET;
+	*reservation = (uint64_t)parcel->serial << 32 | slab_index(&ep->commons.parcels, parcel);
+	return 0;
+}
+
+static int find_reservation(struct sluice_endpoint *ep, sluice_reservation_t reservation,
+			    struct parcel **parcel)
+{
+	const uint64_t serial = reservation >> 32;
+
+	if (unlikely(ep == NULL))
+		return -EINVAL;
+	*parcel = slab_find(&ep->commons.parcels, (uint32_t)reservation);
+	if (unlikely(*parcel == NULL || serial == 0 || (*parcel)->serial != serial ||
+		     (*parcel)->kind != PARCEL_RESERVED))
+		return -EBADF;
+	return 0;
+}
+
+int sluice_commit(struct sluice_endpoint *ep, sluice_reservation_t reservation, size_t len,
+		  uint64_t imm, uint32_t flags)
+{
+	GUARD(ep);
+	struct parcel *parcel;
+	const int err =
+		flags & ~COMMIT_FLAGS ? -EINVAL : find_reservation(ep, reservation, &parcel);
+
+	if (unlikely(err != 0))
+		return err;
+	if (unlikely(len > parcel->total_bytes))
+		return -EMSGSIZE;
+	if (unlikely(parcel->conn->state == CONN_ENDED)) {
+		outbox_abandon(parcel);
+		return -EPIPE;
+	}
+	outbox_commit(parcel, (uint32_t)len, imm, flags);
+	return sent(ep, flags);
+}
+
+int sluice_abandon(struct sluice_endpoint *ep, sluice_reservation_t reservation)
+{
+	GUARD(ep);
+	struct parcel *parcel;
+	const int err = find_reservation(ep, reservation, &parcel);
+
+	if (err == 0)
+		outbox_abandon(parcel);
+	return err;
+}
