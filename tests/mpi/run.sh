@@ -1,0 +1,91 @@
+#!/bin/bash
+# SPDX-License-Identifier: BSD-3-Clause
+# An MPI job on Sluice, judged by its own checks and then by Sluice's counters.
+#
+#   run.sh PROVIDER DEVICE RANKS|routed netpipe | hpcc | JOB GROUP...
+#
+# RANKS share one host. `routed` is two, on either side of a router that loses 2% of their frames.
+
+# shellcheck source=tests/mpi/launch.sh
+source "$(dirname "$0")/launch.sh"
+
+provider=$(realpath "$1")
+device=${2/%:/:eth0}
+where=$3
+ranks=${where/routed/2}
+program=$4
+[[ $program != */* ]] || program=$(realpath "$program")
+groups=("${@:5}")
+
+# run [MPIRUN_OPTION...] PROGRAM [ARG...]: the provider logs each rank's counters as it closes.
+# Ranks may outnumber CPUs, so they yield when idle.
+run() {
+	launch_on_sluice "$provider" "$device" -n "$ranks" --mca mpi_yield_when_idle 1 \
+		-x FI_LOG_LEVEL=info -x FI_LOG_PROV=sluice "$@" 2>&1 | tee log ||
+		fail "the job failed"
+}
+
+# expect_lines COUNT PATTERN FILE
+expect_lines() {
+	local found
+
+	found=$(grep -cE "$2" "$3") || true
+	((found == $1)) || fail "wanted $1 lines with '$2' in $3, and found $found"
+}
+
+# expect_counter NAME min|add LEAST: of the rank with the fewest, or of all together.
+expect_counter() {
+	local values
+
+	values=$(grep -oP "\b$1=\K\d+" log | jq --slurp --compact-output) || true
+	jq -e "length == $ranks and $2 >= $3" <<<"$values" >/dev/null ||
+		fail "wanted $1 from $ranks ranks, with $2 at least $3; got $values"
+}
+
+in_groups() {
+	[[ " ${groups[*]} " == *" $1 "* ]]
+}
+
+test_job() {
+	# Open MPI leaves much of its memory to the exit, from plug-ins that it has unloaded.
+	local options=(-x ASAN_OPTIONS=detect_leaks=0)
+
+	! in_groups absent || options+=(-x FI_SLUICE_PEER_TIMEOUT=500)
+	run "${options[@]}" "$program" "${groups[@]}"
+	! in_groups reverse || expect_counter messages_received add 200000
+}
+
+test_netpipe() {
+	run NPopenmpi -i -n 10 -u $((1 << 20))
+	expect_lines 0 'Integrity check failed' log
+	expect_lines 36 'Integrity check passed' log
+}
+
+# With no hpccinf.txt it says so, and sizes its problems to the mebibytes in hpccmemf.txt.
+test_hpcc() {
+	echo Total=4 >hpccmemf.txt
+	run hpcc
+	expect_lines 1 '^Success=1$' hpccoutf.txt
+	expect_lines 2 '^ *0 tests completed and failed residual checks' hpccoutf.txt
+	expect_lines 4 '^Found .* locations \(passed\)' hpccoutf.txt
+	expect_lines 0 'FAILED|with error [1-9]' hpccoutf.txt
+}
+
+if [[ $where == routed ]]; then
+	place routed
+	# The launcher's TCP would only spend the test's time on its timeouts.
+	rule forward 'ip protocol udp numgen random mod 100 < 2 counter drop'
+else
+	place host
+fi
+
+"test_$(basename "$program")"
+
+[[ $device != default ]] || device=udp
+expect_lines "$ranks" "counters: .* device=$device .* peers_failed=0 " log
+expect_counter messages_sent min 1
+expect_counter messages_received min 1
+if [[ $where == routed ]]; then
+	expect_faults
+	expect_counter retransmits min 1
+fi
