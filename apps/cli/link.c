@@ -53,6 +53,8 @@ struct sluice_endpoint *link_open(const struct link_options *link, struct sluice
 	options.device = link->device;
 	options.address = link->listen ? link->listen : link->local;
 	options.peer_timeout_ns = link->timeout_ns;
+	options.flags |= link->progress ? SLUICE_PROGRESS_PINNED : 0;
+	options.progress_cpu = link->progress_cpu;
 	if (sluice_open(&options, &ep, &error) < 0) {
 		cli_fail("%s", error.text);
 		return NULL;

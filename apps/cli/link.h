@@ -14,6 +14,8 @@ struct link_options {
 	const char *listen;
 	const char *to;
 	uint64_t timeout_ns;
+	bool progress; /* start the progress thread, on progress_cpu */
+	uint32_t progress_cpu;
 };
 
 /* clang-format off */

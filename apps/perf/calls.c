@@ -4,37 +4,24 @@
 
 #include "apps/perf/raw.h"
 
-static unsigned int calls_offer(struct session *s)
+unsigned int calls_offer(struct session *s)
 {
 	const uint64_t room = s->plan.window - (s->sent - s->received);
 
 	return room ? session_send(s, room) : 0;
 }
 
-static unsigned int calls_answer(struct session *s)
+unsigned int calls_answer(struct session *s)
 {
 	return s->sent < s->received ? session_send(s, s->received - s->sent) : 0;
 }
 
-static void calls_drive(struct session *s, uint64_t end_ticks)
+void calls_drive(struct session *s, uint64_t end_ticks)
 {
-	struct stopwatch watch;
-
-	s->counts_replies = true;
-	stopwatch_start(&watch, s);
-	do {
-		unsigned int work = calls_offer(s);
-
-		work += session_receive(s);
-		stopwatch_lap(&watch, s, s->received);
-		session_pace(s, work);
-	} while (!s->error && watch.start_ticks < end_ticks);
-
-	while (!s->error && s->received < s->sent)
-		session_pace(s, session_receive(s));
+	calls_drive_with(s, end_ticks, calls_offer);
 }
 
-static void calls_serve(struct session *s)
+void calls_serve(struct session *s)
 {
 	while (!s->error && !s->heard) {
 		unsigned int work = session_receive(s);
@@ -49,9 +36,8 @@ const struct test test_latency = {
 	.summary = "the round trip of one message at a time",
 	.noun = "round trips",
 	.figure = FIGURE_ROUND_TRIP,
-	.default_size = 32,
-	.default_window = 1,
-	.fixed_window = true,
+	.defaults = { .size = 32, .window = 1 },
+	.takes_op = true,
 	.drive = calls_drive,
 	.serve = calls_serve,
 	.offer = calls_offer,
@@ -64,8 +50,9 @@ const struct test test_rpc = {
 	.summary = "requests answered a second, with a window of them in flight",
 	.noun = "calls",
 	.figure = FIGURE_MESSAGES,
-	.default_size = 32,
-	.default_window = 64,
+	.defaults = { .size = 32, .window = 64 },
+	.takes_window = true,
+	.takes_op = true,
 	.drive = calls_drive,
 	.serve = calls_serve,
 	.offer = calls_offer,

@@ -32,4 +32,27 @@ static inline void stopwatch_lap(struct stopwatch *watch, struct session *s, uin
 	histogram_add(&s->round_trips, watch->start_ticks - start_ticks);
 }
 
+/* The parts of a test in which the listener answers every message. */
+unsigned int calls_offer(struct session *s);
+unsigned int calls_answer(struct session *s);
+void calls_drive(struct session *s, uint64_t end_ticks);
+void calls_serve(struct session *s);
+
+/* calls_drive(), with another @offer. */
+static inline void calls_drive_with(struct session *s, uint64_t end_ticks,
+				    unsigned int (*offer)(struct session *s))
+{
+	struct stopwatch watch;
+
+	s->counts_replies = true;
+	stopwatch_start(&watch, s);
+	do {
+		unsigned int work = offer(s);
+
+		work += session_receive(s);
+		stopwatch_lap(&watch, s, s->received);
+		session_pace(s, work);
+	} while (!s->error && watch.start_ticks < end_ticks);
+}
+
 #endif

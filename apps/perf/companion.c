@@ -81,21 +81,32 @@ static bool start_process(struct companion *c, const struct link_options *link,
 	return started;
 }
 
+static bool is_kind(const char *device, const char *kind)
+{
+	return strcmp(host_device(device).kind, kind) == 0;
+}
+
+const char *companion_address(const char *device)
+{
+	/* With no hosts of their own, both sides would share one end of the ring. */
+	if (is_kind(device, "ring"))
+		return "198.18.0.1:";
+	/* Sockets would otherwise listen on every interface. */
+	return is_kind(device, "udp") ? "127.0.0.1:" : NULL;
+}
+
 bool companion_start(struct companion *c, const struct link_options *link, const struct cpus *cpus)
 {
-	const struct host_device device = host_device(link->device);
 	struct link_options own = *link;
 
+	own.local = companion_address(link->device);
+	own.progress = false;
 	*c = (struct companion){ .client_link = *link };
-	if (strcmp(device.kind, "ring") == 0) {
-		/* With no hosts of their own, both sides would share one end of the ring. */
-		own.local = "198.18.0.1:";
-		c->client_link.local = link->local ? link->local : "198.18.0.2:";
-		return start_thread(c, &own, cpus);
-	}
-	/* Sockets would otherwise listen on every interface. */
-	own.local = strcmp(device.kind, "udp") == 0 ? "127.0.0.1:" : NULL;
-	return start_process(c, &own, cpus);
+	if (!is_kind(link->device, "ring"))
+		return start_process(c, &own, cpus);
+	if (!link->local)
+		c->client_link.local = "198.18.0.2:";
+	return start_thread(c, &own, cpus);
 }
 
 int companion_stop(struct companion *c)

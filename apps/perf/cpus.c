@@ -98,6 +98,13 @@ void cpus_default(int node, size_t wanted, struct cpus *listener, struct cpus *c
 	cpus_set(client, ids + (usable > each ? usable - each : 0), each);
 }
 
+void cpus_join(struct cpus *cpus, const struct cpus *more, size_t most)
+{
+	cpus->count = MIN(cpus->count, most);
+	for (size_t i = 0; i < more->count && cpus->count < most; i++)
+		cpus->ids[cpus->count++] = more->ids[i];
+}
+
 bool cpus_pin(unsigned int cpu)
 {
 	cpu_set_t set;

@@ -25,6 +25,9 @@ void cpus_split(const struct cpus *list, struct cpus *listener, struct cpus *cli
 /* Up to @wanted of the process's CPUs for each side, on @node if it has any there. */
 void cpus_default(int node, size_t wanted, struct cpus *listener, struct cpus *client);
 
+/* Add @more to @cpus, and keep no more than @most in all. */
+void cpus_join(struct cpus *cpus, const struct cpus *more, size_t most);
+
 /* Move the calling thread to @cpu. False after a report. */
 bool cpus_pin(unsigned int cpu);
 

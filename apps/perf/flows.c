@@ -36,36 +36,24 @@ struct flows {
 };
 
 /* Call once a turn with the @work done. False once any flow of any lcore has failed. */
-static bool lane_pace(struct flows *flows, const struct lane *lane, unsigned int work)
+static bool flows_pace(struct flows *flows, const struct lane *lane, unsigned int work)
 {
-	session_pace(lane->sessions[0], work);
-	for (size_t i = 0; i < lane->count; i++) {
-		const char *error = lane->sessions[i]->error;
+	const char *error = lane_pace(lane, work);
 
-		if (unlikely(error) && !atomic_exchange(&flows->failed, true))
-			snprintf(flows->error, FLOWS_ERROR_BYTES, "%s", error);
-	}
+	if (unlikely(error) && !atomic_exchange(&flows->failed, true))
+		snprintf(flows->error, FLOWS_ERROR_BYTES, "%s", error);
 	return !flows->failed;
-}
-
-static unsigned int lane_receive(const struct lane *lane)
-{
-	unsigned int work = 0;
-
-	for (size_t i = 0; i < lane->count; i++)
-		work += session_receive(lane->sessions[i]);
-	return work;
 }
 
 /* Wait for the other lcores, and keep the connections alive meanwhile. */
 static bool lane_meet(struct flows *flows, const struct lane *lane)
 {
 	/* Whoever sees us arrive must also see that we have failed. */
-	lane_pace(flows, lane, 1);
+	flows_pace(flows, lane, 1);
 
 	const size_t all = (flows->arrivals++ / flows->lane_count + 1) * flows->lane_count;
 
-	while (lane_pace(flows, lane, 1) && flows->arrivals < all) {
+	while (flows_pace(flows, lane, 1) && flows->arrivals < all) {
 		lane_receive(lane);
 		sched_yield();
 	}
@@ -80,12 +68,12 @@ static bool lane_exchange(struct flows *flows, const struct lane *lane, enum con
 		session_post(lane->sessions[i], op);
 	for (size_t i = 0; i < lane->count; i++) {
 		while (!lane->sessions[i]->heard) {
-			if (!lane_pace(flows, lane, lane_receive(lane)))
+			if (!flows_pace(flows, lane, lane_receive(lane)))
 				return false;
 		}
 		session_expect(lane->sessions[i], reply);
 	}
-	return lane_pace(flows, lane, 1);
+	return flows_pace(flows, lane, 1);
 }
 
 static bool lane_begin(struct flows *flows, const struct lane *lane)
@@ -93,21 +81,22 @@ static bool lane_begin(struct flows *flows, const struct lane *lane)
 	const struct job *job = &flows->run->job;
 
 	for (size_t i = 0; i < lane->count; i++)
-		lane->sessions[i]->outbox.plan = job_plan(job, lane->sessions[i]);
+		lane->sessions[i]->outbox.plan = job_plan(job, job->test, lane->sessions[i]);
 	if (!lane_exchange(flows, lane, CONTROL_BEGIN, CONTROL_READY))
 		return false;
 	for (size_t i = 0; i < lane->count; i++) {
 		struct session *s = lane->sessions[i];
 
 		memset(&s->round_trips, 0, sizeof(s->round_trips));
-		session_begin(s, &s->outbox.plan);
+		session_begin(s, job->test, &s->outbox.plan);
 		s->counts_replies = job->test->answer != NULL;
 	}
 	return true;
 }
 
-/* Make traffic until @end_ticks, at least one message on each flow, and collect the replies. */
-static bool lane_drive(struct flows *flows, const struct lane *lane, uint64_t end_ticks)
+/* Make traffic until @end_ticks and until each flow has sent @least, and collect the replies. */
+static bool lane_drive(struct flows *flows, const struct lane *lane, uint64_t end_ticks,
+		       uint64_t least)
 {
 	const struct test *test = flows->run->job.test;
 	struct stopwatch watches[PERF_MAX_FLOWS];
@@ -125,14 +114,29 @@ static bool lane_drive(struct flows *flows, const struct lane *lane, uint64_t en
 			struct session *s = lane->sessions[i];
 
 			work += session_receive(s);
-			if (s->counts_replies)
+			if (s->counts_replies && !test->in_rounds)
 				stopwatch_lap(&watches[i], s, s->received);
-			if (in_time || s->sent == 0)
+			if (in_time || s->sent < least)
 				work += test->offer(s);
-			busy |= s->sent == 0 || (s->counts_replies && s->received < s->sent);
+			busy |= s->sent < least || (s->counts_replies && s->received < s->sent);
 		}
-	} while (lane_pace(flows, lane, work) && busy);
+	} while (flows_pace(flows, lane, work) && busy);
 	return !flows->failed;
+}
+
+/* Each flow makes one call, and the round is timed until the last of them has its reply. */
+static bool lane_drive_rounds(struct flows *flows, const struct lane *lane, uint64_t end_ticks)
+{
+	struct session *first = lane->sessions[0];
+	struct stopwatch watch;
+
+	stopwatch_start(&watch, first);
+	while (lane_drive(flows, lane, 0, first->sent + 1)) {
+		stopwatch_lap(&watch, first, first->received);
+		if (watch.start_ticks >= end_ticks)
+			return true;
+	}
+	return false;
 }
 
 /* Add this lcore's part to the slice. */
@@ -145,7 +149,7 @@ static void lane_record(struct flows *flows, const struct lane *lane, uint64_t s
 	flows->start_ns = RTE_MIN(flows->start_ns, start_ns);
 	flows->end_ns = RTE_MAX(flows->end_ns, end_ns);
 	for (size_t i = 0; i < lane->count; i++) {
-		run_record(&flows->run->job, lane->sessions[i], 0, &flow);
+		run_record(lane->sessions[i], 0, &flow);
 		totals_add(&flows->slice, &flow);
 		flows->slice_received[lane->index + i * flows->lane_count] = flow.received;
 	}
@@ -158,9 +162,12 @@ static bool lane_slice(struct flows *flows, const struct lane *lane)
 		return false;
 
 	const uint64_t start_ns = cli_now_ns();
+	const uint64_t end_ticks = ticks_now() + flows->slice_ticks;
+	const bool driven = flows->run->job.test->in_rounds
+				    ? lane_drive_rounds(flows, lane, end_ticks)
+				    : lane_drive(flows, lane, end_ticks, 1);
 
-	if (!lane_drive(flows, lane, ticks_now() + flows->slice_ticks) ||
-	    !lane_exchange(flows, lane, CONTROL_FINISH, CONTROL_REPORT))
+	if (!driven || !lane_exchange(flows, lane, CONTROL_FINISH, CONTROL_REPORT))
 		return false;
 	lane_record(flows, lane, start_ns);
 	return lane_meet(flows, lane);

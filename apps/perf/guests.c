@@ -68,7 +68,7 @@ static void guest_obey(struct guest *guest)
 	}
 	guest->test = listener_test(s, &s->inbox.plan);
 	if (guest->test) {
-		session_begin(s, &s->inbox.plan);
+		session_begin(s, guest->test, &s->inbox.plan);
 		session_post(s, CONTROL_READY);
 	}
 }

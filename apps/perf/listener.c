@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "apps/perf/guests.h"
+#include "apps/perf/operation.h"
 #include "apps/perf/raw.h"
 
 const struct test *listener_test(struct session *s, const struct plan *plan)
@@ -13,13 +14,17 @@ const struct test *listener_test(struct session *s, const struct plan *plan)
 		s->drv && plan->raw_frame_bytes <= s->drv->datagram_bytes &&
 		(uint64_t)plan->raw_payload_bytes + RAW_HEADER_BYTES <= plan->raw_frame_bytes;
 	const bool possible = memchr(plan->test, '\0', sizeof(plan->test)) &&
-			      plan->size <= TEST_MAX_BYTES &&
+			      plan->size <= TEST_MAX_BYTES && plan->bulk_bytes <= TEST_MAX_BYTES &&
+			      plan->window <= TEST_MAX_WINDOW && plan->op < OPERATION_COUNT &&
 			      (!plan->raw_frame_bytes || frames_fit);
 	const struct test *test = possible ? test_find(plan->test) : NULL;
 
-	if (!test)
+	/* Only a lone client's session has the driver. */
+	if (!test || !test->serve || (!s->drv && (!test->offer || plan->op)))
 		session_fail(s, "it asks for a test or a size that this listener does not have");
-	return test;
+	else if (test->crowded && s->grouped)
+		session_fail(s, "its test needs a listener with one CPU");
+	return s->error ? NULL : test;
 }
 
 static void serve_slice(struct session *s)
@@ -29,7 +34,9 @@ static void serve_slice(struct session *s)
 
 	if (!test)
 		return;
-	session_begin(s, &plan);
+	s->slots.remote_key = plan.key;
+	session_begin(s, test, &plan);
+	s->outbox.plan = s->plan;
 	session_say(s, CONTROL_READY);
 	if (plan.raw_frame_bytes) {
 		session_drain(s);
@@ -39,6 +46,8 @@ static void serve_slice(struct session *s)
 	}
 	if (!session_expect(s, CONTROL_FINISH))
 		return;
+	/* FINISH may overtake tagged messages, and those of other connections. */
+	session_await(s, s->inbox.tally.received, s->inbox.tally.bulk_received);
 	s->outbox.tally = session_end(s);
 	session_say(s, CONTROL_REPORT);
 }
@@ -104,6 +113,8 @@ bool listener_open(struct listener *l, const struct link_options *link, const st
 	for (size_t i = 0; i < cpus->count; i++) {
 		sluice_address(l->team.sessions[i]->ep, addresses[i], sizeof(addresses[i]));
 		members[i] = addresses[i];
+		l->team.sessions[i]->serves = true;
+		l->team.sessions[i]->grouped = cpus->count > 1;
 	}
 	memcpy(l->address, addresses[0], sizeof(l->address));
 

@@ -46,6 +46,9 @@ struct companion {
 	int status;
 };
 
+/* The address for endpoints on @device that only this command is to reach. May be null. */
+const char *companion_address(const char *device);
+
 /* Call before opening any device: DPDK does not survive a fork. False after a report. */
 bool companion_start(struct companion *c, const struct link_options *link, const struct cpus *cpus);
 

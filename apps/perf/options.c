@@ -1,26 +1,26 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "apps/perf/options.h"
 
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "apps/cli/host.h"
+#include "apps/perf/operation.h"
 
-#define DEFAULT_DEVICE	"ring:perf"
-#define DEFAULT_TEST_NS (3 * SECOND_NS)
-#define DEFAULT_ALL_NS	(5 * SECOND_NS)
-#define UNSET		UINT64_MAX
+#define DEFAULT_DEVICE "ring:perf"
+/* On a ring, the endpoints of one side would reach each other without it. */
+#define DEFAULT_MESH_DEVICE "shm"
 
-/* What was asked of the test, before its defaults. */
-struct wishes {
+#define MIN_RATE 10
+#define MAX_RATE 100000000
+
+/* What was asked, before the defaults. */
+struct request {
+	struct wishes wishes;
 	const char *cpus;
-	uint64_t size;
-	uint64_t window;
 	uint64_t flows;
-	uint64_t duration_ns;
-	bool no_pack;
-	bool floor;
 };
 
 static const struct option long_options[] = {
@@ -30,6 +30,11 @@ static const struct option long_options[] = {
 	{ "window", required_argument, NULL, 'w' },
 	{ "cpu", required_argument, NULL, 'c' },
 	{ "flows", required_argument, NULL, 'F' },
+	{ "rate", required_argument, NULL, 'r' },
+	{ "peers", required_argument, NULL, 'p' },
+	{ "bulk", required_argument, NULL, 'b' },
+	{ "op", required_argument, NULL, 'O' },
+	{ "progress", required_argument, NULL, 'P' },
 	{ "no-pack", no_argument, NULL, 'n' },
 	{ "floor", no_argument, NULL, 'f' },
 	{ "json", no_argument, NULL, 'j' },
@@ -38,39 +43,56 @@ static const struct option long_options[] = {
 	{ 0 },
 };
 
-static const struct job all_jobs[PERF_MAX_JOBS] = {
-	{ .test = &test_latency, .title = "Round trip, median" },
-	{ .test = &test_rate, .title = "Messages, packed" },
-	{ .test = &test_rate, .title = "Messages, one a frame", .no_pack = true },
-	{ .test = &test_bandwidth, .title = "Bandwidth" },
-};
-
 void perf_help(void)
 {
 	puts("Usage: sluice perf TEST [--to ADDR] [OPTION]...\n"
 	     "       sluice perf --listen ADDR [--once] [--dev DEV] [--cpu LIST]\n\n"
 	     "Measure Sluice. Without --to, run both sides, on ring: unless a device is named.\n\n"
 	     "Tests:");
-	for (const struct test *const *test = tests; *test; test++)
-		printf("  %-17s%s\n", (*test)->name, (*test)->summary);
-	puts("  all              a table of the main figures, beside the raw link's\n\n"
+	jobs_help();
+	puts("\n"
 	     "Options:\n"
 	     "  --to ADDR        measure against the listener at this IPv4:port\n"
 	     "  --listen ADDR    serve whichever test a client asks for\n"
 	     "  --once           with --listen: exit after one client\n" LINK_HELP
-	     "  --size BYTES     of a message, up to 16M (default: 32; bandwidth: 1M)\n"
-	     "  --seconds N      how long to run (default: 3; all: 5)\n"
+	     "  --size BYTES     of a message, up to 16M (default: 32; bandwidth: 1M; and so on)\n"
+	     "  --seconds N      how long to run (default: 3; all: 5; sweep: 10)\n"
 	     "  --window N       calls in flight (default: 64), or large messages in flight\n"
+	     "  --op OP          message, tagged, put or get: for the first four tests and sweep\n"
+	     "  --rate N         calls a second (default: load 100000, cpu 10000, wake 1000)\n"
+	     "  --peers N        for peers (default: 1000) and alltoall (default: 8)\n"
+	     "  --bulk BYTES     of each message in mixed's bulk transfer (default: 1M)\n"
+	     "  --progress CPU   give the client a progress thread, on this CPU\n"
 	     "  --no-pack        send each message in a frame of its own\n"
 	     "  --floor          alternate with raw frames on the same port, and give the ratio\n"
 	     "  --cpu LIST       such as 2,4-6: an lcore on each; both sides take half each\n"
-	     "  --flows N        connections, up to 64 (default: one for each client lcore);\n"
-	     "                   --floor and all need there to be one\n"
+	     "  --flows N        connections, up to 64 (default: one for each client lcore;\n"
+	     "                   incast: 16), for the first four tests and incast\n"
 	     "  --json           print one JSON object");
 }
 
-static bool take_option(struct perf_options *options, struct wishes *wishes, int option)
+static bool take_progress(struct link_options *link, const char *text)
 {
+	uint64_t cpu;
+
+	link->progress = cli_size("--progress", text, 0, CPU_SETSIZE - 1, &cpu);
+	if (link->progress)
+		link->progress_cpu = (uint32_t)cpu;
+	return link->progress;
+}
+
+static bool take_op(struct wishes *wishes, const char *name)
+{
+	wishes->op = operation_find(name);
+	if (wishes->op == OPERATION_COUNT)
+		cli_usage("--op takes message, tagged, put or get, not '%s'", name);
+	return wishes->op < OPERATION_COUNT;
+}
+
+static bool take_option(struct perf_options *options, struct request *request, int option)
+{
+	struct wishes *wishes = &request->wishes;
+
 	switch (option) {
 	case 's':
 		return cli_size("--size", optarg, 0, TEST_MAX_BYTES, &wishes->size);
@@ -79,9 +101,19 @@ static bool take_option(struct perf_options *options, struct wishes *wishes, int
 	case 'w':
 		return cli_size("--window", optarg, 1, TEST_MAX_WINDOW, &wishes->window);
 	case 'F':
-		return cli_size("--flows", optarg, 1, PERF_MAX_FLOWS, &wishes->flows);
+		return cli_size("--flows", optarg, 1, PERF_MAX_FLOWS, &request->flows);
+	case 'r':
+		return cli_size("--rate", optarg, MIN_RATE, MAX_RATE, &wishes->rate);
+	case 'p':
+		return cli_size("--peers", optarg, 1, TEST_MAX_PEERS, &wishes->peers);
+	case 'b':
+		return cli_size("--bulk", optarg, 1, TEST_MAX_BYTES, &wishes->bulk_bytes);
+	case 'O':
+		return take_op(wishes, optarg);
+	case 'P':
+		return take_progress(&options->link, optarg);
 	case 'c':
-		wishes->cpus = optarg;
+		request->cpus = optarg;
 		break;
 	case 'n':
 		wishes->no_pack = true;
@@ -104,51 +136,64 @@ static bool take_option(struct perf_options *options, struct wishes *wishes, int
 	return true;
 }
 
+/* What is wrong with running the jobs over this many flows, in this place; or null. */
+static const char *placing_problem(const struct perf_options *options)
+{
+	const struct job *job = options->jobs.list;
+	const struct test *test = job->test;
+
+	if (options->setting.flows > 1 &&
+	    (job->floor || job->plan.op || options->jobs.suite || !test->offer))
+		return "only latency, rate, rpc, bandwidth and incast have several flows, and not "
+		       "with --floor or --op; give --flows 1, or one CPU a side";
+	if (options->link.progress && (job->floor || test->crowded))
+		return "--progress does not go with --floor, all, peers or mixed, which use the "
+		       "device directly";
+	if (test == &test_alltoall && options->link.to)
+		return "alltoall has all its endpoints in this process, and takes no --to";
+	if (test == &test_alltoall && (job->plan.peers < 2 || job->plan.peers > PERF_MAX_FLOWS))
+		return "alltoall takes from 2 to 64 --peers";
+	return NULL;
+}
+
 /* Settle each side's CPUs and the number of flows. False after a usage error has been reported. */
-static bool place_sides(struct perf_options *options, const struct wishes *wishes)
+static bool place_sides(struct perf_options *options, const struct request *request)
 {
 	struct setting *setting = &options->setting;
+	const struct test *test = options->jobs.list[0].test;
+	size_t flows = request->flows;
 	struct cpus list;
 
-	if (!wishes->cpus)
-		cpus_default(host_device(setting->device).numa_node, wishes->flows,
-			     &setting->listener_cpus, &setting->client_cpus);
-	else if (!cpus_parse(&list, wishes->cpus))
+	if (!flows && test)
+		flows = test->default_flows;
+	if (!request->cpus)
+		cpus_default(host_device(setting->device).numa_node, flows, &setting->listener_cpus,
+			     &setting->client_cpus);
+	else if (!cpus_parse(&list, request->cpus))
 		return false;
 	else if (options->link.listen || options->link.to)
 		setting->listener_cpus = setting->client_cpus = list;
 	else
 		cpus_split(&list, &setting->listener_cpus, &setting->client_cpus);
 
-	setting->flows = wishes->flows ? wishes->flows : setting->client_cpus.count;
-	setting->client_cpus.count = RTE_MIN(setting->client_cpus.count, setting->flows);
-	if (setting->flows > 1 && options->jobs[0].floor) {
-		cli_usage("--floor and 'all' compare one flow with the raw link, not %zu; give "
-			  "--flows 1, or one CPU a side",
-			  setting->flows);
-		return false;
-	}
+	if (!flows)
+		flows = test == &test_alltoall ? 1 : setting->client_cpus.count;
+	setting->flows = flows;
+	if (test != &test_alltoall)
+		setting->client_cpus.count = RTE_MIN(setting->client_cpus.count, flows);
+	/* A group would share out what is meant to fall on one endpoint. */
+	if (test == &test_incast)
+		setting->listener_cpus.count = 1;
 	return true;
 }
 
-static void add_job(struct perf_options *options, struct job job, const struct wishes *wishes)
-{
-	job.size = wishes->size == UNSET ? job.test->default_size : (uint32_t)wishes->size;
-	job.window = wishes->window ? (uint32_t)wishes->window : job.test->default_window;
-	job.no_pack |= wishes->no_pack;
-	job.floor = wishes->floor;
-	job.duration_ns = wishes->duration_ns ? wishes->duration_ns : DEFAULT_TEST_NS;
-	options->jobs[options->job_count++] = job;
-}
-
 /* Returns what is wrong, or null. */
-static const char *plan_jobs(struct perf_options *options, struct wishes wishes, const char *name)
+static const char *plan_jobs(struct perf_options *options, const struct request *request,
+			     const char *name)
 {
-	const bool shaped = wishes.size != UNSET || wishes.window || wishes.no_pack;
-
 	if (options->link.listen) {
-		if (name || shaped || wishes.floor || wishes.flows || wishes.duration_ns ||
-		    options->json)
+		if (name || wishes_any(&request->wishes) || request->flows || options->json ||
+		    options->link.progress)
 			return "with --listen, the client chooses the test and its options";
 		return NULL;
 	}
@@ -156,23 +201,7 @@ static const char *plan_jobs(struct perf_options *options, struct wishes wishes,
 		return "--once goes with --listen";
 	if (!name)
 		return "name a test, or give --listen";
-	if (strcmp(name, "all") == 0) {
-		wishes.floor = true;
-		wishes.duration_ns =
-			(wishes.duration_ns ? wishes.duration_ns : DEFAULT_ALL_NS) / PERF_MAX_JOBS;
-		for (size_t i = 0; i < PERF_MAX_JOBS; i++)
-			add_job(options, all_jobs[i], &wishes);
-		return shaped ? "'all' takes no --size, --window or --no-pack" : NULL;
-	}
-
-	const struct test *test = test_find(name);
-
-	if (!test)
-		return "there is no such test";
-	if (test->fixed_window && wishes.window && wishes.window != test->default_window)
-		return "this test takes no --window; rpc does";
-	add_job(options, (struct job){ .test = test }, &wishes);
-	return NULL;
+	return jobs_plan(&options->jobs, name, request->wishes);
 }
 
 static void choose_device(struct perf_options *options)
@@ -183,31 +212,36 @@ static void choose_device(struct perf_options *options)
 	if (!link->device && from_environment && *from_environment)
 		link->device = from_environment;
 	if (!link->device && !link->to && !link->listen)
-		link->device = DEFAULT_DEVICE;
+		link->device = options->jobs.list[0].test == &test_alltoall ? DEFAULT_MESH_DEVICE
+									    : DEFAULT_DEVICE;
 	options->setting.device = link->device ? link->device : "udp";
 	options->setting.to = link->to;
+	options->setting.progress = link->progress;
 }
 
 bool perf_options_parse(struct perf_options *options, int argc, char **argv)
 {
-	struct wishes wishes = { .size = UNSET };
+	struct request request = { .wishes.size = SIZE_UNSET };
 	int option;
 
 	*options = (struct perf_options){ .link.timeout_ns = LINK_DEFAULT_TIMEOUT_NS };
 	while ((option = cli_next_option(argc, argv, long_options)) != -1) {
-		if (!take_option(options, &wishes, option))
+		if (!take_option(options, &request, option))
 			return false;
 	}
 	if (options->help)
 		return true;
 
 	const char *problem = argc - optind > 1 ? "name one test at a time"
-						: plan_jobs(options, wishes, argv[optind]);
+						: plan_jobs(options, &request, argv[optind]);
 
-	if (problem) {
-		cli_usage("%s", problem);
-		return false;
+	if (!problem) {
+		choose_device(options);
+		if (!link_options_check(&options->link) || !place_sides(options, &request))
+			return false;
+		problem = options->link.listen ? NULL : placing_problem(options);
 	}
-	choose_device(options);
-	return link_options_check(&options->link) && place_sides(options, &wishes);
+	if (problem)
+		cli_usage("%s", problem);
+	return !problem;
 }

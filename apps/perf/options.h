@@ -3,15 +3,13 @@
 #ifndef SLUICE_APPS_PERF_OPTIONS_H
 #define SLUICE_APPS_PERF_OPTIONS_H
 
+#include "apps/perf/jobs.h"
 #include "apps/perf/report.h"
-
-#define PERF_MAX_JOBS 4
 
 struct perf_options {
 	struct link_options link;
 	struct setting setting;
-	struct job jobs[PERF_MAX_JOBS]; /* none with --listen; several for `all` */
-	size_t job_count;
+	struct jobs jobs; /* none with --listen */
 	bool json;
 	bool once;
 	bool help;

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* A slice of Sluice's traffic, and the raw one after it. */
+/* A slice of Sluice's traffic, and the one after it: of raw frames, or of a baseline. */
 struct pair {
 	double sluice; /* the test's figure in each */
 	double raw;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "apps/perf/alltoall.h"
 #include "apps/perf/flows.h"
 #include "apps/perf/listener.h"
 #include "apps/perf/options.h"
@@ -11,7 +12,7 @@
 /* One client's measurement. */
 struct client {
 	const struct perf_options *options;
-	const char *address;
+	const char *address; /* the listener's, if there is one */
 	run_progress_fn *progress;
 	struct run runs[PERF_MAX_JOBS];
 	bool failed; /* and reported */
@@ -34,17 +35,17 @@ static int perf_listen(const struct perf_options *options)
 
 static int print_results(const struct perf_options *options, const struct run *runs)
 {
-	const bool several = options->job_count > 1;
+	const char *suite = options->jobs.suite;
 	size_t count = 0;
 
-	while (count < options->job_count && runs[count].sluice.received > 0)
+	while (count < options->jobs.count && runs[count].sluice.received > 0)
 		count++;
 	if (count == 0)
 		return cli_fail("interrupted before anything was measured");
 	if (options->json)
-		return report_json(&options->setting, runs, count, several) ? EXIT_SUCCESS
-									    : EXIT_FAILURE;
-	if (several)
+		return report_json(&options->setting, runs, count, suite) ? EXIT_SUCCESS
+									  : EXIT_FAILURE;
+	if (suite)
 		report_table(&options->setting, runs, count);
 	else
 		report_text(&options->setting, runs);
@@ -61,7 +62,7 @@ static void run_jobs(const struct lane *lane, void *arg)
 	client->failed = !s->peer;
 	if (!s->peer)
 		return;
-	for (size_t i = 0; i < client->options->job_count && !s->error && !cli_interrupted; i++)
+	for (size_t i = 0; i < client->options->jobs.count && !s->error && !cli_interrupted; i++)
 		run_measure(&client->runs[i], s, client->progress);
 	if (client->progress)
 		report_progress_clear();
@@ -74,33 +75,54 @@ static void run_jobs(const struct lane *lane, void *arg)
 
 static bool client_measure(struct client *client, struct team *team)
 {
+	if (!client->address)
+		return alltoall_measure(client->runs, team, client->progress);
 	if (team->count > 1)
 		return flows_measure(client->runs, team, client->address, client->progress);
 	return team_run(team, run_jobs, client) && !client->failed;
 }
 
 static int perf_client(const struct perf_options *options, const struct link_options *link,
-		       const char *address)
+		       const struct cpus *cpus, size_t endpoints, const char *address)
 {
 	static struct client client;
 	struct team team;
 
-	if (!team_open(&team, link, &options->setting.client_cpus, options->setting.flows,
-		       &cli_interrupted))
+	if (!team_open(&team, link, cpus, endpoints, &cli_interrupted))
 		return EXIT_FAILURE;
 	client.options = options;
 	client.address = address;
 	client.progress = isatty(STDERR_FILENO) ? report_progress : NULL;
-	for (size_t i = 0; i < options->job_count; i++)
-		client.runs[i].job = options->jobs[i];
+	for (size_t i = 0; i < options->jobs.count; i++)
+		client.runs[i].job = options->jobs.list[i];
 
 	const int status =
 		client_measure(&client, &team) ? print_results(options, client.runs) : EXIT_FAILURE;
 
-	for (size_t i = 0; i < options->job_count; i++)
+	for (size_t i = 0; i < options->jobs.count; i++)
 		run_free(&client.runs[i]);
 	team_close(&team);
 	return status;
+}
+
+static int perf_connect(const struct perf_options *options, const struct link_options *link,
+			const char *address)
+{
+	return perf_client(options, link, &options->setting.client_cpus, options->setting.flows,
+			   address);
+}
+
+/* The endpoints are dealt out to the CPUs of both sides. */
+static int perf_mesh(const struct perf_options *options)
+{
+	const uint32_t endpoints = options->jobs.list[0].plan.peers;
+	struct link_options link = options->link;
+	struct cpus cpus = options->setting.listener_cpus;
+
+	cpus_join(&cpus, &options->setting.client_cpus, endpoints);
+	if (!link.local)
+		link.local = companion_address(link.device);
+	return perf_client(options, &link, &cpus, endpoints, NULL);
 }
 
 static int perf_both_sides(const struct perf_options *options)
@@ -110,7 +132,8 @@ static int perf_both_sides(const struct perf_options *options)
 	if (!companion_start(&companion, &options->link, &options->setting.listener_cpus))
 		return EXIT_FAILURE;
 
-	const int status = perf_client(options, &companion.client_link, companion.listener.address);
+	const int status =
+		perf_connect(options, &companion.client_link, companion.listener.address);
 
 	return companion_stop(&companion) == EXIT_SUCCESS ? status : EXIT_FAILURE;
 }
@@ -128,6 +151,8 @@ int perf_main(int argc, char **argv)
 	ticks_calibrate();
 	if (options.link.listen)
 		return perf_listen(&options);
-	return options.link.to ? perf_client(&options, &options.link, options.link.to)
+	if (options.jobs.list[0].test == &test_alltoall)
+		return perf_mesh(&options);
+	return options.link.to ? perf_connect(&options, &options.link, options.link.to)
 			       : perf_both_sides(&options);
 }

@@ -5,6 +5,8 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "apps/perf/operation.h"
+
 /* Returned by value, so that several can be arguments of one printf(). */
 struct text {
 	char s[48];
@@ -28,11 +30,41 @@ struct frame_figures report_frames(const struct totals *totals)
 	};
 }
 
+double report_bulk_gbit(const struct run *run)
+{
+	return (double)run->sluice.listener.bulk_received * run->job.plan.bulk_bytes * 8 / 1e9 /
+	       run->sluice.seconds;
+}
+
+/* From the baseline, where no other thread competes with it. */
+double report_compute_us(const struct run *run)
+{
+	const struct totals *in_turn = &run->floors[0].totals;
+
+	return ticks_to_seconds((double)in_turn->client.compute_ticks) * 1e6 /
+	       (double)in_turn->received;
+}
+
+double report_overlap(const struct run *run)
+{
+	const struct spread *spread = &run->floors[0].comparison.all;
+	const double compute_us = report_compute_us(run);
+	const double mean_us =
+		run->floors[0].totals.seconds * 1e6 / (double)run->floors[0].totals.received;
+
+	return (1 - spread->ratio) * mean_us / fmin(compute_us, mean_us - compute_us);
+}
+
+double report_cpu_us(const struct totals *totals, const struct tally *tally)
+{
+	return (double)tally->cpu_ns / 1e3 / (double)totals->received;
+}
+
 static struct text figure_text(double value, enum figure figure)
 {
 	struct text text;
 
-	if (figure == FIGURE_ROUND_TRIP)
+	if (figure == FIGURE_ROUND_TRIP || figure == FIGURE_CPU)
 		snprintf(text.s, sizeof(text.s), "%.2f us", value);
 	else if (figure == FIGURE_GIGABITS)
 		snprintf(text.s, sizeof(text.s), "%.2f Gb/s", value);
@@ -67,7 +99,8 @@ void report_progress(const struct run *run, double share_done)
 	fprintf(stderr, "\r%3.0f%%  %s  %s", 100 * fmin(share_done, 1), run->job.test->name,
 		totals_text(&run->sluice, figure).s);
 	if (run->floor_count)
-		fprintf(stderr, "  (raw %s)", totals_text(&run->floors[0].totals, figure).s);
+		fprintf(stderr, "  (%s %s)", run->floors[0].floor->label,
+			totals_text(&run->floors[0].totals, figure).s);
 	fputs("\033[K", stderr);
 }
 
@@ -94,7 +127,7 @@ static void print_setting(const struct setting *setting)
 		fputs(setting->to, stdout);
 	else
 		print_cpus(&setting->listener_cpus);
-	putchar('\n');
+	puts(setting->progress ? ", with a progress thread" : "");
 }
 
 static void print_shares(const struct run *run, size_t flows)
@@ -131,33 +164,68 @@ static void print_spread(const char *label, const struct spread *spread, enum fi
 		       figure_text(spread->sluice, figure).s, figure_text(spread->raw, figure).s);
 }
 
+static void print_job(const struct job *job)
+{
+	const struct plan *plan = &job->plan;
+
+	printf("%s, %s messages%s, ", job->test->name, size_text(plan->size).s,
+	       plan->no_pack ? ", not packed" : "");
+	if (plan->op)
+		printf("%s, ", operations[plan->op].name);
+	if (plan->window > 1)
+		printf("window %" PRIu32 ", ", plan->window);
+	if (plan->rate)
+		printf("%" PRIu32 " due each second, ", plan->rate);
+	if (plan->peers)
+		printf("%" PRIu32 " peers, ", plan->peers);
+}
+
+/* The lines that only some tests have. */
+static void print_particulars(const struct run *run)
+{
+	const struct totals *totals = &run->sluice;
+
+	if (run->job.test->figure == FIGURE_CPU)
+		printf("    CPU time   %.2f us a call at the client, %.2f us at the listener\n",
+		       report_cpu_us(totals, &totals->client),
+		       report_cpu_us(totals, &totals->listener));
+	if (run->job.plan.bulk_bytes)
+		printf("    beside it  %.2f Gb/s in %" PRIu64 " messages of %s\n",
+		       report_bulk_gbit(run), totals->listener.bulk_received,
+		       size_text(run->job.plan.bulk_bytes).s);
+	if (totals->client.compute_ticks)
+		printf("    overlap    %.0f%%, with %.0f us of computing in a round\n",
+		       100 * report_overlap(run), report_compute_us(run));
+}
+
+static void print_floor(const struct floor_run *f, const struct test *test)
+{
+	char frames[32];
+
+	snprintf(frames, sizeof(frames), "of %" PRIu32 " B", f->frame_bytes);
+	print_speed(f->floor->label, &f->totals, f->floor->baseline ? test->noun : frames);
+	print_spread("ratio", &f->comparison.all, test->figure);
+	print_spread("CPUs near", &f->comparison.near, test->figure);
+	print_spread("CPUs far", &f->comparison.far, test->figure);
+	print_spread("p99 ratio", &f->tail.all, FIGURE_ROUND_TRIP);
+}
+
 void report_text(const struct setting *setting, const struct run *run)
 {
-	const struct job *job = &run->job;
 	const struct frame_figures frames = report_frames(&run->sluice);
 
-	printf("%s, %s messages%s", job->test->name, size_text(job->size).s,
-	       job->no_pack ? ", not packed" : "");
-	if (job->window > 1)
-		printf(", window %" PRIu32, job->window);
-	fputs(", ", stdout);
+	print_job(&run->job);
 	print_setting(setting);
-	print_speed("Sluice", &run->sluice, job->test->noun);
+	print_speed("Sluice", &run->sluice, run->job.test->noun);
 	if (setting->flows > 1)
 		print_shares(run, setting->flows);
+	print_particulars(run);
 	printf("    frames     %s of %" PRIu64 " B; %.2f%% bare acks, %.3f%% resent, %" PRIu64
 	       " dropped\n",
 	       figure_text(frames.per_s, FIGURE_MESSAGES).s, frames.mean_bytes,
 	       100 * frames.bare_ack_share, 100 * frames.resend_share, frames.dropped);
-	for (const struct floor_run *f = run->floors; f < run->floors + run->floor_count; f++) {
-		char noun[32];
-
-		snprintf(noun, sizeof(noun), "of %" PRIu32 " B", f->frame_bytes);
-		print_speed(f->floor->label, &f->totals, noun);
-		print_spread("ratio", &f->comparison.all, job->test->figure);
-		print_spread("CPUs near", &f->comparison.near, job->test->figure);
-		print_spread("CPUs far", &f->comparison.far, job->test->figure);
-	}
+	for (size_t i = 0; i < run->floor_count; i++)
+		print_floor(&run->floors[i], run->job.test);
 }
 
 static void print_row(const char *title, const char *size, const struct spread *spread,
@@ -169,26 +237,52 @@ static void print_row(const char *title, const char *size, const struct spread *
 		       spread->ratio, spread->ratio_p25, spread->ratio_p75);
 }
 
+/* With no floor beside it, a row has room for a second figure. */
+static void print_lone_row(const struct run *run)
+{
+	const struct totals *totals = &run->sluice;
+	const enum figure figure = run->job.test->figure;
+
+	printf("  %-24s%7s%14s", run->job.title, size_text(run->job.plan.size).s,
+	       totals_text(totals, figure).s);
+	if (run->job.floor)
+		putchar('\n');
+	else if (figure == FIGURE_ROUND_TRIP)
+		printf("   p99 %.2f us\n", totals_round_trip_us(totals, 0.99));
+	else
+		printf("   %s\n", totals_text(totals, figure == FIGURE_MESSAGES ? FIGURE_GIGABITS
+										: FIGURE_MESSAGES)
+					  .s);
+}
+
 void report_table(const struct setting *setting, const struct run *runs, size_t count)
 {
 	uint64_t checked = 0;
 	uint64_t resent = 0;
 
 	fputs("Sluice ", stdout);
+	if (runs->job.plan.op)
+		printf("(%s) ", operations[runs->job.plan.op].name);
 	print_setting(setting);
-	printf("\n  %-24s%7s%14s%14s%9s   %s\n", "", "size", "Sluice", "raw link", "ratio",
-	       "quartiles");
+	printf("\n  %-24s%7s%14s", "", "size", "Sluice");
+	if (runs->job.floor)
+		printf("%14s%9s   %s", "raw link", "ratio", "quartiles");
+	putchar('\n');
 	for (const struct run *run = runs; run < runs + count; run++) {
 		const struct comparison *c = &run->floors[0].comparison;
 		const enum figure figure = run->job.test->figure;
 
-		print_row(run->job.title, size_text(run->job.size).s, &c->all, figure);
+		if (!c->all.count)
+			print_lone_row(run);
+		print_row(run->job.title, size_text(run->job.plan.size).s, &c->all, figure);
 		print_row("  CPUs near", "", &c->near, figure);
 		print_row("  CPUs far", "", &c->far, figure);
 		checked += run->sluice.received;
 		resent += report_frames(&run->sluice).retransmits;
 	}
-	printf("\n%" PRIu64 " messages arrived and were checked; %" PRIu64 " frames were resent.\n"
-	       "The raw link is the same port with no protocol, measured in alternate slices.\n",
+	printf("\n%" PRIu64 " messages arrived and were checked; %" PRIu64 " frames were resent.\n",
 	       checked, resent);
+	if (runs->job.floor)
+		puts("The raw link is the same port with no protocol, measured in alternate "
+		     "slices.");
 }

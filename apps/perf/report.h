@@ -10,6 +10,7 @@ struct setting {
 	const char *device;
 	const char *to; /* null if both sides are ours */
 	size_t flows;
+	bool progress; /* the client has a progress thread */
 	struct cpus client_cpus;
 	struct cpus listener_cpus;
 };
@@ -26,6 +27,16 @@ struct frame_figures {
 
 struct frame_figures report_frames(const struct totals *totals);
 
+/* Of a run that has bulk beside its messages: Gb/s of that. */
+double report_bulk_gbit(const struct run *run);
+
+/* Of a run that computes: for how long in a round, and what share of the shorter part is hidden. */
+double report_compute_us(const struct run *run);
+double report_overlap(const struct run *run);
+
+/* The CPU time in @tally, one side's of @totals, for each message. */
+double report_cpu_us(const struct totals *totals, const struct tally *tally);
+
 /* The live line, on stderr. */
 void report_progress(const struct run *run, double share_done);
 void report_progress_clear(void);
@@ -34,7 +45,8 @@ void report_progress_clear(void);
 void report_text(const struct setting *setting, const struct run *run);
 void report_table(const struct setting *setting, const struct run *runs, size_t count);
 
-/* One object; with @as_list, the runs are in its "tests". False after a report. */
-bool report_json(const struct setting *setting, const struct run *runs, size_t count, bool as_list);
+/* One object; with the name of a @suite, the runs are in its "tests". False after a report. */
+bool report_json(const struct setting *setting, const struct run *runs, size_t count,
+		 const char *suite);
 
 #endif

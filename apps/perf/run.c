@@ -5,11 +5,13 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "apps/perf/operation.h"
 #include "apps/perf/raw.h"
 
 /* Short beside the seconds for which a host leaves CPUs in place, long beside a round trip. */
 #define PAIRED_SLICE_NS (20 * MILLISECOND_NS)
 #define LONE_SLICE_NS	(100 * MILLISECOND_NS)
+#define TAIL_SHARE	0.99
 #define SLICE_RTTS	50
 #define RAW_ATTEMPTS	4
 #define SIZING_FRAMES	8
@@ -24,6 +26,9 @@ double totals_figure(const struct totals *totals, enum figure figure)
 {
 	if (figure == FIGURE_ROUND_TRIP)
 		return totals_round_trip_us(totals, 0.5);
+	if (figure == FIGURE_CPU)
+		return (double)(totals->client.cpu_ns + totals->listener.cpu_ns) / 1e3 /
+		       (double)totals->received;
 	if (figure == FIGURE_GIGABITS)
 		return (double)totals->payload_bytes * 8 / 1e9 / totals->seconds;
 	return (double)totals->received / totals->seconds;
@@ -32,6 +37,9 @@ double totals_figure(const struct totals *totals, enum figure figure)
 static void tally_add(struct tally *sum, const struct tally *more)
 {
 	sum->received += more->received;
+	sum->bulk_received += more->bulk_received;
+	sum->cpu_ns += more->cpu_ns;
+	sum->compute_ticks += more->compute_ticks;
 	sum->frames += more->frames;
 	sum->frame_bytes += more->frame_bytes;
 	sum->data_frames += more->data_frames;
@@ -51,45 +59,51 @@ void totals_add(struct totals *sum, const struct totals *more)
 	histogram_merge(&sum->round_trips, &more->round_trips);
 }
 
-struct plan job_plan(const struct job *job, const struct session *s)
+struct plan job_plan(const struct job *job, const struct test *test, const struct session *s)
 {
-	struct plan plan = {
-		.size = job->size,
-		.window = job->window,
-		.no_pack = job->no_pack,
-		.slice = s->plan.slice + 1,
-	};
+	struct plan plan = job->plan;
 
-	snprintf(plan.test, sizeof(plan.test), "%s", job->test->name);
+	plan.slice = s->plan.slice + 1;
+	snprintf(plan.test, sizeof(plan.test), "%s", test->name);
 	return plan;
 }
 
-/* Agree on a slice of Sluice's traffic, or of @floor's if that is not null. */
-static bool slice_begin(struct session *s, const struct job *job, const struct floor_run *floor)
+/* Agree on a slice of @test's traffic, or of @raw frames if that is not null. */
+static bool slice_begin(struct session *s, const struct job *job, const struct test *test,
+			const struct floor_run *raw)
 {
-	struct plan plan = job_plan(job, s);
+	struct plan plan = job_plan(job, test, s);
 
-	if (floor) {
-		plan.raw_frame_bytes = floor->frame_bytes;
-		plan.raw_payload_bytes = floor->payload_bytes;
+	if (s->error)
+		return false;
+	if (raw) {
+		plan.raw_frame_bytes = raw->frame_bytes;
+		plan.raw_payload_bytes = raw->payload_bytes;
 	}
 	memset(&s->round_trips, 0, sizeof(s->round_trips));
-	s->outbox.plan = plan;
+	session_begin(s, test, &plan);
+	s->outbox.plan = s->plan;
 	session_say(s, CONTROL_BEGIN);
 	if (!session_expect(s, CONTROL_READY))
 		return false;
-	session_begin(s, &plan);
+	s->slots.remote_key = s->inbox.plan.key;
 	return true;
 }
 
-static void slice_finish(struct session *s)
+/* How many of the slice's messages the listener's program is to see. */
+static uint64_t slice_owed(const struct session *s)
 {
+	return s->operation && s->operation->one_sided ? 0 : s->sent;
+}
+
+static void slice_finish(struct session *s, uint64_t owed)
+{
+	s->outbox.tally = (struct tally){ .received = owed, .bulk_received = s->bulk_sent };
 	session_say(s, CONTROL_FINISH);
 	session_expect(s, CONTROL_REPORT);
 }
 
-static void slice_record(struct session *s, uint64_t ticks, uint32_t payload_bytes,
-			 struct totals *slice)
+void run_tally(struct session *s, uint64_t ticks, uint32_t payload_bytes, struct totals *slice)
 {
 	slice->seconds = ticks_to_seconds((double)ticks);
 	slice->client = session_end(s);
@@ -100,33 +114,38 @@ static void slice_record(struct session *s, uint64_t ticks, uint32_t payload_byt
 	slice->round_trips = s->round_trips;
 }
 
-void run_record(const struct job *job, struct session *s, uint64_t ticks, struct totals *slice)
+void run_record(struct session *s, uint64_t ticks, struct totals *slice)
 {
-	slice_record(s, ticks, job->size, slice);
-	if (slice->listener.received != slice->sent)
+	const uint64_t owed = slice_owed(s);
+
+	run_tally(s, ticks, s->plan.size, slice);
+	if (slice->listener.received != owed || slice->listener.bulk_received != s->bulk_sent)
 		session_fail(s, "the listener did not get exactly the messages that were sent");
 }
 
-static void slice_sluice(struct run *run, struct session *s, uint64_t ticks, struct totals *slice)
+static void slice_sluice(struct session *s, const struct job *job, const struct test *test,
+			 uint64_t ticks, struct totals *slice)
 {
-	if (!slice_begin(s, &run->job, NULL))
+	if (!slice_begin(s, job, test, NULL))
 		return;
 
 	const uint64_t start = ticks_now();
 
-	run->job.test->drive(s, start + ticks);
+	test->drive(s, start + ticks);
+	if (s->counts_replies)
+		session_await(s, s->sent, 0);
 	/* The clock runs until the listener says that it has checked the last message. */
-	slice_finish(s);
-	run_record(&run->job, s, ticks_now() - start, slice);
+	slice_finish(s, slice_owed(s));
+	run_record(s, ticks_now() - start, slice);
 }
 
 /* If we stall on the way in, the listener gives up on the slice, and it must be begun afresh. */
 static bool slice_enter_raw(struct session *s, const struct job *job, const struct floor_run *floor)
 {
-	for (int i = 0; i < RAW_ATTEMPTS && slice_begin(s, job, floor); i++) {
+	for (int i = 0; i < RAW_ATTEMPTS && slice_begin(s, job, job->test, floor); i++) {
 		if (raw_enter(s))
 			return true;
-		slice_finish(s);
+		slice_finish(s, 0);
 	}
 	session_fail(s, "the peer does not answer raw frames");
 	return false;
@@ -148,8 +167,8 @@ static void slice_raw(struct run *run, struct session *s, const struct floor_run
 
 	run->distance = raw_distance(s);
 	raw_leave(s);
-	slice_finish(s);
-	slice_record(s, end - start, floor->payload_bytes, slice);
+	slice_finish(s, 0);
+	run_tally(s, end - start, floor->payload_bytes, slice);
 }
 
 /* The smallest datagram in which Sluice is seen to send one message of @size; zero if in none. */
@@ -180,55 +199,83 @@ static uint32_t lone_frame_bytes(struct session *s, uint32_t size)
 	return smallest == UINT64_MAX ? 0 : (uint32_t)smallest;
 }
 
+/* False if a message of @size has no raw counterpart. */
+static bool floor_fit(struct floor_run *f, struct session *s, uint32_t size)
+{
+	if (f->floor->full_frames) {
+		f->frame_bytes = session_peer_stats(s).datagram_bytes;
+		f->payload_bytes = f->frame_bytes - RAW_HEADER_BYTES;
+	} else {
+		f->frame_bytes = lone_frame_bytes(s, size);
+		f->payload_bytes = size;
+	}
+	return f->frame_bytes > 0;
+}
+
 static void floors_prepare(struct run *run, struct session *s)
 {
-	const struct floor *floors = run->job.test->floors;
+	const struct job *job = &run->job;
 
-	for (size_t i = 0; i < TEST_MAX_FLOORS && floors[i].drive; i++) {
-		struct floor_run *f = &run->floors[run->floor_count++];
+	for (size_t i = 0; i < TEST_MAX_FLOORS && !s->error; i++) {
+		struct floor_run *f = &run->floors[run->floor_count];
 
-		f->floor = &floors[i];
-		if (f->floor->full_frames) {
-			f->frame_bytes = session_peer_stats(s).datagram_bytes;
-			f->payload_bytes = f->frame_bytes - RAW_HEADER_BYTES;
-		} else {
-			f->frame_bytes = lone_frame_bytes(s, run->job.size);
-			f->payload_bytes = run->job.size;
-		}
-		if (f->frame_bytes == 0)
+		f->floor = &job->test->floors[i];
+		if (!f->floor->baseline && !(f->floor->drive && job->floor))
+			continue;
+		/* A table goes on without the floors that it cannot have. */
+		if (f->floor->baseline || floor_fit(f, s, job->plan.size))
+			run->floor_count++;
+		else if (!job->title)
 			session_fail(s, "this test's floor needs a --size that fits in one frame");
 	}
 }
 
-/* A slice of Sluice's and then one of each floor. */
-static void run_round(struct run *run, struct session *s, uint64_t ticks, bool counts)
+/* Count @other, the slice of @f's that followed @own. False if memory runs out. */
+static bool floor_pair(struct floor_run *f, const struct run *run, const struct totals *own,
+		       const struct totals *other, double distance_before)
 {
 	const enum figure figure = run->job.test->figure;
-	const double distance_before = run->distance;
-	struct totals sluice = { 0 };
-	struct totals raw[TEST_MAX_FLOORS] = { 0 };
+	const struct pair pair = { totals_figure(own, figure), totals_figure(other, figure),
+				   distance_before, run->distance };
+	const struct pair tail = { totals_round_trip_us(own, TAIL_SHARE),
+				   totals_round_trip_us(other, TAIL_SHARE), distance_before,
+				   run->distance };
 
-	slice_sluice(run, s, ticks, &sluice);
-	for (size_t i = 0; i < run->floor_count; i++)
-		slice_raw(run, s, &run->floors[i], ticks, &raw[i]);
+	totals_add(&f->totals, other);
+	return (pair.raw == 0 || pairs_add(&f->pairs, pair)) &&
+	       (tail.raw == 0 || pairs_add(&f->tail_pairs, tail));
+}
+
+/* A slice of the test's own and then one of each floor. */
+static void run_round(struct run *run, struct session *s, uint64_t ticks, bool counts)
+{
+	const double distance_before = run->distance;
+	struct totals own = { 0 };
+	struct totals others[TEST_MAX_FLOORS] = { 0 };
+
+	slice_sluice(s, &run->job, run->job.test, ticks, &own);
+	for (size_t i = 0; i < run->floor_count; i++) {
+		const struct floor_run *f = &run->floors[i];
+
+		if (f->floor->baseline)
+			slice_sluice(s, &run->job, f->floor->baseline, ticks, &others[i]);
+		else
+			slice_raw(run, s, f, ticks, &others[i]);
+	}
 	if (s->error || !counts)
 		return;
-	totals_add(&run->sluice, &sluice);
+	totals_add(&run->sluice, &own);
 	for (size_t i = 0; i < run->floor_count; i++) {
-		const struct pair pair = { totals_figure(&sluice, figure),
-					   totals_figure(&raw[i], figure), distance_before,
-					   run->distance };
-
-		totals_add(&run->floors[i].totals, &raw[i]);
-		if (pair.raw > 0 && !pairs_add(&run->floors[i].pairs, pair))
+		if (!floor_pair(&run->floors[i], run, &own, &others[i], distance_before))
 			session_fail(s, "out of memory");
 	}
 }
 
 uint64_t job_slice_ticks(const struct job *job, struct session *s)
 {
-	const uint64_t slice_ns =
-		RTE_MIN(job->duration_ns, job->floor ? PAIRED_SLICE_NS : LONE_SLICE_NS);
+	const uint64_t slice_ns = RTE_MIN(
+		job->duration_ns,
+		job->floor || job->test->floors[0].baseline ? PAIRED_SLICE_NS : LONE_SLICE_NS);
 
 	return ticks_from_ns(RTE_MAX(slice_ns, SLICE_RTTS * session_peer_stats(s).min_rtt_ns));
 }
@@ -239,10 +286,9 @@ void run_measure(struct run *run, struct session *s, run_progress_fn *progress)
 
 	/* Uncounted rounds let the handshake end, credit grow, and pages and caches fill. */
 	run_round(run, s, ticks_from_ns(RUN_WARM_UP_NS), false);
-	if (run->job.floor && !s->error) {
-		floors_prepare(run, s);
+	floors_prepare(run, s);
+	if (run->floor_count)
 		run_round(run, s, ticks_from_ns(PAIRED_SLICE_NS / 2), false);
-	}
 
 	const uint64_t ticks = job_slice_ticks(&run->job, s);
 	const uint64_t start_ns = cli_now_ns();
@@ -253,14 +299,17 @@ void run_measure(struct run *run, struct session *s, run_progress_fn *progress)
 		if (progress && !s->error)
 			progress(run, (double)spent_ns / (double)duration_ns);
 	}
-	for (size_t i = 0; i < run->floor_count; i++) {
-		if (!pairs_compare(&run->floors[i].pairs, &run->floors[i].comparison))
+	for (struct floor_run *f = run->floors; f < run->floors + run->floor_count; f++) {
+		if (!pairs_compare(&f->pairs, &f->comparison) ||
+		    !pairs_compare(&f->tail_pairs, &f->tail))
 			session_fail(s, "out of memory");
 	}
 }
 
 void run_free(struct run *run)
 {
-	for (size_t i = 0; i < run->floor_count; i++)
+	for (size_t i = 0; i < run->floor_count; i++) {
 		pairs_free(&run->floors[i].pairs);
+		pairs_free(&run->floors[i].tail_pairs);
+	}
 }

@@ -11,10 +11,8 @@
 
 struct job {
 	const struct test *test;
-	const char *title; /* its row in the table of `all` */
-	uint32_t size;
-	uint32_t window;
-	bool no_pack;
+	const char *title; /* its row in a table; null if it is the only one */
+	struct plan plan;
 	bool floor;
 	uint64_t duration_ns;
 };
@@ -37,6 +35,9 @@ struct floor_run {
 	struct totals totals;
 	struct pairs pairs;
 	struct comparison comparison;
+	/* The same for the 99th percentile, if both kinds of slice have round trips. */
+	struct pairs tail_pairs;
+	struct comparison tail;
 };
 
 struct run {
@@ -58,12 +59,15 @@ void run_measure(struct run *run, struct session *s, run_progress_fn *progress);
 
 void run_free(struct run *run);
 
-/* The plan of @s's next slice of Sluice's traffic, and how long a counted one lasts. */
-struct plan job_plan(const struct job *job, const struct session *s);
+/* The plan of @s's next slice, of @test, and how long a counted one lasts. */
+struct plan job_plan(const struct job *job, const struct test *test, const struct session *s);
 uint64_t job_slice_ticks(const struct job *job, struct session *s);
 
+/* End @s's slice, which took @ticks, and write what both sides counted. */
+void run_tally(struct session *s, uint64_t ticks, uint32_t payload_bytes, struct totals *slice);
+
 /* After the listener's report: end such a slice, and fail @s unless the two sides' counts agree. */
-void run_record(const struct job *job, struct session *s, uint64_t ticks, struct totals *slice);
+void run_record(struct session *s, uint64_t ticks, struct totals *slice);
 
 void totals_add(struct totals *sum, const struct totals *more);
 double totals_round_trip_us(const struct totals *totals, double share);

@@ -4,8 +4,9 @@
 #include <errno.h>
 #include <sched.h>
 #include <stdlib.h>
+#include <time.h>
 
-#include "apps/perf/pattern.h"
+#include "apps/perf/operation.h"
 
 /* Longer than a round trip on any fast link, so yielding costs those nothing. */
 #define SPIN_NS (20 * MICROSECOND_NS)
@@ -53,6 +54,7 @@ struct session *session_beside(const struct session *host, sluice_peer_t peer)
 		return NULL;
 	s->ep = host->ep;
 	s->peer = peer;
+	s->serves = true;
 	s->pattern = host->pattern;
 	s->stop = host->stop;
 	s->limits = host->limits;
@@ -62,6 +64,8 @@ struct session *session_beside(const struct session *host, sluice_peer_t peer)
 void session_close(struct session *s)
 {
 	link_shut(s->ep);
+	crowd_free(&s->crowd);
+	slots_free(&s->slots);
 	free(s->pattern);
 	free(s);
 }
@@ -72,14 +76,23 @@ void session_fail(struct session *s, const char *why)
 		s->error = why;
 }
 
+static void close_operation(struct session *s)
+{
+	if (s->operation && s->operation->close)
+		s->operation->close(s);
+	s->operation = NULL;
+}
+
 void session_leave(struct session *s)
 {
 	enum link_reason reason = LINK_DONE;
 
 	if (s->error)
 		reason = *s->stop ? LINK_INTERRUPTED : LINK_FAILED;
+	crowd_dismiss(s, reason);
 	if (s->peer)
 		link_leave(s->ep, s->peer, reason);
+	close_operation(s);
 	s->peer = 0;
 	s->error = NULL;
 	s->ended = false;
@@ -94,7 +107,7 @@ void session_idle(struct session *s)
 {
 	const uint64_t now = ticks_now();
 
-	if (s->idle_polls == SESSION_IDLE_STRIDE)
+	if (s->idle_polls < 2 * SESSION_IDLE_STRIDE)
 		s->idle_since_ticks = now;
 	s->idle_ticks = now - s->idle_since_ticks;
 	if (s->idle_ticks < ticks_from_ns(SPIN_NS))
@@ -116,62 +129,93 @@ struct sluice_peer_stats session_peer_stats(struct session *s)
 	return stats;
 }
 
-static uint64_t frames_dropped(struct sluice_endpoint *ep)
+static uint64_t frames_dropped(const struct sluice_stats *now)
 {
-	struct sluice_stats now = { .size = sizeof(now) };
+	return now->drop_checksum + now->drop_malformed + now->drop_unknown_peer +
+	       now->drop_duplicate + now->drop_violation + now->drop_scattered +
+	       now->drop_device_rx + now->drop_device_tx;
+}
 
-	sluice_stats(ep, &now);
-	return now.drop_checksum + now.drop_malformed + now.drop_unknown_peer + now.drop_duplicate +
-	       now.drop_violation + now.drop_scattered + now.drop_device_rx + now.drop_device_tx;
+static uint64_t thread_cpu_ns(void)
+{
+	struct timespec used;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+	return (uint64_t)used.tv_sec * SECOND_NS + (uint64_t)used.tv_nsec;
 }
 
 /* The counters' growth since @base. */
 static struct tally tally_since(struct session *s, const struct tally *base)
 {
-	const struct sluice_traffic now = session_peer_stats(s).traffic;
+	struct sluice_stats whole = { .size = sizeof(whole) };
+
+	sluice_stats(s->ep, &whole);
+
+	const struct sluice_traffic now =
+		s->crowd.count ? whole.traffic : session_peer_stats(s).traffic;
 
 	return (struct tally){
 		.received = s->received,
+		.bulk_received = s->bulk_received,
+		.cpu_ns = thread_cpu_ns() - base->cpu_ns,
+		.compute_ticks = s->compute_ticks,
 		.frames = now.frames_sent - base->frames,
 		.frame_bytes = now.bytes_sent - base->frame_bytes,
 		.data_frames = now.data_frames_sent - base->data_frames,
 		.bare_acks = now.bare_acks_sent - base->bare_acks,
 		.retransmits = now.retransmits - base->retransmits,
-		.dropped = s->counts_drops ? frames_dropped(s->ep) - base->dropped : 0,
+		.dropped = s->counts_drops ? frames_dropped(&whole) - base->dropped : 0,
 	};
 }
 
-void session_begin(struct session *s, const struct plan *plan)
+void session_begin(struct session *s, const struct test *test, const struct plan *plan)
 {
-	for (; s->pattern_words < pattern_words_for(plan->size); s->pattern_words++)
+	const size_t words = pattern_words_for(RTE_MAX(plan->size, plan->bulk_bytes));
+	const uint32_t reply_bytes = test->bare_replies ? 0 : plan->size;
+
+	for (; s->pattern_words < words; s->pattern_words++)
 		s->pattern[s->pattern_words] = pattern_word(s->pattern_words);
 	s->plan = *plan;
+	s->plan.key = 0;
+	s->test = test;
+	s->send_bytes = s->serves ? reply_bytes : plan->size;
+	s->receive_bytes = s->serves ? plan->size : reply_bytes;
 	s->measuring = true;
 	s->counts_replies = false;
 	s->sent = 0;
 	s->received = 0;
-	s->send_first = 0;
-	s->receive_first = 0;
+	s->bulk_sent = 0;
+	s->bulk_received = 0;
+	s->compute_ticks = 0;
+	s->send_first = session_first(s, 0);
+	s->receive_first = s->send_first;
+	if (!plan->raw_frame_bytes)
+		s->operation = test->operation ? test->operation : operations[plan->op].operation;
+	if (s->operation && s->operation->open)
+		s->operation->open(s);
 	s->at_start = tally_since(s, &(struct tally){ 0 });
 }
 
 struct tally session_end(struct session *s)
 {
+	const struct tally tally = tally_since(s, &s->at_start);
+
 	s->measuring = false;
-	return tally_since(s, &s->at_start);
+	close_operation(s);
+	return tally;
 }
 
-/* Send with a completion. @data stays untouched until then. */
-static int lend(struct session *s, void *data, size_t len, uint64_t imm, uint32_t flags)
+int session_lend(struct session *s, sluice_peer_t peer, void *data, size_t len, uint64_t imm,
+		 uint32_t flags)
 {
 	const struct iovec iov = { data, len };
-	const int err = sluice_send(s->ep, s->peer, &iov, 1, imm, NULL, flags | SLUICE_COMPLETION);
+	const int err = sluice_send(s->ep, peer, &iov, 1, imm, NULL, flags | SLUICE_COMPLETION);
 
 	s->borrowed += err == 0;
 	return err;
 }
 
-static void on_refusal(struct session *s, int err)
+void session_refused(struct session *s, int err)
 {
 	/* A peer that is going explains itself in its last event. */
 	if (err != -EAGAIN && err != -EPIPE)
@@ -180,29 +224,9 @@ static void on_refusal(struct session *s, int err)
 
 unsigned int session_send(struct session *s, uint64_t count)
 {
-	struct sluice_endpoint *const ep = s->ep;
-	const sluice_peer_t peer = s->peer;
-	const size_t size = s->plan.size;
-	const bool small = size <= s->limits.max_inject_bytes;
-	const uint32_t last_flags = s->plan.no_pack ? SLUICE_NO_PACK : 0;
-	uint32_t first = s->send_first;
-	unsigned int sent = 0;
-
-	for (; sent < count; sent++) {
-		const uint32_t flags = last_flags | (sent + 1 < count ? SLUICE_MORE : 0);
-		uint64_t *data = s->pattern + first;
-		const int err = small ? sluice_inject(ep, peer, data, size, 0, flags)
-				      : lend(s, data, size, 0, flags);
-
-		if (unlikely(err)) {
-			on_refusal(s, err);
-			break;
-		}
-		first = pattern_next(first);
-	}
-	s->send_first = first;
-	s->sent += sent;
-	return sent;
+	if (s->operation && s->operation->send)
+		return s->operation->send(s, count);
+	return operation_burst(s, count, operation_send_plain);
 }
 
 static void on_control(struct session *s, const struct sluice_event *event)
@@ -215,58 +239,98 @@ static void on_control(struct session *s, const struct sluice_event *event)
 	s->heard = (enum control_op)event->imm;
 }
 
-/* Everything but a good message of the slice. */
-static void on_event(struct session *s, const struct sluice_event *event)
+static void on_incoming(struct session *s, const struct sluice_event *event)
+{
+	if (link_asks_for(event, FLOW_SERVICE))
+		sluice_disconnect(s->ep, event->peer, LINK_BUSY, 0);
+	else if (!crowd_admit(s, event))
+		link_admit(s->ep, event, SESSION_SERVICE, &s->peer);
+}
+
+static void on_end(struct session *s, const struct sluice_event *event)
+{
+	if (event->peer == s->peer) {
+		s->ended = true;
+		s->ended_well = !s->error && event->reason == LINK_DONE;
+	}
+	/* The crowd leaves just before its client does. */
+	if (s->ended || s->measuring)
+		session_fail(s, link_explain(event));
+}
+
+void session_other(struct session *s, const struct sluice_event *event)
 {
 	if (event->type == SLUICE_EVENT_INCOMING) {
-		if (link_asks_for(event, FLOW_SERVICE))
-			sluice_disconnect(s->ep, event->peer, LINK_BUSY, 0);
-		else
-			link_admit(s->ep, event, SESSION_SERVICE, &s->peer);
-	} else if (event->peer != s->peer) {
+		on_incoming(s, event);
+	} else if (event->peer != s->peer && !crowd_member(event)) {
 		return;
 	} else if (event->type == SLUICE_EVENT_SENT) {
 		s->borrowed--;
 	} else if (event->type == SLUICE_EVENT_DISCONNECTED) {
-		s->ended = true;
-		s->ended_well = !s->error && event->reason == LINK_DONE;
-		session_fail(s, link_explain(event));
+		on_end(s, event);
+	} else if (event->type == SLUICE_EVENT_CONNECTED) {
+		s->crowd.connected += event->peer != s->peer;
 	} else if (event->type == SLUICE_EVENT_MESSAGE && event->imm != CONTROL_NONE) {
 		on_control(s, event);
-	} else if (event->type == SLUICE_EVENT_MESSAGE && s->measuring) {
+	} else if (event->status == -EACCES) {
+		session_fail(s, "the peer refused an access to its region");
+	} else if (event->status == -EMSGSIZE || (event->status == 0 && s->measuring)) {
+		/* Any other failure comes of a cancel, or of an end that its own event explains. */
 		session_fail(s, "a message arrived damaged or out of order");
 	}
 }
 
 void session_take(struct session *s, const struct sluice_event *events, size_t count)
 {
-	const size_t size = s->plan.size;
+	const size_t size = s->receive_bytes;
 	uint32_t first = s->receive_first;
 	unsigned int good = 0;
 
 	for (const struct sluice_event *e = events; e < events + count; e++) {
-		if (likely(e->type == SLUICE_EVENT_MESSAGE && e->imm == CONTROL_NONE &&
-			   e->len == size && pattern_matches(e->data, size, first))) {
+		if (likely(operation_is_data(e, size, first))) {
 			first = pattern_next(first);
 			good++;
 		} else {
-			on_event(s, e);
+			session_other(s, e);
 		}
 	}
 	s->receive_first = first;
 	s->received += good;
 }
 
-unsigned int session_receive(struct session *s)
+/* @count is what a poll or a wait returned. */
+static inline unsigned int take_polled(struct session *s, int count)
 {
-	const int count = sluice_poll(s->ep, s->events, SESSION_EVENTS);
-
-	if (unlikely(count < 0))
+	if (unlikely(count < 0) && count != -EINTR)
 		session_fail(s, strerror(-count));
 	if (count <= 0)
 		return 0;
-	session_take(s, s->events, (size_t)count);
+	if (s->operation && s->operation->take)
+		s->operation->take(s, s->events, (size_t)count);
+	else
+		session_take(s, s->events, (size_t)count);
 	return (unsigned int)count;
+}
+
+unsigned int session_receive(struct session *s)
+{
+	return take_polled(s, sluice_poll(s->ep, s->events, SESSION_EVENTS));
+}
+
+void session_wait(struct session *s, uint64_t timeout_ns)
+{
+	if (take_polled(s, sluice_wait(s->ep, s->events, SESSION_EVENTS, timeout_ns))) {
+		session_pace(s, 1);
+		return;
+	}
+	s->idle_polls += SESSION_IDLE_STRIDE;
+	session_idle(s);
+}
+
+void session_await(struct session *s, uint64_t received, uint64_t bulk_received)
+{
+	while (!s->error && (s->received < received || s->bulk_received < bulk_received))
+		session_pace(s, session_receive(s));
 }
 
 void session_say(struct session *s, enum control_op op)
@@ -274,18 +338,18 @@ void session_say(struct session *s, enum control_op op)
 	/* Each side speaks only after an answer to its last word, so `outbox` has arrived by then.
 	 */
 	while (!s->error) {
-		const int err = lend(s, &s->outbox, sizeof(s->outbox), op, 0);
+		const int err = session_lend(s, s->peer, &s->outbox, sizeof(s->outbox), op, 0);
 
 		if (err == 0)
 			return;
-		on_refusal(s, err);
+		session_refused(s, err);
 		session_pace(s, session_receive(s));
 	}
 }
 
 void session_post(struct session *s, enum control_op op)
 {
-	const int err = lend(s, &s->outbox, sizeof(s->outbox), op, SLUICE_QUEUE);
+	const int err = session_lend(s, s->peer, &s->outbox, sizeof(s->outbox), op, SLUICE_QUEUE);
 
 	if (err < 0 && err != -EPIPE)
 		session_fail(s, strerror(-err));

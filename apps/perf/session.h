@@ -13,14 +13,16 @@
 #define SLUICE_APPS_PERF_SESSION_H
 
 #include "apps/cli/link.h"
+#include "apps/perf/crowd.h"
 #include "apps/perf/histogram.h"
+#include "apps/perf/slots.h"
 #include "apps/perf/test.h"
 #include "apps/perf/ticks.h"
 #include "core/embed.h"
 
 /* A lone client has the listener's endpoint to itself; flows share it, and have no raw slices. */
-#define SESSION_SERVICE "sluice perf 1"
-#define FLOW_SERVICE	"sluice perf flow 1"
+#define SESSION_SERVICE "sluice perf 2"
+#define FLOW_SERVICE	"sluice perf flow 2"
 
 #define SESSION_EVENTS 128
 /* Empty polls between looks at the clock. */
@@ -32,22 +34,15 @@ enum control_op {
 	CONTROL_READY,
 	CONTROL_FINISH,
 	CONTROL_REPORT,
-};
-
-/* All that the listener needs to know of a slice. */
-struct plan {
-	char test[16];
-	uint32_t size;
-	uint32_t window;
-	uint32_t no_pack;
-	uint32_t slice;
-	uint32_t raw_frame_bytes; /* zero in a slice of Sluice's traffic */
-	uint32_t raw_payload_bytes;
+	CONTROL_RECEIPT, /* within a slice, for an operation that needs one */
 };
 
 /* What one side did in a slice. */
 struct tally {
-	uint64_t received; /* messages that passed the check */
+	uint64_t received;	/* messages that passed the check */
+	uint64_t bulk_received; /* the same, of a transfer beside them */
+	uint64_t cpu_ns;	/* of the lcore */
+	uint64_t compute_ticks;
 	uint64_t frames;
 	uint64_t frame_bytes;
 	uint64_t data_frames;
@@ -57,23 +52,33 @@ struct tally {
 };
 
 union control {
-	struct plan plan;   /* BEGIN */
-	struct tally tally; /* REPORT */
+	struct plan plan;   /* BEGIN and READY */
+	struct tally tally; /* REPORT; in FINISH, what is to have been received */
 };
 
 struct session {
 	struct sluice_endpoint *ep;
 	sluice_peer_t peer;
 	const char *error;
+	bool serves;	 /* it is the listener's */
+	bool grouped;	 /* with other endpoints, behind one address */
 	bool ended;	 /* the peer's last event has come */
 	bool ended_well; /* the peer left with LINK_DONE */
 
 	/* The slice under way. */
 	struct plan plan;
+	const struct test *test;
+	const struct operation *operation; /* null for plain messages */
+	uint32_t send_bytes;
+	uint32_t receive_bytes;
+	struct sluice_cost cost; /* of one send, where credit is asked for */
 	bool measuring;
 	bool counts_replies; /* a message counts when its answer is back, not when it arrives */
 	uint64_t sent;
 	uint64_t received;
+	uint64_t bulk_sent;
+	uint64_t bulk_received;
+	uint64_t compute_ticks;
 	uint32_t send_first; /* where the next message each way starts in the pattern */
 	uint32_t receive_first;
 	uint32_t borrowed; /* sends that have not completed */
@@ -98,6 +103,10 @@ struct session {
 	uint64_t *pattern;
 	size_t pattern_words; /* written so far */
 
+	struct slots slots;
+	struct crowd crowd;
+	uint64_t compute_steps; /* as many as last for one transfer; zero until that is known */
+
 	struct sluice_event events[SESSION_EVENTS];
 	struct histogram round_trips; /* of this slice, in ticks */
 };
@@ -116,8 +125,8 @@ void session_fail(struct session *s, const char *why);
 /* Part from the peer, telling it how things went, and be ready for another. */
 void session_leave(struct session *s);
 
-/* Start a slice of @plan. Ending it gives this side's counts. */
-void session_begin(struct session *s, const struct plan *plan);
+/* Start a slice of @test. Ending it gives this side's counts. */
+void session_begin(struct session *s, const struct test *test, const struct plan *plan);
 struct tally session_end(struct session *s);
 
 /* Send up to @count of the slice's messages as one burst, and return how many were accepted. */
@@ -128,6 +137,12 @@ void session_take(struct session *s, const struct sluice_event *events, size_t c
 
 /* Poll once, check what arrived, and return the number of events. */
 unsigned int session_receive(struct session *s);
+
+/* The same, but sleep for up to @timeout_ns if there is none. This also does the turn's pacing. */
+void session_wait(struct session *s, uint64_t timeout_ns);
+
+/* Poll until this slice's counts have reached these. */
+void session_await(struct session *s, uint64_t received, uint64_t bulk_received);
 
 /* Send `outbox` as @op; wait for @op to fill `inbox`; wait until all that we sent has arrived. */
 void session_say(struct session *s, enum control_op op);

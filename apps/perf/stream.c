@@ -1,9 +1,16 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The tests in which messages flow one way, as fast as credit allows. */
+#include "apps/perf/stream.h"
+
 #include "apps/perf/raw.h"
 
 /* Large messages cost little credit, so this bounds how much a slice must wait for at its end. */
 #define LENT_BYTES (UINT32_C(4) << 20)
+
+uint32_t stream_depth(uint32_t size)
+{
+	return RTE_MAX(LENT_BYTES / RTE_MAX(size, UINT32_C(1)), UINT32_C(2));
+}
 
 /* About as many messages as fill the floor's burst of frames. */
 static uint32_t burst_messages(const struct session *s)
@@ -20,7 +27,7 @@ static uint32_t lent_limit(const struct session *s)
 		return s->plan.window;
 	if (s->plan.size <= s->limits.max_inject_bytes)
 		return UINT32_MAX;
-	return RTE_MAX(LENT_BYTES / s->plan.size, UINT32_C(2));
+	return stream_depth(s->plan.size);
 }
 
 static unsigned int stream_send(struct session *s, uint32_t burst, uint32_t limit)
@@ -35,7 +42,7 @@ static unsigned int stream_offer(struct session *s)
 	return stream_send(s, burst_messages(s), lent_limit(s));
 }
 
-static void stream_drive(struct session *s, uint64_t end_ticks)
+void stream_drive(struct session *s, uint64_t end_ticks)
 {
 	const uint32_t burst = burst_messages(s);
 	const uint32_t limit = lent_limit(s);
@@ -47,7 +54,7 @@ static void stream_drive(struct session *s, uint64_t end_ticks)
 	} while (!s->error && (ticks_now() < end_ticks || s->sent == 0));
 }
 
-static void stream_serve(struct session *s)
+void stream_serve(struct session *s)
 {
 	while (!s->error && !s->heard)
 		session_pace(s, session_receive(s));
@@ -58,7 +65,9 @@ const struct test test_rate = {
 	.summary = "small messages a second, one way",
 	.noun = "messages",
 	.figure = FIGURE_MESSAGES,
-	.default_size = 32,
+	.defaults = { .size = 32 },
+	.takes_window = true,
+	.takes_op = true,
 	.drive = stream_drive,
 	.serve = stream_serve,
 	.offer = stream_offer,
@@ -70,7 +79,9 @@ const struct test test_bandwidth = {
 	.summary = "payload a second in large messages, one way",
 	.noun = "messages",
 	.figure = FIGURE_GIGABITS,
-	.default_size = UINT32_C(1) << 20,
+	.defaults = { .size = UINT32_C(1) << 20 },
+	.takes_window = true,
+	.takes_op = true,
 	.drive = stream_drive,
 	.serve = stream_serve,
 	.offer = stream_offer,

@@ -144,3 +144,22 @@ bool team_run(struct team *team, void (*work)(const struct lane *lane, void *arg
 		pthread_join(threads[--started], NULL);
 	return !launch.error;
 }
+
+unsigned int lane_receive(const struct lane *lane)
+{
+	unsigned int work = 0;
+
+	for (size_t i = 0; i < lane->count; i++)
+		work += session_receive(lane->sessions[i]);
+	return work;
+}
+
+const char *lane_pace(const struct lane *lane, unsigned int work)
+{
+	session_pace(lane->sessions[0], work);
+	for (size_t i = 0; i < lane->count; i++) {
+		if (unlikely(lane->sessions[i]->error))
+			return lane->sessions[i]->error;
+	}
+	return NULL;
+}

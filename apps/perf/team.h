@@ -31,4 +31,10 @@ void team_close(struct team *team);
 /* Call @work on every lcore, of which this thread is the first; or on none, after a report. */
 bool team_run(struct team *team, void (*work)(const struct lane *lane, void *arg), void *arg);
 
+/* Poll each of @lane's sessions once, and return the number of events. */
+unsigned int lane_receive(const struct lane *lane);
+
+/* session_pace() for a whole lcore. Returns the error of one of its sessions, or null. */
+const char *lane_pace(const struct lane *lane, unsigned int work);
+
 #endif

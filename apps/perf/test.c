@@ -3,7 +3,10 @@
 
 #include <string.h>
 
-const struct test *const tests[] = { &test_latency, &test_rate, &test_rpc, &test_bandwidth, NULL };
+const struct test *const tests[] = { &test_latency,  &test_rate,  &test_rpc,	 &test_bandwidth,
+				     &test_credits,  &test_peers, &test_load,	 &test_cpu,
+				     &test_wake,     &test_mixed, &test_overlap, &test_incast,
+				     &test_alltoall, NULL };
 
 const struct test *test_find(const char *name)
 {

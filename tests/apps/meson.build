@@ -5,7 +5,7 @@ program_lib = static_library('program', 'program.c',
   c_args: '-DAPPS_DIR="@0@"'.format(meson.project_build_root() / 'apps'),
   include_directories: root_include, dependencies: check)
 
-programs_under_test = {'usage': sluice_command, 'perf': sluice_command, 'cat': sluice_command,
+programs_under_test = {'usage': sluice_command, 'cat': sluice_command,
   'ping': sluice_command, 'doctor': sluice_command}
 if get_option('examples')
   programs_under_test += {'examples': examples}
@@ -14,6 +14,12 @@ endif
 foreach name, programs : programs_under_test
   test(name, executable('test_' + name, 'test_' + name + '.c', link_with: program_lib,
     dependencies: [check_main, jansson]), depends: programs, suite: 'apps', timeout: 180)
+endforeach
+
+foreach name : ['perf', 'workloads']
+  test(name, executable('test_' + name, 'test_' + name + '.c', 'perf_runs.c',
+    link_with: program_lib, dependencies: [check_main, jansson]),
+    depends: sluice_command, suite: 'apps', timeout: 180)
 endforeach
 
 uring = dependency('liburing', required: get_option('tests'))

@@ -3,6 +3,7 @@
 #include "apps/perf/histogram.h"
 #include "apps/perf/pairs.h"
 #include "apps/perf/pattern.h"
+#include "apps/perf/schedule.h"
 #include "tests/support/suite.h"
 
 START_TEST(any_wrong_byte_or_place_in_the_sequence_fails_the_check)
@@ -83,6 +84,28 @@ START_TEST(near_and_far_are_told_apart_without_the_pairs_between)
 }
 END_TEST
 
+START_TEST(a_schedule_keeps_its_rate_and_a_copy_repeats_it)
+{
+	const uint64_t count = 100000;
+	const double gap = 333.3;
+	struct schedule schedule = schedule_start(5000, gap, _i, 7);
+	struct schedule copy = schedule;
+	double long_gaps = 0;
+
+	while (schedule.passed + 1 < count) {
+		const uint64_t before = schedule.due;
+
+		schedule_advance(&schedule);
+		long_gaps += (double)(schedule.due - before) > 2 * gap;
+	}
+	while (copy.passed < schedule.passed)
+		schedule_advance(&copy);
+	ck_assert_uint_eq(copy.due, schedule.due);
+	ck_assert_double_eq_tol((double)(schedule.due - 5000) / (double)count, gap, _i ? 4 : 0.001);
+	ck_assert_double_eq_tol(long_gaps / (double)count, _i ? exp(-2) : 0, 0.005);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	Suite *suite = suite_create("measures");
@@ -92,6 +115,7 @@ Suite *test_suite(void)
 	tcase_add_loop_test(tcase, percentiles_are_close_at_every_scale, 0, 55);
 	tcase_add_test(tcase, the_ratio_is_the_median_of_ratios_and_not_of_figures);
 	tcase_add_test(tcase, near_and_far_are_told_apart_without_the_pairs_between);
+	tcase_add_loop_test(tcase, a_schedule_keeps_its_rate_and_a_copy_repeats_it, 0, 2);
 	suite_add_tcase(suite, tcase);
 	return suite;
 }

@@ -1,19 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* sluice perf. Figures are checked against each other, and never for speed. */
-#include <jansson.h>
-#include <pty.h>
 #include <sched.h>
 #include <signal.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "tests/apps/program.h"
-
-#define BRIEFLY " --seconds 0.05 --json"
-#define TO	" --to " ADDRESS MEMIF
+#include "tests/apps/perf_runs.h"
 
 static const struct shape {
 	const char *arguments;
@@ -36,42 +30,6 @@ static const struct shape {
 
 static const int signals[] = { SIGINT, SIGTERM };
 
-static json_t *result_of(struct program program)
-{
-	json_error_t error;
-
-	program_expect(program, 0);
-
-	json_t *result = json_loads(captured(program.out), 0, &error);
-
-	ck_assert_msg(json_is_object(result), "%s in: %s", error.text, captured(program.out));
-	return result;
-}
-
-static double number(const json_t *object, const char *key)
-{
-	const json_t *value = json_object_get(object, key);
-
-	ck_assert_msg(json_is_number(value), "there is no number '%s'", key);
-	return json_number_value(value);
-}
-
-static void check_totals(const json_t *totals, bool calls)
-{
-	const double received = number(totals, "received");
-
-	ck_assert_double_gt(received, 0);
-	ck_assert_double_le(received, number(totals, "sent"));
-	ck_assert_double_eq_tol(number(totals, "msgs_per_s") * number(totals, "seconds"), received,
-				received / 1000);
-	ck_assert_int_eq(json_object_get(totals, "rtt_p50_us") != NULL, calls);
-	if (calls) {
-		ck_assert_double_gt(number(totals, "rtt_p50_us"), 0);
-		ck_assert_double_le(number(totals, "rtt_p50_us"), number(totals, "rtt_p99_us"));
-		ck_assert_double_le(number(totals, "rtt_p99_us"), number(totals, "rtt_p999_us"));
-	}
-}
-
 static void check_floor(const json_t *floor, double size, bool calls)
 {
 	const double ethernet_datagram = 1472;
@@ -80,10 +38,7 @@ static void check_floor(const json_t *floor, double size, bool calls)
 	check_totals(floor, calls);
 	ck_assert_double_eq(number(floor, "frame_bytes"),
 			    size < ethernet_datagram ? size + header : ethernet_datagram);
-	ck_assert_double_ge(number(floor, "pairs"), 1);
-	ck_assert_double_gt(number(floor, "ratio_p25"), 0);
-	ck_assert_double_le(number(floor, "ratio_p25"), number(floor, "ratio"));
-	ck_assert_double_le(number(floor, "ratio"), number(floor, "ratio_p75"));
+	check_comparison(floor, calls);
 }
 
 static void check_result(json_t *result, const struct shape *shape)
@@ -114,36 +69,6 @@ static void run_shape(const struct shape *shape, const char *where)
 
 	snprintf(command, sizeof(command), "sluice perf %s%s" BRIEFLY, shape->arguments, where);
 	check_result(result_of(program_start(command)), shape);
-}
-
-static struct program listener_start(const char *more)
-{
-	char command[200];
-
-	snprintf(command, sizeof(command), "sluice perf --listen " ADDRESS MEMIF " %s", more);
-
-	const struct program listener = program_start(command);
-
-	await_captured(listener.err, "listening at " ADDRESS);
-	return listener;
-}
-
-/* Start @command with a terminal for stderr, and return once its live line shows progress. */
-static struct program start_measuring(const char *command)
-{
-	char line[256] = "";
-	int terminal;
-	int device;
-
-	ck_assert_int_eq(openpty(&terminal, &device, NULL, NULL, NULL), 0);
-
-	const struct program program =
-		program_start_with(command, (struct streams){ .err = device });
-
-	close(device);
-	ck_assert_int_gt(read(terminal, line, sizeof(line) - 1), 0);
-	ck_assert_msg(line[0] == '\r' && strchr(line, '%'), "not a live line: %s", line);
-	return program;
 }
 
 START_TEST(each_test_runs_both_sides_on_a_ring)

@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "apps/perf/slots.h"
+
+#include <stdlib.h>
+
+#include "apps/perf/operation.h"
+#include "apps/perf/stream.h"
+
+#define DEFAULT_MAX_DEPTH UINT32_C(1024)
+#define MAX_MEMORY_BYTES  ((size_t)1 << 30)
+
+bool slots_prepare(struct session *s)
+{
+	struct slots *slots = &s->slots;
+	const struct plan *plan = &s->plan;
+
+	slots->depth =
+		plan->window ? plan->window : RTE_MIN(stream_depth(plan->size), DEFAULT_MAX_DEPTH);
+	slots->count = rte_align32pow2(slots->depth);
+	slots->stride = RTE_CACHE_LINE_ROUNDUP(RTE_MAX(plan->size, UINT32_C(1)));
+	slots->receipted = 0;
+
+	const size_t bytes = slots->count * slots->stride;
+
+	if (bytes <= slots->memory_bytes)
+		return true;
+	slots_free(slots);
+	if (bytes <= MAX_MEMORY_BYTES)
+		slots->memory = aligned_alloc(RTE_CACHE_LINE_SIZE, bytes);
+	if (!slots->memory) {
+		slots->count = 0;
+		session_fail(
+			s,
+			"no room for the window's buffers, which may take 1 GiB; lower --window");
+		return false;
+	}
+	slots->memory_bytes = bytes;
+	return true;
+}
+
+void slots_free(struct slots *slots)
+{
+	free(slots->memory);
+	slots->memory = NULL;
+	slots->memory_bytes = 0;
+}
+
+bool slots_check(const struct session *s, uint64_t number, size_t len)
+{
+	return len == s->plan.size &&
+	       pattern_matches(slots_at(&s->slots, number), len, session_first(s, number));
+}

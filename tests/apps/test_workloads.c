@@ -1,0 +1,217 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* sluice perf's operations and application-like tests: counts and data, and never speed. */
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "tests/apps/perf_runs.h"
+
+static const char *const operations[] = { "tagged", "put", "get" };
+
+static const struct workload {
+	const char *arguments;
+	bool timed;
+	bool paired;
+	const char *figure; /* a key that must be above zero */
+} workloads[] = {
+	{ "credits", false, true, "client_cpu_us" },
+	{ "peers", false, true, "peers" },
+	{ "peers --peers 3 --size 64k", false, true, "peers" },
+	{ "mixed", true, true, "bulk_received" },
+	{ "mixed --bulk 100 --size 9k", true, true, "bulk_gbit_per_s" },
+	{ "load --rate 5000 --size 9k", true, false, "offered_per_s" },
+	{ "cpu", true, false, "listener_cpu_us" },
+	{ "wake", true, true, "offered_per_s" },
+	{ "overlap --size 1M", true, true, "compute_us" },
+	{ "incast --flows 3", true, false, "flows" },
+	{ "rpc --op tagged --size 9k --window 5", true, false, "window" },
+	{ "rpc --op put --window 5", true, false, "window" },
+	{ "rpc --op get --size 0", true, false, "window" },
+	{ "rate --op put --window 1 --size 13", false, false, "window" },
+	{ "bandwidth --op get --size 16M", false, false, "gbit_per_s" },
+};
+
+static json_t *measure(const char *arguments, const char *more)
+{
+	char command[200];
+
+	snprintf(command, sizeof(command), "sluice perf %s %s" BRIEFLY, arguments, more);
+	return result_of(program_start(command));
+}
+
+static const char *text(const json_t *object, const char *key)
+{
+	const char *value = json_string_value(json_object_get(object, key));
+
+	ck_assert_msg(value, "there is no string '%s'", key);
+	return value;
+}
+
+static void check_whole(const json_t *totals, bool timed)
+{
+	check_totals(totals, timed);
+	ck_assert_double_eq(number(totals, "received"), number(totals, "sent"));
+}
+
+static void run_workload(const struct workload *workload, const char *where)
+{
+	json_t *result = measure(workload->arguments, where);
+	const json_t *baseline = json_object_get(result, "baseline");
+
+	check_whole(result, workload->timed);
+	ck_assert_double_gt(number(result, workload->figure), 0);
+	ck_assert_int_eq(baseline != NULL, workload->paired);
+	if (baseline) {
+		check_whole(baseline, workload->timed);
+		check_comparison(baseline, workload->timed);
+	}
+	json_decref(result);
+}
+
+START_TEST(one_listener_serves_each_workload_in_turn)
+{
+	const struct program listener = listener_start("");
+
+	for (int i = 0; i < COUNT_OF(workloads); i++)
+		run_workload(&workloads[i], TO);
+	kill(listener.pid, SIGTERM);
+	program_expect(listener, 0);
+	ck_assert_ptr_null(strstr(captured(listener.err), "client"));
+}
+END_TEST
+
+START_TEST(each_operation_has_a_latency_a_rate_and_a_bandwidth)
+{
+	static const char *const names[] = { "latency", "rate", "bandwidth" };
+	json_t *result = measure(operations[_i], "--dev shm");
+	const json_t *runs = json_object_get(result, "tests");
+
+	ck_assert_str_eq(text(result, "test"), operations[_i]);
+	ck_assert_uint_eq(json_array_size(runs), COUNT_OF(names));
+	for (int i = 0; i < COUNT_OF(names); i++) {
+		const json_t *run = json_array_get(runs, i);
+
+		ck_assert_str_eq(text(run, "test"), names[i]);
+		ck_assert_str_eq(text(run, "op"), operations[_i]);
+		check_whole(run, i == 0);
+	}
+	json_decref(result);
+}
+END_TEST
+
+START_TEST(a_sweep_doubles_up_to_its_size_and_has_the_floors_that_fit)
+{
+	static const double sizes[] = { 8, 16, 32, 64, 128, 256, 512, 1024, 2000 };
+	json_t *result = measure("sweep --size 2000 --floor", "");
+	const json_t *runs = json_object_get(result, "tests");
+
+	ck_assert_uint_eq(json_array_size(runs), 2 * COUNT_OF(sizes));
+	for (int i = 0; i < 2 * COUNT_OF(sizes); i++) {
+		const json_t *run = json_array_get(runs, i);
+
+		ck_assert_double_eq(number(run, "size"), sizes[i % COUNT_OF(sizes)]);
+		ck_assert_int_eq(json_object_get(run, "floor") == NULL, i == COUNT_OF(sizes) - 1);
+		check_whole(run, i < COUNT_OF(sizes));
+	}
+	json_decref(result);
+}
+END_TEST
+
+START_TEST(all_to_all_is_made_of_whole_rounds)
+{
+	json_t *result = measure("alltoall --peers 5", _i ? "--size 9k --dev udp" : "");
+
+	check_whole(result, true);
+	ck_assert_uint_eq((uint64_t)number(result, "received") % (5 * 4), 0);
+	json_decref(result);
+}
+END_TEST
+
+START_TEST(incast_takes_the_same_from_each_flow)
+{
+	char one_lcore[32];
+
+	snprintf(one_lcore, sizeof(one_lcore), "--cpu %d", sched_getcpu());
+
+	json_t *result = measure("incast --flows 4 --dev shm", one_lcore);
+	const json_t *shares = json_object_get(result, "received_by_flow");
+
+	check_whole(result, true);
+	for (size_t i = 0; i < 4; i++)
+		ck_assert_double_eq(4 * json_number_value(json_array_get(shares, i)),
+				    number(result, "received"));
+	json_decref(result);
+}
+END_TEST
+
+START_TEST(overlap_runs_with_a_progress_thread)
+{
+	char option[32];
+
+	snprintf(option, sizeof(option), "--progress %d", sched_getcpu());
+
+	json_t *result = measure("overlap --size 4M", option);
+
+	check_whole(result, true);
+	ck_assert(json_is_true(json_object_get(result, "progress_thread")));
+	ck_assert(json_is_number(json_object_get(result, "overlap")));
+	json_decref(result);
+}
+END_TEST
+
+/* Load can only lengthen these times. Timed from its sending, one request alone would be slow. */
+START_TEST(a_stall_counts_against_every_request_that_was_due)
+{
+	const struct program client =
+		start_measuring("sluice perf load --rate 2000 --seconds 600 --json");
+
+	for (int i = 0; i < 3; i++) {
+		sleep_ms(30);
+		kill(client.pid, SIGSTOP);
+		sleep_ms(120);
+		kill(client.pid, SIGCONT);
+	}
+	sleep_ms(30);
+	kill(client.pid, SIGINT);
+
+	json_t *result = result_of(client);
+
+	check_whole(result, true);
+	ck_assert_double_gt(number(result, "rtt_p99_us"), 15000);
+	json_decref(result);
+}
+END_TEST
+
+START_TEST(a_listener_outlives_a_client_killed_in_any_operation)
+{
+	static const char *const victims[] = { "bandwidth --op tagged", "bandwidth --op put",
+					       "peers --peers 50" };
+	char command[200];
+	const struct program listener = listener_start("--timeout 0.5");
+
+	snprintf(command, sizeof(command), "sluice perf %s --seconds 600" TO, victims[_i]);
+	program_kill(start_measuring(command));
+	await_captured(listener.err, "client");
+	run_workload(&(struct workload){ victims[_i], false, _i == 2, "size" }, TO);
+	kill(listener.pid, SIGTERM);
+	program_expect(listener, 0);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+	Suite *suite = suite_create("workloads");
+	TCase *tcase = program_case(suite, "workloads");
+
+	tcase_add_test(tcase, one_listener_serves_each_workload_in_turn);
+	tcase_add_loop_test(tcase, each_operation_has_a_latency_a_rate_and_a_bandwidth, 0,
+			    COUNT_OF(operations));
+	tcase_add_test(tcase, a_sweep_doubles_up_to_its_size_and_has_the_floors_that_fit);
+	tcase_add_loop_test(tcase, all_to_all_is_made_of_whole_rounds, 0, 2);
+	tcase_add_test(tcase, incast_takes_the_same_from_each_flow);
+	tcase_add_test(tcase, overlap_runs_with_a_progress_thread);
+	tcase_add_test(tcase, a_stall_counts_against_every_request_that_was_due);
+	tcase_add_loop_test(tcase, a_listener_outlives_a_client_killed_in_any_operation, 0, 3);
+	return suite;
+}
