@@ -16,7 +16,7 @@
 
 /* fi_getinfo() states these before any device is open. Enabling checks them against Sluice's. */
 #define PROVIDER_INJECT_BYTES  8192
-#define PROVIDER_MESSAGE_BYTES (UINT64_C(1) << 32)
+#define PROVIDER_MESSAGE_BYTES (UINT64_C(1) << 46)
 #define PROVIDER_IOV_COUNT     32
 #define PROVIDER_QUEUE_SIZE    262144
 
