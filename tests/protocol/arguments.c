@@ -10,6 +10,7 @@ static void expect_peer_calls_to_give(struct sluice_endpoint *ep, sluice_peer_t 
 	const struct sluice_cost cost = { 1, 0 };
 	struct sluice_peer_stats stats = { .size = sizeof(stats) };
 	struct sluice_credits credits;
+	struct sluice_match match;
 	sluice_reservation_t reservation;
 	char text[SLUICE_ADDRESS_MAX];
 	void *data;
@@ -17,7 +18,14 @@ static void expect_peer_calls_to_give(struct sluice_endpoint *ep, sluice_peer_t 
 	ck_assert_int_eq(sluice_inject(ep, peer, "x", 1, 0, 0), err);
 	ck_assert_int_eq(sluice_send(ep, peer, NULL, 0, 0, NULL, SLUICE_QUEUE), err);
 	ck_assert_int_eq(sluice_reserve(ep, peer, 1, &data, &reservation), err);
-	ck_assert_int_eq(sluice_cancel(ep, peer, NULL), err);
+	ck_assert_int_eq(sluice_send_tagged(ep, peer, NULL, 0, 0, 0, NULL, SLUICE_QUEUE), err);
+	ck_assert_int_eq(sluice_put(ep, peer, NULL, 0, 1, 0, 0, NULL, SLUICE_QUEUE), err);
+	ck_assert_int_eq(sluice_get(ep, peer, NULL, 0, 1, 0, 0, NULL, SLUICE_QUEUE), err);
+	if (peer != SLUICE_ANY_PEER) {
+		ck_assert_int_eq(sluice_cancel(ep, peer, NULL), err);
+		ck_assert_int_eq(sluice_recv(ep, peer, NULL, 0, 0, 0, NULL, 0), err);
+		ck_assert_int_eq(sluice_probe(ep, peer, 0, 0, &match, 0), err);
+	}
 	ck_assert_int_eq(sluice_credits(ep, peer, &credits), err);
 	ck_assert_int_eq(sluice_notify_credits(ep, peer, cost), err);
 	ck_assert_int_eq(sluice_disconnect(ep, peer, 0, SLUICE_ABORT), err);
@@ -53,6 +61,9 @@ START_TEST(null_endpoint_is_invalid)
 	ck_assert_int_eq(sluice_commit(NULL, 1, 0, 0, 0), -EINVAL);
 	ck_assert_int_eq(sluice_abandon(NULL, 1), -EINVAL);
 	ck_assert_int_eq(sluice_flush(NULL), -EINVAL);
+	ck_assert_int_eq(sluice_recv_claimed(NULL, 1, NULL, 0, NULL), -EINVAL);
+	ck_assert_int_eq(sluice_register(NULL, text, 1, SLUICE_REMOTE_READ, NULL, &peer), -EINVAL);
+	ck_assert_int_eq(sluice_deregister(NULL, 1), -EINVAL);
 	ck_assert_int_eq(sluice_poll(NULL, &event, 1), -EINVAL);
 	ck_assert_int_eq(sluice_hold(NULL, 1), -EINVAL);
 	ck_assert_int_eq(sluice_release(NULL, 1), -EINVAL);
@@ -156,6 +167,88 @@ START_TEST(one_byte_past_each_limit_is_too_long)
 }
 END_TEST
 
+/* Every call on tags or remote memory that takes buffers and flags gives @err. */
+static void expect_transfers_to_give(struct sim *s, const struct iovec *iov, size_t count,
+				     uint32_t flags, int err)
+{
+	struct sluice_endpoint *ep = sim_ep(s, SIM_A);
+	const sluice_peer_t peer = handle_of(s, SIM_A, SIM_B);
+
+	ck_assert_int_eq(
+		sluice_send_tagged(ep, peer, iov, count, 0, 0, NULL, flags | SLUICE_COMPLETION),
+		err);
+	ck_assert_int_eq(sluice_put(ep, peer, iov, count, 1, 0, 0, NULL, flags), err);
+	ck_assert_int_eq(sluice_get(ep, peer, iov, count, 1, 0, 0, NULL, flags), err);
+	if (err != -EMSGSIZE)
+		ck_assert_int_eq(sluice_recv(ep, peer, iov, count, 0, 0, NULL, flags), err);
+}
+
+START_TEST(tags_and_remote_memory_refuse_bad_buffers_and_flags)
+{
+	struct sim *s = sim_connected_pair();
+	struct sluice_endpoint *ep = sim_ep(s, SIM_A);
+	const sluice_peer_t peer = handle_of(s, SIM_A, SIM_B);
+	const struct sluice_limits limits = limits_of(s, SIM_A);
+	struct iovec *many = calloc(limits.max_iov + 1, sizeof(*many));
+	const struct iovec past_eager = { s, limits.max_eager_bytes + 1 };
+	const struct iovec past_transfer = { s, limits.max_transfer_bytes + 1 };
+	const struct iovec wrapping[] = { { s, SIZE_MAX }, { s, 2 } };
+	struct sluice_match match;
+
+	expect_transfers_to_give(s, NULL, 1, 0, -EINVAL);
+	expect_transfers_to_give(s, &(struct iovec){ NULL, 1 }, 1, 0, -EINVAL);
+	expect_transfers_to_give(s, NULL, 0, UNKNOWN_FLAG, -EINVAL);
+	expect_transfers_to_give(s, NULL, 0, SLUICE_CLAIM, -EINVAL);
+	expect_transfers_to_give(s, many, limits.max_iov + 1, 0, -E2BIG);
+	expect_transfers_to_give(s, &past_transfer, 1, 0, -EMSGSIZE);
+	expect_transfers_to_give(s, wrapping, 2, 0, -EMSGSIZE);
+	ck_assert_int_eq(sluice_send_tagged(ep, peer, &past_eager, 1, 0, 0, NULL, 0), -EMSGSIZE);
+	ck_assert_int_eq(sluice_send_tagged(ep, peer, NULL, 0, 0, 0, NULL, SLUICE_NOTIFY), -EINVAL);
+	ck_assert_int_eq(sluice_probe(ep, peer, 0, 0, NULL, 0), -EINVAL);
+	ck_assert_int_eq(sluice_probe(ep, peer, 0, 0, &match, SLUICE_MORE), -EINVAL);
+	ck_assert_int_eq(sluice_cancel(ep, SLUICE_ANY_PEER, NULL), -ENOENT);
+	expect_nothing_was_sent(s);
+	free(many);
+	sim_destroy(s);
+}
+END_TEST
+
+START_TEST(region_needs_memory_and_known_rights)
+{
+	struct sim *s = sim_connected_pair();
+	struct sluice_endpoint *ep = sim_ep(s, SIM_A);
+	sluice_key_t key;
+
+	ck_assert_int_eq(sluice_register(ep, NULL, 1, SLUICE_REMOTE_READ, NULL, &key), -EINVAL);
+	ck_assert_int_eq(sluice_register(ep, s, SIZE_MAX, SLUICE_REMOTE_READ, NULL, &key), -EINVAL);
+	ck_assert_int_eq(sluice_register(ep, s, 1, SLUICE_REMOTE_READ, NULL, NULL), -EINVAL);
+	ck_assert_int_eq(sluice_register(ep, s, 1, 0, NULL, &key), -EINVAL);
+	ck_assert_int_eq(sluice_register(ep, s, 1, SLUICE_REMOTE_READ | UNKNOWN_FLAG, NULL, &key),
+			 -EINVAL);
+	sim_destroy(s);
+}
+END_TEST
+
+START_TEST(options_at_their_largest_open_and_are_reported)
+{
+	const struct sim_host_config most = { .options = { .max_unmatched = 1 << 24,
+							   .unmatched_bytes = GIB,
+							   .max_receives = 1 << 24,
+							   .max_regions = 65536 } };
+	struct sim *s = sim_create(NULL);
+	struct sluice_endpoint *ep = sim_ep(s, sim_add_host(s, &most));
+	uint32_t regions = 0;
+	sluice_key_t key;
+
+	ck_assert_uint_eq(limits_of(s, SIM_A).max_unmatched, most.options.max_unmatched);
+	ck_assert_uint_eq(limits_of(s, SIM_A).max_receives, most.options.max_receives);
+	while (sluice_register(ep, s, 1, SLUICE_REMOTE_READ, NULL, &key) == 0)
+		regions++;
+	ck_assert_uint_eq(regions, most.options.max_regions);
+	sim_destroy(s);
+}
+END_TEST
+
 START_TEST(address_needs_room_for_its_terminator)
 {
 	struct sim *s = sim_connected_pair();
@@ -185,6 +278,8 @@ START_TEST(made_up_handles_are_bad)
 		ck_assert_int_eq(sluice_release(ep, handles[i]), -EBADF);
 		ck_assert_int_eq(sluice_commit(ep, handles[i], 0, 0, 0), -EBADF);
 		ck_assert_int_eq(sluice_abandon(ep, handles[i]), -EBADF);
+		ck_assert_int_eq(sluice_recv_claimed(ep, handles[i], NULL, 0, NULL), -EBADF);
+		ck_assert_int_eq(sluice_deregister(ep, handles[i]), -EBADF);
 	}
 	expect_nothing_was_sent(s);
 	sim_destroy(s);
@@ -311,6 +406,10 @@ START_TEST(options_out_of_range_fail_the_open_with_a_sentence)
 		{ { .max_message_bytes = 1024 * MIB + 1 }, "max_message_bytes" },
 		{ { .bulk_bytes = MIB }, "bulk_bytes" },
 		{ { .receive_cap.bytes = 1 }, "receive_cap" },
+		{ { .max_unmatched = (1 << 24) + 1 }, "max_unmatched" },
+		{ { .unmatched_bytes = GIB + 1 }, "unmatched_bytes" },
+		{ { .max_receives = (1 << 24) + 1 }, "max_receives" },
+		{ { .max_regions = 65537 }, "max_regions" },
 		{ { .device = "abacus:1" }, "abacus" },
 	};
 
@@ -334,6 +433,9 @@ void add_arguments_tests(TCase *tc)
 	tcase_add_test(tc, null_pointers_are_invalid);
 	tcase_add_test(tc, unknown_flags_and_values_out_of_range_are_invalid);
 	tcase_add_test(tc, one_byte_past_each_limit_is_too_long);
+	tcase_add_test(tc, tags_and_remote_memory_refuse_bad_buffers_and_flags);
+	tcase_add_test(tc, region_needs_memory_and_known_rights);
+	tcase_add_test(tc, options_at_their_largest_open_and_are_reported);
 	tcase_add_test(tc, address_needs_room_for_its_terminator);
 	tcase_add_test(tc, made_up_handles_are_bad);
 	tcase_add_test(tc, ended_peer_can_be_read_until_the_next_poll_and_is_then_stale);

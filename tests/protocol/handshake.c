@@ -96,6 +96,28 @@ START_TEST(refused_connect_learns_the_reason)
 }
 END_TEST
 
+START_TEST(only_accept_all_connects_a_peer_whose_event_is_not_polled)
+{
+	const bool accepts = _i == 1;
+	const struct sim_host_config both = { .options.flags = accepts ? SLUICE_ACCEPT_ALL : 0 };
+	struct sim *s = two_hosts(NULL, &both);
+
+	sim_set_mode(s, SIM_B, SIM_PROGRESS);
+	ck_assert_int_eq(sim_start_connect(s, SIM_A, SIM_B, NULL), 0);
+	ck_assert_int_eq(sim_send(s, SIM_A, SIM_B, 10, SLUICE_QUEUE | SLUICE_COMPLETION), 0);
+	sim_run_for(s, SETTLE_NS);
+	ck_assert(sim_peer(s, SIM_A, SIM_B)->connected == accepts);
+	ck_assert_uint_eq(sim_peer(s, SIM_A, SIM_B)->completed, accepts);
+
+	const struct sluice_event first = expect_event(s, SIM_B, SLUICE_EVENT_INCOMING);
+
+	sim_record(s, SIM_B, &first, 1, NULL);
+	resume(s, SIM_B);
+	SIM_RUN_UNTIL(s, sim_delivered(s, SIM_B) == 1, SIM_S);
+	sim_destroy(s);
+}
+END_TEST
+
 START_TEST(repeated_connects_give_one_peer)
 {
 	struct sim *s = two_hosts(NULL, NULL);
@@ -263,6 +285,7 @@ void add_handshake_tests(TCase *tc)
 	tcase_add_test(tc, connect_retries_until_the_other_side_is_there);
 	tcase_add_test(tc, unanswered_connect_ends_at_its_timeout);
 	tcase_add_loop_test(tc, refused_connect_learns_the_reason, 0, 2);
+	tcase_add_loop_test(tc, only_accept_all_connects_a_peer_whose_event_is_not_polled, 0, 2);
 	tcase_add_test(tc, repeated_connects_give_one_peer);
 	tcase_add_test(tc, crossed_connects_give_one_peer);
 	tcase_add_loop_test(tc, crossed_connects_exchange_their_bytes, 0, 2);

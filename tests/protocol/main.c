@@ -7,15 +7,30 @@ static const struct {
 	const char *name;
 	void (*add_tests)(TCase *tc);
 } topics[] = {
-	{ "all_to_all", add_all_to_all_tests }, { "arguments", add_arguments_tests },
-	{ "backlog", add_backlog_tests },	{ "buffers", add_buffers_tests },
-	{ "closing", add_closing_tests },	{ "congestion", add_congestion_tests },
-	{ "credits", add_credits_tests },	{ "delivery", add_delivery_tests },
-	{ "device", add_device_tests },		{ "frames", add_frames_tests },
-	{ "handshake", add_handshake_tests },	{ "liveness", add_liveness_tests },
-	{ "memory", add_memory_tests },		{ "path", add_path_tests },
-	{ "recovery", add_recovery_tests },	{ "scale", add_scale_tests },
+	{ "all_to_all", add_all_to_all_tests },
+	{ "arguments", add_arguments_tests },
+	{ "backlog", add_backlog_tests },
+	{ "buffers", add_buffers_tests },
+	{ "closing", add_closing_tests },
+	{ "congestion", add_congestion_tests },
+	{ "credits", add_credits_tests },
+	{ "delivery", add_delivery_tests },
+	{ "device", add_device_tests },
+	{ "frames", add_frames_tests },
+	{ "handshake", add_handshake_tests },
+	{ "liveness", add_liveness_tests },
+	{ "memory", add_memory_tests },
+	{ "parting", add_parting_tests },
+	{ "path", add_path_tests },
+	{ "prices", add_prices_tests },
+	{ "probing", add_probing_tests },
+	{ "recovery", add_recovery_tests },
+	{ "remote", add_remote_tests },
+	{ "scale", add_scale_tests },
+	{ "tagged", add_tagged_tests },
 	{ "timing", add_timing_tests },
+	{ "unmatched", add_unmatched_tests },
+	{ "vast", add_vast_tests },
 };
 
 Suite *test_suite(void)

@@ -1,7 +1,8 @@
 topics = ['arguments', 'backlog', 'buffers', 'closing', 'congestion', 'credits', 'delivery',
-  'device', 'frames', 'handshake', 'liveness', 'memory', 'path', 'recovery', 'scale', 'timing']
+  'device', 'frames', 'handshake', 'liveness', 'memory', 'parting', 'path', 'prices', 'probing',
+  'recovery', 'remote', 'scale', 'tagged', 'timing', 'unmatched']
 
-protocol_sources = files('main.c', 'all_to_all.c', 'scenario.c')
+protocol_sources = files('main.c', 'all_to_all.c', 'ops.c', 'scenario.c', 'vast.c')
 foreach topic : topics
   protocol_sources += files(topic + '.c')
 endforeach
@@ -11,4 +12,6 @@ foreach topic : topics
   test(topic, protocol_test, env: {'CK_RUN_CASE': topic}, timeout: 120,
     suite: topic == 'congestion' ? ['protocol', 'slow'] : 'protocol')
 endforeach
-test('all_to_all', protocol_test, env: {'CK_RUN_CASE': 'all_to_all'}, suite: 'slow', timeout: 600)
+foreach topic : ['all_to_all', 'vast']
+  test(topic, protocol_test, env: {'CK_RUN_CASE': topic}, suite: 'slow', timeout: 600)
+endforeach

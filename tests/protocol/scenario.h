@@ -32,10 +32,17 @@ void add_frames_tests(TCase *tc);
 void add_handshake_tests(TCase *tc);
 void add_liveness_tests(TCase *tc);
 void add_memory_tests(TCase *tc);
+void add_parting_tests(TCase *tc);
 void add_path_tests(TCase *tc);
+void add_prices_tests(TCase *tc);
+void add_probing_tests(TCase *tc);
 void add_recovery_tests(TCase *tc);
+void add_remote_tests(TCase *tc);
 void add_scale_tests(TCase *tc);
+void add_tagged_tests(TCase *tc);
 void add_timing_tests(TCase *tc);
+void add_unmatched_tests(TCase *tc);
+void add_vast_tests(TCase *tc);
 
 /* Hosts SIM_A and SIM_B, not connected. */
 struct sim *two_hosts(const struct sim_config *config, const struct sim_host_config *both);

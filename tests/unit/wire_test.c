@@ -32,7 +32,7 @@ START_TEST(frame_with_one_message_has_these_bytes)
 		"\x55\0\0\0\x66\0\0\0"		   /* credit */
 		"\x90\x01\x77\0\0\0"		   /* an urgent parcel of one */
 		"\x01\x40\x88\0\0\0\0\0\0\0x";	   /* length, imm, data */
-	const struct frame_header header = { 0x11, 0x22, 0x33, 0x44, { 0x55, 0x66 } };
+	const struct frame_header header = { 0x11, 0x22, 0x33, 0, 0x44, { 0x55, 0x66 } };
 	const struct load load = { .type = RECORD_PARCEL, .urgent = true, .count = 1, .seq = 0x77 };
 	uint8_t data[sizeof(expected) - 1];
 	uint8_t *at = wire_put_header(data, 0x0807060504030201, &header);
@@ -42,7 +42,8 @@ START_TEST(frame_with_one_message_has_these_bytes)
 	ck_assert_mem_eq(data, expected, sizeof(data));
 
 	ck_assert(wire_parse(data, sizeof(data), &frame));
-	ck_assert_mem_eq(&frame.header, &header, sizeof(header));
+	wire_put_header(data, 0x0807060504030201, &frame.header);
+	ck_assert_mem_eq(data, expected, sizeof(data));
 	ck_assert(frame.load.urgent);
 	ck_assert_uint_eq(frame.load.seq, 0x77);
 	ck_assert(wire_body_valid(frame.load.data, frame.load.len_bytes, 1));
@@ -96,20 +97,130 @@ START_TEST(body_must_be_exactly_its_entries)
 }
 END_TEST
 
+START_TEST(signals_share_the_top_of_the_ack_run)
+{
+	const uint16_t signals = (uint16_t)(_i << 14);
+	const struct frame_header header = { .ack_run = WIRE_MAX_ACK_RUN, .signals = signals };
+	uint8_t data[WIRE_HEADER_BYTES];
+	struct frame frame;
+
+	wire_put_header(data, 1, &header);
+	ck_assert_uint_eq(load16(data + 16), signals | 0x3fff);
+	ck_assert(wire_parse(data, sizeof(data), &frame));
+	ck_assert_uint_eq(frame.header.ack_run, WIRE_MAX_ACK_RUN);
+	ck_assert_uint_eq(frame.header.signals, signals);
+}
+END_TEST
+
+START_TEST(announcement_of_a_get_and_its_result_have_these_bytes)
+{
+	static const char expected[] = "\x1e\x11\0\0\0"				  /* type, parcel */
+				       "\x22\0\0\0\x01\0\0\0\x33\0\0\0\0\0\0\0"	  /* length, imm */
+				       "\x44\0\0\0\0\0\0\x55\x66\0\0\0\x02\0\0\0" /* key, offset */
+				       "\x01";
+	const struct label label = { .key = 0x5500000000000044,
+				     .offset = 0x200000066,
+				     .notify = true };
+	const struct load get = { RECORD_ANNOUNCE, FORM_GET, .seq = 0x11,
+				  .total_bytes = 0x100000022, .imm = 0x33 };
+	const struct load result = { RECORD_RESULT, .refused = true, .seq = 0x11 };
+	uint8_t data[WIRE_HEADER_BYTES + sizeof(expected) - 1] = { 0 };
+	uint8_t *record = data + WIRE_HEADER_BYTES;
+	struct frame frame;
+
+	label_put(wire_put_load(record, &get), FORM_GET, &label);
+	ck_assert_mem_eq(record, expected, sizeof(expected) - 1);
+	ck_assert(wire_parse(data, sizeof(data), &frame));
+
+	const struct envelope envelope = wire_announcement(&frame.load);
+
+	ck_assert(envelope.form == FORM_GET && envelope.seq == get.seq && envelope.imm == get.imm);
+	ck_assert(envelope.len_bytes == get.total_bytes && envelope.data == NULL);
+	ck_assert(envelope.label.key == label.key && envelope.label.offset == label.offset);
+	ck_assert(envelope.label.notify);
+
+	ck_assert(wire_parse(data, wire_put_load(record, &result) - data, &frame));
+	ck_assert_mem_eq(record, "\x20\x11\0\0\0\x01", RECORD_RESULT_BYTES);
+	ck_assert(frame.load.type == RECORD_RESULT && frame.load.refused);
+}
+END_TEST
+
+START_TEST(only_the_listed_types_of_load_parse_at_any_length)
+{
+	static const uint8_t listed[] = { 0x10, 0x11, 0x12, 0x13, 0x14, 0x15, 0x16,
+					  0x18, 0x19, 0x1a, 0x1e, 0x1f, 0x20 };
+	/* As a fragment its body has 8192 bytes, and as an announcement it tells of 2 MiB. */
+	uint8_t record[48] = { [1] = 1, [7] = 0x20 };
+
+	for (record[0] = RECORD_CROWD + 1; record[0] < RECORD_SQUEEZED; record[0]++) {
+		bool ever = false;
+
+		for (size_t len = 1; len <= sizeof(record); len++)
+			ever |= parses(record, len);
+		ck_assert_msg(ever == (memchr(listed, record[0], sizeof(listed)) != NULL),
+			      "type %#x", record[0]);
+	}
+}
+END_TEST
+
+static bool announces(enum form form, uint64_t len_bytes, int extra_bytes)
+{
+	const struct load load = { RECORD_ANNOUNCE, form, .total_bytes = len_bytes };
+	uint8_t record[48] = { 0 };
+
+	return parses(record,
+		      wire_put_load(record, &load) + label_bytes(form) + extra_bytes - record);
+}
+
+START_TEST(each_form_of_announcement_has_its_range_of_lengths)
+{
+	static const uint64_t least[] = { [FORM_TAGGED] = 1, [FORM_PUT] = 8193, [FORM_GET] = 0 };
+
+	ck_assert(announces(_i, least[_i], 0));
+	ck_assert(!announces(_i, least[_i] - 1, 0));
+	ck_assert(announces(_i, WIRE_MAX_TRANSFER_BYTES, 0));
+	ck_assert(!announces(_i, WIRE_MAX_TRANSFER_BYTES + 1, 0));
+	ck_assert(!announces(_i, MIB, -1) && !announces(_i, MIB, 1));
+}
+END_TEST
+
+START_TEST(labelled_entry_holds_its_label_and_no_more_than_the_eager_limit)
+{
+	static uint8_t entry[WIRE_MAX_BODY_BYTES + 1];
+	const uint32_t least = label_bytes(_i), most = least + WIRE_EAGER_BYTES;
+	struct envelope envelope = { .form = _i };
+	const uint8_t *data =
+		label_put(entry_put_lead(entry, most, 7), _i, &(struct label){ .tag = 9 });
+
+	ck_assert_uint_eq(wire_parse_entry(entry, sizeof(entry), &envelope), ENTRY_MAX_LEAD + most);
+	ck_assert(envelope.imm == 7 && envelope.label.tag == 9 && envelope.data == data);
+	ck_assert_uint_eq(envelope.len_bytes, WIRE_EAGER_BYTES);
+	ck_assert_uint_eq(wire_parse_entry(entry, ENTRY_MAX_LEAD + most - 1, &envelope), 0);
+	ck_assert_uint_eq(wire_parse_entry(entry, 1, &envelope), 0);
+
+	const uint16_t bad_heads[] = { least - 1, most + 1, least | ENTRY_RESERVED };
+
+	for (size_t i = 0; i < sizeof(bad_heads) / sizeof(bad_heads[0]); i++) {
+		store16(entry, bad_heads[i]);
+		ck_assert_uint_eq(wire_parse_entry(entry, sizeof(entry), &envelope), 0);
+	}
+}
+END_TEST
+
 START_TEST(parser_stays_within_random_records)
 {
 	unsigned int seed = 1;
 	unsigned int valid = 0;
 
-	for (unsigned int i = 0; i < 20000; i++) {
-		uint8_t records[32];
+	for (unsigned int i = 0; i < 40000; i++) {
+		uint8_t records[48];
 
 		for (size_t at = 0; at < sizeof(records); at++)
-			records[at] = rand_r(&seed) % (RECORD_BULK + 2);
+			records[at] = rand_r(&seed) % (RECORD_RESULT + 2);
 		valid += parses(records, rand_r(&seed) % sizeof(records));
 	}
 	ck_assert_uint_gt(valid, 1000);
-	ck_assert_uint_lt(valid, 19000);
+	ck_assert_uint_lt(valid, 38000);
 }
 END_TEST
 
@@ -122,6 +233,13 @@ Suite *test_suite(void)
 	tcase_add_test(tc, offsets_and_lengths_of_large_messages_have_64_bits);
 	tcase_add_test(tc, malformed_records_are_refused);
 	tcase_add_test(tc, body_must_be_exactly_its_entries);
+	tcase_add_loop_test(tc, signals_share_the_top_of_the_ack_run, 0, 4);
+	tcase_add_test(tc, announcement_of_a_get_and_its_result_have_these_bytes);
+	tcase_add_test(tc, only_the_listed_types_of_load_parse_at_any_length);
+	tcase_add_loop_test(tc, each_form_of_announcement_has_its_range_of_lengths, FORM_TAGGED,
+			    FORM_GET + 1);
+	tcase_add_loop_test(tc, labelled_entry_holds_its_label_and_no_more_than_the_eager_limit,
+			    FORM_TAGGED, FORM_PUT + 1);
 	tcase_add_test(tc, parser_stays_within_random_records);
 	suite_add_tcase(suite, tc);
 	return suite;
