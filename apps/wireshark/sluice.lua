@@ -5,10 +5,16 @@ local sluice = Proto("sluice", "Sluice")
 
 local TAG_BYTES, CRC_BYTES = 8, 4
 local HANDSHAKE_BYTES, RESET_BYTES, MAX_GREETING_BYTES = 80, 24, 64
-local MIN_DATAGRAM_BYTES, EAGER_BYTES, MAX_BODY_BYTES, MAX_LIST = 548, 8192, 8202, 16
+local MIN_DATAGRAM_BYTES, EAGER_BYTES, MAX_BODY_BYTES = 548, 8192, 8219
+local MAX_ACK_RANGES, MAX_GRANTS, MAX_TRANSFER_BYTES = 16, 48, 2 ^ 46
 local ACK_DELAY_UNIT_NS, ACK_DELAY_UNKNOWN = 256, 0xffff
 local HELLO, RETRY, WELCOME, REFUSE, RESET = 1, 2, 3, 4, 5
-local LAST_CONTROL, TYPE_MASK = 0x08, 0x3f
+local LAST_CONTROL, TYPE_MASK, FORM_MASK, FORM_SHIFT = 0x08, 0x3f, 0x0c, 2
+local PLAIN, TAGGED, PUT, GET = 0, 1, 2, 3
+local LABEL_BYTES = { [PLAIN] = 0, [TAGGED] = 8, [PUT] = 17, [GET] = 17 }
+local LEAST_ANNOUNCED_BYTES =
+	{ [PLAIN] = EAGER_BYTES + 1, [TAGGED] = 1, [PUT] = EAGER_BYTES + 1, [GET] = 0 }
+local ACK_RUN_MASK = 0x3fff
 local WRAP = 0x100000000
 -- What `sluice capture` puts in the IP headers that it makes up.
 local CAPTURE_ID, CAPTURE_TTL = 0x51ce, 255
@@ -18,6 +24,9 @@ local types = {
 	[0x00] = "PAD", [0x01] = "PING", [0x02] = "ACK", [0x03] = "REQUEST", [0x04] = "RETURN",
 	[0x05] = "RECALL", [0x06] = "GRANT", [0x07] = "CLOSE", [0x08] = "CROWD",
 	[0x10] = "PARCEL", [0x11] = "FRAGMENT", [0x12] = "ANNOUNCE", [0x13] = "BULK",
+	[0x14] = "TAGGED PARCEL", [0x15] = "TAGGED FRAGMENT", [0x16] = "TAGGED ANNOUNCE",
+	[0x18] = "PUT PARCEL", [0x19] = "PUT FRAGMENT", [0x1a] = "PUT ANNOUNCE",
+	[0x1e] = "GET ANNOUNCE", [0x1f] = "GET BULK", [0x20] = "RESULT",
 }
 local causes = {
 	[0] = "Drained", "Closed", "Aborted", "Protocol violation", "Refused", "No room",
@@ -61,7 +70,10 @@ declare(ProtoField.bytes, "greeting", "Application's data")
 
 declare(ProtoField.uint32, "packet", "Packet number")
 declare(ProtoField.uint32, "ack", "Ack")
-declare(ProtoField.uint16, "ack.run", "Ack run")
+declare(ProtoField.uint16, "ack.run", "Ack run", base.DEC, nil, ACK_RUN_MASK)
+declare(ProtoField.bool, "no_eager", "Sender's eager space is spent", 16, nil, 0x4000)
+declare(ProtoField.bool, "unmatched_full", "Sender's budget for unmatched messages is spent", 16,
+	nil, 0x8000)
 declare(ProtoField.uint16, "ack.delay", "Ack delay")
 declare_credit("limit", "Credit limit")
 
@@ -88,6 +100,11 @@ declare(ProtoField.none, "message", "Message")
 declare(ProtoField.uint16, "message.length", "Length", base.DEC, nil, 0x3fff)
 declare(ProtoField.bool, "message.has_imm", "Has an immediate value", 16, nil, 0x4000)
 declare(ProtoField.bytes, "message.data", "Data")
+declare(ProtoField.uint64, "label.tag", "Message's tag", base.HEX)
+declare(ProtoField.uint64, "label.key", "Region's key", base.HEX)
+declare(ProtoField.uint64, "label.offset", "Offset in the region")
+declare(ProtoField.bool, "label.notify", "Raises an event at the target", 8, nil, 0x01)
+declare(ProtoField.bool, "refused", "Refused")
 sluice.fields = fields
 
 local invalid = ProtoExpert.new("sluice.invalid", "Malformed frame", expert.group.MALFORMED,
@@ -187,7 +204,7 @@ local function read_offer(c, kind)
 	c.at = 79
 	c:bytes("greeting", (c:number("greeting.length", 1)))
 	require_that(datagram >= MIN_DATAGRAM_BYTES and message >= EAGER_BYTES and sends >= 1 and
-		bytes >= MAX_BODY_BYTES + 6, "limits below the least allowed")
+		bytes >= 8 * math.ceil(MAX_BODY_BYTES / 8), "limits below the least allowed")
 	require_that(sends <= WRAP / 4 and bytes <= WRAP / 4, "more credit than is allowed")
 end
 
@@ -228,24 +245,37 @@ end
 
 -- Parcels
 
-local function read_message(c)
+local function read_label(c, form)
+	if form == TAGGED then
+		c:number("label.tag", 8)
+	elseif form ~= PLAIN then
+		c:number("label.key", 8)
+		c:number("label.offset", 8)
+		c:number("label.notify", 1)
+	end
+end
+
+local function read_message(c, form)
 	local head = c:peek(2)
-	local length = head:le_uint() % 0x4000
-	require_that(head:le_uint() < 0x8000 and length <= EAGER_BYTES, "bad head of a message")
+	local length = head:le_uint() % 0x4000 - LABEL_BYTES[form]
+	require_that(head:le_uint() < 0x8000 and length >= 0 and length <= EAGER_BYTES,
+		"bad head of a message")
 	c.tree:append_text(string.format(", %d bytes", length))
 	c.tree:add_le(fields["message.has_imm"], head)
 	c:bytes("message.length", 2)
 	if head:le_uint() >= 0x4000 then
 		c:number("imm", 8)
 	end
+	read_label(c, form)
 	c:bytes("message.data", length)
 end
 
-local function read_body(c, count)
+local function read_body(c, form, count)
 	local start = c.at
+	require_that(form ~= PUT or count == 1, "several puts in a parcel")
 	for _ = 1, count do
 		c.at = c.at + (start - c.at) % 8
-		c:under(c.tree:add(fields.message, c:peek(2)), read_message)
+		c:under(c.tree:add(fields.message, c:peek(2)), read_message, form)
 	end
 	require_that(c:left() == 0, "bytes after the last message")
 end
@@ -284,9 +314,9 @@ local function read_parcel_head(c)
 	return count, (c:number("parcel", 4))
 end
 
-local function read_count(c, name)
+local function read_count(c, name, most)
 	local count = c:number(name, 1)
-	require_that(count <= MAX_LIST, "too long a list")
+	require_that(count <= most, "too long a list")
 	return count
 end
 
@@ -297,9 +327,9 @@ function readers.PAD(c)
 end
 
 function readers.ACK(c)
-	local top = c.tvb(12, 4):le_uint() - c.tvb(16, 2):le_uint()
+	local top = c.tvb(12, 4):le_uint() - bit.band(c.tvb(16, 2):le_uint(), ACK_RUN_MASK)
 	c:number("ack.congested", 4)
-	for _ = 1, read_count(c, "ack.ranges") do
+	for _ = 1, read_count(c, "ack.ranges", MAX_ACK_RANGES) do
 		top = top - c:number("ack.skipped", 2)
 		local count, item = c:number("ack.received", 2)
 		item:append_text(string.format(" (%.0f to %.0f)", (top - count + 1) % WRAP, top % WRAP))
@@ -317,7 +347,7 @@ function readers.RECALL(c)
 end
 
 function readers.GRANT(c)
-	for _ = 1, read_count(c, "grants") do
+	for _ = 1, read_count(c, "grants", MAX_GRANTS) do
 		c:number("grant", 4)
 	end
 end
@@ -328,14 +358,14 @@ function readers.CLOSE(c)
 	return causes[cause]
 end
 
-function readers.PARCEL(c)
+function readers.PARCEL(c, form)
 	local count, parcel = read_parcel_head(c)
 	require_that(c:left() <= MAX_BODY_BYTES, "too long a body")
-	read_body(c, count)
+	read_body(c, form, count)
 	return string.format("%.0f, %d message%s", parcel, count, count == 1 and "" or "s")
 end
 
-function readers.FRAGMENT(c, pinfo)
+function readers.FRAGMENT(c, form, pinfo)
 	local count, parcel = read_parcel_head(c)
 	local length = c:number("length", 2)
 	local offset = c:number("offset", 2)
@@ -349,16 +379,18 @@ function readers.FRAGMENT(c, pinfo)
 	c:bytes("data", size)
 	if bodies[pinfo.number] then
 		local body = ByteArray.new(bodies[pinfo.number], true):tvb("Parcel")
-		read_body(cursor(body, length, c.tree), count)
+		read_body(cursor(body, length, c.tree), form, count)
 	end
 	return string.format("%.0f, %d bytes at %d of %d", parcel, size, offset, length)
 end
 
-function readers.ANNOUNCE(c)
+function readers.ANNOUNCE(c, form)
 	local parcel = c:number("parcel", 4)
 	local length = c:number("length", 8)
 	c:number("imm", 8)
-	require_that(length > EAGER_BYTES, "a small message announced")
+	read_label(c, form)
+	require_that(length >= LEAST_ANNOUNCED_BYTES[form], "a small message announced")
+	require_that(form == PLAIN or length <= MAX_TRANSFER_BYTES, "too long a transfer")
 	require_that(c:left() == 0, "bytes after an announcement")
 	return string.format("%.0f, %.0f bytes", parcel, length)
 end
@@ -372,19 +404,30 @@ function readers.BULK(c)
 	return string.format("%.0f, %d bytes at %.0f", parcel, size, offset)
 end
 
+function readers.RESULT(c)
+	local parcel = c:number("parcel", 4)
+	local refused = c:number("refused", 1) ~= 0
+	require_that(c:left() == 0, "bytes after a result")
+	return string.format("%.0f, %s", parcel, refused and "refused" or "done")
+end
+
 local function read_record(c, name, is_load, pinfo)
+	local form = bit.rshift(bit.band(c:peek(1):uint(), FORM_MASK), FORM_SHIFT)
+	local read = readers[name:match("%S+$")]
 	if is_load then
 		c.tree:add(fields.prompt, c:peek(1))
 		c.tree:add(fields.squeezed, c:peek(1))
 	end
 	c.at = c.at + 1
-	local detail = readers[name] and readers[name](c, pinfo)
+	local detail = read and read(c, form, pinfo)
 	return detail and string.format("%s (%s)", name, detail) or name
 end
 
 local function read_frame(c, words, pinfo)
 	words[1] = string.format("Packet=%.0f", (c:number("packet", 4)))
 	words[2] = string.format("Ack=%.0f", (c:number("ack", 4)))
+	c.tree:add_le(fields.no_eager, c:peek(2))
+	c.tree:add_le(fields.unmatched_full, c:peek(2))
 	c:number("ack.run", 2)
 	local delay, item = c:number("ack.delay", 2)
 	item:append_text(delay == ACK_DELAY_UNKNOWN and " (longer than can be said)" or

@@ -11,7 +11,7 @@
 #include "tests/apps/shell.h"
 
 #define TAG	  UINT64_C(0x1122334455667788)
-#define MUTATIONS 3000
+#define MUTATIONS 5000
 
 /* Each frame's fields in order as "name=value ", after any complaint of Wireshark's or of Lua's. */
 #define FIELDS                                                                                     \
@@ -20,9 +20,10 @@
 	"s/.*<field name=\"sluice\\.([^\"]*)\".* show=\"([^\"]*)\".*/\\1=\\2 /p' "                 \
 	"| tr -d '\\n' | tr '|' '\\n'"
 
-#define HEADER_FIELDS                                                                              \
-	"tag=0x1122334455667788 packet=4294967295 ack=900 ack.run=3 ack.delay=40 limit.sends=50 "  \
-	"limit.bytes=60 "
+#define SIGNALLING_FIELDS(no_eager, full)                                                          \
+	"tag=0x1122334455667788 packet=4294967295 ack=900 no_eager=" #no_eager                     \
+	" unmatched_full=" #full " ack.run=3 ack.delay=40 limit.sends=50 limit.bytes=60 "
+#define HEADER_FIELDS	       SIGNALLING_FIELDS(0, 0)
 #define HANDSHAKE_FIELDS(kind) "tag=0x0000000000000000 kind=" #kind " version=1 "
 #define PLAIN		       "prompt=0 squeezed=0 "
 #define BODY_FIELDS                                                                                \
@@ -36,14 +37,19 @@ struct specimen {
 	const char *fields;
 };
 
-static struct specimen specimens[24];
+static struct specimen specimens[40];
 static int specimen_count;
+
+static uint8_t *begin_signalling(uint16_t signals)
+{
+	const struct frame_header header = { UINT32_MAX, 900, 3, signals, 40, { 50, 60 } };
+
+	return wire_put_header(specimens[specimen_count].data, TAG, &header);
+}
 
 static uint8_t *begin(void)
 {
-	const struct frame_header header = { UINT32_MAX, 900, 3, 40, { 50, 60 } };
-
-	return wire_put_header(specimens[specimen_count].data, TAG, &header);
+	return begin_signalling(0);
 }
 
 static void end(const uint8_t *at, const char *fields)
@@ -103,6 +109,8 @@ static void add_controls(void)
 	uint8_t *at;
 
 	end(begin(), HEADER_FIELDS);
+	end(begin_signalling(SIGNAL_NO_EAGER), SIGNALLING_FIELDS(1, 0));
+	end(begin_signalling(SIGNAL_UNMATCHED_FULL), SIGNALLING_FIELDS(0, 1));
 	end(store16(store8(store8(begin(), RECORD_PING), RECORD_PAD), 0),
 	    HEADER_FIELDS "record=0x01 record=0x00 padding=00:00 ");
 
@@ -160,6 +168,77 @@ static void add_loads(void)
 			       "data=61:62 ");
 }
 
+#define TAG_FIELDS "label.tag=0x0000000000000031 "
+#define KEY_FIELDS "label.key=0x0000000000000031 label.offset=5000000000 label.notify=1 "
+
+static const struct label label = { .key = 0x31, .offset = 5000000000, .notify = true };
+
+/* Write an entry whose data is "z". */
+static uint8_t *put_labelled(uint8_t *at, enum form form, uint64_t imm)
+{
+	return store8(label_put(entry_put_lead(at, label_bytes(form) + 1, imm), form, &label), 'z');
+}
+
+static void add_labelled_parcels(void)
+{
+	uint8_t body[40] = { 0 };
+	struct load load = { RECORD_PARCEL, FORM_TAGGED, .count = 2, .seq = 24 };
+
+	put_labelled(body, FORM_TAGGED, 0);
+	add_load(begin(), load, body, put_labelled(body + 16, FORM_TAGGED, 9) - body,
+		 HEADER_FIELDS "record=0x14 " PLAIN "messages=2 parcel=24 "
+			       "message= message.has_imm=0 message.length=9 " TAG_FIELDS
+			       "message.data=7a "
+			       "message= message.has_imm=1 message.length=9 imm=9 " TAG_FIELDS
+			       "message.data=7a ");
+
+	load = (struct load){ RECORD_FRAGMENT, FORM_TAGGED, .count = 1, .seq = 25,
+			      .total_bytes = 11 };
+	add_load(begin(), load, body, 2,
+		 HEADER_FIELDS "record=0x15 " PLAIN
+			       "messages=1 parcel=25 length=11 offset=0 data=09:00 ");
+	load.offset = 2;
+	add_load(begin(), load, body + 2, 9,
+		 HEADER_FIELDS "record=0x15 " PLAIN "messages=1 parcel=25 length=11 offset=2 "
+			       "data=31:00:00:00:00:00:00:00:7a "
+			       "message= message.has_imm=0 message.length=9 " TAG_FIELDS
+			       "message.data=7a ");
+
+	load = (struct load){ RECORD_PARCEL, FORM_PUT, .count = 1, .seq = 26 };
+	add_load(begin(), load, body, put_labelled(body, FORM_PUT, 0) - body,
+		 HEADER_FIELDS "record=0x18 " PLAIN "messages=1 parcel=26 "
+			       "message= message.has_imm=0 message.length=18 " KEY_FIELDS
+			       "message.data=7a ");
+	load = (struct load){ RECORD_FRAGMENT, FORM_PUT, .count = 1, .seq = 27,
+			      .total_bytes = 8219 };
+	add_load(begin(), load, body, 2,
+		 HEADER_FIELDS "record=0x19 " PLAIN
+			       "messages=1 parcel=27 length=8219 offset=0 data=12:00 ");
+}
+
+static void add_announcement(enum form form, uint64_t len_bytes, const char *fields)
+{
+	const struct load load = { RECORD_ANNOUNCE, form, .seq = 28, .total_bytes = len_bytes };
+
+	end(label_put(wire_put_load(begin(), &load), form, &label), fields);
+}
+
+static void add_transfers(void)
+{
+	add_announcement(FORM_TAGGED, 1,
+			 HEADER_FIELDS "record=0x16 " PLAIN "parcel=28 length=1 imm=0 " TAG_FIELDS);
+	add_announcement(FORM_PUT, 8193,
+			 HEADER_FIELDS "record=0x1a " PLAIN
+				       "parcel=28 length=8193 imm=0 " KEY_FIELDS);
+	add_announcement(FORM_GET, 0,
+			 HEADER_FIELDS "record=0x1e " PLAIN "parcel=28 length=0 imm=0 " KEY_FIELDS);
+	add_load(begin(), (struct load){ RECORD_BULK, FORM_GET, .seq = 28, .offset = 7 },
+		 (const uint8_t *)"z", 1,
+		 HEADER_FIELDS "record=0x1f " PLAIN "parcel=28 offset=7 data=7a ");
+	end(wire_put_load(begin(), &(struct load){ RECORD_RESULT, .refused = true, .seq = 28 }),
+	    HEADER_FIELDS "record=0x20 " PLAIN "parcel=28 refused=1 ");
+}
+
 static struct dump dump;
 
 static void capture_begin(void)
@@ -167,6 +246,8 @@ static void capture_begin(void)
 	add_handshakes();
 	add_controls();
 	add_loads();
+	add_labelled_parcels();
+	add_transfers();
 	ck_assert(dump_open(&dump, "frames"));
 }
 
@@ -189,6 +270,23 @@ static uint32_t crc_of(const struct specimen *specimen)
 	return gate_crc(specimen->data, specimen->len);
 }
 
+static bool body_is_valid(const struct load *parcel)
+{
+	struct envelope envelope = { .form = parcel->form };
+	uint32_t end = 0;
+
+	if (parcel->form == FORM_PLAIN)
+		return wire_body_valid(parcel->data, parcel->len_bytes, parcel->count);
+	for (unsigned int i = 0; i < parcel->count; i++) {
+		const uint32_t at = min_u32(align_up(end, ENTRY_ALIGN), parcel->len_bytes);
+
+		end = at + wire_parse_entry(parcel->data + at, parcel->len_bytes - at, &envelope);
+		if (end == at)
+			return false;
+	}
+	return end == parcel->len_bytes && (parcel->form != FORM_PUT || parcel->count == 1);
+}
+
 /* Whether the engine would take it. It checks a fragment's body only once that is whole. */
 static bool is_well_formed(const struct specimen *specimen)
 {
@@ -198,8 +296,7 @@ static bool is_well_formed(const struct specimen *specimen)
 	if (specimen->len >= WIRE_TAG_BYTES && load64(specimen->data) == 0)
 		return handshake_parse(specimen->data, specimen->len, &hs);
 	return wire_parse(specimen->data, specimen->len, &frame) &&
-	       (frame.load.type != RECORD_PARCEL ||
-		wire_body_valid(frame.load.data, frame.load.len_bytes, frame.load.count));
+	       (frame.load.type != RECORD_PARCEL || body_is_valid(&frame.load));
 }
 
 static void expect_line(const char **output, const char *wanted)
@@ -269,7 +366,7 @@ START_TEST(damaged_frames_are_judged_as_the_engine_judges_them)
 			specimen.len = 1 + rand_r(&seed) % (specimen.len + 8);
 		else
 			specimen.data[8 + rand_r(&seed) % (specimen.len - 8)] =
-				(uint8_t)(rand_r(&seed) % (dice % 4 == 1 ? 256 : 20));
+				(uint8_t)(rand_r(&seed) % (dice % 4 == 1 ? 256 : 36));
 		verdicts[i] = is_well_formed(&specimen);
 		bad_count += !verdicts[i];
 		capture_add(specimen, 0);
