@@ -1,4 +1,4 @@
 examples = []
-foreach name : ['echo_client', 'echo_server', 'epoll_server', 'freshest', 'lcore']
+foreach name : ['echo_client', 'echo_server', 'epoll_server', 'freshest', 'lcore', 'tagged']
   examples += executable(name, name + '.c', dependencies: [sluice_dep, threads])
 endforeach

@@ -112,6 +112,14 @@ START_TEST(the_slow_reader_gets_fresh_values)
 }
 END_TEST
 
+START_TEST(tags_pick_the_arguments_last_first)
+{
+	setenv("SLUICE_DEV", "ring:tags", 1);
+	ck_assert_str_eq(captured(program_run("examples/tagged one '' 'and three'", 0).out),
+			 "3: and three\n2: \n1: one\n");
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	Suite *suite = suite_create("examples");
@@ -121,5 +129,6 @@ Suite *test_suite(void)
 	tcase_add_test(tcase, the_lcore_answers_and_stops_on_a_signal);
 	tcase_add_test(tcase, one_epoll_loop_serves_peers_and_tcp);
 	tcase_add_test(tcase, the_slow_reader_gets_fresh_values);
+	tcase_add_test(tcase, tags_pick_the_arguments_last_first);
 	return suite;
 }
