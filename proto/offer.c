@@ -55,6 +55,7 @@ void offer_on_departure(struct parcel *parcel)
 	struct offer *offer = parcel_offer(parcel);
 	struct conn *conn = offer->lodger.conn;
 
+	offer->departed = true;
 	offer->listed = true;
 	table_add(&conn->commons->ungranted, &offer->node, offer_key(conn, parcel->seq));
 }
@@ -127,7 +128,7 @@ void offers_end(struct conn *conn)
 
 		conn->ending.cut_short = true;
 		conn->ending.unacked += !(offer->parcel.flags & MESSAGE_COMPLETION);
-		offer->receipt.status = offer->parcel.cut_bytes > 0 ? -ECONNABORTED : -ECANCELED;
+		offer->receipt.status = offer->departed ? -ECONNABORTED : -ECANCELED;
 		offer_unlist(offer);
 		offer_complete(&offer->parcel);
 	}

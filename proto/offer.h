@@ -17,8 +17,9 @@ struct offer {
 	struct list link;	/* in dealings->offers */
 	struct table_node node; /* by connection and number, from departure to grant */
 	struct lodger lodger;
-	bool listed; /* in the table */
-	bool lodged; /* out of the order */
+	bool departed; /* so a probe or a receive may have seen it */
+	bool listed;   /* in the table */
+	bool lodged;   /* out of the order */
 	/* Its payload is a gather list, which may point at a copy of the data behind it. */
 	alignas(CACHE_LINE_BYTES) struct parcel parcel;
 };

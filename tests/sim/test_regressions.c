@@ -62,6 +62,28 @@ START_TEST(a_refused_connect_stays_refused)
 }
 END_TEST
 
+START_TEST(a_tagged_message_that_was_probed_has_left)
+{
+	struct sim *s = sim_connected_pair();
+	struct sluice_endpoint *a = sim_ep(s, SIM_A);
+	const sluice_peer_t to_b = sim_peer(s, SIM_A, SIM_B)->handle;
+	static char data[100000];
+	const struct iovec iov = { data, sizeof(data) };
+	struct sluice_match match;
+	struct sluice_event event;
+
+	ck_assert_int_eq(sluice_send_tagged(a, to_b, &iov, 1, 7, 0, NULL, SLUICE_COMPLETION), 0);
+	sim_run_for(s, SIM_MS);
+	ck_assert_int_eq(sluice_probe(sim_ep(s, SIM_B), SLUICE_ANY_PEER, 7, 0, &match, 0), 0);
+
+	ck_assert_int_eq(sluice_disconnect(a, to_b, 0, SLUICE_ABORT), 0);
+	ck_assert_int_eq(sluice_poll(a, &event, 1), 1);
+	ck_assert_uint_eq(event.type, SLUICE_EVENT_SENT);
+	ck_assert_int_eq(event.status, -ECONNABORTED);
+	sim_destroy(s);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	Suite *suite = suite_create("regressions");
@@ -69,6 +91,7 @@ Suite *test_suite(void)
 
 	tcase_add_test(tcase, a_recall_waits_quietly_for_reserved_credit);
 	tcase_add_test(tcase, a_refused_connect_stays_refused);
+	tcase_add_test(tcase, a_tagged_message_that_was_probed_has_left);
 	suite_add_tcase(suite, tcase);
 	return suite;
 }
