@@ -6,8 +6,10 @@ sim_dep = declare_dependency(dependencies: sim_needs, include_directories: root_
     dependencies: sim_needs, include_directories: root_include))
 
 test('sim-random', executable('test_random', 'test_random.c',
-    files('random/events.c', 'random/misuse.c', 'random/model.c', 'random/peers.c', 'random/run.c',
-      'random/sending.c', 'random/settle.c'),
+    files('random/accesses.c', 'random/buffers.c', 'random/completions.c', 'random/credit.c',
+      'random/events.c', 'random/matching.c', 'random/misuse.c', 'random/model.c', 'random/peers.c',
+      'random/receiving.c', 'random/regions.c', 'random/run.c', 'random/sending.c',
+      'random/settle.c'),
     dependencies: [sim_dep, check_main]),
   suite: 'sim', timeout: 600)
 foreach name : ['world', 'regressions']

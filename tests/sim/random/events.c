@@ -32,7 +32,7 @@ static struct message *next_to_deliver(struct side *from)
 	struct message *message = from->last_delivered ? TAILQ_NEXT(from->last_delivered, next)
 						       : TAILQ_FIRST(&from->sent);
 
-	while (message && message_is_withdrawn(message))
+	while (message && (message_is_withdrawn(message) || !is_plain(message->op)))
 		message = TAILQ_NEXT(message, next);
 	return message;
 }
@@ -57,10 +57,7 @@ static void on_message(struct side *side, const struct sluice_event *event)
 	struct side *from = message->side;
 
 	SIDE_CHECK(side, side->greeted, "had a message before its first event");
-	SIDE_CHECK(side,
-		   from->node == side->other && from->other == node &&
-			   ((!side->source && !from->sink) || side->source == from),
-		   "got a message of side %u, from another connection", from->id);
+	side_pair(side, from);
 	SIDE_CHECK(side, !message->delivered, "got %" PRIx64 " twice", message->imm);
 	SIDE_CHECK(side, !message->never_left, "got %" PRIx64 ", which never left", message->imm);
 	SIDE_CHECK(side, message == next_to_deliver(from), "got %" PRIx64 " out of order",
@@ -71,8 +68,7 @@ static void on_message(struct side *side, const struct sluice_event *event)
 		   message->len);
 	SIDE_CHECK(side, (uintptr_t)event->data % node->limits.alignment == 0, "is misaligned");
 
-	side->source = from;
-	from->sink = side;
+	message_arrived(message);
 	from->last_delivered = message;
 	from->unconsumed--;
 	message->delivered = true;
@@ -80,49 +76,6 @@ static void on_message(struct side *side, const struct sluice_event *event)
 	node->fresh[node->fresh_count++].imm = message->imm;
 	node->model->sights[SAW_MESSAGE]++;
 	node->model->sights[SAW_BULK_MESSAGE] += event->len > node->limits.max_eager_bytes;
-}
-
-static void mark_acked_up_to(struct message *message)
-{
-	for (; message && !message->acked; message = TAILQ_PREV(message, message_list, next))
-		message->acked = !message_is_withdrawn(message);
-}
-
-static bool status_is_possible(const struct message *message, int status)
-{
-	if (message->cancelled)
-		return status == -ECANCELED;
-	if (message->too_long)
-		return status == -EMSGSIZE || status == -ECANCELED;
-	if (status == -ECANCELED)
-		return !message->delivered && !message->acked;
-	return status == 0 || (status == -ECONNABORTED && !message->acked);
-}
-
-static void on_sent(struct side *side, const struct sluice_event *event)
-{
-	const struct model *m = side->node->model;
-	struct message *message = event->context;
-
-	SIDE_CHECK(side,
-		   message >= m->messages && message < m->messages + m->message_count &&
-			   message->side == side && message->wants_completion,
-		   "had a completion that it did not ask for");
-	SIDE_CHECK(side, !message->completed, "%" PRIx64 " completed twice", message->imm);
-	SIDE_CHECK(side, event->len == message->len, "a completion has the wrong length");
-	SIDE_CHECK(side, status_is_possible(message, event->status),
-		   "%" PRIx64 " cannot have status %d", message->imm, event->status);
-
-	message->completed = true;
-	message->failed = event->status != 0;
-	message->never_left = event->status == -ECANCELED || event->status == -EMSGSIZE;
-	if (event->status == 0)
-		mark_acked_up_to(message);
-	else if (!message_is_withdrawn(message))
-		side->going = true;
-	pieces_free(message->pieces, message->piece_count);
-	message->pieces = NULL;
-	side->completions_due--;
 }
 
 static bool end_has_cause(const struct side *side, int status)
@@ -174,43 +127,17 @@ static bool reason_was_given(const struct side *side, const struct sluice_event 
 	       (giver == side || (giver->node == side->other && giver->other == side->node));
 }
 
-/* The last @unacked messages without a completion are in doubt, and the rest have arrived. */
-static void settle_unacked(struct side *side, const struct sluice_event *event)
-{
-	uint64_t unacked = event->unacked;
-	struct message *message;
-
-	SIDE_CHECK(side, event->status != 0 || unacked == 0, "closed in good order, but short");
-	TAILQ_FOREACH_REVERSE(message, &side->sent, message_list, next) {
-		SIDE_CHECK(side,
-			   event->status != 0 || !message->failed || message_is_withdrawn(message),
-			   "closed in good order, yet %" PRIx64 " failed", message->imm);
-		if (message->wants_completion)
-			continue;
-		if (unacked == 0) {
-			message->acked = true;
-			continue;
-		}
-		SIDE_CHECK(side, !message->acked, "counts acknowledged %" PRIx64 " as unacked",
-			   message->imm);
-		unacked--;
-	}
-	SIDE_CHECK(side, unacked == 0, "has more unacked messages than it sent");
-}
-
 static void on_last(struct side *side, const struct sluice_event *event)
 {
 	struct node *node = side->node;
 	uint64_t *sights = node->model->sights;
 	unsigned int i = 0;
 
-	SIDE_CHECK(side, side->completions_due == 0, "ended before %u of its completions",
-		   side->completions_due);
 	SIDE_CHECK(side, end_has_cause(side, event->status), "ended with %d for no cause",
 		   event->status);
 	SIDE_CHECK(side, reason_was_given(side, event), "ended with %d and reason %u",
 		   event->status, event->reason);
-	settle_unacked(side, event);
+	completions_end(side, event);
 
 	side->ended = true;
 	side->ended_poll = node->polls;
@@ -258,7 +185,16 @@ static void event_check(struct node *node, const struct sluice_event *event)
 		on_message(side_of(node, event), event);
 		break;
 	case SLUICE_EVENT_SENT:
-		on_sent(side_of(node, event), event);
+	case SLUICE_EVENT_PUT_DONE:
+	case SLUICE_EVENT_GET_DONE:
+		completion_check(side_of(node, event), event);
+		break;
+	case SLUICE_EVENT_RECEIVED:
+		receive_check_event(node, event);
+		break;
+	case SLUICE_EVENT_REMOTE_PUT:
+	case SLUICE_EVENT_REMOTE_GET:
+		access_check_event(side_of(node, event), event);
 		break;
 	case SLUICE_EVENT_CONNECTED:
 	case SLUICE_EVENT_INCOMING:

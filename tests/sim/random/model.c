@@ -10,11 +10,14 @@ void node_expect(const struct node *node, int result, int expected, const char *
 void node_opened(struct node *node)
 {
 	node->ep = sim_ep(node->model->sim, node->host);
+	node->opened_tick = tick(node->model);
 	node->limits.size = sizeof(node->limits);
 	EXPECT(node, sluice_limits(node->ep, &node->limits), 0);
 	NODE_CHECK(node,
 		   node->limits.max_peers == node->options.max_peers &&
 			   node->limits.max_message_bytes == node->options.max_message_bytes &&
+			   node->limits.max_unmatched == node->options.max_unmatched &&
+			   node->limits.max_receives == node->options.max_receives &&
 			   node->limits.max_iov >= MAX_PIECES,
 		   "the limits do not match the options");
 }
@@ -31,6 +34,7 @@ void node_count_recovery(struct node *node)
 	sights[SAW_BAD_CHECKSUM] += stats.drop_checksum;
 	sights[SAW_STRAY_FRAME] += stats.drop_unknown_peer;
 	sights[SAW_STALL] += stats.transmit_stalls;
+	sights[SAW_OVERFLOW] += stats.unmatched_overflows;
 }
 
 static void side_close(struct side *side, bool all_arrived)
@@ -38,12 +42,14 @@ static void side_close(struct side *side, bool all_arrived)
 	struct message *message;
 
 	TAILQ_FOREACH(message, &side->sent, next) {
-		if (all_arrived && !message->failed && !message_is_withdrawn(message))
-			message->acked = true;
-		pieces_free(message->pieces, message->piece_count);
-		message->pieces = NULL;
+		if (all_arrived && !message->failed && !message_is_withdrawn(message)) {
+			message->acked = !is_access(message->op);
+			message_arrived(message);
+		}
+		message_return_buffer(message);
 	}
 	side->ended = true;
+	side->unacked = all_arrived ? 0 : UINT64_MAX;
 }
 
 void node_restart(struct node *node, bool kill, uint64_t linger_ns)
@@ -66,6 +72,8 @@ void node_restart(struct node *node, bool kill, uint64_t linger_ns)
 		   "close gave up early");
 	while (node->side_count > 0)
 		side_close(node->sides[--node->side_count], result == 0);
+	node_forget_receives(node);
+	node_end_regions(node);
 
 	node->closed_ns = sim_now(s);
 	node->fresh_count = node->held_count = node->reservation_count = 0;
@@ -109,6 +117,7 @@ struct side *side_new(struct node *node, struct node *other, sluice_peer_t handl
 		.other = other,
 		.handle = handle,
 		.started_ns = sim_now(m->sim),
+		.opened_tick = node->opened_tick,
 		.connect_len = -1,
 		.receive_cap = node->options.receive_cap,
 	};
@@ -140,6 +149,8 @@ bool side_is_going(struct side *side, int result)
 	SIDE_CHECK(side, result == -EPIPE || !(side->going || side->ended),
 		   "is going, yet a call gave %d", result);
 	side->going = result == -EPIPE;
+	if (!side->going)
+		side->sound_tick = tick(side->node->model);
 	return side->going;
 }
 
@@ -149,25 +160,30 @@ void side_promise(struct side *side, struct sluice_cost credit)
 	side->promise_poll = side->node->polls;
 }
 
+void side_pair(struct side *side, struct side *from)
+{
+	SIDE_CHECK(side,
+		   from->node == side->other && from->other == side->node &&
+			   ((!side->source && !from->sink) || side->source == from),
+		   "got something of side %u, from another connection", from->id);
+	side->source = from;
+	from->sink = side;
+}
+
 /* The low half names the message, and the high half shows that all 64 bits travel. */
 static uint64_t imm_of(uint32_t index)
 {
 	return (uint64_t)(~index * 0x9e3779b9U) << 32 | index;
 }
 
-uint64_t message_next_imm(const struct model *m)
+/* A seed sends too little to spend an ample budget. */
+static bool may_run_short(const struct node *node)
 {
-	return imm_of(m->message_count);
+	return node->options.max_unmatched < AMPLE_UNMATCHED ||
+	       node->options.unmatched_bytes < AMPLE_UNMATCHED_BYTES;
 }
 
-uint64_t message_pick_imm(struct side *side)
-{
-	struct model *m = side->node->model;
-
-	return side->sink && one_in(m, 3) ? 0 : message_next_imm(m);
-}
-
-struct message *message_accept(struct side *side, size_t len, uint64_t sent_imm)
+struct message *message_draft(struct side *side, enum sluice_op op, size_t len)
 {
 	struct model *m = side->node->model;
 
@@ -177,17 +193,48 @@ struct message *message_accept(struct side *side, size_t len, uint64_t sent_imm)
 
 	*message = (struct message){
 		.side = side,
-		.imm = imm_of(m->message_count++),
+		.op = op,
+		.imm = imm_of(m->message_count),
 		.len = len,
-		.bare = sent_imm == 0,
-		.accepted_ns = sim_now(m->sim),
-		.too_long = len > side->other->options.max_message_bytes,
+		.arrived_tick = NEVER,
+		/* Only once the receiver can tell it by its order. */
+		.bare = side->sink && one_in(m, 3),
+		.too_long = is_plain(op) && len > side->other->options.max_message_bytes,
 	};
+	if (op == SLUICE_OP_TAGGED) {
+		message->tag = tag_pick(m);
+		if (message->bare)
+			message->tag |= (uint64_t)m->message_count << TAG_NAME_SHIFT;
+		message->may_wait = len > side->node->limits.max_eager_bytes ||
+				    may_run_short(side->node) || may_run_short(side->other);
+	}
+	return message;
+}
+
+void message_accept(struct message *message)
+{
+	struct side *side = message->side;
+	struct model *m = side->node->model;
+
+	message->accepted_ns = sim_now(m->sim);
+	message->accepted_tick = tick(m);
 	TAILQ_INSERT_TAIL(&side->sent, message, next);
 	side->has_too_long |= message->too_long;
-	side->unconsumed += !message->too_long;
-	m->bytes_sent += len;
-	return message;
+	side->unconsumed += is_plain(message->op) && !message->too_long;
+	side->completions_due += message->wants_completion;
+	side->waiting_due += message->wants_completion && message->may_wait;
+	m->message_count++;
+	m->bytes_sent += message->len;
+	if (message->op == SLUICE_OP_PUT && message->region) {
+		message->image = pattern_new(message->len, message->imm);
+		message->older_put = message->region->newest_put;
+		message->region->newest_put = message;
+	}
+}
+
+uint64_t message_sent_imm(const struct message *message)
+{
+	return message->bare ? 0 : message->imm;
 }
 
 struct message *message_of(struct node *node, uint64_t imm)
@@ -204,12 +251,30 @@ bool message_is_withdrawn(const struct message *message)
 	return message->cancelled || message->too_long;
 }
 
-/* Scribbled first, so that a late read shows even without ASan. */
-void pieces_free(struct iovec *pieces, size_t count)
+void message_arrived(struct message *message)
 {
-	for (size_t i = 0; pieces && i < count; i++) {
-		explicit_bzero(pieces[i].iov_base, pieces[i].iov_len);
-		free(pieces[i].iov_base);
+	struct model *m = message->side->node->model;
+	const uint64_t now = tick(m);
+
+	for (struct message *earlier = message; earlier && earlier->arrived_tick == NEVER;
+	     earlier = TAILQ_PREV(earlier, message_list, next)) {
+		if (message_is_withdrawn(earlier))
+			continue;
+		SIDE_CHECK(earlier->side, !earlier->never_left,
+			   "%" PRIx64 " never left, yet had its turn", earlier->imm);
+		earlier->arrived_tick = now;
+		if (earlier->image && earlier->region->memory) {
+			access_check_landed(earlier);
+			m->sights[SAW_PUT_BEFORE_LATER] += earlier != message;
+		}
 	}
-	free(pieces);
+}
+
+void message_return_buffer(struct message *message)
+{
+	if (message->buffer && message->op == SLUICE_OP_GET)
+		buffer_retire(message->side->node->model, message->buffer);
+	else if (message->buffer)
+		buffer_free(message->buffer);
+	message->buffer = NULL;
 }

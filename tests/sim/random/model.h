@@ -16,11 +16,23 @@
 #define MAX_NODES    5
 #define MAX_SIDES    256
 #define MAX_MESSAGES 4096
-#define MAX_KEPT     64 /* held messages, or reservations, at one node */
+#define MAX_RECEIVES 4096
+#define MAX_REGIONS  32
+#define MAX_KEPT     64 /* held messages, reservations or claims, at one node */
 #define MAX_PIECES   32
+
+#define AMPLE_UNMATCHED	      (2 * MAX_MESSAGES)
+#define AMPLE_UNMATCHED_BYTES (8 << 20)
 
 /* Longer than any outage, and than any plausible run of losses. */
 #define LONG_TIMEOUT_NS (10 * SIM_S)
+
+/* Ticks order what the model sees within one instant. This one is later than all. */
+#define NEVER UINT64_MAX
+
+/* In a tag: names a message that has no imm. */
+#define TAG_NAME_SHIFT 16
+#define TAG_NAME_MASK  (UINT64_C(0xffff) << TAG_NAME_SHIFT)
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define PICK(m, ...)                                                                               \
@@ -34,15 +46,25 @@
 /* Make @call, and fail unless it gives @expected. */
 #define EXPECT(node, call, expected) node_expect(node, call, expected, #call)
 
-/* A message that was accepted. Its address is its context. */
+/* Memory for the engine to read or write. Each piece is a heap block, so ASan sees an overrun. */
+struct buffer {
+	SLIST_ENTRY(buffer) next;
+	size_t len;
+	size_t count;
+	struct iovec pieces[];
+};
+
+/* A send, a put or a get that was accepted. Its address is its context. */
 struct message {
 	struct side *side;
 	TAILQ_ENTRY(message) next; /* in the order accepted */
+	enum sluice_op op;
 	uint64_t imm;
 	size_t len;
 	uint64_t accepted_ns;
-	struct iovec *pieces; /* while they are borrowed; each is a heap block of its own */
-	size_t piece_count;
+	uint64_t accepted_tick;
+	uint64_t arrived_tick; /* when it was first known to have had its turn there; or NEVER */
+	struct buffer *buffer; /* while it is borrowed */
 	bool bare; /* sent with zero in place of `imm`, which the wire may treat apart */
 	bool wants_completion;
 	bool completed;
@@ -50,8 +72,48 @@ struct message {
 	bool cancelled;
 	bool too_long; /* for the peer, whose limit was unknown when it was queued */
 	bool never_left;
-	bool acked; /* its sender has been told, one way or another, that it arrived */
-	bool delivered;
+	bool acked;	/* its sender has been told, one way or another, that it arrived */
+	bool delivered; /* of a put or a get: its target had the event */
+
+	uint64_t tag;
+	bool may_wait; /* at the sender, until it is matched */
+	bool taken;    /* by a receive or a claim */
+
+	struct region *region; /* null if the access must be refused */
+	sluice_key_t key;
+	uint64_t offset;
+	struct message *older_put; /* to the same region */
+	uint8_t *image;		   /* what a put writes */
+	bool notifies;
+	bool refused;
+};
+
+/* A receive or a probe: one turn at matching. A receive's address is its context. */
+struct receive {
+	struct node *node;
+	struct side *side; /* null for any */
+	uint64_t tag;
+	uint64_t ignore;
+	uint64_t posted_tick;
+	uint64_t gave_up_tick;	  /* when it stopped waiting with no message; or zero */
+	struct message *message;  /* that it took or saw */
+	struct message *foreseen; /* by a probe */
+	struct buffer *buffer;	  /* until it is reported */
+	sluice_message_t claim;
+	bool cancelled;
+};
+
+/* Its address is its context. */
+struct region {
+	struct node *node;
+	sluice_key_t key;
+	uint32_t rights;
+	size_t len;
+	struct buffer *memory;	    /* null once the key is dead */
+	uint8_t *first;		    /* what it held when it was registered */
+	uint8_t *last;		    /* and when the key died */
+	uint64_t died_tick;	    /* or NEVER */
+	struct message *newest_put; /* all are one side's, and so have an order */
 };
 
 /* One end of a connection: a peer handle, from the first sight of it on. */
@@ -62,8 +124,10 @@ struct side {
 	sluice_peer_t handle;
 	void *user;
 	uint64_t started_ns;
+	uint64_t opened_tick; /* of its endpoint */
 	uint64_t ended_poll;
-	int connect_len; /* of its connect data, or -1 if it made no connect */
+	uint64_t sound_tick; /* when a call last showed that it was not going */
+	int connect_len;     /* of its connect data, or -1 if it made no connect */
 
 	bool greeted;	   /* had its first event */
 	bool user_certain; /* no unseen incoming peer can have taken the connect's place */
@@ -74,10 +138,13 @@ struct side {
 
 	TAILQ_HEAD(message_list, message) sent;
 	struct message *last_delivered; /* of `sent` */
-	unsigned int unconsumed;	/* of `sent`: not yet delivered, or held */
+	struct message *last_completed; /* of those that keep their order */
+	unsigned int unconsumed;	/* plain messages not yet delivered, or held */
 	unsigned int completions_due;
-	struct side *source; /* whose messages come out here */
-	struct side *sink;   /* where ours do */
+	unsigned int waiting_due; /* of those, the ones that may wait for a receive */
+	uint64_t unacked;	  /* the most that may be lost, once it has ended */
+	struct side *source;	  /* whose messages come out here */
+	struct side *sink;	  /* where ours do */
 
 	struct sluice_cost promise; /* what is left of a binding answer */
 	uint64_t promise_poll;
@@ -102,6 +169,7 @@ struct node {
 	struct sluice_options options;
 	struct sluice_limits limits;
 	uint64_t polls;
+	uint64_t opened_tick;
 	uint64_t closed_ns;   /* when it last finished closing */
 	uint32_t highest_cap; /* of the sends that any peer was ever allowed here */
 	bool wake_due;
@@ -117,6 +185,11 @@ struct node {
 	unsigned int reservation_count;
 	sluice_message_t stale_message;
 	sluice_reservation_t stale_reservation;
+	struct receive *claims[MAX_KEPT];
+	unsigned int claim_count;
+	sluice_message_t stale_claim;
+	unsigned int receives_due;
+	unsigned int region_count; /* with live keys */
 
 	/* What may excuse the end of a connection to each host. */
 	bool hung_up_on[MAX_NODES];
@@ -144,10 +217,34 @@ enum sight {
 	SAW_BAD_CHECKSUM,
 	SAW_STRAY_FRAME,
 	SAW_STALL,
+	SAW_TAGGED,
+	SAW_LARGE_TAGGED,
+	SAW_SMALL_WAITED,
+	SAW_OVERFLOW,
+	SAW_UNMATCHED_LIMIT,
+	SAW_TRUNCATION,
+	SAW_RECEIVES_FULL,
+	SAW_RECEIVE_CANCELLED,
+	SAW_RECEIVE_ORPHANED,
+	SAW_RECEIVE_ABORTED,
+	SAW_OUTLASTED_PEER,
+	SAW_PEEK,
+	SAW_CLAIM,
+	SAW_ORDER_KEPT,
+	SAW_PUT,
+	SAW_LARGE_PUT,
+	SAW_GET,
+	SAW_LARGE_GET,
+	SAW_REMOTE_PUT,
+	SAW_REMOTE_GET,
+	SAW_PUT_BEFORE_LATER,
+	SAW_ACCESS_REFUSED,
+	SAW_ACCESS_CUT,
+	SAW_REGIONS_FULL,
 	SIGHTS,
 };
 
-#define MAX_MOVES 32
+#define MAX_MOVES 40
 
 struct model {
 	struct sim *sim;
@@ -159,6 +256,12 @@ struct model {
 	struct message messages[MAX_MESSAGES];
 	unsigned int message_count;
 	size_t bytes_sent;
+	struct receive receives[MAX_RECEIVES];
+	unsigned int receive_count;
+	struct region regions[MAX_REGIONS];
+	unsigned int region_count;
+	SLIST_HEAD(, buffer) retired;
+	uint64_t ticks;
 
 	/* What the seed chose. */
 	unsigned int weights[MAX_MOVES];
@@ -167,10 +270,14 @@ struct model {
 	double echo_chance;  /* that a frame turns up again much later */
 	uint64_t delay_ns;
 	size_t usual_len;
+	double tagged_chance; /* that an operation is a tagged send */
+	double access_chance; /* that any other is a put or a get */
+	unsigned int tag_kinds;
 	bool faulty;
 	bool short_timeouts;
 
 	uint64_t healed_ns; /* zero until then */
+	bool sweeping;	    /* every node receives whatever comes */
 };
 
 static inline uint64_t below(struct model *m, uint64_t bound)
@@ -181,6 +288,21 @@ static inline uint64_t below(struct model *m, uint64_t bound)
 static inline bool one_in(struct model *m, uint64_t n)
 {
 	return below(m, n) == 0;
+}
+
+static inline uint64_t tick(struct model *m)
+{
+	return ++m->ticks;
+}
+
+static inline bool is_access(enum sluice_op op)
+{
+	return op == SLUICE_OP_PUT || op == SLUICE_OP_GET;
+}
+
+static inline bool is_plain(enum sluice_op op)
+{
+	return op != SLUICE_OP_TAGGED && !is_access(op);
 }
 
 static inline bool cost_fits(struct sluice_cost cost, struct sluice_cost room)
@@ -201,26 +323,106 @@ struct side *side_pick(struct node *node);
 /* Whether a call on @side found it gone or going. Fails if it should have, and did not. */
 bool side_is_going(struct side *side, int result);
 void side_promise(struct side *side, struct sluice_cost credit);
-uint64_t message_next_imm(const struct model *m);
-/* What to send the next message with: its imm, or zero once the receiver can tell it by order. */
-uint64_t message_pick_imm(struct side *side);
-struct message *message_accept(struct side *side, size_t len, uint64_t sent_imm);
+/* @side got something of @from's, so they are the two ends of one connection. */
+void side_pair(struct side *side, struct side *from);
+/* The next message, which counts for nothing until it is accepted. */
+struct message *message_draft(struct side *side, enum sluice_op op, size_t len);
+void message_accept(struct message *message);
+/* What it is sent with: its imm, or zero. */
+uint64_t message_sent_imm(const struct message *message);
 struct message *message_of(struct node *node, uint64_t imm);
 bool message_is_withdrawn(const struct message *message);
-void pieces_free(struct iovec *pieces, size_t count);
+/* @message has had its turn at the receiver, so all before it have taken effect. */
+void message_arrived(struct message *message);
+/* The engine has finished with the buffer of @message, if it has one. */
+void message_return_buffer(struct message *message);
+
+/* buffers.c */
+/* @len bytes in @count pieces, some empty or tiny. Blank if @contents is null. */
+struct buffer *buffer_new(struct model *m, const uint8_t *contents, size_t len, size_t count);
+size_t buffer_pick_count(struct model *m, size_t len);
+/* Its bytes in one block, for the caller to free. */
+uint8_t *buffer_gather(const struct buffer *buffer);
+bool buffer_is_blank_from(const struct buffer *buffer, size_t offset);
+/* For one that the engine only read. */
+void buffer_free(struct buffer *buffer);
+/* For one that it could write: kept until buffers_audit(), which fails if it was touched. */
+void buffer_retire(struct model *m, struct buffer *buffer);
+void buffers_audit(struct model *m);
+/* A block of sim_fill(), for the caller to free. */
+uint8_t *pattern_new(size_t len, uint64_t imm);
 
 /* events.c */
 void events_check(struct node *node, const struct sluice_event *events, size_t count);
+
+/* completions.c */
+void completion_check(struct side *side, const struct sluice_event *event);
+/* What @side's last @event says of its messages. */
+void completions_end(struct side *side, const struct sluice_event *event);
+
+/* matching.c */
+/* Check what a probe or an event says that @receive found, and book it. */
+void receive_found(struct receive *receive, const struct sluice_match *match, bool takes);
+void receive_check_event(struct node *node, const struct sluice_event *event);
+/* Fail if any message or receive was passed over. */
+void matching_audit(struct model *m);
 
 /* Each move is a call or a few, with the checks on their results. */
 typedef void move_fn(struct node *node);
 
 /* sending.c */
-move_fn move_send, move_burst, move_spend, move_query, move_cancel, move_notify, move_flush;
-move_fn move_commit, move_abandon;
+move_fn move_send, move_burst, move_spend, move_cancel, move_flush, move_commit, move_abandon;
+move_fn move_cut_access;
+bool model_may_send(const struct model *m);
+size_t side_pick_len(struct side *side);
 /* Inject or send @len bytes. False if that was refused. */
 bool side_send(struct side *side, size_t len, uint32_t flags);
+
+/* credit.c */
+move_fn move_query, move_notify;
+
+/* What a refusal must leave alone. */
+struct snapshot {
+	struct endpoint_usage usage;
+	struct sluice_peer_stats stats;
+	uint64_t frames;
+};
+
+struct snapshot snapshot_take(struct side *side);
+/* Judge the @result of an operation, and say whether it was accepted. */
+bool side_judge(struct side *side, const struct snapshot *before, enum sluice_op op, size_t len,
+		int result);
+/* False if the peer is going. */
+bool side_query(struct side *side, struct sluice_credits *credits);
+/* Cut *@len down to what the promise covers. False if it covers nothing. */
+bool side_longest_promised(struct side *side, enum sluice_op op, size_t *len);
 void side_notify(struct side *side, struct sluice_cost cost);
+
+/* receiving.c */
+move_fn move_receive, move_probe, move_receive_claimed, move_cancel_receive;
+uint64_t tag_pick(struct model *m);
+/* Receive what is claimed, and keep a receive posted that takes anything. */
+void node_sweep(struct node *node);
+void node_cancel_receives(struct node *node);
+/* Its endpoint has closed. */
+void node_forget_receives(struct node *node);
+
+/* regions.c */
+move_fn move_register, move_deregister;
+/* A region of @node's for a peer to aim at: mostly a live one. Null if it never had any. */
+struct region *region_pick(struct node *node);
+/* Fail unless @data is what the range of @access could hold once that had had its turn. */
+void region_check_range(const struct message *access, const uint8_t *data);
+/* End every key of @node's, whose endpoint may have closed. */
+void node_end_regions(struct node *node);
+void regions_free(struct model *m);
+
+/* accesses.c */
+/* Choose where a draft put or get goes. This may shorten it. */
+void access_aim(struct message *access);
+void access_check_landed(const struct message *put);
+void access_check_done(struct message *access, int status);
+void access_check_event(struct side *side, const struct sluice_event *event);
 
 /* peers.c */
 move_fn move_connect, move_drain, move_abort, move_tune, move_caps, move_inspect, move_wake;

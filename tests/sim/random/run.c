@@ -94,20 +94,41 @@ static const struct move {
 	unsigned int one_run_in; /* leaving moves out lets the others reach further */
 	bool from_outside;	 /* not for a handler */
 } moves[] = {
-	{ move_send, 60, 1, false },	    { move_burst, 20, 2, false },
-	{ move_spend, 6, 2, false },	    { move_query, 20, 2, false },
-	{ move_cancel, 15, 2, false },	    { move_notify, 10, 2, false },
-	{ move_flush, 8, 2, false },	    { move_commit, 30, 1, false },
-	{ move_abandon, 6, 1, false },	    { move_hold, 30, 2, false },
-	{ move_release, 12, 1, false },	    { move_connect, 8, 1, false },
-	{ move_drain, 2, 3, false },	    { move_abort, 2, 3, false },
-	{ move_tune, 3, 2, false },	    { move_caps, 6, 3, false },
-	{ move_inspect, 4, 1, false },	    { move_wake, 2, 2, false },
-	{ move_bad_peer, 3, 2, false },	    { move_bad_handle, 3, 2, false },
-	{ move_bad_argument, 2, 2, false }, { move_poll, 10, 2, true },
-	{ move_ignore, 5, 3, true },	    { move_pause, 5, 3, true },
-	{ move_stall, 4, 4, true },	    { move_link, 6, 3, true },
-	{ move_restart, 2, 4, true },	    { move_progress, 60, 3, false },
+	{ move_send, 60, 1, false },
+	{ move_burst, 20, 2, false },
+	{ move_spend, 6, 2, false },
+	{ move_query, 20, 2, false },
+	{ move_cancel, 15, 2, false },
+	{ move_notify, 10, 2, false },
+	{ move_flush, 8, 2, false },
+	{ move_commit, 30, 1, false },
+	{ move_abandon, 6, 1, false },
+	{ move_hold, 30, 2, false },
+	{ move_release, 12, 1, false },
+	{ move_connect, 8, 1, false },
+	{ move_drain, 2, 3, false },
+	{ move_abort, 2, 3, false },
+	{ move_tune, 3, 2, false },
+	{ move_caps, 6, 3, false },
+	{ move_inspect, 4, 1, false },
+	{ move_wake, 2, 2, false },
+	{ move_bad_peer, 3, 2, false },
+	{ move_bad_handle, 3, 2, false },
+	{ move_bad_argument, 2, 2, false },
+	{ move_poll, 10, 2, true },
+	{ move_ignore, 5, 3, true },
+	{ move_pause, 5, 3, true },
+	{ move_stall, 4, 4, true },
+	{ move_link, 6, 3, true },
+	{ move_restart, 2, 4, true },
+	{ move_progress, 60, 3, false },
+	{ move_receive, 50, 1, false },
+	{ move_probe, 25, 2, false },
+	{ move_receive_claimed, 8, 1, false },
+	{ move_cancel_receive, 8, 2, false },
+	{ move_register, 2, 2, false },
+	{ move_deregister, 6, 2, false },
+	{ move_cut_access, 4, 2, true },
 };
 
 static_assert(COUNT_OF(moves) <= MAX_MOVES, "every move has a weight");
@@ -132,6 +153,8 @@ static void handle(struct sim *s, unsigned int host, const struct sluice_event *
 	events_check(node, events, count);
 	while (count > 0 && sim_chance(s, node->model->reply_chance))
 		move_at_random(node, true);
+	if (node->model->sweeping)
+		node_sweep(node);
 	node_check_memory(node);
 }
 
@@ -168,6 +191,12 @@ static struct sluice_options options_pick(struct model *m)
 	options.pool = room_pick(m, 4096);
 	options.receive_cap = room_pick(m, 16384);
 	options.backlog = room_pick(m, 16384);
+	options.max_unmatched =
+		PICK(m, 1, 2 + below(m, 20), AMPLE_UNMATCHED, AMPLE_UNMATCHED, AMPLE_UNMATCHED);
+	options.unmatched_bytes =
+		PICK(m, 1, 1 + below(m, 30000), AMPLE_UNMATCHED_BYTES, AMPLE_UNMATCHED_BYTES);
+	options.max_receives = PICK(m, 1, 4, 30, 1024);
+	options.max_regions = PICK(m, 1, 3, 16);
 	return options;
 }
 
@@ -209,6 +238,9 @@ static void plan(struct model *m)
 	m->short_timeouts = one_in(m, 3);
 	m->delay_ns = PICK(m, 1, 5, 5, 30, 200) * SIM_US;
 	m->usual_len = PICK(m, 8, 64, 64, 600, 3000, 12000);
+	m->tagged_chance = (double)PICK(m, 0, 0, 30, 60, 95) / 100;
+	m->access_chance = (double)PICK(m, 0, 0, 30, 80) / 100;
+	m->tag_kinds = PICK(m, 1, 2, 4, 16);
 	m->reply_chance = (double)PICK(m, 0, 20, 50) / 100;
 	m->echo_chance = m->faulty ? (double)PICK(m, 0, 1, 10) / 100 : 0;
 	m->node_count = PICK(m, 1, 2, 2, 2, 2, 3, 3, 4, MAX_NODES);
@@ -253,6 +285,8 @@ void model_run(uint64_t seed, uint64_t sights[SIGHTS])
 	plan(m);
 	play(m);
 	model_settle(m);
+	buffers_audit(m);
 	sim_destroy(m->sim);
+	regions_free(m);
 	free(m);
 }

@@ -24,7 +24,30 @@ static struct sluice_cost assured_credit(const struct side *side)
 }
 
 /* What @side still waits for, or null. */
-static const char *side_wait(const struct side *side)
+typedef const char *wait_fn(struct side *side);
+
+/* A receiver's eager space is not in this: once that is spent, the sender keeps the data. */
+static bool may_overflow(const struct side *side)
+{
+	return side->node->options.max_unmatched < AMPLE_UNMATCHED ||
+	       side->node->options.unmatched_bytes < AMPLE_UNMATCHED_BYTES ||
+	       side->other->options.max_unmatched < AMPLE_UNMATCHED;
+}
+
+/* Tagged messages that nobody receives hold up nothing else, unless that limit is named. */
+static const char *wait_past_unmatched(struct side *side)
+{
+	struct sluice_credits credits;
+
+	if (side->ended || (side->unconsumed == 0 && side->completions_due == side->waiting_due))
+		return NULL;
+	if (may_overflow(side) &&
+	    (!side_query(side, &credits) || credits.limit == SLUICE_LIMIT_UNMATCHED))
+		return NULL;
+	return "what needs no receive";
+}
+
+static const char *wait_for_all(struct side *side)
 {
 	if (side->ended)
 		return NULL;
@@ -41,17 +64,22 @@ static const char *side_wait(const struct side *side)
 	return NULL;
 }
 
-static void run_until_quiet(struct model *m)
+static void run_while(struct model *m, wait_fn *wait)
 {
 	const uint64_t limit_ns = sim_now(m->sim) + PATIENCE_NS;
 
 	for (unsigned int i = 0; i < m->side_count; i++) {
-		const struct side *side = &m->sides[i];
+		struct side *side = &m->sides[i];
 
-		while (side_wait(side))
+		while (wait(side))
 			SIDE_CHECK(side, sim_step(m->sim, limit_ns), "still waits for %s",
-				   side_wait(side));
+				   wait(side));
 	}
+}
+
+static void run_until_quiet(struct model *m)
+{
+	run_while(m, wait_for_all);
 }
 
 static void lengthen_timeout(struct side *side)
@@ -73,6 +101,16 @@ static void heal(struct model *m)
 			(one_in(m, 2) ? move_commit : move_abandon)(node);
 	}
 	each_live_side(m, lengthen_timeout);
+}
+
+/* Start or stop receiving everything. The receives from before make way. */
+static void set_sweeping(struct model *m, bool sweeping)
+{
+	m->sweeping = sweeping;
+	for (struct node *node = m->nodes; node < m->nodes + m->node_count; node++) {
+		node_cancel_receives(node);
+		sim_poll(m->sim, node->host);
+	}
 }
 
 /* Nothing but polling and retrying gets any legal message through. */
@@ -113,6 +151,16 @@ static bool within_cap(struct sluice_cost cost, struct sluice_cost cap)
 	       (cap.bytes == 0 || cost.bytes <= cap.bytes);
 }
 
+static bool has_event_there(const struct message *message)
+{
+	if (message_is_withdrawn(message) || message->refused)
+		return false;
+	/* Its target cannot tell whether what it was to send again had arrived. */
+	if (message->op == SLUICE_OP_GET && message->region && !message->region->memory)
+		return false;
+	return !is_access(message->op) || message->notifies;
+}
+
 static void check_ledger(struct side *side)
 {
 	const struct side *sink = side->sink;
@@ -141,8 +189,11 @@ static void check_ledger(struct side *side)
 		   "has credit %u/%u, with caps of %u/%u here and %u/%u there", credit.sends,
 		   credit.bytes, side->send_cap.sends, side->send_cap.bytes,
 		   sink->receive_cap.sends, sink->receive_cap.bytes);
-	TAILQ_FOREACH(message, &side->sent, next)
-		delivered += message->delivered;
+	TAILQ_FOREACH(message, &side->sent, next) {
+		SIDE_CHECK(side, message->delivered || !has_event_there(message),
+			   "is idle, and %" PRIx64 " has not come out", message->imm);
+		delivered += !message_is_withdrawn(message);
+	}
 	SIDE_CHECK(side,
 		   here.traffic.messages_sent == delivered &&
 			   there.traffic.messages_received == delivered,
@@ -163,19 +214,41 @@ static void expect_end(struct side *side)
 }
 
 /* What a sender was told had arrived can only go missing with the endpoint that had it. */
-static void audit(const struct message *message)
+static void audit(const struct side *side)
 {
-	const struct side *side = message->side;
+	const struct message *message;
+	uint64_t missing = 0;
 
-	SIDE_CHECK(side,
-		   !message->acked || message->delivered ||
-			   side->other->closed_ns >= message->accepted_ns,
-		   "was told that %" PRIx64 " had arrived, and it never did", message->imm);
+	TAILQ_FOREACH(message, &side->sent, next) {
+		if (message->delivered || !has_event_there(message) ||
+		    side->other->closed_ns >= message->accepted_ns)
+			continue;
+		SIDE_CHECK(side, !message->acked,
+			   "was told that %" PRIx64 " had arrived, and it never did", message->imm);
+		missing += !message->wants_completion;
+	}
+	SIDE_CHECK(side, missing <= side->unacked,
+		   "lost %" PRIu64 " messages, and counted %" PRIu64, missing, side->unacked);
+}
+
+static void node_finish(struct node *node)
+{
+	const struct sluice_stats stats = sim_stats(node->model->sim, node->host);
+
+	NODE_CHECK(node, !node->wake_due, "a wake was lost");
+	NODE_CHECK(node, node->receives_due == 0 && node->claim_count == 0, "a receive was lost");
+	NODE_CHECK(node, stats.unmatched == 0 && stats.unmatched_bytes == 0,
+		   "has received all, and counts %" PRIu64 " unmatched with %" PRIu64 " bytes",
+		   stats.unmatched, stats.unmatched_bytes);
+	node_end_regions(node);
+	node_count_recovery(node);
 }
 
 void model_settle(struct model *m)
 {
 	heal(m);
+	run_while(m, wait_past_unmatched);
+	set_sweeping(m, true);
 	run_until_quiet(m);
 	sim_run_for(m->sim, 100 * SIM_MS);
 	each_live_side(m, send_small);
@@ -196,10 +269,13 @@ void model_settle(struct model *m)
 	each_live_side(m, part);
 	each_live_side(m, expect_end);
 	run_until_quiet(m);
-	for (unsigned int i = 0; i < m->message_count; i++)
-		audit(&m->messages[i]);
-	for (struct node *node = m->nodes; node < m->nodes + m->node_count; node++) {
-		NODE_CHECK(node, !node->wake_due, "a wake was lost");
-		node_count_recovery(node);
-	}
+	sim_run_for(m->sim, 10 * SIM_MS);
+	set_sweeping(m, false);
+	sim_run_for(m->sim, SIM_MS);
+
+	for (unsigned int i = 0; i < m->side_count; i++)
+		audit(&m->sides[i]);
+	matching_audit(m);
+	for (unsigned int i = 0; i < m->node_count; i++)
+		node_finish(&m->nodes[i]);
 }

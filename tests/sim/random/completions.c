@@ -1,0 +1,113 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What a sender is told of its messages: in their completions, and in its peer's last event. */
+#include "tests/sim/random/model.h"
+
+static enum sluice_event_type completion_type(enum sluice_op op)
+{
+	if (!is_access(op))
+		return SLUICE_EVENT_SENT;
+	return op == SLUICE_OP_PUT ? SLUICE_EVENT_PUT_DONE : SLUICE_EVENT_GET_DONE;
+}
+
+static bool status_is_possible(const struct message *message, int status)
+{
+	if (message->cancelled)
+		return status == -ECANCELED;
+	if (message->too_long)
+		return status == -EMSGSIZE || status == -ECANCELED;
+	if (status == -ECANCELED)
+		return message->arrived_tick == NEVER;
+	if (status == -EACCES)
+		return is_access(message->op);
+	return status == 0 || (status == -ECONNABORTED && !message->acked);
+}
+
+/* A completion speaks for all the sends before it, but those that may still wait here. */
+static void mark_acked_up_to(struct message *message)
+{
+	/* A get's event at the target awaits an ack of its own. */
+	message->acked = message->op != SLUICE_OP_GET;
+	while ((message = TAILQ_PREV(message, message_list, next))) {
+		if (message->may_wait || is_access(message->op) || message_is_withdrawn(message))
+			continue;
+		if (message->acked)
+			return;
+		message->acked = true;
+	}
+}
+
+static void check_order(struct message *message)
+{
+	struct side *side = message->side;
+	const bool overtaken = side->last_completed && side->last_completed > message;
+
+	if (message_is_withdrawn(message))
+		return;
+	SIDE_CHECK(side, !overtaken || message->may_wait, "%" PRIx64 " completed out of order",
+		   message->imm);
+	if (!message->may_wait)
+		side->last_completed = message;
+	side->node->model->sights[SAW_SMALL_WAITED] +=
+		overtaken && !message->failed && message->len <= side->node->limits.max_eager_bytes;
+}
+
+void completion_check(struct side *side, const struct sluice_event *event)
+{
+	const struct model *m = side->node->model;
+	struct message *message = event->context;
+
+	SIDE_CHECK(side,
+		   message >= m->messages && message < m->messages + m->message_count &&
+			   message->side == side && message->wants_completion &&
+			   event->type == completion_type(message->op),
+		   "had a completion that it did not ask for");
+	SIDE_CHECK(side, !message->completed, "%" PRIx64 " completed twice", message->imm);
+	SIDE_CHECK(side, event->len == message->len, "a completion has the wrong length");
+	SIDE_CHECK(side, status_is_possible(message, event->status),
+		   "%" PRIx64 " cannot have status %d", message->imm, event->status);
+
+	message->completed = true;
+	message->refused = event->status == -EACCES;
+	message->failed = event->status != 0 && !message->refused;
+	message->never_left = event->status == -ECANCELED || event->status == -EMSGSIZE;
+	check_order(message);
+	if (is_access(message->op))
+		access_check_done(message, event->status);
+	if (event->status == 0) {
+		mark_acked_up_to(message);
+		message_arrived(message);
+	}
+	side->going |= message->failed && !message_is_withdrawn(message);
+	message_return_buffer(message);
+	side->completions_due--;
+	side->waiting_due -= message->may_wait;
+}
+
+/* In doubt are the last messages without a completion, and any that waited here. */
+void completions_end(struct side *side, const struct sluice_event *event)
+{
+	uint64_t newer = 0;
+	uint64_t in_doubt = 0;
+	struct message *message;
+
+	SIDE_CHECK(side, side->completions_due == 0, "ended before %u of its completions",
+		   side->completions_due);
+	SIDE_CHECK(side, event->status != 0 || event->unacked == 0,
+		   "closed in good order, but short");
+	TAILQ_FOREACH_REVERSE(message, &side->sent, message_list, next) {
+		SIDE_CHECK(side,
+			   event->status != 0 || !message->failed || message_is_withdrawn(message),
+			   "closed in good order, yet %" PRIx64 " failed", message->imm);
+		if (event->status == 0 && message->op == SLUICE_OP_GET)
+			message->acked = true;
+		if (message->wants_completion)
+			continue;
+		in_doubt += !message->acked;
+		if (newer++ >= event->unacked && !message->may_wait)
+			message->acked = true;
+	}
+	SIDE_CHECK(side, event->unacked <= in_doubt,
+		   "counts %" PRIu64 " unacked, with only %" PRIu64 " in doubt", event->unacked,
+		   in_doubt);
+	side->unacked = event->unacked;
+}
