@@ -112,8 +112,10 @@ static bool ep_cancel_in(struct ep *ep, struct op_pool *pool, const void *contex
 			parked_cancel(&ep->parked, op);
 			return true;
 		}
-		if (op->state == OP_POSTED && sluice_cancel(ep->sluice, op->peer, op) == 0)
+		if (op->state == OP_POSTED && sluice_cancel(ep->sluice, op->peer, op) == 0) {
+			op->cancelled = true;
 			return true;
+		}
 	}
 	return false;
 }

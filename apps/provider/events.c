@@ -12,7 +12,9 @@ static void on_sent(const struct sluice_event *event)
 
 	if (unlikely(op->copy != NULL))
 		free(op->copy);
-	cq_complete(op, -event->status);
+	/* Sluice says this of any send that never left; libfabric, only after fi_cancel(). */
+	cq_complete(op, event->status == -ECANCELED && !op->cancelled ? FI_ECONNABORTED
+								      : -event->status);
 }
 
 static void on_received(struct ep *ep, const struct sluice_event *event)

@@ -23,10 +23,11 @@ struct op {
 	STAILQ_ENTRY(op) next;
 	struct op_pool *pool;
 	struct fi_cq_tagged_entry entry;
-	int err;       /* a positive fabric errno */
-	uint8_t state; /* enum op_state */
-	bool quiet;    /* only a failure is reported */
-	bool discard;  /* a receive that wants none of the data */
+	int err;	/* a positive fabric errno */
+	uint8_t state;	/* enum op_state */
+	bool quiet;	/* only a failure is reported */
+	bool discard;	/* a receive that wants none of the data */
+	bool cancelled; /* by the caller */
 	sluice_peer_t peer;
 	union {
 		void *copy;	   /* a posted send's own copy of the data, or null */
@@ -65,6 +66,7 @@ static inline struct op *op_take(struct op_pool *pool, void *context, uint64_t k
 	op->state = OP_POSTED;
 	op->quiet = !((flags | pool->forced) & FI_COMPLETION);
 	op->discard = false;
+	op->cancelled = false;
 	op->copy = NULL;
 	return op;
 }

@@ -6,7 +6,6 @@ provider_test = executable('test_provider',
   'node.c', 'peers.c', 'setup.c', 'transfers.c', 'waiting.c',
   dependencies: [check_main, libfabric, threads])
 
-# Every test opens libfabric anew, so it is kept from starting its other providers.
 test('provider', provider_test, depends: provider,
   env: {'FI_PROVIDER_PATH': meson.project_build_root() / 'apps/provider', 'FI_PROVIDER': 'sluice',
     'SLUICE_DEV': 'udp'},

@@ -169,10 +169,8 @@ uint64_t now_ms(void)
 	return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
 }
 
-void log_catch(const char *level)
+void log_catch(void)
 {
-	setenv("FI_LOG_LEVEL", level, 1);
-	setenv("FI_LOG_PROV", "sluice", 1);
 	log_fd = memfd_create("log", 0);
 	ck_assert_int_eq(dup2(log_fd, STDERR_FILENO), STDERR_FILENO);
 }
@@ -185,11 +183,24 @@ bool log_has(const char *text)
 	return len > 0 && memmem(all, (size_t)len, text, strlen(text)) != NULL;
 }
 
+/* Starting libfabric takes longer than most tests, so it is done once, before they fork. */
+static void libfabric_start(void)
+{
+	struct fi_param *params;
+	int count;
+
+	setenv("FI_LOG_LEVEL", "info", 1);
+	setenv("FI_LOG_PROV", "sluice", 1);
+	if (fi_getparams(&params, &count) == 0)
+		fi_freeparams(params);
+}
+
 Suite *test_suite(void)
 {
 	Suite *suite = suite_create("provider");
 
 	setenv("FI_SLUICE_IFACE", "lo", 1);
+	libfabric_start();
 	add_setup_cases(suite);
 	add_transfer_cases(suite);
 	add_peer_cases(suite);

@@ -81,8 +81,8 @@ uint8_t *pattern_new(size_t len);
 
 uint64_t now_ms(void);
 
-/* Catch what libfabric logs at @level and above. Call before anything else of libfabric's. */
-void log_catch(const char *level);
+/* Catch what the provider logs from now on. */
+void log_catch(void);
 bool log_has(const char *text);
 
 void add_setup_cases(Suite *suite);

@@ -93,6 +93,19 @@ START_TEST(without_the_thread_a_peer_answers_only_when_it_is_called)
 }
 END_TEST
 
+START_TEST(only_a_cancelled_send_fails_as_cancelled)
+{
+	setenv("FI_SLUICE_PEER_TIMEOUT", "200", 1);
+	pair_open();
+	node_close(&b);
+	OK(send_with(&a, "", 1, 1, &first, FI_TRANSMIT_COMPLETE));
+	OK(send_with(&a, "", 1, 1, &second, FI_TRANSMIT_COMPLETE));
+	OK(fi_cancel(&a.ep->fid, &second));
+	expect(&a, &second, FI_ECANCELED);
+	expect(&a, &first, FI_ECONNABORTED);
+}
+END_TEST
+
 START_TEST(a_receive_from_a_peer_that_closed_can_be_cancelled)
 {
 	pair_open();
@@ -178,8 +191,9 @@ static void expect_peer_failure(struct fid_cq *cq, const void *context)
 	ck_assert_int_eq(fi_cq_sread(cq, &entry, 1, NULL, PATIENT_MS), -FI_EAVAIL);
 	ck_assert_int_eq(fi_cq_readerr(cq, &entry, 0), 1);
 	ck_assert_ptr_eq(entry.op_context, context);
-	ck_assert(entry.err == FI_ETIMEDOUT || entry.err == FI_EHOSTUNREACH ||
-		  entry.err == FI_ECONNABORTED);
+	ck_assert_msg(entry.err == FI_ETIMEDOUT || entry.err == FI_EHOSTUNREACH ||
+			      entry.err == FI_ECONNABORTED,
+		      "it failed with %d", entry.err);
 }
 
 START_TEST(a_killed_peer_fails_all_that_waits_on_it)
@@ -219,6 +233,7 @@ void add_peer_cases(Suite *suite)
 	tcase_add_test(tcase, an_endpoint_sends_to_itself);
 	tcase_add_test(tcase, closing_waits_for_injects_made_during_the_handshake);
 	tcase_add_test(tcase, without_the_thread_a_peer_answers_only_when_it_is_called);
+	tcase_add_test(tcase, only_a_cancelled_send_fails_as_cancelled);
 	tcase_add_loop_test(tcase, a_receive_from_a_peer_that_closed_can_be_cancelled, 0, 2);
 	tcase_add_test(tcase, a_receive_from_a_peer_that_closed_fails_in_the_end);
 	tcase_add_loop_test(tcase, a_peer_that_starts_again_is_reached, 0, 2);

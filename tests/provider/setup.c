@@ -98,7 +98,7 @@ START_TEST(a_failed_open_logs_its_cause)
 		{ "FI_SLUICE_MAX_PEERS", "600000", "max_peers is 600000" },
 	};
 
-	log_catch("warn");
+	log_catch();
 	setenv(settings[_i][0], settings[_i][1], 1);
 	node_prepare(&a, (struct recipe){ 0 });
 	ck_assert_int_lt(fi_enable(a.ep), 0);
@@ -110,7 +110,7 @@ END_TEST
 
 START_TEST(closing_logs_the_counters)
 {
-	log_catch("info");
+	log_catch();
 	pair_open();
 	for (int i = 0; i < 3; i++)
 		deliver(&a, "counted", 1);

@@ -217,7 +217,7 @@ END_TEST
 
 START_TEST(the_limit_on_unmatched_messages_is_named)
 {
-	log_catch("warn");
+	log_catch();
 	setenv("FI_SLUICE_MAX_UNMATCHED", "16", 1);
 	setenv("FI_SLUICE_PEER_TIMEOUT", "500", 1);
 	pair_open();
