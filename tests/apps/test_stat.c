@@ -145,6 +145,35 @@ START_TEST(spent_credit_is_blamed_on_the_receiver_that_takes_no_events)
 }
 END_TEST
 
+START_TEST(a_spent_budget_for_unmatched_messages_is_named_and_counted)
+{
+	const struct endpoint_pair pair = endpoint_pair_open(
+		(struct sluice_options){ 0 },
+		(struct sluice_options){ .max_unmatched = 2, .receive_cap = { .sends = 3 } });
+	const struct iovec iov = { (char[]){ 'x' }, 1 };
+
+	attended[0] = pair.client;
+	attended[1] = pair.server;
+	ck_assert_int_eq(sluice_put(pair.client, pair.to_server, &iov, 1, 1, 0, 0, NULL, 0), 0);
+	for (int i = 0; i < 10; i++)
+		ck_assert_int_eq(sluice_send_tagged(pair.client, pair.to_server, &iov, 1, 0, 0,
+						    NULL, SLUICE_QUEUE),
+				 0);
+	await_query(getpid(),
+		    ".endpoints | [(.[0].peers[0] | .sending.cause, .blocked_s.unmatched > 0),"
+		    " (.[1] | .unmatched, .unmatched_overflows, .unmatched_bytes > 0,"
+		    " .accesses_refused, .peers[0].receiving.cause)] | tojson",
+		    "[\"unmatched\",true,5,3,true,1,\"not_consuming\"]");
+
+	const struct program table = stat_run(getpid(), QUICK, 0);
+
+	assert_captured(table.out, "sending blocked: more tagged messages are unmatched");
+	assert_captured(table.out, "tagged messages that wait for a receive: 5\n");
+	assert_captured(table.out, "puts and gets refused: 1\n");
+	endpoint_pair_close(pair);
+}
+END_TEST
+
 /* A sleeper that sleeps through its timers is not polling either. */
 START_TEST(an_application_that_stays_away_is_not_polling)
 {
@@ -323,6 +352,7 @@ Suite *test_suite(void)
 	tcase_add_test(tcase, a_stalled_reader_and_then_a_stopped_receiver_show_on_both_sides);
 	tcase_add_test(tcase, the_live_view_follows_changes_and_quits_on_q);
 	tcase_add_test(tcase, spent_credit_is_blamed_on_the_receiver_that_takes_no_events);
+	tcase_add_test(tcase, a_spent_budget_for_unmatched_messages_is_named_and_counted);
 	tcase_add_loop_test(tcase, an_application_that_stays_away_is_not_polling, 0, 2);
 	tcase_add_test(tcase, an_unanswered_connect_is_blamed_on_the_handshake);
 	tcase_add_loop_test(tcase, gauges_give_their_cause, 0, COUNT_OF(causes));

@@ -121,7 +121,8 @@ START_TEST(copied_message_that_waits_at_the_sender_keeps_its_bytes)
 END_TEST
 
 /* Send until time brings no more credit. Returns how many were accepted. */
-static size_t send_until_stuck(struct sim *s, struct op **sends, size_t max, size_t len)
+static size_t send_until_stuck(struct sim *s, struct op **sends, size_t max, size_t len,
+			       uint32_t flags)
 {
 	size_t count = 0;
 
@@ -129,7 +130,7 @@ static size_t send_until_stuck(struct sim *s, struct op **sends, size_t max, siz
 		ck_assert_uint_lt(count, max);
 		sends[count] = op_source(count, len);
 
-		const int err = try_send(s, SIM_A, sends[count], SLUICE_COMPLETION);
+		const int err = try_send(s, SIM_A, sends[count], flags);
 
 		ck_assert(err == 0 || err == -EAGAIN);
 		count += err == 0;
@@ -144,21 +145,30 @@ static const struct {
 	unsigned int host; /* whose budget is small */
 	size_t len;
 	const struct sim_config *world;
+	bool default_credit;
 } shortages[] = {
-	{ SIM_B, 8, NULL },	    { SIM_B, 16 * KIB, NULL },	       { SIM_A, 16 * KIB, NULL },
-	{ SIM_B, 8, &lossy_world }, { SIM_A, 16 * KIB, &lossy_world },
+	{ SIM_B, 8, NULL, false },
+	{ SIM_B, 16 * KIB, NULL, false },
+	{ SIM_A, 16 * KIB, NULL, false },
+	{ SIM_B, 8, &lossy_world, false },
+	{ SIM_A, 16 * KIB, &lossy_world, false },
+	{ SIM_B, 8, NULL, true },
+	{ SIM_A, 9 * KIB, NULL, true },
 };
 
 START_TEST(spent_budget_is_named_and_receives_restore_it)
 {
 	const unsigned int short_host = shortages[_i].host;
 	struct sluice_options options[2] = { { .pool = tight_cap }, { .receive_cap = tight_cap } };
-	struct op *sends[1000];
+	static struct op *sends[40000];
 
+	if (shortages[_i].default_credit)
+		memset(options, 0, sizeof(options));
 	options[short_host].max_unmatched = BUDGET;
 
 	struct sim *s = ops_pair_with(shortages[_i].world, &options[SIM_A], &options[SIM_B]);
-	const size_t count = send_until_stuck(s, sends, COUNT_OF(sends), shortages[_i].len);
+	const size_t count =
+		send_until_stuck(s, sends, COUNT_OF(sends), shortages[_i].len, SLUICE_COMPLETION);
 
 	ck_assert_uint_gt(count, BUDGET);
 	ck_assert_uint_eq(credits_of(s, SIM_A, SIM_B).limit, SLUICE_LIMIT_UNMATCHED);
@@ -178,6 +188,23 @@ START_TEST(spent_budget_is_named_and_receives_restore_it)
 }
 END_TEST
 
+START_TEST(copies_that_wait_at_the_sender_are_bounded_by_its_own_eager_space)
+{
+	const struct sluice_options scant = { .unmatched_bytes = 64 * KIB, .pool = tight_cap };
+	struct sim *s = ops_pair_with(NULL, &scant, &scant);
+	struct op *sends[200];
+	const size_t count = send_until_stuck(s, sends, COUNT_OF(sends), 4 * KIB, 0);
+
+	ck_assert_uint_gt(count * 4 * KIB, 2 * (size_t)scant.unmatched_bytes);
+	ck_assert_uint_eq(credits_of(s, SIM_A, SIM_B).limit, SLUICE_LIMIT_UNMATCHED);
+	ck_assert_uint_gt(sim_stats(s, SIM_A).unmatched_overflows, 0);
+	for (size_t i = count; i-- > 0;)
+		collect(s, sends[i]);
+	collect(s, send_tag(s, 0, 4 * KIB));
+	ops_destroy(s);
+}
+END_TEST
+
 START_TEST(peer_that_spends_the_budget_does_not_starve_another)
 {
 	const struct sluice_options few = { .max_unmatched = BUDGET, .receive_cap = tight_cap };
@@ -185,7 +212,7 @@ START_TEST(peer_that_spends_the_budget_does_not_starve_another)
 	const unsigned int other = ops_add_sender(s);
 	struct op *sends[1000];
 
-	send_until_stuck(s, sends, COUNT_OF(sends), 8);
+	send_until_stuck(s, sends, COUNT_OF(sends), 8, 0);
 	for (size_t i = 0; i < 100; i++) {
 		const struct op *send = send_from(s, other, UINT32_MAX, lengths[i % LENGTH_COUNT]);
 
@@ -247,6 +274,7 @@ void add_unmatched_tests(TCase *tc)
 	tcase_add_test(tc, copied_message_that_waits_at_the_sender_keeps_its_bytes);
 	tcase_add_loop_test(tc, spent_budget_is_named_and_receives_restore_it, 0,
 			    COUNT_OF(shortages));
+	tcase_add_test(tc, copies_that_wait_at_the_sender_are_bounded_by_its_own_eager_space);
 	tcase_add_test(tc, peer_that_spends_the_budget_does_not_starve_another);
 	tcase_add_test(tc, large_message_waits_at_the_sender_and_holds_up_nothing);
 	tcase_add_loop_test(tc, small_messages_pass_a_large_one_that_is_flowing, 0, 2);
