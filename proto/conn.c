@@ -167,7 +167,7 @@ static void conn_finish(struct conn *conn, int status)
 
 	recovery_end(conn);
 	if (conn->dealings != NULL)
-		dealings_end(conn);
+		dealings_end(conn, status == 0);
 	outbox_end(conn);
 	backlog_end(conn);
 	allowance_end(conn);

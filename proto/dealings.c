@@ -31,7 +31,7 @@ OUT_OF_LINE void dealings_settle(struct conn *conn)
 	}
 }
 
-void dealings_end(struct conn *conn)
+void dealings_end(struct conn *conn, bool in_good_order)
 {
 	struct parcel_queue *streams = &conn->dealings->settling;
 
@@ -41,7 +41,7 @@ void dealings_end(struct conn *conn)
 
 		STAILQ_REMOVE_HEAD(streams, stream_link);
 		if (parcel->kind == PARCEL_REPLY)
-			reply_complete(parcel, false);
+			reply_complete(parcel, in_good_order);
 	}
 	pulls_end(conn);
 	conn->commons->matcher->on_end(conn);

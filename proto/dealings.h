@@ -29,8 +29,11 @@ void dealings_open(struct conn *conn);
 /* Complete and free the offers and replies that are wholly acknowledged. */
 void dealings_settle(struct conn *conn);
 
-/* Fail all but the offers, which go with the outbox after this. */
-void dealings_end(struct conn *conn);
+/*
+ * Fail all but the offers, which go with the outbox after this. A peer closes in good order only
+ * once it has every reply, so that stands for their acks.
+ */
+void dealings_end(struct conn *conn, bool in_good_order);
 
 void dealings_destroy(struct conn *conn);
 

@@ -84,6 +84,70 @@ START_TEST(a_tagged_message_that_was_probed_has_left)
 }
 END_TEST
 
+static void count_remote_gets(struct sim *s, unsigned int host, const struct sluice_event *events,
+			      size_t count, void *arg)
+{
+	unsigned int *gets = arg;
+
+	for (size_t i = 0; i < count; i++) {
+		if (events[i].type == SLUICE_EVENT_REMOTE_GET)
+			++*gets;
+		else if (events[i].type != SLUICE_EVENT_GET_DONE)
+			sim_record(s, host, &events[i], 1, NULL);
+	}
+}
+
+struct straggler {
+	struct sim_frame *frame;
+	uint64_t held_ns;
+};
+
+/* The first full frame is so late that it is given up for lost, and then its resends are lost. */
+static enum sim_verdict straggle(struct sim *s, struct sim_frame *frame, void *arg)
+{
+	struct straggler *straggler = arg;
+
+	if (frame->len_bytes < 1000 || sim_now(s) == straggler->held_ns)
+		return SIM_PASS;
+	if (straggler->held_ns == 0) {
+		*straggler = (struct straggler){ frame, sim_now(s) };
+		return SIM_HOLD;
+	}
+	if (straggler->frame)
+		sim_release(s, straggler->frame, SIM_DELAY_NS);
+	straggler->frame = NULL;
+	return SIM_DROP;
+}
+
+START_TEST(a_get_that_crosses_a_drain_is_reported)
+{
+	struct sim *s = sim_connected_pair();
+	struct sluice_endpoint *a = sim_ep(s, SIM_A);
+	struct sluice_endpoint *b = sim_ep(s, SIM_B);
+	static char region[8000];
+	static char copy[sizeof(region)];
+	const struct iovec iov = { copy, sizeof(copy) };
+	unsigned int gets = 0;
+	struct straggler straggler = { 0 };
+	sluice_key_t key;
+
+	sim_set_filter(s, straggle, &straggler);
+	sim_set_handler(s, SIM_A, count_remote_gets, &gets);
+	sim_set_handler(s, SIM_B, count_remote_gets, &gets);
+	ck_assert_int_eq(sluice_register(b, region, sizeof(region), SLUICE_REMOTE_READ, NULL, &key),
+			 0);
+	ck_assert_int_eq(sluice_disconnect(b, sim_peer(s, SIM_B, SIM_A)->handle, 0, 0), 0);
+	ck_assert_int_eq(sluice_get(a, sim_peer(s, SIM_A, SIM_B)->handle, &iov, 1, key, 0, 0, NULL,
+				    SLUICE_NOTIFY),
+			 0);
+	SIM_RUN_UNTIL(s, sim_peer(s, SIM_B, SIM_A)->ended, SIM_S);
+	ck_assert_int_eq(sim_peer(s, SIM_B, SIM_A)->last.status, 0);
+	ck_assert_uint_eq(gets, 1);
+	ck_assert_int_eq(sluice_deregister(b, key), 0);
+	sim_destroy(s);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	Suite *suite = suite_create("regressions");
@@ -92,6 +156,7 @@ Suite *test_suite(void)
 	tcase_add_test(tcase, a_recall_waits_quietly_for_reserved_credit);
 	tcase_add_test(tcase, a_refused_connect_stays_refused);
 	tcase_add_test(tcase, a_tagged_message_that_was_probed_has_left);
+	tcase_add_test(tcase, a_get_that_crosses_a_drain_is_reported);
 	suite_add_tcase(suite, tcase);
 	return suite;
 }
