@@ -45,7 +45,7 @@ START_TEST(whole_messages_outlast_their_peer_and_announced_ones_do_not)
 	struct sluice_match match;
 
 	sever(s, _i);
-	expect_failed(waiting, -ECANCELED);
+	expect_failed(waiting, -ECONNABORTED);
 	sim_run_for(s, SETTLE_NS);
 	ck_assert_uint_eq(sim_stats(s, SIM_B).unmatched, 2);
 	ck_assert_int_eq(sluice_probe(sim_ep(s, SIM_B), SLUICE_ANY_PEER, 3, 0, &match, 0), -ENOMSG);
