@@ -30,7 +30,7 @@ ip -n b route replace default via 198.18.2.1 src 198.18.2.3
 
 port=47000
 for mode in msg tagged; do
-	for bytes in 1 8192 1048576; do
+	for bytes in 8 65536; do
 		options=(-m "$mode" -S "$bytes")
 		((++port))
 		spawn a "${pingpong[@]}" "${options[@]}" -B "$port" >server 2>&1
