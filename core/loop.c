@@ -77,6 +77,7 @@ OUT_OF_LINE static void engine_expire(struct sluice_endpoint *ep, uint64_t now_n
 	struct driver *drv = ep->gate.driver;
 	struct timer *timer;
 
+	recovery_catch_up(commons);
 	for (unsigned int left = POLL_TIMERS;
 	     left > 0 && (timer = timers_pop(&commons->timers, now_ns)) != NULL; left--) {
 		struct peer *peer = container_of(timer, struct peer, conn.timer);
@@ -115,6 +116,7 @@ static void engine_receive(struct sluice_endpoint *ep, struct turn *turn, bool t
 static inline void engine_step(struct sluice_endpoint *ep, struct turn *turn, bool thorough)
 {
 	/* First what the caller left behind: SLUICE_MORE, and acks that found no reply. */
+	recovery_catch_up(&ep->commons);
 	engine_transmit(ep, turn, true);
 
 	/* Receive before the timers run: an ack that is already waiting may cancel one. */
@@ -208,7 +210,8 @@ uint64_t endpoint_deadline(struct sluice_endpoint *ep)
 
 	if ((endpoint_has_events(ep) && !ep->declining) || engine_has_given(ep) ||
 	    !list_empty(&commons->review) || !list_empty(&commons->later) ||
-	    !list_empty(&commons->unused) || ep->gate.loop_count > 0)
+	    !list_empty(&commons->unused) || commons->unread_ack.conn != NULL ||
+	    ep->gate.loop_count > 0)
 		return 0;
 	if (engine_has_output(ep) && !ep->gate.stalled)
 		return 0;

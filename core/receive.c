@@ -52,46 +52,59 @@ OUT_OF_LINE static void receive_verdict(struct sluice_endpoint *ep, struct peer 
 	}
 }
 
-static inline void receive_datagram(struct sluice_endpoint *ep, const struct datagram *dgram,
-				    bool looped, uint64_t now_ns)
+/* Check and take off the CRC. A datagram that fails is counted, and left with no length. */
+static inline struct received receive_unseal(struct sluice_endpoint *ep,
+					     const struct datagram *dgram, uint32_t trailer_bytes)
 {
-	const uint32_t trailer_bytes = ep->gate.trailer_bytes;
-
-	if (unlikely(dgram->len_bytes < WIRE_TAG_BYTES + trailer_bytes)) {
-		ep->counters->stats.drop_malformed++;
-		return;
-	}
-
+	struct received frame = { .data = dgram->data, .congested = dgram->ecn == ECN_CONGESTED };
 	const size_t len = dgram->len_bytes - trailer_bytes;
 
-	if (trailer_bytes != 0 &&
-	    unlikely(load32(dgram->data + len) != gate_crc(dgram->data, len))) {
+	if (unlikely(dgram->len_bytes < WIRE_TAG_BYTES + trailer_bytes))
+		ep->counters->stats.drop_malformed++;
+	else if (trailer_bytes != 0 &&
+		 unlikely(load32(dgram->data + len) != gate_crc(dgram->data, len)))
 		ep->counters->stats.drop_checksum++;
-		return;
-	}
+	else
+		frame.len_bytes = (uint16_t)len;
+	return frame;
+}
 
-	const uint64_t tag = load64(dgram->data);
+/* Take in the first of @count frames, which came in @dgram, and maybe more. Returns how many. */
+static inline unsigned int receive_frames(struct sluice_endpoint *ep, const struct datagram *dgram,
+					  const struct received *frames, unsigned int count,
+					  bool looped, uint64_t now_ns)
+{
+	if (unlikely(frames->len_bytes == 0))
+		return 1;
+
+	const uint64_t tag = load64(frames->data);
 	struct peer *peer = peers_by_index(&ep->peers, tag);
 
 	if (unlikely(peer == NULL || peer->conn.tag_in != tag || tag == 0)) {
-		receive_stranger(ep, dgram, len, tag, looped);
-		return;
+		receive_stranger(ep, dgram, frames->len_bytes, tag, looped);
+		return 1;
 	}
 
 	const bool was_ended = peer->conn.state == CONN_ENDED;
-	const enum verdict verdict =
-		conn_receive(&peer->conn, dgram->data, len, dgram->ecn == ECN_CONGESTED, now_ns);
+	unsigned int used;
+	const enum verdict verdict = conn_receive(&peer->conn, frames, count, &used, now_ns);
 
 	if (unlikely(verdict != VERDICT_TAKEN))
 		receive_verdict(ep, peer, verdict, was_ended);
+	return used;
 }
 
 OUT_OF_LINE FLATTEN static void receive_burst(struct sluice_endpoint *ep,
 					      const struct datagram *dgrams, unsigned int count,
 					      bool looped, uint64_t now_ns)
 {
+	const uint32_t trailer_bytes = ep->gate.trailer_bytes;
+	struct received frames[DRIVER_BURST];
+
 	for (unsigned int i = 0; i < count; i++)
-		receive_datagram(ep, &dgrams[i], looped, now_ns);
+		frames[i] = receive_unseal(ep, &dgrams[i], trailer_bytes);
+	for (unsigned int i = 0; i < count;)
+		i += receive_frames(ep, &dgrams[i], &frames[i], count - i, looped, now_ns);
 }
 
 OUT_OF_LINE static unsigned int receive_looped(struct sluice_endpoint *ep, uint64_t now_ns)

@@ -47,11 +47,11 @@ OUT_OF_LINE FLATTEN static int inject_any(struct sluice_endpoint *ep, sluice_pee
 					       .flags = flags & INJECT_FLAGS });
 }
 
-/* A short message that waits in a parcel of its own. The bound tells the compiler so. */
+/* A short message that starts a string. The bound tells the compiler so. */
 OUT_OF_LINE FLATTEN static int inject_alone(struct conn *conn, const void *buf, size_t len,
 					    uint64_t imm)
 {
-	outbox_inject(conn, buf, (uint32_t)min_u64(len, SHORT_COPY_BYTES), imm, MESSAGE_NO_PACK);
+	outbox_string(conn, buf, (uint32_t)min_u64(len, SHORT_COPY_BYTES), imm);
 	return 0;
 }
 
@@ -63,7 +63,9 @@ FLATTEN int sluice_inject(struct sluice_endpoint *ep, sluice_peer_t peer, const 
 		struct conn *conn = inject_promised(ep, peer, buf, len, imm);
 
 		if (conn != NULL && (flags & SLUICE_NO_PACK))
-			return inject_alone(conn, buf, len, imm);
+			return outbox_try_string(conn, buf, (uint32_t)len, imm)
+				       ? 0
+				       : inject_alone(conn, buf, len, imm);
 		if (likely(conn != NULL && outbox_try_pack(conn, buf, (uint32_t)len, imm)))
 			return 0;
 	}

@@ -332,7 +332,8 @@ int sluice_flush(struct sluice_endpoint *ep);
  * sluice_send() to a receive that matches @tag, of up to max_transfer_bytes.
  *
  * A message above the eager limit waits here until it is matched, and so does a small one while the
- * peer's eager space is spent. It holds up nothing behind it, and so completes out of order.
+ * peer last said that its eager space is spent. It holds up nothing behind it, and so completes out
+ * of order.
  */
 int sluice_send_tagged(struct sluice_endpoint *ep, sluice_peer_t peer, const struct iovec *iov,
 		       size_t iov_count, uint64_t tag, uint64_t imm, void *context, uint32_t flags);
@@ -470,7 +471,10 @@ enum sluice_event_type {
 	/** The peer has written to a region, with SLUICE_NOTIFY: its context; offset, len and imm.
 	 */
 	SLUICE_EVENT_REMOTE_PUT,
-	/** The same of a read. The peer has the bytes, so they may change. */
+	/**
+	 * The same of a read, once the peer has acknowledged the bytes, which may then change. If
+	 * the key dies before that, the event may not come.
+	 */
 	SLUICE_EVENT_REMOTE_GET,
 };
 
@@ -507,8 +511,8 @@ int sluice_poll(struct sluice_endpoint *ep, struct sluice_event *events, size_t 
 
 /**
  * Keep a message from the latest poll, where it is, until sluice_release(), even past the end of
- * its peer. It keeps its send, and the bytes of the frame that brought it, out of the peer's
- * credit. -EALREADY if it is held.
+ * its peer. It keeps its send, and the bytes of the frame that brought it, or of up to 1400 that
+ * came in a burst with it, out of the peer's credit. -EALREADY if it is held.
  */
 int sluice_hold(struct sluice_endpoint *ep, sluice_message_t message);
 

@@ -1,23 +1,27 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Gives connections their turns at the gate. */
 #include "core/endpoint.h"
+#include "proto/convoy.h"
 
 /* The most rationed frames in one turn, so that connections with much to send take turns. */
 #define HEAVY_TURN_FRAMES DRIVER_BURST
 
-/* False if there was no train to send. */
-static inline bool transmit_train(struct gate *gate, struct peer *peer, uint64_t now_ns)
+/* False if there was no convoy to send. */
+static inline bool transmit_convoy(struct gate *gate, struct peer *peer, struct turn *turn)
 {
 	uint8_t *data = peer->local ? NULL : gate_buffer(gate);
-	struct frame_header header;
-	size_t len;
+	struct conn *conn = &peer->conn;
+	struct convoy convoy;
 
-	if (data == NULL || !conn_start_train(&peer->conn, &header, now_ns))
+	if (data == NULL || !convoy_start(conn, &convoy, turn))
 		return false;
-	while (data != NULL && (len = conn_build_wagon(&peer->conn, data, &header, now_ns)) != 0) {
-		gate_send(gate, &peer->route, len);
-		data = gate_buffer(gate);
-	}
+	do {
+		do {
+			gate_send(gate, &peer->route, convoy_build(conn, &convoy, data));
+			data = gate_buffer(gate);
+		} while (data != NULL && convoy_has_more(conn, &convoy));
+		convoy_book(conn, &convoy, turn);
+	} while (data != NULL && convoy_advance(conn, &convoy, turn));
 	return true;
 }
 
@@ -29,7 +33,7 @@ static inline bool transmit_turn(struct sluice_endpoint *ep, struct conn *conn, 
 
 	ep->peer_visits++;
 	conn_set_path(conn, peer->route.datagram_bytes);
-	if (transmit_train(gate, peer, turn->now_ns) && !conn_may_have_more(conn))
+	if (transmit_convoy(gate, peer, turn) && !conn_may_have_more(conn))
 		return true;
 	do {
 		uint8_t *data = gate_buffer(gate);

@@ -57,6 +57,13 @@ static inline enum packet_age acks_classify(const struct acks *acks, uint32_t nu
 	return acks_classify_unordered(acks, number);
 }
 
+/* The next @count packets were taken in. */
+static inline void acks_record_run(struct acks *acks, uint32_t count, uint64_t now_ns)
+{
+	acks->next += count;
+	acks->latest_ns = now_ns;
+}
+
 /* @number is no duplicate, and its frame was taken in. */
 static inline void acks_record(struct acks *acks, uint32_t number, uint64_t now_ns)
 {
@@ -64,8 +71,7 @@ static inline void acks_record(struct acks *acks, uint32_t number, uint64_t now_
 		acks_record_unordered(acks, number, now_ns);
 		return;
 	}
-	acks->next++;
-	acks->latest_ns = now_ns;
+	acks_record_run(acks, 1, now_ns);
 }
 
 static inline void acks_fill_header(const struct acks *acks, struct frame_header *header,

@@ -41,7 +41,9 @@ static struct spans spans_of(const struct commons_config *config)
 		.timers = align_up(conns * sizeof(struct timer *), CACHE_LINE_BYTES),
 		.parcels = slab_span(PARCEL_HEADER_BYTES, out_sends,
 				     out_bytes + out_sends * PARCEL_DATA_OFFSET, FLOOR_BYTES) +
-			   out_sends * (PARCEL_HEADER_BYTES + pack_bytes),
+			   out_sends * (PARCEL_HEADER_BYTES + pack_bytes) +
+			   slab_span(PARCEL_HEADER_BYTES, out_sends, out_sends * STRING_MAX_BYTES,
+				     STRING_MAX_BYTES),
 		.flights = slab_span(0, 2 * out_sends + out_bytes / MIN_PIECE_BYTES + bulk_pieces,
 				     0, 0),
 		.arrivals = slab_span(ARRIVAL_HEADER_BYTES, sends,

@@ -53,6 +53,13 @@ struct commons {
 	const struct conn *last_squeezed;
 	uint16_t signals; /* for the header of every frame; the matcher sets them */
 
+	/* An ack that is put off until the application has had its chance to reply. */
+	struct unread_ack {
+		struct conn *conn; /* null if there is none */
+		struct frame_header header;
+		uint64_t at_ns;
+	} unread_ack;
+
 	struct notice_queue notices;
 	struct list ready;    /* connections with a frame to send now */
 	struct list later;    /* with an ack that can wait for the application's reply */
@@ -75,6 +82,7 @@ struct commons {
 	struct pool receive_pool;
 	struct credit backlog_used;
 	uint64_t bulk_used_bytes;
+	size_t bundled_count;	  /* frames that share the flight of another */
 	uint32_t live_count;	  /* connections that have not ended */
 	uint32_t lingering_count; /* ended ones that are still telling their peers */
 	uint64_t failed_count;
@@ -92,6 +100,12 @@ struct commons {
 	struct lodge offered;
 	struct regions regions;
 };
+
+/* The flights that there would be if every bundle were split. */
+static inline size_t commons_flights(const struct commons *commons)
+{
+	return commons->flights.blocks + commons->bundled_count;
+}
 
 /* The most credit that can be out at once, either way. */
 static inline size_t commons_most_sends(const struct commons_config *config)

@@ -159,6 +159,7 @@ void conn_set_timeout(struct conn *conn, uint64_t timeout_ns)
 /* Fail all that is outstanding, and queue the last notice. */
 static void conn_finish(struct conn *conn, int status)
 {
+	recovery_catch_up(conn->commons);
 	conn->state = CONN_ENDED;
 	conn->handshake_due = 0;
 	conn->ack_due = false;

@@ -152,11 +152,14 @@ void conn_unref(struct conn *conn);
 /* Give the last of its credit back to the pools. It is in commons->unused. */
 void conn_destroy(struct conn *conn);
 
-/* ---- input.c and output.c ---- */
+/* ---- input.c, output.c and express.c ---- */
 
-/* @data carries conn->tag_in, and its checksum is off. */
-enum verdict conn_receive(struct conn *conn, const uint8_t *data, size_t len, bool congested,
-			  uint64_t now_ns);
+/*
+ * Take in the first of @count frames, which carries conn->tag_in, and maybe some that follow it.
+ * Sets *@used to how many that was. The verdict is of the last; any others were taken.
+ */
+enum verdict conn_receive(struct conn *conn, const struct received *frames, unsigned int count,
+			  unsigned int *used, uint64_t now_ns);
 
 /* What one turn to transmit may include beside controls, acks and new parcels. */
 struct turn {
@@ -167,14 +170,6 @@ struct turn {
 
 /* Build the next frame at @data and return its length, or zero if there is none for this turn. */
 size_t conn_build(struct conn *conn, uint8_t *data, struct turn *turn);
-
-/*
- * The quick way through a queue of parcels that each fit a frame: they share one header. If a train
- * starts, its first wagon must be built. A wagon of length zero ends it, and conn_build() goes on.
- */
-bool conn_start_train(struct conn *conn, struct frame_header *header, uint64_t now_ns);
-size_t conn_build_wagon(struct conn *conn, uint8_t *data, struct frame_header *header,
-			uint64_t now_ns);
 
 /*
  * For the least delay, a message that the allowance covers can be framed first and accepted after

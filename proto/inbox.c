@@ -255,8 +255,8 @@ OUT_OF_LINE static enum verdict inbox_on_unordered(struct conn *conn, const stru
 }
 
 /* The next parcel in order is labelled, and so needs no copy. */
-OUT_OF_LINE FLATTEN static enum verdict inbox_on_labelled(struct conn *conn,
-							  const struct load *load, uint64_t now_ns)
+static inline enum verdict inbox_on_labelled(struct conn *conn, const struct load *load,
+					     uint64_t now_ns)
 {
 	const struct credit cost = wire_parcel_cost(load->count, load->len_bytes);
 	struct credit kept = CREDIT_NONE;
@@ -271,42 +271,59 @@ OUT_OF_LINE FLATTEN static enum verdict inbox_on_labelled(struct conn *conn,
 	return valid ? VERDICT_TAKEN : VERDICT_VIOLATION;
 }
 
+/* Deliver a plain @arrival that is in order. We check our copy, which the sender cannot change. */
+static inline enum verdict inbox_on_copied(struct conn *conn, struct arrival *arrival,
+					   uint32_t parcel_count)
+{
+	if (unlikely(
+		    !wire_body_valid(arrival_body(arrival), arrival->body_bytes, arrival->count))) {
+		arrival_free(arrival);
+		return VERDICT_VIOLATION;
+	}
+	conn->inbox.next_seq += parcel_count;
+	inbox_deliver(conn, arrival);
+	return VERDICT_TAKEN;
+}
+
 enum verdict inbox_on_load(struct conn *conn, const struct load *load, uint64_t now_ns)
 {
-	struct inbox *inbox = &conn->inbox;
-
-	/* A copy goes out of line, so that the usual load can stay in registers. */
-	if (unlikely(load->type != RECORD_PARCEL || load->seq != inbox->next_seq ||
-		     !list_empty(&inbox->early) || !list_empty(&inbox->blocked))) {
-		const struct load copy = *load;
-
-		return inbox_on_unordered(conn, &copy, now_ns);
-	}
-	if (load->form != FORM_PLAIN) {
-		const struct load copy = { .form = load->form,
-					   .count = load->count,
-					   .seq = load->seq,
-					   .data = load->data,
-					   .len_bytes = load->len_bytes };
-
-		return inbox_on_labelled(conn, &copy, now_ns);
-	}
+	if (load->type != RECORD_PARCEL || !inbox_expects(&conn->inbox, load->seq))
+		return inbox_on_unordered(conn, load, now_ns);
+	if (load->form != FORM_PLAIN)
+		return inbox_on_labelled(conn, load, now_ns);
 
 	struct arrival *arrival = arrival_alloc(conn, load, load->len_bytes,
 						ENTRY_BODY_OFFSET + load->len_bytes, now_ns);
 
 	if (unlikely(arrival == NULL))
 		return VERDICT_VIOLATION;
-
-	/* Check our copy, which the sender cannot change. */
 	copy_bytes(arrival_body(arrival), load->data, load->len_bytes);
-	if (unlikely(!wire_body_valid(arrival_body(arrival), load->len_bytes, load->count))) {
-		arrival_free(arrival);
+	return inbox_on_copied(conn, arrival, 1);
+}
+
+enum verdict inbox_on_run(struct conn *conn, const struct received *frames, uint32_t count,
+			  uint32_t message_count, uint32_t body_bytes, uint64_t now_ns)
+{
+	const struct load whole = { .count = (uint8_t)message_count };
+	struct arrival *arrival =
+		arrival_alloc(conn, &whole, body_bytes, ENTRY_BODY_OFFSET + body_bytes, now_ns);
+
+	if (unlikely(arrival == NULL))
 		return VERDICT_VIOLATION;
+
+	uint8_t *at = arrival_body(arrival);
+
+	for (uint32_t i = 0; i < count; i++) {
+		const size_t len = frames[i].len_bytes - USUAL_HEAD_BYTES;
+		const size_t stride = align_up(len, ENTRY_ALIGN);
+
+		/* A lying entry may reach into the padding, which must not show what was here. */
+		if (i + 1 < count)
+			store64(at + stride - ENTRY_ALIGN, 0);
+		copy_bytes(at, frames[i].data + USUAL_HEAD_BYTES, len);
+		at += stride;
 	}
-	inbox->next_seq++;
-	inbox_deliver(conn, arrival);
-	return VERDICT_TAKEN;
+	return inbox_on_copied(conn, arrival, count);
 }
 
 static void arrivals_drop(struct list *arrivals)

@@ -63,6 +63,19 @@ void inbox_init(struct inbox *inbox);
 /* Take in a PARCEL, a FRAGMENT or an ANNOUNCE. */
 enum verdict inbox_on_load(struct conn *conn, const struct load *load, uint64_t now_ns);
 
+/* Whether the parcel numbered @seq would be delivered at once. */
+static inline bool inbox_expects(const struct inbox *inbox, uint32_t seq)
+{
+	return seq == inbox->next_seq && list_empty(&inbox->early) && list_empty(&inbox->blocked);
+}
+
+/*
+ * Take in @count frames with the plain parcels that it expects next, as if they were one parcel of
+ * @message_count messages and @body_bytes. That saves each but the first an arrival of its own.
+ */
+enum verdict inbox_on_run(struct conn *conn, const struct received *frames, uint32_t count,
+			  uint32_t message_count, uint32_t body_bytes, uint64_t now_ns);
+
 /* Pass on to the application what a bulk message, now whole, was blocking. False if any is bad. */
 bool inbox_unblock(struct conn *conn);
 

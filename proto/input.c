@@ -10,6 +10,9 @@
 
 #define CROWD_MEMORY_NS MS_NS
 
+/* A held message keeps the bytes of all that was merged with it. */
+#define RUN_MAX_BODY_BYTES 1400
+
 static bool frame_has(const struct frame *frame, enum record type)
 {
 	return frame->records & RECORD_BIT(type);
@@ -68,6 +71,16 @@ static inline void conn_on_limit(struct conn *conn, const struct frame_header *h
 	conn_credit_changed(conn);
 }
 
+/* @count more loads have come. */
+static inline void conn_owe_ack(struct conn *conn, uint32_t count, bool urgent)
+{
+	conn->unacked_frames += count;
+	if (urgent || conn->unacked_frames >= ACK_EVERY_FRAMES)
+		conn_send_ack(conn);
+	else
+		conn_delay_ack(conn);
+}
+
 static enum verdict conn_on_load(struct conn *conn, const struct load *load, enum packet_age age,
 				 uint64_t now_ns)
 {
@@ -78,10 +91,7 @@ static enum verdict conn_on_load(struct conn *conn, const struct load *load, enu
 			conn->commons->crowded_until_ns = now_ns + CROWD_MEMORY_NS;
 		conn->commons->last_squeezed = conn;
 	}
-	if (load->urgent || age != PACKET_NEXT || ++conn->unacked_frames >= ACK_EVERY_FRAMES)
-		conn_send_ack(conn);
-	else
-		conn_delay_ack(conn);
+	conn_owe_ack(conn, 1, load->urgent || age != PACKET_NEXT);
 	return verdict;
 }
 
@@ -117,28 +127,20 @@ COLD static enum verdict conn_receive_ended(struct conn *conn, const struct fram
 	return VERDICT_CLOSED;
 }
 
-static inline enum verdict conn_take_frame(struct conn *conn, const struct frame *frame, size_t len,
-					   enum packet_age age, uint64_t now_ns)
+static inline void conn_count_received(struct conn *conn, uint32_t count, size_t len_bytes)
 {
 	conn->heard_ns = conn->commons->attended_ns;
-	conn->counters->frames_received++;
-	conn->counters->bytes_received += len + conn->commons->config.trailer_bytes;
-
-	const enum verdict verdict = conn_on_frame(conn, frame, age, now_ns);
-
-	if (likely(verdict == VERDICT_TAKEN || verdict == VERDICT_DUPLICATE))
-		acks_record(&conn->acks, frame->header.number, now_ns - conn->commons->rx_wait_ns);
-	else if (verdict == VERDICT_VIOLATION)
-		conn_on_violation(conn);
-	return verdict;
+	conn->counters->frames_received += count;
+	conn->counters->bytes_received +=
+		len_bytes + (size_t)count * conn->commons->config.trailer_bytes;
 }
 
-OUT_OF_LINE static enum verdict conn_receive_any(struct conn *conn, const uint8_t *data, size_t len,
-						 bool congested, uint64_t now_ns)
+OUT_OF_LINE static enum verdict conn_receive_any(struct conn *conn, const struct received *received,
+						 uint64_t now_ns)
 {
 	struct frame frame;
 
-	if (unlikely(!wire_parse(data, len, &frame)))
+	if (unlikely(!wire_parse(received->data, received->len_bytes, &frame)))
 		return VERDICT_MALFORMED;
 	if (unlikely(conn->state == CONN_ENDED))
 		return conn_receive_ended(conn, &frame);
@@ -147,19 +149,167 @@ OUT_OF_LINE static enum verdict conn_receive_any(struct conn *conn, const uint8_
 
 	if (unlikely(age == PACKET_DUPLICATE))
 		return VERDICT_DUPLICATE;
-	if (unlikely(congested))
+	if (unlikely(received->congested))
 		acks_record_congested(&conn->acks);
-	return conn_take_frame(conn, &frame, len, age, now_ns);
+	conn_count_received(conn, 1, received->len_bytes);
+
+	const enum verdict verdict = conn_on_frame(conn, &frame, age, now_ns);
+
+	if (likely(verdict == VERDICT_TAKEN || verdict == VERDICT_DUPLICATE))
+		acks_record(&conn->acks, frame.header.number, now_ns - conn->commons->rx_wait_ns);
+	return verdict;
 }
 
-/* Both branches run the same code. In the first, the compiler drops what the usual frame lacks. */
-enum verdict conn_receive(struct conn *conn, const uint8_t *data, size_t len, bool congested,
-			  uint64_t now_ns)
-{
-	struct frame frame;
+/*
+ * A run is what a convoy becomes: frames in order, with one type of load and no other record, whose
+ * headers differ only in their numbers. The header is acted on once, and they are booked together.
+ */
+struct run {
+	const struct received *frames;
+	uint32_t max_count;
+	uint32_t count;
+	size_t len_bytes;
+	uint8_t type;
+};
 
-	if (likely(conn->state == CONN_OPEN && !congested && wire_parse_usual(data, len, &frame) &&
-		   acks_is_next(&conn->acks, frame.header.number)))
-		return conn_take_frame(conn, &frame, len, PACKET_NEXT, now_ns);
-	return conn_receive_any(conn, data, len, congested, now_ns);
+/* Whether the next frame belongs to @run. */
+static inline bool run_continues(const struct conn *conn, const struct run *run)
+{
+	const struct received *next = &run->frames[run->count];
+	const size_t acks_at = WIRE_TAG_BYTES + sizeof(uint32_t);
+
+	return run->count < run->max_count && next->len_bytes > USUAL_HEAD_BYTES &&
+	       !next->congested && load64(next->data) == conn->tag_in &&
+	       load32(next->data + WIRE_TAG_BYTES) == (uint32_t)conn->acks.next + run->count &&
+	       memcmp(next->data + acks_at, run->frames->data + acks_at,
+		      WIRE_HEADER_BYTES - acks_at) == 0 &&
+	       next->data[WIRE_HEADER_BYTES] == run->type;
+}
+
+static inline void run_extend(struct run *run)
+{
+	run->len_bytes += run->frames[run->count++].len_bytes;
+}
+
+/* Plain parcels in order are merged, up to about what one frame could have brought. */
+static inline enum verdict run_take_parcels(struct conn *conn, struct run *run,
+					    const struct load *first, uint64_t now_ns)
+{
+	uint32_t message_count = first->count;
+	uint32_t body_bytes = first->len_bytes;
+
+	run_extend(run);
+	while (run_continues(conn, run)) {
+		const struct received *next = &run->frames[run->count];
+		const uint8_t *record = next->data + WIRE_HEADER_BYTES;
+		const uint32_t merged_bytes = (uint32_t)align_up(body_bytes, ENTRY_ALIGN) +
+					      next->len_bytes - USUAL_HEAD_BYTES;
+
+		if (record[1] != first->count || load32(record + 2) != first->seq + run->count ||
+		    message_count + first->count > WIRE_MAX_ENTRIES ||
+		    merged_bytes > RUN_MAX_BODY_BYTES)
+			break;
+		message_count += first->count;
+		body_bytes = merged_bytes;
+		run_extend(run);
+	}
+	return inbox_on_run(conn, run->frames, run->count, message_count, body_bytes, now_ns);
+}
+
+static inline bool run_parse(const struct run *run, struct load *load)
+{
+	const struct received *frame = &run->frames[run->count];
+
+	return wire_parse_load(run->type, frame->data + WIRE_HEADER_BYTES,
+			       frame->len_bytes - WIRE_HEADER_BYTES, load);
+}
+
+/* The load of the first is good. One that is not taken ends the run. */
+static inline enum verdict run_take_loads(struct conn *conn, struct run *run, struct load *load,
+					  uint64_t now_ns)
+{
+	enum verdict verdict;
+
+	do {
+		verdict = conn_route_load(conn, load, now_ns);
+		run_extend(run);
+	} while (verdict == VERDICT_TAKEN && run_continues(conn, run) && run_parse(run, load));
+	return verdict;
+}
+
+/* Take in a run whose loads are of @type, apart from their urgency. */
+static inline enum verdict conn_receive_run(struct conn *conn, struct run *run, uint8_t type,
+					    uint64_t now_ns)
+{
+	struct frame_header header;
+	struct load load;
+
+	if (unlikely(!wire_parse_load(type, run->frames->data + WIRE_HEADER_BYTES,
+				      run->frames->len_bytes - WIRE_HEADER_BYTES, &load))) {
+		run->count = 1;
+		return VERDICT_MALFORMED;
+	}
+	wire_parse_header(run->frames->data, &header);
+	if (unlikely(!recovery_on_header(
+		    conn, &header, run->max_count == 1 && load.type == RECORD_PARCEL, now_ns))) {
+		run->count = 1;
+		return VERDICT_VIOLATION;
+	}
+	conn_on_limit(conn, &header);
+
+	const enum verdict verdict = type == RECORD_PARCEL && inbox_expects(&conn->inbox, load.seq)
+					     ? run_take_parcels(conn, run, &load, now_ns)
+					     : run_take_loads(conn, run, &load, now_ns);
+	const uint32_t taken =
+		run->count - (verdict != VERDICT_TAKEN && verdict != VERDICT_DUPLICATE);
+
+	conn_count_received(conn, run->count, run->len_bytes);
+	conn_owe_ack(conn, run->count, run->type & RECORD_URGENT);
+	if (likely(taken > 0))
+		acks_record_run(&conn->acks, taken, now_ns - conn->commons->rx_wait_ns);
+	return verdict;
+}
+
+/* The same code, compiled apart from the plain parcels' so that neither crowds the other. */
+OUT_OF_LINE FLATTEN static enum verdict conn_receive_other_run(struct conn *conn, struct run run,
+							       unsigned int *used, uint64_t now_ns)
+{
+	const uint8_t type = run.type & (uint8_t)~RECORD_URGENT;
+	const enum verdict verdict =
+		type == (RECORD_PARCEL | FORM_TAGGED << RECORD_FORM_SHIFT)
+			? conn_receive_run(conn, &run,
+					   RECORD_PARCEL | FORM_TAGGED << RECORD_FORM_SHIFT, now_ns)
+			: conn_receive_run(conn, &run, type, now_ns);
+
+	*used = run.count;
+	return verdict;
+}
+
+enum verdict conn_receive(struct conn *conn, const struct received *frames, unsigned int count,
+			  unsigned int *used, uint64_t now_ns)
+{
+	const bool in_order = conn->state == CONN_OPEN && frames->len_bytes > USUAL_HEAD_BYTES &&
+			      !frames->congested &&
+			      acks_is_next(&conn->acks, load32(frames->data + WIRE_TAG_BYTES));
+	struct run run = { .frames = frames,
+			   .max_count = count,
+			   .type = in_order ? frames->data[WIRE_HEADER_BYTES] : RECORD_PAD };
+	enum verdict verdict;
+
+	recovery_catch_up(conn->commons);
+	if (likely((run.type & ~RECORD_URGENT) == RECORD_PARCEL)) {
+		verdict = conn_receive_run(conn, &run, RECORD_PARCEL, now_ns);
+		*used = run.count;
+	} else if (run.type > RECORD_CROWD && !(run.type & RECORD_SQUEEZED)) {
+		unsigned int other_used;
+
+		verdict = conn_receive_other_run(conn, run, &other_used, now_ns);
+		*used = other_used;
+	} else {
+		verdict = conn_receive_any(conn, frames, now_ns);
+		*used = 1;
+	}
+	if (unlikely(verdict == VERDICT_VIOLATION))
+		conn_on_violation(conn);
+	return verdict;
 }

@@ -1,6 +1,7 @@
 proto_lib = static_library('sluice_proto',
   files('access.c', 'acks.c', 'allowance.c', 'backlog.c', 'bulk.c', 'commons.c', 'congestion.c',
-    'conn.c', 'dealings.c', 'handshake.c', 'inbox.c', 'input.c', 'labelled.c', 'lodge.c', 'offer.c',
+    'conn.c', 'convoy.c', 'dealings.c', 'express.c', 'handshake.c',
+    'inbox.c', 'input.c', 'labelled.c', 'lodge.c', 'offer.c',
     'outbox.c', 'output.c', 'parcel.c', 'path.c', 'pool.c', 'pull.c', 'ranges.c', 'recovery.c',
     'regions.c', 'reply.c', 'slab.c', 'table.c', 'timers.c', 'window.c', 'wire.c'),
   include_directories: root_include,

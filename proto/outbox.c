@@ -148,6 +148,46 @@ void outbox_inject(struct conn *conn, const void *data, uint32_t len, uint64_t i
 	copy_bytes(outbox_add_entry(conn, FORM_PLAIN, len, imm, flags), data, len);
 }
 
+static inline void outbox_thread(struct conn *conn, struct parcel *string, const void *data,
+				 uint32_t len, uint64_t imm)
+{
+	uint8_t *entry = parcel_payload(string) + string->total_bytes;
+
+	string->total_bytes += string->entry_bytes;
+	string->count++;
+	conn->allowance.accepted =
+		credit_add(conn->allowance.accepted, message_cost(len, imm != 0));
+	copy_bytes(entry_put_lead(entry, len, imm), data, len);
+}
+
+bool outbox_try_string(struct conn *conn, const void *data, uint32_t len, uint64_t imm)
+{
+	struct parcel *string = conn->outbox.pack;
+
+	if (string == NULL || string->kind != PARCEL_STRING ||
+	    string->entry_bytes != entry_lead_bytes(imm != 0) + len ||
+	    string->count == STRING_ENTRIES)
+		return false;
+	conn->outbox.next_seq++;
+	outbox_thread(conn, string, data, len, imm);
+	return true;
+}
+
+void outbox_string(struct conn *conn, const void *data, uint32_t len, uint64_t imm)
+{
+	const uint32_t entry_bytes = entry_lead_bytes(imm != 0) + len;
+	struct parcel *string =
+		parcel_alloc(conn, PARCEL_STRING, (size_t)STRING_ENTRIES * entry_bytes);
+
+	string->body_offset = 0;
+	string->entry_bytes = entry_bytes;
+	outbox_append(conn, string);
+	conn->outbox.pack = string;
+	conn->outbox.pack_bytes[FORM_PLAIN] = 0;
+	conn->outbox.pack_bytes[FORM_TAGGED] = 0;
+	outbox_thread(conn, string, data, len, imm);
+}
+
 static struct parcel *parcel_borrow(struct conn *conn, enum parcel_kind kind,
 				    const struct message *message)
 {
@@ -302,6 +342,12 @@ static void outbox_end_stream(struct conn *conn, struct parcel *parcel)
 	STAILQ_INSERT_TAIL(&conn->dealings->settling, parcel, stream_link);
 }
 
+static inline void outbox_count_departure(struct conn *conn, struct credit cost)
+{
+	conn->allowance.departed = credit_add(conn->allowance.departed, cost);
+	conn->counters->messages_sent += cost.sends;
+}
+
 void outbox_on_departure(struct conn *conn, struct parcel *parcel, uint32_t len_bytes)
 {
 	struct outbox *outbox = &conn->outbox;
@@ -310,6 +356,14 @@ void outbox_on_departure(struct conn *conn, struct parcel *parcel, uint32_t len_
 	if (parcel == outbox->pack)
 		outbox->pack = NULL;
 
+	if (parcel->kind == PARCEL_STRING) {
+		const uint32_t count = len_bytes / parcel->entry_bytes;
+
+		outbox_count_departure(conn, string_cost(parcel, count));
+		if (parcel->cut_bytes == parcel->total_bytes)
+			outbox->unsent = STAILQ_NEXT(parcel, link);
+		return;
+	}
 	if (likely(!parcel_streams(parcel))) {
 		if (parcel->cut_bytes < parcel->total_bytes)
 			return;
@@ -323,8 +377,7 @@ void outbox_on_departure(struct conn *conn, struct parcel *parcel, uint32_t len_
 		STAILQ_INSERT_TAIL(&outbox->announced, parcel, stream_link);
 	}
 	outbox->unsent = STAILQ_NEXT(parcel, link);
-	conn->allowance.departed = credit_add(conn->allowance.departed, parcel_cost(parcel));
-	conn->counters->messages_sent += parcel->count;
+	outbox_count_departure(conn, parcel_cost(parcel));
 }
 
 /* Grants are repeated until their data arrives, so one that matches nothing is no fault. */

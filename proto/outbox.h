@@ -33,6 +33,15 @@ void outbox_inject(struct conn *conn, const void *data, uint32_t len, uint64_t i
 /* The same again, if it can join the last parcel. */
 bool outbox_try_pack(struct conn *conn, const void *data, uint32_t len, uint64_t imm);
 
+/*
+ * The same for a short message that is to have a frame to itself. Such messages are kept in
+ * strings, so that a burst of them is accepted, sent and acknowledged almost as one.
+ */
+void outbox_string(struct conn *conn, const void *data, uint32_t len, uint64_t imm);
+
+/* The same again, if it can join the last string. */
+bool outbox_try_string(struct conn *conn, const void *data, uint32_t len, uint64_t imm);
+
 /* Set aside room for @len bytes, whose cost the allowance covers. */
 struct parcel *outbox_reserve(struct conn *conn, uint32_t len);
 void outbox_commit(struct parcel *reservation, uint32_t len, uint64_t imm, uint32_t flags);

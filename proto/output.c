@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Chooses and builds a connection's next frame. Every frame carries acks and credit. */
-#include "proto/conn.h"
-
-#define USUAL_HEAD_BYTES (WIRE_HEADER_BYTES + RECORD_PARCEL_BYTES)
+/* Chooses and builds a connection's next frame, of whatever kind. */
+#include "proto/framing.h"
 
 /* The next piece of a parcel to send. */
 struct piece {
@@ -42,28 +40,6 @@ COLD static size_t conn_build_handshake(struct conn *conn, uint8_t *data)
 	return handshake_write(data, &hs);
 }
 
-static inline struct frame_header conn_peek_header(const struct conn *conn, uint64_t now_ns)
-{
-	struct frame_header header = {
-		.number = conn->recovery.next_number,
-		.signals = conn->commons->signals,
-		.limit = conn->window.limit,
-	};
-
-	acks_fill_header(&conn->acks, &header, now_ns);
-	return header;
-}
-
-/* The next frame's header, which pays whatever ack we owe. */
-static inline struct frame_header conn_next_header(struct conn *conn, uint64_t now_ns)
-{
-	conn->window.told = conn->window.limit;
-	conn->ack_due = false;
-	conn->ack_by_ns = NEVER;
-	conn->unacked_frames = 0;
-	return conn_peek_header(conn, now_ns);
-}
-
 /* Write the header and any news of holes. */
 static inline uint8_t *conn_begin_frame(struct conn *conn, uint8_t *data, uint64_t now_ns)
 {
@@ -73,17 +49,10 @@ static inline uint8_t *conn_begin_frame(struct conn *conn, uint8_t *data, uint64
 	return unlikely(conn->acks.repeats > 0) ? acks_put_record(&conn->acks, at) : at;
 }
 
-static inline size_t conn_count_frame(struct conn *conn, size_t len)
-{
-	conn->recovery.next_number++;
-	conn->counters->frames_sent++;
-	conn->counters->bytes_sent += len + conn->commons->config.trailer_bytes;
-	return len;
-}
-
 static inline size_t conn_end_frame(struct conn *conn, const uint8_t *data, const uint8_t *end)
 {
-	return conn_count_frame(conn, (size_t)(end - data));
+	conn_count_frames(conn, 1, (size_t)(end - data));
+	return (size_t)(end - data);
 }
 
 static size_t conn_build_ack(struct conn *conn, uint8_t *data, uint64_t now_ns)
@@ -134,7 +103,7 @@ COLD static size_t conn_build_path_probe(struct conn *conn, uint8_t *data, uint6
 	memset(at, RECORD_PAD, len - (size_t)(at - data));
 	conn_wake_by(conn, recovery->path.probe_ns);
 	conn->counters->probes_sent++;
-	return conn_count_frame(conn, len);
+	return conn_end_frame(conn, data, data + len);
 }
 
 /* What a connection says while it is not open, or to finish opening. */
@@ -168,7 +137,7 @@ static inline bool conn_may_send(struct conn *conn, uint64_t now_ns)
 static bool conn_may_stream(const struct conn *conn)
 {
 	return !STAILQ_EMPTY(&conn->outbox.streaming) && STAILQ_EMPTY(&conn->recovery.lost) &&
-	       (conn->commons->flights.blocks < SHARED_FLIGHTS ||
+	       (commons_flights(conn->commons) < SHARED_FLIGHTS ||
 		conn->recovery.in_flight_bytes == 0);
 }
 
@@ -234,25 +203,19 @@ static inline struct load piece_cut(const struct piece *piece, uint32_t room_byt
 		load.imm = parcel->imm;
 	} else if (parcel_streams(parcel)) {
 		load.type = RECORD_BULK;
-		load.form = parcel->kind == PARCEL_REPLY ? FORM_GET : FORM_PLAIN;
+		load.form = parcel_stream_form(parcel);
 		load.len_bytes =
 			(uint32_t)min_u64(piece->len_bytes, room_bytes - RECORD_BULK_BYTES);
+	} else if (parcel->kind == PARCEL_STRING) {
+		load.count = 1;
+		load.seq += (uint32_t)(piece->offset / parcel->entry_bytes);
+		load.len_bytes = parcel->entry_bytes;
 	} else if (unlikely(piece->len_bytes != parcel->total_bytes ||
 			    piece->len_bytes + RECORD_PARCEL_BYTES > room_bytes)) {
 		load.type = RECORD_FRAGMENT;
 		load.len_bytes = min_u32(load.len_bytes, room_bytes - RECORD_FRAGMENT_BYTES);
 	}
 	return load;
-}
-
-/* Whether, with @len_bytes more in flight, a delayed ack could stall us. */
-static inline bool conn_needs_acks(const struct conn *conn, uint32_t len_bytes)
-{
-	const struct recovery *recovery = &conn->recovery;
-
-	return 2 * (recovery->in_flight_bytes + len_bytes) >= recovery->congestion.window_bytes ||
-	       2 * recovery->in_flight_frames >= recovery->congestion.window_frames ||
-	       allowance_tight(conn);
 }
 
 /* The packet numbered recovery.next_number covers @len_bytes of @piece. */
@@ -286,13 +249,6 @@ OUT_OF_LINE static size_t conn_build_result(struct conn *conn, uint8_t *data, st
 
 	conn_book_piece(conn, turn, &piece, piece.resend ? (uint32_t)piece.len_bytes : 1);
 	return conn_end_frame(conn, data, end);
-}
-
-/* Whether the application waits for the ack of the end of @parcel. A reply acknowledges too. */
-static inline bool parcel_is_awaited(const struct parcel *parcel)
-{
-	return parcel->kind == PARCEL_OFFER ||
-	       (!STAILQ_EMPTY(&parcel->receipts) && !form_is_access(parcel->form));
 }
 
 static inline size_t conn_build_load(struct conn *conn, uint8_t *data, struct turn *turn,
@@ -340,111 +296,4 @@ OUT_OF_LINE size_t conn_build(struct conn *conn, uint8_t *data, struct turn *tur
 	if (conn_choose_piece(conn, turn, &piece))
 		return conn_build_load(conn, data, turn, &piece);
 	return conn->ack_due ? conn_build_ack(conn, data, turn->now_ns) : 0;
-}
-
-/* Whether a frame now would need no record beside its load. */
-static inline bool conn_is_usual(const struct conn *conn)
-{
-	const struct recovery *recovery = &conn->recovery;
-
-	static_assert(CONN_OPEN == 0, "the usual values test as one");
-	return (conn->state | conn->handshake_due | recovery->controls.due | recovery->probe_due |
-		recovery->path.probe_due | conn->acks.repeats | conn->has_short_stream) == 0 &&
-	       STAILQ_EMPTY(&recovery->lost);
-}
-
-/* Whether a parcel of @body_bytes can leave now, whole. */
-static inline bool conn_takes_whole(const struct conn *conn, uint64_t body_bytes, uint64_t now_ns)
-{
-	return USUAL_HEAD_BYTES + body_bytes <= conn->frame_bytes &&
-	       recovery_may_send(&conn->recovery, now_ns);
-}
-
-/* Write all of the usual frame but its body. */
-static inline uint8_t *conn_put_usual(const struct conn *conn, uint8_t *data,
-				      const struct frame_header *header, struct load load)
-{
-	load.type = RECORD_PARCEL;
-	load.squeezed = conn->recovery.congestion.squeezed;
-	load.urgent |= conn_needs_acks(conn, load.len_bytes);
-	return wire_put_load(wire_put_header(data, conn->tag_out, header), &load);
-}
-
-static inline size_t conn_book_usual(struct conn *conn, struct parcel *parcel, uint64_t now_ns)
-{
-	const uint32_t len = (uint32_t)parcel->total_bytes;
-
-	outbox_on_departure(conn, parcel, len);
-	recovery_on_load_sent(conn, parcel, 0, len, now_ns);
-	conn->counters->data_frames_sent++;
-	return conn_count_frame(conn, USUAL_HEAD_BYTES + len);
-}
-
-static inline bool conn_next_leaves_whole(const struct conn *conn, uint64_t now_ns)
-{
-	const struct parcel *parcel = conn->outbox.unsent;
-
-	return parcel != NULL && parcel->kind == PARCEL_COPIED && parcel->cut_bytes == 0 &&
-	       conn_takes_whole(conn, parcel->total_bytes, now_ns);
-}
-
-bool conn_start_train(struct conn *conn, struct frame_header *header, uint64_t now_ns)
-{
-	if (!conn_next_leaves_whole(conn, now_ns) || !conn_is_usual(conn))
-		return false;
-	*header = conn_next_header(conn, now_ns);
-	return true;
-}
-
-size_t conn_build_wagon(struct conn *conn, uint8_t *data, struct frame_header *header,
-			uint64_t now_ns)
-{
-	if (!conn_next_leaves_whole(conn, now_ns))
-		return 0;
-
-	struct parcel *parcel = conn->outbox.unsent;
-	const struct load load = {
-		.form = parcel->form,
-		.urgent = !STAILQ_EMPTY(&parcel->receipts) && !form_is_access(parcel->form),
-		.count = parcel->count,
-		.seq = parcel->seq,
-		.len_bytes = (uint32_t)parcel->total_bytes,
-	};
-
-	copy_bytes(conn_put_usual(conn, data, header, load),
-		   parcel_payload(parcel) + parcel->body_offset, load.len_bytes);
-	header->number++;
-	return conn_book_usual(conn, parcel, now_ns);
-}
-
-size_t conn_build_express(struct conn *conn, uint8_t *data, const struct message *message,
-			  uint64_t now_ns)
-{
-	const uint64_t body_bytes =
-		entry_lead_bytes(message->imm != 0) + message_entry_bytes(message);
-
-	if (conn->outbox.unsent != NULL || conn_announces(conn, message) || !conn_is_usual(conn) ||
-	    !conn_takes_whole(conn, body_bytes, now_ns))
-		return 0;
-
-	const struct load load = {
-		.form = message->form,
-		.urgent = (message->flags & MESSAGE_COMPLETION) && !form_is_access(message->form),
-		.count = 1,
-		.seq = conn->outbox.next_seq,
-		.len_bytes = (uint32_t)body_bytes,
-	};
-	const struct frame_header header = conn_next_header(conn, now_ns);
-	uint8_t *body = conn_put_usual(conn, data, &header, load);
-
-	message_put(message, entry_put_lead(body, message_entry_bytes(message), message->imm));
-	return USUAL_HEAD_BYTES + body_bytes;
-}
-
-void conn_book_express(struct conn *conn, struct message message, uint64_t now_ns)
-{
-	message.flags |= MESSAGE_NO_PACK;
-	outbox_accept(conn, &message);
-	conn_book_usual(conn, conn->outbox.unsent, now_ns);
-	conn_end_turn(conn);
 }

@@ -68,7 +68,8 @@ struct message {
 };
 
 enum parcel_kind {
-	PARCEL_COPIED,	 /* the payload holds the body */
+	PARCEL_COPIED, /* the payload holds the body */
+	PARCEL_STRING, /* several, numbered in a row: bodies of one short entry each, of one size */
 	PARCEL_BORROWED, /* the payload holds the gather list of one eager message */
 	PARCEL_RESERVED, /* the application is writing the payload */
 	PARCEL_WAITING,	 /* in the backlog; holds the data, or the gather list if it borrows */
@@ -78,6 +79,9 @@ enum parcel_kind {
 	PARCEL_OFFER, /* announced: see struct offer */
 	PARCEL_REPLY, /* never in the order: see struct reply */
 };
+
+#define STRING_ENTRIES	 32
+#define STRING_MAX_BYTES (STRING_ENTRIES * (ENTRY_MAX_LEAD + SHORT_COPY_BYTES))
 
 #define PARCEL_HEADER_BYTES (2 * CACHE_LINE_BYTES)
 
@@ -96,8 +100,11 @@ struct parcel {
 	uint8_t kind;
 	uint8_t count;
 	uint8_t form;
-	bool answered;	 /* if it is a put or a get */
-	uint32_t serial; /* not zero while it is an open reservation */
+	bool answered; /* if it is a put or a get */
+	union {
+		uint32_t serial;      /* not zero while it is an open reservation */
+		uint32_t entry_bytes; /* in a string */
+	};
 
 	STAILQ_ENTRY(parcel) stream_link; /* bulk: waiting for its grant, then for the window */
 	uint64_t imm;
@@ -170,8 +177,15 @@ static inline struct credit message_price(const struct message *message)
 	return wire_message_cost(message->form, message->len_bytes, message->imm != 0);
 }
 
+static inline struct credit string_cost(const struct parcel *string, uint32_t count)
+{
+	return (struct credit){ count, count * wire_parcel_cost(1, string->entry_bytes).bytes };
+}
+
 static inline struct credit parcel_cost(const struct parcel *parcel)
 {
+	if (parcel->kind == PARCEL_STRING)
+		return string_cost(parcel, parcel->count);
 	if (unlikely(parcel_streams(parcel)))
 		return wire_message_cost(parcel->form, parcel->message_bytes, parcel->imm != 0);
 	return wire_parcel_cost(parcel->count, (uint32_t)parcel->total_bytes);
@@ -219,7 +233,7 @@ void parcel_gather(struct parcel *parcel, uint8_t *to, uint64_t offset, size_t l
 /* Copy a piece of the parcel's body, or of its bulk message, to @to. */
 static inline void parcel_read(struct parcel *parcel, uint8_t *to, uint64_t offset, size_t len)
 {
-	if (parcel->kind == PARCEL_COPIED)
+	if (parcel->kind == PARCEL_COPIED || parcel->kind == PARCEL_STRING)
 		copy_bytes(to, parcel_payload(parcel) + parcel->body_offset + offset, len);
 	else
 		parcel_gather(parcel, to, offset, len);

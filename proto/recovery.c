@@ -28,11 +28,12 @@ void recovery_init(struct recovery *recovery, uint32_t first_number)
 
 static uint32_t flight_bytes(const struct flight *flight)
 {
-	return flight->len_bytes + FRAME_OVERHEAD_BYTES;
+	return flight->len_bytes + flight->frame_count * FRAME_OVERHEAD_BYTES;
 }
 
 static void flight_free(struct conn *conn, struct flight *flight)
 {
+	conn->commons->bundled_count -= flight->frame_count - 1;
 	slab_free(&conn->commons->flights, flight, sizeof(*flight));
 }
 
@@ -49,26 +50,39 @@ static void recovery_expect_ack(struct conn *conn, uint64_t now_ns)
 	conn_wake_by(conn, recovery_probe_ns(&conn->recovery));
 }
 
-void recovery_on_load_sent(struct conn *conn, struct parcel *parcel, uint64_t offset,
-			   uint32_t len_bytes, uint64_t now_ns)
+void recovery_count_load(struct conn *conn, uint32_t len_bytes, uint64_t now_ns)
+{
+	struct recovery *recovery = &conn->recovery;
+
+	recovery->in_flight_bytes += len_bytes + FRAME_OVERHEAD_BYTES;
+	recovery->in_flight_frames++;
+	congestion_on_sent(&recovery->congestion, len_bytes + FRAME_OVERHEAD_BYTES,
+			   recovery->in_flight_bytes, now_ns);
+}
+
+void recovery_add_flight(struct conn *conn, struct parcel *parcel, uint64_t offset,
+			 uint32_t len_bytes, uint32_t frame_count, uint64_t now_ns)
 {
 	struct recovery *recovery = &conn->recovery;
 	struct flight *flight = slab_alloc(&conn->commons->flights, sizeof(*flight));
 
-	*flight = (struct flight){
-		.parcel = parcel,
-		.offset = offset,
-		.sent_ns = now_ns,
-		.number = recovery->next_number,
-		.len_bytes = len_bytes,
-	};
-	STAILQ_INSERT_TAIL(&recovery->sent, flight, link);
-	if (recovery->sent_ns != now_ns || recovery->in_flight_bytes == 0)
+	flight->parcel = parcel;
+	flight->offset = offset;
+	flight->sent_ns = now_ns;
+	flight->number = recovery->next_number;
+	flight->len_bytes = len_bytes;
+	flight->frame_count = frame_count;
+	conn->commons->bundled_count += frame_count - 1;
+	if (recovery->sent_ns != now_ns || STAILQ_EMPTY(&recovery->sent))
 		recovery_expect_ack(conn, now_ns);
-	recovery->in_flight_bytes += flight_bytes(flight);
-	recovery->in_flight_frames++;
-	congestion_on_sent(&recovery->congestion, flight_bytes(flight), recovery->in_flight_bytes,
-			   now_ns);
+	STAILQ_INSERT_TAIL(&recovery->sent, flight, link);
+}
+
+void recovery_on_load_sent(struct conn *conn, struct parcel *parcel, uint64_t offset,
+			   uint32_t len_bytes, uint64_t now_ns)
+{
+	recovery_count_load(conn, len_bytes, now_ns);
+	recovery_add_flight(conn, parcel, offset, len_bytes, 1, now_ns);
 }
 
 void recovery_on_control_sent(struct conn *conn, uint64_t now_ns)
@@ -155,6 +169,28 @@ static uint32_t recovery_new_marks(struct recovery *recovery, const struct frame
 	return recovery->congested_count - before;
 }
 
+/* Cut @bundle down to the frames at its start that @acked tells the same of. */
+static void bundle_narrow(struct conn *conn, struct flight *bundle, const struct ack_runs *acked)
+{
+	const uint32_t into_run = bundle->number - acked->runs[0].first;
+	const uint32_t count = into_run < acked->runs[0].len ? acked->runs[0].len - into_run : 1;
+
+	if (count >= bundle->frame_count)
+		return;
+
+	struct flight *rest = slab_alloc(&conn->commons->flights, sizeof(*rest));
+
+	*rest = *bundle;
+	bundle->len_bytes = bundle->len_bytes / bundle->frame_count * count;
+	bundle->frame_count = count;
+	rest->offset += bundle->len_bytes;
+	rest->number += count;
+	rest->len_bytes -= bundle->len_bytes;
+	rest->frame_count -= count;
+	conn->commons->bundled_count--;
+	STAILQ_INSERT_AFTER(&conn->recovery.sent, bundle, rest, link);
+}
+
 static void recovery_ack_flights(struct conn *conn, const struct frame *frame,
 				 const struct ack_runs *acked, uint64_t now_ns)
 {
@@ -165,17 +201,19 @@ static void recovery_ack_flights(struct conn *conn, const struct frame *frame,
 	while (*at != NULL && !seq_before(frame->header.ack, (*at)->number)) {
 		struct flight *flight = *at;
 
+		if (flight->frame_count > 1)
+			bundle_narrow(conn, flight, acked);
 		if (unlikely(!ack_runs_contain(acked, flight->number))) {
 			at = &STAILQ_NEXT(flight, link);
 			continue;
 		}
-		if (flight->number == frame->header.ack)
+		if (flight->number + flight->frame_count - 1 == frame->header.ack)
 			signal.delay_ns = recovery_sample(conn, frame, flight->sent_ns, now_ns);
 		signal.sent_ns = flight->sent_ns;
-		signal.acked_frames++;
+		signal.acked_frames += flight->frame_count;
 		flight->parcel->acked_bytes += max_u32(flight->len_bytes, 1);
 		recovery->in_flight_bytes -= flight_bytes(flight);
-		path_on_delivery(&recovery->path, flight->len_bytes);
+		path_on_delivery(&recovery->path, flight->len_bytes / flight->frame_count);
 		*at = STAILQ_NEXT(flight, link);
 		flight_free(conn, flight);
 	}
@@ -274,6 +312,56 @@ bool recovery_on_ack(struct conn *conn, const struct frame *frame, uint64_t now_
 	if (unlikely(backed_off))
 		conn_wake_by(conn, recovery_probe_ns(recovery));
 	return true;
+}
+
+OUT_OF_LINE FLATTEN static void
+recovery_read_header(struct conn *conn, const struct frame_header *header, uint64_t now_ns)
+{
+	struct frame frame;
+
+	frame.header = *header;
+	frame.records = 0;
+	recovery_on_ack(conn, &frame, now_ns);
+}
+
+/* Whether all that an ack could do is to free one message, for which nobody waits. */
+static inline bool recovery_can_wait(const struct conn *conn)
+{
+	const struct parcel *first = STAILQ_FIRST(&conn->outbox.parcels);
+
+	return conn->recovery.in_flight_frames == 1 && first != NULL &&
+	       STAILQ_NEXT(first, link) == NULL && first->kind == PARCEL_COPIED &&
+	       STAILQ_EMPTY(&first->receipts) && !conn_has_loads(conn) &&
+	       !conn->allowance.watched && !conn->recovery.congestion.squeezed &&
+	       recovery_room_bytes(&conn->recovery) > 0;
+}
+
+bool recovery_on_header(struct conn *conn, const struct frame_header *header, bool may_wait,
+			uint64_t now_ns)
+{
+	if (unlikely(!seq_before(header->ack, conn->recovery.next_number)))
+		return false;
+	if (!seq_before(conn->recovery.largest_acked, header->ack))
+		return true;
+	if (may_wait && recovery_can_wait(conn)) {
+		conn->commons->unread_ack = (struct unread_ack){ conn, *header, now_ns };
+	} else {
+		const struct frame_header copy = *header;
+
+		recovery_read_header(conn, &copy, now_ns);
+	}
+	return true;
+}
+
+void recovery_catch_up(struct commons *commons)
+{
+	struct unread_ack *unread = &commons->unread_ack;
+	struct conn *conn = unread->conn;
+
+	if (conn == NULL)
+		return;
+	unread->conn = NULL;
+	recovery_read_header(conn, &unread->header, unread->at_ns);
 }
 
 static void recovery_declare_losses(struct conn *conn, uint64_t now_ns)

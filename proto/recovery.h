@@ -12,7 +12,12 @@
 #include "proto/path.h"
 #include "proto/rtt.h"
 
-/* A piece of a parcel on its way. Each byte that has left is in one flight, or is acknowledged. */
+struct commons;
+
+/*
+ * A piece of a parcel on its way. Each byte that has left is in one flight, or is acknowledged. A
+ * bundle is several equal frames in a row; it is split when an ack tells them apart.
+ */
 struct flight {
 	STAILQ_ENTRY(flight) link;
 	struct parcel *parcel;
@@ -20,6 +25,7 @@ struct flight {
 	uint64_t sent_ns;
 	uint32_t number;
 	uint32_t len_bytes; /* zero for an announcement */
+	uint32_t frame_count;
 };
 
 STAILQ_HEAD(flight_queue, flight);
@@ -74,6 +80,11 @@ static inline bool recovery_may_send(const struct recovery *recovery, uint64_t n
 void recovery_on_load_sent(struct conn *conn, struct parcel *parcel, uint64_t offset,
 			   uint32_t len_bytes, uint64_t now_ns);
 
+/* The same in two steps: each frame is counted, and then a row of them becomes one flight. */
+void recovery_count_load(struct conn *conn, uint32_t len_bytes, uint64_t now_ns);
+void recovery_add_flight(struct conn *conn, struct parcel *parcel, uint64_t offset,
+			 uint32_t len_bytes, uint32_t frame_count, uint64_t now_ns);
+
 /* It carries the controls, or a probe. */
 void recovery_on_control_sent(struct conn *conn, uint64_t now_ns);
 
@@ -82,6 +93,16 @@ void recovery_on_resent(struct conn *conn, uint32_t len_bytes);
 
 /* False if @frame acknowledges what was never sent. */
 bool recovery_on_ack(struct conn *conn, const struct frame *frame, uint64_t now_ns);
+
+/*
+ * The same for a frame with no ACK record. If @may_wait, and nothing depends on the ack, it is put
+ * off, so that an answer to the frame's message can leave sooner.
+ */
+bool recovery_on_header(struct conn *conn, const struct frame_header *header, bool may_wait,
+			uint64_t now_ns);
+
+/* Act on the ack that was put off. Call it before anything else may judge what is in flight. */
+void recovery_catch_up(struct commons *commons);
 
 /* Act on the timers that are due, and return the next. */
 uint64_t recovery_expire(struct conn *conn, uint64_t now_ns);

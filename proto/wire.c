@@ -7,11 +7,11 @@ static struct credit load_credit(const uint8_t *at)
 	return (struct credit){ load32(at), load32(at + 4) };
 }
 
-static void parse_header(const uint8_t *data, struct frame *frame)
+void wire_parse_header(const uint8_t *data, struct frame_header *header)
 {
 	const uint16_t run = load16(data + 16);
 
-	frame->header = (struct frame_header){
+	*header = (struct frame_header){
 		.number = load32(data + 8),
 		.ack = load32(data + 12),
 		.ack_run = run & WIRE_MAX_ACK_RUN,
@@ -19,8 +19,6 @@ static void parse_header(const uint8_t *data, struct frame *frame)
 		.ack_delay = load16(data + 18),
 		.limit = load_credit(data + 20),
 	};
-	frame->records = 0;
-	frame->load.type = RECORD_PAD;
 }
 
 static bool announcement_valid(const struct load *load)
@@ -76,7 +74,7 @@ static bool parse_rare_load(const uint8_t *at, size_t len, struct load *load, si
 	}
 }
 
-static bool parse_load(uint8_t type, const uint8_t *at, size_t len, struct load *load)
+bool wire_parse_load(uint8_t type, const uint8_t *at, size_t len, struct load *load)
 {
 	size_t head_bytes = RECORD_PARCEL_BYTES;
 
@@ -148,29 +146,19 @@ OUT_OF_LINE static size_t parse_control(uint8_t type, const uint8_t *at, size_t 
 	}
 }
 
-bool wire_parse_usual(const uint8_t *data, size_t len, struct frame *frame)
-{
-	if (len <= WIRE_HEADER_BYTES)
-		return false;
-
-	const uint8_t type = data[WIRE_HEADER_BYTES];
-
-	parse_header(data, frame);
-	return (type & RECORD_TYPE_MASK) == RECORD_PARCEL &&
-	       parse_load(type, data + WIRE_HEADER_BYTES, len - WIRE_HEADER_BYTES, &frame->load);
-}
-
 bool wire_parse(const uint8_t *data, size_t len, struct frame *frame)
 {
 	if (len < WIRE_HEADER_BYTES)
 		return false;
-	parse_header(data, frame);
+	wire_parse_header(data, &frame->header);
+	frame->records = 0;
+	frame->load.type = RECORD_PAD;
 
 	for (size_t at = WIRE_HEADER_BYTES; at < len;) {
 		const uint8_t type = data[at];
 
 		if (likely(type > RECORD_CROWD))
-			return parse_load(type, data + at, len - at, &frame->load);
+			return wire_parse_load(type, data + at, len - at, &frame->load);
 
 		const size_t size = parse_control(type, data + at, len - at, frame);
 

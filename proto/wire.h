@@ -79,6 +79,9 @@ enum form {
 #define RECORD_BULK_BYTES      13
 #define RECORD_RESULT_BYTES    6
 
+/* All of the usual frame that comes before its body. */
+#define USUAL_HEAD_BYTES (WIRE_HEADER_BYTES + RECORD_PARCEL_BYTES)
+
 /* Why a connection ends, in a CLOSE record or a REFUSE. */
 enum close_cause {
 	CLOSE_DRAINED, /* not final: the sender has nothing more, and still receives */
@@ -146,6 +149,13 @@ struct frame_header {
 	struct credit limit;
 };
 
+/* A frame as it arrived, with its checksum off. */
+struct received {
+	const uint8_t *data;
+	uint16_t len_bytes;
+	bool congested;
+};
+
 /* A parsed frame. It points into the datagram. */
 struct frame {
 	struct frame_header header;
@@ -173,8 +183,10 @@ static inline uint64_t wire_tag(uint64_t to_id, uint64_t from_id)
 /* False if the @len bytes at @data, without their checksum, are not a well-formed frame. */
 bool wire_parse(const uint8_t *data, size_t len, struct frame *frame);
 
-/* The same, but true only of a frame with one whole parcel and no other record. */
-bool wire_parse_usual(const uint8_t *data, size_t len, struct frame *frame);
+/* The same in two steps, for a frame that has a load and no other record. @type is its first byte.
+ */
+void wire_parse_header(const uint8_t *data, struct frame_header *header);
+bool wire_parse_load(uint8_t type, const uint8_t *at, size_t len, struct load *load);
 
 static inline uint8_t *wire_put_credit(uint8_t *at, struct credit credit)
 {

@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* For the least delay, a lone message is framed first, and accepted after it has left. */
+#include "proto/framing.h"
+
+size_t conn_build_express(struct conn *conn, uint8_t *data, const struct message *message,
+			  uint64_t now_ns)
+{
+	const uint32_t body_bytes =
+		entry_lead_bytes(message->imm != 0) + message_entry_bytes(message);
+
+	if (conn->outbox.unsent != NULL || conn_announces(conn, message) || !conn_is_usual(conn) ||
+	    USUAL_HEAD_BYTES + body_bytes > conn->frame_bytes ||
+	    !recovery_may_send(&conn->recovery, now_ns))
+		return 0;
+
+	const bool awaited =
+		(message->flags & MESSAGE_COMPLETION) && !form_is_access(message->form);
+	const struct load load = {
+		.type = RECORD_PARCEL,
+		.form = message->form,
+		.urgent = awaited || conn_needs_acks(conn, body_bytes),
+		.squeezed = conn->recovery.congestion.squeezed,
+		.count = 1,
+		.seq = conn->outbox.next_seq,
+	};
+	const struct frame_header header = conn_next_header(conn, now_ns);
+	uint8_t *body = wire_put_load(wire_put_header(data, conn->tag_out, &header), &load);
+
+	message_put(message, entry_put_lead(body, message_entry_bytes(message), message->imm));
+	return USUAL_HEAD_BYTES + body_bytes;
+}
+
+void conn_book_express(struct conn *conn, struct message message, uint64_t now_ns)
+{
+	message.flags |= MESSAGE_NO_PACK;
+	outbox_accept(conn, &message);
+
+	struct parcel *parcel = conn->outbox.unsent;
+	const uint32_t len_bytes = (uint32_t)parcel->total_bytes;
+
+	outbox_on_departure(conn, parcel, len_bytes);
+	recovery_on_load_sent(conn, parcel, 0, len_bytes, now_ns);
+	conn->counters->data_frames_sent++;
+	conn_count_frames(conn, 1, USUAL_HEAD_BYTES + len_bytes);
+	conn_end_turn(conn);
+}
