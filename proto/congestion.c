@@ -259,8 +259,9 @@ void congestion_on_ack(struct congestion *cc, const struct congestion_signal *si
 	/* The wait for the next frame was set a round ago. Acting on news that old would oscillate.
 	 */
 	if (cc->squeezed && old_pace != 0 && cc->resume_ns > signal->sent_ns)
-		cc->resume_ns =
-			signal->sent_ns + (cc->resume_ns - signal->sent_ns) * cc->pace / old_pace;
+		cc->resume_ns = min_u64(
+			signal->sent_ns + (cc->resume_ns - signal->sent_ns) * cc->pace / old_pace,
+			now_ns + ((uint64_t)cc->frame_bytes * cc->pace >> PACE_SHIFT));
 }
 
 void congestion_on_loss(struct congestion *cc, uint32_t lost_frames)

@@ -401,7 +401,7 @@ uint64_t recovery_expire(struct conn *conn, uint64_t now_ns)
 		path_expire(&recovery->path, now_ns);
 	recovery_follow_path(conn);
 	/* Pacing may have held a load back until now. Its turn sets the timer again if need be. */
-	if (conn_has_loads(conn) && recovery->congestion.pace != 0)
+	if (conn_has_loads(conn) && recovery->congestion.resume_ns != 0)
 		conn_send_soon(conn);
 
 	if (recovery->probe_due ||
