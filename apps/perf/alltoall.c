@@ -160,6 +160,7 @@ const struct test test_alltoall = {
 	.name = "alltoall",
 	.summary = "the time for --peers endpoints here to each send to every other",
 	.noun = "messages",
+	.timed = "round",
 	.figure = FIGURE_ROUND_TRIP,
 	.defaults = { .size = 1024, .peers = 8 },
 	.operation = &(const struct operation){ .open = crowd_open, .take = crowd_take },

@@ -42,7 +42,7 @@ const struct test test_latency = {
 	.serve = calls_serve,
 	.offer = calls_offer,
 	.answer = calls_answer,
-	.floors = { { "floor", "raw frames", false, raw_calls } },
+	.floors = { { "floor", "raw frames", .drive = raw_calls } },
 };
 
 const struct test test_rpc = {
@@ -57,6 +57,6 @@ const struct test test_rpc = {
 	.serve = calls_serve,
 	.offer = calls_offer,
 	.answer = calls_answer,
-	.floors = { { "floor", "raw calls", false, raw_calls },
-		    { "floor_one_way", "raw one-way", false, raw_stream } },
+	.floors = { { "floor", "raw calls", .drive = raw_calls },
+		    { "floor_one_way", "raw one-way", .drive = raw_stream } },
 };

@@ -6,6 +6,7 @@ const struct test test_incast = {
 	.name = "incast",
 	.summary = "the time for many --flows to send one message each, all at once",
 	.noun = "messages",
+	.timed = "round",
 	.figure = FIGURE_ROUND_TRIP,
 	.defaults = { .size = 64 << 10, .window = 1 },
 	.default_flows = 16,

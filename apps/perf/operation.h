@@ -14,7 +14,7 @@
 /* Any member may be left out. */
 struct operation {
 	bool one_sided; /* the listener's program sees nothing of it */
-	/* On both sides, around each slice. */
+	/* On both sides. A slice is closed only before the next, so that this is not timed. */
 	void (*open)(struct session *s);
 	void (*close)(struct session *s);
 	/* As session_send() and session_take(). */

@@ -82,6 +82,7 @@ const struct test test_overlap = {
 	.name = "overlap",
 	.summary = "computing during a large transfer, against one after the other",
 	.noun = "rounds",
+	.timed = "round",
 	.figure = FIGURE_ROUND_TRIP,
 	.defaults = { .size = TEST_MAX_BYTES },
 	.bare_replies = true,

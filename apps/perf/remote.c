@@ -1,14 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Puts and gets.
- *
  * A put lands in the target's next slot and raises an event there, on which the target checks it.
- * The slot may be written again only after that: a reply says so or, one way, a receipt does.
  * A get reads the listener's own pattern, and the client checks it.
  */
 #include "apps/perf/operation.h"
-
-#define RECEIPTS_PER_WINDOW 4
 
 static void remote_expose(struct session *s, void *base, size_t len, uint32_t rights)
 {
@@ -22,12 +17,6 @@ static void remote_close(struct session *s)
 {
 	if (s->plan.key)
 		sluice_deregister(s->ep, s->plan.key);
-}
-
-/* As many of @count as there are slots for, when the first @settled messages have left theirs. */
-static uint64_t remote_room(const struct session *s, uint64_t count, uint64_t settled)
-{
-	return RTE_MIN(count, s->slots.depth - (s->sent - settled));
 }
 
 static void put_open(struct session *s)
@@ -48,9 +37,7 @@ static int put_send_one(struct session *s, uint64_t number, uint32_t first, uint
 
 static unsigned int put_send(struct session *s, uint64_t count)
 {
-	return operation_burst(s,
-			       s->test->answer ? count : remote_room(s, count, s->slots.receipted),
-			       put_send_one);
+	return operation_burst(s, slots_room(s, count), put_send_one);
 }
 
 static bool put_accept(struct session *s, const struct sluice_event *e)
@@ -60,28 +47,13 @@ static bool put_accept(struct session *s, const struct sluice_event *e)
 		s->received++;
 		return true;
 	}
-	if (e->type == SLUICE_EVENT_MESSAGE && e->imm == CONTROL_RECEIPT &&
-	    e->len == sizeof(s->slots.receipted)) {
-		memcpy(&s->slots.receipted, e->data, e->len);
-		return true;
-	}
-	return e->type == SLUICE_EVENT_PUT_DONE && e->status == 0;
+	return (e->type == SLUICE_EVENT_PUT_DONE && e->status == 0) || slots_take_receipt(s, e);
 }
 
 static void put_take(struct session *s, const struct sluice_event *events, size_t count)
 {
 	operation_sift(s, events, count, put_accept);
-	if (!s->serves || s->test->answer ||
-	    (s->received - s->slots.receipted) * RECEIPTS_PER_WINDOW < s->slots.depth)
-		return;
-
-	const int err = sluice_inject(s->ep, s->peer, &s->received, sizeof(s->received),
-				      CONTROL_RECEIPT, SLUICE_QUEUE);
-
-	if (err < 0)
-		session_refused(s, err);
-	else
-		s->slots.receipted = s->received;
+	slots_send_receipt(s);
 }
 
 const struct operation operation_put = {
@@ -111,7 +83,7 @@ static int get_send_one(struct session *s, uint64_t number, uint32_t first, uint
 
 static unsigned int get_send(struct session *s, uint64_t count)
 {
-	return operation_burst(s, remote_room(s, count, s->received), get_send_one);
+	return operation_burst(s, slots_room(s, count), get_send_one);
 }
 
 static bool get_accept(struct session *s, const struct sluice_event *e)

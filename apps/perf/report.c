@@ -144,14 +144,15 @@ static void print_shares(const struct run *run, size_t flows)
 	       figure_text((double)most / run->sluice.seconds, FIGURE_MESSAGES).s);
 }
 
-static void print_speed(const char *label, const struct totals *totals, const char *noun)
+static void print_speed(const struct test *test, const char *label, const struct totals *totals,
+			const char *noun)
 {
 	printf("\n  %-13s%s %s, %s of payload\n", label, totals_text(totals, FIGURE_MESSAGES).s,
 	       noun, totals_text(totals, FIGURE_GIGABITS).s);
 	if (totals->round_trips.count)
-		printf("    round trip %.2f us median, %.2f us p99, %.2f us p99.9\n",
-		       totals_round_trip_us(totals, 0.5), totals_round_trip_us(totals, 0.99),
-		       totals_round_trip_us(totals, 0.999));
+		printf("    %-11s%.2f us median, %.2f us p99, %.2f us p99.9\n",
+		       test->timed ? test->timed : "round trip", totals_round_trip_us(totals, 0.5),
+		       totals_round_trip_us(totals, 0.99), totals_round_trip_us(totals, 0.999));
 	printf("    checked    %" PRIu64 " of %" PRIu64 " sent, in %.2f s\n", totals->received,
 	       totals->sent, totals->seconds);
 }
@@ -203,7 +204,7 @@ static void print_floor(const struct floor_run *f, const struct test *test)
 	char frames[32];
 
 	snprintf(frames, sizeof(frames), "of %" PRIu32 " B", f->frame_bytes);
-	print_speed(f->floor->label, &f->totals, f->floor->baseline ? test->noun : frames);
+	print_speed(test, f->floor->label, &f->totals, f->floor->baseline ? test->noun : frames);
 	print_spread("ratio", &f->comparison.all, test->figure);
 	print_spread("CPUs near", &f->comparison.near, test->figure);
 	print_spread("CPUs far", &f->comparison.far, test->figure);
@@ -216,7 +217,7 @@ void report_text(const struct setting *setting, const struct run *run)
 
 	print_job(&run->job);
 	print_setting(setting);
-	print_speed("Sluice", &run->sluice, run->job.test->noun);
+	print_speed(run->job.test, "Sluice", &run->sluice, run->job.test->noun);
 	if (setting->flows > 1)
 		print_shares(run, setting->flows);
 	print_particulars(run);

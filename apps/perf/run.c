@@ -116,10 +116,9 @@ void run_tally(struct session *s, uint64_t ticks, uint32_t payload_bytes, struct
 
 void run_record(struct session *s, uint64_t ticks, struct totals *slice)
 {
-	const uint64_t owed = slice_owed(s);
-
 	run_tally(s, ticks, s->plan.size, slice);
-	if (slice->listener.received != owed || slice->listener.bulk_received != s->bulk_sent)
+	if (slice->listener.received != slice_owed(s) ||
+	    slice->listener.bulk_received != s->bulk_sent)
 		session_fail(s, "the listener did not get exactly the messages that were sent");
 }
 

@@ -175,6 +175,7 @@ void session_begin(struct session *s, const struct test *test, const struct plan
 
 	for (; s->pattern_words < words; s->pattern_words++)
 		s->pattern[s->pattern_words] = pattern_word(s->pattern_words);
+	close_operation(s);
 	s->plan = *plan;
 	s->plan.key = 0;
 	s->test = test;
@@ -198,11 +199,8 @@ void session_begin(struct session *s, const struct test *test, const struct plan
 
 struct tally session_end(struct session *s)
 {
-	const struct tally tally = tally_since(s, &s->at_start);
-
 	s->measuring = false;
-	close_operation(s);
-	return tally;
+	return tally_since(s, &s->at_start);
 }
 
 int session_lend(struct session *s, sluice_peer_t peer, void *data, size_t len, uint64_t imm,

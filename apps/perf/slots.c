@@ -6,8 +6,9 @@
 #include "apps/perf/operation.h"
 #include "apps/perf/stream.h"
 
-#define DEFAULT_MAX_DEPTH UINT32_C(1024)
-#define MAX_MEMORY_BYTES  ((size_t)1 << 30)
+#define DEFAULT_MAX_DEPTH   UINT32_C(1024)
+#define RECEIPTS_PER_WINDOW 4
+#define MAX_MEMORY_BYTES    ((size_t)1 << 30)
 
 bool slots_prepare(struct session *s)
 {
@@ -49,4 +50,39 @@ bool slots_check(const struct session *s, uint64_t number, size_t len)
 {
 	return len == s->plan.size &&
 	       pattern_matches(slots_at(&s->slots, number), len, session_first(s, number));
+}
+
+uint64_t slots_room(const struct session *s, uint64_t count)
+{
+	/* The listener only answers, and each request shows that a slot of the client's is free. */
+	if (s->serves)
+		return count;
+
+	const uint64_t settled = s->counts_replies ? s->received : s->slots.receipted;
+
+	return RTE_MIN(count, s->slots.depth - (s->sent - settled));
+}
+
+void slots_send_receipt(struct session *s)
+{
+	if (!s->serves || s->test->answer ||
+	    (s->received - s->slots.receipted) * RECEIPTS_PER_WINDOW < s->slots.depth)
+		return;
+
+	const int err = sluice_inject(s->ep, s->peer, &s->received, sizeof(s->received),
+				      CONTROL_RECEIPT, SLUICE_QUEUE);
+
+	if (err < 0)
+		session_refused(s, err);
+	else
+		s->slots.receipted = s->received;
+}
+
+bool slots_take_receipt(struct session *s, const struct sluice_event *e)
+{
+	if (e->type != SLUICE_EVENT_MESSAGE || e->imm != CONTROL_RECEIPT ||
+	    e->len != sizeof(s->slots.receipted))
+		return false;
+	memcpy(&s->slots.receipted, e->data, e->len);
+	return true;
 }

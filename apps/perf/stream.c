@@ -71,7 +71,7 @@ const struct test test_rate = {
 	.drive = stream_drive,
 	.serve = stream_serve,
 	.offer = stream_offer,
-	.floors = { { "floor", "raw frames", false, raw_stream } },
+	.floors = { { "floor", "raw frames", .drive = raw_stream } },
 };
 
 const struct test test_bandwidth = {
@@ -85,5 +85,5 @@ const struct test test_bandwidth = {
 	.drive = stream_drive,
 	.serve = stream_serve,
 	.offer = stream_offer,
-	.floors = { { "floor", "raw frames", true, raw_stream } },
+	.floors = { { "floor", "raw frames", .full_frames = true, .drive = raw_stream } },
 };

@@ -40,14 +40,14 @@ static int tagged_send_one(struct session *s, uint64_t number, uint32_t first, u
 
 static unsigned int tagged_send(struct session *s, uint64_t count)
 {
-	return operation_burst(s, count, tagged_send_one);
+	return operation_burst(s, slots_room(s, count), tagged_send_one);
 }
 
 static bool tagged_accept(struct session *s, const struct sluice_event *e)
 {
 	if (e->type != SLUICE_EVENT_RECEIVED || e->status != 0 ||
 	    e->context != slots_at(&s->slots, e->tag) || !slots_check(s, e->tag, e->len))
-		return false;
+		return slots_take_receipt(s, e);
 	s->received++;
 	tagged_post(s, e->tag + s->slots.count);
 	return true;
@@ -56,6 +56,7 @@ static bool tagged_accept(struct session *s, const struct sluice_event *e)
 static void tagged_take(struct session *s, const struct sluice_event *events, size_t count)
 {
 	operation_sift(s, events, count, tagged_accept);
+	slots_send_receipt(s);
 }
 
 const struct operation operation_tagged = {

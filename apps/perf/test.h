@@ -51,7 +51,8 @@ struct floor {
 struct test {
 	const char *name; /* by which the listener finds its part */
 	const char *summary;
-	const char *noun; /* what it counts, in the plural */
+	const char *noun;  /* what it counts, in the plural */
+	const char *timed; /* what it times, if not a round trip */
 	enum figure figure;
 	struct plan defaults; /* with no rate, peers or bulk_bytes here, it takes no such option */
 	uint32_t default_flows;

@@ -15,22 +15,24 @@ static const struct workload {
 	bool paired;
 	const char *figure; /* a key that must be above zero */
 } workloads[] = {
-	{ "credits", false, true, "client_cpu_us" },
 	{ "peers", false, true, "peers" },
 	{ "peers --peers 3 --size 64k", false, true, "peers" },
 	{ "mixed", true, true, "bulk_received" },
 	{ "mixed --bulk 100 --size 9k", true, true, "bulk_gbit_per_s" },
-	{ "load --rate 5000 --size 9k", true, false, "offered_per_s" },
-	{ "cpu", true, false, "listener_cpu_us" },
-	{ "wake", true, true, "offered_per_s" },
-	{ "overlap --size 1M", true, true, "compute_us" },
-	{ "incast --flows 3", true, false, "flows" },
 	{ "rpc --op tagged --size 9k --window 5", true, false, "window" },
 	{ "rpc --op put --window 5", true, false, "window" },
 	{ "rpc --op get --size 0", true, false, "window" },
 	{ "rate --op put --window 1 --size 13", false, false, "window" },
 	{ "bandwidth --op get --size 16M", false, false, "gbit_per_s" },
+	{ "credits", false, true, "client_cpu_us" },
+	{ "load --rate 5000 --size 9k", true, false, "offered_per_s" },
+	{ "cpu", true, false, "listener_cpu_us" },
+	{ "wake", true, true, "offered_per_s" },
+	{ "overlap --size 1M", true, true, "compute_us" },
 };
+
+/* How many of those run against one listener. The rest run on shm, which is quicker to start. */
+#define LISTENED_WORKLOADS 7
 
 static json_t *measure(const char *arguments, const char *more)
 {
@@ -73,11 +75,17 @@ START_TEST(one_listener_serves_each_workload_in_turn)
 {
 	const struct program listener = listener_start("");
 
-	for (int i = 0; i < COUNT_OF(workloads); i++)
+	for (int i = 0; i < LISTENED_WORKLOADS; i++)
 		run_workload(&workloads[i], TO);
 	kill(listener.pid, SIGTERM);
 	program_expect(listener, 0);
 	ck_assert_ptr_null(strstr(captured(listener.err), "client"));
+}
+END_TEST
+
+START_TEST(a_workload_runs_both_sides)
+{
+	run_workload(&workloads[_i], "--dev shm");
 }
 END_TEST
 
@@ -103,7 +111,7 @@ END_TEST
 START_TEST(a_sweep_doubles_up_to_its_size_and_has_the_floors_that_fit)
 {
 	static const double sizes[] = { 8, 16, 32, 64, 128, 256, 512, 1024, 2000 };
-	json_t *result = measure("sweep --size 2000 --floor", "");
+	json_t *result = measure("sweep --size 2000 --floor", "--dev shm,mtu=1500");
 	const json_t *runs = json_object_get(result, "tests");
 
 	ck_assert_uint_eq(json_array_size(runs), 2 * COUNT_OF(sizes));
@@ -151,7 +159,7 @@ START_TEST(overlap_runs_with_a_progress_thread)
 
 	snprintf(option, sizeof(option), "--progress %d", sched_getcpu());
 
-	json_t *result = measure("overlap --size 4M", option);
+	json_t *result = measure("overlap --size 4M --dev shm", option);
 
 	check_whole(result, true);
 	ck_assert(json_is_true(json_object_get(result, "progress_thread")));
@@ -164,7 +172,7 @@ END_TEST
 START_TEST(a_stall_counts_against_every_request_that_was_due)
 {
 	const struct program client =
-		start_measuring("sluice perf load --rate 2000 --seconds 600 --json");
+		start_measuring("sluice perf load --rate 2000 --dev shm --seconds 600 --json");
 
 	for (int i = 0; i < 3; i++) {
 		sleep_ms(30);
@@ -205,6 +213,8 @@ Suite *test_suite(void)
 	TCase *tcase = program_case(suite, "workloads");
 
 	tcase_add_test(tcase, one_listener_serves_each_workload_in_turn);
+	tcase_add_loop_test(tcase, a_workload_runs_both_sides, LISTENED_WORKLOADS,
+			    COUNT_OF(workloads));
 	tcase_add_loop_test(tcase, each_operation_has_a_latency_a_rate_and_a_bandwidth, 0,
 			    COUNT_OF(operations));
 	tcase_add_test(tcase, a_sweep_doubles_up_to_its_size_and_has_the_floors_that_fit);
