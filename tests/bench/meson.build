@@ -1,5 +1,20 @@
-# Baselines for ./dev bench. Nothing here is a test.
+# Baselines for ./dev bench.
 executable('tcp', 'tcp.c', cli_basics, perf_math, include_directories: root_include,
   dependencies: [jansson, libm])
 executable('trip', 'trip.c', include_directories: root_include, dependencies: threads)
 executable('switch', 'switch.c', dependencies: sluice_internal_dep)
+
+if cc.has_header('valgrind/callgrind.h')
+  # It links what users link. The internal headers only let it set the endpoints' clocks.
+  instructions = executable('instructions', 'instructions.c', dependencies: [sluice_dep,
+    sluice_internal_dep.partial_dependency(compile_args: true, includes: true)])
+
+  # The budgets hold for one compiler's code, in the default build.
+  if (cc.get_id() == 'gcc' and cc.version().startswith('12.')
+      and host_machine.cpu_family() == 'x86_64' and get_option('optimization') == '2'
+      and get_option('b_lto') and get_option('b_sanitize') == 'none'
+      and not get_option('b_coverage'))
+    test('instructions', find_program('instructions.sh'),
+      args: [instructions, files('instructions.budget')], suite: 'bench', timeout: 120)
+  endif
+endif

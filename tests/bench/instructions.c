@@ -1,0 +1,174 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Small messages through the shared library, with both endpoints on one thread, for callgrind to
+ * count. Each case leaves two dumps, named "OPERATION FRAMING SIDE MESSAGES": the sender's calls
+ * and polls, and the receiver's. Time is virtual, so the counts repeat however busy the machine is.
+ */
+#include <err.h>
+#include <stdio.h>
+#include <string.h>
+#include <valgrind/callgrind.h>
+
+#include "core/endpoint.h"
+
+#define MESSAGE_BYTES 32
+#define MESSAGES      8192
+#define MAX_BURST     256
+#define TURN_NS	      1000
+#define PATIENCE      1000
+
+struct operation {
+	const char *name;
+	int (*send)(uint32_t flags);
+	bool tagged;
+};
+
+struct framing {
+	const char *name;
+	unsigned int burst;
+	uint32_t flags;
+};
+
+static struct sluice_endpoint *sender, *receiver;
+static const struct sluice_endpoint *counted;
+static sluice_peer_t peer;
+static uint64_t now_ns;
+static struct sluice_event events[MAX_BURST];
+static char payload[MESSAGE_BYTES];
+static const struct iovec iov = { payload, sizeof(payload) };
+
+static int by_inject(uint32_t flags)
+{
+	return sluice_inject(sender, peer, payload, sizeof(payload), 0, flags);
+}
+
+static int by_send(uint32_t flags)
+{
+	return sluice_send(sender, peer, &iov, 1, 0, NULL, flags | SLUICE_COMPLETION);
+}
+
+static int by_reserve(uint32_t flags)
+{
+	sluice_reservation_t reservation;
+	void *data;
+	const int err = sluice_reserve(sender, peer, sizeof(payload), &data, &reservation);
+
+	if (err)
+		return err;
+	memcpy(data, payload, sizeof(payload));
+	return sluice_commit(sender, reservation, sizeof(payload), 0, flags);
+}
+
+static int by_tag(uint32_t flags)
+{
+	return sluice_send_tagged(sender, peer, &iov, 1, 1, 0, NULL, flags);
+}
+
+static int check(int result)
+{
+	if (result < 0)
+		errx(1, "%s", strerror(-result));
+	return result;
+}
+
+static void toggle(const struct sluice_endpoint *ep)
+{
+	if (ep == counted)
+		CALLGRIND_TOGGLE_COLLECT;
+}
+
+static unsigned int turn(struct sluice_endpoint *ep)
+{
+	now_ns += TURN_NS;
+	toggle(ep);
+
+	const int count = check(sluice_poll(ep, events, MAX_BURST));
+
+	toggle(ep);
+	return (unsigned int)count;
+}
+
+/* Send one burst, as credit allows, and poll both sides until all of it has arrived. */
+static void burst_run(const struct operation *op, const struct framing *framing)
+{
+	unsigned int sent = 0;
+
+	toggle(receiver);
+	for (unsigned int i = 0; op->tagged && i < framing->burst; i++)
+		check(sluice_recv(receiver, SLUICE_ANY_PEER, &iov, 1, 1, 0, NULL, 0));
+	toggle(receiver);
+
+	for (unsigned int received = 0, turns = 0; received < framing->burst; turns++) {
+		toggle(sender);
+		while (sent < framing->burst && op->send(framing->flags) == 0)
+			sent++;
+		toggle(sender);
+		turn(sender);
+
+		const unsigned int count = turn(receiver);
+
+		for (unsigned int i = 0; i < count; i++)
+			received += events[i].len == MESSAGE_BYTES;
+		if (turns == PATIENCE)
+			errx(1, "%s %s: %u of %u arrived", op->name, framing->name, received, sent);
+	}
+}
+
+static void case_run(const struct operation *op, const struct framing *framing,
+		     const struct sluice_endpoint *side)
+{
+	char name[64];
+
+	counted = side;
+	for (unsigned int i = 0; i < MESSAGES; i += framing->burst)
+		burst_run(op, framing);
+	counted = NULL;
+	if (side == NULL)
+		return;
+	(void)snprintf(name, sizeof(name), "%s %s %s %d", op->name, framing->name,
+		       side == sender ? "sender" : "receiver", MESSAGES);
+	CALLGRIND_DUMP_STATS_AT(name);
+}
+
+static struct sluice_endpoint *side_open(void)
+{
+	const struct sluice_options options = { .size = sizeof(options), .device = "ring:count" };
+	struct sluice_endpoint *ep;
+	struct sluice_error error;
+
+	if (sluice_open(&options, &ep, &error) != 0)
+		errx(1, "%s", error.text);
+	now_ns = max_u64(now_ns, ep->clock.latest_ns);
+	ep->clock = (struct clock){ .virtual_ns = &now_ns };
+	return ep;
+}
+
+int main(void)
+{
+	static const struct operation operations[] = {
+		{ "inject", by_inject, false },
+		{ "send", by_send, false },
+		{ "reserve", by_reserve, false },
+		{ "tagged", by_tag, true },
+	};
+	static const struct framing framings[] = {
+		{ "packed", MAX_BURST, SLUICE_MORE },
+		{ "unpacked", DRIVER_BURST, SLUICE_MORE | SLUICE_NO_PACK },
+		{ "alone", 1, 0 },
+	};
+	char address[SLUICE_ADDRESS_MAX];
+
+	sender = side_open();
+	receiver = side_open();
+	check(sluice_address(receiver, address, sizeof(address)));
+	check(sluice_connect(sender, address, NULL, &peer));
+	CALLGRIND_START_INSTRUMENTATION;
+	for (size_t i = 0; i < sizeof(operations) / sizeof(*operations); i++) {
+		for (size_t j = 0; j < sizeof(framings) / sizeof(*framings); j++) {
+			case_run(&operations[i], &framings[j], NULL); /* opens the windows */
+			case_run(&operations[i], &framings[j], sender);
+			case_run(&operations[i], &framings[j], receiver);
+		}
+	}
+	return 0;
+}
