@@ -90,6 +90,9 @@ static bool end_has_cause(const struct side *side, int status)
 	/* The other side may have given up on its connect while we left it unanswered. */
 	const bool too_late =
 		m->short_timeouts && node->has_ignored && !side->source && !side->sink;
+	/* We may have refused one copy of its connect for lack of room, and taken the next. */
+	const bool had_refused =
+		node->options.max_peers < m->node_count && !side->source && !side->sink;
 
 	switch (status) {
 	case 0:
@@ -99,7 +102,7 @@ static bool end_has_cause(const struct side *side, int status)
 	case -ECONNREFUSED:
 		return they_hung_up;
 	case -ECONNRESET:
-		return upset || too_late;
+		return upset || too_late || had_refused;
 	case -EUSERS:
 		return !side->greeted && (side->other->options.max_peers < m->node_count || upset);
 	case -ETIMEDOUT:

@@ -20,8 +20,7 @@ static struct side *side_named(struct node *node, sluice_peer_t peer, const void
 		if (side->node != node || side->handle != peer ||
 		    side->opened_tick != node->opened_tick)
 			continue;
-		SIDE_CHECK(side,
-			   side->ended || !side->user_certain || user == side->user || side->going,
+		SIDE_CHECK(side, side->ended || !side->user_certain || user == side->user,
 			   "a match has the wrong user");
 		return side;
 	}
@@ -56,6 +55,8 @@ void receive_found(struct receive *receive, const struct sluice_match *match, bo
 		   "%" PRIx64 " was matched twice", message->imm);
 	SIDE_CHECK(side, !receive->foreseen || receive->foreseen == message,
 		   "received %" PRIx64 ", which is not what the probe saw", message->imm);
+	SIDE_CHECK(side, message->accepted_tick < receive->kept_tick,
+		   "could not cancel a receive before %" PRIx64 " was even sent", message->imm);
 	message_arrived(message);
 	message->taken = takes;
 	receive->message = message;
@@ -92,6 +93,7 @@ static void on_matched(struct receive *receive, const struct sluice_event *event
 	struct message *message = receive->message;
 	struct side *side = message->side->sink;
 
+	side->matched_due -= receive->foreseen != NULL;
 	SIDE_CHECK(side, side->greeted, "had a tagged message before its first event");
 	SIDE_CHECK(side, !side->ended || receive->posted_tick > side->sound_tick,
 		   "ended before it reported %" PRIx64, message->imm);

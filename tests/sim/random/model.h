@@ -96,6 +96,7 @@ struct receive {
 	uint64_t ignore;
 	uint64_t posted_tick;
 	uint64_t gave_up_tick;	  /* when it stopped waiting with no message; or zero */
+	uint64_t kept_tick;	  /* when a cancel first came too late; or NEVER */
 	struct message *message;  /* that it took or saw */
 	struct message *foreseen; /* by a probe */
 	struct buffer *buffer;	  /* until it is reported */
@@ -142,6 +143,7 @@ struct side {
 	unsigned int unconsumed;	/* plain messages not yet delivered, or held */
 	unsigned int completions_due;
 	unsigned int waiting_due; /* of those, the ones that may wait for a receive */
+	unsigned int matched_due; /* receives here that are known to have a message */
 	uint64_t unacked;	  /* the most that may be lost, once it has ended */
 	struct side *source;	  /* whose messages come out here */
 	struct side *sink;	  /* where ours do */
@@ -272,6 +274,7 @@ struct model {
 	size_t usual_len;
 	double tagged_chance; /* that an operation is a tagged send */
 	double access_chance; /* that any other is a put or a get */
+	double large_chance;  /* that one of either kind is over the eager limit */
 	unsigned int tag_kinds;
 	bool faulty;
 	bool short_timeouts;

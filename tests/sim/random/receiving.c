@@ -34,6 +34,7 @@ static struct receive *receive_draft(struct node *node, struct side *side, uint6
 		.tag = tag,
 		.ignore = ignore,
 		.posted_tick = tick(m),
+		.kept_tick = NEVER,
 	};
 	return &m->receives[m->receive_count];
 }
@@ -41,12 +42,13 @@ static struct receive *receive_draft(struct node *node, struct side *side, uint6
 static struct receive *receive_pick(struct node *node)
 {
 	struct model *m = node->model;
-	struct side *side = one_in(m, 2) ? NULL : one_in(m, 6) ? node->last_ended : side_pick(node);
+	struct side *side = one_in(m, 6) ? node->last_ended : side_pick(node);
 	const uint64_t ignore = PICK(m, 0, TAG_NAME_MASK, TAG_NAME_MASK, TAG_NAME_MASK | 1,
 				     ~TAG_LOW_BITS, ~TAG_HIGH_BITS, UINT64_MAX);
+	const bool any = one_in(m, 2);
 	const uint64_t noise = below(m, UINT64_MAX) & ignore;
 
-	return receive_draft(node, side, tag_pick(m) ^ noise, ignore);
+	return receive_draft(node, any ? NULL : side, tag_pick(m) ^ noise, ignore);
 }
 
 static sluice_peer_t receive_peer(const struct receive *receive)
@@ -65,9 +67,8 @@ static void receive_found_peer_gone(struct receive *receive)
 static size_t room_pick(const struct receive *receive)
 {
 	struct model *m = receive->node->model;
-	const size_t len = receive->foreseen ? receive->foreseen->len
-			   : one_in(m, 6)    ? 1 + below(m, 40000)
-					     : m->usual_len;
+	const size_t guess = one_in(m, 4) ? below(m, 160000 >> below(m, 5)) : m->usual_len;
+	const size_t len = receive->foreseen ? receive->foreseen->len : guess;
 
 	return PICK(m, len, len, len, len + 1 + below(m, 64), below(m, len + 1), len - (len > 0),
 		    0);
@@ -97,6 +98,8 @@ static bool receive_post(struct receive *receive)
 	if (result == 0) {
 		receive->buffer = buffer;
 		node->receives_due++;
+		if (receive->foreseen)
+			receive->foreseen->side->sink->matched_due++;
 	} else {
 		buffer_free(buffer);
 	}
@@ -190,14 +193,17 @@ static void receive_cancel(struct receive *receive)
 		receive->side->going = true;
 		return;
 	}
-	NODE_CHECK(node,
-		   result == -ENOENT || (result == 0 && receive->buffer && !receive->cancelled &&
-					 !receive->foreseen),
-		   "cancelling a receive gave %d", result);
-	if (result == 0) {
-		receive->cancelled = true;
-		receive->gave_up_tick = tick(node->model);
+	if (result == -ENOENT) {
+		if (receive->kept_tick == NEVER)
+			receive->kept_tick = tick(node->model);
+		return;
 	}
+	NODE_CHECK(node,
+		   result == 0 && receive->buffer && !receive->cancelled && !receive->foreseen &&
+			   receive->kept_tick == NEVER,
+		   "cancelling a receive gave %d", result);
+	receive->cancelled = true;
+	receive->gave_up_tick = tick(node->model);
 }
 
 static bool is_of_endpoint(const struct receive *receive, const struct node *node)

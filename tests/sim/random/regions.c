@@ -87,7 +87,7 @@ void move_register(struct node *node)
 	const bool full = node->region_count == node->options.max_regions;
 
 	*region = (struct region){ .node = node, .died_tick = NEVER };
-	region->len = PICK(m, 1 + below(m, 64), 4 * m->usual_len, 20000, 20000 + below(m, 100000));
+	region->len = PICK(m, 1 + below(m, 64), 4 * m->usual_len, 20000, 20000 + below(m, 60000));
 	region->rights =
 		one_in(m, 4) ? PICK(m, SLUICE_REMOTE_READ, SLUICE_REMOTE_WRITE) : BOTH_RIGHTS;
 	region->first = pattern_new(region->len, m->region_count);

@@ -126,7 +126,7 @@ static const struct move {
 	{ move_probe, 25, 2, false },
 	{ move_receive_claimed, 8, 1, false },
 	{ move_cancel_receive, 8, 2, false },
-	{ move_register, 2, 2, false },
+	{ move_register, 6, 2, false },
 	{ move_deregister, 6, 2, false },
 	{ move_cut_access, 4, 2, true },
 };
@@ -240,6 +240,7 @@ static void plan(struct model *m)
 	m->usual_len = PICK(m, 8, 64, 64, 600, 3000, 12000);
 	m->tagged_chance = (double)PICK(m, 0, 0, 30, 60, 95) / 100;
 	m->access_chance = (double)PICK(m, 0, 0, 30, 80) / 100;
+	m->large_chance = (double)PICK(m, 0, 5, 50) / 100;
 	m->tag_kinds = PICK(m, 1, 2, 4, 16);
 	m->reply_chance = (double)PICK(m, 0, 20, 50) / 100;
 	m->echo_chance = m->faulty ? (double)PICK(m, 0, 1, 10) / 100 : 0;

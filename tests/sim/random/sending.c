@@ -150,8 +150,12 @@ static void send_several(struct node *node, unsigned int count)
 
 	while (side && count-- > 0) {
 		const enum sluice_op op = op_pick(node->model);
+		const bool large =
+			!is_plain(op) && sim_chance(node->model->sim, node->model->large_chance);
+		const size_t len = large ? node->limits.max_eager_bytes + below(node->model, 12000)
+					 : side_pick_len(side);
 
-		if (!side_try(side, op, side_pick_len(side), flags))
+		if (!side_try(side, op, len, flags))
 			return;
 	}
 }

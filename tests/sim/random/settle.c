@@ -39,6 +39,8 @@ static const char *wait_past_unmatched(struct side *side)
 {
 	struct sluice_credits credits;
 
+	if (!side->ended && side->matched_due > 0)
+		return "a matched message";
 	if (side->ended || (side->unconsumed == 0 && side->completions_due == side->waiting_due))
 		return NULL;
 	if (may_overflow(side) &&
