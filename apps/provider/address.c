@@ -3,7 +3,7 @@
 
 #include <arpa/inet.h>
 #include <ifaddrs.h>
-#include <net/if.h>
+#include <linux/if.h>
 #include <netdb.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -80,7 +80,8 @@ static bool interface_suits(const struct ifaddrs *one, const char *name)
 		return false;
 	if (name != NULL)
 		return strcmp(one->ifa_name, name) == 0;
-	return (one->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) == IFF_RUNNING;
+	/* The carrier itself: IFF_RUNNING follows it up to a second late. */
+	return (one->ifa_flags & (IFF_LOWER_UP | IFF_LOOPBACK)) == IFF_LOWER_UP;
 }
 
 /*

@@ -49,6 +49,18 @@ static void on_incoming(struct ep *ep, const struct sluice_event *event)
 		*link = (struct link){ .addr = addr, .peer = event->peer };
 }
 
+/*
+ * Sends that have completed may be lost. No operation is left to say so, and an error entry with no
+ * context crashes Open MPI, so a read fails: of each queue, as the caller may only await a reply.
+ */
+static void on_loss(struct ep *ep, int err)
+{
+	if (ep->tx.cq != NULL)
+		ep->tx.cq->loss = err;
+	if (ep->rx.cq != NULL)
+		ep->rx.cq->loss = err;
+}
+
 static void on_disconnected(struct ep *ep, const struct sluice_event *event)
 {
 	const bool orderly = event->status == 0;
@@ -57,9 +69,8 @@ static void on_disconnected(struct ep *ep, const struct sluice_event *event)
 	char address[SLUICE_ADDRESS_MAX];
 
 	parked_schedule(&ep->parked, event->peer, err, due_ns);
-	/* No operation is left to carry this, and an error entry with no context crashes MPI. */
-	if (!orderly && event->unacked > 0 && ep->tx.cq != NULL)
-		ep->tx.cq->loss = err;
+	if (!orderly && event->unacked > 0)
+		on_loss(ep, err);
 	if (sluice_peer_address(ep->sluice, event->peer, address, sizeof(address)) != 0)
 		return;
 	report_ending(address, event);

@@ -26,7 +26,7 @@ FI_EXT_INI
 			"Answer peers from a thread while the program computes (default: yes)");
 	fi_param_define(&provider, "iface", FI_PARAM_STRING,
 			"The interface whose IPv4 address endpoints take (default: the device's; "
-			"on udp, the first that is running and is not loopback)");
+			"on udp, the first that has a carrier and is not loopback)");
 	fi_param_define(&provider, "peer_timeout", FI_PARAM_INT,
 			"Milliseconds of silence after which a peer has failed, or 0 for never "
 			"(default: %d)",

@@ -214,6 +214,7 @@ START_TEST(a_killed_peer_fails_all_that_waits_on_it)
 	const ssize_t loss = fi_cq_read(a.tx_cq, NULL, 0);
 
 	ck_assert(loss == -FI_ETIMEDOUT || loss == -FI_EHOSTUNREACH);
+	ck_assert_int_eq(fi_cq_read(a.cq, NULL, 0), loss);
 	ck_assert_int_eq(fi_cq_read(a.tx_cq, NULL, 0), -FI_EAGAIN);
 	ck_assert_int_eq(fi_tinject(a.ep, "", 1, OTHER, 3), loss);
 	OK(receive_with(&a, got, sizeof(got), OTHER, 1, &first, 0));
