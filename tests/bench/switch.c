@@ -102,7 +102,7 @@ static unsigned int raw_forward(struct side *from, struct side *to)
 	return count;
 }
 
-/* switch.sh tells callgrind to count within this name. */
+/* The benchmark tells callgrind to count within this name. */
 OUT_OF_LINE static unsigned int middle_turn(void)
 {
 	if (sw != NULL)

@@ -1,133 +1,199 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Kernel TCP at its best, as a baseline: no Nagle, BBR, and both ends spinning on non-blocking
- * calls. The client prints the keys that `sluice perf --json` has for the same test.
+ * Kernel TCP at its best, as a baseline: both ends spin on non-blocking calls, and Nagle joins
+ * small writes of a stream but delays no call. The client prints the keys that `sluice perf --json`
+ * has for the same test.
  *
- *     tcp serve|latency|bandwidth IPv4 SECONDS
+ *     tcp listen|connect TEST IPv4 SECONDS WRITE_BYTES CONGESTION_CONTROL
+ *
+ *   latency  calls of 32 bytes, one at a time
+ *   stream   bytes one way, WRITE_BYTES at a time; each is checked
+ *   mixed    both at once, on two connections between the same two threads
  */
 #include <arpa/inet.h>
 #include <err.h>
 #include <errno.h>
+#include <linux/sockios.h>
 #include <netinet/tcp.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
+#include <sys/ioctl.h>
 
 #include "apps/cli/cli.h"
 #include "apps/perf/histogram.h"
 
 #define PORT	      7001
-#define MESSAGE_BYTES 32
+#define CALL_BYTES    32
+#define PATTERN_BYTES (1u << 20)
 #define WARM_UP_NS    (100 * MILLISECOND_NS)
 
-static char buffer[1 << 20];
+/* A connection, and how far its stream has come each way. Its descriptor is zero if unused. */
+struct flow {
+	int fd;
+	uint64_t sent;
+	uint64_t received;
+};
 
-static int socket_open(void)
+/* Every stream repeats the first half, so any stretch up to that long lies here in one piece. */
+static uint32_t pattern[2 * PATTERN_BYTES / sizeof(uint32_t)];
+static struct flow calls, bulk;
+static struct histogram trips;
+static bool ended;
+
+static const char *pattern_at(uint64_t offset)
+{
+	return (const char *)pattern + offset % PATTERN_BYTES;
+}
+
+static size_t moved(ssize_t result)
+{
+	ended |= result == 0 || (result < 0 && errno != EAGAIN);
+	return result > 0 ? (size_t)result : 0;
+}
+
+static void flow_send(struct flow *f, size_t len)
+{
+	if (f->fd && len > 0)
+		f->sent +=
+			moved(send(f->fd, pattern_at(f->sent), len, MSG_DONTWAIT | MSG_NOSIGNAL));
+}
+
+static void flow_receive(struct flow *f, size_t room)
+{
+	static char buffer[PATTERN_BYTES];
+	const size_t len = f->fd ? moved(recv(f->fd, buffer, room, MSG_DONTWAIT)) : 0;
+
+	if (memcmp(buffer, pattern_at(f->received), len) != 0)
+		errx(1, "wrong bytes arrived");
+	f->received += len;
+}
+
+/* Read in mid-stream, so that TCP pays for neither its start nor a lost tail. */
+static uint64_t flow_acknowledged(const struct flow *f)
+{
+	int waiting = 0;
+
+	if (f->fd && ioctl(f->fd, SIOCOUTQ, &waiting) < 0)
+		err(1, "SIOCOUTQ");
+	return f->sent - (uint64_t)waiting;
+}
+
+static int socket_open(const char *congestion)
 {
 	const int fd = socket(AF_INET, SOCK_STREAM, 0);
 	const int on = 1;
 
-	if (fd < 0 || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) < 0 ||
-	    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) < 0)
+	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) < 0)
 		err(1, "socket");
-	if (setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "bbr", strlen("bbr")) < 0)
-		err(1, "BBR is not available (modprobe tcp_bbr)");
+	if (setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, congestion, strlen(congestion)) < 0)
+		err(1, "%s is not available (modprobe tcp_%s)", congestion, congestion);
 	return fd;
 }
 
-/* Move exactly @len bytes. False once the peer has gone. */
-static bool spin(int fd, size_t len, bool sending)
+static int listener_open(const struct sockaddr *addr, const char *congestion)
 {
-	while (len > 0) {
-		const ssize_t moved = sending ? send(fd, buffer, len, MSG_DONTWAIT | MSG_NOSIGNAL)
-					      : recv(fd, buffer, len, MSG_DONTWAIT);
+	const int fd = socket_open(congestion);
 
-		if (moved > 0)
-			len -= (size_t)moved;
-		else if (moved == 0 || errno != EAGAIN)
-			return false;
-	}
-	return true;
-}
-
-/* Serve one client, whose first byte is the initial of its test. */
-static void serve(int listener, const struct sockaddr_in *addr)
-{
-	if (bind(listener, (const struct sockaddr *)addr, sizeof(*addr)) < 0 ||
-	    listen(listener, 1) < 0)
+	if (bind(fd, addr, sizeof(struct sockaddr_in)) < 0 || listen(fd, 2) < 0)
 		err(1, "listen");
-	warnx("listening");
+	return fd;
+}
 
-	const int fd = accept(listener, NULL, NULL);
+static void flow_open(struct flow *f, int listener, const struct sockaddr *addr,
+		      const char *congestion)
+{
+	f->fd = listener ? accept(listener, NULL, NULL) : socket_open(congestion);
+	if (f->fd < 0 || (!listener && connect(f->fd, addr, sizeof(struct sockaddr_in)) < 0))
+		err(1, "connect");
+	if (f == &calls &&
+	    setsockopt(f->fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) < 0)
+		err(1, "TCP_NODELAY");
+}
 
-	if (fd < 0 || !spin(fd, 1, false))
-		err(1, "accept");
-	if (buffer[0] == 'b') {
-		while (spin(fd, sizeof(buffer), true))
-			continue;
-	} else {
-		while (spin(fd, MESSAGE_BYTES, false) && spin(fd, MESSAGE_BYTES, true))
-			continue;
+/* Beside calls, bulk is read in the steps in which it is written, which bound a call's wait. */
+static void serve(size_t write_bytes)
+{
+	while (!ended) {
+		flow_receive(&calls, CALL_BYTES);
+		flow_send(&calls, calls.received - calls.sent);
+		flow_receive(&bulk, calls.fd ? write_bytes : PATTERN_BYTES);
 	}
 }
 
-static void latency(int fd, uint64_t start_ns, uint64_t end_ns)
+/*
+ * As in `sluice perf mixed`, bulk goes first, and a call is timed from the answer before it.
+ * Returns the seconds that it took.
+ */
+static double drive(size_t write_bytes, uint64_t duration_ns)
 {
-	static struct histogram trips;
+	const uint64_t start_ns = cli_now_ns();
+	uint64_t now_ns = start_ns;
 
-	for (uint64_t sent_ns = cli_now_ns(); sent_ns < end_ns;) {
-		if (!spin(fd, MESSAGE_BYTES, true) || !spin(fd, MESSAGE_BYTES, false))
-			errx(1, "the server has gone");
-
-		const uint64_t now_ns = cli_now_ns();
-
-		if (now_ns >= start_ns)
-			histogram_add(&trips, now_ns - sent_ns);
-		sent_ns = now_ns;
+	/* The last call is waited for, or else the slowest could go uncounted. */
+	for (uint64_t called_ns = 0;
+	     now_ns - start_ns < duration_ns || calls.received < calls.sent;) {
+		flow_send(&bulk, write_bytes);
+		if (calls.fd && calls.received == calls.sent) {
+			called_ns = now_ns;
+			flow_send(&calls, CALL_BYTES);
+		}
+		flow_receive(&calls, CALL_BYTES);
+		now_ns = cli_now_ns();
+		if (calls.fd && calls.received == calls.sent)
+			histogram_add(&trips, now_ns - called_ns);
+		if (ended)
+			errx(1, "the listener has gone");
 	}
-	printf("{\"rtt_p50_us\": %f, \"rtt_p99_us\": %f}\n", histogram_quantile(&trips, 0.5) / 1e3,
-	       histogram_quantile(&trips, 0.99) / 1e3);
+	return (double)(now_ns - start_ns) / SECOND_NS;
 }
 
-/* Counted at the receiver in mid-stream, so TCP pays for neither its start nor a lost tail. */
-static void bandwidth(int fd, uint64_t start_ns, uint64_t end_ns)
+static double trip_us(double percentile)
 {
-	uint64_t bytes = 0;
+	return histogram_quantile(&trips, percentile / 100) / MICROSECOND_NS;
+}
 
-	for (uint64_t now_ns; (now_ns = cli_now_ns()) < end_ns;) {
-		const ssize_t got = recv(fd, buffer, sizeof(buffer), MSG_DONTWAIT);
+static bool measure(size_t write_bytes, uint64_t duration_ns)
+{
+	static const double percentiles[] = { 50, 75, 90, 95, 99, 99.5, 99.9, 99.95, 99.99 };
+	json_t *list = json_array();
 
-		if (got == 0 || (got < 0 && errno != EAGAIN))
-			errx(1, "the server has gone");
-		if (got > 0 && now_ns >= start_ns)
-			bytes += (uint64_t)got;
-	}
-	printf("{\"gbit_per_s\": %f}\n", 8.0 * (double)bytes / (double)(end_ns - start_ns));
+	drive(write_bytes, WARM_UP_NS);
+	memset(&trips, 0, sizeof(trips));
+
+	const uint64_t before = flow_acknowledged(&bulk);
+	const double seconds = drive(write_bytes, duration_ns);
+	const double gigabits = (double)(flow_acknowledged(&bulk) - before) * 8 / 1e9;
+
+	for (size_t i = 0; i < COUNT_OF(percentiles); i++)
+		json_array_append_new(list, json_pack("{sf sf}", "percentile", percentiles[i], "us",
+						      trip_us(percentiles[i])));
+	return cli_print_json(json_pack("{sf sf so sf}", "rtt_p50_us", trip_us(50), "rtt_p99_us",
+					trip_us(99), "rtt_percentiles", list,
+					calls.fd ? "bulk_gbit_per_s" : "gbit_per_s",
+					gigabits / seconds));
 }
 
 int main(int argc, char **argv)
 {
-	struct sockaddr_in addr = { .sin_family = AF_INET, .sin_port = htons(PORT) };
-	uint64_t duration_ns;
+	struct sockaddr_in in = { .sin_family = AF_INET, .sin_port = htons(PORT) };
+	const struct sockaddr *addr = (const struct sockaddr *)&in;
+	uint64_t duration_ns, write_bytes;
 
-	if (argc != 4 || inet_pton(AF_INET, argv[2], &addr.sin_addr) != 1 ||
-	    !cli_seconds("SECONDS", argv[3], &duration_ns))
-		errx(EXIT_USAGE, "usage: tcp serve|latency|bandwidth IPv4 SECONDS");
+	if (argc != 7 || inet_pton(AF_INET, argv[3], &in.sin_addr) != 1 ||
+	    !cli_seconds("SECONDS", argv[4], &duration_ns) ||
+	    !cli_size("WRITE_BYTES", argv[5], 1, PATTERN_BYTES, &write_bytes))
+		errx(EXIT_USAGE, "usage: tcp listen|connect latency|stream|mixed IPv4 SECONDS "
+				 "WRITE_BYTES CONGESTION_CONTROL");
+	for (size_t i = 0; i < COUNT_OF(pattern); i++)
+		pattern[i] = i % (COUNT_OF(pattern) / 2);
 
-	const int fd = socket_open();
+	const int listener = strcmp(argv[1], "listen") == 0 ? listener_open(addr, argv[6]) : 0;
 
-	if (strcmp(argv[1], "serve") == 0) {
-		serve(fd, &addr);
-		return 0;
-	}
-	if (connect(fd, (const struct sockaddr *)&addr, sizeof(addr)) < 0 ||
-	    write(fd, argv[1], 1) != 1)
-		err(1, "connect");
-
-	const uint64_t start_ns = cli_now_ns() + WARM_UP_NS;
-
-	(strcmp(argv[1], "bandwidth") == 0 ? bandwidth : latency)(fd, start_ns,
-								  start_ns + duration_ns);
+	if (strcmp(argv[2], "stream") != 0)
+		flow_open(&calls, listener, addr, argv[6]);
+	if (strcmp(argv[2], "latency") != 0)
+		flow_open(&bulk, listener, addr, argv[6]);
+	if (!listener)
+		return !measure(write_bytes, duration_ns);
+	serve(write_bytes);
 	return 0;
 }

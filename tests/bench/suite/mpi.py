@@ -1,0 +1,37 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""NetPIPE under Open MPI, on Sluice or on Open MPI's own transports."""
+from pathlib import Path
+
+from .bed import Bed, Command, run
+from .contenders import Figures, flowing
+
+OWN: Command = ["launch", "--mca", "pml", "ob1", "--mca", "btl"]
+TCP = [*OWN, "self,tcp"]
+SHARED = {
+    "Open MPI; one copy": [*OWN, "self,vader"],
+    # Up to some size, two copies through shared memory beat the default of one by the kernel.
+    "Open MPI; two copies": [*OWN, "self,vader", "--mca", "btl_vader_single_copy_mechanism", "none",
+                             "--mca", "btl_vader_eager_limit", 32768],
+}
+
+# Open MPI's own binding would give each node's first CPU to both ranks.
+PIN = 'cpus=("$1" "$2"); exec taskset -c "${cpus[OMPI_COMM_WORLD_RANK]}" "${@:3}"'
+
+
+def on_sluice(bed: Bed, device: str) -> Command:
+    return ["launch_on_sluice", bed.build / "apps/provider/libsluice-fi.so", device]
+
+
+def netpipe(bed: Bed, launch: Command, sizes: list[int], repeats: int, *options: str) -> Figures:
+    """Figures for each size. NetPIPE runs the sizes between them too."""
+    run(*launch, "--mca", "mpi_yield_when_idle", 0, "-n", 2,
+        "bash", "-c", PIN, "bash", bed.client_cpu, bed.server_cpu,
+        "NPopenmpi", "-l", sizes[0], "-u", sizes[-1], "-n", repeats, "-p", 0, *options,
+        "-o", "np.out")
+    figures: Figures = {}
+    for line in Path("np.out").read_text().splitlines():
+        # Its rate, in units of 2^20 bits, has more digits than its time.
+        size, rate, _ = line.split()
+        per_s = float(rate) * 2**20 / 8 / int(size)
+        figures[size] = {"one_way_us": 1e6 / per_s, **flowing(int(size), per_s)}
+    return figures

@@ -1,0 +1,87 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""The results as SVG. There is no background, and each colour reads on white and on black."""
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import matplotlib
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, LogLocator
+
+from .results import Curve, Results
+from .sheet import size_text
+
+INK = "#7a828c"
+OURS = ["#2b83e6", "#17a08c"]
+THEIRS = ["#dd7a14", "#c05fc9"]
+STYLE = {
+    "svg.fonttype": "none", "svg.hashsalt": "sluice", "font.size": 9, "axes.titlesize": 10,
+    "font.sans-serif": ["DejaVu Sans", "Verdana"], "legend.frameon": False, "legend.fontsize": 8,
+    "axes.spines.top": False, "axes.spines.right": False, "axes.grid": True, "grid.alpha": 0.25,
+    "lines.markersize": 3.5, "lines.linewidth": 1.6,
+    **{key: INK for key in ("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color",
+                            "ytick.color", "grid.color")},
+}
+
+
+class Plot(NamedTuple):
+    x_label: str
+    y_label: str
+    x_scale: str
+    ticks: dict[float, str]
+    y_scale: str = "log"
+    place: Callable[[float], float] = float  # where a value of x goes on its axis
+
+
+SIZE_TICKS: dict[float, str] = {size: size_text(size) for size in (32, 1 << 10, 32 << 10, 1 << 20)}
+PLOTS = {
+    "latency": Plot("Percentile", "Round trip (µs)", "log",
+                    {p: f"{p:g}" for p in (50, 90, 99, 99.9, 99.99)},
+                    place=lambda percentile: 1 / (100 - percentile)),
+    "rate": Plot("Message size", "Messages a second", "log", SIZE_TICKS),
+    "bandwidth": Plot("Message size", "Gb/s", "log", SIZE_TICKS, "linear"),
+    "loss": Plot("Frames lost each way", "Round trip, 99th percentile (µs)", "linear",
+                 {percent: f"{percent}%" for percent in range(4)}),
+    "peers": Plot("Active peers", "Time for a message, over one peer's", "log",
+                  {count: str(count) for count in (1, 10, 100, 1000)}, "linear"),
+}
+
+
+def draw_panel(axes: Any, plot: Plot, curves: list[Curve]) -> None:
+    ours, theirs = iter(OURS), iter(THEIRS)
+    axes.set(title=curves[0]["panel"], xlabel=plot.x_label, xscale=plot.x_scale,
+             yscale=plot.y_scale)
+    for curve in curves:
+        style = ({"color": next(ours), "marker": "o"} if curve["label"].startswith("Sluice") else
+                 {"color": next(theirs), "marker": "s", "linestyle": "--"})
+        axes.plot([plot.place(x) for x, _ in curve["points"]], [y for _, y in curve["points"]],
+                  label=curve["label"], **style)
+    axes.set_xticks([plot.place(x) for x in plot.ticks], plot.ticks.values())
+    axes.minorticks_off()
+    if plot.y_scale == "log":
+        low, high = axes.get_ylim()
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 200 * low else (1,)))
+        axes.yaxis.set_major_formatter(
+            lambda y, _: EngFormatter(sep="")(y) if y >= 1 else f"{y:g}")
+    else:
+        axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
+    axes.legend()
+
+
+def draw(results: Results, folder: Path) -> None:
+    matplotlib.rcParams.update(STYLE)
+    for name, plot in PLOTS.items():
+        panels: dict[str, list[Curve]] = {}
+        for curve in (c for group in results.values() for c in group["curves"]):
+            if curve["plot"] == name:
+                panels.setdefault(curve["panel"], []).append(curve)
+        if not panels:
+            continue
+        figure = Figure(figsize=(2.5 + 2 * len(panels), 3))
+        grid = figure.subplots(1, len(panels), squeeze=False)[0]
+        for axes, curves in zip(grid, panels.values()):
+            draw_panel(axes, plot, curves)
+        grid[0].set_ylabel(plot.y_label)
+        figure.tight_layout()
+        figure.savefig(folder / f"{name}.svg", transparent=True,
+                       metadata={"Date": None, "Creator": None})

@@ -1,0 +1,91 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Alternating runs of several programs, and the ratios of those that ran side by side."""
+from collections.abc import Callable
+from dataclasses import dataclass
+from statistics import median, quantiles
+from typing import NamedTuple
+
+from .bed import Bed
+from .contenders import Figures
+from .results import Spread
+
+Contenders = dict[str, Callable[[], Figures]]
+
+# Cache-line trips are of two kinds if they differ this much.
+FAR_FACTOR = 2
+
+
+class Run(NamedTuple):
+    figures: Figures
+    trips_ns: tuple[float, ...]  # just before and just after
+
+
+class Pair(NamedTuple):
+    sluice: float
+    rival: float
+    trips_ns: tuple[float, ...]
+
+
+def spread(cpus: str, pairs: list[Pair]) -> Spread:
+    ratios = [p.sluice / p.rival for p in pairs]
+    low, middle, high = quantiles(ratios, method="inclusive") if ratios[1:] else ratios * 3
+    return Spread(cpus=cpus, trip_ns=median(median(p.trips_ns) for p in pairs), pairs=len(pairs),
+                  sluice=median(p.sluice for p in pairs), rival=median(p.rival for p in pairs),
+                  ratio=middle, ratio_p25=low, ratio_p75=high)
+
+
+def spreads(pairs: list[Pair]) -> list[Spread]:
+    """Near and far apart. A pair during which the CPUs moved counts only if there is no other."""
+    still = [p for p in pairs if max(p.trips_ns) < FAR_FACTOR * min(p.trips_ns)]
+    if not still:
+        return [spread("moving", pairs)]
+    border_ns = FAR_FACTOR * min(median(p.trips_ns) for p in still)
+    near = [p for p in still if median(p.trips_ns) < border_ns]
+    far = [p for p in still if p not in near]
+    return [spread("near", near), spread("far", far)] if far else [spread("", near)]
+
+
+@dataclass
+class Rounds:
+    """Each contender's runs. "TCP; BBR" is one setting of TCP, whose best in a round counts."""
+
+    runs: dict[str, list[Run]]
+
+    def part(self, key: str) -> "Rounds":
+        """Of programs that each give several sets of figures, the set under `key`."""
+        return Rounds({name: [Run(run.figures[key], run.trips_ns) for run in runs]
+                       for name, runs in self.runs.items()})
+
+    def best(self, name: str, key: str) -> list[Run]:
+        choose = min if key.endswith("_us") else max
+        settings = [runs for setting, runs in self.runs.items() if setting.split("; ")[0] == name]
+        return [Run(choose(tried, key=lambda run: float(run.figures[key])).figures,
+                    tuple(trip for run in tried for trip in run.trips_ns))
+                for tried in zip(*settings)]
+
+    def typical(self, name: str, key: str) -> Figures:
+        """The middle run by `key`, of those with the CPUs at their nearest if there are any."""
+        runs = self.best(name, key)
+        nearest_ns = min(min(run.trips_ns) for each in self.runs.values() for run in each)
+        near = [run for run in runs if max(run.trips_ns) < FAR_FACTOR * nearest_ns] or runs
+        return sorted(near, key=lambda run: float(run.figures[key]))[len(near) // 2].figures
+
+    def median(self, name: str, key: str) -> float:
+        return float(self.typical(name, key)[key])
+
+    def compare(self, ours: str, rival: str, key: str) -> list[Spread]:
+        return spreads([Pair(a.figures[key], b.figures[key], a.trips_ns + b.trips_ns)
+                        for a, b in zip(self.best(ours, key), self.best(rival, key))])
+
+
+def alternate(bed: Bed, count: int, contenders: Contenders) -> Rounds:
+    """Each round runs every contender once, in the opposite order to the round before."""
+    runs: dict[str, list[Run]] = {name: [] for name in contenders}
+    order = list(contenders)
+    after_ns = bed.trip_ns()
+    for _ in range(max(1, round(count * bed.scale))):
+        for name in order:
+            before_ns, figures, after_ns = after_ns, contenders[name](), bed.trip_ns()
+            runs[name].append(Run(figures, (before_ns, after_ns)))
+        order.reverse()
+    return Rounds(runs)

@@ -1,0 +1,54 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Where a group writes down its rows and curves."""
+from .contenders import Figures
+from .results import Curve, Points, Row, Spread, Target
+from .rounds import Rounds
+
+UNITS = {"msgs_per_s": "/s", "gbit_per_s": "Gb/s", "bulk_gbit_per_s": "Gb/s"}
+
+
+def size_text(size: int) -> str:
+    return (f"{size >> 20} MiB" if size >= 1 << 20 else
+            f"{size >> 10} KiB" if size >= 1 << 10 else f"{size} B")
+
+
+class Sheet:
+    def __init__(self) -> None:
+        self.rows: list[Row] = []
+        self.curves: list[Curve] = []
+
+    def row(self, title: str, rival: str, unit: str, spreads: list[Spread],
+            target: Target | None = None) -> None:
+        self.rows.append(Row(title=title, rival=rival, unit=unit, target=target, spreads=spreads))
+
+    def versus(self, title: str, rounds: Rounds, key: str, ours: str, rival: str,
+               target: Target | None = None) -> None:
+        """A row against another program."""
+        self.row(title, rival, UNITS.get(key, "µs"), rounds.compare(ours, rival, key), target)
+
+    def sliced(self, title: str, rival: str, unit: str, comparison: Figures,
+               target: Target | None = None) -> None:
+        """A row from a comparison that `sluice perf` made itself, in alternating slices."""
+        parts = {cpus: comparison[cpus] for cpus in ("near", "far") if cpus in comparison}
+        self.row(title, rival, unit, [
+            Spread(cpus=cpus, trip_ns=None, pairs=part["pairs"], sluice=part["sluice_median"],
+                   rival=part.get("raw_median", part.get("baseline_median")), ratio=part["ratio"],
+                   ratio_p25=part["ratio_p25"], ratio_p75=part["ratio_p75"])
+            for cpus, part in (parts or {"": comparison}).items()], target)
+
+    def plot(self, plot: str, panel: str, label: str, points: Points) -> None:
+        """Add to the curve of this name, or start it."""
+        for curve in self.curves:
+            if (curve["plot"], curve["panel"], curve["label"]) == (plot, panel, label):
+                curve["points"] += points
+                return
+        self.curves.append(Curve(plot=plot, panel=panel, label=label, points=points))
+
+    def plot_percentiles(self, panel: str, label: str, figures: Figures) -> None:
+        self.plot("latency", panel, label,
+                  [(point["percentile"], point["us"]) for point in figures["rtt_percentiles"]
+                   if 50 <= point["percentile"] <= 99.99])
+
+    def plot_size(self, panel: str, label: str, size: int, gbit_per_s: float) -> None:
+        self.plot("bandwidth", panel, label, [(size, gbit_per_s)])
+        self.plot("rate", panel, label, [(size, gbit_per_s / (size * 8e-9))])
