@@ -5,24 +5,40 @@
 #include "tests/mpi/job.h"
 
 #define FLOOD 100000
+#define BATCH 100
 /* Three times the peer timeout that run.sh sets for these cases. */
 #define ABSENCE_US 1500000
 #define ABSENTEE   1
+
+static int sender_of(int tag)
+{
+	return 1 + tag % (job.ranks - 1);
+}
+
+/* In batches, since a message that waits at its sender takes a round trip to fetch. */
+static void receive_in_reverse(int len)
+{
+	struct inbox inboxes[BATCH];
+
+	for (int last = FLOOD - 1; last >= 0; last -= BATCH) {
+		for (int i = 0; i < BATCH; i++)
+			inbox_post(&inboxes[i], len, sender_of(last - i), last - i);
+		for (int i = 0; i < BATCH; i++)
+			inbox_await(&inboxes[i], sender_of(last - i), last - i, len);
+	}
+}
 
 /* The other ranks share the sending, and rank 0 wants each one's last message first. */
 static void flood_in_reverse(int len)
 {
 	static MPI_Request sends[FLOOD];
-	const int senders = job.ranks - 1;
 	int count = 0;
 
-	if (job.rank == 0) {
-		for (int tag = FLOOD - 1; tag >= 0; tag--)
-			receive_payload(1 + tag % senders, tag, len);
-		return;
-	}
-	for (int tag = job.rank - 1; tag < FLOOD; tag += senders)
-		sends[count++] = start_payload(0, tag, len);
+	for (int tag = 0; tag < FLOOD; tag++)
+		if (sender_of(tag) == job.rank)
+			sends[count++] = start_payload(0, tag, len);
+	if (job.rank == 0)
+		receive_in_reverse(len);
 	MPI_Waitall(count, sends, MPI_STATUSES_IGNORE);
 }
 

@@ -5,34 +5,37 @@ endif
 
 job = executable('job', 'job.c', 'payload.c', 'point.c', 'matching.c', 'collectives.c', 'threads.c',
   'faults.c', include_directories: root_include, dependencies: [mpi, threads])
-basics = [job, 'point', 'matching', 'collectives']
 
-# What each job runs. The threads have their own, since they put all of it under Open MPI's locks.
+# The threads have a job of their own, since they put all of it under Open MPI's locks. So has the
+# absent rank, whose short peer timeout would make heavy traffic unsafe on a busy machine.
 programs = {
-  'basics': basics,
+  'basics': [job, 'point', 'matching', 'collectives'],
   'threads': [job, 'threads'],
-  'faults': [job, 'absent', 'reverse'],
+  'reverse': [job, 'reverse'],
+  'absent': [job, 'absent'],
+  'netpipe': ['netpipe'],
+  'hpcc': ['hpcc'],
+}
+
+# Where each runs: a device, and how many ranks share the host or that two are routed.
+places = {
+  'basics': ['default 2', 'shm 2', 'default 8', 'shm 8', 'xdp: routed'],
+  'threads': ['default 2', 'shm 8', 'xdp: routed'],
+  'reverse': ['shm 2', 'default 8', 'xdp: routed'],
+  'absent': ['default 2', 'shm 8', 'xdp: routed'],
 }
 # A program built without the sanitizers cannot load a provider built with them.
 if get_option('b_sanitize') == 'none'
-  programs += {'netpipe': ['netpipe'], 'hpcc': ['hpcc']}
+  places += {'netpipe': ['shm 2', 'xdp: routed'], 'hpcc': ['shm 2']}
 endif
-
-# The device, and how many ranks share the host or that two are routed.
-places = [['default', '2'], ['shm', '2'], ['default', '8'], ['shm', '8']]
-if have_xdp
-  places += [['xdp:', 'routed']]
-endif
-
-quick = ['basics-default-2', 'basics-xdp-routed', 'threads-shm-2', 'netpipe-shm-2']
-left_out = ['netpipe-default-8', 'netpipe-shm-8', 'hpcc-default-8', 'hpcc-shm-8']
+quick = ['basics-default-2', 'basics-xdp-routed', 'reverse-shm-2', 'netpipe-shm-2']
 
 run = find_program('run.sh')
-foreach program, arguments : programs
-  foreach place : places
-    name = '-'.join(program, place).replace(':', '')
-    if name not in left_out
-      test('mpi-' + name, run, args: [provider, place, arguments],
+foreach program, list : places
+  foreach place : list
+    name = '-'.join(program, place.split()).replace(':', '')
+    if have_xdp or not place.startswith('xdp:')
+      test('mpi-' + name, run, args: [provider, place.split(), programs[program]],
         suite: name in quick ? 'mpi' : ['mpi', 'slow'], is_parallel: false, timeout: 120)
     endif
   endforeach

@@ -18,11 +18,12 @@ program=$4
 groups=("${@:5}")
 
 # run [MPIRUN_OPTION...] PROGRAM [ARG...]: the provider logs each rank's counters as it closes.
-# Ranks may outnumber CPUs, so they yield when idle.
+# Idle ranks yield only if they outnumber the CPUs: on a busy machine each yield costs a time slice.
 run() {
-	launch_on_sluice "$provider" "$device" -n "$ranks" --mca mpi_yield_when_idle 1 \
-		-x FI_LOG_LEVEL=info -x FI_LOG_PROV=sluice "$@" 2>&1 | tee log ||
-		fail "the job failed"
+	launch_on_sluice "$provider" "$device" -n "$ranks" \
+		--mca mpi_yield_when_idle $((ranks > $(nproc))) \
+		-x FI_LOG_LEVEL=info -x FI_LOG_PROV=sluice "$@" 2>&1 | tee log |
+		sed -u '/<info>/{/counters:/!d}' || fail "the job failed"
 }
 
 # expect_lines COUNT PATTERN FILE
@@ -47,11 +48,13 @@ in_groups() {
 }
 
 test_job() {
-	# Open MPI leaves much of its memory to the exit, from plug-ins that it has unloaded.
-	local options=(-x ASAN_OPTIONS=detect_leaks=0)
+	# With no peer timeout there are no keep-alives, which would turn a hang into a pause.
+	local timeout_ms=0
 
-	! in_groups absent || options+=(-x FI_SLUICE_PEER_TIMEOUT=500)
-	run "${options[@]}" "$program" "${groups[@]}"
+	! in_groups absent || timeout_ms=500
+	# Open MPI leaves much of its memory to the exit, from plug-ins that it has unloaded.
+	run -x FI_SLUICE_PEER_TIMEOUT=$timeout_ms -x ASAN_OPTIONS=detect_leaks=0 \
+		"$program" "${groups[@]}"
 	! in_groups reverse || expect_counter messages_received add 200000
 }
 
@@ -87,5 +90,5 @@ expect_counter messages_sent min 1
 expect_counter messages_received min 1
 if [[ $where == routed ]]; then
 	expect_faults
-	expect_counter retransmits min 1
+	expect_counter retransmits add 1
 fi
