@@ -23,12 +23,15 @@ places = {
   'threads': ['default 2', 'shm 8', 'xdp: routed'],
   'reverse': ['shm 2', 'default 8', 'xdp: routed'],
   'absent': ['default 2', 'shm 8', 'xdp: routed'],
+  'netpipe': ['shm 2', 'xdp: routed'],
+  'hpcc': ['shm 2'],
 }
-# A program built without the sanitizers cannot load a provider built with them.
-if get_option('b_sanitize') == 'none'
-  places += {'netpipe': ['shm 2', 'xdp: routed'], 'hpcc': ['shm 2']}
-endif
 quick = ['basics-default-2', 'basics-xdp-routed', 'reverse-shm-2', 'netpipe-shm-2']
+
+# Debian's programs cannot load a provider built with the sanitizers, so that build runs no job.
+if get_option('b_sanitize') != 'none'
+  subdir_done()
+endif
 
 run = find_program('run.sh')
 foreach program, list : places

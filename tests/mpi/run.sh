@@ -52,9 +52,7 @@ test_job() {
 	local timeout_ms=0
 
 	! in_groups absent || timeout_ms=500
-	# Open MPI leaves much of its memory to the exit, from plug-ins that it has unloaded.
-	run -x FI_SLUICE_PEER_TIMEOUT=$timeout_ms -x ASAN_OPTIONS=detect_leaks=0 \
-		"$program" "${groups[@]}"
+	run -x FI_SLUICE_PEER_TIMEOUT=$timeout_ms "$program" "${groups[@]}"
 	! in_groups reverse || expect_counter messages_received add 200000
 }
 
