@@ -78,6 +78,7 @@ static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the wire is little-end
 	{                                                                                          \
 		uint##bits##_t value;                                                              \
 		memcpy(&value, at, sizeof(value));                                                 \
+		__asm__("" : "+r"(value));                                                         \
 		return value;                                                                      \
 	}                                                                                          \
 	static inline uint8_t *store##bits(uint8_t *at, uint##bits##_t value)                      \
@@ -86,7 +87,11 @@ static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the wire is little-end
 		return at + sizeof(value);                                                         \
 	}
 
-/* load16(), store16() and so on, at any alignment. A store returns the byte after it. */
+/*
+ * load16(), store16() and so on, at any alignment. A store returns the byte after it. A load hides
+ * where its value came from, or the compiler might fetch it again from memory that a peer can
+ * write.
+ */
 DEFINE_ACCESS(8)
 DEFINE_ACCESS(16)
 DEFINE_ACCESS(32)

@@ -293,7 +293,8 @@ enum verdict conn_receive(struct conn *conn, const struct received *frames, unsi
 			      acks_is_next(&conn->acks, load32(frames->data + WIRE_TAG_BYTES));
 	struct run run = { .frames = frames,
 			   .max_count = count,
-			   .type = in_order ? frames->data[WIRE_HEADER_BYTES] : RECORD_PAD };
+			   .type = in_order ? load8(frames->data + WIRE_HEADER_BYTES)
+					    : RECORD_PAD };
 	enum verdict verdict;
 
 	recovery_catch_up(conn->commons);

@@ -39,7 +39,7 @@ static bool parse_rare_load(const uint8_t *at, size_t len, struct load *load, si
 		if (len <= RECORD_FRAGMENT_BYTES || load->form == FORM_GET)
 			return false;
 		*head_bytes = RECORD_FRAGMENT_BYTES;
-		load->count = at[1];
+		load->count = load8(at + 1);
 		load->seq = load32(at + 2);
 		load->total_bytes = load16(at + 6);
 		load->offset = load16(at + 8);
@@ -67,7 +67,7 @@ static bool parse_rare_load(const uint8_t *at, size_t len, struct load *load, si
 			return false;
 		*head_bytes = RECORD_RESULT_BYTES;
 		load->seq = load32(at + 1);
-		load->refused = at[5] != 0;
+		load->refused = load8(at + 5) != 0;
 		return true;
 	default:
 		return false;
@@ -86,7 +86,7 @@ bool wire_parse_load(uint8_t type, const uint8_t *at, size_t len, struct load *l
 		if (len <= head_bytes || len > head_bytes + WIRE_MAX_BODY_BYTES ||
 		    load->form == FORM_GET)
 			return false;
-		load->count = at[1];
+		load->count = load8(at + 1);
 		load->seq = load32(at + 2);
 		load->total_bytes = len - head_bytes;
 		if (load->count == 0)
@@ -119,7 +119,7 @@ OUT_OF_LINE static size_t parse_control(uint8_t type, const uint8_t *at, size_t 
 		return len;
 	case RECORD_ACK:
 		frame->congested_count = load32(at + 1);
-		frame->range_count = at[5];
+		frame->range_count = load8(at + 5);
 		frame->ranges = at + size;
 		if (frame->range_count > WIRE_MAX_ACK_RANGES)
 			return SIZE_MAX;
@@ -132,13 +132,13 @@ OUT_OF_LINE static size_t parse_control(uint8_t type, const uint8_t *at, size_t 
 		frame->recall = load_credit(at + 1);
 		return size;
 	case RECORD_GRANT:
-		frame->grant_count = at[1];
+		frame->grant_count = load8(at + 1);
 		frame->grants = at + size;
 		if (frame->grant_count > WIRE_MAX_GRANTS)
 			return SIZE_MAX;
 		return size + frame->grant_count * sizeof(uint32_t);
 	case RECORD_CLOSE:
-		frame->close_cause = at[1];
+		frame->close_cause = load8(at + 1);
 		frame->close_reason = load32(at + 2);
 		return size;
 	default:
@@ -155,7 +155,7 @@ bool wire_parse(const uint8_t *data, size_t len, struct frame *frame)
 	frame->load.type = RECORD_PAD;
 
 	for (size_t at = WIRE_HEADER_BYTES; at < len;) {
-		const uint8_t type = data[at];
+		const uint8_t type = load8(data + at);
 
 		if (likely(type > RECORD_CROWD))
 			return wire_parse_load(type, data + at, len - at, &frame->load);
@@ -199,7 +199,7 @@ static struct label parse_label(const uint8_t *at, enum form form)
 	if (form_is_access(form))
 		return (struct label){ .key = load64(at),
 				       .offset = load64(at + 8),
-				       .notify = at[16] & 1 };
+				       .notify = load8(at + 16) & 1 };
 	return (struct label){ .tag = form == FORM_TAGGED ? load64(at) : 0 };
 }
 
