@@ -51,6 +51,15 @@ OUT_OF_LINE uint8_t *gate_refill(struct gate *gate)
 	return gate->stalled ? NULL : gate->batch[pending].data;
 }
 
+/* A claimed frame must overtake none that is queued, and neither CRC nor tap may read it back. */
+OUT_OF_LINE uint8_t *gate_claim(struct gate *gate, struct route *route)
+{
+	gate_flush(gate);
+	if (gate_pending(gate) || gate->trailer_bytes != 0 || tap_is_open(gate->tap))
+		return NULL;
+	return gate->driver->ops->tx_claim(gate->driver, route);
+}
+
 OUT_OF_LINE void gate_loop_back(struct gate *gate)
 {
 	struct datagram *dgram = &gate->batch[--gate->built];

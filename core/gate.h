@@ -10,6 +10,9 @@
 
 #define GATE_LOOP_SLOTS 64
 
+/* Smaller frames gain more from leaving in bursts than from saving a copy. */
+#define GATE_CLAIM_BYTES 1024
+
 struct gate {
 	struct driver *driver;
 	struct tap *tap;
@@ -113,6 +116,22 @@ static inline void gate_flush(struct gate *gate)
 	gate->tapped_count = gate->built - gate->first;
 	gate->stalled = gate_pending(gate);
 	gate->stall_count += gate->stalled;
+}
+
+/* Whether a frame with about @len bytes of data is better built in the link's own memory. */
+static inline bool gate_should_claim(const struct gate *gate, uint64_t len)
+{
+	return len >= GATE_CLAIM_BYTES && gate->driver->ops->tx_claim != NULL;
+}
+
+/* Where to build that frame, never to read it; or null, and gate_buffer() has to serve. */
+uint8_t *gate_claim(struct gate *gate, struct route *route);
+
+/* Send the @len bytes at gate_claim() now. */
+static inline void gate_commit(struct gate *gate, size_t len)
+{
+	gate->driver->ops->tx_commit(gate->driver, (uint16_t)len);
+	gate->has_sent = true;
 }
 
 #endif

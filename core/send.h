@@ -50,8 +50,14 @@ static inline bool send_express(struct sluice_endpoint *ep, struct conn *conn,
 				const struct message *message)
 {
 	struct peer *peer = conn_peer(conn);
-	uint8_t *data =
-		list_empty(&ep->commons.ready) && !peer->local ? gate_buffer(&ep->gate) : NULL;
+
+	if (!list_empty(&ep->commons.ready) || peer->local)
+		return false;
+
+	uint8_t *claimed = gate_should_claim(&ep->gate, message->len_bytes)
+				   ? gate_claim(&ep->gate, &peer->route)
+				   : NULL;
+	uint8_t *data = claimed != NULL ? claimed : gate_buffer(&ep->gate);
 
 	if (data == NULL)
 		return false;
@@ -62,8 +68,12 @@ static inline bool send_express(struct sluice_endpoint *ep, struct conn *conn,
 
 	if (len == 0)
 		return false;
-	gate_send(&ep->gate, &peer->route, len);
-	gate_flush(&ep->gate);
+	if (claimed != NULL) {
+		gate_commit(&ep->gate, len);
+	} else {
+		gate_send(&ep->gate, &peer->route, len);
+		gate_flush(&ep->gate);
+	}
 	conn_book_express(conn, *message, now_ns);
 	return true;
 }

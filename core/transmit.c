@@ -25,6 +25,30 @@ static inline bool transmit_convoy(struct gate *gate, struct peer *peer, struct 
 	return true;
 }
 
+/* Roughly how much data waits for the next frame of @conn. */
+static inline uint64_t conn_next_bytes(const struct conn *conn)
+{
+	const struct outbox *outbox = &conn->outbox;
+	const struct parcel *next =
+		outbox->unsent != NULL ? outbox->unsent : STAILQ_FIRST(&outbox->streaming);
+
+	if (next == NULL)
+		return 0;
+	return next->kind == PARCEL_STRING ? next->entry_bytes : next->total_bytes;
+}
+
+/* Each frame leaves as soon as it is built, so the receiver copies one while we copy the next. */
+OUT_OF_LINE static void transmit_in_place(struct gate *gate, struct peer *peer, struct turn *turn)
+{
+	uint8_t *data;
+	size_t len;
+
+	while (gate_should_claim(gate, conn_next_bytes(&peer->conn)) &&
+	       (data = gate_claim(gate, &peer->route)) != NULL &&
+	       (len = conn_build(&peer->conn, data, turn)) != 0)
+		gate_commit(gate, len);
+}
+
 /* Queue the frames of @conn for this turn. False if the gate could not take them all. */
 static inline bool transmit_turn(struct sluice_endpoint *ep, struct conn *conn, struct turn *turn)
 {
@@ -33,6 +57,8 @@ static inline bool transmit_turn(struct sluice_endpoint *ep, struct conn *conn, 
 
 	ep->peer_visits++;
 	conn_set_path(conn, peer->route.datagram_bytes);
+	if (gate_should_claim(gate, conn_next_bytes(conn)) && !peer->local)
+		transmit_in_place(gate, peer, turn);
 	if (transmit_convoy(gate, peer, turn) && !conn_may_have_more(conn))
 		return true;
 	do {

@@ -68,7 +68,10 @@ struct driver;
 struct driver_error;
 
 struct driver_ops {
-	/* Hot. Lend up to DRIVER_BURST datagrams, until the next rx_burst() or close(). */
+	/*
+	 * Hot. Lend up to DRIVER_BURST datagrams, until the next rx_burst() or close(). On a
+	 * memory_link their sender may still be able to write them.
+	 */
 	unsigned int (*rx_burst)(struct driver *drv, struct datagram *dgrams);
 	/* Hot. Who sent a datagram of the latest burst. Few datagrams need it. */
 	void (*rx_source)(struct driver *drv, const struct datagram *dgram, struct net_addr *from);
@@ -83,6 +86,16 @@ struct driver_ops {
 	unsigned int (*tx_burst)(struct driver *drv, struct datagram *dgrams, unsigned int count);
 	/* Take back buffers that will not be sent. */
 	void (*tx_free)(struct driver *drv, struct datagram *dgrams, unsigned int count);
+
+	/*
+	 * Optional, both or neither: a way to save the copy that tx_burst() would make.
+	 *
+	 * Hot. Room for a datagram on @route, in the link's own memory, or null if there is none
+	 * now. It lapses at the next call of any kind. The receiver can write there, so never read.
+	 */
+	uint8_t *(*tx_claim)(struct driver *drv, struct route *route);
+	/* Hot. Send the first @len_bytes of the room just claimed. */
+	void (*tx_commit)(struct driver *drv, uint16_t len_bytes);
 
 	/* Hot. Fill in @route from route->addr. An address with no way to it is `unreachable`. */
 	void (*route_init)(struct driver *drv, struct route *route);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Datagrams in and out of the "shm" device. The engine never touches memory that a peer can. */
+/* Datagrams in and out of the "shm" device. Large ones are written and read in the rings. */
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
@@ -19,8 +19,26 @@ struct __attribute__((may_alias)) shm_route {
 struct rx_batch {
 	struct datagram *dgrams;
 	unsigned int count;
-	uint8_t *memory;
+	uint32_t borrowed_bytes;
 };
+
+static uint8_t *pipe_take(struct shm *shm, struct shm_pipe *pipe, const struct channel_meta *meta,
+			  struct rx_batch *batch)
+{
+	if (meta->len_bytes <= CHANNEL_INLINE_BYTES) {
+		channel_take(&pipe->channel, meta, shm->rx_memory[batch->count]);
+		return shm->rx_memory[batch->count];
+	}
+	if (!pipe->channel.borrowed)
+		shm->lenders[shm->lender_count++] = pipe;
+	batch->borrowed_bytes += meta->len_bytes;
+	return channel_borrow(&pipe->channel, meta);
+}
+
+static bool batch_has_room(const struct rx_batch *batch)
+{
+	return batch->count < DRIVER_BURST && batch->borrowed_bytes < SHM_BURST_BYTES;
+}
 
 static void pipe_receive(struct shm *shm, struct shm_pipe *pipe, struct rx_batch *batch)
 {
@@ -28,23 +46,21 @@ static void pipe_receive(struct shm *shm, struct shm_pipe *pipe, struct rx_batch
 
 	/* What is dropped counts too, or a peer could keep us here. */
 	for (unsigned int left = DRIVER_BURST - batch->count;
-	     left > 0 && channel_peek(&pipe->channel, &meta); left--) {
+	     left > 0 && batch_has_room(batch) && channel_peek(&pipe->channel, &meta); left--) {
 		pipe->used = true;
 		if (meta.len_bytes > shm->drv.datagram_bytes) {
 			channel_take(&pipe->channel, &meta, NULL);
 			shm->drv.drops.rx++;
 			continue;
 		}
-		channel_take(&pipe->channel, &meta, batch->memory);
 		shm->rx_ports[batch->count] = pipe->port;
 		batch->dgrams[batch->count] = (struct datagram){
-			.data = batch->memory,
+			.data = pipe_take(shm, pipe, &meta, batch),
 			.buffer = &shm->rx_ports[batch->count],
 			.len_bytes = meta.len_bytes,
 			.ecn = ECN_CAPABLE,
 		};
 		batch->count++;
-		batch->memory += (meta.len_bytes + 63U) & ~63U;
 	}
 }
 
@@ -60,13 +76,15 @@ static void quiet_pipes_check(struct shm *shm)
 unsigned int shm_rx_burst(struct driver *drv, struct datagram *dgrams)
 {
 	struct shm *shm = shm_of(drv);
-	struct rx_batch batch = { .dgrams = dgrams, .memory = shm->rx_memory };
+	struct rx_batch batch = { .dgrams = dgrams };
 
+	while (shm->lender_count > 0)
+		channel_release(&shm->lenders[--shm->lender_count]->channel);
 	if (shm->polls-- == 0)
 		shm_attend(shm);
 	quiet_pipes_check(shm);
 	/* The pipe that fills a burst goes last in the next. */
-	for (unsigned int left = shm->busy_count; left > 0 && batch.count < DRIVER_BURST; left--) {
+	for (unsigned int left = shm->busy_count; left > 0 && batch_has_room(&batch); left--) {
 		if (++shm->next_busy >= shm->busy_count)
 			shm->next_busy = 0;
 		pipe_receive(shm, shm->pipes[shm->next_busy], &batch);
@@ -121,6 +139,26 @@ unsigned int shm_tx_burst(struct driver *drv, struct datagram *dgrams, unsigned 
 	buffers_take_back(&shm->tx, dgrams, count);
 	pipe_flush(shm, last);
 	return count;
+}
+
+uint8_t *shm_tx_claim(struct driver *drv, struct route *route)
+{
+	struct shm *shm = shm_of(drv);
+
+	shm->claimed = route_pipe(shm, route);
+	if (shm->claimed == NULL)
+		return NULL;
+	shm->claim = channel_claim(&shm->claimed->channel, drv->datagram_bytes);
+	return shm->claim;
+}
+
+void shm_tx_commit(struct driver *drv, uint16_t len_bytes)
+{
+	struct shm *shm = shm_of(drv);
+
+	channel_put(&shm->claimed->channel, &(struct channel_meta){ .len_bytes = len_bytes },
+		    shm->claim);
+	pipe_flush(shm, shm->claimed);
 }
 
 void shm_route_init(struct driver *drv, struct route *route)

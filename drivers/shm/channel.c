@@ -176,9 +176,9 @@ static bool position_within(const struct channel *ch, struct channel_position fr
 	       to.bulk_bytes - from.bulk_bytes <= ch->bulk_bytes / parts;
 }
 
-uint16_t channel_rx_slots(uint32_t bulk_bytes, uint16_t datagram_bytes)
+uint16_t channel_rx_slots(uint32_t bulk_bytes, uint32_t borrowed_bytes, uint16_t datagram_bytes)
 {
-	const uint32_t unpublished_bytes = bulk_bytes / PUBLISHES_PER_LAP;
+	const uint32_t unpublished_bytes = bulk_bytes / PUBLISHES_PER_LAP + borrowed_bytes;
 	const uint32_t slots = (bulk_bytes - unpublished_bytes) / (datagram_bytes + LINE_BYTES);
 
 	return slots < CHANNEL_RX_SLOTS ? slots : CHANNEL_RX_SLOTS;
@@ -191,7 +191,7 @@ static bool channel_has_room(struct channel *ch, struct channel_position end)
 	if (position_within(ch, tx->freed, end, 1))
 		return true;
 
-	/* Pairs with the store in channel_take(). A false value harms only its writer's data. */
+	/* Pairs with the store in channel_release(). A false value harms only its writer's data. */
 	const uint64_t freed = atomic_load_explicit(&tx->ring->freed, memory_order_acquire);
 
 	tx->freed = (struct channel_position){ (uint32_t)freed, freed >> 32 };
@@ -204,6 +204,13 @@ bool channel_is_filling(struct channel *ch)
 						     ch->tx.at.bulk_bytes + ch->bulk_bytes / 4 };
 
 	return !channel_has_room(ch, quarter_on);
+}
+
+uint8_t *channel_claim(struct channel *ch, uint16_t max_bytes)
+{
+	assert(max_bytes > CHANNEL_INLINE_BYTES);
+	return channel_has_room(ch, position_after(ch->tx.at, max_bytes)) ? cursor_bulk(ch, &ch->tx)
+									  : NULL;
 }
 
 /* Told that a length is small, gcc would use `rep movs`, which takes longer to start than this. */
@@ -251,7 +258,7 @@ bool channel_put(struct channel *ch, const struct channel_meta *meta, const void
 	if (is_split(len)) {
 		memcpy(&head, data, HEAD_BYTES);
 		copy_small(slot->body, (const uint8_t *)data + HEAD_BYTES, len - HEAD_BYTES);
-	} else {
+	} else if (data != cursor_whole(ch, tx, len)) {
 		memcpy(cursor_whole(ch, tx, len), data, len);
 	}
 	stamp |= prefix_put(tx, meta, head);
@@ -293,7 +300,26 @@ void channel_take(struct channel *ch, const struct channel_meta *meta, void *dat
 	} else if (data != NULL) {
 		memcpy(data, cursor_whole(ch, rx, len), len);
 	}
-	rx->at = position_after(rx->at, meta->len_bytes);
+	rx->at = position_after(rx->at, len);
+	if (!ch->borrowed)
+		channel_release(ch);
+}
+
+uint8_t *channel_borrow(struct channel *ch, const struct channel_meta *meta)
+{
+	uint8_t *data = cursor_bulk(ch, &ch->rx);
+
+	assert(meta->len_bytes > CHANNEL_INLINE_BYTES);
+	ch->rx.at = position_after(ch->rx.at, meta->len_bytes);
+	ch->borrowed = true;
+	return data;
+}
+
+void channel_release(struct channel *ch)
+{
+	struct channel_cursor *rx = &ch->rx;
+
+	ch->borrowed = false;
 	if (position_within(ch, rx->freed, rx->at, PUBLISHES_PER_LAP))
 		return;
 	rx->freed = rx->at;

@@ -12,7 +12,8 @@
  *
  * The other end may die at any instruction, or write anything anywhere at any time. That spoils
  * this channel's datagrams and nothing else: positions are private, each shared word is read once
- * and masked, no call loops, and datagrams are copied out before anyone looks at them.
+ * and masked, and no call loops. Whoever borrows a datagram, instead of copying it out, must be as
+ * careful with its bytes.
  */
 #ifndef SLUICE_DRIVERS_SHM_CHANNEL_H
 #define SLUICE_DRIVERS_SHM_CHANNEL_H
@@ -71,6 +72,7 @@ struct channel {
 	struct channel_cursor rx;
 	struct channel_cursor tx;
 	uint32_t bulk_bytes;
+	bool borrowed; /* from `rx`, and not yet released */
 	void *mapping; /* null if the memory is the caller's */
 };
 
@@ -90,11 +92,19 @@ void channel_close(struct channel *ch);
 size_t channel_bytes(uint32_t bulk_bytes);
 void channel_init(struct channel *ch, void *memory, uint32_t bulk_bytes, enum channel_end end);
 
-/* A driver's rx_slots: how many datagrams of @datagram_bytes always fit, up to CHANNEL_RX_SLOTS. */
-uint16_t channel_rx_slots(uint32_t bulk_bytes, uint16_t datagram_bytes);
+/*
+ * A driver's rx_slots: how many datagrams of @datagram_bytes always fit, up to CHANNEL_RX_SLOTS,
+ * if the consumer borrows no more than @borrowed_bytes at a time.
+ */
+uint16_t channel_rx_slots(uint32_t bulk_bytes, uint32_t borrowed_bytes, uint16_t datagram_bytes);
 
 /* Copy a datagram in; the other end can see it at once. False if the ring is full. */
 bool channel_put(struct channel *ch, const struct channel_meta *meta, const void *data);
+/*
+ * Where to write a datagram of up to @max_bytes so that a put from there, if it is the next, need
+ * not copy it and cannot fail. Null if the ring is too full.
+ */
+uint8_t *channel_claim(struct channel *ch, uint16_t max_bytes);
 /* Whether what we have put, and the other end has not yet freed, is over 3/4 of the ring. */
 bool channel_is_filling(struct channel *ch);
 /* Call after a burst of puts. True, once for each channel_arm(), if the other end needs waking. */
@@ -104,6 +114,12 @@ bool channel_wake_due(struct channel *ch);
 bool channel_peek(struct channel *ch, struct channel_meta *meta);
 /* Consume the datagram just peeked at: copy it to @data, or drop it if that is null. */
 void channel_take(struct channel *ch, const struct channel_meta *meta, void *data);
+/*
+ * Consume it with no copy, if it is over CHANNEL_INLINE_BYTES. What was borrowed stays in the ring
+ * until channel_release().
+ */
+uint8_t *channel_borrow(struct channel *ch, const struct channel_meta *meta);
+void channel_release(struct channel *ch);
 /*
  * Ask to be woken by the next put; false if a datagram is waiting. Clear the doorbell before this
  * call, not after. There is nothing to undo on waking.

@@ -53,6 +53,8 @@ static const struct driver_ops shm_ops = {
 	.tx_alloc = shm_tx_alloc,
 	.tx_burst = shm_tx_burst,
 	.tx_free = shm_tx_free,
+	.tx_claim = shm_tx_claim,
+	.tx_commit = shm_tx_commit,
 	.route_init = shm_route_init,
 	.route_explain = shm_route_explain,
 	.addr_parse = shm_addr_parse,
@@ -101,7 +103,8 @@ int shm_device_open(const struct device_spec *spec, struct driver **drv, struct 
 	shm->drv = (struct driver){
 		.ops = &shm_ops,
 		.datagram_bytes = datagram_bytes,
-		.rx_slots = channel_rx_slots(CHANNEL_BULK_BYTES, datagram_bytes),
+		.rx_slots = channel_rx_slots(CHANNEL_BULK_BYTES, SHM_BURST_BYTES + SHM_BUFFER_BYTES,
+					     datagram_bytes),
 		.jitter_ns = DRIVER_KERNEL_JITTER_NS,
 		.memory_link = true,
 		.numa_node = -1,

@@ -214,7 +214,7 @@ void shm_attend(struct shm *shm)
 
 static void pipe_review(struct shm *shm, struct shm_pipe *pipe)
 {
-	if (pipe_has_datagram(pipe))
+	if (pipe->channel.borrowed || pipe_has_datagram(pipe))
 		return;
 	if (pipe->socket < 0)
 		shm_pipe_free(shm, pipe);

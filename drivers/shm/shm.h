@@ -17,6 +17,9 @@
 #define SHM_MAX_PIPES	 8192
 #define SHM_BUFFER_BYTES 9024 /* the largest datagram, in whole cache lines */
 
+/* A burst ends once it has borrowed this much, so that acks and room flow back to the sender. */
+#define SHM_BURST_BYTES (64U << 10)
+
 /* A connection to one peer. */
 struct shm_pipe {
 	struct channel channel;
@@ -41,13 +44,20 @@ struct shm {
 	unsigned int next_busy;
 	unsigned int next_quiet;
 
+	struct shm_pipe *claimed; /* by the latest tx_claim() */
+	uint8_t *claim;
+
+	/* The pipes in whose rings the latest burst lies. None is freed before the next. */
+	unsigned int lender_count;
+	struct shm_pipe *lenders[DRIVER_BURST];
+
 	uint16_t rx_ports[DRIVER_BURST];
 	struct buffers tx;
 	struct shm_pipe *pipes[SHM_MAX_PIPES];
 	struct shm_pipe *by_port[UINT16_MAX + 1]; /* where to send, if known */
 	struct shm_pipe pipe_memory[SHM_MAX_PIPES];
-	alignas(64) uint8_t rx_memory[DRIVER_BURST * SHM_BUFFER_BYTES];
-	uint8_t tx_memory[BUFFERS_COUNT * SHM_BUFFER_BYTES];
+	alignas(64) uint8_t rx_memory[DRIVER_BURST][CHANNEL_INLINE_BYTES];
+	alignas(64) uint8_t tx_memory[BUFFERS_COUNT * SHM_BUFFER_BYTES];
 };
 
 static inline struct shm *shm_of(struct driver *drv)
@@ -78,6 +88,8 @@ void shm_pipe_free(struct shm *shm, struct shm_pipe *pipe);
 
 unsigned int shm_rx_burst(struct driver *drv, struct datagram *dgrams);
 unsigned int shm_tx_burst(struct driver *drv, struct datagram *dgrams, unsigned int count);
+uint8_t *shm_tx_claim(struct driver *drv, struct route *route);
+void shm_tx_commit(struct driver *drv, uint16_t len_bytes);
 void shm_route_init(struct driver *drv, struct route *route);
 void shm_route_explain(struct driver *drv, const struct route *route, char *text, size_t len);
 

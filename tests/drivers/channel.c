@@ -131,7 +131,7 @@ START_TEST(rx_slots_datagrams_fit_wherever_the_ring_stands)
 {
 	static const uint16_t lengths[] = { 0, 68, 113, 1472, 8972, CHANNEL_MAX_DATAGRAM_BYTES };
 	struct channel_meta meta = { .len_bytes = lengths[_i] };
-	const unsigned int slots = channel_rx_slots(BULK_BYTES, meta.len_bytes);
+	const unsigned int slots = channel_rx_slots(BULK_BYTES, 0, meta.len_bytes);
 
 	ck_assert_uint_gt(slots, 0);
 	for (unsigned int i = 0; i < slots + 2 * CHANNEL_SLOTS; i++) {

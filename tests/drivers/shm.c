@@ -170,6 +170,64 @@ START_TEST(a_flooding_peer_starves_no_other)
 }
 END_TEST
 
+/* Build datagram @number in the ring. False if there is no room. */
+static bool send_in_place(struct end *end, uint32_t number, uint16_t len_bytes)
+{
+	struct datagram dgram = { .data = end->drv->ops->tx_claim(end->drv, &end->route) };
+
+	if (dgram.data == NULL)
+		return false;
+	datagram_fill(&dgram, number, len_bytes);
+	end->drv->ops->tx_commit(end->drv, len_bytes);
+	return true;
+}
+
+static uint16_t mixed_bytes(uint32_t number)
+{
+	return number % 4 == 0 ? 32 + number % 128 : a.drv->datagram_bytes - number % 100;
+}
+
+START_TEST(a_sender_that_fills_the_ring_spares_what_is_lent)
+{
+	uint32_t sent = 0;
+
+	for (uint32_t received = 0; received < 4 * CHANNEL_SLOTS;) {
+		const unsigned int count = end_poll(&a);
+
+		while (send_in_place(&b, sent, mixed_bytes(sent)))
+			sent++;
+		ck_assert_uint_ge(sent - received - count, a.drv->rx_slots);
+		for (unsigned int i = 0; i < count; i++, received++)
+			datagram_check(&a.received[i], received, mixed_bytes(received));
+	}
+	ck_assert_uint_eq(b.drv->drops.tx, 0);
+}
+END_TEST
+
+START_TEST(a_claim_that_is_not_used_sends_nothing)
+{
+	ck_assert_ptr_nonnull(b.drv->ops->tx_claim(b.drv, &b.route));
+	ck_assert_uint_eq(end_poll(&a), 0);
+	expect_b_is_heard(1);
+	end_aim(&b, "198.18.0.1:7000");
+	ck_assert(!send_in_place(&b, 2, LARGE_BYTES));
+}
+END_TEST
+
+START_TEST(what_is_lent_outlives_its_sender)
+{
+	struct end caller;
+
+	call_a(&caller, NULL);
+	ck_assert(send_in_place(&caller, 1, LARGE_BYTES));
+	end_close(&caller);
+	ck_assert_uint_eq(poll_and_maintain(&a), 1);
+	a.drv->ops->maintain(a.drv, 0);
+	a.drv->ops->maintain(a.drv, 0);
+	datagram_check(&a.received[0], 1, LARGE_BYTES);
+}
+END_TEST
+
 static _Noreturn void send_until_killed(const char *address)
 {
 	struct end end;
@@ -384,6 +442,9 @@ Suite *test_suite(void)
 	tcase_add_test(tcase, quiet_peers_leave_the_poll_and_are_still_heard);
 	tcase_add_test(tcase, a_full_peer_delays_no_other);
 	tcase_add_test(tcase, a_flooding_peer_starves_no_other);
+	tcase_add_test(tcase, a_sender_that_fills_the_ring_spares_what_is_lent);
+	tcase_add_test(tcase, a_claim_that_is_not_used_sends_nothing);
+	tcase_add_test(tcase, what_is_lent_outlives_its_sender);
 	tcase_add_test(tcase, garbage_from_one_peer_harms_no_other);
 	tcase_add_test(tcase, a_bad_offer_is_hung_up_on);
 	if (geteuid() == 0)

@@ -6,7 +6,8 @@ struct sluice_endpoint *loopback_open(struct sluice_options options)
 	struct sluice_endpoint *ep;
 	struct sluice_error error;
 
-	options.device = "udp";
+	if (options.device == NULL)
+		options.device = "udp";
 	options.address = "127.0.0.1:";
 	ck_assert_msg(sluice_open(&options, &ep, &error) == 0, "%s", error.text);
 	return ep;

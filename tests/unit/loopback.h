@@ -17,6 +17,7 @@ struct endpoint_pair {
 	sluice_peer_t to_client;
 };
 
+/* On udp, unless @options names a device. */
 struct sluice_endpoint *loopback_open(struct sluice_options options);
 sluice_peer_t loopback_connect(struct sluice_endpoint *from, struct sluice_endpoint *to);
 

@@ -4,7 +4,7 @@ foreach module : ['acks', 'credit', 'handshake', 'launch', 'lodge', 'parcel', 'p
   test(module, executable(module + '_test', module + '_test.c', dependencies: unit_needs),
     suite: 'unit')
 endforeach
-foreach topic : ['group', 'progress', 'sleep']
+foreach topic : ['group', 'in_place', 'progress', 'sleep']
   test(topic, executable(topic + '_test', topic + '_test.c', 'loopback.c', dependencies: unit_needs),
     suite: 'unit', timeout: 300)
 endforeach
