@@ -1,19 +1,65 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "core/progress.h"
 
+#include <linux/membarrier.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include "core/endpoint.h"
 
 /* How often the thread looks whether the owner is still polling. */
 #define WATCH_NS MS_NS
 
-OUT_OF_LINE void progress_lock(struct progress *progress)
+/* How often it yields to an owner that is in a call, before it takes the call for a long one. */
+#define CALL_YIELDS 4
+
+/* What it leaves in polls_shown. */
+#define NO_CALL_SINCE UINT64_MAX
+
+static bool membarrier(enum membarrier_cmd command)
 {
-	if (pthread_mutex_trylock(&progress->lock) == 0)
-		return;
-	/* A mutex is not fair, so the thread has to be told to stay away. */
-	atomic_store(&progress->owner_waiting, true);
+	return syscall(SYS_membarrier, command, 0, 0) == 0;
+}
+
+static enum owner_state progress_owner(struct progress *progress)
+{
+	return atomic_load_explicit(&progress->owner, memory_order_acquire);
+}
+
+OUT_OF_LINE void progress_reclaim(struct progress *progress)
+{
+	atomic_store(&progress->owner, OWNER_WAITING);
 	pthread_mutex_lock(&progress->lock);
-	atomic_store(&progress->owner_waiting, false);
+	atomic_store_explicit(&progress->owner, OWNER_INSIDE, memory_order_relaxed);
+	atomic_store_explicit(&progress->biased, progress->may_bias, memory_order_relaxed);
+	pthread_mutex_unlock(&progress->lock);
+}
+
+/* Whether the owner has neither polled since our last look, nor been in one call all that time. */
+static bool progress_is_needed(struct progress *progress, bool away, uint64_t *polls)
+{
+	const uint64_t shown = atomic_exchange(&progress->polls_shown, NO_CALL_SINCE);
+	const uint64_t before = *polls;
+
+	if (shown == NO_CALL_SINCE)
+		return away;
+	*polls = shown;
+	return shown == before;
+}
+
+/* With the lock held: whether the owner is outside, and will now wait for the lock to enter. */
+static bool progress_shut_out(struct progress *progress)
+{
+	if (atomic_exchange(&progress->biased, false) &&
+	    !membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED)) {
+		/* A sandbox has closed since. Our next pause outlasts any store in flight. */
+		progress->may_bias = false;
+		return false;
+	}
+	for (int i = 0; i < CALL_YIELDS && progress_owner(progress) == OWNER_INSIDE; i++)
+		sched_yield();
+	return progress_owner(progress) != OWNER_INSIDE;
 }
 
 /* False once the thread is to end. */
@@ -50,7 +96,7 @@ static uint64_t progress_work(struct sluice_endpoint *ep)
 		if (atomic_load(&ep->sleeper.armed) &&
 		    (endpoint_active_ns(ep) != active_before_ns || endpoint_has_events(ep)))
 			sleeper_kick(&ep->sleeper);
-	} while (quiet_ns < DEFAULT_SPIN_NS && !atomic_load(&ep->progress.owner_waiting));
+	} while (quiet_ns < DEFAULT_SPIN_NS && progress_owner(&ep->progress) == OWNER_AWAY);
 
 	return min_u64(back_off_ns(quiet_ns),
 		       excess(ep->commons.timers.next_ns, ep->commons.now_ns));
@@ -65,14 +111,15 @@ static void *progress_main(void *arg)
 
 	pthread_setname_np(pthread_self(), "sluice-progress");
 	while (progress_pause(progress, pause_ns)) {
-		if (atomic_load(&progress->owner_waiting) ||
-		    pthread_mutex_trylock(&progress->lock) != 0) {
-			/* The owner may be asleep in the library, and then so should we be. */
-			pause_ns = max_u64(back_off_ns(16 * pause_ns), WATCH_NS);
+		const bool away = progress_owner(progress) == OWNER_AWAY;
+
+		/* The owner may be asleep in the library, and then so should we be. */
+		pause_ns = away ? WATCH_NS : max_u64(back_off_ns(16 * pause_ns), WATCH_NS);
+		if (!progress_is_needed(progress, away, &polls))
 			continue;
-		}
-		pause_ns = ep->counters->stats.polls == polls ? progress_work(ep) : WATCH_NS;
-		polls = ep->counters->stats.polls;
+		pthread_mutex_lock(&progress->lock);
+		if (progress_shut_out(progress))
+			pause_ns = progress_work(ep);
 		pthread_mutex_unlock(&progress->lock);
 	}
 	return NULL;
@@ -88,6 +135,8 @@ int progress_start(struct sluice_endpoint *ep, const struct sluice_options *opti
 		return 0;
 	*progress = (struct progress){
 		.on = true,
+		.may_bias = membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED),
+		.polls = &ep->counters->stats.polls,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.stop_lock = PTHREAD_MUTEX_INITIALIZER,
 		.stopped = PTHREAD_COND_INITIALIZER,
@@ -119,7 +168,7 @@ void progress_stop(struct sluice_endpoint *ep)
 
 	if (!progress->on)
 		return;
-	atomic_store(&progress->owner_waiting, true);
+	atomic_store(&progress->owner, OWNER_WAITING);
 	pthread_mutex_lock(&progress->stop_lock);
 	progress->stop = true;
 	pthread_cond_signal(&progress->stopped);

@@ -10,11 +10,26 @@
 #include "drivers/driver.h"
 #include "proto/base.h"
 
+enum owner_state {
+	OWNER_AWAY,
+	OWNER_INSIDE,  /* in a call */
+	OWNER_WAITING, /* for the thread to get out */
+};
+
+/*
+ * The owner enters at every call and the thread seldom, so the lock is biased. The owner writes
+ * `owner` and then reads `biased`; the thread clears `biased` and then reads `owner`. For one to
+ * see the other, each needs a fence between the two, and the thread's membarrier() is both.
+ */
 struct progress {
 	bool on; /* fixed at open; while it is false nothing below exists */
 	bool stop;
-	atomic_bool owner_waiting;
-	pthread_mutex_t lock; /* over the whole endpoint */
+	bool may_bias;	    /* the kernel gives us membarrier() */
+	atomic_bool biased; /* the owner need not take `lock`; changed only under it */
+	_Atomic enum owner_state owner;
+	const uint64_t *polls;
+	_Atomic uint64_t polls_shown; /* *`polls` after the owner's latest call */
+	pthread_mutex_t lock;	      /* the thread's while it works */
 	pthread_mutex_t stop_lock;
 	pthread_cond_t stopped;
 	pthread_t thread;
@@ -26,25 +41,34 @@ int progress_start(struct sluice_endpoint *ep, const struct sluice_options *opti
 /* End the thread, if there is one. The endpoint then needs no guard. */
 void progress_stop(struct sluice_endpoint *ep);
 
-void progress_lock(struct progress *progress);
+/* Wait until the thread is out, and bias the lock again. */
+void progress_reclaim(struct progress *progress);
 
-static inline void progress_unlock(struct progress *const *progress)
+static inline void progress_leave(struct progress *const *guard)
 {
-	if (unlikely(*progress != NULL))
-		pthread_mutex_unlock(&(*progress)->lock);
+	struct progress *progress = *guard;
+
+	if (likely(progress == NULL))
+		return;
+	atomic_store_explicit(&progress->polls_shown, *progress->polls, memory_order_relaxed);
+	/* Pairs with the load in progress_owner(). */
+	atomic_store_explicit(&progress->owner, OWNER_AWAY, memory_order_release);
 }
 
 static inline struct progress *progress_enter(struct progress *progress)
 {
 	if (likely(progress == NULL || !progress->on))
 		return NULL;
-	progress_lock(progress);
+	atomic_store_explicit(&progress->owner, OWNER_INSIDE, memory_order_relaxed);
+	atomic_signal_fence(memory_order_seq_cst);
+	if (unlikely(!atomic_load_explicit(&progress->biased, memory_order_acquire)))
+		progress_reclaim(progress);
 	return progress;
 }
 
 /* Keep the progress thread out of @ep, which may be null, until the end of the block. */
 #define GUARD(ep)                                                                                  \
-	struct progress *const guard_ __attribute__((cleanup(progress_unlock), unused)) =          \
+	struct progress *const guard_ __attribute__((cleanup(progress_leave), unused)) =           \
 		progress_enter((ep) != NULL ? (struct progress *)&(ep)->progress : NULL)
 
 #endif

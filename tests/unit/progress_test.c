@@ -106,6 +106,43 @@ START_TEST(what_the_thread_receives_wakes_an_armed_owner)
 }
 END_TEST
 
+/* The owner stays away until the thread is at work, and then walks in on it. */
+START_TEST(owner_and_thread_take_turns_at_a_stream)
+{
+	const struct sluice_options on_shm = { .device = "shm", .flags = SLUICE_PROGRESS_THREAD };
+	const struct endpoint_pair pair = endpoint_pair_open(on_shm, on_shm);
+	const struct iovec iov = { malloc(4 * MIB), 4 * MIB };
+
+	for (int round = 0; round < 30; round++) {
+		struct sluice_stats stats = { 0 };
+
+		memset(iov.iov_base, round, iov.iov_len);
+		sluice_stats(pair.server, &stats);
+
+		const uint64_t before = stats.traffic.frames_received;
+
+		ck_assert_int_eq(sluice_send(pair.client, pair.to_server, &iov, 1, 0, NULL,
+					     SLUICE_COMPLETION | SLUICE_QUEUE),
+				 0);
+		while (stats.traffic.frames_received < before + 3) {
+			usleep(50);
+			sluice_stats(pair.server, &stats);
+		}
+
+		const struct sluice_event got =
+			await_event(pair.server, pair.client, SLUICE_EVENT_MESSAGE);
+
+		ck_assert(got.len == iov.iov_len && memcmp(got.data, iov.iov_base, got.len) == 0);
+		/* Give its space back, or the next message would have to wait for it. */
+		ck_assert_int_eq(sluice_poll(pair.server, NULL, 0), 0);
+		ck_assert_int_eq(await_event(pair.client, pair.server, SLUICE_EVENT_SENT).status,
+				 0);
+	}
+	endpoint_pair_close(pair);
+	free(iov.iov_base);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	Suite *suite = suite_create("progress");
@@ -117,6 +154,7 @@ Suite *test_suite(void)
 	tcase_add_loop_test(tc, a_computing_owner_is_not_taken_for_dead, 0, 2);
 	tcase_add_test(tc, a_large_message_moves_while_both_owners_are_away);
 	tcase_add_test(tc, what_the_thread_receives_wakes_an_armed_owner);
+	tcase_add_test(tc, owner_and_thread_take_turns_at_a_stream);
 	suite_add_tcase(suite, tc);
 	return suite;
 }
