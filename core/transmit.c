@@ -17,9 +17,9 @@ static inline bool transmit_convoy(struct gate *gate, struct peer *peer, struct 
 		return false;
 	do {
 		do {
-			gate_send(gate, &peer->route, convoy_build(conn, &convoy, data));
+			gate_send(gate, &peer->route, convoy_build(&convoy, data));
 			data = gate_buffer(gate);
-		} while (data != NULL && convoy_has_more(conn, &convoy));
+		} while (data != NULL && convoy_has_more(&convoy));
 		convoy_book(conn, &convoy, turn);
 	} while (data != NULL && convoy_advance(conn, &convoy, turn));
 	return true;

@@ -56,7 +56,7 @@ struct commons {
 	/* An ack that is put off until the application has had its chance to reply. */
 	struct unread_ack {
 		struct conn *conn; /* null if there is none */
-		struct frame_header header;
+		uint64_t acks;	   /* as in struct header_words */
 		uint64_t at_ns;
 	} unread_ack;
 

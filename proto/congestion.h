@@ -72,7 +72,18 @@ void congestion_on_loss(struct congestion *cc, uint32_t lost_frames);
 /* The receiver says that several of its senders are down to small windows. */
 void congestion_on_crowd(struct congestion *cc);
 
-/* A frame of @bytes has left, which makes @in_flight_bytes. */
+/* How many frames of @bytes the pace lets leave in a row, given that it lets one. */
+static inline uint32_t congestion_paced_frames(const struct congestion *cc, uint64_t bytes,
+					       uint64_t now_ns)
+{
+	const uint64_t step_ns = bytes * cc->pace >> PACE_SHIFT;
+
+	if (step_ns == 0)
+		return UINT32_MAX;
+	return 1 + (uint32_t)(min_u64(now_ns - cc->resume_ns, cc->burst_ns) / step_ns);
+}
+
+/* Frames of @bytes in all have left, which makes @in_flight_bytes. */
 static inline void congestion_on_sent(struct congestion *cc, uint64_t bytes,
 				      uint64_t in_flight_bytes, uint64_t now_ns)
 {

@@ -17,14 +17,11 @@ static inline bool convoy_take_parcel(const struct conn *conn, struct convoy *co
 	if (!string && (parcel->kind != PARCEL_COPIED || parcel->cut_bytes != 0 ||
 			USUAL_HEAD_BYTES + len_bytes > conn->frame_bytes))
 		return false;
-	convoy->load = (struct load){
-		.type = RECORD_PARCEL,
-		.form = parcel->form,
-		.urgent = parcel_is_awaited(parcel),
-		.count = string ? 1 : parcel->count,
-		.seq = parcel->seq + gone,
-		.len_bytes = len_bytes,
-	};
+	convoy->type = wire_load_type(RECORD_PARCEL, parcel->form) |
+		       (parcel_is_awaited(parcel) ? RECORD_URGENT : 0);
+	convoy->message_count = string ? 1 : parcel->count;
+	convoy->seq = parcel->seq + gone;
+	convoy->len_bytes = len_bytes;
 	convoy->data = parcel_payload(parcel) + parcel->body_offset + parcel->cut_bytes;
 	convoy->max_count = string ? parcel->count - gone : 1;
 	return true;
@@ -40,13 +37,11 @@ static inline bool convoy_take_stream(const struct conn *conn, struct convoy *co
 
 	if (parcel->kind == PARCEL_REPLY && reply_content(parcel) != REPLY_DATA)
 		return false;
-	convoy->load = (struct load){
-		.type = RECORD_BULK,
-		.form = parcel_stream_form(parcel),
-		.seq = parcel->seq,
-		.offset = parcel->cut_bytes,
-		.len_bytes = len_bytes,
-	};
+	convoy->type = wire_load_type(RECORD_BULK, parcel_stream_form(parcel));
+	convoy->message_count = 0;
+	convoy->seq = parcel->seq;
+	convoy->len_bytes = len_bytes;
+	convoy->offset = parcel->cut_bytes;
 	convoy->max_count = (uint32_t)min_u64(min_u64(full_frames, free_flights),
 					      min_u32(ration, MAX_BUNDLE_FRAMES));
 	return convoy->max_count > 0;
@@ -65,7 +60,14 @@ bool convoy_advance(struct conn *conn, struct convoy *convoy, const struct turn 
 	if (parcel != NULL ? !convoy_take_parcel(conn, convoy, parcel)
 			   : !convoy_take_stream(conn, convoy, stream, turn->ration))
 		return false;
-	convoy->load.squeezed = conn->recovery.congestion.squeezed;
+	if (convoy->max_count > 1)
+		convoy->max_count = min_u32(
+			convoy->max_count,
+			recovery_room_frames(&conn->recovery, convoy->len_bytes, convoy->now_ns));
+	if (conn_needs_acks(conn, convoy->max_count, convoy->max_count * convoy->len_bytes))
+		convoy->type |= RECORD_URGENT;
+	if (conn->recovery.congestion.squeezed)
+		convoy->type |= RECORD_SQUEEZED;
 	return true;
 }
 
@@ -74,48 +76,41 @@ bool convoy_start(struct conn *conn, struct convoy *convoy, const struct turn *t
 	convoy->now_ns = turn->now_ns;
 	if (!conn_is_usual(conn) || !convoy_advance(conn, convoy, turn))
 		return false;
-	convoy->header = conn_next_header(conn, turn->now_ns);
+
+	const struct frame_header header = conn_next_header(conn, turn->now_ns);
+
+	convoy->header = wire_header_words(conn->tag_out, &header);
 	return true;
 }
 
-bool convoy_has_more(const struct conn *conn, const struct convoy *convoy)
+size_t convoy_build(struct convoy *convoy, uint8_t *data)
 {
-	return convoy->count < convoy->max_count &&
-	       recovery_may_send(&conn->recovery, convoy->now_ns);
-}
+	uint8_t *at = store8(wire_put_words(data, &convoy->header), convoy->type);
 
-size_t convoy_build(struct conn *conn, struct convoy *convoy, uint8_t *data)
-{
-	struct load *load = &convoy->load;
-
-	load->urgent |= conn_needs_acks(conn, load->len_bytes);
-
-	uint8_t *at = wire_put_load(wire_put_header(data, conn->tag_out, &convoy->header), load);
-
-	if (load->type == RECORD_PARCEL) {
-		copy_bytes(at, convoy->data, load->len_bytes);
-		convoy->data += load->len_bytes;
-		load->seq++;
-	} else {
-		iov_gather(at, parcel_iov(convoy->parcel), load->offset, load->len_bytes);
-		load->offset += load->len_bytes;
-	}
 	convoy->header.number++;
 	convoy->count++;
-	recovery_count_load(conn, load->len_bytes, convoy->now_ns);
-	return (size_t)(at - data) + load->len_bytes;
+	if (convoy->message_count == 0) {
+		at = store64(store32(at, convoy->seq), convoy->offset);
+		iov_gather(at, parcel_iov(convoy->parcel), convoy->offset, convoy->len_bytes);
+		convoy->offset += convoy->len_bytes;
+		return WIRE_HEADER_BYTES + RECORD_BULK_BYTES + convoy->len_bytes;
+	}
+	at = store32(store8(at, convoy->message_count), convoy->seq++);
+	copy_bytes(at, convoy->data, convoy->len_bytes);
+	convoy->data += convoy->len_bytes;
+	return USUAL_HEAD_BYTES + convoy->len_bytes;
 }
 
 void convoy_book(struct conn *conn, struct convoy *convoy, struct turn *turn)
 {
 	const uint32_t count = convoy->count;
-	const uint32_t len_bytes = count * convoy->load.len_bytes;
-	const bool bulk = convoy->load.type == RECORD_BULK;
+	const uint32_t len_bytes = count * convoy->len_bytes;
+	const bool bulk = convoy->message_count == 0;
 	const uint32_t head_bytes =
 		WIRE_HEADER_BYTES + (bulk ? RECORD_BULK_BYTES : RECORD_PARCEL_BYTES);
 
-	recovery_add_flight(conn, convoy->parcel, convoy->parcel->cut_bytes, len_bytes, count,
-			    convoy->now_ns);
+	recovery_on_loads_sent(conn, convoy->parcel, convoy->parcel->cut_bytes, len_bytes, count,
+			       convoy->now_ns);
 	outbox_on_departure(conn, convoy->parcel, len_bytes);
 	conn->counters->data_frames_sent += count;
 	conn_count_frames(conn, count, count * head_bytes + len_bytes);

@@ -12,25 +12,31 @@
 struct turn;
 
 struct convoy {
-	struct frame_header header; /* of the next frame */
+	struct header_words header; /* of the next frame */
 	uint64_t now_ns;
 
-	/* The pieces of one parcel. */
+	/* The pieces of one parcel that may leave now. */
 	struct parcel *parcel;
-	struct load load; /* of the next */
-	const uint8_t *data;
-	uint32_t count;
 	uint32_t max_count;
+	uint32_t count;	    /* built so far */
+	uint32_t len_bytes; /* of each */
+	uint32_t seq;
+	uint8_t type;	       /* as on the wire */
+	uint8_t message_count; /* in each; zero for bulk data */
+	const uint8_t *data;
+	uint64_t offset;
 };
 
 /* False if conn_build() is needed. Otherwise at least one frame must be built, and booked. */
 bool convoy_start(struct conn *conn, struct convoy *convoy, const struct turn *turn);
 
-/* Whether the present parcel has another piece that may leave now. */
-bool convoy_has_more(const struct conn *conn, const struct convoy *convoy);
+static inline bool convoy_has_more(const struct convoy *convoy)
+{
+	return convoy->count < convoy->max_count;
+}
 
-/* Build that at @data, and return its length. */
-size_t convoy_build(struct conn *conn, struct convoy *convoy, uint8_t *data);
+/* Build the next frame at @data, and return its length. */
+size_t convoy_build(struct convoy *convoy, uint8_t *data);
 
 /* Book what has been built of the present parcel. */
 void convoy_book(struct conn *conn, struct convoy *convoy, struct turn *turn);

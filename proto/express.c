@@ -18,7 +18,7 @@ size_t conn_build_express(struct conn *conn, uint8_t *data, const struct message
 	const struct load load = {
 		.type = RECORD_PARCEL,
 		.form = message->form,
-		.urgent = awaited || conn_needs_acks(conn, body_bytes),
+		.urgent = awaited || conn_needs_acks(conn, 1, body_bytes),
 		.squeezed = conn->recovery.congestion.squeezed,
 		.count = 1,
 		.seq = conn->outbox.next_seq,
@@ -39,7 +39,7 @@ void conn_book_express(struct conn *conn, struct message message, uint64_t now_n
 	const uint32_t len_bytes = (uint32_t)parcel->total_bytes;
 
 	outbox_on_departure(conn, parcel, len_bytes);
-	recovery_on_load_sent(conn, parcel, 0, len_bytes, now_ns);
+	recovery_on_loads_sent(conn, parcel, 0, len_bytes, 1, now_ns);
 	conn->counters->data_frames_sent++;
 	conn_count_frames(conn, 1, USUAL_HEAD_BYTES + len_bytes);
 	conn_end_turn(conn);

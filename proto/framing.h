@@ -43,13 +43,13 @@ static inline uint8_t parcel_stream_form(const struct parcel *parcel)
 	return parcel->kind == PARCEL_REPLY ? FORM_GET : FORM_PLAIN;
 }
 
-/* Whether, with @len_bytes more in flight, a delayed ack could stall us. */
-static inline bool conn_needs_acks(const struct conn *conn, uint32_t len_bytes)
+/* Whether, with @count more frames of @len_bytes in all in flight, a delayed ack could stall us. */
+static inline bool conn_needs_acks(const struct conn *conn, uint32_t count, uint32_t len_bytes)
 {
 	const struct recovery *recovery = &conn->recovery;
 
 	return 2 * (recovery->in_flight_bytes + len_bytes) >= recovery->congestion.window_bytes ||
-	       2 * recovery->in_flight_frames >= recovery->congestion.window_frames ||
+	       2 * (recovery->in_flight_frames + count - 1) >= recovery->congestion.window_frames ||
 	       allowance_tight(conn);
 }
 

@@ -166,6 +166,7 @@ OUT_OF_LINE static enum verdict conn_receive_any(struct conn *conn, const struct
  */
 struct run {
 	const struct received *frames;
+	struct header_words header; /* the first's */
 	uint32_t max_count;
 	uint32_t count;
 	size_t len_bytes;
@@ -173,16 +174,17 @@ struct run {
 };
 
 /* Whether the next frame belongs to @run. */
-static inline bool run_continues(const struct conn *conn, const struct run *run)
+static inline bool run_continues(const struct run *run)
 {
 	const struct received *next = &run->frames[run->count];
-	const size_t acks_at = WIRE_TAG_BYTES + sizeof(uint32_t);
 
-	return run->count < run->max_count && next->len_bytes > USUAL_HEAD_BYTES &&
-	       !next->congested && load64(next->data) == conn->tag_in &&
-	       load32(next->data + WIRE_TAG_BYTES) == (uint32_t)conn->acks.next + run->count &&
-	       memcmp(next->data + acks_at, run->frames->data + acks_at,
-		      WIRE_HEADER_BYTES - acks_at) == 0 &&
+	if (run->count == run->max_count || next->len_bytes <= USUAL_HEAD_BYTES || next->congested)
+		return false;
+
+	const struct header_words header = wire_load_words(next->data);
+
+	return header.tag == run->header.tag && header.number == run->header.number + run->count &&
+	       header.acks == run->header.acks && header.limit == run->header.limit &&
 	       next->data[WIRE_HEADER_BYTES] == run->type;
 }
 
@@ -199,7 +201,7 @@ static inline enum verdict run_take_parcels(struct conn *conn, struct run *run,
 	uint32_t body_bytes = first->len_bytes;
 
 	run_extend(run);
-	while (run_continues(conn, run)) {
+	while (run_continues(run)) {
 		const struct received *next = &run->frames[run->count];
 		const uint8_t *record = next->data + WIRE_HEADER_BYTES;
 		const uint32_t merged_bytes = (uint32_t)align_up(body_bytes, ENTRY_ALIGN) +
@@ -233,7 +235,7 @@ static inline enum verdict run_take_loads(struct conn *conn, struct run *run, st
 	do {
 		verdict = conn_route_load(conn, load, now_ns);
 		run_extend(run);
-	} while (verdict == VERDICT_TAKEN && run_continues(conn, run) && run_parse(run, load));
+	} while (verdict == VERDICT_TAKEN && run_continues(run) && run_parse(run, load));
 	return verdict;
 }
 
@@ -241,7 +243,6 @@ static inline enum verdict run_take_loads(struct conn *conn, struct run *run, st
 static inline enum verdict conn_receive_run(struct conn *conn, struct run *run, uint8_t type,
 					    uint64_t now_ns)
 {
-	struct frame_header header;
 	struct load load;
 
 	if (unlikely(!wire_parse_load(type, run->frames->data + WIRE_HEADER_BYTES,
@@ -249,12 +250,19 @@ static inline enum verdict conn_receive_run(struct conn *conn, struct run *run, 
 		run->count = 1;
 		return VERDICT_MALFORMED;
 	}
-	wire_parse_header(run->frames->data, &header);
-	if (unlikely(!recovery_on_header(
-		    conn, &header, run->max_count == 1 && load.type == RECORD_PARCEL, now_ns))) {
+	run->header = wire_load_words(run->frames->data);
+	/* These two have been checked, and the memory may have changed since. */
+	run->header.tag = conn->tag_in;
+	run->header.number = (uint32_t)conn->acks.next;
+	if (unlikely(!recovery_on_header(conn, run->header.acks,
+					 run->max_count == 1 && load.type == RECORD_PARCEL,
+					 now_ns))) {
 		run->count = 1;
 		return VERDICT_VIOLATION;
 	}
+
+	const struct frame_header header = wire_parse_header(&run->header);
+
 	conn_on_limit(conn, &header);
 
 	const enum verdict verdict = type == RECORD_PARCEL && inbox_expects(&conn->inbox, load.seq)
@@ -271,17 +279,18 @@ static inline enum verdict conn_receive_run(struct conn *conn, struct run *run, 
 }
 
 /* The same code, compiled apart from the plain parcels' so that neither crowds the other. */
-OUT_OF_LINE FLATTEN static enum verdict conn_receive_other_run(struct conn *conn, struct run run,
-							       unsigned int *used, uint64_t now_ns)
+OUT_OF_LINE FLATTEN static enum verdict conn_receive_other_run(struct conn *conn,
+							       const struct received *frames,
+							       unsigned int *count,
+							       uint8_t first_type, uint64_t now_ns)
 {
+	struct run run = { .frames = frames, .max_count = *count, .type = first_type };
+	const uint8_t tagged = wire_load_type(RECORD_PARCEL, FORM_TAGGED);
 	const uint8_t type = run.type & (uint8_t)~RECORD_URGENT;
-	const enum verdict verdict =
-		type == (RECORD_PARCEL | FORM_TAGGED << RECORD_FORM_SHIFT)
-			? conn_receive_run(conn, &run,
-					   RECORD_PARCEL | FORM_TAGGED << RECORD_FORM_SHIFT, now_ns)
-			: conn_receive_run(conn, &run, type, now_ns);
+	const enum verdict verdict = type == tagged ? conn_receive_run(conn, &run, tagged, now_ns)
+						    : conn_receive_run(conn, &run, type, now_ns);
 
-	*used = run.count;
+	*count = run.count;
 	return verdict;
 }
 
@@ -302,10 +311,10 @@ enum verdict conn_receive(struct conn *conn, const struct received *frames, unsi
 		verdict = conn_receive_run(conn, &run, RECORD_PARCEL, now_ns);
 		*used = run.count;
 	} else if (run.type > RECORD_CROWD && !(run.type & RECORD_SQUEEZED)) {
-		unsigned int other_used;
+		unsigned int other_count = count;
 
-		verdict = conn_receive_other_run(conn, run, &other_used, now_ns);
-		*used = other_used;
+		verdict = conn_receive_other_run(conn, frames, &other_count, run.type, now_ns);
+		*used = other_count;
 	} else {
 		verdict = conn_receive_any(conn, frames, now_ns);
 		*used = 1;

@@ -222,7 +222,7 @@ static inline struct load piece_cut(const struct piece *piece, uint32_t room_byt
 static inline void conn_book_piece(struct conn *conn, struct turn *turn, const struct piece *piece,
 				   uint32_t len_bytes)
 {
-	recovery_on_load_sent(conn, piece->parcel, piece->offset, len_bytes, turn->now_ns);
+	recovery_on_loads_sent(conn, piece->parcel, piece->offset, len_bytes, 1, turn->now_ns);
 	if (unlikely(piece->resend)) {
 		turn->ration--;
 		recovery_on_resent(conn, len_bytes);
@@ -241,7 +241,7 @@ OUT_OF_LINE static size_t conn_build_result(struct conn *conn, uint8_t *data, st
 {
 	const struct load load = {
 		.type = RECORD_RESULT,
-		.urgent = conn_needs_acks(conn, 1),
+		.urgent = conn_needs_acks(conn, 1, 1),
 		.seq = piece.parcel->seq,
 		.refused = refused,
 	};
@@ -269,7 +269,7 @@ static inline size_t conn_build_load(struct conn *conn, uint8_t *data, struct tu
 	    piece_cut(piece, room_bytes).len_bytes == piece->len_bytes)
 		return conn_build_ack(conn, data, turn->now_ns);
 	load.squeezed = conn->recovery.congestion.squeezed;
-	load.urgent = piece->resend || conn_needs_acks(conn, load.len_bytes) ||
+	load.urgent = piece->resend || conn_needs_acks(conn, 1, load.len_bytes) ||
 		      (load.offset + load.len_bytes == load.total_bytes &&
 		       parcel_is_awaited(piece->parcel));
 

@@ -50,18 +50,8 @@ static void recovery_expect_ack(struct conn *conn, uint64_t now_ns)
 	conn_wake_by(conn, recovery_probe_ns(&conn->recovery));
 }
 
-void recovery_count_load(struct conn *conn, uint32_t len_bytes, uint64_t now_ns)
-{
-	struct recovery *recovery = &conn->recovery;
-
-	recovery->in_flight_bytes += len_bytes + FRAME_OVERHEAD_BYTES;
-	recovery->in_flight_frames++;
-	congestion_on_sent(&recovery->congestion, len_bytes + FRAME_OVERHEAD_BYTES,
-			   recovery->in_flight_bytes, now_ns);
-}
-
-void recovery_add_flight(struct conn *conn, struct parcel *parcel, uint64_t offset,
-			 uint32_t len_bytes, uint32_t frame_count, uint64_t now_ns)
+void recovery_on_loads_sent(struct conn *conn, struct parcel *parcel, uint64_t offset,
+			    uint32_t len_bytes, uint32_t frame_count, uint64_t now_ns)
 {
 	struct recovery *recovery = &conn->recovery;
 	struct flight *flight = slab_alloc(&conn->commons->flights, sizeof(*flight));
@@ -76,13 +66,10 @@ void recovery_add_flight(struct conn *conn, struct parcel *parcel, uint64_t offs
 	if (recovery->sent_ns != now_ns || STAILQ_EMPTY(&recovery->sent))
 		recovery_expect_ack(conn, now_ns);
 	STAILQ_INSERT_TAIL(&recovery->sent, flight, link);
-}
-
-void recovery_on_load_sent(struct conn *conn, struct parcel *parcel, uint64_t offset,
-			   uint32_t len_bytes, uint64_t now_ns)
-{
-	recovery_count_load(conn, len_bytes, now_ns);
-	recovery_add_flight(conn, parcel, offset, len_bytes, 1, now_ns);
+	recovery->in_flight_bytes += flight_bytes(flight);
+	recovery->in_flight_frames += frame_count;
+	congestion_on_sent(&recovery->congestion, flight_bytes(flight), recovery->in_flight_bytes,
+			   now_ns);
 }
 
 void recovery_on_control_sent(struct conn *conn, uint64_t now_ns)
@@ -314,13 +301,11 @@ bool recovery_on_ack(struct conn *conn, const struct frame *frame, uint64_t now_
 	return true;
 }
 
-OUT_OF_LINE FLATTEN static void
-recovery_read_header(struct conn *conn, const struct frame_header *header, uint64_t now_ns)
+OUT_OF_LINE FLATTEN static void recovery_read_header(struct conn *conn, uint64_t acks,
+						     uint64_t now_ns)
 {
-	struct frame frame;
-
-	frame.header = *header;
-	frame.records = 0;
+	const struct frame frame = { .header = wire_parse_header(
+					     &(struct header_words){ .acks = acks }) };
 	recovery_on_ack(conn, &frame, now_ns);
 }
 
@@ -336,20 +321,18 @@ static inline bool recovery_can_wait(const struct conn *conn)
 	       recovery_room_bytes(&conn->recovery) > 0;
 }
 
-bool recovery_on_header(struct conn *conn, const struct frame_header *header, bool may_wait,
-			uint64_t now_ns)
+bool recovery_on_header(struct conn *conn, uint64_t acks, bool may_wait, uint64_t now_ns)
 {
-	if (unlikely(!seq_before(header->ack, conn->recovery.next_number)))
-		return false;
-	if (!seq_before(conn->recovery.largest_acked, header->ack))
-		return true;
-	if (may_wait && recovery_can_wait(conn)) {
-		conn->commons->unread_ack = (struct unread_ack){ conn, *header, now_ns };
-	} else {
-		const struct frame_header copy = *header;
+	const uint32_t ack = (uint32_t)acks;
 
-		recovery_read_header(conn, &copy, now_ns);
-	}
+	if (unlikely(!seq_before(ack, conn->recovery.next_number)))
+		return false;
+	if (!seq_before(conn->recovery.largest_acked, ack))
+		return true;
+	if (may_wait && recovery_can_wait(conn))
+		conn->commons->unread_ack = (struct unread_ack){ conn, acks, now_ns };
+	else
+		recovery_read_header(conn, acks, now_ns);
 	return true;
 }
 
@@ -361,7 +344,7 @@ void recovery_catch_up(struct commons *commons)
 	if (conn == NULL)
 		return;
 	unread->conn = NULL;
-	recovery_read_header(conn, &unread->header, unread->at_ns);
+	recovery_read_header(conn, unread->acks, unread->at_ns);
 }
 
 static void recovery_declare_losses(struct conn *conn, uint64_t now_ns)

@@ -76,16 +76,23 @@ static inline bool recovery_may_send(const struct recovery *recovery, uint64_t n
 	return recovery_room_bytes(recovery) > 0 && now_ns >= recovery->congestion.resume_ns;
 }
 
-/* The packet numbered recovery->next_number carries this piece. */
-void recovery_on_load_sent(struct conn *conn, struct parcel *parcel, uint64_t offset,
-			   uint32_t len_bytes, uint64_t now_ns);
+/* If one may: how many in a row, with @len_bytes each. */
+static inline uint32_t recovery_room_frames(const struct recovery *recovery, uint32_t len_bytes,
+					    uint64_t now_ns)
+{
+	const uint32_t frame_bytes = len_bytes + FRAME_OVERHEAD_BYTES;
+	const uint32_t by_bytes = 1 + (uint32_t)(recovery_room_bytes(recovery) - 1) / frame_bytes;
 
-/* The same in two steps: each frame is counted, and then a row of them becomes one flight. */
-void recovery_count_load(struct conn *conn, uint32_t len_bytes, uint64_t now_ns);
-void recovery_add_flight(struct conn *conn, struct parcel *parcel, uint64_t offset,
-			 uint32_t len_bytes, uint32_t frame_count, uint64_t now_ns);
+	return min_u32(
+		min_u32(by_bytes, recovery->congestion.window_frames - recovery->in_flight_frames),
+		congestion_paced_frames(&recovery->congestion, frame_bytes, now_ns));
+}
 
-/* It carries the controls, or a probe. */
+/* The @frame_count packets from recovery->next_number carry this piece, in equal parts. */
+void recovery_on_loads_sent(struct conn *conn, struct parcel *parcel, uint64_t offset,
+			    uint32_t len_bytes, uint32_t frame_count, uint64_t now_ns);
+
+/* The next packet carries the controls, or a probe. */
 void recovery_on_control_sent(struct conn *conn, uint64_t now_ns);
 
 /* The first @len_bytes of the first lost flight have been sent again. */
@@ -95,11 +102,10 @@ void recovery_on_resent(struct conn *conn, uint32_t len_bytes);
 bool recovery_on_ack(struct conn *conn, const struct frame *frame, uint64_t now_ns);
 
 /*
- * The same for a frame with no ACK record. If @may_wait, and nothing depends on the ack, it is put
- * off, so that an answer to the frame's message can leave sooner.
+ * The same for the header word @acks of a frame with no ACK record. If @may_wait, and nothing
+ * depends on the ack, it is put off, so that an answer to the frame's message can leave sooner.
  */
-bool recovery_on_header(struct conn *conn, const struct frame_header *header, bool may_wait,
-			uint64_t now_ns);
+bool recovery_on_header(struct conn *conn, uint64_t acks, bool may_wait, uint64_t now_ns);
 
 /* Act on the ack that was put off. Call it before anything else may judge what is in flight. */
 void recovery_catch_up(struct commons *commons);

@@ -7,17 +7,17 @@ static struct credit load_credit(const uint8_t *at)
 	return (struct credit){ load32(at), load32(at + 4) };
 }
 
-void wire_parse_header(const uint8_t *data, struct frame_header *header)
+struct frame_header wire_parse_header(const struct header_words *words)
 {
-	const uint16_t run = load16(data + 16);
+	const uint16_t run = (uint16_t)(words->acks >> 32);
 
-	*header = (struct frame_header){
-		.number = load32(data + 8),
-		.ack = load32(data + 12),
+	return (struct frame_header){
+		.number = words->number,
+		.ack = (uint32_t)words->acks,
 		.ack_run = run & WIRE_MAX_ACK_RUN,
 		.signals = run & ~WIRE_MAX_ACK_RUN,
-		.ack_delay = load16(data + 18),
-		.limit = load_credit(data + 20),
+		.ack_delay = (uint16_t)(words->acks >> 48),
+		.limit = { (uint32_t)words->limit, (uint32_t)(words->limit >> 32) },
 	};
 }
 
@@ -150,7 +150,10 @@ bool wire_parse(const uint8_t *data, size_t len, struct frame *frame)
 {
 	if (len < WIRE_HEADER_BYTES)
 		return false;
-	wire_parse_header(data, &frame->header);
+
+	const struct header_words words = wire_load_words(data);
+
+	frame->header = wire_parse_header(&words);
 	frame->records = 0;
 	frame->load.type = RECORD_PAD;
 

@@ -149,6 +149,14 @@ struct frame_header {
 	struct credit limit;
 };
 
+/* A header in the words that it is written and compared in. */
+struct header_words {
+	uint64_t tag;
+	uint64_t acks;
+	uint64_t limit;
+	uint32_t number;
+};
+
 /* A frame as it arrived, with its checksum off. */
 struct received {
 	const uint8_t *data;
@@ -185,7 +193,7 @@ bool wire_parse(const uint8_t *data, size_t len, struct frame *frame);
 
 /* The same in two steps, for a frame that has a load and no other record. @type is its first byte.
  */
-void wire_parse_header(const uint8_t *data, struct frame_header *header);
+struct frame_header wire_parse_header(const struct header_words *words);
 bool wire_parse_load(uint8_t type, const uint8_t *at, size_t len, struct load *load);
 
 static inline uint8_t *wire_put_credit(uint8_t *at, struct credit credit)
@@ -193,20 +201,47 @@ static inline uint8_t *wire_put_credit(uint8_t *at, struct credit credit)
 	return store32(store32(at, credit.sends), credit.bytes);
 }
 
+static inline struct header_words wire_header_words(uint64_t tag, const struct frame_header *header)
+{
+	return (struct header_words){
+		.tag = tag,
+		.number = header->number,
+		.acks = header->ack | (uint64_t)(header->ack_run | header->signals) << 32 |
+			(uint64_t)header->ack_delay << 48,
+		.limit = header->limit.sends | (uint64_t)header->limit.bytes << 32,
+	};
+}
+
+static inline struct header_words wire_load_words(const uint8_t *data)
+{
+	return (struct header_words){ .tag = load64(data),
+				      .number = load32(data + 8),
+				      .acks = load64(data + 12),
+				      .limit = load64(data + 20) };
+}
+
+static inline uint8_t *wire_put_words(uint8_t *at, const struct header_words *words)
+{
+	return store64(store64(store32(store64(at, words->tag), words->number), words->acks),
+		       words->limit);
+}
+
 static inline uint8_t *wire_put_header(uint8_t *at, uint64_t tag, const struct frame_header *header)
 {
-	at = store64(at, tag);
-	at = store32(at, header->number);
-	at = store32(at, header->ack);
-	at = store16(at, header->ack_run | header->signals);
-	at = store16(at, header->ack_delay);
-	return wire_put_credit(at, header->limit);
+	const struct header_words words = wire_header_words(tag, header);
+
+	return wire_put_words(at, &words);
+}
+
+static inline uint8_t wire_load_type(enum record type, enum form form)
+{
+	return (uint8_t)(type | form << RECORD_FORM_SHIFT);
 }
 
 /* Write all of @load but its data, and return where that goes. */
 static inline uint8_t *wire_put_load(uint8_t *at, const struct load *load)
 {
-	at = store8(at, load->type | load->form << RECORD_FORM_SHIFT |
+	at = store8(at, wire_load_type(load->type, load->form) |
 				(load->urgent ? RECORD_URGENT : 0) |
 				(load->squeezed ? RECORD_SQUEEZED : 0));
 	switch (load->type) {
