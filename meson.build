@@ -13,6 +13,15 @@ add_project_arguments('-D_GNU_SOURCE', '-DSLUICE_VERSION="@0@"'.format(meson.pro
     '-fno-tree-slp-vectorize'),
   language: 'c')
 
+# Objects hold machine code beside what link-time optimisation reads. A test links that code at once,
+# where it would otherwise optimise the whole engine again, and each file's warnings come as it is
+# compiled.
+without_lto = declare_dependency()
+if get_option('b_lto') and cc.has_argument('-ffat-lto-objects')
+  add_project_arguments('-ffat-lto-objects', language: 'c')
+  without_lto = declare_dependency(compile_args: '-fno-lto', link_args: '-fno-lto')
+endif
+
 # Sluice's own includes are written from here, so each one shows the layer that it reaches into.
 root_include = include_directories('.')
 

@@ -2,7 +2,9 @@
 executable('tcp', 'tcp.c', cli_basics, perf_math, include_directories: root_include,
   dependencies: [jansson, libm])
 executable('trip', 'trip.c', include_directories: root_include, dependencies: threads)
-executable('switch', 'switch.c', dependencies: sluice_internal_dep)
+# Every build compiles this one, but its link optimises the whole engine, and waits to be asked for.
+executable('switch', dependencies: sluice_internal_dep, build_by_default: false,
+  link_whole: static_library('switch', 'switch.c', dependencies: sluice_internal_dep))
 
 if cc.has_header('valgrind/callgrind.h')
   # It links what users link. The internal headers only let it set the endpoints' clocks.
