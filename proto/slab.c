@@ -44,7 +44,7 @@ void *slab_find(const struct slab *slab, uint32_t index)
 
 	if (offset + slab->header_bytes > slab->carved_bytes)
 		return NULL;
-#if defined(__SANITIZE_ADDRESS__)
+#if defined(SLAB_POISONS)
 	if (__asan_region_is_poisoned(slab->base + offset, slab->header_bytes))
 		return NULL;
 #endif

@@ -9,7 +9,16 @@
 
 #include "proto/base.h"
 
+/* gcc and clang each have their own way to tell of AddressSanitizer. */
 #if defined(__SANITIZE_ADDRESS__)
+#define SLAB_POISONS
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define SLAB_POISONS
+#endif
+#endif
+
+#if defined(SLAB_POISONS)
 #include <sanitizer/asan_interface.h>
 #else
 #define ASAN_POISON_MEMORY_REGION(at, len)   ((void)0)
