@@ -1,0 +1,82 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * One endpoint in the simulator, with an honest peer and some liars. A liar is no endpoint: its
+ * frames are made from the tape, with a look at the victim's state for numbers that will pass.
+ */
+#ifndef SLUICE_TESTS_FUZZ_CONNECTION_CONNECTION_H
+#define SLUICE_TESTS_FUZZ_CONNECTION_CONNECTION_H
+
+#include "core/endpoint.h"
+#include "tests/fuzz/fuzz.h"
+#include "tests/sim/sim.h"
+
+enum {
+	VICTIM,
+	HONEST,
+	FIRST_LIAR, /* no host is there, so what the victim sends it is dropped */
+};
+
+#define LIARS	      2
+#define REGIONS	      2
+#define KEPT	      8 /* of each kind of handle */
+#define RECENT_SEQS   16
+#define MESSAGE_BYTES 65536
+
+struct liar {
+	unsigned int host;
+	sluice_peer_t handle;
+	uint64_t tag;	 /* of the connection that the next two count in */
+	uint32_t number; /* of its next packet */
+	uint32_t seq;	 /* of its next parcel */
+	uint64_t announced_bytes[RECENT_SEQS];
+	struct load parcel; /* the latest, to be sent again in pieces */
+	uint8_t body[WIRE_MAX_BODY_BYTES + ENTRY_ALIGN];
+};
+
+/* A buffer that the victim has until the event with this as its context. */
+struct loaned {
+	LIST_ENTRY(loaned) link;
+	struct iovec iov[2];
+};
+
+struct application {
+	LIST_HEAD(, loaned) loans;
+	bool holding;
+	struct sluice_event held[KEPT];
+	void *held_copies[KEPT];
+	sluice_reservation_t reservations[KEPT];
+	sluice_message_t claims[KEPT];
+	sluice_key_t keys[REGIONS];
+	void *regions[REGIONS];
+};
+
+struct stage {
+	struct tape *tape;
+	struct sim *sim;
+	struct sluice_endpoint *ep;
+	struct liar *liar; /* the one that acts, and that the application's calls name */
+	struct liar liars[LIARS];
+	struct application app;
+};
+
+/* One step of the script. */
+typedef void step_fn(struct stage *stage);
+
+/* liar.c */
+
+/* The victim's newest peer at the liar's address, or null. */
+struct peer *liar_peer(const struct stage *stage);
+/* A good HELLO, with nothing taken from the tape. */
+void liar_connect(struct stage *stage);
+step_fn liar_handshake, liar_noise, liar_controls, liar_parcels, liar_fragments, liar_announce,
+	liar_bulk, liar_answer;
+
+/* application.c */
+
+sim_handler_fn app_on_events;
+step_fn app_inject, app_send, app_access, app_receive, app_probe, app_reserve, app_register,
+	app_hold, app_adjust, app_connect;
+/* Give up all that is held, reserved, claimed, posted or registered. */
+step_fn app_let_go;
+
+#endif

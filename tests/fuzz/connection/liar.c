@@ -1,0 +1,438 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The liars' frames. Any field may be false, but unless the tape says so none is. */
+#include "tests/fuzz/connection/connection.h"
+
+#define FRAME_ROOM_BYTES 16384
+#define MAX_ROW		 40 /* more than a burst */
+
+/* What a row of frames has in common. */
+struct row {
+	struct stage *stage;
+	struct conn *conn;
+	struct frame_header header;
+	uint8_t controls[512];
+	size_t control_bytes;
+	unsigned int count;
+	uint8_t style;
+};
+
+enum {
+	STYLE_URGENT = 1 << 0,
+	STYLE_SQUEEZED = 1 << 1,
+	STYLE_CONGESTED = 1 << 2,
+	STYLE_CONTROLS = 1 << 3,
+	STYLE_HOLES = 1 << 4,	 /* skip every other packet number */
+	STYLE_UNSTEADY = 1 << 5, /* ask the tape about each frame */
+	STYLE_NO_ACK = 1 << 6,
+	STYLE_ROW = 1 << 7,
+};
+
+static struct net_addr liar_addr(const struct stage *stage)
+{
+	struct net_addr addr = stage->ep->gate.driver->addr;
+
+	addr.host[3] += stage->liar->host - VICTIM;
+	return addr;
+}
+
+struct peer *liar_peer(const struct stage *stage)
+{
+	const struct net_addr addr = liar_addr(stage);
+
+	return peers_by_addr(&stage->ep->peers, &addr);
+}
+
+/* A fuzzer that watches comparisons can learn the honest peer's tags, which no liar can. */
+static bool names_honest(const struct stage *stage, const uint8_t *data, size_t len)
+{
+	const struct peer *honest =
+		peers_by_handle(&stage->ep->peers, sim_peer(stage->sim, VICTIM, HONEST)->handle);
+
+	FUZZ_CHECK(honest != NULL);
+	return (len >= WIRE_TAG_BYTES && load64(data) == honest->conn.tag_in) ||
+	       (len >= HANDSHAKE_RESET_BYTES && load64(data + 16) == honest->conn.tag_out);
+}
+
+/* It arrives when time next passes, in one burst with the others. @data has room for the CRC. */
+static void liar_send(struct stage *stage, uint8_t *data, size_t len, bool congested)
+{
+	if (names_honest(stage, data, len))
+		return;
+	store32(data + len, gate_crc(data, len));
+
+	struct sim_frame *frame = sim_frame_new(stage->sim, stage->liar->host, VICTIM, data,
+						len + stage->ep->gate.trailer_bytes);
+
+	frame->ecn = congested ? ECN_CONGESTED : ECN_CAPABLE;
+	sim_release(stage->sim, frame, 0);
+}
+
+void liar_noise(struct stage *stage)
+{
+	const struct peer *peer = liar_peer(stage);
+	const size_t len = tape_u8(stage->tape);
+	uint8_t data[UINT8_MAX + WIRE_CRC_BYTES] = { 0 };
+	const unsigned int depth = tape_below(stage->tape, 4);
+
+	tape_read(stage->tape, data, len);
+	if (depth == 0) {
+		if (!names_honest(stage, data, len))
+			sim_release(stage->sim,
+				    sim_frame_new(stage->sim, stage->liar->host, VICTIM, data, len),
+				    0);
+		return;
+	}
+	if (depth >= 2 && peer != NULL)
+		store64(data, peer->conn.tag_in);
+	if (depth == 3 && peer != NULL)
+		store32(store32(data + WIRE_TAG_BYTES, stage->liar->number++),
+			peer->conn.recovery.largest_acked);
+	liar_send(stage, data, len, false);
+}
+
+static struct handshake good_handshake(struct stage *stage, uint8_t kind, uint64_t id)
+{
+	struct peers *peers = &stage->ep->peers;
+	const struct net_addr addr = liar_addr(stage);
+	const struct peer *peer = liar_peer(stage);
+
+	return (struct handshake){
+		.kind = kind,
+		.version = WIRE_VERSION,
+		.datagram_bytes = UINT16_MAX,
+		.first_number = UINT32_MAX - 20,
+		.from_id = kind == HANDSHAKE_RESET && peer != NULL ? peer->conn.tag_out : id,
+		.to_id = peer != NULL ? peer->conn.opening.id : 0,
+		.max_message_bytes = MESSAGE_BYTES,
+		.credit = CREDIT_FLOOR,
+		.cookie = cookie_issue(&peers->secret, peers_hash_addr(peers, &addr), id,
+				       sim_now(stage->sim)),
+		.rx_slots = 1024,
+	};
+}
+
+void liar_connect(struct stage *stage)
+{
+	const struct handshake hello = good_handshake(stage, HANDSHAKE_HELLO, stage->liar->host);
+	uint8_t data[HANDSHAKE_BYTES + WIRE_CRC_BYTES];
+
+	liar_send(stage, data, handshake_write(data, &hello), false);
+}
+
+void liar_handshake(struct stage *stage)
+{
+	struct tape *tape = stage->tape;
+	const uint8_t kind = HANDSHAKE_HELLO + tape_below(tape, HANDSHAKE_RESET);
+	struct handshake hs = good_handshake(stage, kind, tape_below(tape, 8));
+	uint8_t data[WIRE_TAG_BYTES + sizeof(hs) + WIRE_CRC_BYTES];
+
+	for (unsigned int left = tape_below(tape, 4); left > 0; left--) {
+		const size_t field_count = offsetof(struct handshake, data) / sizeof(uint32_t);
+		uint8_t *field = (uint8_t *)&hs + tape_below(tape, field_count) * sizeof(uint32_t);
+
+		store32(field, tape_u32(tape));
+	}
+	if (kind == HANDSHAKE_RETRY && tape_below(tape, 2) == 0)
+		hs.port = 0;
+	if (tape_below(tape, 8) == 7)
+		hs.cookie = (struct cookie){ 0 };
+	memcpy(store64(data, 0), &hs, sizeof(hs));
+	liar_send(stage, data, tape_damage(tape, data, WIRE_TAG_BYTES + sizeof(hs)), false);
+}
+
+/* @base, and then some more. */
+static struct credit credit_above(struct tape *tape, struct credit base)
+{
+	const uint32_t sends = tape_near(tape, tape_u8(tape));
+
+	return credit_add(base, (struct credit){ sends, tape_near(tape, sends * 1024) });
+}
+
+/* One of the victim's latest parcels. */
+static uint32_t victim_seq(struct tape *tape, const struct conn *conn)
+{
+	return conn->outbox.next_seq - 1 - tape_below(tape, RECENT_SEQS);
+}
+
+static uint8_t *put_control(struct tape *tape, const struct conn *conn, uint8_t type, uint8_t *at)
+{
+	unsigned int count;
+
+	at = store8(at, type);
+	switch (type) {
+	case RECORD_ACK:
+		at = store32(at, tape_near(tape, conn->recovery.congested_count + tape_u8(tape)));
+		count = tape_below(tape, WIRE_MAX_ACK_RANGES + 2);
+		for (at = store8(at, count); count > 0; count--) {
+			const uint8_t range = tape_near(tape, 0x11);
+
+			at = store16(store16(at, range & 15), range >> 4);
+		}
+		return at;
+	case RECORD_RETURN:
+		at = wire_put_credit(at, credit_above(tape, conn->window.returned));
+		return wire_put_credit(at, credit_above(tape, CREDIT_NONE));
+	case RECORD_RECALL:
+		return wire_put_credit(at, credit_above(tape, conn->allowance.recalled));
+	case RECORD_GRANT:
+		count = tape_below(tape, WIRE_MAX_GRANTS + 2);
+		at = store8(at, count);
+		for (uint32_t seq = victim_seq(tape, conn); count > 0; count--)
+			at = store32(at, seq + 1 - count);
+		return at;
+	case RECORD_CLOSE:
+		at = store8(at, tape_below(tape, CLOSE_VERSION + 2));
+		return store32(at, type);
+	default:
+		return at;
+	}
+}
+
+static void row_add_controls(struct row *row)
+{
+	struct tape *tape = row->stage->tape;
+	uint8_t *at = row->controls;
+
+	for (unsigned int left = 1 + tape_below(tape, 2); left > 0; left--)
+		at = put_control(tape, row->conn, tape_below(tape, RECORD_CROWD + 1), at);
+	row->control_bytes = at - row->controls;
+}
+
+static void row_add_acks(struct row *row)
+{
+	struct tape *tape = row->stage->tape;
+	struct frame_header *header = &row->header;
+
+	header->ack = tape_near(tape, row->conn->recovery.next_number - 1);
+	header->ack_run = WIRE_MAX_ACK_RUN & tape_near(tape, (uint64_t)tape_u8(tape) - 1);
+	header->ack_delay = tape_near(tape, 0);
+	header->signals = tape_u8(tape) << 8 & ~WIRE_MAX_ACK_RUN;
+	header->limit = credit_above(tape, header->limit);
+}
+
+/* False if the liar has no connection. */
+static bool row_start(struct stage *stage, struct row *row)
+{
+	struct liar *liar = stage->liar;
+	struct peer *peer = liar_peer(stage);
+
+	if (peer == NULL || peer->conn.tag_in == 0)
+		return false;
+
+	struct conn *conn = &peer->conn;
+
+	if (liar->tag != conn->tag_in) {
+		liar->tag = conn->tag_in;
+		liar->number = (uint32_t)conn->acks.next;
+		liar->seq = conn->inbox.next_seq;
+	}
+	*row = (struct row){
+		.stage = stage,
+		.conn = conn,
+		.header = { .ack = conn->recovery.largest_acked, .limit = conn->allowance.limit },
+		.style = tape_u8(stage->tape),
+	};
+	row->count = row->style & STYLE_ROW ? 1 + tape_below(stage->tape, MAX_ROW) : 1;
+	if (!(row->style & STYLE_NO_ACK))
+		row_add_acks(row);
+	if (row->style & STYLE_CONTROLS)
+		row_add_controls(row);
+	return true;
+}
+
+/* Send a frame of @row, with @load unless that is null. */
+static void row_send(struct row *row, struct load *load)
+{
+	struct liar *liar = row->stage->liar;
+	struct tape none = { 0 };
+	struct tape *tape = row->style & STYLE_UNSTEADY ? row->stage->tape : &none;
+	uint8_t data[FRAME_ROOM_BYTES];
+
+	row->header.number = tape_near(tape, liar->number);
+	liar->number += row->style & STYLE_HOLES ? 2 : 1;
+
+	uint8_t *at = mempcpy(wire_put_header(data, liar->tag, &row->header), row->controls,
+			      row->control_bytes);
+
+	if (load != NULL) {
+		load->urgent = row->style & STYLE_URGENT;
+		load->squeezed = row->style & STYLE_SQUEEZED;
+		at = mempcpy(wire_put_load(at, load), load->data, load->len_bytes);
+	}
+	liar_send(row->stage, data, tape_damage(tape, data, at - data),
+		  row->style & STYLE_CONGESTED);
+}
+
+/* Send @total_bytes of @load in pieces: all of it, or only some, or every other. */
+static void row_send_pieces(struct row *row, struct load load, uint64_t total_bytes)
+{
+	struct tape *tape = row->stage->tape;
+	const uint8_t *whole = load.data;
+	const uint8_t choice = tape_u8(tape);
+	const uint32_t piece_bytes = choice & 1 ? 1 + tape_size(tape) % WIRE_EAGER_BYTES : 1400;
+	const uint32_t stride = choice & 2 ? 2 * piece_bytes : piece_bytes;
+
+	load.offset = choice & 4 ? tape_near(tape, tape_size(tape)) : 0;
+	for (unsigned int left = choice & 8 ? row->count : MAX_ROW;
+	     left > 0 && load.offset < total_bytes; left--, load.offset += stride) {
+		load.len_bytes = min_u64(piece_bytes, total_bytes - load.offset);
+		load.data = load.type == RECORD_FRAGMENT ? whole + load.offset : whole;
+		row_send(row, &load);
+	}
+}
+
+void liar_controls(struct stage *stage)
+{
+	struct row row;
+
+	for (bool ok = row_start(stage, &row); ok && row.count > 0; row.count--)
+		row_send(&row, NULL);
+}
+
+static struct label choose_label(struct stage *stage, enum form form)
+{
+	struct tape *tape = stage->tape;
+	const uint8_t choice = tape_u8(tape);
+	struct label label = { .tag = choice & 3, .notify = choice & 4 };
+
+	if (form_is_access(form)) {
+		label.key = tape_near(tape, stage->app.keys[choice % REGIONS]);
+		label.offset = tape_near(tape, tape_size(tape));
+	}
+	return label;
+}
+
+/* Make the liar's next parcel, but for its number. */
+static void parcel_make(struct stage *stage)
+{
+	struct tape *tape = stage->tape;
+	struct liar *liar = stage->liar;
+	const uint8_t choice = tape_u8(tape);
+	const enum form form = choice & 3;
+	const struct label label = choose_label(stage, form);
+	const uint32_t len = label_bytes(form) + tape_size(tape) % (WIRE_EAGER_BYTES + 1);
+	const uint64_t imm = choice & 4;
+	const uint32_t size = entry_lead_bytes(imm) + len;
+	const uint32_t stride = entry_stride(len, imm);
+	const uint32_t count = min_u32(choice & 8 ? 1 + tape_below(tape, WIRE_MAX_ENTRIES) : 1,
+				       1 + (WIRE_MAX_BODY_BYTES - size) / stride);
+
+	for (uint32_t i = 0; i < count; i++)
+		label_put(entry_put_lead(liar->body + i * stride, len, imm), form, &label);
+
+	const size_t body_bytes = tape_damage(tape, liar->body, (count - 1) * stride + size);
+
+	liar->parcel = (struct load){
+		.type = RECORD_PARCEL,
+		.form = form,
+		.count = tape_near(tape, count),
+		.total_bytes = body_bytes,
+		.data = liar->body,
+		.len_bytes = body_bytes,
+	};
+}
+
+void liar_parcels(struct stage *stage)
+{
+	struct liar *liar = stage->liar;
+	struct row row;
+
+	if (!row_start(stage, &row))
+		return;
+	parcel_make(stage);
+
+	const uint32_t skew = tape_near(stage->tape, 0);
+
+	for (; row.count > 0; row.count--) {
+		liar->parcel.seq = liar->seq + skew;
+		liar->seq += skew == 0;
+		row_send(&row, &liar->parcel);
+	}
+}
+
+void liar_fragments(struct stage *stage)
+{
+	struct liar *liar = stage->liar;
+	struct row row;
+
+	if (!row_start(stage, &row))
+		return;
+	if (liar->parcel.data == NULL || tape_below(stage->tape, 2) == 0) {
+		parcel_make(stage);
+		liar->parcel.seq = tape_near(stage->tape, liar->seq++);
+	}
+
+	struct load fragment = liar->parcel;
+
+	fragment.type = RECORD_FRAGMENT;
+	fragment.total_bytes = tape_near(stage->tape, fragment.total_bytes);
+	row_send_pieces(&row, fragment, liar->parcel.total_bytes);
+}
+
+void liar_announce(struct stage *stage)
+{
+	struct tape *tape = stage->tape;
+	struct liar *liar = stage->liar;
+	uint8_t label_data[LABEL_MAX_BYTES];
+	struct load load = { .type = RECORD_ANNOUNCE, .data = label_data };
+	struct row row;
+
+	if (!row_start(stage, &row))
+		return;
+	load.form = tape_below(tape, FORM_GET + 1);
+	load.imm = tape_below(tape, 2);
+	load.total_bytes = tape_near(tape, tape_size(tape));
+	load.len_bytes = label_bytes(load.form);
+
+	const struct label label = choose_label(stage, load.form);
+	const uint32_t skew = tape_near(tape, 0);
+
+	label_put(label_data, load.form, &label);
+	for (; row.count > 0; row.count--) {
+		load.seq = liar->seq + skew;
+		liar->seq += skew == 0;
+		liar->announced_bytes[load.seq % RECENT_SEQS] = load.total_bytes;
+		row_send(&row, &load);
+	}
+}
+
+void liar_bulk(struct stage *stage)
+{
+	struct liar *liar = stage->liar;
+	struct load load = { .type = RECORD_BULK, .data = liar->body };
+	struct row row;
+
+	if (!row_start(stage, &row))
+		return;
+	load.seq = liar->seq - 1 - tape_below(stage->tape, RECENT_SEQS);
+	row_send_pieces(&row, load,
+			tape_near(stage->tape, liar->announced_bytes[load.seq % RECENT_SEQS]));
+}
+
+/* To a put or a get. */
+void liar_answer(struct stage *stage)
+{
+	struct load load = { .type = RECORD_RESULT, .data = stage->liar->body };
+	const struct parcel *parcel;
+	uint64_t total_bytes = 1;
+	struct row row;
+
+	if (!row_start(stage, &row))
+		return;
+	load.seq = victim_seq(stage->tape, row.conn);
+
+	const unsigned int choice = tape_below(stage->tape, 4);
+
+	if (choice < 2) {
+		load.refused = choice;
+		row_send(&row, &load);
+		return;
+	}
+	STAILQ_FOREACH(parcel, &row.conn->outbox.parcels, link) {
+		if (parcel->seq == load.seq && parcel->form == FORM_GET)
+			total_bytes = parcel->message_bytes;
+	}
+	load.type = RECORD_BULK;
+	load.form = FORM_GET;
+	row_send_pieces(&row, load, tape_near(stage->tape, total_bytes));
+}
