@@ -272,10 +272,22 @@ void link_check_progress(const struct link *link)
 	       "its end has stalled");
 }
 
+/*
+ * If the peer's last word is lost and it dials again at once, that looks like a restart. All of
+ * ours is acknowledged by then, and the ledger shows whether all of its own came.
+ */
+static bool end_was_overtaken(const struct link *link, const struct sluice_event *event)
+{
+	return event->status == -ECONNRESET && link->closing && !link->dialled &&
+	       event->unacked == 0 && link->in_doubt[LANE_ORDERED] == 0;
+}
+
 static void on_end(struct link *link, const struct sluice_event *event)
 {
-	EXPECT(link, event->status == 0 || (!link->terms.steady && event->status != -EPROTO),
-	       "it failed without cause: %s", strerror(-event->status));
+	const bool excused =
+		link->terms.steady ? end_was_overtaken(link, event) : event->status != -EPROTO;
+
+	EXPECT(link, event->status == 0 || excused, "it failed without cause: %s", strerror(-event->status));
 	EXPECT(link, event->status != 0 || event->unacked == 0, "a good end left messages behind");
 	EXPECT(link, link_oldest_ns(link) == UINT64_MAX, "an operation never completed");
 	link->in_doubt[LANE_ORDERED] += event->unacked;

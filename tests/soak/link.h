@@ -50,6 +50,7 @@ struct link {
 	bool dialled;
 	bool open;
 	bool greeted;
+	bool closing;
 	bool ended;
 	int status;
 	uint64_t close_ns; /* when we mean to disconnect */

@@ -143,8 +143,8 @@ static int links_tend(void)
 			link_send_burst(link, 1 + soak_random() % MAX_BURST);
 		if (ending && link->close_ns > now_ns)
 			link->close_ns = now_ns;
-		if (link->open && now_ns >= link->close_ns)
-			sluice_disconnect(ep, link->peer, 0, 0);
+		if (link->open && !link->closing && now_ns >= link->close_ns)
+			link->closing = sluice_disconnect(ep, link->peer, 0, 0) == 0;
 	}
 	return count;
 }
