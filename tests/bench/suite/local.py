@@ -8,15 +8,16 @@ from . import mpi
 from .bed import Bed, run
 from .contenders import LARGE, SMALL, Figures, sluice, ucx
 from .results import Spread
-from .rounds import Contenders, alternate
+from .rounds import Contenders, alternate, sweep
 from .sheet import Sheet, size_text
 
+MEMIF = "memif:/run/link"
 SIZES = [SMALL, 256, 2 << 10, 16 << 10, 128 << 10, LARGE]
 
 
 def memif(bed: Bed, sheet: Sheet) -> None:
     def perf(test: str, *options: object, seconds: float = 3) -> Figures:
-        return sluice(bed, "memif:/run/link", test, *options, seconds=max(0.4, seconds * bed.scale))
+        return sluice(bed, MEMIF, test, *options, seconds=max(0.4, seconds * bed.scale))
 
     raw = "raw frames"
     latency = perf("latency", "--floor")
@@ -41,10 +42,12 @@ def memif(bed: Bed, sheet: Sheet) -> None:
     sheet.sliced("Messages to 1,000 peers, one a frame", "one peer", "/s", beside,
                  ("at least", 0.6))
 
-    for size in SIZES:
-        result = perf("bandwidth", "--floor", "--size", size, seconds=0.8)
-        sheet.plot_size("memif", "Sluice", size, result["floor"]["sluice_median"])
-        sheet.plot_size("memif", raw, size, result["floor"]["raw_median"])
+    by_size = sweep(bed, 3, SIZES, lambda size: {
+        "both": partial(sluice, bed, MEMIF, "bandwidth", "--floor", "--size", size)})
+    for size, rounds in by_size.items():
+        floor = rounds.part("floor").typical("both", "sluice_median")
+        sheet.plot_size("memif", "Sluice", size, floor["sluice_median"])
+        sheet.plot_size("memif", "raw frames, filled", size, floor["raw_median"])
 
 
 def shm(bed: Bed, sheet: Sheet) -> None:
@@ -65,12 +68,11 @@ def shm(bed: Bed, sheet: Sheet) -> None:
     sheet.versus("Messages, packed, tagged", rounds, "msgs_per_s", "tagged", "UCX")
     sheet.versus("Messages, one a frame", rounds, "msgs_per_s", "unpacked", "UCX")
 
-    for size in SIZES:
-        rounds = alternate(bed, 3, {"Sluice": partial(perf, "bandwidth", "--size", size),
-                                    "UCX": partial(ucx, bed, "tag_bw", size)})
-        for name in rounds.runs:
-            sheet.plot_size("shm", name, size, rounds.median(name, "gbit_per_s"))
-    sheet.versus("Bandwidth, 1 MiB", rounds, "gbit_per_s", "Sluice", "UCX")
+    by_size = sweep(bed, 3, SIZES, lambda size: {
+        "Sluice": partial(perf, "bandwidth", "--size", size),
+        "UCX": partial(ucx, bed, "tag_bw", size)})
+    sheet.plot_sweep("shm", ["Sluice", "UCX"], by_size)
+    sheet.versus("Bandwidth, 1 MiB", by_size[LARGE], "gbit_per_s", "Sluice", "UCX")
 
     def stream(name: str) -> Figures:
         return dict(mpi.netpipe(bed, mpi.SHARED[name], [LARGE], 500, "-s")[str(LARGE)])

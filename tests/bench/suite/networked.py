@@ -6,7 +6,7 @@ from . import mpi
 from .bed import Bed, run
 from .contenders import LARGE, SMALL, XDP, Figures, fabric, sluice, tcp, ucx
 from .results import Target
-from .rounds import Contenders, Rounds, alternate
+from .rounds import Contenders, Rounds, alternate, sweep
 from .sheet import Sheet, size_text
 
 DEVICES = {"Sluice on xdp:": XDP, "Sluice on udp": "udp"}
@@ -60,17 +60,13 @@ def veth(bed: Bed, sheet: Sheet) -> None:
     for rival in TCP_USERS:
         versus(sheet, "Messages, one a frame or write", rounds, "msgs_per_s", rival)
 
-    for size in SMALL, 1 << 10, 32 << 10, LARGE:
-        rivals = streams(max(size, BATCH_BYTES), size)
-        if size == LARGE:
-            rivals["UCX over TCP"] = partial(ucx, bed, "tag_bw", size)
-        rounds = alternate(bed, 3, {**ours(bed, "bandwidth", "--size", size), **rivals})
-        for name in *DEVICES, "TCP":
-            sheet.plot_size("veth", name, size, rounds.median(name, "gbit_per_s"))
-        if size == SMALL:
-            versus(sheet, "Messages, packed or batched", rounds, "msgs_per_s", "TCP")
+    by_size = sweep(bed, 3, [SMALL, 1 << 10, 32 << 10, LARGE], lambda size: {
+        **ours(bed, "bandwidth", "--size", size), **streams(max(size, BATCH_BYTES), size),
+        **({"UCX over TCP": partial(ucx, bed, "tag_bw", size)} if size == LARGE else {})})
+    sheet.plot_sweep("veth", [*DEVICES, "TCP"], by_size)
+    versus(sheet, "Messages, packed or batched", by_size[SMALL], "msgs_per_s", "TCP")
     for rival in TCP_USERS:
-        versus(sheet, "Bandwidth, 1 MiB", rounds, "gbit_per_s", rival)
+        versus(sheet, "Bandwidth, 1 MiB", by_size[LARGE], "gbit_per_s", rival)
 
 
 def mixed(bed: Bed, sheet: Sheet) -> None:

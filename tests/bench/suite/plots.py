@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import matplotlib
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, LogLocator
+from matplotlib.ticker import LogLocator
 
 from .results import Curve, Results
 from .sheet import size_text
+from .table import figure
 
 INK = "#7a828c"
 OURS = ["#2b83e6", "#17a08c"]
@@ -27,30 +28,30 @@ STYLE = {
 class Plot(NamedTuple):
     x_label: str
     y_label: str
+    unit: str  # of y, which is logarithmic if it has one
     x_scale: str
     ticks: dict[float, str]
-    y_scale: str = "log"
     place: Callable[[float], float] = float  # where a value of x goes on its axis
 
 
 SIZE_TICKS: dict[float, str] = {size: size_text(size) for size in (32, 1 << 10, 32 << 10, 1 << 20)}
 PLOTS = {
-    "latency": Plot("Percentile", "Round trip (µs)", "log",
+    "latency": Plot("Percentile", "Round trip", "µs", "log",
                     {p: f"{p:g}" for p in (50, 90, 99, 99.9, 99.99)},
                     place=lambda percentile: 1 / (100 - percentile)),
-    "rate": Plot("Message size", "Messages a second", "log", SIZE_TICKS),
-    "bandwidth": Plot("Message size", "Gb/s", "log", SIZE_TICKS, "linear"),
-    "loss": Plot("Frames lost each way", "Round trip, 99th percentile (µs)", "linear",
+    "rate": Plot("Message size", "Messages", "/s", "log", SIZE_TICKS),
+    "bandwidth": Plot("Message size", "Gb/s", "", "log", SIZE_TICKS),
+    "loss": Plot("Frames lost each way", "Round trip, 99th percentile", "µs", "linear",
                  {percent: f"{percent}%" for percent in range(4)}),
-    "peers": Plot("Active peers", "Time for a message, over one peer's", "log",
-                  {count: str(count) for count in (1, 10, 100, 1000)}, "linear"),
+    "peers": Plot("Active peers", "Relative time for a message", "", "log",
+                  {count: str(count) for count in (1, 10, 100, 1000)}),
 }
 
 
 def draw_panel(axes: Any, plot: Plot, curves: list[Curve]) -> None:
     ours, theirs = iter(OURS), iter(THEIRS)
     axes.set(title=curves[0]["panel"], xlabel=plot.x_label, xscale=plot.x_scale,
-             yscale=plot.y_scale)
+             yscale="log" if plot.unit else "linear")
     for curve in curves:
         style = ({"color": next(ours), "marker": "o"} if curve["label"].startswith("Sluice") else
                  {"color": next(theirs), "marker": "s", "linestyle": "--"})
@@ -58,14 +59,13 @@ def draw_panel(axes: Any, plot: Plot, curves: list[Curve]) -> None:
                   label=curve["label"], **style)
     axes.set_xticks([plot.place(x) for x in plot.ticks], plot.ticks.values())
     axes.minorticks_off()
-    if plot.y_scale == "log":
+    if plot.unit:
         low, high = axes.get_ylim()
         axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 200 * low else (1,)))
-        axes.yaxis.set_major_formatter(
-            lambda y, _: EngFormatter(sep="")(y) if y >= 1 else f"{y:g}")
+        axes.yaxis.set_major_formatter(lambda y, _: figure(y, plot.unit))
     else:
         axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
-    axes.legend()
+    axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.24), ncols=2, columnspacing=1)
 
 
 def draw(results: Results, folder: Path) -> None:
@@ -77,11 +77,11 @@ def draw(results: Results, folder: Path) -> None:
                 panels.setdefault(curve["panel"], []).append(curve)
         if not panels:
             continue
-        figure = Figure(figsize=(2.5 + 2 * len(panels), 3))
-        grid = figure.subplots(1, len(panels), squeeze=False)[0]
+        page = Figure(figsize=(2 + 2.6 * len(panels), 3.4))
+        grid = page.subplots(1, len(panels), squeeze=False)[0]
         for axes, curves in zip(grid, panels.values()):
             draw_panel(axes, plot, curves)
         grid[0].set_ylabel(plot.y_label)
-        figure.tight_layout()
-        figure.savefig(folder / f"{name}.svg", transparent=True,
-                       metadata={"Date": None, "Creator": None})
+        page.tight_layout()
+        page.savefig(folder / f"{name}.svg", transparent=True,
+                     metadata={"Date": None, "Creator": None})

@@ -2,7 +2,7 @@
 """Alternating runs of several programs, and the ratios of those that ran side by side."""
 from collections.abc import Callable
 from dataclasses import dataclass
-from statistics import median, quantiles
+from statistics import median, median_low, quantiles
 from typing import NamedTuple
 
 from .bed import Bed
@@ -26,6 +26,10 @@ class Pair(NamedTuple):
     trips_ns: tuple[float, ...]
 
 
+def alike(trips_ns: tuple[float, ...]) -> bool:
+    return max(trips_ns) < FAR_FACTOR * min(trips_ns)
+
+
 def spread(cpus: str, pairs: list[Pair]) -> Spread:
     ratios = [p.sluice / p.rival for p in pairs]
     low, middle, high = quantiles(ratios, method="inclusive") if ratios[1:] else ratios * 3
@@ -36,7 +40,7 @@ def spread(cpus: str, pairs: list[Pair]) -> Spread:
 
 def spreads(pairs: list[Pair]) -> list[Spread]:
     """Near and far apart. A pair during which the CPUs moved counts only if there is no other."""
-    still = [p for p in pairs if max(p.trips_ns) < FAR_FACTOR * min(p.trips_ns)]
+    still = [p for p in pairs if alike(p.trips_ns)]
     if not still:
         return [spread("moving", pairs)]
     border_ns = FAR_FACTOR * min(median(p.trips_ns) for p in still)
@@ -50,11 +54,12 @@ class Rounds:
     """Each contender's runs. "TCP; BBR" is one setting of TCP, whose best in a round counts."""
 
     runs: dict[str, list[Run]]
+    usual_ns: float  # the median cache-line trip
 
     def part(self, key: str) -> "Rounds":
         """Of programs that each give several sets of figures, the set under `key`."""
         return Rounds({name: [Run(run.figures[key], run.trips_ns) for run in runs]
-                       for name, runs in self.runs.items()})
+                       for name, runs in self.runs.items()}, self.usual_ns)
 
     def best(self, name: str, key: str) -> list[Run]:
         choose = min if key.endswith("_us") else max
@@ -64,11 +69,10 @@ class Rounds:
                 for tried in zip(*settings)]
 
     def typical(self, name: str, key: str) -> Figures:
-        """The middle run by `key`, of those with the CPUs at their nearest if there are any."""
+        """The middle run by `key`, of those with the CPUs at their usual distance if any were."""
         runs = self.best(name, key)
-        nearest_ns = min(min(run.trips_ns) for each in self.runs.values() for run in each)
-        near = [run for run in runs if max(run.trips_ns) < FAR_FACTOR * nearest_ns] or runs
-        return sorted(near, key=lambda run: float(run.figures[key]))[len(near) // 2].figures
+        usual = [run for run in runs if alike((self.usual_ns, *run.trips_ns))] or runs
+        return sorted(usual, key=lambda run: float(run.figures[key]))[len(usual) // 2].figures
 
     def median(self, name: str, key: str) -> float:
         return float(self.typical(name, key)[key])
@@ -88,4 +92,14 @@ def alternate(bed: Bed, count: int, contenders: Contenders) -> Rounds:
             before_ns, figures, after_ns = after_ns, contenders[name](), bed.trip_ns()
             runs[name].append(Run(figures, (before_ns, after_ns)))
         order.reverse()
-    return Rounds(runs)
+    return Rounds(runs, median_low(run.trips_ns[0] for each in runs.values() for run in each))
+
+
+def sweep(bed: Bed, count: int, sizes: list[int],
+          contenders: Callable[[int], Contenders]) -> dict[int, Rounds]:
+    """Each round runs every size, so that no size has a spell of near or far CPUs to itself."""
+    at = {size: contenders(size) for size in sizes}
+    whole = alternate(bed, count, {f"{size} {name}": contender
+                                   for size in sizes for name, contender in at[size].items()})
+    return {size: Rounds({name: whole.runs[f"{size} {name}"] for name in at[size]}, whole.usual_ns)
+            for size in sizes}

@@ -52,3 +52,8 @@ class Sheet:
     def plot_size(self, panel: str, label: str, size: int, gbit_per_s: float) -> None:
         self.plot("bandwidth", panel, label, [(size, gbit_per_s)])
         self.plot("rate", panel, label, [(size, gbit_per_s / (size * 8e-9))])
+
+    def plot_sweep(self, panel: str, names: list[str], by_size: dict[int, Rounds]) -> None:
+        for size, rounds in by_size.items():
+            for name in names:
+                self.plot_size(panel, name, size, rounds.median(name, "gbit_per_s"))

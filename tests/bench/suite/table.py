@@ -13,7 +13,7 @@ def number(value: float) -> str:
 
 def figure(value: float, unit: str) -> str:
     if unit == "/s":
-        value, unit = value / 1e6, "M/s"
+        value, unit = (value / 1e6, "M/s") if value >= 1e6 else (value / 1e3, "k/s")
     elif unit == "µs" and value >= 1e3:
         value, unit = value / 1e3, "ms"
     elif unit == "µs" and value < 0.15:
