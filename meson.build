@@ -17,7 +17,7 @@ add_project_arguments('-D_GNU_SOURCE', '-DSLUICE_VERSION="@0@"'.format(meson.pro
 # where it would otherwise optimise the whole engine again, and each file's warnings come as it is
 # compiled.
 without_lto = declare_dependency()
-if get_option('b_lto') and cc.has_argument('-ffat-lto-objects')
+if get_option('tests').allowed() and get_option('b_lto') and cc.has_argument('-ffat-lto-objects')
   add_project_arguments('-ffat-lto-objects', language: 'c')
   without_lto = declare_dependency(compile_args: '-fno-lto', link_args: '-fno-lto')
 endif
@@ -33,6 +33,7 @@ subdir('proto')
 subdir('drivers')
 subdir('core')
 subdir('apps')
+subdir('docs/man')
 if get_option('tests').allowed()
   subdir('tests')
 endif

@@ -12,13 +12,48 @@ core_lib = static_library('sluice_core',
 sluice_internal_dep = declare_dependency(link_with: core_lib, dependencies: core_dependencies)
 
 version_script = files('sluice.map')
+version_script_arg = '-Wl,--version-script=' + meson.current_source_dir() / 'sluice.map'
 libsluice = shared_library('sluice',
   link_whole: core_lib,
   dependencies: core_dependencies,
-  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'sluice.map',
+  link_args: version_script_arg,
   link_depends: version_script,
   version: meson.project_version(),
   install: true)
 install_headers('sluice.h')
 
 sluice_dep = declare_dependency(link_with: libsluice, include_directories: '.')
+
+# The static library is one object of machine code. Its internal names can then be local, and so
+# cannot clash with a program's own.
+join_args = get_option('b_lto') ? ['-flto=auto'] : []
+if get_option('b_lto') and cc.get_id() == 'gcc'
+  join_args += '-flinker-output=nolto-rel'
+endif
+joined = custom_target(output: 'joined.o', input: [core_lib, proto_lib, drivers_lib],
+  command: [cc.cmd_array(), '-r', '-nostdlib', join_args, '-o', '@OUTPUT@', '-Wl,--whole-archive',
+    '@INPUT@', '-Wl,--no-whole-archive'])
+static_library('sluice',
+  custom_target(output: 'sluice.o', input: joined,
+    command: [find_program('objcopy'), '--wildcard', '--keep-global-symbol=sluice_*', '@INPUT@',
+      '@OUTPUT@']),
+  install: true)
+
+# What the static library stands on stays shared, since DPDK's drivers are plug-ins that load the
+# same libraries. Requires.private would force DPDK's compiler flags on every user.
+needed = ['rte_bus_vdev', 'rte_eal', 'rte_ethdev', 'rte_kvargs', 'rte_mbuf', 'rte_mempool',
+  'rte_net_ring', 'rte_pci', 'rte_ring', 'isal', 'mnl', 'numa', 'sodium']
+needed += have_xdp ? ['bpf', 'xdp'] : []
+needed += ibverbs.found() ? ['ibverbs'] : []
+static_args = ['-L${libdir}', '-l:libsluice.a', '-Wl,--as-needed', '-L' + dpdk.get_variable('libdir')]
+foreach name : needed
+  static_args += '-l:lib@0@.so'.format(name)
+endforeach
+
+# A linker takes the shared library for -lsluice. Coming from a file of its own, that flag follows
+# the archive under --static, and has nothing left to supply.
+pkgconfig = import('pkgconfig')
+pkgconfig.generate(name: 'sluice-shared', description: 'A part of sluice.pc; ask for that instead',
+  libraries: ['-L${libdir}', '-lsluice'])
+pkgconfig.generate(name: 'sluice', description: 'Reliable messaging on kernel bypass',
+  requires: 'sluice-shared', libraries_private: static_args + ['-lm', '-pthread'])
