@@ -10,16 +10,17 @@
 
 #define DEVICES "/sys/bus/pci/devices/"
 
-/* The last part of the device's symbolic link @entry, or an empty string. It lies in @target. */
-static const char *link_read(const char *name, const char *entry, char target[PATH_MAX])
+/* The last part of the device's symbolic link @entry, or an empty string. */
+static void link_read(const char *name, const char *entry, char last[NAME_MAX + 1])
 {
 	char path[PATH_MAX];
+	char target[PATH_MAX];
 
 	(void)snprintf(path, sizeof(path), DEVICES "%s/%s", name, entry);
-	const ssize_t len = readlink(path, target, PATH_MAX - 1);
+	const ssize_t len = readlink(path, target, sizeof(target) - 1);
 
 	target[len > 0 ? len : 0] = '\0';
-	return basename(target);
+	(void)snprintf(last, NAME_MAX + 1, "%.*s", NAME_MAX, basename(target));
 }
 
 static int physical_check(const char *name, enum eal_memory *memory, struct driver_error *error)
@@ -73,11 +74,13 @@ static int fail_unbound(const char *name, const char *driver, bool has_iommu,
 
 int pci_check(const char *name, enum eal_memory *memory, struct driver_error *error)
 {
-	char targets[3][PATH_MAX];
-	const char *bus = link_read(name, "subsystem", targets[0]);
-	const char *driver = link_read(name, "driver", targets[1]);
-	const char *group = link_read(name, "iommu_group", targets[2]);
+	char bus[NAME_MAX + 1];
+	char driver[NAME_MAX + 1];
+	char group[NAME_MAX + 1];
 
+	link_read(name, "subsystem", bus);
+	link_read(name, "driver", driver);
+	link_read(name, "iommu_group", group);
 	if (bus[0] == '\0')
 		return driver_fail(
 			error, -ENODEV,

@@ -2,7 +2,7 @@
 /* Opens and closes the "udp" device. */
 #include <errno.h>
 #include <ifaddrs.h>
-#include <net/if.h>
+#include <linux/if.h>
 #include <stdlib.h>
 
 #include "drivers/udp/udp.h"
@@ -57,7 +57,10 @@ static const struct driver_ops udp_ops = {
 	.close = udp_close,
 };
 
-/* What to call a wildcard bind: the first address that another host could use, or loopback. */
+/*
+ * What to call a wildcard bind: the first address that another host could use, or loopback. This
+ * asks for the carrier itself, which IFF_RUNNING follows up to a second late.
+ */
 static uint32_t host_to_advertise(void)
 {
 	uint32_t host = htonl(INADDR_LOOPBACK);
@@ -67,7 +70,7 @@ static uint32_t host_to_advertise(void)
 		return host;
 	for (const struct ifaddrs *one = all; one != NULL; one = one->ifa_next) {
 		if (one->ifa_addr != NULL && one->ifa_addr->sa_family == AF_INET &&
-		    (one->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) == IFF_RUNNING) {
+		    (one->ifa_flags & (IFF_LOWER_UP | IFF_LOOPBACK)) == IFF_LOWER_UP) {
 			host = ((const struct sockaddr_in *)one->ifa_addr)->sin_addr.s_addr;
 			break;
 		}
