@@ -89,6 +89,8 @@ unsigned int shm_rx_burst(struct driver *drv, struct datagram *dgrams)
 			shm->next_busy = 0;
 		pipe_receive(shm, shm->pipes[shm->next_busy], &batch);
 	}
+	if (batch.count == 0 && shm->cold != NULL && !channel_warm(&shm->cold->channel))
+		shm->cold = NULL;
 	return batch.count;
 }
 
@@ -159,6 +161,7 @@ void shm_tx_commit(struct driver *drv, uint16_t len_bytes)
 	channel_put(&shm->claimed->channel, &(struct channel_meta){ .len_bytes = len_bytes },
 		    shm->claim);
 	pipe_flush(shm, shm->claimed);
+	shm->cold = shm->claimed;
 }
 
 void shm_route_init(struct driver *drv, struct route *route)

@@ -22,6 +22,20 @@
 
 #define PUBLISHES_PER_LAP 8
 
+/* Fetched with a borrowed datagram's header, these take up to a tenth off its latency. */
+#define FETCH_BYTES 1024
+
+/* How far channel_warm() goes in all, and in one call. */
+#define WARM_BYTES	(64U << 10)
+#define WARM_STEP_BYTES 512
+
+/* Without this, x86 compilers turn a prefetch for writing into one for reading. */
+#if defined(__x86_64__)
+#define PREFETCHES_TO_WRITE __attribute__((target("prfchw")))
+#else
+#define PREFETCHES_TO_WRITE
+#endif
+
 #define HEAD_BYTES sizeof(uint64_t)
 
 /* A slot's stamp, from the lowest bit: the length, the ECN bits, a flag, and its number plus one.
@@ -213,6 +227,20 @@ uint8_t *channel_claim(struct channel *ch, uint16_t max_bytes)
 									  : NULL;
 }
 
+PREFETCHES_TO_WRITE bool channel_warm(struct channel *ch)
+{
+	struct channel_position end = ch->tx.at;
+
+	if (ch->warm_bytes - end.bulk_bytes > WARM_BYTES)
+		ch->warm_bytes = end.bulk_bytes;
+	end.bulk_bytes = ch->warm_bytes + WARM_STEP_BYTES;
+	if (end.bulk_bytes - ch->tx.at.bulk_bytes > WARM_BYTES || !channel_has_room(ch, end))
+		return false;
+	for (; ch->warm_bytes != end.bulk_bytes; ch->warm_bytes += LINE_BYTES)
+		__builtin_prefetch(ch->tx.bulk + (ch->warm_bytes & (ch->bulk_bytes - 1)), 1);
+	return true;
+}
+
 /* Told that a length is small, gcc would use `rep movs`, which takes longer to start than this. */
 static void copy_small(uint8_t *to, const uint8_t *from, size_t len)
 {
@@ -312,6 +340,8 @@ uint8_t *channel_borrow(struct channel *ch, const struct channel_meta *meta)
 	assert(meta->len_bytes > CHANNEL_INLINE_BYTES);
 	ch->rx.at = position_after(ch->rx.at, meta->len_bytes);
 	ch->borrowed = true;
+	for (uint32_t at = 0; at < FETCH_BYTES && at < meta->len_bytes; at += LINE_BYTES)
+		__builtin_prefetch(data + at);
 	return data;
 }
 

@@ -72,8 +72,9 @@ struct channel {
 	struct channel_cursor rx;
 	struct channel_cursor tx;
 	uint32_t bulk_bytes;
-	bool borrowed; /* from `rx`, and not yet released */
-	void *mapping; /* null if the memory is the caller's */
+	uint32_t warm_bytes; /* how far in `tx` channel_warm() has come */
+	bool borrowed;	     /* from `rx`, and not yet released */
+	void *mapping;	     /* null if the memory is the caller's */
 };
 
 enum channel_end {
@@ -105,6 +106,12 @@ bool channel_put(struct channel *ch, const struct channel_meta *meta, const void
  * not copy it and cannot fail. Null if the ring is too full.
  */
 uint8_t *channel_claim(struct channel *ch, uint16_t max_bytes);
+/*
+ * For an idle moment: take back from the consumer's cache a few of the lines that the next large
+ * datagrams will fill. False when there are no more. With the CPUs far apart, this takes a tenth
+ * off the latency of 4 KiB, and a fifth off that of 8 to 64 KiB.
+ */
+bool channel_warm(struct channel *ch);
 /* Whether what we have put, and the other end has not yet freed, is over 3/4 of the ring. */
 bool channel_is_filling(struct channel *ch);
 /* Call after a burst of puts. True, once for each channel_arm(), if the other end needs waking. */

@@ -95,6 +95,8 @@ static void pipe_hang_up(struct shm *shm, struct shm_pipe *pipe)
 
 void shm_pipe_free(struct shm *shm, struct shm_pipe *pipe)
 {
+	if (shm->cold == pipe)
+		shm->cold = NULL;
 	pipe_hang_up(shm, pipe);
 	channel_close(&pipe->channel);
 	pipe_quieten(shm, pipe);

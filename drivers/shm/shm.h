@@ -46,6 +46,7 @@ struct shm {
 
 	struct shm_pipe *claimed; /* by the latest tx_claim() */
 	uint8_t *claim;
+	struct shm_pipe *cold; /* it took the latest commit, and idle polls warm it for the next */
 
 	/* The pipes in whose rings the latest burst lies. None is freed before the next. */
 	unsigned int lender_count;

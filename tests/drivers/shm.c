@@ -214,6 +214,25 @@ START_TEST(a_claim_that_is_not_used_sends_nothing)
 }
 END_TEST
 
+START_TEST(idle_polls_warm_a_ring_until_it_is_warm_or_gone)
+{
+	struct end callee;
+
+	ck_assert(send_in_place(&a, 1, LARGE_BYTES));
+	for (int polls = 0; shm_of(a.drv)->cold != NULL; polls++) {
+		ck_assert_int_lt(polls, 1000);
+		end_poll(&a);
+	}
+	end_open(&callee, "shm", NULL);
+	end_aim(&a, end_address(&callee));
+	ck_assert(send_in_place(&a, 2, LARGE_BYTES));
+	ck_assert_ptr_nonnull(shm_of(a.drv)->cold);
+	end_close(&callee);
+	a.drv->ops->maintain(a.drv, 0);
+	ck_assert_ptr_null(shm_of(a.drv)->cold);
+}
+END_TEST
+
 START_TEST(what_is_lent_outlives_its_sender)
 {
 	struct end caller;
@@ -444,6 +463,7 @@ Suite *test_suite(void)
 	tcase_add_test(tcase, a_flooding_peer_starves_no_other);
 	tcase_add_test(tcase, a_sender_that_fills_the_ring_spares_what_is_lent);
 	tcase_add_test(tcase, a_claim_that_is_not_used_sends_nothing);
+	tcase_add_test(tcase, idle_polls_warm_a_ring_until_it_is_warm_or_gone);
 	tcase_add_test(tcase, what_is_lent_outlives_its_sender);
 	tcase_add_test(tcase, garbage_from_one_peer_harms_no_other);
 	tcase_add_test(tcase, a_bad_offer_is_hung_up_on);
