@@ -21,6 +21,7 @@ struct cq {
 	struct op_list done;
 	size_t entry_bytes; /* each format is the start of the next */
 	int loss;	    /* why sends that can no longer fail were lost; a read returns it */
+	bool drained;	    /* the latest read took all that there was */
 	unsigned int users;
 	struct cq_waiter waiter;
 	LIST_ENTRY(cq) in_domain;
