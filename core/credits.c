@@ -12,7 +12,21 @@ static_assert((int)SLUICE_LIMIT_RECEIVER == SHORT_OF_RECEIVER &&
 /* A query that finds less than the floor's bytes counts as demand. */
 #define QUERY_COST ((struct credit){ 1, FLOOR_BYTES })
 
-int sluice_credits(struct sluice_endpoint *ep, sluice_peer_t peer, struct sluice_credits *credits)
+static inline bool allowance_is_current(const struct allowance *allowance)
+{
+	return allowance->fresh && credit_covers(allowance_left(allowance), QUERY_COST);
+}
+
+static inline void credits_report(const struct conn *conn, struct sluice_credits *credits)
+{
+	const struct credit left = allowance_left(&conn->allowance);
+
+	*credits = (struct sluice_credits){ left.sends, left.bytes, conn->allowance.shortage,
+					    conn->backlog.count };
+}
+
+OUT_OF_LINE static int credits_survey(struct sluice_endpoint *ep, sluice_peer_t peer,
+				      struct sluice_credits *credits)
 {
 	GUARD(ep);
 	struct conn *conn;
@@ -20,17 +34,22 @@ int sluice_credits(struct sluice_endpoint *ep, sluice_peer_t peer, struct sluice
 
 	if (unlikely(err != 0))
 		return err;
-
-	const struct allowance *allowance = &conn->allowance;
-
-	if (unlikely(!allowance->fresh || !credit_covers(allowance_left(allowance), QUERY_COST)))
+	if (!allowance_is_current(&conn->allowance))
 		allowance_request(conn, QUERY_COST);
-	*credits = (struct sluice_credits){
-		.sends = allowance_left(allowance).sends,
-		.bytes = allowance_left(allowance).bytes,
-		.limit = allowance->shortage,
-		.backlog = conn->backlog.count,
-	};
+	credits_report(conn, credits);
+	return 0;
+}
+
+/* A peer that takes no sends has no promise, so a promise that stands shows its state too. */
+int sluice_credits(struct sluice_endpoint *ep, sluice_peer_t peer, struct sluice_credits *credits)
+{
+	const struct peer *found =
+		likely(ep != NULL) ? peers_by_handle_unguarded(&ep->peers, peer) : NULL;
+
+	if (unlikely(found == NULL || credits == NULL ||
+		     !allowance_is_current(&found->conn.allowance)))
+		return credits_survey(ep, peer, credits);
+	credits_report(&found->conn, credits);
 	return 0;
 }
 

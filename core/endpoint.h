@@ -44,6 +44,7 @@ struct sluice_endpoint {
 	uint64_t received_ns;	 /* when we last asked the driver */
 	uint32_t stalled_frames; /* still to come, that commons.rx_wait_ns is true of */
 	uint64_t active_ns;
+	uint64_t refresh_ns; /* when the gauges of all peers are next renewed */
 	uint64_t peer_visits;
 	bool declining; /* the latest poll had room for no events */
 	bool closing;
@@ -234,6 +235,9 @@ int endpoint_sleep(struct sluice_endpoint *ep, uint64_t until_ns);
 /* Bring the shared counters up to date with @peer, and with the endpoint's own. */
 void stats_publish_peer(struct sluice_endpoint *ep, struct peer *peer);
 void stats_publish(struct sluice_endpoint *ep);
+
+/* The same for a peer whose timer has fired, unless that was done a moment ago. */
+void stats_on_timer(struct sluice_endpoint *ep, struct peer *peer);
 
 /* Move the counts of a peer that is gone to the endpoint's. */
 void stats_retire_peer(struct sluice_endpoint *ep, struct peer *peer);

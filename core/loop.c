@@ -83,7 +83,7 @@ OUT_OF_LINE static void engine_expire(struct sluice_endpoint *ep, uint64_t now_n
 		struct peer *peer = container_of(timer, struct peer, conn.timer);
 
 		conn_expire(&peer->conn, now_ns);
-		stats_publish_peer(ep, peer);
+		stats_on_timer(ep, peer);
 		ep->peer_visits++;
 	}
 	if (now_ns >= commons->send_pool.sweep_ns && !commons->promises_stand)

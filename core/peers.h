@@ -23,6 +23,7 @@ struct peer {
 	bool in_use;
 	bool reported; /* the application has had its last event */
 	uint32_t generation;
+	uint32_t published_period;
 	struct net_addr addr;
 	/* Hash chains; the first also links the free slots. */
 	struct peer *next[PEER_KEYS];

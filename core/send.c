@@ -37,6 +37,11 @@ OUT_OF_LINE FLATTEN static int inject_any(struct sluice_endpoint *ep, sluice_pee
 	if (unlikely(conn == NULL))
 		return inject_slowly(ep, peer, buf, len, imm, flags);
 
+	/* The message that ends a burst. */
+	if ((flags & SLUICE_NO_PACK) && len <= SHORT_COPY_BYTES &&
+	    outbox_try_string(conn, buf, (uint32_t)len, imm))
+		return sent(ep, flags);
+
 	const struct iovec iov = { (void *)buf, len };
 
 	return send_covered(ep, conn,
@@ -47,29 +52,40 @@ OUT_OF_LINE FLATTEN static int inject_any(struct sluice_endpoint *ep, sluice_pee
 					       .flags = flags & INJECT_FLAGS });
 }
 
-/* A short message that starts a string. The bound tells the compiler so. */
-OUT_OF_LINE FLATTEN static int inject_alone(struct conn *conn, const void *buf, size_t len,
-					    uint64_t imm)
+/* The two ways in which a short message waits. The bound on @len tells the compiler that it is. */
+OUT_OF_LINE FLATTEN static int inject_first(struct conn *conn, const void *buf, size_t len,
+					    uint64_t imm, uint32_t flags)
 {
-	outbox_string(conn, buf, (uint32_t)min_u64(len, SHORT_COPY_BYTES), imm);
+	const uint32_t short_len = (uint32_t)min_u64(len, SHORT_COPY_BYTES);
+
+	if (flags & SLUICE_NO_PACK)
+		outbox_string(conn, buf, short_len, imm);
+	else
+		outbox_inject(conn, buf, short_len, imm, 0);
 	return 0;
 }
 
-/* Packing a short message calls nothing, which saves it two fifths of its instructions. */
+static inline int inject_short(struct sluice_endpoint *ep, sluice_peer_t peer, const void *buf,
+			       size_t len, uint64_t imm, uint32_t flags)
+{
+	struct conn *conn = inject_promised(ep, peer, buf, len, imm);
+
+	if (unlikely(conn == NULL))
+		return inject_slowly(ep, peer, buf, len, imm, flags);
+	if (likely(flags & SLUICE_NO_PACK ? outbox_try_string(conn, buf, (uint32_t)len, imm)
+					  : outbox_try_pack(conn, buf, (uint32_t)len, imm)))
+		return 0;
+	return inject_first(conn, buf, len, imm, flags);
+}
+
+/* Joining the last parcel calls nothing. With no immediate value, it is compiled apart. */
 FLATTEN int sluice_inject(struct sluice_endpoint *ep, sluice_peer_t peer, const void *buf,
 			  size_t len, uint64_t imm, uint32_t flags)
 {
-	if ((flags & ~(SLUICE_QUEUE | SLUICE_NO_PACK)) == SLUICE_MORE && len <= SHORT_COPY_BYTES) {
-		struct conn *conn = inject_promised(ep, peer, buf, len, imm);
-
-		if (conn != NULL && (flags & SLUICE_NO_PACK))
-			return outbox_try_string(conn, buf, (uint32_t)len, imm)
-				       ? 0
-				       : inject_alone(conn, buf, len, imm);
-		if (likely(conn != NULL && outbox_try_pack(conn, buf, (uint32_t)len, imm)))
-			return 0;
-	}
-	return inject_any(ep, peer, buf, len, imm, flags);
+	if ((flags & ~(SLUICE_QUEUE | SLUICE_NO_PACK)) != SLUICE_MORE || len > SHORT_COPY_BYTES)
+		return inject_any(ep, peer, buf, len, imm, flags);
+	return imm == 0 ? inject_short(ep, peer, buf, len, 0, flags)
+			: inject_short(ep, peer, buf, len, imm, flags);
 }
 
 OUT_OF_LINE FLATTEN int sluice_send(struct sluice_endpoint *ep, sluice_peer_t peer,

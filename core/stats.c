@@ -9,6 +9,8 @@
 /* Each peer's gauges are renewed once in this time, for each so many peers that there are. */
 #define REFRESH_NS    (500 * MS_NS)
 #define REFRESH_PEERS 1024
+/* And however often its timer fires, no more than once in about 8 ms. */
+#define BUSY_PERIOD_SHIFT 23
 
 static_assert(sizeof(struct conn_counters) == sizeof(struct sluice_traffic) &&
 		      offsetof(struct conn_counters, blocked_ns) ==
@@ -43,14 +45,18 @@ static void traffic_add_peer(struct sluice_traffic *sum, struct peer *peer)
  * be watching. All peers get the same instant, which costs a sleeper one wake-up. A peer without a
  * timeout has been promised no timers.
  */
-static void stats_plan_refresh(struct sluice_endpoint *ep, struct conn *conn)
+static bool stats_plan_refresh(struct sluice_endpoint *ep, struct conn *conn)
 {
 	const struct commons *commons = &ep->commons;
-	const uint64_t period_ns = REFRESH_NS * (1 + commons->live_count / REFRESH_PEERS);
 
-	if (ep->counters_fd >= 0 && conn->timeout_ns != NEVER &&
-	    (conn->state == CONN_OPEN || conn->state == CONN_OFFERED))
-		conn_wake_by(conn, (commons->now_ns / period_ns + 1) * period_ns);
+	if (ep->counters_fd < 0 || conn->timeout_ns == NEVER ||
+	    (conn->state != CONN_OPEN && conn->state != CONN_OFFERED))
+		return false;
+	if (commons->now_ns >= ep->refresh_ns)
+		ep->refresh_ns =
+			commons->now_ns + REFRESH_NS * (1 + commons->live_count / REFRESH_PEERS);
+	conn_wake_by(conn, ep->refresh_ns);
+	return true;
 }
 
 void stats_publish_peer(struct sluice_endpoint *ep, struct peer *peer)
@@ -85,6 +91,16 @@ void stats_publish_peer(struct sluice_endpoint *ep, struct peer *peer)
 		.unanswered = recovery->in_flight_bytes > 0 || recovery->controls.unacked != 0 ||
 			      conn->keepalive_ns > conn->heard_ns,
 	};
+}
+
+void stats_on_timer(struct sluice_endpoint *ep, struct peer *peer)
+{
+	const uint32_t period = (uint32_t)(ep->commons.now_ns >> BUSY_PERIOD_SHIFT);
+
+	/* What is left out now, the refresh will show. */
+	if (period != peer->published_period || !stats_plan_refresh(ep, &peer->conn))
+		stats_publish_peer(ep, peer);
+	peer->published_period = period;
 }
 
 void stats_publish(struct sluice_endpoint *ep)

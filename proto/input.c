@@ -2,8 +2,9 @@
 /* What a connection does with a frame. */
 #include "proto/conn.h"
 
-/* A stream is acknowledged at least this often. */
-#define ACK_EVERY_FRAMES 16
+/* A stream is acknowledged at least this often. On a link made of memory, no window needs news. */
+#define ACK_EVERY_FRAMES       16
+#define ACK_EVERY_FRAMES_FIXED 128
 
 #define RECORDS_NEEDING_ACK                                                                        \
 	(~(RECORD_BIT(RECORD_ACK) | RECORD_BIT(RECORD_PAD) | RECORD_BIT(RECORD_CROWD)))
@@ -75,7 +76,9 @@ static inline void conn_on_limit(struct conn *conn, const struct frame_header *h
 static inline void conn_owe_ack(struct conn *conn, uint32_t count, bool urgent)
 {
 	conn->unacked_frames += count;
-	if (urgent || conn->unacked_frames >= ACK_EVERY_FRAMES)
+	if (urgent ||
+	    conn->unacked_frames >=
+		    (conn->recovery.congestion.fixed ? ACK_EVERY_FRAMES_FIXED : ACK_EVERY_FRAMES))
 		conn_send_ack(conn);
 	else
 		conn_delay_ack(conn);
