@@ -126,8 +126,8 @@ talk() {
 
 server_address() {
 	for _ in {1..200}; do
-		ss -Hulpn | awk -v pid="pid=$server," 'index($0, pid) { print $4; found = 1 }
-			END { exit !found }' && return
+		"$prefix/bin/sluice" stat --json --interval 0.1 "$server" | jq --raw-output \
+			'.endpoints[].address' | grep '^127' && return
 		sleep 0.1
 	done
 	fail "the server did not start"
