@@ -1,4 +1,5 @@
 jansson = dependency('jansson')
+libbsd = dependency('libbsd')
 libm = cc.find_library('m')
 
 # The arithmetic of measuring, which the tests link too.
@@ -61,7 +62,7 @@ sluice_command = executable('sluice',
   'stat/screen.c',
   'stat/stat.c',
   'stat/verdict.c',
-  dependencies: [sluice_internal_dep, dpdk_headers, jansson, libm, numa, threads,
+  dependencies: [sluice_internal_dep, dpdk_headers, jansson, libbsd, libm, numa, threads,
     dependency('libpcap'), dependency('ncurses')],
   install: true)
 

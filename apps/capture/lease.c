@@ -44,11 +44,11 @@ static bool lease_choose(struct lease *lease, const struct block_list *list, con
 		}
 
 		json_t *text = block_address(block.head, at->kind);
-		const struct block_shown address = block_show(text);
+		const char *address = text ? json_string_value(text) : "";
 		const size_t len = strlen(names);
 
-		snprintf(names + len, sizeof(names) - len, " %.64s", address.text);
-		if (!wanted || address_matches(address.text, wanted)) {
+		snprintf(names + len, sizeof(names) - len, " %.64s", address);
+		if (!wanted || address_matches(address, wanted)) {
 			matches[at->kind]++;
 			chosen[at->kind] = *at;
 		}

@@ -12,6 +12,8 @@
 #include <sys/eventfd.h>
 #include <time.h>
 
+#include "apps/cli/text.h"
+
 #define MIN_SECONDS 0.001
 #define MAX_SECONDS 86400.0
 #define JSON_DIGITS 6
@@ -52,10 +54,7 @@ void cli_start(const char *command)
 
 static __attribute__((format(printf, 1, 0))) void complain(const char *format, va_list args)
 {
-	char text[1024];
-
-	vsnprintf(text, sizeof(text), format, args);
-	fprintf(stderr, "%s: %s\n", program, text);
+	fprintf(stderr, "%s: %s\n", program, text_format(format, args).text);
 }
 
 int cli_fail(const char *format, ...)
@@ -81,7 +80,7 @@ int cli_usage(const char *format, ...)
 
 void cli_warn(const char *text)
 {
-	fprintf(stderr, "%s: warning: %s\n", program, text);
+	fprintf(stderr, "%s: warning: %s\n", program, text_show(text).text);
 }
 
 bool cli_print_json(json_t *object)
@@ -91,7 +90,7 @@ bool cli_print_json(json_t *object)
 		return false;
 	}
 	/* main() finds a failed write. */
-	json_dumpf(object, stdout, JSON_REAL_PRECISION(JSON_DIGITS));
+	json_dumpf(object, stdout, JSON_ENSURE_ASCII | JSON_REAL_PRECISION(JSON_DIGITS));
 	putchar('\n');
 	json_decref(object);
 	return true;

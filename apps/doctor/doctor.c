@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "apps/cli/text.h"
+
 #define PCI_CLASS_ETHERNET 0x0200
 
 enum {
@@ -120,9 +122,9 @@ static void exam_print(const struct exam *exam)
 	static const char *const verdicts[] = { "ok", "warn", "FAIL" };
 
 	for (const struct finding *f = exam->findings; f < exam->findings + exam->count; f++) {
-		printf("  %-6s%-12s%s\n", verdicts[f->verdict], f->topic, f->text);
+		printf("  %-6s%-12s%s\n", verdicts[f->verdict], f->topic, text_show(f->text).text);
 		if (f->remedy[0])
-			printf("%20s# %s\n", "", f->remedy);
+			printf("%20s# %s\n", "", text_show(f->remedy).text);
 	}
 }
 
@@ -152,9 +154,9 @@ static void list_kind(const struct kind *kind)
 		const struct finding *failure = exam_first_failure(&exam);
 
 		if (failure)
-			printf("  %-23s not ready (%s)\n", device, failure->topic);
+			printf("  %-23s not ready (%s)\n", text_show(device).text, failure->topic);
 		else
-			printf("  %-23s ready\n", device);
+			printf("  %-23s ready\n", text_show(device).text);
 	}
 	globfree(&found);
 }
@@ -185,7 +187,7 @@ static int doctor_examine(const char *device)
 		    ((kind->bit & HARDWARE) && !named.folder[0]))
 			continue;
 		exam_run(&exam, device, kind->bit);
-		puts(device);
+		puts(text_show(device).text);
 		exam_print(&exam);
 		return exam_first_failure(&exam) ? EXIT_FAILURE : EXIT_SUCCESS;
 	}

@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "apps/cli/text.h"
 #include "apps/perf/operation.h"
 
 /* Returned by value, so that several can be arguments of one printf(). */
@@ -120,11 +121,11 @@ static void print_setting(const struct setting *setting)
 {
 	if (setting->flows > 1)
 		printf("%zu flows ", setting->flows);
-	printf("on %s, from ", setting->device);
+	printf("on %s, from ", text_show(setting->device).text);
 	print_cpus(&setting->client_cpus);
 	fputs(" to ", stdout);
 	if (setting->to)
-		fputs(setting->to, stdout);
+		fputs(text_show(setting->to).text, stdout);
 	else
 		print_cpus(&setting->listener_cpus);
 	puts(setting->progress ? ", with a progress thread" : "");

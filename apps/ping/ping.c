@@ -12,6 +12,7 @@
 #include <stdlib.h>
 
 #include "apps/cli/link.h"
+#include "apps/cli/text.h"
 #include "apps/perf/histogram.h"
 
 #define PING_SERVICE	"sluice ping 1"
@@ -102,7 +103,7 @@ static bool ping_probe(struct ping *ping)
 	if (!ping->json && verdict)
 		printf("%" PRIu64 ": %.1f us (%s)\n", ping->sent, (double)trip_ns / 1e3, verdict);
 	else if (!ping->json)
-		printf("%" PRIu64 ": %s\n", ping->sent, ping->cause);
+		printf("%" PRIu64 ": %s\n", ping->sent, text_show(ping->cause).text);
 	fflush(stdout);
 	if (event.type == SLUICE_EVENT_CONNECTED)
 		link_leave(ping->ep, peer, LINK_DONE);
@@ -141,7 +142,8 @@ static bool ping_summarize(const struct ping *ping)
 			(json_int_t)ping->sent, "received", (json_int_t)received, "rtt_min_us",
 			trip_json(ping, 0), "rtt_p50_us", trip_json(ping, 0.5), "rtt_max_us",
 			trip_json(ping, 1), "error", ping->cause));
-	printf("%s: %" PRIu64 " of %" PRIu64 " answered", ping->link.to, received, ping->sent);
+	printf("%s: %" PRIu64 " of %" PRIu64 " answered", text_show(ping->link.to).text, received,
+	       ping->sent);
 	if (received)
 		printf("; round trip min %.1f, median %.1f, max %.1f us", trip_us(ping, 0),
 		       trip_us(ping, 0.5), trip_us(ping, 1));

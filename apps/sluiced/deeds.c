@@ -2,7 +2,6 @@
 #include "apps/sluiced/deeds.h"
 
 #include <dirent.h>
-#include <err.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -12,6 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "apps/sluiced/log.h"
 #include "drivers/daemon/control.h"
 #include "drivers/number.h"
 
@@ -88,13 +88,17 @@ static bool folder_claim(int fd, const char *path, const char *socket_path)
 	struct stat status;
 
 	if (flock(fd, LOCK_EX | LOCK_NB) != 0) {
-		warnx("Another sluiced serves %s. Stop it, or give another --socket.", socket_path);
+		if (errno == EWOULDBLOCK)
+			log_line("Another sluiced serves %s. Stop it, or give another --socket.",
+				 socket_path);
+		else
+			log_line("Cannot lock %s: %m. Give --socket a path on a local file system.", path);
 		return false;
 	}
 	if (fstat(fd, &status) != 0 || status.st_uid != geteuid() || (status.st_mode & 077) != 0) {
-		warnx("Other users can reach %s, and so take ports. Remove it, or make it this "
-		      "user's with mode 0700.",
-		      path);
+		log_line("Other users can reach %s, and so take ports. Remove it, or make it this "
+			 "user's with mode 0700.",
+			 path);
 		return false;
 	}
 	return true;
@@ -113,9 +117,9 @@ int deeds_open(const char *socket_path)
 			       : -1;
 
 	if (fd < 0) {
-		warnx("Cannot use the folder %s: %s. Give --socket a path in a folder that this "
-		      "user may write.",
-		      path, strerror(errno));
+		log_line("Cannot use the folder %s: %s. Give --socket a path in a folder that this "
+			 "user may write.",
+			 path, strerror(errno));
 		return -1;
 	}
 	if (!folder_claim(fd, path, socket_path)) {

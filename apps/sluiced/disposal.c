@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "apps/sluiced/disposal.h"
 
-#include <err.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
+
+#include "apps/sluiced/log.h"
 
 #define THREADS 16
 
@@ -43,7 +44,7 @@ bool disposal_start(void)
 		started = errno == 0;
 	}
 	if (!started)
-		warn("Cannot start the threads that close descriptors (see `ulimit -a`)");
+		log_line("Cannot start the threads that close descriptors (see `ulimit -a`): %m");
 	return started;
 }
 
@@ -54,7 +55,7 @@ void disposal_take(int *fd)
 	atomic_fetch_add(&unfinished, 1);
 	if (write(queue[1], fd, sizeof(*fd)) < 0) {
 		atomic_fetch_sub(&unfinished, 1);
-		warn("A descriptor stays open");
+		log_line("A descriptor stays open: %m");
 	}
 	*fd = -1;
 }

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "apps/sluiced/listener.h"
 
-#include <err.h>
 #include <errno.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -9,6 +8,7 @@
 #include <unistd.h>
 
 #include "apps/sluiced/disposal.h"
+#include "apps/sluiced/log.h"
 
 /* Remove the socket that a killed daemon left behind, and nothing else. */
 static bool path_clear(const struct sockaddr_un *addr)
@@ -24,8 +24,8 @@ static bool path_clear(const struct sockaddr_un *addr)
 		return true;
 	if (fd >= 0)
 		close(fd);
-	warnx("%s is another program's file or socket. Remove it, or give another --socket.",
-	      addr->sun_path);
+	log_line("%s is another program's file or socket. Remove it, or give another --socket.",
+		 addr->sun_path);
 	return false;
 }
 
@@ -43,15 +43,15 @@ int listener_open(const struct settings *settings)
 
 	umask(old_mask);
 	if (fd < 0) {
-		warnx("Cannot make the socket %s: %s. Give another --socket.", addr.sun_path,
-		      strerror(-fd));
+		log_line("Cannot make the socket %s: %s. Give another --socket.", addr.sun_path,
+			 strerror(-fd));
 		return -1;
 	}
 	if (lchown(addr.sun_path, (uid_t)-1, settings->group) != 0)
-		warnx("Cannot give %s to group %u: %s. Name a group that this user is in.",
-		      addr.sun_path, settings->group, strerror(errno));
+		log_line("Cannot give %s to group %u: %s. Name a group that this user is in.",
+			 addr.sun_path, settings->group, strerror(errno));
 	else if (chmod(addr.sun_path, settings->mode) != 0)
-		warn("Cannot set the mode of %s", addr.sun_path);
+		log_line("Cannot set the mode of %s: %m", addr.sun_path);
 	else
 		return fd;
 	listener_close(settings, fd);

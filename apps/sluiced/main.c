@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "apps/sluiced/log.h"
 #include "apps/sluiced/serve.h"
 
 #define EXIT_USAGE 2
@@ -83,7 +84,7 @@ static struct arguments arguments_read(int argc, char **argv)
 		}
 	}
 	if (optind < argc) {
-		warnx("unexpected argument '%s'", argv[optind]);
+		log_line("unexpected argument '%s'", argv[optind]);
 		exit_usage();
 	}
 	return arguments;
@@ -101,12 +102,12 @@ int main(int argc, char **argv)
 		const char *value = arguments.values[i];
 
 		if (value != NULL && !key->parse(&settings, value)) {
-			warnx("--%s takes %s, not '%s'", key->name, key->takes, value);
+			log_line("--%s takes %s, not '%s'", key->name, key->takes, value);
 			exit_usage();
 		}
 	}
 	if (settings.device[0] == '\0') {
-		warnx("name a device, with --dev or as dev in the config file");
+		log_line("name a device, with --dev or as dev in the config file");
 		exit_usage();
 	}
 	if (arguments.check) {

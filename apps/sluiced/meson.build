@@ -1,8 +1,8 @@
 sluiced = executable('sluiced',
-  'clients.c', 'deeds.c', 'disposal.c', 'listener.c', 'main.c', 'serve.c', 'settings.c',
+  'clients.c', 'deeds.c', 'disposal.c', 'listener.c', 'log.c', 'main.c', 'serve.c', 'settings.c',
   'settings_file.c',
   dependencies: [sluice_internal_dep, dependency('inih'), dependency('libsystemd'), numa,
-    dependency('threads')],
+    libbsd, dependency('threads')],
   install: true)
 
 prefix = get_option('prefix')

@@ -3,7 +3,6 @@
 #include "apps/sluiced/serve.h"
 
 #include <arpa/inet.h>
-#include <err.h>
 #include <errno.h>
 #include <poll.h>
 #include <sched.h>
@@ -19,6 +18,7 @@
 #include "apps/sluiced/deeds.h"
 #include "apps/sluiced/disposal.h"
 #include "apps/sluiced/listener.h"
+#include "apps/sluiced/log.h"
 #include "core/clock.h"
 
 /* A busy loop looks at its sockets this often, which also bounds their share of its time. */
@@ -92,8 +92,8 @@ static void daemon_run(struct daemon *daemon)
 	daemon->watched[WATCHED_SWITCH] = (struct pollfd){ switch_fd(clients->sw), POLLIN, 0 };
 	if (ops->lcore_enter != NULL)
 		ops->lcore_enter(daemon->drv);
-	warnx("ready at %s, as %s on %s", clients->settings->socket,
-	      inet_ntop(AF_INET, &clients->host, host, sizeof(host)), clients->settings->device);
+	log_line("ready at %s, as %s on %s", clients->settings->socket,
+		 inet_ntop(AF_INET, &clients->host, host, sizeof(host)), clients->settings->device);
 	sd_notify(0, "READY=1");
 
 	daemon_loop(daemon);
@@ -134,7 +134,7 @@ static bool switch_start(struct daemon *daemon)
 		err = switch_open(daemon->drv, &config, &clients->sw, &error);
 	}
 	if (error.text[0] != '\0')
-		warnx("%s%s", err == 0 ? "warning: " : "", error.text);
+		log_line("%s%s", err == 0 ? "warning: " : "", error.text);
 	return err == 0;
 }
 
@@ -151,7 +151,7 @@ static bool daemon_listen(struct daemon *daemon)
 	if (open)
 		daemon_run(daemon);
 	else
-		warn("Cannot watch the socket");
+		log_line("Cannot watch the socket: %m");
 	listener_close(clients->settings, clients->listen_fd);
 	clients_close(clients);
 	return open;
@@ -169,8 +169,9 @@ static bool cpu_pin(const struct settings *settings)
 	CPU_SET(cpu, &cpus);
 	if (sched_setaffinity(0, sizeof(cpus), &cpus) == 0)
 		return true;
-	warnx("This process may not use CPU %d. Give --cpu one that is online and in its cpuset.",
-	      cpu);
+	log_line(
+		"This process may not use CPU %d. Give --cpu one that is online and in its cpuset.",
+		cpu);
 	return false;
 }
 
@@ -184,9 +185,10 @@ static bool descriptors_reserve(const struct settings *settings)
 	limit.rlim_cur = limit.rlim_max;
 	if (limit.rlim_max >= needed && setrlimit(RLIMIT_NOFILE, &limit) == 0)
 		return true;
-	warnx("%u clients need %ju descriptors, and the limit is %ju. Raise `ulimit -Hn`, or lower "
-	      "max-clients.",
-	      settings->max_clients, (uintmax_t)needed, (uintmax_t)limit.rlim_max);
+	log_line("%u clients need %ju descriptors, and the limit is %ju. Raise `ulimit -Hn`, or "
+		 "lower "
+		 "max-clients.",
+		 settings->max_clients, (uintmax_t)needed, (uintmax_t)limit.rlim_max);
 	return false;
 }
 
@@ -202,7 +204,7 @@ static bool signals_watch(struct pollfd *watch)
 	sigprocmask(SIG_BLOCK, &signals, NULL);
 	*watch = (struct pollfd){ signalfd(-1, &signals, SFD_CLOEXEC), POLLIN, 0 };
 	if (watch->fd < 0)
-		warn("Cannot watch for signals");
+		log_line("Cannot watch for signals: %m");
 	return watch->fd >= 0;
 }
 

@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "apps/sluiced/settings.h"
 
-#include <err.h>
 #include <grp.h>
 #include <numa.h>
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "apps/cli/text.h"
+#include "apps/sluiced/log.h"
 #include "drivers/number.h"
 
 const struct settings settings_defaults = {
@@ -32,7 +33,7 @@ static bool device_parse(struct settings *settings, const char *value)
 
 	if (driver_check(value, &error) == 0)
 		return text_copy(settings->device, sizeof(settings->device), value);
-	warnx("%s", error.text);
+	log_line("%s", error.text);
 	return false;
 }
 
@@ -125,10 +126,10 @@ const struct settings_key settings_keys[SETTINGS_KEY_COUNT] = {
 
 void settings_print(const struct settings *settings)
 {
-	printf("dev = %s\n", settings->device);
+	printf("dev = %s\n", text_show(settings->device).text);
 	if (settings->address[0] != '\0')
-		printf("addr = %s\n", settings->address);
-	printf("socket = %s\nmode = %04o\n", settings->socket, settings->mode);
+		printf("addr = %s\n", text_show(settings->address).text);
+	printf("socket = %s\nmode = %04o\n", text_show(settings->socket).text, settings->mode);
 	if (settings->group != SETTINGS_OWN_GROUP)
 		printf("group = %u\n", settings->group);
 	if (settings->cpu != SETTINGS_ANY_CPU)

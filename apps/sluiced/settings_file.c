@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The config file. inih parses it; we feed it the lines, so that each fault can name its own. */
 #include <ctype.h>
-#include <err.h>
 #include <errno.h>
 #include <ini.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "apps/sluiced/log.h"
 #include "apps/sluiced/settings.h"
 
 #define MAX_LINES 10000
@@ -42,12 +42,15 @@ static char *line_read(char *text, int room, void *arg)
 		return NULL;
 	if (++reading->line > MAX_LINES)
 		reading_fail(reading, "the file has over %d lines", MAX_LINES);
-	for (int c; reading->fault[0] == '\0' && (c = getc(reading->file)) != '\n' && c != EOF;) {
-		if (c == '\0' || (len > 0 && text[len - 1] == '\r'))
+	for (int c, last = 0; reading->fault[0] == '\0' && (c = getc(reading->file)) != '\n' && c != EOF;
+	     last = c) {
+		if (c == '\0' || last == '\r')
 			reading_fail(reading, "this is not UTF-8 text with LF or CRLF line ends");
+		else if (isspace(c) && (len == 0 || len == room - 1))
+			continue; /* white space at either end takes no room */
 		else if (len == room - 1)
 			reading_fail(reading, "the line is longer than %d bytes", room - 1);
-		else if (len > 0 || !isblank(c))
+		else
 			text[len++] = (char)c;
 	}
 	if (ferror(reading->file))
@@ -84,7 +87,7 @@ bool settings_read(struct settings *settings, const char *path)
 	struct reading reading = { .settings = settings, .file = fopen(path, "re") };
 
 	if (reading.file == NULL) {
-		warnx("cannot read %s: %s", path, strerror(errno));
+		log_line("cannot read %s: %s", path, strerror(errno));
 		return false;
 	}
 
@@ -92,8 +95,8 @@ bool settings_read(struct settings *settings, const char *path)
 
 	fclose(reading.file);
 	if (bad_line != 0 && (bad_line < reading.line || reading.fault[0] == '\0'))
-		warnx("%s:%d: expected 'key = value'", path, bad_line);
+		log_line("%s:%d: expected 'key = value'", path, bad_line);
 	else if (reading.fault[0] != '\0')
-		warnx("%s:%d: %s", path, reading.line, reading.fault);
+		log_line("%s:%d: %s", path, reading.line, reading.fault);
 	return bad_line == 0 && reading.fault[0] == '\0';
 }

@@ -12,6 +12,7 @@
 
 #include "apps/cli/cli.h"
 #include "apps/cli/host.h"
+#include "apps/cli/text.h"
 
 /* A frame's tag has room for no more peers, and a switch has fewer ports. */
 #define MAX_SLOTS (1u << 20)
@@ -220,17 +221,12 @@ void block_close(struct block *block)
 json_t *block_text(const void *field, size_t size)
 {
 	char text[256];
-	const size_t len = strnlen(field, MIN(size, sizeof(text)));
-	json_t *valid = json_stringn(field, len);
 
-	if (valid)
-		return valid;
-	memcpy(text, field, len);
-	for (size_t i = 0; i < len; i++) {
-		if (text[i] & 0x80)
-			text[i] = '?';
-	}
-	return json_stringn(text, len);
+	snprintf(text, sizeof(text), "%.*s", (int)size, (const char *)field);
+
+	json_t *valid = json_string(text);
+
+	return valid ? valid : json_string(text_show(text).text);
 }
 
 json_t *block_address(const union block_head *head, enum block_kind kind)
@@ -238,19 +234,4 @@ json_t *block_address(const union block_head *head, enum block_kind kind)
 	return kind == BLOCK_ENDPOINT
 		       ? block_text(head->endpoint.address, sizeof(head->endpoint.address))
 		       : block_text(head->hub.address, sizeof(head->hub.address));
-}
-
-struct block_shown block_show(const json_t *text)
-{
-	struct block_shown shown = { "" };
-	char quoted[sizeof(shown.text)];
-	const size_t len =
-		json_dumpb(text, quoted, sizeof(quoted), JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
-
-	if (json_is_string(text) && len >= 2 && len <= sizeof(quoted))
-		memcpy(shown.text, quoted + 1, len - 2);
-	/* JSON lets this one control character through. */
-	for (char *at = shown.text; (at = strchr(at, '\x7f'));)
-		*at = '?';
-	return shown;
 }

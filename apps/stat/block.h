@@ -58,15 +58,8 @@ struct block {
 const char *block_open(struct block *block, const struct block_place *place, int mode);
 void block_close(struct block *block);
 
-/* Text from a field of @size bytes, which need not end or be UTF-8. */
+/* Text from a field of @size bytes, which need not end. What is not UTF-8 is escaped. */
 json_t *block_text(const void *field, size_t size);
 json_t *block_address(const union block_head *head, enum block_kind kind);
-
-/* Such a text with all but printable ASCII escaped, and so safe to show. */
-struct block_shown {
-	char text[1024];
-};
-
-struct block_shown block_show(const json_t *text);
 
 #endif

@@ -1,18 +1,26 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A frame as tables, 80 columns wide. All text from a block goes through block_show(). */
+/* A frame as tables, 80 columns wide. All text from a block goes through text_show(). */
 #include <math.h>
 #include <string.h>
 
+#include "apps/cli/text.h"
 #include "apps/stat/frame.h"
 
 #define PEER_ROW   "  %-21s %6s %6s %6s %6s %7s %6s %6s %6s\n"
 #define CLIENT_ROW "  %-5s %8s %10s %8s %10s %8s %9s %9s\n"
 
-#define SHOWN(object, key) block_show(json_object_get(object, key)).text
+#define SHOWN(object, key) text_at(object, key).text
 
 struct figure {
 	char text[32];
 };
+
+static struct text_shown text_at(const json_t *object, const char *key)
+{
+	const char *text = json_string_value(json_object_get(object, key));
+
+	return text_show(text ? text : "");
+}
 
 static double number_at(const json_t *object, const char *key)
 {
@@ -99,7 +107,7 @@ static void draw_rows(FILE *out, const json_t *rows, void (*draw)(FILE *out, con
 
 static void draw_title(FILE *out, const json_t *block, const char *kind)
 {
-	struct block_shown activity = block_show(json_object_get(block, "activity"));
+	struct text_shown activity = text_at(block, "activity");
 	char *gap = strchr(activity.text, '_');
 	json_t *drops = json_object_get(block, "drops");
 	const char *lead = "  dropped: ";

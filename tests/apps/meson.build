@@ -5,7 +5,7 @@ program_lib = static_library('program', 'program.c',
   c_args: '-DAPPS_DIR="@0@"'.format(meson.project_build_root() / 'apps'),
   include_directories: root_include, dependencies: check)
 
-programs_under_test = {'usage': sluice_command, 'cat': sluice_command,
+programs_under_test = {'usage': [sluice_command, sluiced], 'cat': sluice_command,
   'ping': sluice_command, 'doctor': sluice_command}
 if get_option('examples')
   programs_under_test += {'examples': examples}
@@ -32,7 +32,8 @@ watch_args = ['-DAPPS_DIR="@0@"'.format(meson.project_build_root() / 'apps'),
   '-DDISSECTOR="@0@"'.format(meson.project_source_root() / 'apps/wireshark/sluice.lua')]
 watch_needs = [check_main, sluice_internal_dep, dpdk_headers, jansson, dependency('libpcap')]
 watch_lib = static_library('watch', 'forged.c', 'shell.c', '../unit/loopback.c',
-  '../../apps/capture/dump.c', cli_basics, dependencies: [check, sluice_internal_dep, dpdk_headers])
+  '../../apps/capture/dump.c', cli_basics,
+  dependencies: [check, sluice_internal_dep, dpdk_headers, libbsd])
 foreach name : ['stat', 'capture', 'dissector']
   test(name, executable('test_' + name, 'test_' + name + '.c', c_args: watch_args,
     link_with: [watch_lib, program_lib], dependencies: watch_needs),

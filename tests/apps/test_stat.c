@@ -260,7 +260,7 @@ START_TEST(text_in_a_block_stays_text)
 
 	const struct program table = stat_run(getpid(), QUICK, 0);
 
-	assert_captured(table.out, "a\\\"\\u001B[2J\\n%n\\u009B\\u00E9");
+	assert_captured(table.out, "a\"\\033[2J\\n%n\\302\\233\\303\\251");
 	for (const char *at = captured(table.out); *at; at++)
 		ck_assert(*at == '\n' || (*at >= ' ' && *at <= '~'));
 }

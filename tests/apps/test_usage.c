@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Help, usage errors and failures to start. */
+#include <sys/mman.h>
+
 #include "tests/apps/program.h"
 
 static const char *const helps[] = { "sluice --help", "sluice perf --help", "sluice cat -h",
@@ -114,6 +116,35 @@ START_TEST(failure_exits_1_and_names_its_cause)
 }
 END_TEST
 
+/* An escape sequence, a second line, a control in UTF-8, and a byte that is not UTF-8. */
+#define HOSTILE "\033[2J\n\xc2\x9b\xff"
+
+static const struct {
+	const char *command;
+	int status;
+} hostile[] = {
+	{ "sluice '" HOSTILE "'", 2 },
+	{ "sluice perf rate --size '" HOSTILE "'", 2 },
+	{ "sluice perf rate --dev '" HOSTILE "'", 1 },
+	{ "sluice doctor 'xdp:" HOSTILE "'", 1 },
+	{ "sluice stat '" HOSTILE "'", 2 },
+	{ "sluiced/sluiced --config '" HOSTILE "'", 1 },
+	{ "sluiced/sluiced --dev udp --check --socket '" HOSTILE "'", 0 },
+};
+
+START_TEST(text_is_shown_escaped)
+{
+	const int output = memfd_create("output", MFD_CLOEXEC);
+	const struct program program = program_start_with(
+		hostile[_i].command, (struct streams){ .out = output, .err = output });
+
+	program_expect(program, hostile[_i].status);
+	assert_captured(output, "\\033[2J\\n\\302\\233\\377");
+	for (const char *at = captured(output); *at; at++)
+		ck_assert(*at == '\n' || (*at >= ' ' && *at <= '~'));
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	Suite *suite = suite_create("usage");
@@ -122,5 +153,6 @@ Suite *test_suite(void)
 	tcase_add_loop_test(tcase, help_goes_to_stdout, 0, COUNT_OF(helps));
 	tcase_add_loop_test(tcase, misuse_exits_2_and_points_to_the_help, 0, COUNT_OF(misuses));
 	tcase_add_loop_test(tcase, failure_exits_1_and_names_its_cause, 0, COUNT_OF(failures));
+	tcase_add_loop_test(tcase, text_is_shown_escaped, 0, COUNT_OF(hostile));
 	return suite;
 }

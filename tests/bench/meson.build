@@ -1,6 +1,6 @@
 # Baselines for ./dev bench.
 executable('tcp', 'tcp.c', cli_basics, perf_math, include_directories: root_include,
-  dependencies: [jansson, libm])
+  dependencies: [jansson, libbsd, libm])
 executable('trip', 'trip.c', include_directories: root_include, dependencies: threads)
 # Every build compiles this one, but its link optimises the whole engine, and waits to be asked for.
 executable('switch', dependencies: sluice_internal_dep, build_by_default: false,
