@@ -386,10 +386,9 @@ void outbox_on_grant(struct conn *conn, uint32_t seq)
 	struct outbox *outbox = &conn->outbox;
 	struct parcel *parcel = STAILQ_FIRST(&outbox->announced);
 
-	while (parcel != NULL && seq_before(parcel->seq, seq))
-		parcel = STAILQ_NEXT(parcel, stream_link);
+	/* All but offers are granted in order, so a peer cannot make us search. */
 	if (parcel != NULL && parcel->seq == seq)
-		STAILQ_REMOVE(&outbox->announced, parcel, parcel, stream_link);
+		STAILQ_REMOVE_HEAD(&outbox->announced, stream_link);
 	else
 		parcel = offer_on_grant(conn, seq);
 	if (parcel != NULL)
