@@ -27,7 +27,7 @@ static void spend_some(struct sim *s, unsigned int to, struct sluice_credits *le
 	const enum sluice_op op = sim_random(s, 3);
 	const size_t most = op == SLUICE_OP_SEND ? 8 * KIB : limits_of(s, SIM_A).max_inject_bytes;
 	const size_t len = sim_random(s, (most >> sim_random(s, 12)) + 1);
-	const struct sluice_cost cost = cost_of(s, SIM_A, op, len);
+	const struct sluice_cost cost = price_of(s, SIM_A, op, len);
 
 	if (cost.sends > left->sends || cost.bytes > left->bytes)
 		return;
@@ -134,15 +134,15 @@ START_TEST(floor_covers_the_largest_inject_and_any_announced_message)
 	struct sim *s = sim_connected_pair();
 	const struct sluice_limits limits = limits_of(s, SIM_A);
 	const struct sluice_cost inject =
-		cost_of(s, SIM_A, SLUICE_OP_INJECT, limits.max_inject_bytes);
+		price_of(s, SIM_A, SLUICE_OP_INJECT, limits.max_inject_bytes);
 	const struct sluice_cost large =
-		cost_of(s, SIM_A, SLUICE_OP_SEND, limits.max_eager_bytes + 1);
+		price_of(s, SIM_A, SLUICE_OP_SEND, limits.max_eager_bytes + 1);
 
 	ck_assert_uint_le(inject.sends, limits.floor.sends);
 	ck_assert_uint_le(inject.bytes, limits.floor.bytes);
 	ck_assert_uint_le(large.sends, limits.floor.sends);
 	ck_assert_uint_le(large.bytes, limits.floor.bytes);
-	ck_assert_uint_eq(cost_of(s, SIM_A, SLUICE_OP_SEND, MIB).bytes, large.bytes);
+	ck_assert_uint_eq(price_of(s, SIM_A, SLUICE_OP_SEND, MIB).bytes, large.bytes);
 	ck_assert_uint_ge(credits_of(s, SIM_A, SIM_B).sends, limits.floor.sends);
 	ck_assert_uint_ge(credits_of(s, SIM_A, SIM_B).bytes, limits.floor.bytes);
 	sim_destroy(s);

@@ -21,7 +21,7 @@ static void deliver(struct sim *s, struct sim_frame *frame)
 /* The frame of a message from SIM_A, which SIM_B has not had. SIM_A is left paused. */
 static struct sim_frame *intercept_message(struct sim *s)
 {
-	struct tap tap = { .verdict = SIM_DROP };
+	struct wiretap tap = { .verdict = SIM_DROP };
 
 	sim_set_mode(s, SIM_A, SIM_MANUAL);
 	sim_set_filter(s, tap_frames, &tap);
@@ -177,7 +177,7 @@ END_TEST
 START_TEST(replayed_handshake_does_not_end_the_connection_that_followed_it)
 {
 	struct sim *s = two_hosts(NULL, NULL);
-	struct tap tap = { .verdict = SIM_PASS };
+	struct wiretap tap = { .verdict = SIM_PASS };
 
 	sim_set_filter(s, tap_frames, &tap);
 	sim_connect(s, SIM_A, SIM_B);

@@ -18,8 +18,10 @@ static const struct {
 	{ "device", add_device_tests },
 	{ "frames", add_frames_tests },
 	{ "handshake", add_handshake_tests },
+	{ "hoarding", add_hoarding_tests },
 	{ "liveness", add_liveness_tests },
 	{ "memory", add_memory_tests },
+	{ "pacing", add_pacing_tests },
 	{ "parting", add_parting_tests },
 	{ "path", add_path_tests },
 	{ "prices", add_prices_tests },
@@ -27,10 +29,12 @@ static const struct {
 	{ "recovery", add_recovery_tests },
 	{ "remote", add_remote_tests },
 	{ "scale", add_scale_tests },
+	{ "strangers", add_strangers_tests },
 	{ "tagged", add_tagged_tests },
 	{ "timing", add_timing_tests },
 	{ "unmatched", add_unmatched_tests },
 	{ "vast", add_vast_tests },
+	{ "violations", add_violations_tests },
 };
 
 Suite *test_suite(void)

@@ -98,7 +98,7 @@ START_TEST(grant_is_not_taken_back_from_a_sender_that_is_not_polling)
 	sim_set_mode(s, SIM_B, SIM_MANUAL);
 
 	const struct sluice_credits quoted = credits_of(s, SIM_B, SIM_A);
-	const struct sluice_cost cost = cost_of(s, SIM_B, SLUICE_OP_SEND, 1000);
+	const struct sluice_cost cost = price_of(s, SIM_B, SLUICE_OP_SEND, 1000);
 
 	for (unsigned int host = SIM_C; host <= 8; host++) {
 		sim_peer(s, SIM_A, host)->hold = true;

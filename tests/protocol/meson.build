@@ -1,8 +1,9 @@
 topics = ['arguments', 'backlog', 'buffers', 'closing', 'congestion', 'credits', 'delivery',
-  'device', 'frames', 'handshake', 'liveness', 'memory', 'parting', 'path', 'prices', 'probing',
-  'recovery', 'remote', 'scale', 'tagged', 'timing', 'unmatched']
+  'device', 'frames', 'handshake', 'hoarding', 'liveness', 'memory', 'pacing', 'parting', 'path',
+  'prices', 'probing', 'recovery', 'remote', 'scale', 'strangers', 'tagged', 'timing', 'unmatched',
+  'violations']
 
-protocol_sources = files('main.c', 'all_to_all.c', 'ops.c', 'scenario.c', 'vast.c')
+protocol_sources = files('main.c', 'all_to_all.c', 'liar.c', 'ops.c', 'scenario.c', 'vast.c')
 foreach topic : topics
   protocol_sources += files(topic + '.c')
 endforeach

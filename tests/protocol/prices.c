@@ -21,7 +21,7 @@ START_TEST(each_length_has_a_price_within_the_floor_and_takes_no_more)
 	struct sim *s = ops_pair();
 	const struct sluice_limits limits = limits_of(s, SIM_A);
 	const struct op *region = region_new(s, LARGE_BYTES, BOTH_RIGHTS);
-	struct sluice_cost cost = cost_of(s, SIM_A, kinds[_i], limits.max_transfer_bytes);
+	struct sluice_cost cost = price_of(s, SIM_A, kinds[_i], limits.max_transfer_bytes);
 
 	ck_assert_uint_gt(limits.max_transfer_bytes, 4 * GIB);
 	ck_assert_uint_le(cost.bytes, limits.floor.bytes);
@@ -31,7 +31,7 @@ START_TEST(each_length_has_a_price_within_the_floor_and_takes_no_more)
 	for (size_t i = 0; i < LENGTH_COUNT; i++) {
 		const struct sluice_credits before = credits_of(s, SIM_A, SIM_B);
 
-		cost = cost_of(s, SIM_A, kinds[_i], lengths[i]);
+		cost = price_of(s, SIM_A, kinds[_i], lengths[i]);
 		ck_assert_uint_eq(cost.sends, 1);
 		ck_assert_uint_le(cost.bytes, limits.floor.bytes);
 		ck_assert_int_eq(perform(s, kinds[_i], op_for(kinds[_i], lengths[i]), region, 0),
@@ -54,7 +54,7 @@ static unsigned int spend_quote(struct sim *s, const struct op *region, unsigned
 	for (int i = 0; i < 100; i++) {
 		const enum sluice_op kind = kinds[sim_random(s, COUNT_OF(kinds))];
 		const size_t len = sim_random(s, (16 * KIB) >> sim_random(s, 12));
-		const struct sluice_cost cost = cost_of(s, SIM_A, kind, len);
+		const struct sluice_cost cost = price_of(s, SIM_A, kind, len);
 
 		if (cost.sends > left.sends || cost.bytes > left.bytes)
 			continue;

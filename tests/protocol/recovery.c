@@ -113,7 +113,7 @@ START_TEST(counters_wrap_under_loss_and_very_late_frames)
 	struct sim *s = sim_connected_pair_with(&config, NULL);
 	struct stream streams[] = { { SIM_A, SIM_B, 700, 3000, 0 },
 				    { SIM_B, SIM_A, 70 * KIB, 120, 0 } };
-	struct tap tap = { .verdict = SIM_DROP };
+	struct wiretap tap = { .verdict = SIM_DROP };
 
 	sim_set_filter(s, tap_frames, &tap);
 	ck_assert_int_eq(sim_send(s, SIM_A, SIM_B, 700, 0), 0);

@@ -49,7 +49,7 @@ struct sluice_credits credits_of(struct sim *s, unsigned int from, unsigned int 
 	return credits;
 }
 
-struct sluice_cost cost_of(struct sim *s, unsigned int host, enum sluice_op op, size_t len)
+struct sluice_cost price_of(struct sim *s, unsigned int host, enum sluice_op op, size_t len)
 {
 	struct sluice_cost cost;
 
@@ -206,7 +206,7 @@ struct sluice_event expect_end(struct sim *s, unsigned int host, unsigned int ot
 
 enum sim_verdict tap_frames(struct sim *s, struct sim_frame *frame, void *arg)
 {
-	struct tap *tap = arg;
+	struct wiretap *tap = arg;
 
 	if (frame->from != SIM_A || frame->to != SIM_B)
 		return SIM_PASS;

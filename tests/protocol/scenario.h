@@ -30,8 +30,10 @@ void add_delivery_tests(TCase *tc);
 void add_device_tests(TCase *tc);
 void add_frames_tests(TCase *tc);
 void add_handshake_tests(TCase *tc);
+void add_hoarding_tests(TCase *tc);
 void add_liveness_tests(TCase *tc);
 void add_memory_tests(TCase *tc);
+void add_pacing_tests(TCase *tc);
 void add_parting_tests(TCase *tc);
 void add_path_tests(TCase *tc);
 void add_prices_tests(TCase *tc);
@@ -39,10 +41,12 @@ void add_probing_tests(TCase *tc);
 void add_recovery_tests(TCase *tc);
 void add_remote_tests(TCase *tc);
 void add_scale_tests(TCase *tc);
+void add_strangers_tests(TCase *tc);
 void add_tagged_tests(TCase *tc);
 void add_timing_tests(TCase *tc);
 void add_unmatched_tests(TCase *tc);
 void add_vast_tests(TCase *tc);
+void add_violations_tests(TCase *tc);
 
 /* Hosts SIM_A and SIM_B, not connected. */
 struct sim *two_hosts(const struct sim_config *config, const struct sim_host_config *both);
@@ -53,7 +57,7 @@ struct sim *star(const struct sim_config *config, const struct sim_host_config *
 sluice_peer_t handle_of(struct sim *s, unsigned int host, unsigned int other);
 struct sluice_limits limits_of(struct sim *s, unsigned int host);
 struct sluice_credits credits_of(struct sim *s, unsigned int from, unsigned int to);
-struct sluice_cost cost_of(struct sim *s, unsigned int host, enum sluice_op op, size_t len);
+struct sluice_cost price_of(struct sim *s, unsigned int host, enum sluice_op op, size_t len);
 void disconnect(struct sim *s, unsigned int host, unsigned int other, uint32_t reason,
 		uint32_t flags);
 /* Have @host consume again. Nothing wakes an application for events that it has declined. */
@@ -90,7 +94,7 @@ struct sluice_event expect_event(struct sim *s, unsigned int host, enum sluice_e
 struct sluice_event expect_end(struct sim *s, unsigned int host, unsigned int other, int status);
 
 /* A filter that copies, in order, the frames that leave SIM_A for SIM_B. */
-struct tap {
+struct wiretap {
 	struct sim_frame *frames[64];
 	size_t count;
 	enum sim_verdict verdict; /* on the originals: SIM_PASS or SIM_DROP */
