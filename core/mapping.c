@@ -2,11 +2,9 @@
 #include "core/mapping.h"
 
 #include <errno.h>
-#include <numa.h>
-#include <numaif.h>
-#include <sched.h>
 #include <sys/mman.h>
 
+#include "drivers/placement.h"
 #include "proto/base.h"
 
 int mapping_open(struct mapping *mapping, size_t bytes, int fd, struct driver_error *error)
@@ -29,17 +27,7 @@ void mapping_close(struct mapping mapping)
 	munmap(mapping.base, mapping.bytes);
 }
 
-/* Not numa_tonode_memory(), which prints when the kernel refuses. */
 void mapping_place(struct mapping mapping, int node)
 {
-	unsigned int chosen = (unsigned int)node;
-
-	if (numa_available() < 0 || (node < 0 && getcpu(NULL, &chosen) != 0))
-		return;
-
-	struct bitmask *nodes = numa_bitmask_setbit(numa_allocate_nodemask(), chosen);
-
-	mbind(mapping.base, mapping.bytes, MPOL_PREFERRED, nodes->maskp, nodes->size + 1,
-	      MPOL_MF_MOVE);
-	numa_free_nodemask(nodes);
+	placement_prefer(mapping.base, mapping.bytes, node);
 }

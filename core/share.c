@@ -240,12 +240,11 @@ static int share_join(struct share *share, uint16_t port, struct driver **drv,
 }
 
 /* The first member has the address that the device is opened at. */
-static int share_start(struct share *share, const char *address, struct driver **drv,
-		       struct driver_error *error)
+static int share_start(struct share *share, uint32_t endpoints, const char *address,
+		       struct driver **drv, struct driver_error *error)
 {
 	const struct switch_config config = { .device = share->device,
-					      .max_clients =
-						      (uint32_t)driver_endpoints(share->device),
+					      .max_clients = endpoints,
 					      .self_served = true };
 	struct driver *whole;
 	int err = driver_open_whole(share->device, address, &whole, error);
@@ -261,8 +260,8 @@ static int share_start(struct share *share, const char *address, struct driver *
 	return err != 0 ? err : share_join(share, ntohs(own.port), drv, error);
 }
 
-static int share_found(const char *device, const char *address, struct driver **drv,
-		       struct driver_error *error)
+static int share_found(const char *device, uint32_t endpoints, const char *address,
+		       struct driver **drv, struct driver_error *error)
 {
 	struct share *share = calloc(1, sizeof(*share));
 
@@ -277,7 +276,7 @@ static int share_found(const char *device, const char *address, struct driver **
 	share->alarm_fd = eventfd(1, EFD_CLOEXEC | EFD_NONBLOCK);
 
 	const int err = share->alarm_fd < 0 ? fail_resources(-errno, error)
-					    : share_start(share, address, drv, error);
+					    : share_start(share, endpoints, address, drv, error);
 
 	share_destroy_if_unused(share);
 	return err;
@@ -297,10 +296,13 @@ static struct share *share_find(const char *device, uint32_t host)
 int share_open(const char *device, const char *address, struct driver **drv,
 	       struct driver_error *error)
 {
+	const int endpoints = driver_endpoints(device);
 	struct inet_addr local = { 0 };
 
+	if (endpoints < 0)
+		return driver_fail_shortage(error, endpoints);
 	/* driver_open() is the one to explain a bad address. */
-	if (driver_endpoints(device) == 1 || (address != NULL && inet_parse(address, &local) != 0))
+	if (endpoints == 1 || (address != NULL && inet_parse(address, &local) != 0))
 		return driver_open(device, address, drv, error);
 
 	pthread_mutex_lock(&shares_lock);
@@ -312,7 +314,7 @@ int share_open(const char *device, const char *address, struct driver **drv,
 
 	if (share == NULL && switched) {
 		error->text[0] = '\0';
-		err = share_found(device, address, drv, error);
+		err = share_found(device, (uint32_t)endpoints, address, drv, error);
 	}
 	pthread_mutex_unlock(&shares_lock);
 	if (err == 0 && switched) {

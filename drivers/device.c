@@ -71,6 +71,19 @@ int driver_fail(struct driver_error *error, int err, const char *format, ...)
 	return err;
 }
 
+bool driver_is_shortage(int err)
+{
+	return err == -ENOMEM || err == -ENOBUFS || err == -EMFILE || err == -ENFILE;
+}
+
+int driver_fail_shortage(struct driver_error *error, int err)
+{
+	return driver_fail(error, err,
+			   "Cannot open the device: %s. Free memory or descriptors, or raise the "
+			   "process's limits (ulimit -a).",
+			   strerror(-err));
+}
+
 static const struct device_kind *kind_find(const char *name)
 {
 	for (size_t i = 0; i < RTE_DIM(kinds); i++) {
@@ -192,9 +205,13 @@ static int settings_parse(const struct device_kind *kind, const char *text,
 			  struct device_spec *spec, char devargs[DEVICE_MAX_BYTES],
 			  struct driver_error *error)
 {
+	errno = 0;
+
 	struct rte_kvargs *list = rte_kvargs_parse(text, NULL);
 	int err = 0;
 
+	if (list == NULL && errno == ENOMEM)
+		return driver_fail_shortage(error, -ENOMEM);
 	if (list == NULL)
 		return driver_fail(
 			error, -EINVAL,
@@ -322,6 +339,9 @@ int driver_check(const char *device, struct driver_error *error)
 int driver_endpoints(const char *device)
 {
 	struct device_request request = { 0 };
+	const int err = request_parse(device, &request, NULL);
 
-	return request_parse(device, &request, NULL) == 0 ? request.spec.endpoints : 1;
+	if (driver_is_shortage(err))
+		return err;
+	return err == 0 ? request.spec.endpoints : 1;
 }

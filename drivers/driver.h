@@ -163,6 +163,12 @@ struct driver_error {
 int driver_fail(struct driver_error *error, int err, const char *format, ...)
 	__attribute__((cold, format(printf, 3, 4)));
 
+/* Whether @err means a lack of memory or descriptors, and so says nothing about the device. */
+bool driver_is_shortage(int err);
+
+/* driver_fail() with the sentence for a shortage. */
+int driver_fail_shortage(struct driver_error *error, int err);
+
 /* Open the device that the string @device names, at the local @address, which may be null. */
 int driver_open(const char *device, const char *address, struct driver **drv,
 		struct driver_error *error);
@@ -174,7 +180,7 @@ int driver_check(const char *device, struct driver_error *error);
  * With the setting endpoints=N, above 1, driver_open() gives each caller a hardware queue of its
  * own. Where the device cannot do that it gives -ENOTSUP, and leaves nothing open.
  *
- * This gives N: 1 if it is not set, or if @device cannot be read.
+ * This gives N: 1 if it is not set, or if @device cannot be read; -ENOMEM if memory is short.
  */
 int driver_endpoints(const char *device);
 

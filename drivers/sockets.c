@@ -10,6 +10,8 @@ static int bind_explain(int err, struct inet_addr local, struct driver_error *er
 	const char *remedy = "Give an address that `ip address` shows, or leave the host out";
 	char text[32];
 
+	if (driver_is_shortage(-err))
+		return driver_fail_shortage(error, -err);
 	if (err == EADDRINUSE)
 		remedy = "Choose another port, or stop its owner, which `ss -uanp` names";
 	else if (err == EACCES)

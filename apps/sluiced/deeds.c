@@ -92,7 +92,8 @@ static bool folder_claim(int fd, const char *path, const char *socket_path)
 			log_line("Another sluiced serves %s. Stop it, or give another --socket.",
 				 socket_path);
 		else
-			log_line("Cannot lock %s: %m. Give --socket a path on a local file system.", path);
+			log_line("Cannot lock %s: %m. Give --socket a path on a local file system.",
+				 path);
 		return false;
 	}
 	if (fstat(fd, &status) != 0 || status.st_uid != geteuid() || (status.st_mode & 077) != 0) {

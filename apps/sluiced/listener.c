@@ -43,6 +43,8 @@ int listener_open(const struct settings *settings)
 
 	umask(old_mask);
 	if (fd < 0) {
+		if (fd != -EADDRINUSE)
+			unlink(addr.sun_path); /* it may have been bound */
 		log_line("Cannot make the socket %s: %s. Give another --socket.", addr.sun_path,
 			 strerror(-fd));
 		return -1;

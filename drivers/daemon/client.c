@@ -59,9 +59,12 @@ static int client_ask(struct client *client, struct driver_error *error)
 	if (fd < 0)
 		return fd == -EAGAIN ? fd : dial_explain(client->daemon.sun_path, fd, error);
 	client->control_fd = fd;
-	/* A failure shows as a hang-up. */
-	seqpacket_send(fd, &client->request, sizeof(client->request), client->deed_fd);
-	return 0;
+
+	const int err =
+		seqpacket_send(fd, &client->request, sizeof(client->request), client->deed_fd);
+
+	/* Any other failure shows as a hang-up. */
+	return driver_is_shortage(err) ? driver_fail_shortage(error, err) : 0;
 }
 
 static int answer_check(const struct client *client, const struct control_answer *answer,

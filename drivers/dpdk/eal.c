@@ -71,7 +71,7 @@ static void *init_thread(void *memory)
 	return NULL;
 }
 
-static void start(enum eal_memory memory)
+static int start(enum eal_memory memory)
 {
 	pthread_attr_t attr;
 	pthread_t thread;
@@ -86,9 +86,8 @@ static void start(enum eal_memory memory)
 		err = pthread_create(&thread, &attr, init_thread, &memory);
 	if (err == 0)
 		pthread_join(thread, NULL);
-	else
-		start_errno = err;
 	pthread_attr_destroy(&attr);
+	return -err;
 }
 
 static bool hugepages_are_free(void)
@@ -124,7 +123,14 @@ static int start_locked(enum eal_memory memory, struct driver_error *error)
 				error, -ENOMEM,
 				"The device needs hugepages, and none is free. Reserve some as "
 				"root: `sysctl vm.nr_hugepages=128`.");
-		start(memory);
+
+		const int err = start(memory);
+
+		if (err != 0)
+			return driver_fail(error, err,
+					   "Cannot make the thread that starts DPDK: %s. Check the "
+					   "process's limits (ulimit -u).",
+					   strerror(-err));
 	}
 	if (start_errno != 0)
 		return driver_fail(error, -start_errno,

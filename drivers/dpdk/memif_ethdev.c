@@ -51,8 +51,11 @@ static int vdev_create(struct memif_ethdev *ethdev, const struct sockaddr_un *so
 	(void)snprintf(args, sizeof(args), "role=%s,socket=%s,socket-abstract=no,bsize=%u,rsize=%d",
 		       ethdev->server ? "server" : "client", socket->sun_path, ethdev->slot_bytes,
 		       PORT_RING_SLOTS_LOG2);
-	if (rte_vdev_init(name, args) != 0 || rte_eth_dev_get_port_by_name(name, &ethdev->id) < 0)
-		return port_fail_create("memif", error);
+
+	const int err = rte_vdev_init(name, args);
+
+	if (err != 0 || rte_eth_dev_get_port_by_name(name, &ethdev->id) < 0)
+		return port_fail_create("memif", err, error);
 	/* On failure too the device stays, since removing it would leave a live handler behind. */
 	return port_configure(ethdev->id, ethdev->pool, error);
 }
@@ -152,7 +155,7 @@ static int get_locked(const struct memif_seat *seat, uint16_t mtu, struct memif_
 			return 0;
 		}
 	}
-	return port_fail_create("memif", error);
+	return port_fail_create("memif", 0, error);
 }
 
 int memif_ethdev_get(const struct memif_seat *seat, uint16_t mtu, struct memif_ethdev **ethdev,

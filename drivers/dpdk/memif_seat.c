@@ -40,16 +40,26 @@ static void bytes_unlock(int fd, off_t byte, off_t count)
 	(void)fcntl(fd, F_OFD_SETLK, &lock);
 }
 
-static bool address_claim(void *seat_arg, struct inet_addr addr)
+static bool byte_claim(struct memif_seat *seat, off_t byte)
 {
-	const struct memif_seat *seat = seat_arg;
+	if (seat->lock_errno != 0)
+		return false;
+	if (byte_lock(seat->lock_fd, F_OFD_SETLK, byte))
+		return true;
+	if (errno != EAGAIN && errno != EACCES)
+		seat->lock_errno = errno;
+	return false;
+}
 
-	return byte_lock(seat->lock_fd, F_OFD_SETLK,
-			 BYTE_ADDRESSES + ((off_t)addr.host << 16 | addr.port));
+static bool address_claim(void *seat, struct inet_addr addr)
+{
+	return byte_claim(seat, BYTE_ADDRESSES + ((off_t)addr.host << 16 | addr.port));
 }
 
 static int fail_path(const char *path, int err, struct driver_error *error)
 {
+	if (driver_is_shortage(-err))
+		return driver_fail_shortage(error, -err);
 	return driver_fail(error, -err,
 			   "Cannot use %s for memif: %s. Choose a path in a directory that exists "
 			   "and that you may write to.",
@@ -116,8 +126,8 @@ static int stale_socket_remove(const struct memif_seat *seat, struct driver_erro
 
 	if (fd == -ECONNREFUSED)
 		return unlink(path) < 0 ? fail_path(path, errno, error) : 0;
-	if (fd == -EACCES)
-		return fail_path(path, EACCES, error);
+	if (fd == -EACCES || driver_is_shortage(fd))
+		return fail_path(path, -fd, error);
 	if (fd >= 0)
 		close(fd);
 	return driver_fail(error, -EADDRINUSE,
@@ -128,8 +138,8 @@ static int stale_socket_remove(const struct memif_seat *seat, struct driver_erro
 static int seat_choose(struct memif_seat *seat, const struct device_spec *spec,
 		       struct driver_error *error)
 {
-	seat->server = byte_lock(seat->lock_fd, F_OFD_SETLK, BYTE_SERVER);
-	if (!seat->server && !byte_lock(seat->lock_fd, F_OFD_SETLK, BYTE_CLIENT))
+	seat->server = byte_claim(seat, BYTE_SERVER);
+	if (!seat->server && !byte_claim(seat, BYTE_CLIENT))
 		return pair_fail_full("memif", spec, error);
 
 	int err =
@@ -141,7 +151,11 @@ static int seat_choose(struct memif_seat *seat, const struct device_spec *spec,
 	if (err < 0)
 		return err;
 	seat->listen_fd = memif_socket_listen(&seat->socket);
-	return seat->listen_fd < 0 ? fail_path(seat->socket.sun_path, -seat->listen_fd, error) : 0;
+	if (seat->listen_fd >= 0)
+		return 0;
+	if (seat->listen_fd != -EADDRINUSE)
+		unlink(seat->socket.sun_path); /* it may have been bound */
+	return fail_path(seat->socket.sun_path, -seat->listen_fd, error);
 }
 
 int memif_seat_take(struct memif_seat *seat, const struct device_spec *spec,
@@ -156,6 +170,8 @@ int memif_seat_take(struct memif_seat *seat, const struct device_spec *spec,
 	if (err < 0)
 		return err;
 	err = seat_choose(seat, spec, error);
+	if (seat->lock_errno != 0)
+		err = fail_path(seat->lock_path, seat->lock_errno, error);
 	if (err < 0)
 		memif_seat_leave(seat);
 	else

@@ -15,6 +15,7 @@ struct memif_seat {
 	struct inet_addr local;
 	int listen_fd; /* the server's */
 	int lock_fd;
+	int lock_errno;		   /* of a lock that failed though nobody held it */
 	struct sockaddr_un socket; /* absolute, since the program may change directory */
 	char lock_path[sizeof(struct sockaddr_un) + sizeof(".lock")];
 };

@@ -61,19 +61,24 @@ static bool port_find(const char *name, uint16_t *id, struct rte_eth_dev_info *i
 	return false;
 }
 
-static bool device_probe(const char *name, const char *devargs, uint16_t *id,
-			 struct rte_eth_dev_info *info)
+static int device_probe(const char *name, const char *devargs, uint16_t *id,
+			struct rte_eth_dev_info *info)
 {
 	char text[DEVICE_MAX_BYTES];
 
 	if (port_find(name, id, info))
-		return true; /* a program that starts the EAL itself commonly probes everything */
+		return 0; /* a program that starts the EAL itself commonly probes everything */
 	(void)snprintf(text, sizeof(text), "%s%s", name, devargs);
-	return rte_dev_probe(text) == 0 && port_find(name, id, info);
+
+	const int err = rte_dev_probe(text);
+
+	return err != 0 || port_find(name, id, info) ? err : -ENODEV;
 }
 
-static int fail_probe(const char *name, const char *devargs, struct driver_error *error)
+static int fail_probe(const char *name, const char *devargs, int err, struct driver_error *error)
 {
+	if (driver_is_shortage(err))
+		return driver_fail_shortage(error, err);
 	return driver_fail(
 		error, -ENODEV,
 		"DPDK could not take \"%.64s%.128s\" as a network port. Check its settings, that "
@@ -173,9 +178,10 @@ static int open_locked(struct nic_ethdev *ethdev, const char *name, const struct
 		       struct driver_error *error)
 {
 	struct rte_eth_dev_info info;
+	const int probed = device_probe(name, spec->devargs, &ethdev->id, &info);
 
-	if (!device_probe(name, spec->devargs, &ethdev->id, &info))
-		return fail_probe(name, spec->devargs, error);
+	if (probed != 0)
+		return fail_probe(name, spec->devargs, probed, error);
 	ethdev->device = info.device;
 	ethdev->queue_count = spec->endpoints > 1 ? spec->endpoints + 1 : 1;
 	ethdev->mtu = spec->mtu != 0 ? spec->mtu : default_mtu(&info);

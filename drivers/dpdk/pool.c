@@ -2,16 +2,16 @@
 #include "drivers/dpdk/pool.h"
 
 #include <errno.h>
-#include <numa.h>
-#include <numaif.h>
 #include <sched.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include <rte_errno.h>
 #include <rte_ether.h>
 #include <rte_malloc.h>
 
 #include "drivers/dpdk/eal.h"
+#include "drivers/placement.h"
 
 #define STACK_OPS_NAME "sluice_stack"
 
@@ -129,27 +129,16 @@ int pool_create_for_nic(unsigned int count, uint16_t mtu, int node, struct rte_m
 	return 0;
 }
 
-static void chunk_move(struct rte_mempool *pool, void *nodes_arg, struct rte_mempool_memhdr *chunk,
+static void chunk_move(struct rte_mempool *pool, void *unused, struct rte_mempool_memhdr *chunk,
 		       unsigned int index)
 {
-	const struct bitmask *nodes = nodes_arg;
-	void *start = RTE_PTR_ALIGN_FLOOR(chunk->addr, (uintptr_t)numa_pagesize());
+	void *start = RTE_PTR_ALIGN_FLOOR(chunk->addr, (uintptr_t)getpagesize());
 
-	/* Pages that cannot move still work. */
-	(void)mbind(start, RTE_PTR_DIFF(chunk->addr, start) + chunk->len, MPOL_PREFERRED,
-		    nodes->maskp, nodes->size + 1, MPOL_MF_MOVE);
+	placement_prefer(start, RTE_PTR_DIFF(chunk->addr, start) + chunk->len, -1);
 }
 
 /* Without hugepages DPDK calls all memory node 0, wherever it is; so we ask the kernel. */
 void pool_move_here(struct rte_mempool *pool)
 {
-	unsigned int node;
-
-	if (numa_available() < 0 || getcpu(NULL, &node) < 0)
-		return;
-
-	struct bitmask *nodes = numa_bitmask_setbit(numa_allocate_nodemask(), node);
-
-	rte_mempool_mem_iter(pool, chunk_move, nodes);
-	numa_bitmask_free(nodes);
+	rte_mempool_mem_iter(pool, chunk_move, NULL);
 }

@@ -15,9 +15,10 @@ int port_configure(uint16_t id, struct rte_mempool *pool, struct driver_error *e
 	int err = rte_eth_dev_configure(id, 1, 1, &conf);
 
 	if (err == 0)
-		err = rte_eth_rx_queue_setup(id, 0, PORT_RING_SLOTS, node, NULL, pool);
-	if (err == 0)
 		err = rte_eth_tx_queue_setup(id, 0, PORT_RING_SLOTS, node, NULL);
+	/* Last, since this is what takes an AF_XDP queue from the kernel. */
+	if (err == 0)
+		err = rte_eth_rx_queue_setup(id, 0, PORT_RING_SLOTS, node, NULL, pool);
 	if (err < 0)
 		return driver_fail(error, err,
 				   "DPDK could not set up the port's queues: %s. Set "
@@ -26,13 +27,15 @@ int port_configure(uint16_t id, struct rte_mempool *pool, struct driver_error *e
 	return 0;
 }
 
-int port_fail_create(const char *kind, struct driver_error *error)
+int port_fail_create(const char *kind, int err, struct driver_error *error)
 {
 	if (rte_eth_dev_count_total() >= RTE_MAX_ETHPORTS)
 		return driver_fail(error, -EMFILE,
 				   "This process has all %d ports that DPDK allows. Close some "
 				   "endpoints, or use more processes.",
 				   RTE_MAX_ETHPORTS);
+	if (driver_is_shortage(err))
+		return driver_fail_shortage(error, err);
 	return driver_fail(error, -ENODEV,
 			   "DPDK could not make a %s port. Check that its net_%s driver is "
 			   "installed, or set SLUICE_DPDK_LOG=1 to see why.",

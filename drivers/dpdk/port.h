@@ -46,8 +46,8 @@ static inline struct inet_addr port_local_for(const struct port *port, const uin
 /* Give the stopped ethdev @id one queue each way, with no offloads. Needs eal_lock(). */
 int port_configure(uint16_t id, struct rte_mempool *pool, struct driver_error *error);
 
-/* Explain that the ethdev of a @kind device could not be made. */
-int port_fail_create(const char *kind, struct driver_error *error);
+/* Explain that the ethdev of a @kind device could not be made; @err is what DPDK gave. */
+int port_fail_create(const char *kind, int err, struct driver_error *error);
 
 /* Start @port afresh on the ethdev @id, with its link down. */
 void port_init(struct port *port, const struct driver_ops *ops, uint16_t id,

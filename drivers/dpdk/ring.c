@@ -9,6 +9,7 @@
 #include <sys/queue.h>
 
 #include <rte_bus_vdev.h>
+#include <rte_errno.h>
 #include <rte_eth_ring.h>
 #include <rte_ethdev.h>
 
@@ -127,12 +128,15 @@ static int ethdev_create(struct rte_ring *rx, struct rte_ring *tx, struct rte_me
 	const int id = rte_eth_from_rings(name, &rx, 1, &tx, 1, (unsigned int)SOCKET_ID_ANY);
 
 	if (id < 0)
-		return port_fail_create("ring", error);
+		return port_fail_create("ring", -rte_errno, error);
 
 	int err = port_configure(id, pool, error);
 
-	if (err == 0 && rte_eth_dev_start(id) < 0)
-		err = port_fail_create("ring", error);
+	if (err == 0) {
+		const int started = rte_eth_dev_start(id);
+
+		err = started < 0 ? port_fail_create("ring", started, error) : 0;
+	}
 	if (err < 0)
 		ethdev_destroy(id);
 	return err < 0 ? err : id;

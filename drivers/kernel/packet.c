@@ -96,6 +96,8 @@ static int privilege_check(struct driver_error *error)
 {
 	const int fd = socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0);
 
+	if (fd < 0 && driver_is_shortage(-errno))
+		return driver_fail_shortage(error, -errno);
 	if (fd < 0)
 		return driver_fail(
 			error, -errno,
@@ -117,12 +119,15 @@ static int interface_claim(struct packet *packet, struct driver_error *error)
 	(void)snprintf(name.sun_path + 1, sizeof(name.sun_path) - 1, "sluice-packet-%d-%u",
 		       getpid(), packet->tenant.ifindex);
 	packet->claim_fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-	if (bind(packet->claim_fd, (struct sockaddr *)&name, sizeof(name)) < 0)
-		return driver_fail(error, -EBUSY,
-				   "This process already has a packet: endpoint on %s. Close it, "
-				   "or use another process.",
-				   packet->tenant.name);
-	return 0;
+	if (packet->claim_fd >= 0 &&
+	    bind(packet->claim_fd, (struct sockaddr *)&name, sizeof(name)) == 0)
+		return 0;
+	if (errno != EADDRINUSE)
+		return driver_fail_shortage(error, -errno);
+	return driver_fail(error, -EBUSY,
+			   "This process already has a packet: endpoint on %s. Close it, or use "
+			   "another process.",
+			   packet->tenant.name);
 }
 
 /* Slots must tile the ring's blocks, which are whole pages. */
@@ -138,16 +143,18 @@ static int ethdev_create(struct packet *packet, struct driver_error *error)
 	(void)snprintf(args, sizeof(args),
 		       "iface=%s,blocksz=%u,framesz=%u,framecnt=%u,qdisc_bypass=0", tenant->name,
 		       block_bytes, slot_bytes, PORT_RING_SLOTS);
-	if (vdev_create(&packet->vdev, "af_packet", args, error) < 0)
+
+	int err = vdev_create(&packet->vdev, "af_packet", args, error);
+
+	if (err == -ENODEV)
 		return driver_fail(error, -ENODEV,
 				   "DPDK could not make a packet port on %s. Check that `ulimit "
 				   "-l` allows %u KiB and that its net_af_packet driver is "
 				   "installed, or set SLUICE_DPDK_LOG=1 to see why.",
 				   tenant->name, 2 * PORT_RING_SLOTS * slot_bytes / 1024);
-
-	const int err =
-		pool_create(POOL_PRIVATE, PACKET_POOL_MBUFS, slot_bytes, &tenant->port.pool, error);
-
+	if (err == 0)
+		err = pool_create(POOL_PRIVATE, PACKET_POOL_MBUFS, slot_bytes, &tenant->port.pool,
+				  error);
 	return err < 0 ? err : port_configure(packet->vdev.id, tenant->port.pool, error);
 }
 
@@ -159,11 +166,14 @@ static int packet_attach(struct tenant *tenant, struct driver_error *error)
 
 	if (err == 0)
 		err = privilege_check(error);
-	vdev_census_take(&before, AF_PACKET);
 	if (err == 0)
-		err = ethdev_create(packet, error);
+		err = vdev_census_take(&before, AF_PACKET, error);
+	if (err < 0)
+		return err;
+	err = ethdev_create(packet, error);
 	if (err == 0)
 		err = vdev_start(&packet->vdev, &before, error);
+	vdev_census_end(&before);
 	if (err < 0)
 		return err;
 	if (!packet_steer(tenant, tenant->port.drv.addr.port))
@@ -182,7 +192,8 @@ static void packet_close(struct driver *drv)
 	eal_lock();
 	vdev_destroy(&packet->vdev);
 	eal_unlock();
-	close(packet->claim_fd);
+	if (packet->claim_fd >= 0)
+		close(packet->claim_fd);
 	tenant_free(&packet->tenant);
 }
 

@@ -11,6 +11,21 @@
 
 #include "drivers/dpdk/eal.h"
 
+/* Not if_nametoindex(), which opens a socket and reports a lack of descriptors as ENOENT. */
+static int name_resolve(struct tenant *tenant, const char *name)
+{
+	const int fd = rtnl_events_fd(&tenant->rtnl);
+	struct ifreq request = { 0 };
+
+	if (snprintf(request.ifr_name, IFNAMSIZ, "%s", name) >= IFNAMSIZ)
+		return -ENODEV;
+	if (ioctl(fd, SIOCGIFINDEX, &request) < 0 || ioctl(fd, SIOCGIFNAME, &request) < 0)
+		return -errno;
+	tenant->ifindex = request.ifr_ifindex;
+	memcpy(tenant->name, request.ifr_name, sizeof(tenant->name));
+	return 0;
+}
+
 static int link_find(struct tenant *tenant, const char *name, struct driver_error *error)
 {
 	const struct rtnl_link *link = &tenant->link;
@@ -22,9 +37,12 @@ static int link_find(struct tenant *tenant, const char *name, struct driver_erro
 			"Cannot ask the kernel about its interfaces: %s. Check the limit "
 			"on open files, and that netlink sockets are allowed.",
 			strerror(-err));
-	tenant->ifindex = if_nametoindex(name);
-	if (tenant->ifindex == 0 || if_indextoname(tenant->ifindex, tenant->name) == NULL ||
-	    rtnl_link_get(&tenant->rtnl, tenant->ifindex, &tenant->link) < 0)
+	err = name_resolve(tenant, name);
+	if (err == 0)
+		err = rtnl_link_get(&tenant->rtnl, tenant->ifindex, &tenant->link);
+	if (driver_is_shortage(err))
+		return driver_fail_shortage(error, err);
+	if (err < 0)
 		return driver_fail(
 			error, -ENODEV,
 			"There is no interface called \"%.64s\". Choose one that `ip link` shows.",
@@ -63,26 +81,32 @@ static int mtu_choose(struct tenant *tenant, const struct tenant_kind *kind, uin
 	return 0;
 }
 
-/* The interface's primary address, or zero. */
-static uint32_t address_find(const struct tenant *tenant)
+/* The interface's primary address. */
+static int address_find(const struct tenant *tenant, uint32_t *host)
 {
+	const int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 	struct ifreq request = { 0 };
 	struct sockaddr_in addr;
 
+	if (fd < 0)
+		return -errno;
 	memcpy(request.ifr_name, tenant->name, sizeof(request.ifr_name));
-	const int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-	const int err = ioctl(fd, SIOCGIFADDR, &request);
+
+	const int err = ioctl(fd, SIOCGIFADDR, &request) < 0 ? -errno : 0;
 
 	close(fd);
 	memcpy(&addr, &request.ifr_addr, sizeof(addr));
-	return err < 0 ? 0 : addr.sin_addr.s_addr;
+	*host = addr.sin_addr.s_addr;
+	return err;
 }
 
 static int address_take(struct tenant *tenant, struct inet_addr local, struct driver_error *error)
 {
-	if (local.host == 0)
-		local.host = address_find(tenant);
-	if (local.host == 0)
+	int err = local.host == 0 ? address_find(tenant, &local.host) : 0;
+
+	if (driver_is_shortage(err))
+		return driver_fail_shortage(error, err);
+	if (err < 0)
 		return driver_fail(
 			error, -EADDRNOTAVAIL,
 			"%s has no IPv4 address. Run `ip address add ADDRESS/PREFIX dev %s`.",
@@ -90,8 +114,8 @@ static int address_take(struct tenant *tenant, struct inet_addr local, struct dr
 
 	const struct device_spec spec = { .mtu = tenant->mtu, .local = local };
 	struct driver *anchor;
-	const int err = udp_open_anchor(&spec, &anchor, error);
 
+	err = udp_open_anchor(&spec, &anchor, error);
 	if (err == 0)
 		tenant->anchor = udp_of(anchor);
 	return err;

@@ -27,7 +27,7 @@ static int socket_next(DIR *fds, int family)
 {
 	const struct dirent *entry;
 
-	while (fds != NULL && (entry = readdir(fds)) != NULL) {
+	while ((entry = readdir(fds)) != NULL) {
 		const int fd = (int)strtol(entry->d_name, NULL, 10);
 		int found = AF_UNSPEC;
 		socklen_t len = sizeof(found);
@@ -39,17 +39,33 @@ static int socket_next(DIR *fds, int family)
 	return -1;
 }
 
-void vdev_census_take(struct vdev_census *census, int family)
+static int fail_unfound(struct driver_error *error)
 {
-	DIR *fds = opendir("/proc/self/fd");
+	return driver_fail(
+		error, -EIO,
+		"Cannot find the socket that DPDK made. Check that /proc is mounted, and "
+		"try again.");
+}
+
+int vdev_census_take(struct vdev_census *census, int family, struct driver_error *error)
+{
 	int fd;
 
+	census->fds = opendir("/proc/self/fd");
+	if (census->fds == NULL)
+		return driver_is_shortage(-errno) ? driver_fail_shortage(error, -errno)
+						  : fail_unfound(error);
 	census->family = family;
 	census->count = 0;
-	while (census->count < RTE_DIM(census->inodes) && (fd = socket_next(fds, family)) >= 0)
+	while (census->count < RTE_DIM(census->inodes) &&
+	       (fd = socket_next(census->fds, family)) >= 0)
 		census->inodes[census->count++] = inode_of(fd);
-	if (fds != NULL)
-		closedir(fds);
+	return 0;
+}
+
+void vdev_census_end(struct vdev_census *census)
+{
+	closedir(census->fds);
 }
 
 static bool census_has(const struct vdev_census *census, ino_t inode)
@@ -64,19 +80,17 @@ static bool census_has(const struct vdev_census *census, ino_t inode)
 /* The only socket that is new since @before, or -1: with two, one may be another thread's. */
 static int socket_find(const struct vdev_census *before)
 {
-	DIR *fds = opendir("/proc/self/fd");
 	unsigned int count = 0;
 	int found = -1;
 	int fd;
 
-	while ((fd = socket_next(fds, before->family)) >= 0) {
+	rewinddir(before->fds);
+	while ((fd = socket_next(before->fds, before->family)) >= 0) {
 		if (!census_has(before, inode_of(fd))) {
 			found = fd;
 			count++;
 		}
 	}
-	if (fds != NULL)
-		closedir(fds);
 	return count == 1 ? found : -1;
 }
 
@@ -92,20 +106,20 @@ int vdev_create(struct vdev *vdev, const char *driver, const char *args, struct 
 {
 	(void)snprintf(vdev->name, sizeof(vdev->name), "net_%s_sluice%u", driver,
 		       eal_unique_number());
-	if (rte_vdev_init(vdev->name, args) == 0 &&
-	    rte_eth_dev_get_port_by_name(vdev->name, &vdev->id) == 0)
+
+	const int err = rte_vdev_init(vdev->name, args);
+
+	if (err == 0 && rte_eth_dev_get_port_by_name(vdev->name, &vdev->id) == 0)
 		return 0;
 	vdev->name[0] = '\0';
-	return port_fail_create(driver, error);
+	return port_fail_create(driver, err, error);
 }
 
 int vdev_start(struct vdev *vdev, const struct vdev_census *before, struct driver_error *error)
 {
 	vdev->fd = socket_find(before);
 	if (vdev->fd < 0)
-		return driver_fail(error, -EIO,
-				   "Cannot find the socket that DPDK made. Check that /proc is "
-				   "mounted, and try again.");
+		return fail_unfound(error);
 	vdev->inode = inode_of(vdev->fd);
 	/* A program that we start must not keep the queue. */
 	(void)fcntl(vdev->fd, F_SETFD, FD_CLOEXEC);

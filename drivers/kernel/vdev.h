@@ -3,6 +3,7 @@
 #ifndef SLUICE_DRIVERS_KERNEL_VDEV_H
 #define SLUICE_DRIVERS_KERNEL_VDEV_H
 
+#include <dirent.h>
 #include <sys/types.h>
 
 #include <rte_ethdev.h>
@@ -18,13 +19,15 @@ struct vdev {
 
 /* The sockets of one family that this process had at some moment. */
 struct vdev_census {
+	DIR *fds; /* kept open, so that a shortage cannot hide the socket once it is made */
 	int family;
 	size_t count;
 	ino_t inodes[256];
 };
 
 /* All of these need eal_lock(). */
-void vdev_census_take(struct vdev_census *census, int family);
+int vdev_census_take(struct vdev_census *census, int family, struct driver_error *error);
+void vdev_census_end(struct vdev_census *census);
 
 /* Make a port of DPDK's net_@driver. */
 int vdev_create(struct vdev *vdev, const char *driver, const char *args,

@@ -94,6 +94,8 @@ static int fail_program(const struct tenant *tenant, int err, struct driver_erro
 {
 	const char *name = tenant->name;
 
+	if (driver_is_shortage(err))
+		return driver_fail_shortage(error, err);
 	if (err == -EPERM || err == -EACCES)
 		return driver_fail(
 			error, -EPERM,
@@ -198,9 +200,9 @@ static void queue_discard(struct vdev *vdev)
 }
 
 /* Gives -EAGAIN, with no sentence, if the socket would not bind. */
-static int queue_try(struct tenant *tenant, struct vdev *vdev, struct driver_error *error)
+static int queue_try(struct tenant *tenant, struct vdev *vdev, const struct vdev_census *before,
+		     struct driver_error *error)
 {
-	struct vdev_census before;
 	char args[96];
 
 	/*
@@ -209,18 +211,17 @@ static int queue_try(struct tenant *tenant, struct vdev *vdev, struct driver_err
 	 */
 	(void)snprintf(args, sizeof(args), "iface=%s,start_queue=%u,busy_budget=0,force_copy=1",
 		       tenant->name, tenant->queue_count);
-	vdev_census_take(&before, AF_XDP);
 
 	int err = vdev_create(vdev, "af_xdp", args, error);
 
 	if (err < 0)
 		return err;
 	if (queue_bind(vdev->id, tenant->port.pool) < 0) {
-		vdev_census_close_new(&before);
+		vdev_census_close_new(before);
 		queue_discard(vdev);
 		return -EAGAIN;
 	}
-	err = vdev_start(vdev, &before, error);
+	err = vdev_start(vdev, before, error);
 	if (err == 0)
 		tenant_queue_add(tenant, vdev->id, vdev->fd);
 	return err;
@@ -228,12 +229,17 @@ static int queue_try(struct tenant *tenant, struct vdev *vdev, struct driver_err
 
 static int queue_open(struct tenant *tenant, struct vdev *vdev, struct driver_error *error)
 {
-	int err = queue_try(tenant, vdev, error);
+	struct vdev_census before;
+	int err = vdev_census_take(&before, AF_XDP, error);
 
+	if (err < 0)
+		return err;
+	err = queue_try(tenant, vdev, &before, error);
 	for (int retry = 0; err == -EAGAIN && retry < QUEUE_ATTEMPTS - 1; retry++) {
 		usleep(QUEUE_FIRST_WAIT_US << retry);
-		err = queue_try(tenant, vdev, error);
+		err = queue_try(tenant, vdev, &before, error);
 	}
+	vdev_census_end(&before);
 	if (err != -EAGAIN)
 		return err;
 	return driver_fail(

@@ -61,22 +61,23 @@ static const struct driver_ops udp_ops = {
  * What to call a wildcard bind: the first address that another host could use, or loopback. This
  * asks for the carrier itself, which IFF_RUNNING follows up to a second late.
  */
-static uint32_t host_to_advertise(void)
+static int host_to_advertise(uint32_t *host, struct driver_error *error)
 {
-	uint32_t host = htonl(INADDR_LOOPBACK);
 	struct ifaddrs *all;
 
+	*host = htonl(INADDR_LOOPBACK);
+	/* A sandbox may forbid the question. */
 	if (getifaddrs(&all) != 0)
-		return host;
+		return driver_is_shortage(-errno) ? driver_fail_shortage(error, -errno) : 0;
 	for (const struct ifaddrs *one = all; one != NULL; one = one->ifa_next) {
 		if (one->ifa_addr != NULL && one->ifa_addr->sa_family == AF_INET &&
 		    (one->ifa_flags & (IFF_LOWER_UP | IFF_LOOPBACK)) == IFF_LOWER_UP) {
-			host = ((const struct sockaddr_in *)one->ifa_addr)->sin_addr.s_addr;
+			*host = ((const struct sockaddr_in *)one->ifa_addr)->sin_addr.s_addr;
 			break;
 		}
 	}
 	freeifaddrs(all);
-	return host;
+	return 0;
 }
 
 static int udp_create(const struct device_spec *spec, bool anchor, struct driver **drv,
@@ -101,14 +102,14 @@ static int udp_create(const struct device_spec *spec, bool anchor, struct driver
 	buffers_init(&udp->tx, udp->tx_memory, stride_bytes);
 
 	struct inet_addr local = spec->local;
-	const int err = udp_sockets_open(udp, &local, error);
+	int err = udp_sockets_open(udp, &local, error);
 
+	if (err == 0 && udp->wildcard)
+		err = host_to_advertise(&local.host, error);
 	if (err < 0) {
 		udp_close(&udp->drv);
 		return err;
 	}
-	if (udp->wildcard)
-		local.host = host_to_advertise();
 	udp->drv.addr = inet_to_net_addr(local);
 	udp_rx_init(udp);
 	*drv = &udp->drv;
