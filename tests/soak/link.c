@@ -287,7 +287,8 @@ static void on_end(struct link *link, const struct sluice_event *event)
 	const bool excused =
 		link->terms.steady ? end_was_overtaken(link, event) : event->status != -EPROTO;
 
-	EXPECT(link, event->status == 0 || excused, "it failed without cause: %s", strerror(-event->status));
+	EXPECT(link, event->status == 0 || excused, "it failed without cause: %s",
+	       strerror(-event->status));
 	EXPECT(link, event->status != 0 || event->unacked == 0, "a good end left messages behind");
 	EXPECT(link, link_oldest_ns(link) == UINT64_MAX, "an operation never completed");
 	link->in_doubt[LANE_ORDERED] += event->unacked;
