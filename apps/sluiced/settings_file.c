@@ -42,8 +42,8 @@ static char *line_read(char *text, int room, void *arg)
 		return NULL;
 	if (++reading->line > MAX_LINES)
 		reading_fail(reading, "the file has over %d lines", MAX_LINES);
-	for (int c, last = 0; reading->fault[0] == '\0' && (c = getc(reading->file)) != '\n' && c != EOF;
-	     last = c) {
+	for (int c, last = 0;
+	     reading->fault[0] == '\0' && (c = getc(reading->file)) != '\n' && c != EOF; last = c) {
 		if (c == '\0' || last == '\r')
 			reading_fail(reading, "this is not UTF-8 text with LF or CRLF line ends");
 		else if (isspace(c) && (len == 0 || len == room - 1))

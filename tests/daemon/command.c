@@ -48,6 +48,38 @@ START_TEST(each_spelling_gives_the_same_settings)
 }
 END_TEST
 
+/* Ways to save the file: a shell filter, and what sluiced then says if it cannot read it. */
+static const struct {
+	const char *filter;
+	const char *words;
+} savings[] = {
+	{ "sed 's/$/\\r/'", NULL },
+	{ "head -c -1", NULL },
+	{ "sed 's/$/\\r/' | head -c -1", NULL },
+	{ "sed '1s/^/\\xef\\xbb\\xbf  /'", NULL },
+	{ "awk '{ printf \"%300s%s%300s\\r\\n\", \"\", $0, \"\" }'", NULL },
+	{ "awk '{ printf \"%s\\r\\n#%0198d\\r\\n\", $0, 0 }'", NULL },
+	{ "awk '{ printf \"%s\\n#%0199d\\n\", $0, 0 }'", "conf:2: the line is longer than 199" },
+	{ "iconv -t UTF-16", "conf:1: this is not UTF-8 text" },
+	{ "iconv -t UTF-16BE", "conf:1: this is not UTF-8 text" },
+	{ "sed '3s/06/0\\x006/'", "conf:3: this is not UTF-8 text" },
+	{ "sed '3s/ = / =\\xc2\\xa0/'", "conf:3: mode takes" },
+};
+
+START_TEST(each_way_of_saving_reads_the_same_or_says_why_not)
+{
+	char command[128];
+
+	file_write("plain", settings);
+	snprintf(command, sizeof(command), "(%s) <plain >conf", savings[_i].filter);
+	ck_assert_int_eq(system(command), 0);
+	if (savings[_i].words == NULL)
+		ck_assert_str_eq(captured(program_run(CHECK_FILE, 0).out), settings);
+	else
+		assert_captured(program_run(CHECK_FILE, 1).err, savings[_i].words);
+}
+END_TEST
+
 START_TEST(options_override_the_file)
 {
 	file_write("conf", settings);
@@ -181,6 +213,8 @@ Suite *test_suite(void)
 	TCase *tcase = program_case(suite, "command");
 
 	tcase_add_loop_test(tcase, each_spelling_gives_the_same_settings, 0, COUNT_OF(spellings));
+	tcase_add_loop_test(tcase, each_way_of_saving_reads_the_same_or_says_why_not, 0,
+			    COUNT_OF(savings));
 	tcase_add_test(tcase, options_override_the_file);
 	tcase_add_loop_test(tcase, a_fault_in_the_file_names_its_line, 0, COUNT_OF(bad_files));
 	tcase_add_loop_test(tcase, a_bad_start_says_why, 0, COUNT_OF(refusals));
