@@ -54,15 +54,39 @@ static struct nlmsghdr *request_start(struct message *message, uint16_t type, co
 	return request;
 }
 
-/* Replace @request with its answer, which the kernel queues before the send returns. */
-static int ask(struct rtnl *rtnl, struct nlmsghdr *request)
+static int receive(struct mnl_socket *socket, struct nlmsghdr *message)
 {
-	if (mnl_socket_sendto(rtnl->queries, request, request->nlmsg_len) < 0 ||
-	    mnl_socket_recvfrom(rtnl->queries, request, MESSAGE_BYTES) < 0)
+	const ssize_t len = mnl_socket_recvfrom(socket, message, MESSAGE_BYTES);
+
+	if (len < 0)
 		return -errno;
-	if (request->nlmsg_type == NLMSG_ERROR)
-		return ((const struct nlmsgerr *)mnl_nlmsg_get_payload(request))->error;
-	return 0;
+	return len >= NLMSG_HDRLEN && message->nlmsg_len <= len ? 0 : -EBADMSG;
+}
+
+static bool message_holds(const struct nlmsghdr *message, size_t header_bytes)
+{
+	return message->nlmsg_len >= NLMSG_LENGTH(header_bytes);
+}
+
+/*
+ * Replace @request with its answer, which the kernel queues before the send returns. It starts
+ * with a header of @header_bytes.
+ */
+static int ask(struct rtnl *rtnl, struct nlmsghdr *request, size_t header_bytes)
+{
+	const struct nlmsgerr *refusal = mnl_nlmsg_get_payload(request);
+
+	if (mnl_socket_sendto(rtnl->queries, request, request->nlmsg_len) < 0)
+		return -errno;
+
+	const int err = receive(rtnl->queries, request);
+
+	if (err < 0)
+		return err;
+	if (request->nlmsg_type != NLMSG_ERROR)
+		return message_holds(request, header_bytes) ? 0 : -EBADMSG;
+	return message_holds(request, sizeof(*refusal)) && refusal->error < 0 ? refusal->error
+									      : -EBADMSG;
 }
 
 static const struct nlattr *attr_among(const void *attrs, size_t attrs_bytes, uint16_t type)
@@ -86,7 +110,9 @@ static const struct nlattr *attr_find(const struct nlmsghdr *answer, size_t head
 
 static uint32_t attr_u32(const struct nlattr *attr, uint32_t absent)
 {
-	return attr != NULL ? mnl_attr_get_u32(attr) : absent;
+	return attr != NULL && mnl_attr_get_payload_len(attr) == sizeof(uint32_t)
+		       ? mnl_attr_get_u32(attr)
+		       : absent;
 }
 
 static bool attr_mac(const struct nlattr *attr, struct rte_ether_addr *mac)
@@ -103,7 +129,7 @@ int rtnl_link_get(struct rtnl *rtnl, unsigned int ifindex, struct rtnl_link *lin
 	struct message message;
 	struct nlmsghdr *header = request_start(&message, RTM_GETLINK, &wanted, sizeof(wanted));
 	const struct ifinfomsg *info = mnl_nlmsg_get_payload(header);
-	const int err = ask(rtnl, header);
+	const int err = ask(rtnl, header, sizeof(*info));
 
 	*link = (struct rtnl_link){ 0 };
 	if (err < 0)
@@ -126,7 +152,7 @@ int rtnl_route_get(struct rtnl *rtnl, uint32_t from, uint32_t to, struct rtnl_ro
 	mnl_attr_put_u32(header, RTA_SRC, from);
 	mnl_attr_put_u32(header, RTA_DST, to);
 
-	const int err = ask(rtnl, header);
+	const int err = ask(rtnl, header, sizeof(*info));
 
 	if (err < 0)
 		return err;
@@ -157,7 +183,8 @@ enum rtnl_neighbour rtnl_neighbour_get(struct rtnl *rtnl, unsigned int ifindex, 
 
 	mnl_attr_put_u32(header, NDA_DST, host);
 	/* The kernel gives an address only while it would use it itself. */
-	if (ask(rtnl, header) < 0 || !attr_mac(attr_find(header, sizeof(*info), NDA_LLADDR), mac))
+	if (ask(rtnl, header, sizeof(*info)) < 0 ||
+	    !attr_mac(attr_find(header, sizeof(*info), NDA_LLADDR), mac))
 		return NEIGHBOUR_UNKNOWN;
 	return info->ndm_state == NUD_STALE ? NEIGHBOUR_STALE : NEIGHBOUR_FRESH;
 }
@@ -175,10 +202,14 @@ static unsigned int event_meaning(const struct nlmsghdr *event, int ifindex)
 	switch (event->nlmsg_type) {
 	case RTM_NEWLINK:
 	case RTM_DELLINK:
-		return link->ifi_index == ifindex ? RTNL_LINK_CHANGED : 0;
+		return message_holds(event, sizeof(*link)) && link->ifi_index == ifindex
+			       ? RTNL_LINK_CHANGED
+			       : 0;
 	case RTM_NEWNEIGH:
 	case RTM_DELNEIGH:
-		return neighbour->ndm_family == AF_INET && neighbour->ndm_ifindex == ifindex
+		return message_holds(event, sizeof(*neighbour)) &&
+				       neighbour->ndm_family == AF_INET &&
+				       neighbour->ndm_ifindex == ifindex
 			       ? RTNL_PATHS_CHANGED
 			       : 0;
 	default:
@@ -188,13 +219,16 @@ static unsigned int event_meaning(const struct nlmsghdr *event, int ifindex)
 
 unsigned int rtnl_changes(struct rtnl *rtnl, unsigned int ifindex)
 {
-	struct message event;
+	struct message message;
+	struct nlmsghdr *event = (struct nlmsghdr *)message.bytes;
 	unsigned int changes = 0;
 
 	for (int i = 0; i < EVENTS_PER_CALL; i++) {
-		if (mnl_socket_recvfrom(rtnl->events, event.bytes, sizeof(event.bytes)) >= 0)
-			changes |= event_meaning((struct nlmsghdr *)event.bytes, (int)ifindex);
-		else if (errno == EAGAIN)
+		const int err = receive(rtnl->events, event);
+
+		if (err == 0)
+			changes |= event_meaning(event, (int)ifindex);
+		else if (err == -EAGAIN)
 			break;
 		else /* events were lost */
 			changes |= RTNL_LINK_CHANGED | RTNL_PATHS_CHANGED;
