@@ -1,19 +1,29 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "tests/fuzz/fuzz.h"
 
+#include <ctype.h>
 #include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	fuzz_one(&(struct tape){ data, size });
+	struct tape tape = { data, size };
+	unsigned int count = 1;
+
+	while (fuzz_scenes[count] != NULL)
+		count++;
+	fuzz_scenes[count > 1 ? tape_below(&tape, count) : 0](&tape);
 	return 0;
 }
 
-/* Check's two hooks. The other tests' fixtures run here with no runner, and a failure is a crash.
+/*
+ * The linker puts these in place of Check's two hooks. The other tests' fixtures run here with no
+ * runner, and a failure is a crash.
  */
-void _ck_assert_failed(const char *file, int line, const char *expr, const char *msg, ...)
+__typeof__(_ck_assert_failed) __wrap__ck_assert_failed __attribute__((used, format(printf, 4, 5)));
+__typeof__(_mark_point) __wrap__mark_point __attribute__((used));
+
+void __wrap__ck_assert_failed(const char *file, int line, const char *expr, const char *msg, ...)
 {
 	va_list args;
 
@@ -26,7 +36,7 @@ void _ck_assert_failed(const char *file, int line, const char *expr, const char 
 	abort();
 }
 
-void _mark_point(const char *file, int line)
+void __wrap__mark_point(const char *file, int line)
 {
 }
 
@@ -127,4 +137,31 @@ void fuzz_touch(const void *data, size_t len)
 	void *volatile copy = fuzz_copy(data, len);
 
 	free(copy);
+}
+
+static struct {
+	FILE **stream;
+	FILE *own;
+	char *text;
+	size_t len;
+} diversion;
+
+void fuzz_divert(FILE **stream)
+{
+	diversion.stream = stream;
+	diversion.own = *stream;
+	*stream = open_memstream(&diversion.text, &diversion.len);
+}
+
+char *fuzz_divert_end(void)
+{
+	(void)fclose(*diversion.stream);
+	*diversion.stream = diversion.own;
+	return diversion.text;
+}
+
+void fuzz_check_plain(const char *text)
+{
+	for (const char *at = text; *at != '\0'; at++)
+		FUZZ_CHECK(*at == '\n' || isprint((unsigned char)*at));
 }

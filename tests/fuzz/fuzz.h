@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * What the fuzz targets share. Each defines fuzz_one(), and is linked with libFuzzer or with
+ * What the fuzz targets share. Each defines fuzz_scenes, and is linked with libFuzzer or with
  * replay.c. A target reads its input as a tape of choices, on which zero is the plainest.
  */
 #ifndef SLUICE_TESTS_FUZZ_FUZZ_H
 #define SLUICE_TESTS_FUZZ_FUZZ_H
 
 #include <check.h>
+#include <stdio.h>
 
 #include "proto/base.h"
 
@@ -20,8 +21,11 @@ struct tape {
 	size_t left;
 };
 
-/* Run one input, and leave nothing behind that could change the next. */
-void fuzz_one(struct tape *tape);
+/* Runs one input, and leaves nothing behind that could change the next. */
+typedef void scene_fn(struct tape *tape);
+
+/* A target's scenes, and then null. An input's first byte chooses among them. */
+extern scene_fn *const fuzz_scenes[];
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -52,5 +56,12 @@ void *fuzz_copy(const void *data, size_t len);
 
 /* Read every byte, for ASan's sake. */
 void fuzz_touch(const void *data, size_t len);
+
+/* Divert *@stream, which is stdout or stderr. Ending that gives what was written, to be freed. */
+void fuzz_divert(FILE **stream);
+char *fuzz_divert_end(void);
+
+/* Fail unless @text is lines of printable ASCII, and so safe for a terminal. */
+void fuzz_check_plain(const char *text);
 
 #endif

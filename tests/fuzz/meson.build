@@ -4,16 +4,34 @@ if get_option('libfuzzer')
   fuzz_main = declare_dependency(link_args: '-fsanitize=fuzzer')
 endif
 
+fuzz_common = declare_dependency(dependencies: [fuzz_main, sluice_internal_dep, check],
+  link_whole: static_library('fuzz', 'fuzz.c', 'names.c', include_directories: root_include,
+    dependencies: check),
+  link_args: '-Wl,--wrap=_ck_assert_failed,--wrap=_mark_point')
+fuzz_switch = declare_dependency(sources: files('../switch/mock.c'), link_with: driver_bed)
+apps = meson.project_source_root() / 'apps'
+
 fuzz_targets = {
   'connection': declare_dependency(dependencies: sim_dep,
     sources: files('connection/application.c', 'connection/liar.c', 'connection/script.c')),
+  'network': declare_dependency(dependencies: dpdk_headers,
+    sources: files('network/ethernet.c', 'network/netlink.c')),
+  'rings': declare_dependency(dependencies: fuzz_switch,
+    sources: files('rings/rogue.c', 'rings/victims.c')),
+  'daemon': declare_dependency(dependencies: [fuzz_switch, libbsd, dependency('inih')],
+    sources: files('daemon/answers.c', 'daemon/config.c', 'daemon/requests.c', 'daemon/scratch.c',
+      apps / 'sluiced/clients.c', apps / 'sluiced/deeds.c', apps / 'sluiced/log.c',
+      apps / 'sluiced/settings.c', apps / 'sluiced/settings_file.c')),
+  'text': declare_dependency(dependencies: [dpdk_headers, jansson, libbsd, libm,
+      dependency('libpcap')],
+    sources: cli_basics + files('text/counters.c', 'text/strings.c', apps / 'capture/dump.c',
+      apps / 'cli/host.c', apps / 'perf/cpus.c', apps / 'stat/block.c', apps / 'stat/describe.c',
+      apps / 'stat/draw.c', apps / 'stat/sample.c', apps / 'stat/verdict.c')),
 }
 
 foreach name, parts : fuzz_targets
-  program = executable('fuzz_' + name, 'fuzz.c',
-    dependencies: [parts, fuzz_main, sluice_internal_dep, check.partial_dependency(includes: true)])
-  if get_option('libfuzzer')
-    continue
+  program = executable('fuzz_' + name, dependencies: [parts, fuzz_common])
+  if not get_option('libfuzzer')
+    test('fuzz-' + name, program, args: meson.current_source_dir() / 'corpus' / name, suite: 'fuzz')
   endif
-  test('fuzz-' + name, program, args: meson.current_source_dir() / 'corpus' / name, suite: 'fuzz')
 endforeach

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Runs a target on each file in the folders or files given, with no fuzzer. */
 #include <ftw.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "tests/fuzz/fuzz.h"

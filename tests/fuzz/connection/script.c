@@ -149,7 +149,7 @@ static void drop_liars(struct stage *stage)
 	} while (match.claim != 0);
 }
 
-void fuzz_one(struct tape *tape)
+static void play(struct tape *tape)
 {
 	struct stage *stage = fuzz_alloc(sizeof(*stage));
 
@@ -173,3 +173,5 @@ void fuzz_one(struct tape *tape)
 	sim_destroy(stage->sim);
 	free(stage);
 }
+
+scene_fn *const fuzz_scenes[] = { play, NULL };

@@ -1,0 +1,144 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Requests to the daemon's control plane, whose switch is on the mock device. */
+#include "apps/sluiced/clients.h"
+#include "apps/sluiced/deeds.h"
+#include "apps/sluiced/disposal.h"
+#include "tests/fuzz/daemon/scenes.h"
+#include "tests/switch/mock.h"
+
+#define CALLERS	  4
+#define MAX_STEPS 32
+
+struct caller {
+	int socket;
+	int deed;
+};
+
+static struct clients clients;
+static struct caller callers[CALLERS];
+
+/* In place of the threads, so that all is closed when the mock counts descriptors. */
+void disposal_take(int *fd)
+{
+	control_discard(fd, 1);
+}
+
+bool disposal_is_full(void)
+{
+	return false;
+}
+
+int disposal_eased_fd(void)
+{
+	return mock.drv.wait_fd;
+}
+
+/* Read what has come, and keep the deed of a grant. Returns the count of parts that grant. */
+static unsigned int caller_hear(struct caller *caller)
+{
+	struct control_answer answer;
+	unsigned int count = 0;
+	int fd;
+
+	while (seqpacket_receive(caller->socket, &answer, sizeof(answer), &fd) == 0) {
+		FUZZ_CHECK(answer.header.magic == CONTROL_MAGIC && answer.status <= 0);
+		FUZZ_CHECK(answer.status == 0 ? answer.terms.addr.port != 0 : fd < 0);
+		if (answer.status == 0 && count++ == CONTROL_FD_DEED && fd >= 0) {
+			control_discard(&caller->deed, 1);
+			caller->deed = fd;
+		} else {
+			control_discard(&fd, 1);
+		}
+	}
+	return count;
+}
+
+static void caller_dial(struct caller *caller)
+{
+	control_discard(&caller->socket, 1);
+	caller->socket = seqpacket_dial(scratch_socket(), sizeof(struct sockaddr_un));
+	FUZZ_CHECK(caller->socket >= 0);
+}
+
+/* With nothing attached, someone's deed, or a folder. */
+static void caller_ask(struct tape *tape, struct caller *caller)
+{
+	const uint8_t choice = tape_u8(tape);
+	const int shown[] = { -1, caller->deed, callers[0].deed, clients.deeds_fd };
+	struct control_request requests[2] = { { .header = CONTROL_HEADER } };
+
+	requests->host = tape_near(tape, choice & 4 ? clients.host : 0);
+	requests->port = tape_near(tape, choice & 8 ? 0 : MOCK_OWN_PORT + (choice >> 6));
+	if (caller->socket < 0)
+		caller_dial(caller);
+	seqpacket_send(caller->socket, requests,
+		       tape_damage(tape, requests, sizeof(*requests) << (choice >> 4 & 1)),
+		       shown[choice % COUNT_OF(shown)]);
+}
+
+static void serve(void)
+{
+	while (is_readable(clients.epoll_fd))
+		clients_serve(&clients);
+}
+
+static void callers_leave(void)
+{
+	for (struct caller *caller = callers; caller < callers + CALLERS; caller++) {
+		control_discard(&caller->deed, 1);
+		control_discard(&caller->socket, 1);
+	}
+	serve();
+	FUZZ_CHECK(mock.counters->client_count == 0);
+}
+
+static void callers_act(struct tape *tape)
+{
+	const uint8_t choice = tape_u8(tape);
+	struct caller *caller = &callers[choice % CALLERS];
+	const unsigned int act = choice >> 2 & 7;
+
+	if (act < 4)
+		caller_ask(tape, caller);
+	else if (act == 4)
+		caller_dial(caller);
+	else
+		control_discard(act == 5 ? &caller->deed : &caller->socket, 1);
+	if (choice & 0x20)
+		serve();
+	if (choice & 0x40)
+		caller_hear(caller);
+}
+
+void scene_requests(struct tape *tape)
+{
+	const struct control_request honest = { CONTROL_HEADER, .port = MOCK_OWN_PORT };
+	const struct sockaddr_un *name = scratch_socket();
+	struct settings settings = settings_defaults;
+
+	settings.max_clients = 1 + tape_below(tape, CALLERS);
+	settings.max_user_clients = 1 + tape_below(tape, CALLERS);
+	mock_open(settings.max_clients, 0);
+	clients = (struct clients){ .settings = &settings,
+				    .sw = mock.sw,
+				    .host = load32(mock.drv.addr.host),
+				    .deeds_fd = deeds_open(name->sun_path),
+				    .listen_fd = seqpacket_listen(name, sizeof(*name)) };
+	FUZZ_CHECK(clients.deeds_fd >= 0 && clients_open(&clients));
+	memset(callers, -1, sizeof(callers));
+	for (unsigned int left = MAX_STEPS; left > 0 && tape->left > 0; left--)
+		callers_act(tape);
+	callers_leave();
+
+	caller_dial(callers);
+	FUZZ_CHECK(seqpacket_send(callers->socket, &honest, sizeof(honest), -1) == 0);
+	serve();
+	FUZZ_CHECK(caller_hear(callers) == CONTROL_FD_COUNT);
+	callers_leave();
+
+	clients_close(&clients);
+	close(clients.listen_fd);
+	close(clients.deeds_fd);
+	unlink(name->sun_path);
+	mock_close();
+}
