@@ -14,6 +14,7 @@
 #include "core/peers.h"
 #include "core/progress.h"
 #include "core/sleep.h"
+#include "core/slicer.h"
 #include "core/unmatched.h"
 
 #define MIN_TIMEOUT_NS	  MS_NS
@@ -46,6 +47,7 @@ struct sluice_endpoint {
 	uint64_t active_ns;
 	uint64_t refresh_ns; /* when the gauges of all peers are next renewed */
 	uint64_t peer_visits;
+	struct slicer slicer;
 	bool declining; /* the latest poll had room for no events */
 	bool closing;
 	atomic_bool woken;

@@ -216,7 +216,8 @@ bool match_cancel(struct sluice_endpoint *ep, const struct peer *peer, const voi
 	return posting != NULL;
 }
 
-void match_collect(struct sluice_endpoint *ep, struct notice *notice, struct sluice_event *event)
+FLATTEN void match_collect(struct sluice_endpoint *ep, struct notice *notice,
+			   struct sluice_event *event)
 {
 	struct posting *posting = container_of(notice, struct posting, pull.notice);
 	const struct pull *pull = &posting->pull;

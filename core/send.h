@@ -63,7 +63,10 @@ static inline bool send_express(struct sluice_endpoint *ep, struct conn *conn,
 		return false;
 	conn_set_path(conn, peer->route.datagram_bytes);
 
-	const uint64_t now_ns = clock_now_ns(&ep->clock);
+	/* Only the ack delay needs the time, and on a link made of memory nothing is steered by
+	 * that. */
+	const bool timed = ep->gate.trailer_bytes != 0;
+	const uint64_t now_ns = timed ? clock_now_ns(&ep->clock) : ep->commons.now_ns;
 	const size_t len = conn_build_express(conn, data, message, now_ns);
 
 	if (len == 0)
@@ -74,7 +77,8 @@ static inline bool send_express(struct sluice_endpoint *ep, struct conn *conn,
 		gate_send(&ep->gate, &peer->route, len);
 		gate_flush(&ep->gate);
 	}
-	conn_book_express(conn, *message, now_ns);
+	conn_book_express(conn, *message, timed ? now_ns : clock_now_ns(&ep->clock));
+	slicer_on_call(&ep->slicer, conn, now_ns);
 	return true;
 }
 

@@ -104,37 +104,49 @@ static bool transmit_ready(struct sluice_endpoint *ep, struct turn *turn)
 	return true;
 }
 
-OUT_OF_LINE static void transmit_heavy(struct sluice_endpoint *ep, struct turn *turn)
+/* Returns the count of frames sent. */
+OUT_OF_LINE static uint32_t transmit_heavy(struct sluice_endpoint *ep, struct turn *turn)
 {
 	struct list *heavy = &ep->commons.heavy;
+	uint32_t count = 0;
 	bool room = true;
 
 	while (room && turn->ration > 0 && !list_empty(heavy)) {
 		struct conn *conn = list_first(heavy, struct conn, heavy);
+
+		turn->ration =
+			min_u32(turn->ration, slicer_ration(&ep->slicer, conn, turn->now_ns));
+
 		const uint32_t ration = min_u32(turn->ration, HEAVY_TURN_FRAMES);
 		struct turn own = { .now_ns = turn->now_ns, .ration = ration, .bulk = true };
 
 		room = transmit_turn(ep, conn, &own);
 		turn->ration -= ration - own.ration;
+		count += ration - own.ration;
 		list_leave(&conn->heavy);
 		if (conn_has_heavy_work(conn, turn->now_ns))
 			list_join(heavy, &conn->heavy);
 	}
+	return count;
 }
 
 /* Frames are stamped as the turn starts, and a device that makes system calls sends them later. */
-static void transmit_time(struct sluice_endpoint *ep, const struct turn *turn)
+static void transmit_time(struct sluice_endpoint *ep, const struct turn *turn, uint32_t heavy_count)
 {
+	const uint64_t elapsed_ns = clock_now_ns(&ep->clock) - turn->now_ns;
 	uint64_t *wait_ns = &ep->commons.tx_wait_ns;
 
-	*wait_ns = max_u64(clock_now_ns(&ep->clock) - turn->now_ns, *wait_ns - *wait_ns / 16);
+	*wait_ns = max_u64(elapsed_ns, *wait_ns - *wait_ns / 16);
+	if (heavy_count > 0)
+		slicer_on_sent(&ep->slicer, heavy_count, elapsed_ns);
 }
 
 OUT_OF_LINE FLATTEN void endpoint_transmit(struct sluice_endpoint *ep, struct turn *turn)
 {
-	if (transmit_ready(ep, turn) && !list_empty(&ep->commons.heavy))
-		transmit_heavy(ep, turn);
+	const bool heavy = transmit_ready(ep, turn) && !list_empty(&ep->commons.heavy);
+	const uint32_t heavy_count = heavy ? transmit_heavy(ep, turn) : 0;
+
 	gate_flush(&ep->gate);
 	if (!ep->gate.driver->memory_link)
-		transmit_time(ep, turn);
+		transmit_time(ep, turn, heavy_count);
 }

@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Where a device does its work within the call, a poll's ration of bulk frames can take 200 us, and
+ * a small message to another peer waits as long. So while there are such messages, bulk data leaves
+ * in slices of time. That costs it throughput, and only then.
+ */
+#ifndef SLUICE_CORE_SLICER_H
+#define SLUICE_CORE_SLICER_H
+
+#include "proto/base.h"
+
+#define SLICE_NS (10 * US_NS)
+/* How long one lone message keeps the slices short. */
+#define SLICER_MEMORY_NS MS_NS
+
+struct conn;
+
+struct slicer {
+	const struct conn *caller; /* of the latest lone message; only ever compared */
+	uint64_t called_ns;
+	uint64_t frame_ns; /* what a bulk frame has lately taken, or zero if that is not timed */
+};
+
+static inline void slicer_on_call(struct slicer *slicer, const struct conn *conn, uint64_t now_ns)
+{
+	slicer->caller = conn;
+	slicer->called_ns = now_ns;
+}
+
+static inline void slicer_on_sent(struct slicer *slicer, uint32_t frames, uint64_t elapsed_ns)
+{
+	/* One stall of the CPU must not shrink many slices. */
+	slicer->frame_ns = (3 * slicer->frame_ns + min_u64(elapsed_ns / frames, SLICE_NS)) / 4;
+}
+
+/* The most bulk frames that @conn should send in this poll: at least one. */
+static inline uint32_t slicer_ration(const struct slicer *slicer, const struct conn *conn,
+				     uint64_t now_ns)
+{
+	if (slicer->frame_ns == 0 || slicer->caller == conn ||
+	    now_ns >= slicer->called_ns + SLICER_MEMORY_NS)
+		return UINT32_MAX;
+	return (uint32_t)(SLICE_NS / slicer->frame_ns);
+}
+
+#endif
