@@ -10,6 +10,8 @@
 #include "proto/base.h"
 
 #define SLICE_NS (10 * US_NS)
+/* Below this, the price of a system call outweighs that of its frames. */
+#define SLICE_MIN_FRAMES 3
 /* How long one lone message keeps the slices short. */
 #define SLICER_MEMORY_NS MS_NS
 
@@ -33,14 +35,14 @@ static inline void slicer_on_sent(struct slicer *slicer, uint32_t frames, uint64
 	slicer->frame_ns = (3 * slicer->frame_ns + min_u64(elapsed_ns / frames, SLICE_NS)) / 4;
 }
 
-/* The most bulk frames that @conn should send in this poll: at least one. */
+/* The most bulk frames that @conn should send in this poll. */
 static inline uint32_t slicer_ration(const struct slicer *slicer, const struct conn *conn,
 				     uint64_t now_ns)
 {
 	if (slicer->frame_ns == 0 || slicer->caller == conn ||
 	    now_ns >= slicer->called_ns + SLICER_MEMORY_NS)
 		return UINT32_MAX;
-	return (uint32_t)(SLICE_NS / slicer->frame_ns);
+	return max_u32((uint32_t)(SLICE_NS / slicer->frame_ns), SLICE_MIN_FRAMES);
 }
 
 #endif

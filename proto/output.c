@@ -283,6 +283,13 @@ static inline size_t conn_build_load(struct conn *conn, uint8_t *data, struct tu
 	return conn_end_frame(conn, data, at + load.len_bytes);
 }
 
+/* Whether its turn for bulk data comes next, so that an ack can ride on that. */
+static bool conn_streams_soon(struct conn *conn, const struct turn *turn)
+{
+	return !turn->bulk && turn->ration > 0 && list_empty(&conn->commons->heavy) &&
+	       conn_has_heavy_work(conn, turn->now_ns);
+}
+
 OUT_OF_LINE size_t conn_build(struct conn *conn, uint8_t *data, struct turn *turn)
 {
 	struct piece piece;
@@ -295,5 +302,7 @@ OUT_OF_LINE size_t conn_build(struct conn *conn, uint8_t *data, struct turn *tur
 		return conn_build_path_probe(conn, data, turn->now_ns);
 	if (conn_choose_piece(conn, turn, &piece))
 		return conn_build_load(conn, data, turn, &piece);
-	return conn->ack_due ? conn_build_ack(conn, data, turn->now_ns) : 0;
+	return conn->ack_due && !conn_streams_soon(conn, turn)
+		       ? conn_build_ack(conn, data, turn->now_ns)
+		       : 0;
 }
