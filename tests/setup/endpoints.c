@@ -46,6 +46,9 @@ static const struct holdings xdp_spare = {
 };
 #endif
 
+/* DPDK keeps its record of a device whose probe failed. */
+static const struct holdings probe_spare = { { [HOLDING_HEAP_BYTES] = 512 } };
+
 /* These are on a veth, and each close waits for the kernel. */
 static const struct setup slow[] = {
 	{ "udp", NULL, 0, NULL },
@@ -55,7 +58,7 @@ static const struct setup slow[] = {
 #if HAVE_XDP
 	{ "xdp:wire", NULL, 0, &xdp_spare },
 #endif
-	{ "dpdk:net_af_packet0,iface=wire,ip=198.18.0.11/24", NULL, 0, NULL },
+	{ "dpdk:net_af_packet0,iface=wire,ip=198.18.0.11/24", NULL, 0, &probe_spare },
 };
 
 static const struct setup *setups;
