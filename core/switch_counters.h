@@ -12,8 +12,7 @@
 #define SWITCH_MAGIC	 UINT64_C(0x0a21686374697773)
 #define SWITCH_VERSION	 1
 
-/* As the client sees it. A datagram between two clients is sent by one and received by the other.
- */
+/* As the client sees it. A datagram between two clients counts for both. */
 struct switch_traffic {
 	uint64_t tx_datagrams;
 	uint64_t tx_bytes;
@@ -48,12 +47,10 @@ struct switch_counters {
 	uint64_t attaches;
 	uint64_t device_rx_datagrams;
 	uint64_t device_tx_datagrams;
-	uint64_t device_stalls;	  /* times that its queue was full; clients then wait, and lose
-				     nothing */
+	uint64_t device_stalls;	  /* times that its queue was full, and clients waited */
 	uint64_t local_datagrams; /* from one client to another */
 	uint64_t no_client;	  /* dropped, since nobody had the port */
 	uint64_t stall_drops;	  /* given up on, since the device stayed full */
-	uint64_t route_misses;
 	struct driver_drops device_drops;
 	struct switch_traffic departed; /* of clients that are gone: add the slots' for the total */
 

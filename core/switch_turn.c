@@ -188,7 +188,6 @@ OUT_OF_LINE static struct routes_entry *route_make(struct datagram_switch *sw,
 					.told_bytes = sw->terms.datagram_bytes };
 	sw->drv->ops->route_init(sw->drv, &entry->route);
 	sw->drv->ops->route_from(sw->drv, &entry->route, client->port);
-	sw->counters->route_misses++;
 	return entry;
 }
 

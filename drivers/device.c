@@ -5,7 +5,6 @@
 #include <arpa/inet.h>
 #include <assert.h>
 #include <errno.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,60 +28,22 @@ enum kind_flags {
 struct device_kind {
 	const char *name;
 	const char *form;     /* how to write it, for error messages */
-	device_open_fn *open; /* null if this build left it out */
+	device_open_fn *open; /* null if the meson option of the same name left it out */
 	unsigned int flags;
-	const char *option; /* the meson option that builds it, if it is optional */
 };
 
 static const struct device_kind kinds[] = {
-	{ "udp", "udp", udp_open, KIND_BARE | KIND_NO_WIRE, NULL },
-	{ "shm", "shm", shm_device_open, KIND_BARE, NULL },
-	{ "daemon", "daemon[:PATH]", daemon_open, KIND_BARE, NULL },
-#ifdef SLUICE_HAVE_VERBS
-	{ "verbs", "verbs:DEVICE", verbs_open, 0, "verbs" },
-#else
-	{ "verbs", "verbs:DEVICE", NULL, 0, "verbs" },
-#endif
-	{ "ring", "ring:NAME", ring_open, KIND_NO_WIRE, NULL },
-	{ "memif", "memif:PATH", memif_open, KIND_NO_WIRE, NULL },
-#if HAVE_XDP
-	{ "xdp", "xdp:IFACE", xdp_open, 0, "xdp" },
-#else
-	{ "xdp", "xdp:IFACE", NULL, 0, "xdp" },
-#endif
-#if HAVE_PACKET
-	{ "packet", "packet:IFACE", packet_open, 0, "packet" },
-#else
-	{ "packet", "packet:IFACE", NULL, 0, "packet" },
-#endif
-	{ "pci", "pci:ADDRESS,ip=A/N", pci_open, KIND_NIC, NULL },
-	{ "dpdk", "dpdk:DEVARGS,ip=A/N", dpdk_open, KIND_NIC, NULL },
+	{ "udp", "udp", udp_open, KIND_BARE | KIND_NO_WIRE },
+	{ "shm", "shm", shm_device_open, KIND_BARE },
+	{ "daemon", "daemon[:PATH]", daemon_open, KIND_BARE },
+	{ "verbs", "verbs:DEVICE", HAVE_VERBS ? verbs_open : NULL, 0 },
+	{ "ring", "ring:NAME", ring_open, KIND_NO_WIRE },
+	{ "memif", "memif:PATH", memif_open, KIND_NO_WIRE },
+	{ "xdp", "xdp:IFACE", HAVE_XDP ? xdp_open : NULL, 0 },
+	{ "packet", "packet:IFACE", HAVE_PACKET ? packet_open : NULL, 0 },
+	{ "pci", "pci:ADDRESS,ip=A/N", pci_open, KIND_NIC },
+	{ "dpdk", "dpdk:DEVARGS,ip=A/N", dpdk_open, KIND_NIC },
 };
-
-int driver_fail(struct driver_error *error, int err, const char *format, ...)
-{
-	va_list args;
-
-	if (error == NULL)
-		return err;
-	va_start(args, format);
-	(void)vsnprintf(error->text, sizeof(error->text), format, args);
-	va_end(args);
-	return err;
-}
-
-bool driver_is_shortage(int err)
-{
-	return err == -ENOMEM || err == -ENOBUFS || err == -EMFILE || err == -ENFILE;
-}
-
-int driver_fail_shortage(struct driver_error *error, int err)
-{
-	return driver_fail(error, err,
-			   "Cannot open the device: %s. Free memory or descriptors, or raise the "
-			   "process's limits (ulimit -a).",
-			   strerror(-err));
-}
 
 static const struct device_kind *kind_find(const char *name)
 {
@@ -286,7 +247,7 @@ static int request_parse(const char *device, struct device_request *request,
 		return driver_fail(error, -ENOTSUP,
 				   "This build of Sluice has no %s device. Build it again with the "
 				   "meson option -D%s=enabled.",
-				   name, kind->option);
+				   name, name);
 	if (spec->arg[0] == '\0' && !(kind->flags & KIND_BARE))
 		return driver_fail(error, -EINVAL,
 				   "The device \"%s\" is incomplete. Write it as %s.", name,

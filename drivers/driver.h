@@ -114,8 +114,7 @@ struct driver_ops {
 	uint64_t (*maintain)(struct driver *drv, uint64_t now_ns);
 	/* Optional, with wait_fd. Make it fire on the next arrival; false if one is waiting. */
 	bool (*arm)(struct driver *drv);
-	/* Optional. The calling thread starts, or ends, its life as the driver's dedicated lcore.
-	 */
+	/* Optional. The calling thread becomes, or stops being, the driver's dedicated lcore. */
 	void (*lcore_enter)(struct driver *drv);
 	void (*lcore_leave)(struct driver *drv);
 
@@ -134,8 +133,7 @@ struct driver_ops {
 	void (*port_give_up)(struct driver *drv, uint16_t port);
 	/* Hot. The port that a datagram of the latest burst came to. */
 	uint16_t (*rx_port)(struct driver *drv, const struct datagram *dgram);
-	/* Hot. Make @route leave from @port, which the driver holds, until its next route_init().
-	 */
+	/* Hot. Make @route leave from @port, which the driver holds, until a route_init(). */
 	void (*route_from)(struct driver *drv, struct route *route, uint16_t port);
 
 	/* Every transmit buffer must have been given back. */

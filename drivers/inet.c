@@ -68,6 +68,22 @@ int inet_parse_peer(const char *text, uint32_t default_host, struct net_addr *ad
 	return 0;
 }
 
+int inet_parse_peer_of(const struct driver *drv, const char *text, uint32_t default_host,
+		       struct net_addr *addr)
+{
+	const int err = inet_parse_peer(text, default_host, addr);
+
+	if (err == 0 && default_host == htonl(INADDR_LOOPBACK) && addr->port == drv->addr.port &&
+	    inet_from_net_addr(addr).host == default_host)
+		*addr = drv->addr;
+	return err;
+}
+
+int inet_addr_parse(struct driver *drv, const char *text, struct net_addr *addr)
+{
+	return inet_parse_peer(text, inet_from_net_addr(&drv->addr).host, addr);
+}
+
 bool inet_is_unicast(struct inet_subnet subnet, uint32_t host)
 {
 	const uint32_t network = ntohl(host) >> IN_CLASSA_NSHIFT;

@@ -9,6 +9,9 @@
 
 #define INET_FIRST_DYNAMIC_PORT 49152
 
+/* What IPv4 and UDP take of an MTU. mtu= counts them even on a device that sends neither. */
+#define INET_HEADERS_BYTES 28
+
 /* Both in network byte order, as frames and sockets want them. */
 struct inet_addr {
 	uint32_t host;
@@ -48,6 +51,16 @@ int inet_parse(const char *text, struct inet_addr *addr);
 
 /* Read a peer's address, which needs a port. With no host, it is on @default_host. */
 int inet_parse_peer(const char *text, uint32_t default_host, struct net_addr *addr);
+
+/*
+ * The same for a peer of @drv. With loopback as its default, a driver may be on all of its host's
+ * addresses; its own port there reads as drv->addr, since the engine knows itself by one address.
+ */
+int inet_parse_peer_of(const struct driver *drv, const char *text, uint32_t default_host,
+		       struct net_addr *addr);
+
+/* A driver's addr_parse(), where a peer with no host is on the driver's own. */
+int inet_addr_parse(struct driver *drv, const char *text, struct net_addr *addr);
 
 /* A driver's addr_format(). */
 int inet_format(const struct net_addr *addr, char *text, size_t len);

@@ -11,12 +11,13 @@ subdir('kernel')
 ibverbs = dependency('libibverbs', required: get_option('verbs'))
 verbs = declare_dependency()
 if ibverbs.found()
-  verbs = declare_dependency(compile_args: '-DSLUICE_HAVE_VERBS', dependencies: ibverbs,
+  verbs = declare_dependency(dependencies: ibverbs,
     sources: files('verbs/burst.c', 'verbs/directory.c', 'verbs/queue_pair.c', 'verbs/seat.c'))
 endif
 
 drivers_lib = static_library('drivers',
   'device.c',
+  'error.c',
   'inet.c',
   'sockets.c',
   'daemon/client.c',
@@ -54,7 +55,7 @@ drivers_lib = static_library('drivers',
   kernel_sources,
   include_directories: root_include,
   dependencies: [verbs, kernel_deps, dpdk_headers, numa, threads],
-  c_args: kernel_args,
+  c_args: [kernel_args, '-DHAVE_VERBS=@0@'.format(ibverbs.found().to_int())],
   pic: true)
 
 drivers_dep = declare_dependency(link_with: drivers_lib, include_directories: root_include,

@@ -105,7 +105,6 @@ int seqpacket_receive_wary(int fd, void *message, size_t len, int *attached)
 
 	if (err < 0)
 		return err;
-	/* The peek gave us a copy of the only descriptor, so the one dropped here is not the last.
-	 */
+	/* The peek copied the only descriptor, so the one dropped here is not the last. */
 	return recv(fd, NULL, 0, 0) == 0 ? 0 : -EPIPE;
 }

@@ -12,8 +12,6 @@
 #include "drivers/daemon/control.h"
 #include "drivers/device.h"
 
-#define IP_UDP_BYTES 28
-
 /* An attached client looks for a hang-up this often. After one, its tries back off to the same. */
 #define CHECK_NS       100000000
 #define FIRST_RETRY_NS 1000000
@@ -230,7 +228,7 @@ int daemon_open(const struct device_spec *spec, struct driver **drv, struct driv
 	*client = (struct client){
 		.daemon.sun_family = AF_UNIX,
 		.request = { CONTROL_HEADER, spec->local.host, ntohs(spec->local.port), 0 },
-		.max_datagram_bytes = spec->mtu != 0 ? spec->mtu - IP_UDP_BYTES : UINT16_MAX,
+		.max_datagram_bytes = spec->mtu != 0 ? spec->mtu - INET_HEADERS_BYTES : UINT16_MAX,
 		.control_fd = -1,
 		.deed_fd = -1,
 		.attached = true,

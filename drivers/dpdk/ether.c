@@ -169,8 +169,3 @@ void ether_route_explain(struct driver *drv, const struct route *route, char *te
 {
 	router_explain(&ether_of(drv)->router, route, text, len);
 }
-
-int ether_addr_parse(struct driver *drv, const char *text, struct net_addr *addr)
-{
-	return inet_parse_peer(text, port_of(drv)->local.host, addr);
-}

@@ -13,8 +13,7 @@ struct ether {
 	struct port port;
 	uint16_t queue;	   /* the pair that is ours */
 	bool tx_checksums; /* the port was configured to write IPv4 and UDP checksums */
-	/* Optional and hot. Offered each frame that the router has no use for; true if it has one.
-	 */
+	/* Optional and hot. Offered each frame that the router does not take; true if it does. */
 	bool (*input)(struct ether *ether, const uint8_t *frame, size_t frame_bytes);
 	struct router router;
 };
@@ -42,13 +41,12 @@ unsigned int ether_tx_burst(struct driver *drv, struct datagram *dgrams, unsigne
 void ether_route_init(struct driver *drv, struct route *route);
 void ether_route_from(struct driver *drv, struct route *route, uint16_t number);
 void ether_route_explain(struct driver *drv, const struct route *route, char *text, size_t len);
-int ether_addr_parse(struct driver *drv, const char *text, struct net_addr *addr);
 
 /* All of a kind's driver_ops but rx_burst(), maintain(), close() and those for further ports. */
 #define ETHER_OPS                                                                                  \
 	.rx_source = ether_rx_source, .tx_alloc = port_tx_alloc, .tx_burst = ether_tx_burst,       \
 	.tx_free = port_tx_free, .route_init = ether_route_init,                                   \
-	.route_explain = ether_route_explain, .addr_parse = ether_addr_parse,                      \
+	.route_explain = ether_route_explain, .addr_parse = inet_addr_parse,                       \
 	.addr_format = inet_format, .lcore_enter = port_lcore_enter,                               \
 	.lcore_leave = port_lcore_leave
 

@@ -80,8 +80,7 @@ bool icmp_error_read(const uint8_t *frame, size_t frame_bytes, uint32_t local_ho
 	if (icmp->type != ICMP_DEST_UNREACH || icmp->code != ICMP_FRAG_NEEDED)
 		return true;
 
-	/* Old routers name no MTU. One that the datagram would have fitted is not to be believed.
-	 */
+	/* Old routers name no MTU. One that the datagram would have fitted is false. */
 	error->news = ICMP_NEWS_NARROW;
 	error->mtu = RTE_MAX(rte_be_to_cpu_16(icmp->mtu), DEVICE_MIN_MTU);
 	return error->mtu < rte_be_to_cpu_16(quote->total_length);

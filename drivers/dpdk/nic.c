@@ -252,8 +252,7 @@ int dpdk_open(const struct device_spec *spec, struct driver **drv, struct driver
 	if (rte_pci_addr_parse(spec->arg, &addr) == 0)
 		return pci_open(spec, drv, error);
 
-	/* Virtual devices copy their frames, but for virtio_user, whose other side maps our pool.
-	 */
+	/* Virtual devices copy their frames, but virtio_user's other side maps our pool. */
 	const bool copies =
 		starts_with(spec->arg, "net_") && !starts_with(spec->arg, "net_virtio_user");
 	const int err = addresses_check(spec, error);

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What must be true of a PCI device before DPDK can take it. DPDK itself says only that it failed.
- */
+/* What must be true of a PCI device before DPDK can take it. DPDK says only that it failed. */
 #ifndef SLUICE_DRIVERS_DPDK_PCI_H
 #define SLUICE_DRIVERS_DPDK_PCI_H
 

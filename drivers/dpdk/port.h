@@ -18,8 +18,7 @@ struct port {
 	struct rte_mempool_cache *cache; /* ours, if the pool is shared */
 	struct inet_addr local;
 	uint16_t id;
-	/* The largest frame that the link takes now: zero while it is down. Any thread may set it.
-	 */
+	/* The largest frame that the link takes: zero while it is down. Any thread may set it. */
 	_Atomic uint16_t tx_frame_bytes;
 	bool receiving;	 /* while false, the ethdev's queues are not touched on receive */
 	bool ran_dry;	 /* set by each receive that finds nothing */

@@ -40,8 +40,7 @@ static __rte_always_inline unsigned int rx_unframe(struct port *port, struct dat
 	const bool memory_link = port->drv.memory_link;
 	struct datagram *dgram = dgrams;
 
-	/* Mbufs of a shared pool were last written on another core: start all the misses at once.
-	 */
+	/* A shared pool's mbufs were last written on another core: start all misses at once. */
 	for (unsigned int i = 0; port->cache != NULL && i < count; i++) {
 		rte_prefetch0(port->lent[i]);
 		rte_prefetch0(pool_frame(port->lent[i]));

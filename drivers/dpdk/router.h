@@ -36,8 +36,8 @@ struct hop {
 struct router;
 
 /*
- * Hot. Fill in @hop, which arrives with `via` set to @host. While
- * the MAC is unknown this is called for each datagram, so it must limit its own asking.
+ * Hot. Fill in @hop, which arrives with `via` set to @host. While the MAC is unknown this is called
+ * for each datagram, so it must limit its own asking.
  */
 typedef enum hop_state router_resolve_fn(struct router *router, uint32_t host, struct hop *hop);
 
@@ -85,8 +85,7 @@ static inline void router_invalidate(struct router *router)
 /* Hot. Fill in @route from its address. False if there is nowhere to send its frames yet. */
 bool router_refresh(struct router *router, struct route *route);
 
-/* Hot. The headers for @dgram, or null if it must be dropped: it has no next hop, or is too long.
- */
+/* Hot. The headers for @dgram, or null to drop it: it has no next hop, or is too long. */
 static inline const struct frame_template *router_template(struct router *router,
 							   const struct datagram *dgram)
 {

@@ -1,4 +1,4 @@
-# xdp: and packet:, which share an interface with the kernel.
+# xdp: and packet:, which share an interface with the kernel. udp needs rtnl.c too.
 mnl = dependency('libmnl')
 libbpf = dependency('libbpf', version: '>= 1.0', required: get_option('xdp'))
 libxdp = dependency('libxdp', required: get_option('xdp'))

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "drivers/dpdk/eal.h"
+#include "drivers/placement.h"
 
 /* Not if_nametoindex(), which opens a socket and reports a lack of descriptors as ENOENT. */
 static int name_resolve(struct tenant *tenant, const char *name)
@@ -124,17 +125,11 @@ static int address_take(struct tenant *tenant, struct inet_addr local, struct dr
 /* The NUMA node of the NIC behind the interface, or -1. */
 static int node_find(const char *name)
 {
-	char text[64];
-	int node = -1;
+	char path[64];
+	int node;
 
-	(void)snprintf(text, sizeof(text), "/sys/class/net/%s/device/numa_node", name);
-	FILE *file = fopen(text, "re");
-
-	if (file == NULL)
-		return node;
-	if (fgets(text, sizeof(text), file) != NULL)
-		node = (int)strtol(text, NULL, 10);
-	(void)fclose(file);
+	(void)snprintf(path, sizeof(path), "/sys/class/net/%s/device/numa_node", name);
+	(void)placement_read_node(path, &node);
 	return node;
 }
 
@@ -234,9 +229,4 @@ void tenant_free(struct tenant *tenant)
 		tenant->anchor->drv.ops->close(&tenant->anchor->drv);
 	rtnl_close(&tenant->rtnl);
 	free(tenant);
-}
-
-int tenant_addr_parse(struct driver *drv, const char *text, struct net_addr *addr)
-{
-	return inet_parse_peer(text, port_of(drv)->local.host, addr);
 }

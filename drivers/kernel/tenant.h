@@ -62,8 +62,7 @@ struct tenant_kind {
 	const struct driver_ops *ops;
 	/* Make port.pool and the queues, under eal_lock(). On failure ops->close() is called. */
 	int (*attach)(struct tenant *tenant, struct driver_error *error);
-	/* Send the frames of @number to the queues, or stop, as port.further now says. Sets errno.
-	 */
+	/* Send the frames of @number to the queues, or stop, as port.further says. Sets errno. */
 	bool (*steer)(struct tenant *tenant, uint16_t number);
 };
 
@@ -86,7 +85,6 @@ void tenant_rx_source(struct driver *drv, const struct datagram *dgram, struct n
 uint16_t tenant_rx_port(struct driver *drv, const struct datagram *dgram);
 bool tenant_arm(struct driver *drv);
 uint64_t tenant_maintain(struct driver *drv, uint64_t now_ns);
-int tenant_addr_parse(struct driver *drv, const char *text, struct net_addr *addr);
 
 unsigned int tenant_tx_alloc(struct driver *drv, struct datagram *dgrams, unsigned int count);
 unsigned int tenant_tx_burst(struct driver *drv, struct datagram *dgrams, unsigned int count);
@@ -101,7 +99,7 @@ void tenant_port_give_up(struct driver *drv, uint16_t number);
 #define TENANT_OPS                                                                                 \
 	.rx_burst = tenant_rx_burst, .rx_source = tenant_rx_source, .tx_alloc = tenant_tx_alloc,   \
 	.tx_burst = tenant_tx_burst, .tx_free = port_tx_free, .route_init = tenant_route_init,     \
-	.route_explain = tenant_route_explain, .addr_parse = tenant_addr_parse,                    \
+	.route_explain = tenant_route_explain, .addr_parse = inet_addr_parse,                      \
 	.addr_format = inet_format, .maintain = tenant_maintain, .lcore_enter = port_lcore_enter,  \
 	.lcore_leave = port_lcore_leave, .arm = tenant_arm, .port_take = tenant_port_take,         \
 	.port_give_up = tenant_port_give_up, .rx_port = tenant_rx_port,                            \

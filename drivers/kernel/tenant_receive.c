@@ -12,10 +12,11 @@
 #define DOZE_NS 1000000000ULL
 /* How long after its last datagram the anchor is still worth a system call in every poll. */
 #define ANCHOR_BUSY_NS 250000000ULL
-/* Routes are looked up again this soon after a change, which bounds the cost of a restless table,
+/*
+ * Routes are looked up again at most this often after changes, which bounds the cost of a
+ * restless table; and at least this often anyway, since a path MTU expires unannounced.
  */
 #define GENERATION_MIN_NS 50000000ULL
-/* and this often anyway, since a path MTU expires unannounced. */
 #define GENERATION_MAX_NS 1000000000ULL
 
 /* Take turns among the queues, so that none can starve another. */

@@ -38,8 +38,7 @@
 
 #define HEAD_BYTES sizeof(uint64_t)
 
-/* A slot's stamp, from the lowest bit: the length, the ECN bits, a flag, and its number plus one.
- */
+/* A slot's stamp, from the lowest bit: the length, ECN, a flag, and its number plus one. */
 #define STAMP_ECN_SHIFT	   14
 #define STAMP_NEW_PREFIX   (1U << 16)
 #define STAMP_NUMBER_SHIFT 17

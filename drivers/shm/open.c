@@ -9,10 +9,8 @@
 
 #include "drivers/shm/shm.h"
 
-/* mtu= means what it does on a wire, where IPv4 and UDP take this much of it. */
-#define HEADERS_BYTES 28
-
-static_assert(DEVICE_MAX_MTU - HEADERS_BYTES <= SHM_BUFFER_BYTES, "a buffer holds any datagram");
+static_assert(DEVICE_MAX_MTU - INET_HEADERS_BYTES <= SHM_BUFFER_BYTES,
+	      "a buffer holds any datagram");
 
 static void shm_rx_source(struct driver *drv, const struct datagram *dgram, struct net_addr *from)
 {
@@ -27,11 +25,6 @@ static unsigned int shm_tx_alloc(struct driver *drv, struct datagram *dgrams, un
 static void shm_tx_free(struct driver *drv, struct datagram *dgrams, unsigned int count)
 {
 	buffers_take_back(&shm_of(drv)->tx, dgrams, count);
-}
-
-static int shm_addr_parse(struct driver *drv, const char *text, struct net_addr *addr)
-{
-	return inet_parse_peer(text, htonl(INADDR_LOOPBACK), addr);
 }
 
 static void shm_close(struct driver *drv)
@@ -57,7 +50,7 @@ static const struct driver_ops shm_ops = {
 	.tx_commit = shm_tx_commit,
 	.route_init = shm_route_init,
 	.route_explain = shm_route_explain,
-	.addr_parse = shm_addr_parse,
+	.addr_parse = inet_addr_parse,
 	.addr_format = inet_format,
 	.maintain = shm_maintain,
 	.arm = shm_arm,
@@ -80,7 +73,7 @@ static int open_explain(int err, uint16_t port, struct driver_error *error)
 int shm_device_open(const struct device_spec *spec, struct driver **drv, struct driver_error *error)
 {
 	const uint16_t datagram_bytes =
-		(spec->mtu != 0 ? spec->mtu : DEVICE_MAX_MTU) - HEADERS_BYTES;
+		(spec->mtu != 0 ? spec->mtu : DEVICE_MAX_MTU) - INET_HEADERS_BYTES;
 	const uint16_t wanted = ntohs(spec->local.port);
 
 	if (spec->arg[0] != '\0')

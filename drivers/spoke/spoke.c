@@ -193,14 +193,7 @@ static void spoke_route_explain(struct driver *drv, const struct route *route, c
 
 static int spoke_addr_parse(struct driver *drv, const char *text, struct net_addr *addr)
 {
-	const uint32_t default_host = spoke_of(drv)->default_host;
-	const int err = inet_parse_peer(text, default_host, addr);
-
-	/* A device on all of its host's addresses is on loopback too. The engine knows one. */
-	if (err == 0 && default_host == htonl(INADDR_LOOPBACK) && addr->port == drv->addr.port &&
-	    inet_from_net_addr(addr).host == default_host)
-		*addr = drv->addr;
-	return err;
+	return inet_parse_peer_of(drv, text, spoke_of(drv)->default_host, addr);
 }
 
 static uint64_t spoke_maintain(struct driver *drv, uint64_t now_ns)

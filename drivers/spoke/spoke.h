@@ -31,9 +31,10 @@ struct spoke_ticket {
  * spoke_open() was given. A wrapper that needs more may point `ops` at its own copy of spoke_ops.
  */
 struct spoke_hooks {
-	uint64_t (*maintain)(void *owner,
-			     uint64_t now_ns); /* as a driver's; may call spoke_join() */
-	void (*close)(void *owner);	       /* after the spoke is gone */
+	/* As a driver's. It may call spoke_join(). */
+	uint64_t (*maintain)(void *owner, uint64_t now_ns);
+	/* After the spoke is gone. */
+	void (*close)(void *owner);
 };
 
 extern const struct driver_ops spoke_ops;

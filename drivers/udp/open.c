@@ -19,17 +19,8 @@ static void udp_tx_free(struct driver *drv, struct datagram *dgrams, unsigned in
 
 static int udp_addr_parse(struct driver *drv, const char *text, struct net_addr *addr)
 {
-	const uint32_t loopback = htonl(INADDR_LOOPBACK);
-
-	if (!udp_of(drv)->wildcard)
-		return inet_parse_peer(text, inet_from_net_addr(&drv->addr).host, addr);
-
-	const int err = inet_parse_peer(text, loopback, addr);
-
-	/* The engine knows itself by one address. */
-	if (err == 0 && addr->port == drv->addr.port && inet_from_net_addr(addr).host == loopback)
-		*addr = drv->addr;
-	return err;
+	return udp_of(drv)->wildcard ? inet_parse_peer_of(drv, text, htonl(INADDR_LOOPBACK), addr)
+				     : inet_addr_parse(drv, text, addr);
 }
 
 static void udp_close(struct driver *drv)
@@ -92,7 +83,7 @@ static int udp_create(const struct device_spec *spec, bool anchor, struct driver
 				   "raise `ulimit -v`.");
 	udp->drv = (struct driver){
 		.ops = &udp_ops,
-		.datagram_bytes = spec->mtu - UDP_HEADERS_BYTES,
+		.datagram_bytes = spec->mtu - INET_HEADERS_BYTES,
 		.jitter_ns = DRIVER_KERNEL_JITTER_NS,
 		.numa_node = -1,
 	};

@@ -47,7 +47,7 @@ static void path_doubt(struct udp_path *path)
 static void path_ask(struct udp *udp, struct udp_path *path)
 {
 	static const struct sockaddr nowhere = { .sa_family = AF_UNSPEC };
-	int mtu = udp->drv.datagram_bytes + UDP_HEADERS_BYTES;
+	int mtu = udp->drv.datagram_bytes + INET_HEADERS_BYTES;
 	socklen_t len = sizeof(mtu);
 
 	path->route_errno = 0;
@@ -57,7 +57,7 @@ static void path_ask(struct udp *udp, struct udp_path *path)
 	/* Or it would keep this path's source address for the next. */
 	(void)connect(udp->probe_fd, &nowhere, sizeof(nowhere));
 
-	const int bytes = (mtu > DEVICE_MIN_MTU ? mtu : DEVICE_MIN_MTU) - UDP_HEADERS_BYTES;
+	const int bytes = (mtu > DEVICE_MIN_MTU ? mtu : DEVICE_MIN_MTU) - INET_HEADERS_BYTES;
 
 	path->datagram_bytes = bytes < udp->drv.datagram_bytes ? bytes : udp->drv.datagram_bytes;
 	path->epoch = udp->epoch;

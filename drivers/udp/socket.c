@@ -50,7 +50,7 @@ static bool socket_tune(struct udp *udp, int fd)
 	if (getsockopt(fd, SOL_SOCKET, SO_RCVBUF, &granted_bytes, &len) != 0)
 		return false;
 	udp->drv.rx_slots =
-		slots_within(granted_bytes, udp->drv.datagram_bytes + UDP_HEADERS_BYTES);
+		slots_within(granted_bytes, udp->drv.datagram_bytes + INET_HEADERS_BYTES);
 	udp->sends_trains = option_set(fd, SOL_UDP, UDP_SEGMENT, 0);
 	option_set(fd, SOL_UDP, UDP_GRO, 1);
 	return option_set(fd, SOL_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO) &&

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The "udp" device: an unconnected kernel socket for each port. It needs no privilege and no EAL.
- */
+/* The "udp" device: an unconnected kernel socket for each port. It needs no privilege or EAL. */
 #ifndef SLUICE_DRIVERS_UDP_UDP_H
 #define SLUICE_DRIVERS_UDP_UDP_H
 
@@ -11,10 +10,9 @@
 #include "drivers/device.h"
 #include "drivers/sockets.h"
 
-#define UDP_HEADERS_BYTES 28 /* IPv4's and UDP's */
-#define UDP_TRAIN_BYTES	  (UINT16_MAX - UDP_HEADERS_BYTES)
-#define UDP_RX_TRAINS	  16
-#define UDP_PATH_BITS	  10
+#define UDP_TRAIN_BYTES (UINT16_MAX - INET_HEADERS_BYTES)
+#define UDP_RX_TRAINS	16
+#define UDP_PATH_BITS	10
 
 /*
  * A train is what the kernel passes as one message: datagrams between one pair of addresses, all

@@ -30,11 +30,6 @@ static void verbs_route_explain(struct driver *drv, const struct route *route, c
 	(void)snprintf(text, len, "no verbs endpoint answers at UDP %s", peer);
 }
 
-static int verbs_addr_parse(struct driver *drv, const char *text, struct net_addr *addr)
-{
-	return inet_parse_peer(text, verbs_of(drv)->seat.host, addr);
-}
-
 static uint64_t verbs_maintain(struct driver *drv, uint64_t now_ns)
 {
 	verbs_of(drv)->now_ns = now_ns;
@@ -85,7 +80,7 @@ static const struct driver_ops verbs_ops = {
 	.tx_free = verbs_tx_free,
 	.route_init = verbs_route_init,
 	.route_explain = verbs_route_explain,
-	.addr_parse = verbs_addr_parse,
+	.addr_parse = inet_addr_parse,
 	.addr_format = inet_format,
 	.maintain = verbs_maintain,
 	.arm = verbs_arm,

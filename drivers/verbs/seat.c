@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "drivers/number.h"
+#include "drivers/placement.h"
 #include "drivers/verbs/verbs.h"
 
 /* IPv4, UDP, the base and datagram transport headers, immediate data and the invariant CRC. */
@@ -74,31 +74,20 @@ static int sizes_choose(struct verbs *verbs, const struct ibv_port_attr *port,
 	if (bytes < DRIVER_MIN_DATAGRAM_BYTES)
 		bytes = DRIVER_MIN_DATAGRAM_BYTES;
 	verbs->drv.datagram_bytes = bytes < port_bytes ? bytes : port_bytes;
-	/* A receive that overflows breaks the queue pair, so there is room for all that can come.
-	 */
+	/* A receive that overflows breaks the queue pair, so there is room for the largest. */
 	verbs->stride_bytes = (VERBS_GRH_BYTES + (128U << port->max_mtu) + 63) & ~63U;
 	return 0;
 }
 
 /* Only a device with hardware behind it has a node; Soft-RoCE runs in the kernel. */
-static void placement_read(struct verbs *verbs)
+static void node_find(struct verbs *verbs)
 {
 	char path[IBV_SYSFS_PATH_MAX + 32];
-	char text[16] = "";
-	uint16_t node;
 
 	(void)snprintf(path, sizeof(path), "%s/device/numa_node",
 		       verbs->context->device->ibdev_path);
-
-	FILE *file = fopen(path, "re");
-
-	if (file == NULL) {
+	if (!placement_read_node(path, &verbs->drv.numa_node))
 		verbs->drv.jitter_ns = DRIVER_KERNEL_JITTER_NS;
-		return;
-	}
-	if (fscanf(file, "%15s", text) == 1 && number_parse_u16(text, &node))
-		verbs->drv.numa_node = node;
-	(void)fclose(file);
 }
 
 int verbs_seat_find(struct verbs *verbs, const struct device_spec *spec, struct driver_error *error)
@@ -109,7 +98,7 @@ int verbs_seat_find(struct verbs *verbs, const struct device_spec *spec, struct 
 
 	if (err < 0)
 		return err;
-	placement_read(verbs);
+	node_find(verbs);
 	for (uint8_t number = 1; ibv_query_port(verbs->context, number, &port) == 0; number++) {
 		if (port.state != IBV_PORT_ACTIVE)
 			continue;

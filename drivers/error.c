@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The sentences with which set-up fails. */
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "drivers/driver.h"
+
+int driver_fail(struct driver_error *error, int err, const char *format, ...)
+{
+	va_list args;
+
+	if (error == NULL)
+		return err;
+	va_start(args, format);
+	(void)vsnprintf(error->text, sizeof(error->text), format, args);
+	va_end(args);
+	return err;
+}
+
+bool driver_is_shortage(int err)
+{
+	return err == -ENOMEM || err == -ENOBUFS || err == -EMFILE || err == -ENFILE;
+}
+
+int driver_fail_shortage(struct driver_error *error, int err)
+{
+	return driver_fail(error, err,
+			   "Cannot open the device: %s. Free memory or descriptors, or raise the "
+			   "process's limits (ulimit -a).",
+			   strerror(-err));
+}
