@@ -1,25 +1,26 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "core/clock.h"
 
-#include <time.h>
-
 #define SPAN_NS MS_NS
 
 /* Cycles within which the kernel's answer must come, or else we were interrupted. */
 #define MAX_READING_CYCLES 4000
 
-OUT_OF_LINE uint64_t clock_anchor(struct clock *clock)
+uint64_t clock_kernel_ns(void)
 {
 	struct timespec time;
 
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return (uint64_t)time.tv_sec * S_NS + (uint64_t)time.tv_nsec;
+}
+
+OUT_OF_LINE uint64_t clock_anchor(struct clock *clock)
+{
 	if (clock->virtual_ns != NULL)
 		return *clock->virtual_ns;
 
 	const uint64_t cycles = clock_cycles();
-
-	clock_gettime(CLOCK_MONOTONIC, &time);
-
-	const uint64_t now_ns = (uint64_t)time.tv_sec * S_NS + (uint64_t)time.tv_nsec;
+	const uint64_t now_ns = clock_kernel_ns();
 	const uint64_t passed_ns = now_ns - clock->anchor_ns;
 	const uint64_t passed_cycles = cycles - clock->anchor_cycles;
 

@@ -7,6 +7,8 @@
 #ifndef SLUICE_CORE_CLOCK_H
 #define SLUICE_CORE_CLOCK_H
 
+#include <time.h>
+
 #include "proto/base.h"
 
 #if defined(__x86_64__)
@@ -25,6 +27,14 @@ struct clock {
 	uint64_t latest_ns;
 	const uint64_t *virtual_ns; /* a simulator's time, or null */
 };
+
+static inline struct timespec timespec_of(uint64_t ns)
+{
+	return (struct timespec){ (time_t)(ns / S_NS), (long)(ns % S_NS) };
+}
+
+/* CLOCK_MONOTONIC itself, for a thread that has no clock. */
+uint64_t clock_kernel_ns(void);
 
 uint64_t clock_anchor(struct clock *clock);
 

@@ -65,12 +65,7 @@ static bool progress_shut_out(struct progress *progress)
 /* False once the thread is to end. */
 static bool progress_pause(struct progress *progress, uint64_t pause_ns)
 {
-	struct timespec until;
-
-	clock_gettime(CLOCK_MONOTONIC, &until);
-	pause_ns += (uint64_t)until.tv_nsec;
-	until.tv_sec += (time_t)(pause_ns / S_NS);
-	until.tv_nsec = (long)(pause_ns % S_NS);
+	const struct timespec until = timespec_of(clock_kernel_ns() + pause_ns);
 
 	pthread_mutex_lock(&progress->stop_lock);
 	if (!progress->stop)

@@ -65,11 +65,6 @@ void sleeper_kick(struct sleeper *sleeper)
 	errno = saved;
 }
 
-static struct timespec timespec_of(uint64_t ns)
-{
-	return (struct timespec){ (time_t)(ns / S_NS), (long)(ns % S_NS) };
-}
-
 /* Setting the timer also clears it. One that is still to come, and soon enough, can stay. */
 static void sleeper_set_timer(struct sleeper *sleeper, uint64_t at_ns, uint64_t now_ns)
 {

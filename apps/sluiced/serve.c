@@ -48,7 +48,7 @@ struct daemon {
 /* Wait for up to @wait_ns on the first @count descriptors, and serve clients. False on a signal. */
 static bool daemon_attend(struct daemon *daemon, nfds_t count, uint64_t wait_ns)
 {
-	const struct timespec timeout = { (time_t)(wait_ns / S_NS), (long)(wait_ns % S_NS) };
+	const struct timespec timeout = timespec_of(wait_ns);
 
 	if (ppoll(daemon->watched, count, &timeout, NULL) <= 0)
 		return true;
@@ -186,8 +186,7 @@ static bool descriptors_reserve(const struct settings *settings)
 	if (limit.rlim_max >= needed && setrlimit(RLIMIT_NOFILE, &limit) == 0)
 		return true;
 	log_line("%u clients need %ju descriptors, and the limit is %ju. Raise `ulimit -Hn`, or "
-		 "lower "
-		 "max-clients.",
+		 "lower max-clients.",
 		 settings->max_clients, (uintmax_t)needed, (uintmax_t)limit.rlim_max);
 	return false;
 }
