@@ -5,7 +5,6 @@
 #include <pcap/pcap.h>
 #include <string.h>
 #include <sys/param.h>
-#include <time.h>
 #include <unistd.h>
 
 #include <rte_ip.h>
@@ -37,14 +36,12 @@ static FILE *file_create(const char *path)
 bool dump_open(struct dump *dump, const char *path)
 {
 	FILE *file = file_create(path);
-	struct timespec day;
 
 	if (!file) {
 		cli_fail("cannot create %s: %m", path);
 		return false;
 	}
-	clock_gettime(CLOCK_REALTIME, &day);
-	dump->epoch_ns = (uint64_t)day.tv_sec * SECOND_NS + (uint64_t)day.tv_nsec - cli_now_ns();
+	dump->epoch_ns = cli_clock_ns(CLOCK_REALTIME) - cli_now_ns();
 	dump->pcap = pcap_open_dead_with_tstamp_precision(DLT_RAW, UINT16_MAX,
 							  PCAP_TSTAMP_PRECISION_NANO);
 	dump->dumper = dump->pcap ? pcap_dump_fopen(dump->pcap, file) : NULL;

@@ -10,7 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
-#include <time.h>
 
 #include "apps/cli/text.h"
 
@@ -140,10 +139,10 @@ bool cli_seconds(const char *option, const char *text, uint64_t *value_ns)
 	return true;
 }
 
-uint64_t cli_now_ns(void)
+uint64_t cli_clock_ns(clockid_t clock)
 {
 	struct timespec now;
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
+	clock_gettime(clock, &now);
 	return (uint64_t)now.tv_sec * SECOND_NS + (uint64_t)now.tv_nsec;
 }

@@ -8,6 +8,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <time.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
@@ -54,6 +55,11 @@ int cli_next_option(int argc, char **argv, const struct option *options);
 bool cli_size(const char *option, const char *text, uint64_t min, uint64_t max, uint64_t *value);
 bool cli_seconds(const char *option, const char *text, uint64_t *value_ns);
 
-uint64_t cli_now_ns(void);
+uint64_t cli_clock_ns(clockid_t clock);
+
+static inline uint64_t cli_now_ns(void)
+{
+	return cli_clock_ns(CLOCK_MONOTONIC);
+}
 
 #endif

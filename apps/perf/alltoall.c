@@ -5,7 +5,6 @@
  */
 #include "apps/perf/alltoall.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "apps/perf/operation.h"
@@ -16,8 +15,7 @@ struct mesh {
 	uint64_t end_ticks;
 	_Atomic uint64_t last_round; /* the first lcore chooses it */
 	atomic_size_t lanes_busy;
-	atomic_bool failed;
-	char error[256]; /* written by whoever set `failed` */
+	struct fate fate;
 };
 
 /* Send what @s still owes of @round, and poll. Clears *@done unless its round is complete. */
@@ -39,16 +37,6 @@ static unsigned int rank_turn(struct session *s, uint64_t round, bool *done)
 	return (unsigned int)(s->sent - sent_before) + session_receive(s);
 }
 
-/* Call once a turn with the @work done. False once any endpoint of any lcore has failed. */
-static bool mesh_pace(struct mesh *mesh, const struct lane *lane, unsigned int work)
-{
-	const char *error = lane_pace(lane, work);
-
-	if (unlikely(error) && !atomic_exchange(&mesh->failed, true))
-		snprintf(mesh->error, sizeof(mesh->error), "%s", error);
-	return !mesh->failed;
-}
-
 static bool mesh_round(struct mesh *mesh, const struct lane *lane, uint64_t round)
 {
 	unsigned int work;
@@ -59,8 +47,8 @@ static bool mesh_round(struct mesh *mesh, const struct lane *lane, uint64_t roun
 		done = true;
 		for (size_t i = 0; i < lane->count; i++)
 			work += rank_turn(lane->sessions[i], round, &done);
-	} while (mesh_pace(mesh, lane, work) && !done);
-	return !mesh->failed;
+	} while (lane_pace(lane, &mesh->fate, work) && !done);
+	return !mesh->fate.failed;
 }
 
 static void mesh_lane(const struct lane *lane, void *arg)
@@ -84,7 +72,7 @@ static void mesh_lane(const struct lane *lane, void *arg)
 	}
 	/* The others may still need our resends and our bulk data. */
 	mesh->lanes_busy--;
-	while (mesh->lanes_busy && mesh_pace(mesh, lane, lane_receive(lane)))
+	while (mesh->lanes_busy && lane_pace(lane, &mesh->fate, lane_receive(lane)))
 		;
 }
 
@@ -101,13 +89,15 @@ static bool mesh_slice(const struct job *job, struct team *team, uint64_t ticks,
 	}
 
 	const uint64_t start = ticks_now();
-	struct mesh mesh = { start + ticks, UINT64_MAX, team->cpus.count, false, "" };
+	struct mesh mesh = { .end_ticks = start + ticks,
+			     .last_round = UINT64_MAX,
+			     .lanes_busy = team->cpus.count };
 
 	if (!team_run(team, mesh_lane, &mesh))
 		return false;
-	if (mesh.failed) {
+	if (mesh.fate.failed) {
 		if (!cli_interrupted)
-			cli_fail("%s", mesh.error);
+			cli_fail("%s", mesh.fate.error);
 		return false;
 	}
 	ticks = ticks_now() - start;

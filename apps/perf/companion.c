@@ -1,4 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+#include "apps/perf/companion.h"
+
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,7 +9,6 @@
 #include <unistd.h>
 
 #include "apps/cli/host.h"
-#include "apps/perf/listener.h"
 
 static void *companion_thread(void *arg)
 {
@@ -63,8 +64,7 @@ static bool start_process(struct companion *c, const struct link_options *link,
 	if (c->pid < 0)
 		cli_fail("cannot start the listening side: %m");
 	if (c->pid == 0) {
-		/* A signal to the whole job is the parent's to handle: it finishes its slice first.
-		 */
+		/* A signal to the whole job is for the parent, which finishes its slice first. */
 		setpgid(0, 0);
 		signal(SIGTTOU, SIG_IGN);
 		prctl(PR_SET_PDEATHSIG, SIGTERM);

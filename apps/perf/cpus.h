@@ -18,8 +18,7 @@ struct cpus {
 /* Read a list such as "0,2-5,2". False after a usage error has been reported. */
 bool cpus_parse(struct cpus *cpus, const char *text);
 
-/* Share out @list between two sides: of two CPUs the listener gets the lower, else the first half.
- */
+/* Share out @list: of two CPUs the listener gets the lower, and otherwise the first half. */
 void cpus_split(const struct cpus *list, struct cpus *listener, struct cpus *client);
 
 /* Up to @wanted of the process's CPUs for each side, on @node if it has any there. */

@@ -8,13 +8,10 @@
 
 #include <pthread.h>
 #include <sched.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "apps/perf/calls.h"
 #include "apps/perf/report.h"
-
-#define FLOWS_ERROR_BYTES 256
 
 /* What the lcores share. Between meetings, only the first writes the plain fields unlocked. */
 struct flows {
@@ -23,8 +20,7 @@ struct flows {
 	size_t lane_count;
 
 	atomic_size_t arrivals; /* at meetings, ever */
-	atomic_bool failed;
-	char error[FLOWS_ERROR_BYTES]; /* written by whoever set `failed` */
+	struct fate fate;
 	bool going;
 	uint64_t slice_ticks;
 
@@ -35,29 +31,19 @@ struct flows {
 	uint64_t slice_received[PERF_MAX_FLOWS];
 };
 
-/* Call once a turn with the @work done. False once any flow of any lcore has failed. */
-static bool flows_pace(struct flows *flows, const struct lane *lane, unsigned int work)
-{
-	const char *error = lane_pace(lane, work);
-
-	if (unlikely(error) && !atomic_exchange(&flows->failed, true))
-		snprintf(flows->error, FLOWS_ERROR_BYTES, "%s", error);
-	return !flows->failed;
-}
-
 /* Wait for the other lcores, and keep the connections alive meanwhile. */
 static bool lane_meet(struct flows *flows, const struct lane *lane)
 {
 	/* Whoever sees us arrive must also see that we have failed. */
-	flows_pace(flows, lane, 1);
+	lane_pace(lane, &flows->fate, 1);
 
 	const size_t all = (flows->arrivals++ / flows->lane_count + 1) * flows->lane_count;
 
-	while (flows_pace(flows, lane, 1) && flows->arrivals < all) {
+	while (lane_pace(lane, &flows->fate, 1) && flows->arrivals < all) {
 		lane_receive(lane);
 		sched_yield();
 	}
-	return !flows->failed;
+	return !flows->fate.failed;
 }
 
 /* Say @op on every flow, and wait until each has its @reply. */
@@ -68,12 +54,12 @@ static bool lane_exchange(struct flows *flows, const struct lane *lane, enum con
 		session_post(lane->sessions[i], op);
 	for (size_t i = 0; i < lane->count; i++) {
 		while (!lane->sessions[i]->heard) {
-			if (!flows_pace(flows, lane, lane_receive(lane)))
+			if (!lane_pace(lane, &flows->fate, lane_receive(lane)))
 				return false;
 		}
 		session_expect(lane->sessions[i], reply);
 	}
-	return flows_pace(flows, lane, 1);
+	return lane_pace(lane, &flows->fate, 1);
 }
 
 static bool lane_begin(struct flows *flows, const struct lane *lane)
@@ -120,8 +106,8 @@ static bool lane_drive(struct flows *flows, const struct lane *lane, uint64_t en
 				work += test->offer(s);
 			busy |= s->sent < least || (s->counts_replies && s->received < s->sent);
 		}
-	} while (flows_pace(flows, lane, work) && busy);
-	return !flows->failed;
+	} while (lane_pace(lane, &flows->fate, work) && busy);
+	return !flows->fate.failed;
 }
 
 /* Each flow makes one call, and the round is timed until the last of them has its reply. */
@@ -204,7 +190,7 @@ static void lane_measure(const struct lane *lane, void *arg)
 			break;
 	}
 	for (size_t i = 0; i < lane->count; i++) {
-		if (flows->failed)
+		if (flows->fate.failed)
 			session_fail(lane->sessions[i], "another flow failed");
 		session_leave(lane->sessions[i]);
 	}
@@ -230,8 +216,8 @@ bool flows_measure(struct run *run, struct team *team, const char *address,
 		return false;
 	if (progress)
 		report_progress_clear();
-	if (!flows.failed || cli_interrupted)
+	if (!flows.fate.failed || cli_interrupted)
 		return true;
-	cli_fail("%s: %s", address, flows.error);
+	cli_fail("%s: %s", address, flows.fate.error);
 	return false;
 }

@@ -3,9 +3,6 @@
 #ifndef SLUICE_APPS_PERF_LISTENER_H
 #define SLUICE_APPS_PERF_LISTENER_H
 
-#include <pthread.h>
-#include <sys/types.h>
-
 #include "apps/perf/team.h"
 
 struct listener {
@@ -17,8 +14,7 @@ struct listener {
 	atomic_bool failed;	   /* and not in good order */
 };
 
-/* Open an endpoint on each of @cpus, as a group behind the first's address. False after a report.
- */
+/* Open an endpoint on each of @cpus, grouped behind the first's address. False after a report. */
 bool listener_open(struct listener *l, const struct link_options *link, const struct cpus *cpus,
 		   const atomic_bool *stop);
 
@@ -31,28 +27,8 @@ void listener_wake(struct listener *l);
 /* The test that @plan asks for. If it is one that we cannot serve, fail @s and give null. */
 const struct test *listener_test(struct session *s, const struct plan *plan);
 
-/* Count a connection in; and out, with a report unless it or a signal ended things in good order.
- */
+/* Count a connection in; and out, reported unless it left in good order or we are stopping. */
 void listener_greet(struct listener *l);
 void listener_part(struct listener *l, struct session *s);
-
-/* A listener of our own, for a run without --to: threads on ring:, and otherwise a process. */
-struct companion {
-	struct listener listener;	 /* of a process, we have only the address */
-	struct link_options client_link; /* for the other side */
-	atomic_bool stop;
-	pid_t pid; /* zero for threads */
-	pthread_t thread;
-	int status;
-};
-
-/* The address for endpoints on @device that only this command is to reach. May be null. */
-const char *companion_address(const char *device);
-
-/* Call before opening any device: DPDK does not survive a fork. False after a report. */
-bool companion_start(struct companion *c, const struct link_options *link, const struct cpus *cpus);
-
-/* End it, and return its exit status. */
-int companion_stop(struct companion *c);
 
 #endif

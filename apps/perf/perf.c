@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "apps/perf/alltoall.h"
+#include "apps/perf/companion.h"
 #include "apps/perf/flows.h"
-#include "apps/perf/listener.h"
 #include "apps/perf/options.h"
 
 /* One client's measurement. */

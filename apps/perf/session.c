@@ -136,14 +136,6 @@ static uint64_t frames_dropped(const struct sluice_stats *now)
 	       now->drop_device_rx + now->drop_device_tx;
 }
 
-static uint64_t thread_cpu_ns(void)
-{
-	struct timespec used;
-
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-	return (uint64_t)used.tv_sec * SECOND_NS + (uint64_t)used.tv_nsec;
-}
-
 /* The counters' growth since @base. */
 static struct tally tally_since(struct session *s, const struct tally *base)
 {
@@ -157,7 +149,7 @@ static struct tally tally_since(struct session *s, const struct tally *base)
 	return (struct tally){
 		.received = s->received,
 		.bulk_received = s->bulk_received,
-		.cpu_ns = thread_cpu_ns() - base->cpu_ns,
+		.cpu_ns = cli_clock_ns(CLOCK_THREAD_CPUTIME_ID) - base->cpu_ns,
 		.compute_ticks = s->compute_ticks,
 		.frames = now.frames_sent - base->frames,
 		.frame_bytes = now.bytes_sent - base->frame_bytes,
@@ -333,8 +325,7 @@ void session_await(struct session *s, uint64_t received, uint64_t bulk_received)
 
 void session_say(struct session *s, enum control_op op)
 {
-	/* Each side speaks only after an answer to its last word, so `outbox` has arrived by then.
-	 */
+	/* Each side speaks only once its last word is answered, so `outbox` is free again. */
 	while (!s->error) {
 		const int err = session_lend(s, s->peer, &s->outbox, sizeof(s->outbox), op, 0);
 

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Tagged messages. A message's tag is its number, and each slot has a receive posted for its next.
- */
+/* Tagged messages. The tag is the number, and each slot has a receive posted for its next. */
 #include "apps/perf/operation.h"
 
 static void tagged_post(struct session *s, uint64_t tag)

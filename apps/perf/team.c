@@ -154,12 +154,14 @@ unsigned int lane_receive(const struct lane *lane)
 	return work;
 }
 
-const char *lane_pace(const struct lane *lane, unsigned int work)
+bool lane_pace(const struct lane *lane, struct fate *fate, unsigned int work)
 {
 	session_pace(lane->sessions[0], work);
 	for (size_t i = 0; i < lane->count; i++) {
-		if (unlikely(lane->sessions[i]->error))
-			return lane->sessions[i]->error;
+		const char *error = lane->sessions[i]->error;
+
+		if (unlikely(error) && !atomic_exchange(&fate->failed, true))
+			snprintf(fate->error, sizeof(fate->error), "%s", error);
 	}
-	return NULL;
+	return !fate->failed;
 }

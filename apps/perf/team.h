@@ -34,7 +34,13 @@ bool team_run(struct team *team, void (*work)(const struct lane *lane, void *arg
 /* Poll each of @lane's sessions once, and return the number of events. */
 unsigned int lane_receive(const struct lane *lane);
 
-/* session_pace() for a whole lcore. Returns the error of one of its sessions, or null. */
-const char *lane_pace(const struct lane *lane, unsigned int work);
+/* The first failure on any of the lcores that work together. It starts as zeroes. */
+struct fate {
+	atomic_bool failed;
+	char error[256]; /* written by whoever set `failed` */
+};
+
+/* session_pace() for a whole lcore. False once a session of any lcore has failed. */
+bool lane_pace(const struct lane *lane, struct fate *fate, unsigned int work);
 
 #endif

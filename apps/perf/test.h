@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A test is a kind of traffic, with its defaults, its figure of merit and what it is held against.
- */
+/* A test: a kind of traffic, its defaults, its figure of merit and what it is held against. */
 #ifndef SLUICE_APPS_PERF_TEST_H
 #define SLUICE_APPS_PERF_TEST_H
 

@@ -120,8 +120,7 @@ ssize_t send_post(struct ep *ep, const struct fi_msg_tagged *msg, uint64_t kind,
 	if (unlikely(err != 0))
 		return err;
 
-	/* A short message is complete once Sluice has copied it, unless the caller asks for more.
-	 */
+	/* A short message is complete once it is copied, unless the caller asks for more. */
 	const bool wanted = !(flags & SEND_UNREPORTED) && ((flags | ep->tx.forced) & FI_COMPLETION);
 	const bool copied =
 		len <= PROVIDER_INJECT_BYTES && !(wanted && (flags & FI_TRANSMIT_COMPLETE));

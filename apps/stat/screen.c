@@ -76,9 +76,9 @@ bool screen_attend(int ms)
 
 	const int key = getch();
 
+	/* With no events asked for, only a hang-up counts. */
 	if (key == ERR)
-		return poll(&input, 1, 0) <=
-		       0; /* with no events asked for, only a hang-up counts */
+		return poll(&input, 1, 0) <= 0;
 	first_line += (key == KEY_DOWN) - (key == KEY_UP) +
 		      (LINES - 1) * ((key == KEY_NPAGE) - (key == KEY_PPAGE));
 	screen_paint();

@@ -8,8 +8,6 @@
 #include "apps/stat/frame.h"
 #include "apps/stat/screen.h"
 
-#define JSON_FLAGS (JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6))
-
 /* A signal that comes just before a pause is noticed after this long. */
 #define PAUSE_NS (100 * MILLISECOND_NS)
 /* The live view's first frame comes no later than this. */
@@ -61,7 +59,7 @@ static bool watch_pause(const struct watch *watch, uint64_t pause_ns)
 	return !cli_interrupted;
 }
 
-static void watch_show(const struct watch *watch, const json_t *frame)
+static void watch_show(const struct watch *watch, json_t *frame)
 {
 	char *text;
 	size_t len;
@@ -75,8 +73,7 @@ static void watch_show(const struct watch *watch, const json_t *frame)
 			screen_show(text);
 		}
 	} else if (watch->json) {
-		json_dumpf(frame, stdout, JSON_FLAGS);
-		putchar('\n');
+		cli_print_json(json_incref(frame));
 	} else {
 		stat_draw(stdout, frame);
 	}
