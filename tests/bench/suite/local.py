@@ -5,7 +5,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from . import mpi
-from .bed import Bed, run
+from .bed import Bed, Command, run
 from .contenders import LARGE, SMALL, Figures, sluice, ucx
 from .results import Spread
 from .rounds import Contenders, alternate, sweep
@@ -33,8 +33,10 @@ def memif(bed: Bed, sheet: Sheet) -> None:
                  perf("rpc", "--floor")["floor_one_way"], ("at least", 0.6))
     sheet.sliced("Bandwidth, 1 MiB", raw, "Gb/s", perf("bandwidth", "--floor")["floor"],
                  ("at least", 0.6))
-    sheet.sliced("Messages, asking for credit before each", "not asking", "/s",
+    sheet.sliced("Asking for credit before each, packed", "not asking", "/s",
                  perf("credits")["baseline"], ("at least", 0.95))
+    sheet.sliced("Asking for credit before each, one a frame", "not asking", "/s",
+                 perf("credits", "--no-pack")["baseline"], ("at least", 0.95))
 
     for peers in 1, 4, 16, 64, 256, 1000:
         beside = perf("peers", "--peers", peers, seconds=3 if peers == 1000 else 1)["baseline"]
@@ -74,13 +76,16 @@ def shm(bed: Bed, sheet: Sheet) -> None:
     sheet.plot_sweep("shm", ["Sluice", "UCX"], by_size)
     sheet.versus("Bandwidth, 1 MiB", by_size[LARGE], "gbit_per_s", "Sluice", "UCX")
 
-    def stream(name: str) -> Figures:
-        return dict(mpi.netpipe(bed, mpi.SHARED[name], [LARGE], 500, "-s")[str(LARGE)])
+    def stream(launch: Command) -> Figures:
+        return dict(mpi.netpipe(bed, launch, [LARGE], 500, "-s")[str(LARGE)])
 
-    rounds = alternate(bed, 7, {"Sluice": partial(perf, "bandwidth"),
-                                **{name: partial(stream, name) for name in mpi.SHARED}})
-    sheet.versus("Bandwidth, 1 MiB", rounds, "gbit_per_s", "Sluice", "Open MPI",
+    launches = {"Sluice": mpi.on_sluice(bed, "shm"), **mpi.SHARED}
+    rounds = alternate(bed, 7, {"checked": partial(perf, "bandwidth"),
+                                **{name: partial(stream, how) for name, how in launches.items()}})
+    sheet.versus("Bandwidth, 1 MiB, both in NetPIPE", rounds, "gbit_per_s", "Sluice", "Open MPI",
                  ("at least", 0.9))
+    sheet.versus("Bandwidth, 1 MiB, with only Sluice checking each byte", rounds, "gbit_per_s",
+                 "checked", "Open MPI")
 
 
 def mpi_shm(bed: Bed, sheet: Sheet) -> None:
