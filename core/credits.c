@@ -61,7 +61,7 @@ int sluice_cost(const struct sluice_endpoint *ep, enum sluice_op op, size_t len,
 		uint64_t max_bytes;
 	} ops[] = {
 		[SLUICE_OP_INJECT] = { FORM_PLAIN, WIRE_EAGER_BYTES },
-		[SLUICE_OP_SEND] = { FORM_PLAIN, GIB },
+		[SLUICE_OP_SEND] = { FORM_PLAIN, WIRE_MAX_PLAIN_BYTES },
 		[SLUICE_OP_RESERVE] = { FORM_PLAIN, WIRE_EAGER_BYTES },
 		[SLUICE_OP_TAGGED] = { FORM_TAGGED, WIRE_MAX_TRANSFER_BYTES },
 		[SLUICE_OP_PUT] = { FORM_PUT, WIRE_MAX_TRANSFER_BYTES },

@@ -33,7 +33,8 @@ struct driver *endpoint_driver(struct sluice_endpoint *ep);
  */
 uint64_t endpoint_deadline(struct sluice_endpoint *ep);
 
-/* One step of the progress thread: the part of a poll that keeps every promise made since the last.
+/*
+ * One step of the progress thread: the part of a poll that keeps every promise made since the last.
  */
 void endpoint_progress(struct sluice_endpoint *ep);
 

@@ -175,7 +175,8 @@ static void endpoint_on_retry(struct sluice_endpoint *ep, struct peer *peer,
 {
 	struct net_addr sibling = peer->route.addr;
 
-	/* Copies of our HELLO may draw different answers. The first decides, so one member accepts.
+	/*
+	 * Copies of our HELLO may draw different answers. The first decides, so one member accepts.
 	 */
 	if (retry->port != 0 && peer->redirected)
 		return;

@@ -95,8 +95,10 @@ OUT_OF_LINE static void engine_expire(struct sluice_endpoint *ep, uint64_t now_n
 	stats_publish(ep);
 }
 
-/* Read past acks, up to a whole receive ring, to find an event; answer them along the way.
- * If @thorough, read past events too. */
+/*
+ * Read past acks, up to a whole receive ring, to find an event; answer them along the way. If
+ * @thorough, read past events too.
+ */
 static void engine_receive(struct sluice_endpoint *ep, struct turn *turn, bool thorough)
 {
 	unsigned int total = 0;

@@ -18,7 +18,7 @@ int mapping_open(struct mapping *mapping, size_t bytes, int fd, struct driver_er
 	return driver_fail(
 		error, -ENOMEM,
 		"Cannot reserve %zu MiB of address space. Raise the limit (ulimit -v), or "
-		"lower max_peers, pool, max_message_bytes or max_unmatched.",
+		"lower max_peers, pool, bulk_bytes, max_unmatched or max_receives.",
 		bytes / MIB + 1);
 }
 

@@ -105,7 +105,7 @@ static int options_check(const struct sluice_options *options, struct driver_err
 	} bounds[] = {
 		BOUND(max_peers, 1, MAX_PEERS),
 		BOUND(peer_timeout_ns, MIN_TIMEOUT_NS, SLUICE_FOREVER),
-		BOUND(max_message_bytes, WIRE_EAGER_BYTES, GIB),
+		BOUND(max_message_bytes, WIRE_EAGER_BYTES, WIRE_MAX_PLAIN_BYTES),
 		BOUND(bulk_bytes, options->max_message_bytes, MAX_BULK_BYTES),
 		BOUND(pool.sends, 1, MAX_CREDIT_SENDS),
 		BOUND(pool.bytes, 1, MAX_POOL_BYTES),

@@ -40,8 +40,10 @@ struct peers {
 	struct peer *slots;
 	uint32_t index_mask;
 	uint32_t used_count; /* slots that have ever been used */
-	/* The same, or zero if calls must take a lock: that keeps the test for it off the fast
-	 * path. */
+	/*
+	 * The same, or zero if calls must take a lock: that keeps the test for it off the fast
+	 * path.
+	 */
 	uint32_t unguarded_count;
 	bool guarded;
 	uint32_t slot_count;

@@ -66,7 +66,7 @@ static inline struct progress *progress_enter(struct progress *progress)
 	return progress;
 }
 
-/* Keep the progress thread out of @ep, which may be null, until the end of the block. */
+/* Keep the progress thread out of @ep, which may be null, until the block ends. Never nest. */
 #define GUARD(ep)                                                                                  \
 	struct progress *const guard_ __attribute__((cleanup(progress_leave), unused)) =           \
 		progress_enter((ep) != NULL ? (struct progress *)&(ep)->progress : NULL)

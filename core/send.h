@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The steps that every way of sending shares. Inline, so that each call is compiled for its form.
+/*
+ * The steps that every way of sending shares. Inline, so that each call is compiled for its form.
  */
 #ifndef SLUICE_CORE_SEND_H
 #define SLUICE_CORE_SEND_H
@@ -63,8 +64,10 @@ static inline bool send_express(struct sluice_endpoint *ep, struct conn *conn,
 		return false;
 	conn_set_path(conn, peer->route.datagram_bytes);
 
-	/* Only the ack delay needs the time, and on a link made of memory nothing is steered by
-	 * that. */
+	/*
+	 * Only the ack delay needs the time, and on a link made of memory nothing is steered by
+	 * that.
+	 */
 	const bool timed = ep->gate.trailer_bytes != 0;
 	const uint64_t now_ns = timed ? clock_now_ns(&ep->clock) : ep->commons.now_ns;
 	const size_t len = conn_build_express(conn, data, message, now_ns);
@@ -96,7 +99,7 @@ static inline uint64_t message_max_bytes(const struct conn *conn, const struct m
 {
 	if (!(message->flags & SLUICE_COMPLETION))
 		return WIRE_EAGER_BYTES;
-	return message->form == FORM_PLAIN ? min_u64(conn->max_message_bytes, GIB)
+	return message->form == FORM_PLAIN ? min_u64(conn->max_message_bytes, WIRE_MAX_PLAIN_BYTES)
 					   : WIRE_MAX_TRANSFER_BYTES;
 }
 

@@ -60,7 +60,8 @@ struct sluice_options {
 	const char *device;
 	/** Local "IPv4:port". Either half may be empty, and the device then chooses it. */
 	const char *address;
-	/** Silence after which a peer has failed. Default 10 s, at least 1 ms; or SLUICE_FOREVER.
+	/**
+	 * Silence after which a peer has failed. Default 10 s, at least 1 ms; or SLUICE_FOREVER.
 	 */
 	uint64_t peer_timeout_ns;
 	/** Largest message accepted from peers. Default 16 MiB, from 8 KiB to 1 GiB. */
@@ -79,8 +80,10 @@ struct sluice_options {
 	 * send that fails there keeps its place until it completes. Default 4096 sends and 4 MiB.
 	 */
 	struct sluice_cost backlog;
-	/** How long sluice_wait() spins after traffic before it sleeps. Default 50 us; or
-	 * SLUICE_FOREVER. */
+	/**
+	 * How long sluice_wait() spins after traffic before it sleeps. Default 50 us; or
+	 * SLUICE_FOREVER.
+	 */
 	uint64_t spin_ns;
 	/** SLUICE_PROGRESS_THREAD or SLUICE_PROGRESS_PINNED, and SLUICE_ACCEPT_ALL. */
 	uint32_t flags;
@@ -101,7 +104,7 @@ struct sluice_options {
 /**
  * For a program that computes for long between polls: start a thread that acks, resends and moves
  * large messages while the owner is outside the library. It takes no event, and leaves credits and
- * received messages valid. Each call on the endpoint then takes a lock.
+ * received messages valid. Each call on the endpoint then passes a light lock.
  */
 #define SLUICE_PROGRESS_THREAD (1u << 10)
 /** The same, on the CPU progress_cpu. */
@@ -346,7 +349,8 @@ int sluice_send_tagged(struct sluice_endpoint *ep, sluice_peer_t peer, const str
  *
  *   -ENOBUFS  max_receives are outstanding
  *   -E2BIG    @iov_count is over max_iov
- *   -EPIPE    @peer has ended, and left no such message. Those that came whole outlast it.
+ *   -EPIPE    @peer has ended, and left no such message. Those that came whole outlast it,
+ *             and keep their room until they are received, if only into no buffers.
  */
 int sluice_recv(struct sluice_endpoint *ep, sluice_peer_t peer, const struct iovec *iov,
 		size_t iov_count, uint64_t tag, uint64_t ignore, void *context, uint32_t flags);
@@ -444,6 +448,7 @@ enum sluice_event_type {
 	 *   -ETIMEDOUT        it fell silent, or never answered
 	 *   -EHOSTUNREACH     the same, and the device knows why: data and len hold its words
 	 *   -EPROTO           one side broke the protocol
+	 *   -EOVERFLOW        a tagged message of ours waited unmatched while 2^32 others passed
 	 */
 	SLUICE_EVENT_DISCONNECTED,
 	/** The credit that sluice_notify_credits() asked for is there. */
@@ -468,7 +473,8 @@ enum sluice_event_type {
 	 */
 	SLUICE_EVENT_PUT_DONE,
 	SLUICE_EVENT_GET_DONE,
-	/** The peer has written to a region, with SLUICE_NOTIFY: its context; offset, len and imm.
+	/**
+	 * The peer has written to a region, with SLUICE_NOTIFY: its context; offset, len and imm.
 	 */
 	SLUICE_EVENT_REMOTE_PUT,
 	/**

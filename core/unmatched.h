@@ -51,7 +51,8 @@ size_t unmatched_span(const struct commons_config *config);
 void unmatched_init(struct unmatched *unmatched, struct commons *commons, uint64_t seed,
 		    uint8_t *memory);
 
-/* Keep @message, from @peer on @conn. True if it found no room in the budget, and so keeps @price.
+/*
+ * Keep @message, from @peer on @conn. True if it found no room in the budget, and so keeps @price.
  */
 bool unmatched_add(struct unmatched *unmatched, struct conn *conn, sluice_peer_t peer,
 		   const struct envelope *message, struct credit price);

@@ -62,9 +62,10 @@ void acks_record_congested(struct acks *acks)
 uint8_t *acks_put_record(struct acks *acks, uint8_t *at)
 {
 	uint64_t above = max_u64(acks->run_start, acks->next - WIRE_MAX_ACK_RUN);
-	uint8_t *count = store32(store8(at, RECORD_ACK), acks->congested_count);
+	uint8_t *const count_at = store32(store8(at, RECORD_ACK), acks->congested_count);
+	uint8_t count = 0;
 
-	at = store8(count, 0);
+	at = count_at + 1;
 	for (uint32_t i = acks->older.count; i-- > 0;) {
 		const struct range *range = &acks->older.items[i];
 		const uint64_t run = min_u64(range->end - range->start, UINT16_MAX);
@@ -73,8 +74,9 @@ uint8_t *acks_put_record(struct acks *acks, uint8_t *at)
 			break;
 		at = store16(store16(at, (uint16_t)(above - range->end)), (uint16_t)run);
 		above = range->end - run;
-		(*count)++;
+		count++;
 	}
+	store8(count_at, count);
 	if (--acks->repeats == 0)
 		acks->older.count = 0;
 	return at;

@@ -238,8 +238,10 @@ bool allowance_notice_due(struct conn *conn)
 	return true;
 }
 
-/* Follow the window down. Give back what the receiver has recalled, or our cap rules out, as far as
- * it is unspent. */
+/*
+ * Follow the window down. Give back what the receiver has recalled, or our cap rules out, as far as
+ * it is unspent.
+ */
 void allowance_return(struct conn *conn)
 {
 	struct allowance *allowance = &conn->allowance;

@@ -107,10 +107,11 @@ static inline bool allowance_owes(const struct allowance *allowance)
 	       !credit_equal(allowance->recalled, allowance->returned);
 }
 
-/* The rest may lower a promise, and so run only inside a poll. */
+/* These two may lower a promise, and so run only inside a poll. */
 void allowance_return(struct conn *conn);
-void allowance_review(struct conn *conn);
 void allowance_sweep(struct loan *loan);
+
+void allowance_review(struct conn *conn);
 
 void allowance_end(struct conn *conn);
 

@@ -75,7 +75,7 @@ struct commons {
 	struct slab arrivals;
 	struct slab receipts;
 	struct slab bulk;
-	bool promises_stand; /* this is the progress thread, not a poll: credit may not fall */
+	bool promises_stand; /* this is a probe or the progress thread: credit may not fall */
 	uint32_t serial;     /* tells the successive uses of a block apart */
 
 	struct pool send_pool;

@@ -142,7 +142,8 @@ static float round_cut(struct congestion *cc, const struct round *round, float f
 
 	if (round->loss > HEAVY_LOSS)
 		return fminf(cut, fmaxf(frames * (1 - round->loss), LOSSY_FRAMES));
-	/* A buffer may be too small to reach the target. Giving up a standing queue costs no speed.
+	/*
+	 * A buffer may be too small to reach the target. Giving up a standing queue costs no speed.
 	 */
 	if (round->loss > LIGHT_LOSS && round->delay_ns > 1.25F * round->base_ns + TARGET_MARGIN_NS)
 		return fminf(cut, fmaxf(frames * 0.85F, OVERFLOW_FRAMES));
@@ -256,7 +257,8 @@ void congestion_on_ack(struct congestion *cc, const struct congestion_signal *si
 	const uint64_t old_pace = cc->pace;
 
 	congestion_end_round(cc, signal->base_ns, now_ns);
-	/* The wait for the next frame was set a round ago. Acting on news that old would oscillate.
+	/*
+	 * The wait for the next frame was set a round ago. Acting on news that old would oscillate.
 	 */
 	if (cc->squeezed && old_pace != 0 && cc->resume_ns > signal->sent_ns)
 		cc->resume_ns = min_u64(

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * One connection. Frames and the time come in; frames, notices and a deadline go out. Each part
- * keeps its own state in its own file. This one holds them together and runs the life cycle.
+ * keeps its own state in its own file. This one holds them together.
  */
 #ifndef SLUICE_PROTO_CONN_H
 #define SLUICE_PROTO_CONN_H
@@ -71,6 +71,7 @@ struct ending {
 	uint64_t unacked;
 	bool cut_short; /* something that we had accepted was not acknowledged */
 	bool hasty;	/* do not wait for the peer to drain */
+	bool overrun;	/* two announcements have one number */
 	bool said_drained;
 	bool peer_drained;
 	uint8_t cause;	    /* enum close_cause, for the peer */
@@ -92,9 +93,10 @@ struct conn {
 	uint8_t handshake_due; /* enum handshake_kind, or zero */
 	bool has_short_stream; /* at the head of outbox.streaming */
 	uint16_t peer_signals;
-	uint32_t unacked_frames;
-	uint64_t ack_by_ns; /* when ack_due comes on by itself, or NEVER */
-	uint64_t heard_ns;  /* on the attended clock */
+	uint16_t unacked_frames;
+	uint8_t streams_passed; /* frames of new parcels that have left while a stream waited */
+	uint64_t ack_by_ns;	/* when ack_due comes on by itself, or NEVER */
+	uint64_t heard_ns;	/* on the attended clock */
 	struct timer timer;
 	struct dealings *dealings; /* null until conn_dealings() */
 
@@ -118,11 +120,24 @@ struct conn {
 	struct ending ending;
 };
 
-/* ---- conn.c: the life cycle ---- */
+/* ---- conn.c: its making, its timers and its reviews ---- */
 
 /* The caller's reference lasts until the application has had the last notice. */
 void conn_init(struct conn *conn, struct commons *commons, struct conn_counters *counters,
 	       uint64_t id, uint32_t first_number);
+
+void conn_set_timeout(struct conn *conn, uint64_t timeout_ns);
+
+/* These two run only inside a poll, a probe or the progress thread. */
+void conn_review(struct conn *conn);
+void conn_expire(struct conn *conn, uint64_t now_ns);
+
+void conn_unref(struct conn *conn);
+
+/* Give the last of its credit back to the pools. It is in commons->unused. */
+void conn_destroy(struct conn *conn);
+
+/* ---- opening.c ---- */
 
 void conn_connect(struct conn *conn, const void *data, size_t len, uint64_t timeout_ns);
 void conn_on_retry(struct conn *conn, struct cookie cookie);
@@ -134,6 +149,10 @@ void conn_establish(struct conn *conn, const struct handshake *hs);
 void conn_on_repeated_hello(struct conn *conn);
 
 void conn_accept(struct conn *conn);
+void conn_expire_connecting(struct conn *conn, uint64_t now_ns);
+
+/* ---- ending.c ---- */
+
 void conn_drain(struct conn *conn, uint32_t reason);
 void conn_abort(struct conn *conn, uint32_t reason);
 
@@ -141,18 +160,18 @@ void conn_abort(struct conn *conn, uint32_t reason);
 void conn_on_close(struct conn *conn, enum close_cause cause, uint32_t reason);
 void conn_on_violation(struct conn *conn);
 
-void conn_set_timeout(struct conn *conn, uint64_t timeout_ns);
+/* Fail all that is outstanding, and queue the last notice. */
+void conn_finish(struct conn *conn, int status);
 
-/* These two run only inside a poll, or the progress thread. */
-void conn_review(struct conn *conn);
-void conn_expire(struct conn *conn, uint64_t now_ns);
+/* The same, and stay a little to tell the peer why. */
+void conn_close(struct conn *conn, int status, enum close_cause cause);
 
-void conn_unref(struct conn *conn);
+/* Once all of ours is acknowledged: say so, or close if the peer has said the same. */
+void conn_continue_drain(struct conn *conn);
 
-/* Give the last of its credit back to the pools. It is in commons->unused. */
-void conn_destroy(struct conn *conn);
+void conn_expire_ended(struct conn *conn);
 
-/* ---- input.c, output.c and express.c ---- */
+/* ---- run.c, output.c and express.c ---- */
 
 /*
  * Take in the first of @count frames, which carries conn->tag_in, and maybe some that follow it.

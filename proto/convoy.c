@@ -49,10 +49,11 @@ static inline bool convoy_take_stream(const struct conn *conn, struct convoy *co
 
 bool convoy_advance(struct conn *conn, struct convoy *convoy, const struct turn *turn)
 {
-	struct parcel *stream = turn->bulk ? STAILQ_FIRST(&conn->outbox.streaming) : NULL;
+	struct parcel *stream = STAILQ_FIRST(&conn->outbox.streaming);
 	struct parcel *parcel = conn->outbox.unsent;
 
-	if ((parcel == NULL && stream == NULL) ||
+	/* With both kinds waiting, conn_build() shares the frames out. */
+	if ((parcel != NULL) == (stream != NULL) || (stream != NULL && !turn->bulk) ||
 	    !recovery_may_send(&conn->recovery, convoy->now_ns))
 		return false;
 	convoy->parcel = parcel != NULL ? parcel : stream;

@@ -36,7 +36,8 @@ static inline void conn_count_frames(struct conn *conn, uint32_t count, size_t l
 		len_bytes + (size_t)count * conn->commons->config.trailer_bytes;
 }
 
-/* An offer's or a put's data finds its transfer by number alone. A get's is numbered by the peer.
+/*
+ * An offer's or a put's data finds its transfer by number alone. A get's is numbered by the peer.
  */
 static inline uint8_t parcel_stream_form(const struct parcel *parcel)
 {

@@ -15,7 +15,7 @@ static size_t handshake_fixed_bytes(uint8_t kind)
 /* The least that a peer may offer, so that any legal send can get through. */
 static bool handshake_limits_valid(const struct handshake *hs)
 {
-	const struct credit least = { 1, entry_stride(WIRE_EAGER_BYTES, true) };
+	const struct credit least = wire_parcel_cost(1, WIRE_MAX_BODY_BYTES);
 
 	return hs->datagram_bytes >= WIRE_MIN_DATAGRAM_BYTES &&
 	       hs->max_message_bytes >= WIRE_EAGER_BYTES && credit_covers(hs->credit, least) &&

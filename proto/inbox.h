@@ -69,6 +69,9 @@ static inline bool inbox_expects(const struct inbox *inbox, uint32_t seq)
 	return seq == inbox->next_seq && list_empty(&inbox->early) && list_empty(&inbox->blocked);
 }
 
+/* Take in the parcel that it expects, which is labelled and so needs no copy. */
+enum verdict inbox_on_labelled(struct conn *conn, const struct load *load, uint64_t now_ns);
+
 /*
  * Take in @count frames with the plain parcels that it expects next, as if they were one parcel of
  * @message_count messages and @body_bytes. That saves each but the first an arrival of its own.
@@ -81,6 +84,12 @@ bool inbox_unblock(struct conn *conn);
 
 /* Drop what can never be delivered. */
 void inbox_end(struct conn *conn);
+
+/* ---- arrival.c ---- */
+
+/* Free @arrival. The first returns the credit that it kept; the second frees that too. */
+struct credit arrival_discard(struct arrival *arrival);
+void arrival_free(struct arrival *arrival);
 
 /* The poll that gave out some of its messages is over. */
 void arrival_expire(struct arrival *arrival);

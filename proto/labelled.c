@@ -19,13 +19,18 @@ struct credit labelled_take(struct conn *conn, const struct envelope *envelope, 
 
 bool labelled_take_parcel(struct conn *conn, const struct load *parcel, struct credit *kept)
 {
-	struct envelope envelope = { .form = parcel->form, .seq = parcel->seq };
+	struct envelope envelope;
 	uint32_t at = 0;
+
+	envelope.seq = parcel->seq;
 
 	/* A reply names a parcel, so a put has one to itself. */
 	if (parcel->form == FORM_PUT && parcel->count != 1)
 		return false;
 	for (uint32_t left = parcel->count; left > 0; left--) {
+		/* Set each time, so that the compiler still knows it after the matcher's call. */
+		envelope.form = parcel->form;
+
 		const uint32_t size = at < parcel->len_bytes
 					      ? wire_parse_entry(parcel->data + at,
 								 parcel->len_bytes - at, &envelope)

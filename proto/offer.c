@@ -67,6 +67,12 @@ static void offer_unlist(struct offer *offer)
 	offer->listed = false;
 }
 
+bool offer_keeps_number(const struct conn *conn, uint32_t seq)
+{
+	return conn->dealings != NULL &&
+	       table_first(&conn->commons->ungranted, offer_key(conn, seq)) != NULL;
+}
+
 struct parcel *offer_on_grant(struct conn *conn, uint32_t seq)
 {
 	struct table_node *node = table_first(&conn->commons->ungranted, offer_key(conn, seq));

@@ -31,6 +31,9 @@ struct parcel *offer_make(struct conn *conn, const struct message *message);
 
 void offer_on_departure(struct parcel *parcel);
 
+/* Whether an offer has waited while the numbers came round to its own, @seq, again. */
+bool offer_keeps_number(const struct conn *conn, uint32_t seq);
+
 /* The offer numbered @seq, if it was waiting for this grant. */
 struct parcel *offer_on_grant(struct conn *conn, uint32_t seq);
 

@@ -51,8 +51,7 @@ void receipt_free(struct receipt *receipt)
 	slab_free(&conn->commons->receipts, receipt, sizeof(*receipt));
 }
 
-/* Give @parcel its place in the order. */
-static void outbox_append(struct conn *conn, struct parcel *parcel)
+void outbox_append(struct conn *conn, struct parcel *parcel)
 {
 	struct outbox *outbox = &conn->outbox;
 
@@ -71,7 +70,7 @@ static uint32_t outbox_frame_body_bytes(const struct conn *conn)
 		       WIRE_MAX_BODY_BYTES);
 }
 
-static bool outbox_packs(const struct conn *conn, uint32_t stride, uint32_t flags)
+bool outbox_packs(const struct conn *conn, uint32_t stride, uint32_t flags)
 {
 	return !(flags & MESSAGE_NO_PACK) && 2 * stride <= outbox_frame_body_bytes(conn);
 }
@@ -204,6 +203,12 @@ OUT_OF_LINE static void outbox_set_apart(struct conn *conn, struct message messa
 {
 	struct parcel *parcel;
 
+	/* A grant could not tell the two apart. The review comes before any is read. */
+	if (unlikely(conn_announces(conn, &message) &&
+		     offer_keeps_number(conn, conn->outbox.next_seq))) {
+		conn->ending.overrun = true;
+		conn_review_soon(conn);
+	}
 	if (message.form == FORM_TAGGED) {
 		parcel = offer_make(conn, &message);
 	} else if (conn_announces(conn, &message)) {
@@ -249,99 +254,6 @@ void outbox_accept(struct conn *conn, const struct message *message)
 	}
 }
 
-struct parcel *outbox_reserve(struct conn *conn, uint32_t len)
-{
-	struct allowance *allowance = &conn->allowance;
-	struct parcel *parcel = parcel_alloc(conn, PARCEL_RESERVED, PARCEL_DATA_OFFSET + len);
-
-	parcel->total_bytes = len;
-	parcel->conn = conn;
-	parcel->serial = commons_next_serial(conn->commons);
-	allowance->accepted = credit_add(allowance->accepted, message_cost(len, true));
-	allowance->reserved = credit_add(allowance->reserved, message_cost(len, true));
-	conn->outbox.reservation_count++;
-	conn_ref(conn);
-	return parcel;
-}
-
-/* Undo what outbox_reserve() charged. The block stays the caller's. */
-static void outbox_unreserve(struct conn *conn, struct parcel *parcel)
-{
-	const struct credit cost = message_cost(parcel->total_bytes, true);
-
-	parcel->serial = 0;
-	conn->allowance.reserved = credit_sub(conn->allowance.reserved, cost);
-	allowance_refund(conn, cost);
-	conn->outbox.reservation_count--;
-	conn_unref(conn);
-}
-
-void outbox_abandon(struct parcel *reservation)
-{
-	struct conn *conn = reservation->conn;
-
-	outbox_unreserve(conn, reservation);
-	parcel_free(conn, reservation);
-}
-
-void outbox_commit(struct parcel *reservation, uint32_t len, uint64_t imm, uint32_t flags)
-{
-	struct conn *conn = reservation->conn;
-	const struct credit cost = message_cost(len, imm != 0);
-	const uint32_t lead_bytes = entry_lead_bytes(imm != 0);
-	uint8_t *data = parcel_payload(reservation) + PARCEL_DATA_OFFSET;
-
-	outbox_unreserve(conn, reservation);
-	if (unlikely(!backlog_empty(&conn->backlog))) {
-		backlog_park(conn, reservation, len, imm, flags);
-		return;
-	}
-	conn->allowance.promised = credit_add(conn->allowance.promised, cost);
-
-	/* The block itself becomes the parcel, unless the message no longer pays for all of it. */
-	if (outbox_packs(conn, cost.bytes, flags) ||
-	    slab_class(PARCEL_DATA_OFFSET + len) != slab_class(reservation->payload_bytes)) {
-		outbox_inject(conn, data, len, imm, flags);
-		parcel_free(conn, reservation);
-		return;
-	}
-	entry_put_lead(data - lead_bytes, len, imm);
-	reservation->kind = PARCEL_COPIED;
-	reservation->body_offset = (uint16_t)(PARCEL_DATA_OFFSET - lead_bytes);
-	reservation->total_bytes = lead_bytes + len;
-	reservation->count = 1;
-	conn->allowance.accepted = credit_add(conn->allowance.accepted, cost);
-	outbox_append(conn, reservation);
-}
-
-void outbox_stream(struct conn *conn, struct parcel *parcel)
-{
-	struct parcel_queue *streaming = &conn->outbox.streaming;
-
-	conn_send_soon(conn);
-	if (parcel->total_bytes > WIRE_EAGER_BYTES) {
-		STAILQ_INSERT_TAIL(streaming, parcel, stream_link);
-		return;
-	}
-	if (conn->has_short_stream)
-		STAILQ_INSERT_AFTER(streaming, conn->dealings->last_short, parcel, stream_link);
-	else
-		STAILQ_INSERT_HEAD(streaming, parcel, stream_link);
-	conn->has_short_stream = true;
-	conn->dealings->last_short = parcel;
-}
-
-/* The last of the first stream has left. */
-static void outbox_end_stream(struct conn *conn, struct parcel *parcel)
-{
-	STAILQ_REMOVE_HEAD(&conn->outbox.streaming, stream_link);
-	if (parcel->kind == PARCEL_BULK)
-		return;
-	if (parcel == conn->dealings->last_short)
-		conn->has_short_stream = false;
-	STAILQ_INSERT_TAIL(&conn->dealings->settling, parcel, stream_link);
-}
-
 static inline void outbox_count_departure(struct conn *conn, struct credit cost)
 {
 	conn->allowance.departed = credit_add(conn->allowance.departed, cost);
@@ -378,21 +290,6 @@ void outbox_on_departure(struct conn *conn, struct parcel *parcel, uint32_t len_
 	}
 	outbox->unsent = STAILQ_NEXT(parcel, link);
 	outbox_count_departure(conn, parcel_cost(parcel));
-}
-
-/* Grants are repeated until their data arrives, so one that matches nothing is no fault. */
-void outbox_on_grant(struct conn *conn, uint32_t seq)
-{
-	struct outbox *outbox = &conn->outbox;
-	struct parcel *parcel = STAILQ_FIRST(&outbox->announced);
-
-	/* All but offers are granted in order, so a peer cannot make us search. */
-	if (parcel != NULL && parcel->seq == seq)
-		STAILQ_REMOVE_HEAD(&outbox->announced, stream_link);
-	else
-		parcel = offer_on_grant(conn, seq);
-	if (parcel != NULL)
-		outbox_stream(conn, parcel);
 }
 
 /*

@@ -24,6 +24,12 @@ static inline bool outbox_empty(const struct outbox *outbox)
 	return STAILQ_EMPTY(&outbox->parcels);
 }
 
+/* Give @parcel its place in the order. */
+void outbox_append(struct conn *conn, struct parcel *parcel);
+
+/* Whether an entry of @stride would share its frame with others. */
+bool outbox_packs(const struct conn *conn, uint32_t stride, uint32_t flags);
+
 /* Take in a message, whose cost the allowance covers. */
 void outbox_accept(struct conn *conn, const struct message *message);
 
@@ -42,18 +48,8 @@ void outbox_string(struct conn *conn, const void *data, uint32_t len, uint64_t i
 /* The same again, if it can join the last string. */
 bool outbox_try_string(struct conn *conn, const void *data, uint32_t len, uint64_t imm);
 
-/* Set aside room for @len bytes, whose cost the allowance covers. */
-struct parcel *outbox_reserve(struct conn *conn, uint32_t len);
-void outbox_commit(struct parcel *reservation, uint32_t len, uint64_t imm, uint32_t flags);
-void outbox_abandon(struct parcel *reservation);
-
 /* A piece of @parcel that starts where the last one ended, or its announcement, has left. */
 void outbox_on_departure(struct conn *conn, struct parcel *parcel, uint32_t len_bytes);
-
-void outbox_on_grant(struct conn *conn, uint32_t seq);
-
-/* Queue the data of @parcel. Short streams go ahead of long ones. */
-void outbox_stream(struct conn *conn, struct parcel *parcel);
 
 /* Complete and free, in order, the parcels that are wholly acknowledged. */
 void outbox_retire(struct conn *conn);
@@ -68,5 +64,22 @@ struct receipt *receipt_alloc(struct conn *conn, const struct message *message);
 
 /* The application has had @receipt. */
 void receipt_free(struct receipt *receipt);
+
+/* ---- reservation.c ---- */
+
+/* Set aside room for @len bytes, whose cost the allowance covers. */
+struct parcel *outbox_reserve(struct conn *conn, uint32_t len);
+void outbox_commit(struct parcel *reservation, uint32_t len, uint64_t imm, uint32_t flags);
+void outbox_abandon(struct parcel *reservation);
+
+/* ---- streams.c ---- */
+
+void outbox_on_grant(struct conn *conn, uint32_t seq);
+
+/* Queue the data of @parcel. Short streams go ahead of long ones. */
+void outbox_stream(struct conn *conn, struct parcel *parcel);
+
+/* The last of the first stream has left. */
+void outbox_end_stream(struct conn *conn, struct parcel *parcel);
 
 #endif

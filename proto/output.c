@@ -2,6 +2,9 @@
 /* Chooses and builds a connection's next frame, of whatever kind. */
 #include "proto/framing.h"
 
+/* How many frames of new parcels may pass a long stream before it has one. */
+#define LONG_STREAM_PASSES 3
+
 /* The next piece of a parcel to send. */
 struct piece {
 	struct parcel *parcel;
@@ -147,14 +150,15 @@ bool conn_has_heavy_work(struct conn *conn, uint64_t now_ns)
 	       conn_may_send(conn, now_ns);
 }
 
-/* Whether the first stream goes now. Short ones take turns with new parcels, and long ones wait. */
+/* Whether the first stream goes now. Against new parcels it gets a share, so neither starves. */
 static inline bool conn_streams_next(const struct conn *conn, const struct turn *turn)
 {
-	const bool idle = conn->outbox.unsent == NULL;
+	const bool its_turn =
+		conn->outbox.unsent != NULL
+			? conn->streams_passed >= (conn->has_short_stream ? 1 : LONG_STREAM_PASSES)
+			: conn->has_short_stream || (turn->bulk && turn->ration > 0);
 
-	if (unlikely(conn->has_short_stream))
-		return (idle || conn->counters->data_frames_sent % 2 == 0) && conn_may_stream(conn);
-	return idle && turn->bulk && turn->ration > 0 && conn_may_stream(conn);
+	return its_turn && conn_may_stream(conn);
 }
 
 /* Resends go first. */
@@ -227,12 +231,16 @@ static inline void conn_book_piece(struct conn *conn, struct turn *turn, const s
 		turn->ration--;
 		recovery_on_resent(conn, len_bytes);
 		conn->counters->retransmits++;
-	} else {
-		turn->ration -=
-			parcel_streams(piece->parcel) && len_bytes > 0 && !conn->has_short_stream;
-		outbox_on_departure(conn, piece->parcel, len_bytes);
-		conn->counters->data_frames_sent++;
+		return;
 	}
+	if (parcel_streams(piece->parcel) && len_bytes > 0) {
+		turn->ration -= turn->ration > 0 && !conn->has_short_stream;
+		conn->streams_passed = 0;
+	} else if (!STAILQ_EMPTY(&conn->outbox.streaming)) {
+		conn->streams_passed += conn->streams_passed < LONG_STREAM_PASSES;
+	}
+	outbox_on_departure(conn, piece->parcel, len_bytes);
+	conn->counters->data_frames_sent++;
 }
 
 /* A result stands in for the whole of a lost piece of a reply, or else for its one last byte. */

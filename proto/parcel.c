@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "proto/parcel.h"
 
-/* Move *@iov and *@offset to the entry that holds that byte, and return how much of @len is there.
+/*
+ * Move *@iov and *@offset to the entry that holds that byte, and return how much of @len is there.
  */
 static inline size_t iov_seek(const struct iovec **iov, uint64_t *offset, size_t len)
 {

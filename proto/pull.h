@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The peer's offers that receives have matched: granted a few at a time, straight into the buffers.
+/*
+ * The peer's offers that receives have matched: granted a few at a time, straight into the buffers.
  */
 #ifndef SLUICE_PROTO_PULL_H
 #define SLUICE_PROTO_PULL_H

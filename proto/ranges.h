@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A bounded set of integers, as sorted ranges that do not touch: packet numbers, or byte offsets.
+/*
+ * A bounded set of integers, as sorted ranges that do not touch: packet numbers, or byte offsets.
  */
 #ifndef SLUICE_PROTO_RANGES_H
 #define SLUICE_PROTO_RANGES_H

@@ -36,7 +36,8 @@ struct regions {
 size_t regions_span(uint32_t slot_count);
 void regions_init(struct regions *regions, uint32_t slot_count, void *memory);
 
-/* Add a copy of @region, whose key is made from @random. Returns that, or zero if there is no room.
+/*
+ * Add a copy of @region, whose key is made from @random. Returns that, or zero if there is no room.
  */
 uint64_t regions_add(struct regions *regions, struct region region, uint64_t random);
 

@@ -40,8 +40,10 @@ struct slab {
 /* The address space for up to @count blocks with @bytes of payload in all, and @largest in one. */
 size_t slab_span(size_t header_bytes, size_t count, size_t bytes, size_t largest);
 
-/* @base is aligned to a cache line and zeroed; @header_bytes is a whole number of lines.
- * Returns the end of the span. */
+/*
+ * @base is aligned to a cache line and zeroed; @header_bytes is a whole number of lines. Returns
+ * the end of the span.
+ */
 uint8_t *slab_init(struct slab *slab, void *base, size_t span_bytes, size_t header_bytes);
 
 void slab_destroy(struct slab *slab);

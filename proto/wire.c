@@ -197,40 +197,41 @@ bool wire_body_valid(const uint8_t *body, uint32_t body_bytes, uint32_t count)
 	return end == body_bytes;
 }
 
-static struct label parse_label(const uint8_t *at, enum form form)
+/* In place: a label built on the stack and copied stalls on its own stores. */
+static inline void parse_label(const uint8_t *at, enum form form, struct label *label)
 {
-	if (form_is_access(form))
-		return (struct label){ .key = load64(at),
-				       .offset = load64(at + 8),
-				       .notify = load8(at + 16) & 1 };
-	return (struct label){ .tag = form == FORM_TAGGED ? load64(at) : 0 };
+	label->tag = form != FORM_PLAIN ? load64(at) : 0;
+	label->offset = form_is_access(form) ? load64(at + 8) : 0;
+	label->notify = form_is_access(form) && (load8(at + 16) & 1);
 }
 
 struct envelope wire_announcement(const struct load *load)
 {
-	return (struct envelope){
-		.form = load->form,
-		.seq = load->seq,
-		.label = parse_label(load->data, load->form),
-		.imm = load->imm,
-		.len_bytes = load->total_bytes,
-	};
+	struct envelope envelope = { .form = load->form,
+				     .seq = load->seq,
+				     .imm = load->imm,
+				     .len_bytes = load->total_bytes };
+
+	parse_label(load->data, load->form, &envelope.label);
+	return envelope;
 }
 
 uint32_t wire_parse_entry(const uint8_t *entry, uint32_t len, struct envelope *envelope)
 {
+	const enum form form = envelope->form;
+
 	if (len < ENTRY_HEAD_BYTES)
 		return 0;
 
 	const uint16_t head = load16(entry);
 	const uint32_t lead_bytes = entry_lead_bytes(head & ENTRY_HAS_IMM);
 	const uint32_t size = lead_bytes + (head & ENTRY_LEN_MASK);
-	const uint32_t data_at = lead_bytes + label_bytes(envelope->form);
+	const uint32_t data_at = lead_bytes + label_bytes(form);
 
 	if ((head & ENTRY_RESERVED) || size > len || size - data_at > WIRE_EAGER_BYTES)
 		return 0;
 	envelope->imm = head & ENTRY_HAS_IMM ? load64(entry + ENTRY_HEAD_BYTES) : 0;
-	envelope->label = parse_label(entry + lead_bytes, envelope->form);
+	parse_label(entry + lead_bytes, form, &envelope->label);
 	envelope->data = entry + data_at;
 	envelope->len_bytes = size - data_at;
 	return size;

@@ -28,7 +28,8 @@
 #define SIGNAL_NO_EAGER	      0x4000 /* the eager space is spent: offer even small ones */
 #define SIGNAL_UNMATCHED_FULL 0x8000 /* so many wait for receives that they keep their credit */
 
-/* The longest tagged message, put or get. */
+/* The longest plain message; and the longest tagged message, put or get. */
+#define WIRE_MAX_PLAIN_BYTES	GIB
 #define WIRE_MAX_TRANSFER_BYTES (UINT64_C(1) << 46)
 
 /* Messages up to this size are sent unasked; larger ones are announced, at a fixed price. */
@@ -191,7 +192,8 @@ static inline uint64_t wire_tag(uint64_t to_id, uint64_t from_id)
 /* False if the @len bytes at @data, without their checksum, are not a well-formed frame. */
 bool wire_parse(const uint8_t *data, size_t len, struct frame *frame);
 
-/* The same in two steps, for a frame that has a load and no other record. @type is its first byte.
+/*
+ * The same in two steps, for a frame that has a load and no other record. @type is its first byte.
  */
 struct frame_header wire_parse_header(const struct header_words *words);
 bool wire_parse_load(uint8_t type, const uint8_t *at, size_t len, struct load *load);
@@ -332,8 +334,7 @@ static inline struct credit wire_message_cost(enum form form, uint64_t len_bytes
 /* Whether @body is exactly @count plain entries. */
 bool wire_body_valid(const uint8_t *body, uint32_t body_bytes, uint32_t count);
 
-/* Read one entry of envelope->form from up to @len bytes. Returns its size, or zero if it is bad.
- */
+/* Read an entry of envelope->form from up to @len bytes. Returns its size, or zero if bad. */
 uint32_t wire_parse_entry(const uint8_t *entry, uint32_t len, struct envelope *envelope);
 
 #endif

@@ -2,6 +2,8 @@
 /* Messages that wait for a receive: what they take, and what they may not hold up. */
 #include "tests/protocol/ops.h"
 
+#include "core/endpoint.h"
+
 #define BUDGET 50
 /* Open MPI ignores a bit like this one in every receive. */
 #define IGNORED_BIT (UINT64_C(1) << 62)
@@ -265,8 +267,48 @@ START_TEST(small_messages_pass_a_large_one_that_is_flowing)
 }
 END_TEST
 
+START_TEST(a_matched_message_flows_beside_an_endless_backlog)
+{
+	struct sim *s = ops_pair();
+	const struct op *receive = post_tag(s, 1, LARGE_BYTES);
+	const struct op *large = send_tag(s, 1, LARGE_BYTES);
+	const uint64_t until_ns = sim_now(s) + 100 * SIM_RTT_NS;
+
+	while (receive->turn == 0 && sim_now(s) < until_ns) {
+		while (sim_send(s, SIM_A, SIM_B, KIB, SLUICE_QUEUE) == 0)
+			;
+		sim_run_for(s, SIM_RTT_NS / 4);
+	}
+	ck_assert_uint_ne(receive->turn, 0);
+	ck_assert_uint_gt(credits_of(s, SIM_A, SIM_B).backlog, 0);
+	expect_delivery(s, receive, large);
+	ops_destroy(s);
+}
+END_TEST
+
+START_TEST(an_offer_whose_number_comes_round_ends_its_connection)
+{
+	struct sim *s = ops_pair();
+	struct peer *peer = peers_by_handle(&sim_ep(s, SIM_A)->peers, handle_of(s, SIM_A, SIM_B));
+	const struct op *old = send_ahead(s, 1, LARGE_BYTES);
+
+	/* As if 2^32 parcels, less one, had passed. */
+	peer->conn.outbox.next_seq--;
+
+	const struct op *young = send_tag(s, 2, LARGE_BYTES);
+
+	sim_poll(s, SIM_A);
+	ck_assert_int_eq(peer->conn.ending.status, -EOVERFLOW);
+	await_op(s, old, -ECONNABORTED);
+	await_op(s, young, -ECONNABORTED);
+	ops_destroy(s);
+}
+END_TEST
+
 void add_unmatched_tests(TCase *tc)
 {
+	tcase_add_test(tc, a_matched_message_flows_beside_an_endless_backlog);
+	tcase_add_test(tc, an_offer_whose_number_comes_round_ends_its_connection);
 	tcase_add_loop_test(tc, matching_under_one_mask_does_not_slow_with_the_queues, 0, 2);
 	tcase_add_test(tc, unmatched_messages_are_counted_and_take_no_credit);
 	tcase_add_loop_test(tc, small_messages_wait_at_the_sender_while_the_eager_space_is_spent, 0,
