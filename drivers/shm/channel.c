@@ -206,8 +206,11 @@ static bool channel_has_room(struct channel *ch, struct channel_position end)
 
 	/* Pairs with the store in channel_release(). A false value harms only its writer's data. */
 	const uint64_t freed = atomic_load_explicit(&tx->ring->freed, memory_order_acquire);
+	const struct channel_position told = { (uint32_t)freed, freed >> 32 };
 
-	tx->freed = (struct channel_position){ (uint32_t)freed, freed >> 32 };
+	/* Only what was put can be freed. So where a datagram fits, any shorter one does. */
+	if (position_within(ch, told, tx->at, 1))
+		tx->freed = told;
 	return position_within(ch, tx->freed, end, 1);
 }
 
