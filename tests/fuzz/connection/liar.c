@@ -396,6 +396,18 @@ void liar_announce(struct stage *stage)
 	}
 }
 
+/* The number of a message whose data the victim has asked for, or else @otherwise. */
+static uint32_t granted_seq(struct conn *conn, bool tagged_first, uint32_t otherwise)
+{
+	const bool pulling = conn->dealings != NULL && !list_empty(&conn->dealings->pulling);
+	const bool filling = !list_empty(&conn->bulk.filling);
+
+	if (pulling && (tagged_first || !filling))
+		return list_first(&conn->dealings->pulling, struct pull, link)->seq;
+	return filling ? list_first(&conn->bulk.filling, struct transfer, link)->envelope.seq
+		       : otherwise;
+}
+
 void liar_bulk(struct stage *stage)
 {
 	struct liar *liar = stage->liar;
@@ -404,7 +416,12 @@ void liar_bulk(struct stage *stage)
 
 	if (!row_start(stage, &row))
 		return;
-	load.seq = liar->seq - 1 - tape_below(stage->tape, RECENT_SEQS);
+
+	const uint8_t choice = tape_u8(stage->tape);
+
+	load.seq = liar->seq - 1 - choice % RECENT_SEQS;
+	if (choice < 0xc0)
+		load.seq = granted_seq(row.conn, choice & 1, load.seq);
 	row_send_pieces(&row, load,
 			tape_near(stage->tape, liar->announced_bytes[load.seq % RECENT_SEQS]));
 }

@@ -4,6 +4,7 @@
 
 #include "tests/fuzz/connection/connection.h"
 
+#define FIRST_LOOP_STEP	    112 /* from here, an even step starts a loop and an odd one ends it */
 #define MAX_STEPS	    200
 #define MAX_STEP_HAPPENINGS 200
 
@@ -89,6 +90,31 @@ static step_fn *const steps[] = {
 	app_probe,   app_reserve, app_register,	  app_hold,	app_adjust,	app_connect,
 };
 
+/* Most steps are followed by a poll. Some choices wind the tape back, so that a few bytes go far.
+ */
+static void take_steps(struct stage *stage)
+{
+	struct tape *tape = stage->tape;
+	struct tape loop = *tape;
+	unsigned int laps = 0;
+
+	for (unsigned int left = MAX_STEPS; left > 0 && tape->left > 0; left--) {
+		const uint8_t choice = tape_u8(tape);
+		const unsigned int step = choice & 0x7f;
+
+		if (step < FIRST_LOOP_STEP) {
+			steps[step % COUNT_OF(steps)](stage);
+		} else if (step % 2 == 0) {
+			loop = *tape;
+			laps = 0;
+		} else if (laps++ < 2 * (step - FIRST_LOOP_STEP)) {
+			*tape = loop;
+		}
+		if (!(choice & 0x80))
+			pass_moment(stage);
+	}
+}
+
 static void stage_open(struct stage *stage)
 {
 	const uint8_t setup = tape_u8(stage->tape);
@@ -102,6 +128,7 @@ static void stage_open(struct stage *stage)
 	for (unsigned int i = 0; i < LIARS; i++)
 		stage->liars[i].host = FIRST_LIAR + i;
 	stage->liar = stage->liars;
+	app_register(stage);
 	liar_connect(stage);
 	run_for(stage, SIM_RTT_NS);
 }
@@ -155,13 +182,7 @@ static void play(struct tape *tape)
 
 	stage->tape = tape;
 	stage_open(stage);
-	for (unsigned int left = MAX_STEPS; left > 0 && tape->left > 0; left--) {
-		const uint8_t choice = tape_u8(tape);
-
-		steps[(choice & 0x7f) % COUNT_OF(steps)](stage);
-		if (!(choice & 0x80))
-			pass_moment(stage);
-	}
+	take_steps(stage);
 	tape->left = 0;
 	sim_set_mode(stage->sim, VICTIM, SIM_AUTO);
 	sim_run_for(stage->sim, SIM_RTT_NS);

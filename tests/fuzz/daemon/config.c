@@ -64,7 +64,8 @@ static void scene_config(struct tape *tape)
 	char *text = tape_text(tape);
 	char respelt[8 * SHORT_BYTES];
 
-	if (len < SHORT_BYTES && printed != NULL)
+	/* What is printed is a config file again, unless it had to be escaped. */
+	if (len < SHORT_BYTES && printed != NULL && strchr(printed, '\\') == NULL)
 		check_reads_as(printed, printed);
 	if (len < SHORT_BYTES && strlen(text) == len && strpbrk(text, "\r\xef") == NULL) {
 		respell(text, respelt);

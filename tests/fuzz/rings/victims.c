@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "core/switch_state.h"
+#include "drivers/seqpacket.h"
 #include "drivers/shm/shm.h"
 #include "drivers/shm/sockets.h"
 #include "tests/fuzz/rings/rogue.h"
@@ -42,6 +43,7 @@ static void channel_transmit(struct channel *ch, uint16_t len_bytes, bool claimi
 			break;
 	}
 	channel_is_filling(ch);
+	channel_warm(ch);
 	channel_wake_due(ch);
 	free(data);
 }
@@ -89,8 +91,15 @@ static void driver_receive(struct end *end)
 static void driver_transmit(struct tape *tape, struct end *end)
 {
 	struct driver *drv = end->drv;
+	const bool claiming = tape_below(tape, 2) && drv->ops->tx_claim != NULL;
+	uint8_t *place = claiming ? drv->ops->tx_claim(drv, &end->route) : NULL;
 	char why[2 * 64];
 
+	if (place != NULL) {
+		memset(place, 0, drv->datagram_bytes);
+		drv->ops->tx_commit(drv, tape_size(tape) % drv->datagram_bytes);
+		return;
+	}
 	end_send(end, 0, 1 + tape_below(tape, DRIVER_BURST), 8 + tape_size(tape) % 1400);
 	FUZZ_CHECK(end->route.datagram_bytes >= DRIVER_MIN_DATAGRAM_BYTES &&
 		   end->route.datagram_bytes <= drv->datagram_bytes);
@@ -112,6 +121,17 @@ static void driver_act(struct tape *tape, struct end *end, bool may_transmit)
 		driver_transmit(tape, end);
 }
 
+/* A second caller, whose offer is the tape's, with no memory or with what is none. */
+static void false_offer(struct tape *tape, const struct driver *drv)
+{
+	const int socket = shm_socket_dial(drv->addr.port);
+	const uint8_t choice = tape_u8(tape);
+	const uint64_t offer = tape_u32(tape);
+
+	seqpacket_send(socket, &offer, choice % sizeof(offer), choice & 8 ? drv->wait_fd : -1);
+	close(socket);
+}
+
 static void scene_shm(struct tape *tape)
 {
 	struct channel rogue;
@@ -129,8 +149,10 @@ static void scene_shm(struct tape *tape)
 		/* Without a pipe, a send would dial the port, which may be some other program's. */
 		if (choice < 7)
 			driver_act(tape, &victim, shm_of(victim.drv)->by_port[ROGUE_PORT] != NULL);
-		else if (choice < 14)
+		else if (choice < 13)
 			rogue_act(tape, &rogue, 0);
+		else if (choice == 13)
+			false_offer(tape, victim.drv);
 		else if (choice == 14)
 			channel_bell_ring(socket);
 		else
@@ -164,9 +186,12 @@ static void device_act(struct tape *tape)
 	const uint8_t choice = tape_u8(tape);
 
 	mock.room = choice & 1 ? tape_u8(tape) : UINT_MAX;
+	/* Whoever watches can write to the tap's ring too. */
+	mock.sw->counters->tap.lease_ns = choice & 8 ? NEVER : choice >> 7;
+	mock.sw->counters->tap.read_bytes = tape_near(tape, mock.sw->counters->tap.written_bytes);
 	mock.unreachable = choice & 2;
 	mock.path_bytes = choice & 4 ? DRIVER_MIN_DATAGRAM_BYTES : MOCK_DATAGRAM_BYTES;
-	for (unsigned int left = choice >> 3; left > 0; left--)
+	for (unsigned int left = choice >> 4; left > 0; left--)
 		mock_arrive(MOCK_FAR, ROGUE_PORT, 0, MOCK_DATAGRAM_BYTES, ECN_CAPABLE);
 }
 
