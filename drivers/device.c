@@ -17,11 +17,12 @@
 #define LIST_BYTES 256
 
 enum kind_flags {
-	KIND_BARE = 1 << 0,    /* needs nothing after its name */
-	KIND_NO_WIRE = 1 << 1, /* has no interface to take an MTU from */
-	KIND_OWN_IP = 1 << 2,  /* takes ip= and gw= */
-	KIND_DEVARGS = 1 << 3, /* passes settings that are not ours to DPDK */
-	KIND_QUEUES = 1 << 4,  /* may have a hardware queue for each endpoint */
+	KIND_BARE = 1 << 0,	/* needs nothing after its name */
+	KIND_NAMELESS = 1 << 1, /* and takes nothing there */
+	KIND_NO_WIRE = 1 << 2,	/* has no interface to take an MTU from */
+	KIND_OWN_IP = 1 << 3,	/* takes ip= and gw= */
+	KIND_DEVARGS = 1 << 4,	/* passes settings that are not ours to DPDK */
+	KIND_QUEUES = 1 << 5,	/* may have a hardware queue for each endpoint */
 	KIND_NIC = KIND_OWN_IP | KIND_DEVARGS | KIND_QUEUES,
 };
 
@@ -33,8 +34,8 @@ struct device_kind {
 };
 
 static const struct device_kind kinds[] = {
-	{ "udp", "udp", udp_open, KIND_BARE | KIND_NO_WIRE },
-	{ "shm", "shm", shm_device_open, KIND_BARE },
+	{ "udp", "udp", udp_open, KIND_BARE | KIND_NAMELESS | KIND_NO_WIRE },
+	{ "shm", "shm", shm_device_open, KIND_BARE | KIND_NAMELESS },
 	{ "daemon", "daemon[:PATH]", daemon_open, KIND_BARE },
 	{ "verbs", "verbs:DEVICE", HAVE_VERBS ? verbs_open : NULL, 0 },
 	{ "ring", "ring:NAME", ring_open, KIND_NO_WIRE },
@@ -252,6 +253,12 @@ static int request_parse(const char *device, struct device_request *request,
 		return driver_fail(error, -EINVAL,
 				   "The device \"%s\" is incomplete. Write it as %s.", name,
 				   kind->form);
+	if (spec->arg[0] != '\0' && (kind->flags & KIND_NAMELESS))
+		return driver_fail(
+			error, -EINVAL,
+			"The %s device takes no name. Write it as %s, and give any local "
+			"address separately.",
+			name, name);
 	if (kind->flags & KIND_NO_WIRE)
 		spec->mtu = DEVICE_DEFAULT_MTU;
 	return rest != NULL ? settings_parse(kind, rest, spec, request->devargs, error) : 0;

@@ -76,10 +76,6 @@ int shm_device_open(const struct device_spec *spec, struct driver **drv, struct 
 		(spec->mtu != 0 ? spec->mtu : DEVICE_MAX_MTU) - INET_HEADERS_BYTES;
 	const uint16_t wanted = ntohs(spec->local.port);
 
-	if (spec->arg[0] != '\0')
-		return driver_fail(error, -EINVAL,
-				   "The shm device takes no name. Write it as shm, and tell "
-				   "endpoints apart by their ports.");
 	if (spec->local.host != 0 && spec->local.host != htonl(INADDR_LOOPBACK))
 		return driver_fail(error, -EADDRNOTAVAIL,
 				   "Every shm endpoint is on 127.0.0.1. Give only a port, as in "

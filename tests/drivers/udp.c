@@ -132,6 +132,13 @@ START_TEST(a_failed_bind_names_its_remedy)
 }
 END_TEST
 
+START_TEST(a_name_is_refused_and_not_ignored)
+{
+	bed_expect_refusal("udp:eth0", NULL, -EINVAL, "takes no name");
+	bed_expect_refusal("udp:127.0.0.1:7000,mtu=1400", NULL, -EINVAL, "takes no name");
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	network_require();
@@ -146,5 +153,6 @@ Suite *test_suite(void)
 	tcase_add_test(tcase, the_path_mtu_falls_and_rises_again);
 	tcase_add_test(tcase, trains_of_every_shape_arrive_as_their_datagrams);
 	tcase_add_test(tcase, a_failed_bind_names_its_remedy);
+	tcase_add_test(tcase, a_name_is_refused_and_not_ignored);
 	return suite;
 }
