@@ -21,7 +21,7 @@ struct launch {
 /* Whether endpoints must be told that they share @device. On these kinds each has its own. */
 static bool needs_sharing(const char *device)
 {
-	static const char *const separate[] = { "udp", "shm", "daemon" };
+	static const char *const separate[] = { "udp", "shm", "daemon", "verbs" };
 	const struct host_device parts = host_device(device);
 
 	for (size_t i = 0; i < COUNT_OF(separate); i++) {

@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: BSD-3-Clause
-# verbs.sh SLUICE: inside the guest, move a file over Soft-RoCE, and see each refusal explained.
+# verbs.sh SLUICE: inside the guest, carry traffic over Soft-RoCE, and see each refusal explained.
 set -euo pipefail
 
 sluice=$1
@@ -24,6 +24,9 @@ timeout 60 "$sluice" cat --dev verbs:rxe0 --to 198.18.0.1:7000 </tmp/sent
 wait $!
 sha256sum /tmp/sent /tmp/received
 cmp /tmp/sent /tmp/received
+
+# Each flow has a queue pair of its own, since this device cannot be shared.
+timeout 60 "$sluice" perf latency --dev verbs:rxe0 --flows 2 --seconds 0.1
 
 listen=("$sluice" cat --listen :7000 --dev)
 refused 'no RDMA device' "${listen[@]}" verbs:absent
