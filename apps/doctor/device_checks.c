@@ -53,6 +53,14 @@ bool pci_is_bifurcated(const struct host_device *device)
 	return device->folder[0] && strncmp(pci_driver(device).text, "mlx", strlen("mlx")) == 0;
 }
 
+bool pci_is_on_uio(const struct host_device *device)
+{
+	const struct host_text driver = pci_driver(device);
+
+	return device->folder[0] &&
+	       (strcmp(driver.text, "uio_pci_generic") == 0 || strcmp(driver.text, "igb_uio") == 0);
+}
+
 static bool pci_is_on_vfio(const struct host_device *device)
 {
 	return strcmp(pci_driver(device).text, "vfio-pci") == 0;
@@ -67,7 +75,10 @@ void check_pci_binding(struct exam *exam)
 		exam_find(exam, VERDICT_OK, "bound to %s", driver.text);
 		return;
 	}
-	if (driver.text[0])
+	if (pci_is_on_uio(device))
+		exam_find(exam, VERDICT_WARN, "bound to %s, so the NIC can write to any memory",
+			  driver.text);
+	else if (driver.text[0])
 		exam_find(exam, VERDICT_FAIL,
 			  "bound to %s; moving it to vfio-pci ends all the kernel's traffic on it",
 			  driver.text);

@@ -42,6 +42,7 @@ static const struct {
 	{ "privileges", check_xdp_privileges, HOST | XDP },
 	{ "privileges", check_packet_privileges, HOST | PACKET },
 	{ "privileges", check_pci_privileges, PCI },
+	{ "privileges", check_uio_privileges, PCI },
 	{ "privileges", check_verbs_privileges, VERBS },
 	{ "hugepages", check_hugepages, HOST | PCI },
 	{ "link", check_interface_link, XDP | PACKET },

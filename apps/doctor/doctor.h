@@ -36,6 +36,7 @@ void exam_mend(struct exam *exam, const char *format, ...) __attribute__((format
 /* Of the host, as it bears on the device if there is one. */
 void check_xdp_privileges(struct exam *exam);
 void check_packet_privileges(struct exam *exam);
+void check_uio_privileges(struct exam *exam);
 void check_hugepages(struct exam *exam);
 void check_iommu(struct exam *exam);
 void check_numa(struct exam *exam);
@@ -51,5 +52,8 @@ void check_verbs_link(struct exam *exam);
 
 /* Whether DPDK drives this PCI device through its kernel driver, and so needs no VFIO. */
 bool pci_is_bifurcated(const struct host_device *device);
+
+/* Whether it is bound to a UIO driver, which needs root and no IOMMU. */
+bool pci_is_on_uio(const struct host_device *device);
 
 #endif

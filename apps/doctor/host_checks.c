@@ -52,6 +52,20 @@ void check_packet_privileges(struct exam *exam)
 	judge_capabilities(exam, "packet", capable(CAP_NET_RAW), "cap_net_raw");
 }
 
+void check_uio_privileges(struct exam *exam)
+{
+	if (!pci_is_on_uio(&exam->device))
+		return;
+
+	const struct host_text uids = field_of("/proc/self/status", "\nUid");
+	const char *effective = strchr(uids.text, '\t'); /* the second of them */
+
+	if (effective && strtoul(effective, NULL, 10) == 0)
+		exam_find(exam, VERDICT_OK, "root, as UIO needs");
+	else
+		exam_find(exam, VERDICT_FAIL, "only root can use a NIC under UIO");
+}
+
 void check_hugepages(struct exam *exam)
 {
 	char folder[64] = "/sys/kernel/mm";
@@ -84,7 +98,7 @@ void check_iommu(struct exam *exam)
 	globfree(&units);
 	if (present) {
 		exam_find(exam, VERDICT_OK, "on");
-	} else if (pci_is_bifurcated(&exam->device)) {
+	} else if (pci_is_bifurcated(&exam->device) || pci_is_on_uio(&exam->device)) {
 		exam_find(exam, VERDICT_OK, "off, and this NIC's driver needs none");
 	} else if (host_read("%s", unsafe).text[0] == 'Y') {
 		exam_find(exam, VERDICT_WARN,

@@ -14,6 +14,7 @@ static const char healthy[] =
 	"eth=sys/class/net/eth0 pci=sys/bus/pci/devices/0000:3b:00.0 "
 	"rdma=sys/class/infiniband/rxe0\n"
 	"status() { put proc/self/status \"CapEff:\\t$1\\nCpus_allowed_list:\\t$2\"; }\n"
+	"euid() { printf \"Uid:\\t500\\t$1\\t0\\t0\\n\" >>proc/self/status; }\n"
 	"status 000001ffffffffff 4-5,7; put proc/cpuinfo 'processor: 0\\nflags\\t: fpu'\n"
 	"put $eth/type 1; put $eth/flags 0x1003; put $eth/carrier 1; put $eth/mtu 1500\n"
 	"put $eth/device/numa_node 1; put sys/class/net/lo/type 772\n"
@@ -55,6 +56,9 @@ static const struct {
 	  0, "no-IOMMU mode" },
 	{ "rm -r sys/class/iommu; ln -sf ../mlx5_core $pci/driver; put $pci/infiniband/rxe0", NIC,
 	  0, "needs none" },
+	{ "rm -r sys/class/iommu; ln -sf ../igb_uio $pci/driver; euid 0", NIC, 0,
+	  "the NIC can write to any memory" },
+	{ "ln -sf ../uio_pci_generic $pci/driver; euid 1000", NIC, 1, "only root" },
 	{ "put $rdma/ports/1/state '1: DOWN'", "verbs:rxe0", 1, "# ip link set eth0 up" },
 	{ "rm -r sys/class/infiniband_verbs", "verbs:rxe0", 1, "# modprobe ib_uverbs" },
 };
