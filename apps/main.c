@@ -22,7 +22,7 @@ static const struct command {
 
 static int help(void)
 {
-	puts("Usage: sluice COMMAND [OPTION]...\n       sluice --help | --version\n\nCommands:");
+	puts("Usage: sluice COMMAND [OPTION]...\n  or:  sluice --help | --version\n\nCommands:");
 	for (size_t i = 0; i < COUNT_OF(commands); i++)
 		printf("  %-9s%s\n", commands[i].name, commands[i].summary);
 	puts("\nEach command has its own --help.");

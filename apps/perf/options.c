@@ -46,7 +46,7 @@ static const struct option long_options[] = {
 void perf_help(void)
 {
 	puts("Usage: sluice perf TEST [--to ADDR] [OPTION]...\n"
-	     "       sluice perf --listen ADDR [--once] [--dev DEV] [--cpu LIST]\n\n"
+	     "  or:  sluice perf --listen ADDR [--once] [--dev DEV] [--cpu LIST]\n\n"
 	     "Measure Sluice. Without --to, run both sides, on ring: unless a device is named.\n\n"
 	     "Tests:");
 	jobs_help();
