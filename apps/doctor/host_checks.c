@@ -49,7 +49,8 @@ void check_xdp_privileges(struct exam *exam)
 
 void check_packet_privileges(struct exam *exam)
 {
-	judge_capabilities(exam, "packet", capable(CAP_NET_RAW), "cap_net_raw");
+	judge_capabilities(exam, "packet", capable(CAP_NET_RAW) && capable(CAP_NET_ADMIN),
+			   "cap_net_raw,cap_net_admin");
 }
 
 void check_uio_privileges(struct exam *exam)

@@ -2,7 +2,7 @@
 /*
  * Sends each argument to an echo server, and prints what comes back.
  *
- *     SLUICE_DEV=memif:/tmp/echo echo_client 198.18.0.1:7000 hello world
+ *     SLUICE_DEV=memif:/tmp/echo echo_client :7000 hello world
  */
 #include <err.h>
 #include <sluice.h>

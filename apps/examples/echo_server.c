@@ -2,7 +2,7 @@
 /*
  * Sends every message back to whoever sent it, until killed.
  *
- *     SLUICE_DEV=memif:/tmp/echo echo_server 198.18.0.1:7000
+ *     SLUICE_DEV=memif:/tmp/echo echo_server :7000
  */
 #include <err.h>
 #include <sluice.h>

@@ -3,7 +3,7 @@
  * An echo server on a dedicated lcore. The main thread sleeps, and on SIGINT or SIGTERM takes the
  * endpoint back and closes it in good order.
  *
- *     SLUICE_DEV=memif:/tmp/echo lcore 198.18.0.1:7000
+ *     SLUICE_DEV=memif:/tmp/echo lcore :7000
  */
 #include <err.h>
 #include <sched.h>

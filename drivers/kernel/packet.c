@@ -102,7 +102,8 @@ static int privilege_check(struct driver_error *error)
 		return driver_fail(
 			error, -errno,
 			"packet: cannot open a packet socket: %s. Run as root, run `setcap "
-			"cap_net_raw,cap_ipc_lock+ep PROGRAM`, or use the udp device.",
+			"cap_net_raw,cap_net_admin,cap_ipc_lock+ep PROGRAM`, or use the udp "
+			"device.",
 			strerror(errno));
 	close(fd);
 	return 0;
@@ -172,7 +173,7 @@ static int packet_attach(struct tenant *tenant, struct driver_error *error)
 		return err;
 	err = ethdev_create(packet, error);
 	if (err == 0)
-		err = vdev_start(&packet->vdev, &before, error);
+		err = vdev_start(&packet->vdev, &before, tenant->link.promiscuous, error);
 	vdev_census_end(&before);
 	if (err < 0)
 		return err;

@@ -139,6 +139,7 @@ int rtnl_link_get(struct rtnl *rtnl, unsigned int ifindex, struct rtnl_link *lin
 	link->mtu = attr_u32(attr_find(header, sizeof(*info), IFLA_MTU), 0);
 	link->up = (info->ifi_flags & IFF_UP) != 0;
 	link->carrier = (info->ifi_flags & IFF_LOWER_UP) != 0;
+	link->promiscuous = (info->ifi_flags & IFF_PROMISC) != 0;
 	return 0;
 }
 

@@ -19,6 +19,7 @@ struct rtnl_link {
 	bool ethernet;
 	bool up;
 	bool carrier;
+	bool promiscuous;
 };
 
 struct rtnl_route {

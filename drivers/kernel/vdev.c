@@ -115,7 +115,8 @@ int vdev_create(struct vdev *vdev, const char *driver, const char *args, struct 
 	return port_fail_create(driver, err, error);
 }
 
-int vdev_start(struct vdev *vdev, const struct vdev_census *before, struct driver_error *error)
+int vdev_start(struct vdev *vdev, const struct vdev_census *before, bool promiscuous,
+	       struct driver_error *error)
 {
 	vdev->fd = socket_find(before);
 	if (vdev->fd < 0)
@@ -124,7 +125,12 @@ int vdev_start(struct vdev *vdev, const struct vdev_census *before, struct drive
 	/* A program that we start must not keep the queue. */
 	(void)fcntl(vdev->fd, F_SETFD, FD_CLOEXEC);
 
-	const int err = rte_eth_dev_start(vdev->id);
+	/* Starting a port gives the interface the port's mode, so that must be the interface's own.
+	 */
+	int err = promiscuous ? rte_eth_promiscuous_enable(vdev->id) : 0;
+
+	if (err == 0)
+		err = rte_eth_dev_start(vdev->id);
 
 	if (err < 0)
 		return driver_fail(

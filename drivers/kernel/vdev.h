@@ -34,7 +34,8 @@ int vdev_create(struct vdev *vdev, const char *driver, const char *args,
 		struct driver_error *error);
 
 /* Find the socket that the port has made since @before, and start the port. */
-int vdev_start(struct vdev *vdev, const struct vdev_census *before, struct driver_error *error);
+int vdev_start(struct vdev *vdev, const struct vdev_census *before, bool promiscuous,
+	       struct driver_error *error);
 
 /* Close the socket that a port which could not be set up has made since @before. */
 void vdev_census_close_new(const struct vdev_census *before);

@@ -221,7 +221,7 @@ static int queue_try(struct tenant *tenant, struct vdev *vdev, const struct vdev
 		queue_discard(vdev);
 		return -EAGAIN;
 	}
-	err = vdev_start(vdev, before, error);
+	err = vdev_start(vdev, before, tenant->link.promiscuous, error);
 	if (err == 0)
 		tenant_queue_add(tenant, vdev->id, vdev->fd);
 	return err;

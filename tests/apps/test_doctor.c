@@ -39,10 +39,10 @@ static const struct {
 	{ "", "verbs:rxe0", 0, "port 1 is active" },
 	{ "", "xdp:eth1", 1, "there is no eth1" },
 	{ "", "packet:lo", 1, "not Ethernet" },
-	{ "status 2000 4", "packet:eth0", 0, "enough for packet:" },
+	{ "status 3000 4", "packet:eth0", 0, "enough for packet:" },
 	{ "status 2000 4", "xdp:eth0", 1, "# setcap cap_net_raw,cap_net_admin" },
-	{ "status 0 4", "packet:eth0", 1, "# setcap cap_net_raw+ep" },
-	{ "status 2000 3-7", "packet:eth0", 0, "# numactl --cpunodebind=1" },
+	{ "status 2000 4", "packet:eth0", 1, "# setcap cap_net_raw,cap_net_admin+ep" },
+	{ "status 3000 3-7", "packet:eth0", 0, "# numactl --cpunodebind=1" },
 	{ "put $eth/flags 0x1002", "xdp:eth0", 1, "# ip link set eth0 up" },
 	{ "put $eth/carrier 0", "xdp:eth0", 1, "no carrier" },
 	{ "put sys/devices/system/cpu/isolated", "xdp:eth0", 0, "isolcpus=7 " },
@@ -89,7 +89,7 @@ END_TEST
 
 START_TEST(the_list_has_network_devices_alone_and_says_which_are_ready)
 {
-	host_make("status 2000 4");
+	host_make("status 3000 4");
 
 	const struct program doctor = program_run("sluice doctor --root host", 0);
 

@@ -134,6 +134,16 @@ START_TEST(the_first_datagram_arrives_and_later_ones_bypass_the_kernel)
 }
 END_TEST
 
+START_TEST(the_interface_keeps_its_promiscuous_mode)
+{
+	network_run(0, _i ? "ip link set wire promisc on" : "ip link set wire promisc off");
+	network_enter(0);
+	end_open(&a, device, NULL);
+	network_run(0, _i ? "ip link show wire | grep -q PROMISC"
+			  : "! ip link show wire | grep -q PROMISC");
+}
+END_TEST
+
 START_TEST(a_killed_process_leaves_nothing_behind)
 {
 	const pid_t child = fork();
@@ -434,6 +444,7 @@ Suite *test_suite(void)
 	tcase_add_checked_fixture(tcase, hosts_create, NULL);
 	tcase_add_test(tcase, ping_tcp_and_other_udp_ports_stay_with_the_kernel);
 	tcase_add_test(tcase, the_first_datagram_arrives_and_later_ones_bypass_the_kernel);
+	tcase_add_loop_test(tcase, the_interface_keeps_its_promiscuous_mode, 0, 2);
 	tcase_add_test(tcase, a_killed_process_leaves_nothing_behind);
 	tcase_add_loop_test(tcase, every_queue_is_heard, 0, 2);
 	tcase_add_loop_test(tcase, a_kernel_senders_trains_arrive_cut_up_and_marked, 0, 2);
