@@ -20,19 +20,17 @@ int sluice_reserve(struct sluice_endpoint *ep, sluice_peer_t peer, size_t len, v
 	struct parcel *parcel = outbox_reserve(conn, (uint32_t)len);
 
 	*data = parcel_payload(parcel) + PARCEL_DATA_OFFSET;
-	*reservation = (uint64_t)parcel->serial << 32 | slab_index(&ep->commons.parcels, parcel);
+	*reservation = slab_handle(&ep->commons.parcels, parcel, parcel->serial);
 	return 0;
 }
 
 static int find_reservation(struct sluice_endpoint *ep, sluice_reservation_t reservation,
 			    struct parcel **parcel)
 {
-	const uint64_t serial = reservation >> 32;
-
 	if (unlikely(ep == NULL))
 		return -EINVAL;
 	*parcel = slab_find(&ep->commons.parcels, (uint32_t)reservation);
-	if (unlikely(*parcel == NULL || serial == 0 || (*parcel)->serial != serial ||
+	if (unlikely(*parcel == NULL || !slab_handle_names(reservation, (*parcel)->serial) ||
 		     (*parcel)->kind != PARCEL_RESERVED))
 		return -EBADF;
 	return 0;

@@ -3,8 +3,6 @@
 
 #include "proto/conn.h"
 
-#define CLAIM_SERIAL_SHIFT 32
-
 /*
  * Once the eager space is spent, every frame says so, and so all new credit comes with that news.
  * Only the credit that was already out can bring more data, and the budget has room for that too.
@@ -164,16 +162,14 @@ sluice_message_t unmatched_claim(struct unmatched *unmatched, struct letter *let
 {
 	letter_withdraw(unmatched, letter);
 	letter->serial = commons_next_serial(unmatched->commons);
-	return (uint64_t)letter->serial << CLAIM_SERIAL_SHIFT |
-	       slab_index(&unmatched->slab, letter);
+	return slab_handle(&unmatched->slab, letter, letter->serial);
 }
 
 struct letter *unmatched_by_claim(struct unmatched *unmatched, sluice_message_t claim)
 {
 	struct letter *letter = slab_find(&unmatched->slab, (uint32_t)claim);
-	const uint64_t serial = claim >> CLAIM_SERIAL_SHIFT;
 
-	return letter != NULL && serial != 0 && letter->serial == serial ? letter : NULL;
+	return letter != NULL && slab_handle_names(claim, letter->serial) ? letter : NULL;
 }
 
 void unmatched_free(struct unmatched *unmatched, struct letter *letter)

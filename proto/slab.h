@@ -101,4 +101,15 @@ static inline uint32_t slab_index(const struct slab *slab, const void *block)
 /* The reverse, for a number from outside: readable memory, or null. The caller checks the rest. */
 void *slab_find(const struct slab *slab, uint32_t index);
 
+/* Names one use of a block, by a @serial that is not zero. slab_find() takes the low half. */
+static inline uint64_t slab_handle(const struct slab *slab, const void *block, uint32_t serial)
+{
+	return (uint64_t)serial << 32 | slab_index(slab, block);
+}
+
+static inline bool slab_handle_names(uint64_t handle, uint32_t serial)
+{
+	return serial != 0 && handle >> 32 == serial;
+}
+
 #endif
