@@ -15,7 +15,7 @@ fuzz_targets = {
   'connection': declare_dependency(dependencies: sim_dep,
     sources: files('connection/application.c', 'connection/liar.c', 'connection/script.c')),
   'network': declare_dependency(dependencies: dpdk_headers,
-    sources: files('network/ethernet.c', 'network/netlink.c')),
+    sources: files('network/ethernet.c', 'network/frames.c', 'network/netlink.c')),
   'rings': declare_dependency(dependencies: fuzz_switch,
     sources: files('rings/rogue.c', 'rings/victims.c')),
   'daemon': declare_dependency(dependencies: [fuzz_switch, libbsd, dependency('inih')],

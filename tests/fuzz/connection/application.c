@@ -266,10 +266,14 @@ void app_adjust(struct stage *stage)
 
 void app_connect(struct stage *stage)
 {
-	const unsigned int choice = tape_below(stage->tape, 3);
+	static const char *const members[] = { "10.0.0.1:7000", "10.0.0.1:7001" };
+	const uint8_t byte = tape_u8(stage->tape);
+	const unsigned int choice = byte % 3;
 	const char *address = stage->liar->host == FIRST_LIAR ? "10.0.0.3:7000" : "10.0.0.4:7000";
 
-	if (choice == 0)
+	if (byte >= 0xf0)
+		FUZZ_CHECK(sluice_set_group(stage->ep, members, choice) == 0);
+	else if (choice == 0)
 		sluice_connect(stage->ep, address, NULL, &stage->liar->handle);
 	else
 		sluice_disconnect(stage->ep, liar_handle(stage), 1, choice == 1 ? 0 : SLUICE_ABORT);

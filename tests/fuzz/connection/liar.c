@@ -134,8 +134,13 @@ void liar_handshake(struct stage *stage)
 	}
 	if (kind == HANDSHAKE_RETRY && tape_below(tape, 2) == 0)
 		hs.port = 0;
-	if (tape_below(tape, 8) == 7)
+
+	const unsigned int lack = tape_below(tape, 8);
+
+	if (lack == 7)
 		hs.cookie = (struct cookie){ 0 };
+	if (lack == 6)
+		hs.version = 0;
 	memcpy(store64(data, 0), &hs, sizeof(hs));
 	liar_send(stage, data, tape_damage(tape, data, WIRE_TAG_BYTES + sizeof(hs)), false);
 }

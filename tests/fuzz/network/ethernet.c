@@ -230,4 +230,4 @@ static void scene_ethernet(struct tape *tape)
 	}
 }
 
-scene_fn *const fuzz_scenes[] = { scene_ethernet, scene_netlink, NULL };
+scene_fn *const fuzz_scenes[] = { scene_ethernet, scene_netlink, scene_frame, NULL };

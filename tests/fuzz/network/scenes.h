@@ -4,6 +4,6 @@
 
 #include "tests/fuzz/fuzz.h"
 
-scene_fn scene_netlink;
+scene_fn scene_netlink, scene_frame;
 
 #endif
