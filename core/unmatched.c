@@ -79,10 +79,14 @@ OUT_OF_LINE bool unmatched_add(struct unmatched *unmatched, struct conn *conn, s
 	letter->seq = message->seq;
 	letter->serial = 0;
 	letter->offered = offered;
-	if (offered)
+	if (offered) {
 		list_join(&conn_dealings(conn)->unmatched_offers, &letter->offer_link);
-	else
+		letter->whole_before = conn->dealings->whole_count;
+	} else {
 		copy_bytes(letter_data(letter), message->data, bytes);
+		if (conn->dealings != NULL)
+			conn->dealings->whole_count++;
+	}
 	list_insert_before(&unmatched->letters, &letter->link);
 	letter_index(unmatched, letter);
 	unmatched->bytes += bytes;
@@ -191,7 +195,7 @@ void unmatched_end(struct unmatched *unmatched, struct conn *conn)
 	while (!list_empty(offers)) {
 		struct letter *letter = list_first(offers, struct letter, offer_link);
 
-		if (letter->serial != 0)
+		if (letter->serial != 0 || letter->whole_before != conn->dealings->whole_count)
 			list_leave(&letter->offer_link);
 		else
 			unmatched_free(unmatched, letter);

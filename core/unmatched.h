@@ -21,6 +21,7 @@ struct letter {
 	uint64_t tag;
 	uint64_t imm;
 	uint64_t len_bytes;
+	uint64_t whole_before; /* an offer's: dealings->whole_count when it came */
 	uint32_t seq;
 	uint32_t serial; /* not zero while it is claimed */
 	bool offered;
@@ -68,7 +69,11 @@ struct letter *unmatched_by_claim(struct unmatched *unmatched, sluice_message_t 
 
 void unmatched_free(struct unmatched *unmatched, struct letter *letter);
 
-/* Drop the offers of @conn, which has ended. Those that are claimed stay, with no offer_link. */
+/*
+ * @conn has ended. Its last offers are dropped. One that is claimed stays, with no offer_link, and
+ * so does one that a whole message follows: a receive must fail on it, and not take that in its
+ * place.
+ */
 void unmatched_end(struct unmatched *unmatched, struct conn *conn);
 
 #endif

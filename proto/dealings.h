@@ -22,6 +22,7 @@ struct dealings {
 	/* The matcher's. */
 	struct list postings;
 	struct list unmatched_offers;
+	uint64_t whole_count; /* messages with their data that have had to wait for a receive */
 };
 
 void dealings_open(struct conn *conn);

@@ -57,6 +57,24 @@ START_TEST(whole_messages_outlast_their_peer_and_announced_ones_do_not)
 }
 END_TEST
 
+START_TEST(a_whole_message_does_not_stand_in_for_a_lost_one_before_it)
+{
+	struct sim *s = ops_pair();
+
+	send_tag(s, 1, LARGE_BYTES);
+
+	const struct op *whole = send_ahead(s, 1, SMALL_BYTES);
+
+	send_ahead(s, 1, LARGE_BYTES);
+	sever(s, _i);
+	sim_run_for(s, SETTLE_NS);
+	await_op(s, post_tag(s, 1, LARGE_BYTES), -ECONNABORTED);
+	collect(s, whole);
+	ck_assert_int_eq(try_post(s, sender_of(s), 1, 0, op_sink(8)), -EPIPE);
+	ops_destroy(s);
+}
+END_TEST
+
 START_TEST(message_of_an_earlier_connection_is_not_from_the_next)
 {
 	const struct sluice_options two = { .max_peers = 2 };
@@ -155,6 +173,7 @@ void add_parting_tests(TCase *tc)
 	tcase_add_loop_test(tc, receives_from_the_peer_fail_before_its_last_event_and_others_stay,
 			    0, 3);
 	tcase_add_loop_test(tc, whole_messages_outlast_their_peer_and_announced_ones_do_not, 0, 3);
+	tcase_add_loop_test(tc, a_whole_message_does_not_stand_in_for_a_lost_one_before_it, 0, 3);
 	tcase_add_test(tc, message_of_an_earlier_connection_is_not_from_the_next);
 	tcase_add_loop_test(tc, message_that_is_cut_off_fails_at_both_ends, 0, 3);
 	tcase_add_loop_test(tc, access_that_is_cut_off_fails_and_raises_no_event, 0, 6);
