@@ -13,6 +13,8 @@ foreach topic : topics
   test(topic, protocol_test, env: {'CK_RUN_CASE': topic}, timeout: 120,
     suite: topic == 'congestion' ? ['protocol', 'slow'] : 'protocol')
 endforeach
+# These start first, so that the short tests run beside them.
 foreach topic : ['all_to_all', 'vast']
-  test(topic, protocol_test, env: {'CK_RUN_CASE': topic}, suite: 'slow', timeout: 600)
+  test(topic, protocol_test, env: {'CK_RUN_CASE': topic}, suite: 'slow', timeout: 600,
+    priority: 1)
 endforeach
