@@ -12,12 +12,18 @@ struct alarm {
 	void (*ring)(struct sim *s, void *arg);
 	void *arg;
 	uint64_t at_ns;
-	uint64_t order;
 	size_t slot; /* in the heap, from 1; zero while it is not set */
 };
 
+/* The heap holds what it compares, since following a pointer for that took most of a large run. */
+struct booking {
+	uint64_t at_ns;
+	uint64_t order;
+	struct alarm *alarm;
+};
+
 struct agenda {
-	struct alarm **heap;
+	struct booking *heap;
 	size_t count;
 	size_t capacity;
 	uint64_t next_order;
