@@ -144,10 +144,11 @@ static bool conn_may_stream(const struct conn *conn)
 		conn->recovery.in_flight_bytes == 0);
 }
 
+/* A poll turns to it until this is false, so it must be false whenever no load can be built. */
 bool conn_has_heavy_work(struct conn *conn, uint64_t now_ns)
 {
 	return (!STAILQ_EMPTY(&conn->recovery.lost) || conn_may_stream(conn)) &&
-	       conn_may_send(conn, now_ns);
+	       conn->state == CONN_OPEN && conn_may_send(conn, now_ns);
 }
 
 /* Whether the first stream goes now. Against new parcels it gets a share, so neither starves. */
