@@ -110,7 +110,7 @@ static void play(struct sim *s, struct fixture *fixture)
 		{ "ACK", server.ack, sizeof(server.ack) },
 		{ "COOKIE", &server.cookie, sizeof(server.cookie) },
 		{ "KEY", &server.key, sizeof(server.key) },
-		{ NULL },
+		{ .name = NULL },
 	};
 	uint8_t frame[FIXTURE_FRAME_BYTES + WIRE_CRC_BYTES];
 	const size_t len = fixture_bytes(fixture, blanks, frame);
