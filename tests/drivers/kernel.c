@@ -141,6 +141,7 @@ START_TEST(the_interface_keeps_its_promiscuous_mode)
 	end_open(&a, device, NULL);
 	network_run(0, _i ? "ip link show wire | grep -q PROMISC"
 			  : "! ip link show wire | grep -q PROMISC");
+	end_close(&a);
 }
 END_TEST
 
