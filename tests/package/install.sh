@@ -76,7 +76,7 @@ check_files() {
 	for file in man1/sluice.1 man7/sluice.7 man7/fi_sluice.7 man8/sluiced.8; do
 		zcat -f "$prefix/share/man/$file"* | grep '^\.TH'
 	done
-	for command in $("$prefix/bin/sluice" --help | awk '/^  [a-z]/ { print $1 }'); do
+	for command in $("$prefix/bin/sluice" --help | awk '/^  [a-z]+ / { print $1 }'); do
 		zcat -f "$prefix/share/man/man1/sluice-$command.1"* | grep '^\.TH'
 	done
 }
