@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "apps/perf/slots.h"
 
+#include <rte_bitops.h>
 #include <stdlib.h>
 
 #include "apps/perf/operation.h"
