@@ -10,7 +10,7 @@
 #include <assert.h>
 
 #include "core/sluice.h"
-#include "core/tap.h"
+#include "drivers/tap.h"
 
 #define COUNTERS_FILE_NAME "sluice-counters"
 #define COUNTERS_MAGIC	   UINT64_C(0x0a21656369756c73)

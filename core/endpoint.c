@@ -7,7 +7,7 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "core/share.h"
+#include "drivers/switch/mux.h"
 
 #define FIRST_LIMITS_BYTES (offsetof(struct sluice_limits, max_receives) + sizeof(uint32_t))
 
@@ -218,7 +218,7 @@ int sluice_open(const struct sluice_options *options, struct sluice_endpoint **e
 	int err = options_resolve(options, &resolved, &why);
 
 	if (err == 0)
-		err = share_open(resolved.device, resolved.address, &drv, &why);
+		err = mux_open(resolved.device, resolved.address, &drv, &why);
 	if (err == 0)
 		err = endpoint_create(drv, &resolved, NULL, ep, &why);
 	return explain(err, &why, error);

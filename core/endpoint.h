@@ -7,15 +7,15 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "core/clock.h"
 #include "core/embed.h"
 #include "core/gate.h"
-#include "core/mapping.h"
 #include "core/peers.h"
 #include "core/progress.h"
 #include "core/sleep.h"
 #include "core/slicer.h"
 #include "core/unmatched.h"
+#include "drivers/clock.h"
+#include "drivers/mapping.h"
 
 #define MIN_TIMEOUT_NS	  MS_NS
 #define DEFAULT_SPIN_NS	  (50 * US_NS)

@@ -3,9 +3,9 @@
 #ifndef SLUICE_CORE_GATE_H
 #define SLUICE_CORE_GATE_H
 
-#include "core/clock.h"
-#include "core/tap.h"
+#include "drivers/clock.h"
 #include "drivers/driver.h"
+#include "drivers/tap.h"
 #include "proto/wire.h"
 
 #define GATE_LOOP_SLOTS 64

@@ -1,10 +1,10 @@
 core_dependencies = [proto_dep, drivers_dep, dependency('libisal'), numa, threads]
 
 core_lib = static_library('sluice_core',
-  files('clock.c', 'close.c', 'connect.c', 'credits.c', 'endpoint.c', 'events.c', 'gate.c',
-    'lcore.c', 'listen.c', 'loop.c', 'mapping.c', 'match.c', 'options.c', 'peers.c', 'postings.c',
-    'progress.c', 'receive.c', 'remote.c', 'reserve.c', 'send.c', 'share.c', 'sleep.c', 'stats.c',
-    'switch.c', 'switch_turn.c', 'tap.c', 'transmit.c', 'unmatched.c'),
+  files('close.c', 'connect.c', 'credits.c', 'endpoint.c', 'events.c', 'gate.c',
+    'lcore.c', 'listen.c', 'loop.c', 'match.c', 'options.c', 'peers.c', 'postings.c',
+    'progress.c', 'receive.c', 'remote.c', 'reserve.c', 'send.c', 'sleep.c', 'stats.c',
+    'transmit.c', 'unmatched.c'),
   dependencies: core_dependencies,
   pic: true)
 
@@ -41,8 +41,7 @@ static_library('sluice',
 
 # What the static library stands on stays shared, since DPDK's drivers are plug-ins that load the
 # same libraries. Requires.private would force DPDK's compiler flags on every user.
-needed = ['rte_bus_vdev', 'rte_eal', 'rte_ethdev', 'rte_kvargs', 'rte_mbuf', 'rte_mempool',
-  'rte_net_ring', 'rte_pci', 'rte_ring', 'isal', 'mnl', 'numa', 'sodium']
+needed = dpdk_library_names + ['isal', 'mnl', 'numa', 'sodium']
 needed += have_xdp ? ['bpf', 'xdp'] : []
 needed += ibverbs.found() ? ['ibverbs'] : []
 static_args = ['-L${libdir}', '-l:libsluice.a', '-Wl,--as-needed', '-L' + dpdk.get_variable('libdir')]

@@ -9,14 +9,6 @@
 
 #include "core/endpoint.h"
 
-#define MIN_BACK_OFF_NS (20 * US_NS)
-#define MAX_BACK_OFF_NS (10 * MS_NS)
-
-uint64_t back_off_ns(uint64_t quiet_ns)
-{
-	return min_u64(max_u64(quiet_ns / 8, MIN_BACK_OFF_NS), MAX_BACK_OFF_NS);
-}
-
 static bool sleeper_watch(struct sleeper *sleeper, int fd)
 {
 	struct epoll_event event = { .events = EPOLLIN };
@@ -70,7 +62,7 @@ static void sleeper_set_timer(struct sleeper *sleeper, uint64_t at_ns, uint64_t 
 {
 	const struct itimerspec setting = { .it_value = timespec_of(at_ns == NEVER ? 0 : at_ns) };
 
-	if (sleeper->timer_ns <= at_ns && sleeper->timer_ns > now_ns + MIN_BACK_OFF_NS)
+	if (sleeper->timer_ns <= at_ns && sleeper->timer_ns > now_ns + back_off_ns(0))
 		return;
 	timerfd_settime(sleeper->timer_fd, TFD_TIMER_ABSTIME, &setting, NULL);
 	sleeper->timer_ns = at_ns;

@@ -22,7 +22,4 @@ void sleeper_close(struct sleeper *sleeper);
 /* Make the descriptor fire if it is armed. Safe from any thread, and from a signal handler. */
 void sleeper_kick(struct sleeper *sleeper);
 
-/* How long to go without looking at a device that cannot wake us, and has been quiet so long. */
-uint64_t back_off_ns(uint64_t quiet_ns);
-
 #endif

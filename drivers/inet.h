@@ -4,6 +4,7 @@
 #define SLUICE_DRIVERS_INET_H
 
 #include <netinet/in.h>
+#include <string.h>
 
 #include "drivers/driver.h"
 
@@ -67,6 +68,15 @@ int inet_format(const struct net_addr *addr, char *text, size_t len);
 
 /* Explain that a driver already holds DRIVER_MAX_PORTS, and return -ENOSPC. */
 int inet_fail_no_ports(struct driver_error *error);
+
+/* In network byte order. */
+static inline uint32_t inet_host(const struct net_addr *addr)
+{
+	uint32_t host;
+
+	memcpy(&host, addr->host, sizeof(host));
+	return host;
+}
 
 struct net_addr inet_to_net_addr(struct inet_addr addr);
 struct inet_addr inet_from_net_addr(const struct net_addr *addr);

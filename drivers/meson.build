@@ -1,9 +1,14 @@
 # libdpdk.pc names every DPDK library, and none of its drivers. The EAL loads drivers by itself; we
 # link only what we call.
 dpdk_headers = dpdk.partial_dependency(compile_args: true, includes: true)
+dpdk_library_names = ['rte_bus_vdev', 'rte_eal', 'rte_ethdev', 'rte_kvargs', 'rte_mbuf',
+  'rte_mempool', 'rte_net_ring', 'rte_pci', 'rte_ring']
+if dpdk.version().version_compare('>= 23.11')
+  dpdk_library_names += 'rte_log'
+endif
 dpdk_libraries = []
-foreach name : ['bus_vdev', 'eal', 'ethdev', 'kvargs', 'mbuf', 'mempool', 'net_ring', 'pci', 'ring']
-  dpdk_libraries += cc.find_library('rte_' + name, dirs: dpdk.get_variable('libdir'))
+foreach name : dpdk_library_names
+  dpdk_libraries += cc.find_library(name, dirs: dpdk.get_variable('libdir'))
 endforeach
 
 subdir('kernel')
@@ -16,11 +21,13 @@ if ibverbs.found()
 endif
 
 drivers_lib = static_library('drivers',
+  'clock.c',
   'device.c',
   'error.c',
   'inet.c',
+  'mapping.c',
   'sockets.c',
-  'daemon/client.c',
+  'tap.c',
   'dpdk/arp.c',
   'dpdk/eal.c',
   'dpdk/ether.c',
@@ -46,7 +53,11 @@ drivers_lib = static_library('drivers',
   'shm/open.c',
   'shm/pipes.c',
   'shm/sockets.c',
-  'spoke/spoke.c',
+  'switch/client.c',
+  'switch/daemon.c',
+  'switch/mux.c',
+  'switch/switch.c',
+  'switch/turn.c',
   'udp/open.c',
   'udp/path.c',
   'udp/receive.c',

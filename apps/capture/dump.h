@@ -3,7 +3,7 @@
 #ifndef SLUICE_APPS_CAPTURE_DUMP_H
 #define SLUICE_APPS_CAPTURE_DUMP_H
 
-#include "core/tap.h"
+#include "drivers/tap.h"
 
 struct dump {
 	struct pcap *pcap;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The reader's side of another process's tap: see core/tap.h. */
+/* The reader's side of another process's tap: see drivers/tap.h. */
 #ifndef SLUICE_APPS_CAPTURE_LEASE_H
 #define SLUICE_APPS_CAPTURE_LEASE_H
 

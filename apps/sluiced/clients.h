@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 
 #include "apps/sluiced/settings.h"
-#include "core/switch.h"
+#include "drivers/switch/switch.h"
 
 /* Connections that have not yet spoken. One more displaces the oldest, so they need no timer. */
 #define CLIENTS_MAX_SILENT 64

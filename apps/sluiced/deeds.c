@@ -12,8 +12,8 @@
 #include <unistd.h>
 
 #include "apps/sluiced/log.h"
-#include "drivers/daemon/control.h"
 #include "drivers/number.h"
+#include "drivers/switch/control.h"
 
 struct deed_name {
 	char text[sizeof("65535")];

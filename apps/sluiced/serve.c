@@ -19,7 +19,8 @@
 #include "apps/sluiced/disposal.h"
 #include "apps/sluiced/listener.h"
 #include "apps/sluiced/log.h"
-#include "core/clock.h"
+#include "drivers/base.h"
+#include "drivers/clock.h"
 
 /* A busy loop looks at its sockets this often, which also bounds their share of its time. */
 #define CONTROL_INTERVAL_NS (500 * US_NS)
@@ -73,7 +74,8 @@ static void daemon_loop(struct daemon *daemon)
 		if (active)
 			active_ns = now_ns;
 		if (!active && now_ns - active_ns >= spin_ns && switch_arm(sw, &wake_ns))
-			running = daemon_attend(daemon, WATCHED_COUNT, excess(wake_ns, now_ns));
+			running =
+				daemon_attend(daemon, WATCHED_COUNT, MAX(wake_ns, now_ns) - now_ns);
 		else if (now_ns >= attend_ns)
 			running = daemon_attend(daemon, WATCHED_SWITCH, 0);
 		else

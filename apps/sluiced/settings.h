@@ -6,9 +6,9 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#include "core/switch.h"
-#include "drivers/daemon/control.h"
 #include "drivers/device.h"
+#include "drivers/switch/control.h"
+#include "drivers/switch/switch.h"
 
 #define SETTINGS_ANY_CPU   (-1)
 #define SETTINGS_OWN_GROUP ((gid_t)-1)

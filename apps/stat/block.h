@@ -10,7 +10,7 @@
 #include <sys/types.h>
 
 #include "core/counters.h"
-#include "core/switch_counters.h"
+#include "drivers/switch/counters.h"
 
 enum block_kind {
 	BLOCK_ENDPOINT,

@@ -4,7 +4,7 @@
 #define SLUICE_TESTS_APPS_FORGED_H
 
 #include "core/counters.h"
-#include "core/switch_counters.h"
+#include "drivers/switch/counters.h"
 #include "tests/apps/program.h"
 
 /* Each is sound and asleep, and has one slot in use. */

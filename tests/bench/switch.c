@@ -13,8 +13,8 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "core/switch.h"
-#include "proto/base.h"
+#include "drivers/base.h"
+#include "drivers/switch/switch.h"
 
 struct side {
 	struct driver *drv;
@@ -150,8 +150,8 @@ int main(int argc, char **argv)
 	}
 	bed_open(argv[1], strtoul(argv[4], NULL, 10));
 
-	const uint16_t len_bytes = min_u64(strtoul(argv[2], NULL, 10), far.drv->datagram_bytes);
-	const unsigned int count = min_u64(strtoul(argv[3], NULL, 10), DRIVER_BURST);
+	const uint16_t len_bytes = MIN(strtoul(argv[2], NULL, 10), far.drv->datagram_bytes);
+	const unsigned int count = MIN(strtoul(argv[3], NULL, 10), DRIVER_BURST);
 	const unsigned long rounds = strtoul(argv[5], NULL, 10);
 	uint64_t spent_ns = 0;
 

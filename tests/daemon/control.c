@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The daemon's socket: who may attach, and what becomes of those who do not follow the protocol. */
-#include "drivers/daemon/control.h"
+#include "drivers/switch/control.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -39,7 +39,7 @@ static void clients_close(void)
 static bool rogue_put(const struct net_addr *host, uint16_t port, uint16_t len_bytes)
 {
 	static const uint8_t data[CHANNEL_MAX_DATAGRAM_BYTES];
-	const struct channel_meta meta = { .ip = load32(host->host),
+	const struct channel_meta meta = { .ip = inet_host(host),
 					   .port = port,
 					   .len_bytes = len_bytes };
 

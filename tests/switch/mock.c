@@ -55,8 +55,9 @@ static void mock_tx_free(struct driver *drv, struct datagram *dgrams, unsigned i
 static bool mock_send(const struct datagram *dgram)
 {
 	struct mock_frame *frame = &mock.last_sent;
-	const uint16_t port = load16(dgram->route->cache);
+	uint16_t port;
 
+	memcpy(&port, dgram->route->cache, sizeof(port));
 	if (mock.room == 0 || port == mock.full_port)
 		return false;
 	if (dgram->len_bytes > MOCK_DATAGRAM_BYTES)
@@ -85,7 +86,7 @@ static unsigned int mock_tx_burst(struct driver *drv, struct datagram *dgrams, u
 
 static void mock_route_from(struct driver *drv, struct route *route, uint16_t port)
 {
-	store16(route->cache, port);
+	memcpy(route->cache, &port, sizeof(port));
 }
 
 static void mock_route_init(struct driver *drv, struct route *route)

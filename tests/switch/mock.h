@@ -6,8 +6,9 @@
 #include <errno.h>
 #include <limits.h>
 
-#include "core/switch.h"
-#include "proto/base.h"
+#include "drivers/base.h"
+#include "drivers/inet.h"
+#include "drivers/switch/switch.h"
 #include "tests/drivers/bed.h"
 
 #define MOCK_DATAGRAM_BYTES 1472

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 
 #include "core/sluice.h"
-#include "proto/base.h"
+#include "drivers/base.h"
 #include "tests/drivers/bed.h"
 #include "tests/drivers/network.h"
 

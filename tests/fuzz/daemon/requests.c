@@ -121,7 +121,7 @@ void scene_requests(struct tape *tape)
 	mock_open(settings.max_clients, 0);
 	clients = (struct clients){ .settings = &settings,
 				    .sw = mock.sw,
-				    .host = load32(mock.drv.addr.host),
+				    .host = inet_host(&mock.drv.addr),
 				    .deeds_fd = deeds_open(name->sun_path),
 				    .listen_fd = seqpacket_listen(name, sizeof(*name)) };
 	FUZZ_CHECK(clients.deeds_fd >= 0 && clients_open(&clients));

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "tests/fuzz/rings/rogue.h"
 
-#include "drivers/spoke/advice.h"
+#include "drivers/switch/advice.h"
 
 /* A ring is two such units for the consumer's words, and then one for each slot. */
 #define UNIT_BYTES 128
@@ -17,7 +17,7 @@ static void rogue_put(struct tape *tape, struct channel *rogue, uint32_t host)
 	meta.len_bytes = choice & 0x10 ? sizeof(struct advice)
 				       : tape_size(tape) & CHANNEL_MAX_DATAGRAM_BYTES;
 	memset(data, choice, sizeof(struct advice));
-	store16(data, 9000);
+	memcpy(data, &(uint16_t){ 9000 }, sizeof(uint16_t));
 	if (choice & 0x20)
 		tape_read(tape, data, 6);
 	for (unsigned int left = choice & 0x40 ? 2 * tape_u8(tape) : 1; left > 0; left--) {

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "core/switch_state.h"
 #include "drivers/seqpacket.h"
 #include "drivers/shm/shm.h"
 #include "drivers/shm/sockets.h"
+#include "drivers/switch/state.h"
 #include "tests/fuzz/rings/rogue.h"
 #include "tests/switch/mock.h"
 
@@ -173,7 +173,7 @@ static void scene_spoke(struct tape *tape)
 	for (unsigned int left = MAX_STEPS; left > 0 && tape->left > 0; left--) {
 		if (tape_below(tape, 2) == 0)
 			rogue_act(tape, &mock.sw->clients[0].channel,
-				  load32(victim.route.addr.host));
+				  inet_host(&victim.route.addr));
 		else
 			driver_act(tape, &victim, true);
 	}

@@ -4,8 +4,8 @@
  * test for each burst until a reader takes out a lease, and none of its pages until then. A full
  * ring loses records, and never delays traffic.
  */
-#ifndef SLUICE_CORE_TAP_H
-#define SLUICE_CORE_TAP_H
+#ifndef SLUICE_DRIVERS_TAP_H
+#define SLUICE_DRIVERS_TAP_H
 
 #include <stdatomic.h>
 

@@ -3,8 +3,8 @@
  * The switch's hot path. A client's word is taken for a datagram's destination and nothing else:
  * the channel hands us a private copy of that, and the source comes from the client's own routes.
  */
-#include "core/switch_state.h"
-#include "drivers/spoke/advice.h"
+#include "drivers/switch/advice.h"
+#include "drivers/switch/state.h"
 
 #define BUSY_TURNS     256 /* how long a quiet client is still served in every turn */
 #define IDLE_LOOKS     8   /* other slots looked at in each turn */
@@ -13,6 +13,30 @@
 static struct net_addr address_of(uint32_t host, uint16_t port)
 {
 	return inet_to_net_addr((struct inet_addr){ host, htons(port) });
+}
+
+static void client_mark_busy(struct datagram_switch *sw, struct switch_client *client)
+{
+	client->active_turn = sw->turn;
+	if (client->busy)
+		return;
+	client->busy = true;
+	TAILQ_INSERT_TAIL(&sw->busy, client, busy_entry);
+}
+
+static void client_mark_idle(struct datagram_switch *sw, struct switch_client *client)
+{
+	if (client->busy)
+		TAILQ_REMOVE(&sw->busy, client, busy_entry);
+	client->busy = false;
+}
+
+static void client_mark_delivered(struct datagram_switch *sw, struct switch_client *client)
+{
+	if (client->delivered)
+		return;
+	client->delivered = true;
+	STAILQ_INSERT_TAIL(&sw->delivered, client, delivered_entry);
 }
 
 /* @meta names the source. */
@@ -44,18 +68,18 @@ static void client_deliver(struct datagram_switch *sw, struct switch_client *cli
 	traffic->rx_datagrams++;
 	traffic->rx_bytes += meta.len_bytes;
 	traffic->rx_marked += marked;
-	list_join(&sw->delivered, &client->delivered);
+	client_mark_delivered(sw, client);
 }
 
 /* Those that received are likely to answer, so they count as busy. */
 static void clients_wake(struct datagram_switch *sw)
 {
-	while (!list_empty(&sw->delivered)) {
-		struct switch_client *client =
-			list_first(&sw->delivered, struct switch_client, delivered);
+	while (!STAILQ_EMPTY(&sw->delivered)) {
+		struct switch_client *client = STAILQ_FIRST(&sw->delivered);
 
-		list_leave(&client->delivered);
-		switch_mark_busy(sw, client);
+		STAILQ_REMOVE_HEAD(&sw->delivered, delivered_entry);
+		client->delivered = false;
+		client_mark_busy(sw, client);
 		if (unlikely(channel_wake_due(&client->channel))) {
 			channel_bell_ring(client->bell_fd);
 			client->traffic->doorbells++;
@@ -77,7 +101,7 @@ static unsigned int device_receive(struct datagram_switch *sw)
 
 		drv->ops->rx_source(drv, dgram, &from);
 
-		const struct channel_meta meta = { .ip = load32(from.host),
+		const struct channel_meta meta = { .ip = inet_host(&from),
 						   .port = from.port,
 						   .len_bytes = dgram->len_bytes,
 						   .ecn = dgram->ecn };
@@ -97,7 +121,7 @@ OUT_OF_LINE static void client_advise(struct datagram_switch *sw, struct switch_
 				      struct routes_entry *entry)
 {
 	const struct route *route = &entry->route;
-	const struct channel_meta meta = { .ip = load32(route->addr.host),
+	const struct channel_meta meta = { .ip = inet_host(&route->addr),
 					   .port = ADVICE_PORT,
 					   .len_bytes = sizeof(struct advice) };
 	struct advice advice = { route->addr.port, route->datagram_bytes, route->unreachable, "" };
@@ -108,7 +132,7 @@ OUT_OF_LINE static void client_advise(struct datagram_switch *sw, struct switch_
 		return;
 	entry->told_bytes = route->datagram_bytes;
 	entry->told_unreachable = route->unreachable;
-	list_join(&sw->delivered, &client->delivered);
+	client_mark_delivered(sw, client);
 }
 
 OUT_OF_LINE static void batch_drop(struct datagram_switch *sw)
@@ -130,7 +154,7 @@ OUT_OF_LINE static void batch_stall(struct datagram_switch *sw)
 	struct switch_batch *batch = &sw->batch;
 
 	if (batch->give_up_ns == NEVER) {
-		batch->give_up_ns = time_after(sw->now_ns, sw->config.stall_ns);
+		batch->give_up_ns = sw->now_ns + MIN(sw->config.stall_ns, NEVER - sw->now_ns);
 		sw->counters->device_stalls++;
 	}
 	batch->owner->jammed |= sw->now_ns >= batch->give_up_ns;
@@ -300,44 +324,47 @@ static unsigned int client_serve(struct datagram_switch *sw, struct switch_clien
 /* Round robin. The first client to get nothing through is the first in the next turn. */
 static unsigned int clients_serve(struct datagram_switch *sw)
 {
-	struct list *first_refused = NULL;
+	struct switch_client *first_refused = NULL;
 	unsigned int total = 0;
 
-	for (struct list *node = sw->busy.next, *next; node != &sw->busy; node = next) {
-		struct switch_client *client = container_of(node, struct switch_client, busy);
+	for (struct switch_client *client = TAILQ_FIRST(&sw->busy), *next; client != NULL;
+	     client = next) {
 		struct channel_meta meta;
 
-		next = node->next;
+		next = TAILQ_NEXT(client, busy_entry);
 		if (!channel_peek(&client->channel, &meta)) {
 			if (sw->turn - client->active_turn > BUSY_TURNS)
-				list_leave(node);
+				client_mark_idle(sw, client);
 			continue;
 		}
 
 		const unsigned int count = client_serve(sw, client, &meta);
 
 		if (count == 0 && first_refused == NULL)
-			first_refused = node;
+			first_refused = client;
 		client->active_turn = sw->turn;
 		total += count;
 	}
-	if (unlikely(first_refused != NULL))
-		list_move_last(first_refused, &sw->busy);
+	while (unlikely(first_refused != NULL) && TAILQ_FIRST(&sw->busy) != first_refused) {
+		struct switch_client *served = TAILQ_FIRST(&sw->busy);
+
+		TAILQ_REMOVE(&sw->busy, served, busy_entry);
+		TAILQ_INSERT_TAIL(&sw->busy, served, busy_entry);
+	}
 	return total;
 }
 
 static void idle_clients_look(struct datagram_switch *sw)
 {
-	uint32_t left = sw->roused ? sw->slot_count : min_u32(sw->slot_count, IDLE_LOOKS);
+	uint32_t left = sw->roused ? sw->slot_count : MIN(sw->slot_count, IDLE_LOOKS);
 	uint32_t slot = sw->next_idle;
 	struct channel_meta meta;
 
 	for (; left > 0; left--) {
 		struct switch_client *client = &sw->clients[slot];
 
-		if (!list_linked(&client->busy) && client->port != 0 &&
-		    channel_peek(&client->channel, &meta))
-			switch_mark_busy(sw, client);
+		if (!client->busy && client->port != 0 && channel_peek(&client->channel, &meta))
+			client_mark_busy(sw, client);
 		slot = slot + 1 < sw->slot_count ? slot + 1 : 0;
 	}
 	sw->next_idle = slot;
@@ -382,7 +409,7 @@ bool switch_is_stalled(const struct datagram_switch *sw)
 
 uint64_t switch_due_ns(const struct datagram_switch *sw)
 {
-	return batch_waits(sw) ? min_u64(sw->maintain_ns, sw->now_ns + STALL_RETRY_NS)
+	return batch_waits(sw) ? MIN(sw->maintain_ns, sw->now_ns + STALL_RETRY_NS)
 			       : sw->maintain_ns;
 }
 
@@ -400,5 +427,5 @@ void switch_drain(struct datagram_switch *sw, struct switch_client *client)
 	if (batch_waits(sw) && sw->batch.owner == client)
 		batch_drop(sw);
 	clients_wake(sw);
-	list_leave(&client->busy);
+	client_mark_idle(sw, client);
 }

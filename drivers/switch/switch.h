@@ -1,15 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * A switch moves datagrams between one device and its clients, by UDP port, and between clients.
- * It trusts no client. One thread at a time calls it. A client's end is drivers/spoke/spoke.h.
+ * It trusts no client. One thread at a time calls it. A client's end is drivers/switch/client.h.
  */
-#ifndef SLUICE_CORE_SWITCH_H
-#define SLUICE_CORE_SWITCH_H
+#ifndef SLUICE_DRIVERS_SWITCH_SWITCH_H
+#define SLUICE_DRIVERS_SWITCH_SWITCH_H
 
 #include <sys/types.h>
 
-#include "core/switch_counters.h"
-#include "drivers/spoke/spoke.h"
+#include "drivers/switch/client.h"
+#include "drivers/switch/counters.h"
 
 #define SWITCH_MAX_CLIENTS 1024
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Several endpoints of one process on one device. */
-#ifndef SLUICE_CORE_SHARE_H
-#define SLUICE_CORE_SHARE_H
+#ifndef SLUICE_DRIVERS_SWITCH_MUX_H
+#define SLUICE_DRIVERS_SWITCH_MUX_H
 
 #include "drivers/driver.h"
 
@@ -9,7 +9,7 @@
  * driver_open(), but a device with endpoints=N and no hardware queues to offer is opened once,
  * behind a switch. Callers meet there if they give the same string, and no other host in @address.
  */
-int share_open(const char *device, const char *address, struct driver **drv,
-	       struct driver_error *error);
+int mux_open(const char *device, const char *address, struct driver **drv,
+	     struct driver_error *error);
 
 #endif

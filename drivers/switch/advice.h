@@ -6,8 +6,8 @@
  * Either side may forget advice, and any may be lost. So in place of ECN bits, each datagram from a
  * client says whether it takes its path to be impaired, and a switch that disagrees advises again.
  */
-#ifndef SLUICE_DRIVERS_SPOKE_ADVICE_H
-#define SLUICE_DRIVERS_SPOKE_ADVICE_H
+#ifndef SLUICE_DRIVERS_SWITCH_ADVICE_H
+#define SLUICE_DRIVERS_SWITCH_ADVICE_H
 
 #include <stdint.h>
 

@@ -3,8 +3,8 @@
  * A client's end of a switch: a driver over one channel. It outlives any one channel. While it has
  * none, what it sends is lost; its address, its lent buffers and its wait_fd stay as they were.
  */
-#ifndef SLUICE_DRIVERS_SPOKE_SPOKE_H
-#define SLUICE_DRIVERS_SPOKE_SPOKE_H
+#ifndef SLUICE_DRIVERS_SWITCH_CLIENT_H
+#define SLUICE_DRIVERS_SWITCH_CLIENT_H
 
 #include "drivers/driver.h"
 

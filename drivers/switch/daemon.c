@@ -9,8 +9,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "drivers/daemon/control.h"
 #include "drivers/device.h"
+#include "drivers/switch/control.h"
 
 /* An attached client looks for a hang-up this often. After one, its tries back off to the same. */
 #define CHECK_NS       100000000

@@ -3,10 +3,10 @@
  * A switch's counters live in one block, which is a memory file named SWITCH_FILE_NAME. It is found
  * and read as an endpoint's is: see core/counters.h. No client is given it.
  */
-#ifndef SLUICE_CORE_SWITCH_COUNTERS_H
-#define SLUICE_CORE_SWITCH_COUNTERS_H
+#ifndef SLUICE_DRIVERS_SWITCH_COUNTERS_H
+#define SLUICE_DRIVERS_SWITCH_COUNTERS_H
 
-#include "core/tap.h"
+#include "drivers/tap.h"
 
 #define SWITCH_FILE_NAME "sluice-switch"
 #define SWITCH_MAGIC	 UINT64_C(0x0a21686374697773)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Every buffer that a spoke lends is its own, so a channel can be replaced at any time. */
-#include "drivers/spoke/spoke.h"
+#include "drivers/switch/client.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -14,7 +14,7 @@
 #include "drivers/buffers.h"
 #include "drivers/shm/channel.h"
 #include "drivers/sockets.h"
-#include "drivers/spoke/advice.h"
+#include "drivers/switch/advice.h"
 
 #define PATH_BITS  8
 #define LINE_BYTES 64

@@ -1,16 +1,16 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "core/tap.h"
+#include "drivers/tap.h"
 
-#include "proto/base.h"
+#include "drivers/base.h"
 
 static size_t record_bytes(const struct tap_record *record)
 {
-	return align_up(sizeof(*record) + record->len_bytes, TAP_RECORD_ALIGN);
+	return roundup(sizeof(*record) + record->len_bytes, TAP_RECORD_ALIGN);
 }
 
 static size_t bytes_before_wrap(uint64_t at, size_t len)
 {
-	return min_u64(len, TAP_RING_BYTES - at % TAP_RING_BYTES);
+	return MIN(len, TAP_RING_BYTES - at % TAP_RING_BYTES);
 }
 
 static void ring_put(struct tap *tap, uint64_t at, const void *from, size_t len)

@@ -4,12 +4,11 @@
  * each millisecond it is set against CLOCK_MONOTONIC, so no calibration is waited for, and a
  * counter that drifts, or differs between CPUs, errs by no more than that.
  */
-#ifndef SLUICE_CORE_CLOCK_H
-#define SLUICE_CORE_CLOCK_H
+#ifndef SLUICE_DRIVERS_CLOCK_H
+#define SLUICE_DRIVERS_CLOCK_H
 
+#include <stdint.h>
 #include <time.h>
-
-#include "proto/base.h"
 
 #if defined(__x86_64__)
 #define clock_cycles() __builtin_ia32_rdtsc()
@@ -30,7 +29,7 @@ struct clock {
 
 static inline struct timespec timespec_of(uint64_t ns)
 {
-	return (struct timespec){ (time_t)(ns / S_NS), (long)(ns % S_NS) };
+	return (struct timespec){ (time_t)(ns / 1000000000), (long)(ns % 1000000000) };
 }
 
 /* CLOCK_MONOTONIC itself, for a thread that has no clock. */
@@ -42,12 +41,15 @@ static inline uint64_t clock_now_ns(struct clock *clock)
 {
 	const uint64_t cycles = clock_cycles() - clock->anchor_cycles;
 	const uint64_t now_ns =
-		likely(cycles < clock->span_cycles)
+		__builtin_expect(cycles < clock->span_cycles, 1)
 			? clock->anchor_ns + (cycles * clock->scale >> CLOCK_SCALE_SHIFT)
 			: clock_anchor(clock);
 
-	clock->latest_ns = max_u64(clock->latest_ns, now_ns);
+	clock->latest_ns = now_ns > clock->latest_ns ? now_ns : clock->latest_ns;
 	return clock->latest_ns;
 }
+
+/* How long to go without looking at a device that cannot wake us, and has been quiet so long. */
+uint64_t back_off_ns(uint64_t quiet_ns);
 
 #endif

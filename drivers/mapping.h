@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The large ranges of address space that endpoints live in. */
-#ifndef SLUICE_CORE_MAPPING_H
-#define SLUICE_CORE_MAPPING_H
+#ifndef SLUICE_DRIVERS_MAPPING_H
+#define SLUICE_DRIVERS_MAPPING_H
 
 #include "drivers/driver.h"
 

@@ -4,19 +4,20 @@
  * finds its own ring empty, turns the switch for all, unless another is doing so already. A member
  * that sleeps watches the device as well as its own doorbell, so it depends on no other.
  */
-#include "core/share.h"
+#include "drivers/switch/mux.h"
 
 #include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/queue.h>
 #include <unistd.h>
 
-#include "core/switch.h"
 #include "drivers/device.h"
-#include "proto/list.h"
+#include "drivers/switch/switch.h"
 
 /* Turns that one call makes for the sake of members that sent meanwhile. */
 #define MAX_TURNS 4
@@ -31,7 +32,7 @@ struct share {
 	int alarm_fd; /* readable while a turn may have left work that nothing else announces */
 
 	/* These are under shares_lock. */
-	struct list entry;
+	LIST_ENTRY(share) entry;
 	struct driver_ops ops;
 	uint32_t host;
 	uint32_t member_count;
@@ -44,7 +45,7 @@ struct member {
 };
 
 static pthread_mutex_t shares_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct list shares = { &shares, &shares };
+static LIST_HEAD(, share) shares;
 
 static struct share *share_of(const struct driver *drv)
 {
@@ -160,7 +161,7 @@ static void share_destroy_if_unused(struct share *share)
 {
 	if (share->member_count > 0)
 		return;
-	list_leave(&share->entry);
+	LIST_REMOVE(share, entry);
 	if (share->sw != NULL)
 		switch_close(share->sw);
 	if (share->alarm_fd >= 0)
@@ -255,7 +256,6 @@ static int share_start(struct share *share, uint32_t endpoints, const char *addr
 	const struct inet_addr own = inet_from_net_addr(&whole->addr);
 
 	share->host = own.host;
-	list_join(&shares, &share->entry);
 	err = switch_open(whole, &config, &share->sw, error);
 	return err != 0 ? err : share_join(share, ntohs(own.port), drv, error);
 }
@@ -267,6 +267,7 @@ static int share_found(const char *device, uint32_t endpoints, const char *addre
 
 	if (share == NULL)
 		return fail_resources(-ENOMEM, error);
+	LIST_INSERT_HEAD(&shares, share, entry);
 	pthread_mutex_init(&share->lock, NULL);
 	(void)snprintf(share->device, sizeof(share->device), "%s", device);
 	share->ops = spoke_ops;
@@ -284,17 +285,18 @@ static int share_found(const char *device, uint32_t endpoints, const char *addre
 
 static struct share *share_find(const char *device, uint32_t host)
 {
-	for (struct list *node = shares.next; node != &shares; node = node->next) {
-		struct share *share = container_of(node, struct share, entry);
+	struct share *oldest = NULL;
 
+	for (struct share *share = LIST_FIRST(&shares); share != NULL;
+	     share = LIST_NEXT(share, entry)) {
 		if (strcmp(share->device, device) == 0 && (host == 0 || host == share->host))
-			return share;
+			oldest = share;
 	}
-	return NULL;
+	return oldest;
 }
 
-int share_open(const char *device, const char *address, struct driver **drv,
-	       struct driver_error *error)
+int mux_open(const char *device, const char *address, struct driver **drv,
+	     struct driver_error *error)
 {
 	const int endpoints = driver_endpoints(device);
 	struct inet_addr local = { 0 };

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* A bounded cache of routes. Each client of a switch has its own, so none can evict another's. */
-#ifndef SLUICE_CORE_SWITCH_ROUTES_H
-#define SLUICE_CORE_SWITCH_ROUTES_H
+#ifndef SLUICE_DRIVERS_SWITCH_ROUTES_H
+#define SLUICE_DRIVERS_SWITCH_ROUTES_H
 
+#include "drivers/base.h"
 #include "drivers/sockets.h"
-#include "proto/base.h"
 
 #define ROUTES_SET_BITS 9
 #define ROUTES_WAYS	4

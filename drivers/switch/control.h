@@ -3,14 +3,14 @@
  * What a client and sluiced say on the daemon's socket: one request and one answer. The client is
  * then attached until either side hangs up. Both are on one host, so fields are in its byte order.
  */
-#ifndef SLUICE_DRIVERS_DAEMON_CONTROL_H
-#define SLUICE_DRIVERS_DAEMON_CONTROL_H
+#ifndef SLUICE_DRIVERS_SWITCH_CONTROL_H
+#define SLUICE_DRIVERS_SWITCH_CONTROL_H
 
 #include <assert.h>
 #include <unistd.h>
 
 #include "drivers/seqpacket.h"
-#include "drivers/spoke/spoke.h"
+#include "drivers/switch/client.h"
 
 #define CONTROL_DEFAULT_FOLDER "/run/sluice"
 #define CONTROL_DEFAULT_PATH   CONTROL_DEFAULT_FOLDER "/sluiced.sock"

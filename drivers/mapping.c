@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "core/mapping.h"
+#include "drivers/mapping.h"
 
 #include <errno.h>
 #include <sys/mman.h>
 
 #include "drivers/placement.h"
-#include "proto/base.h"
 
 int mapping_open(struct mapping *mapping, size_t bytes, int fd, struct driver_error *error)
 {
@@ -19,7 +18,7 @@ int mapping_open(struct mapping *mapping, size_t bytes, int fd, struct driver_er
 		error, -ENOMEM,
 		"Cannot reserve %zu MiB of address space. Raise the limit (ulimit -v), or "
 		"lower max_peers, pool, bulk_bytes, max_unmatched or max_receives.",
-		bytes / MIB + 1);
+		(bytes >> 20) + 1);
 }
 
 void mapping_close(struct mapping mapping)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A switch's life, its clients' coming and going, and its sleep. A turn is in switch_turn.c. */
+/* A switch's life, its clients' coming and going, and its sleep. A turn is in turn.c. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -9,9 +9,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "core/mapping.h"
-#include "core/sleep.h"
-#include "core/switch_state.h"
+#include "drivers/mapping.h"
+#include "drivers/switch/state.h"
 
 #define DEFAULT_STALL_NS (5 * MS_NS)
 #define BELLS_AT_ONCE	 64
@@ -83,14 +82,14 @@ static void terms_settle(struct datagram_switch *sw)
 	(void)drv->ops->addr_parse(drv, drv->addr.port == 1 ? ":2" : ":1", &hostless);
 	sw->terms = (struct spoke_terms){
 		.addr = drv->addr,
-		.default_host = load32(hostless.host),
+		.default_host = inet_host(&hostless),
 		.jitter_ns = drv->jitter_ns,
 		.numa_node = drv->numa_node,
 		.datagram_bytes = drv->datagram_bytes,
-		.rx_slots = (uint16_t)min_u32(drv->rx_slots, CHANNEL_RX_SLOTS),
+		.rx_slots = (uint16_t)MIN(drv->rx_slots, CHANNEL_RX_SLOTS),
 		.memory_link = drv->memory_link,
 	};
-	sw->host = load32(drv->addr.host);
+	sw->host = inet_host(&drv->addr);
 	sw->other_host = sw->terms.default_host == htonl(INADDR_LOOPBACK) ? sw->terms.default_host
 									  : sw->host;
 }
@@ -128,8 +127,8 @@ int switch_open(struct driver *drv, const struct switch_config *config,
 	sw->config.stall_ns = config->stall_ns != 0 ? config->stall_ns : DEFAULT_STALL_NS;
 	sw->maintain_ns = drv->ops->maintain != NULL ? 0 : NEVER;
 	sw->counters_fd = -1;
-	list_init(&sw->busy);
-	list_init(&sw->delivered);
+	TAILQ_INIT(&sw->busy);
+	STAILQ_INIT(&sw->delivered);
 	terms_settle(sw);
 
 	sw->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
@@ -275,7 +274,7 @@ int switch_attach(struct datagram_switch *sw, uint16_t port, pid_t pid, struct s
 	client->port = port;
 	client->traffic = &counters->slots[slot].traffic;
 	sw->slot_after[port] = (uint16_t)(slot + 1);
-	sw->slot_count = max_u32(sw->slot_count, slot + 1);
+	sw->slot_count = MAX(sw->slot_count, slot + 1);
 
 	counters->slots[slot] = (struct switch_client_counters){
 		.attached_ns = clock_now_ns(&sw->clock), .pid = pid, .port = port
@@ -353,10 +352,11 @@ bool switch_arm(struct datagram_switch *sw, uint64_t *deadline_ns)
 		return false;
 
 	const uint64_t now_ns = clock_now_ns(&sw->clock);
+	const uint64_t look_ns =
+		drv->wait_fd < 0 ? now_ns + back_off_ns(now_ns - sw->active_ns) : NEVER;
+	const uint64_t due_ns = switch_due_ns(sw);
 
-	*deadline_ns = switch_due_ns(sw);
-	if (drv->wait_fd < 0)
-		*deadline_ns = min_u64(*deadline_ns, now_ns + back_off_ns(now_ns - sw->active_ns));
+	*deadline_ns = MIN(due_ns, look_ns);
 	sw->counters->asleep = *deadline_ns > now_ns;
 	return *deadline_ns > now_ns;
 }

@@ -1,7 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "core/clock.h"
+#include "drivers/clock.h"
+
+#include "drivers/base.h"
 
 #define SPAN_NS MS_NS
+
+#define MIN_BACK_OFF_NS (20 * US_NS)
+#define MAX_BACK_OFF_NS (10 * MS_NS)
 
 /* Cycles within which the kernel's answer must come, or else we were interrupted. */
 #define MAX_READING_CYCLES 4000
@@ -35,4 +40,9 @@ OUT_OF_LINE uint64_t clock_anchor(struct clock *clock)
 	clock->anchor_cycles = cycles;
 	clock->anchor_ns = now_ns;
 	return now_ns;
+}
+
+uint64_t back_off_ns(uint64_t quiet_ns)
+{
+	return MIN(MAX(quiet_ns / 8, MIN_BACK_OFF_NS), MAX_BACK_OFF_NS);
 }

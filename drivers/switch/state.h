@@ -1,25 +1,29 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* What the files of the switch share. */
-#ifndef SLUICE_CORE_SWITCH_STATE_H
-#define SLUICE_CORE_SWITCH_STATE_H
+#ifndef SLUICE_DRIVERS_SWITCH_STATE_H
+#define SLUICE_DRIVERS_SWITCH_STATE_H
 
-#include "core/clock.h"
-#include "core/switch.h"
-#include "core/switch_routes.h"
+#include <sys/queue.h>
+
+#include "drivers/base.h"
+#include "drivers/clock.h"
 #include "drivers/shm/channel.h"
-#include "proto/list.h"
+#include "drivers/switch/routes.h"
+#include "drivers/switch/switch.h"
 
 struct switch_client {
 	struct channel channel;
-	struct list busy;      /* served in every turn */
-	struct list delivered; /* has had datagrams since its doorbell was last considered */
-	uint64_t active_turn;  /* the latest in which it sent or received */
+	TAILQ_ENTRY(switch_client) busy_entry;
+	STAILQ_ENTRY(switch_client) delivered_entry;
+	uint64_t active_turn; /* the latest in which it sent or received */
 	struct switch_traffic *traffic;
 	struct routes *routes;
 	int bell_fd;
 	int call_fd;
-	uint16_t port; /* zero in a free slot */
-	bool jammed;   /* the device last stayed full for it, so we do not wait for it again */
+	uint16_t port;	/* zero in a free slot */
+	bool busy;	/* served in every turn */
+	bool delivered; /* has had datagrams since its doorbell was last considered */
+	bool jammed;	/* the device last stayed full for it, so we do not wait for it again */
 };
 
 /*
@@ -39,8 +43,8 @@ struct switch_batch {
 struct datagram_switch {
 	struct driver *drv;
 	struct switch_counters *counters;
-	struct list busy;
-	struct list delivered;
+	TAILQ_HEAD(, switch_client) busy;
+	STAILQ_HEAD(, switch_client) delivered;
 	struct clock clock;
 	uint64_t now_ns;
 	uint64_t maintain_ns;
@@ -57,7 +61,7 @@ struct datagram_switch {
 	struct spoke_terms terms;
 	int epoll_fd;
 	int counters_fd;
-	alignas(CACHE_LINE_BYTES) uint8_t scratch[CHANNEL_MAX_DATAGRAM_BYTES];
+	alignas(64) uint8_t scratch[CHANNEL_MAX_DATAGRAM_BYTES];
 	uint16_t slot_after[UINT16_MAX + 1]; /* by port: its client's slot plus one, or zero */
 	struct switch_client clients[];
 };
@@ -70,12 +74,6 @@ static inline struct switch_client *switch_client_at(struct datagram_switch *sw,
 static inline bool batch_waits(const struct datagram_switch *sw)
 {
 	return sw->batch.first != sw->batch.built;
-}
-
-static inline void switch_mark_busy(struct datagram_switch *sw, struct switch_client *client)
-{
-	client->active_turn = sw->turn;
-	list_join(&sw->busy, &client->busy);
 }
 
 /* Forward what @client left in its ring, and forget whatever refers to it. */
