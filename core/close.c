@@ -43,8 +43,8 @@ static void endpoint_linger(struct sluice_endpoint *ep, uint64_t linger_ns)
 
 	for (;;) {
 		endpoint_poll(ep, events, DRIVER_BURST);
-		if (ep->commons.now_ns >= deadline_ns ||
-		    (ep->commons.live_count == 0 && ep->commons.lingering_count == 0))
+		if (ep->engine.now_ns >= deadline_ns ||
+		    (ep->engine.live_count == 0 && ep->engine.lingering_count == 0))
 			return;
 		if (ep->world.idle != NULL)
 			ep->world.idle(ep->world.idle_arg);
@@ -63,11 +63,11 @@ int sluice_close(struct sluice_endpoint *ep, uint64_t linger_ns)
 	progress_stop(ep);
 	ep->closing = true;
 
-	const uint64_t cut_before = ep->commons.cut_count;
+	const uint64_t cut_before = ep->engine.cut_count;
 	int err = endpoint_any_peer(ep, close_begin) ? -EPIPE : 0;
 
 	endpoint_linger(ep, linger_ns);
-	if (ep->commons.cut_count != cut_before)
+	if (ep->engine.cut_count != cut_before)
 		err = -EPIPE;
 	if (endpoint_any_peer(ep, close_force))
 		err = -ETIMEDOUT;

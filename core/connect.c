@@ -9,7 +9,7 @@ static int connect_new(struct sluice_endpoint *ep, const struct net_addr *addr,
 		       const struct sluice_connect_options *options, struct credit send_cap,
 		       sluice_peer_t *handle)
 {
-	if (ep->commons.live_count >= ep->max_peers)
+	if (ep->engine.live_count >= ep->max_peers)
 		return -EMFILE;
 	endpoint_tick(ep);
 	endpoint_reap_peers(ep);
@@ -22,7 +22,7 @@ static int connect_new(struct sluice_endpoint *ep, const struct net_addr *addr,
 	conn_connect(&peer->conn, options->data, options->data_len,
 		     options->timeout_ns != 0 ? options->timeout_ns : peer->conn.timeout_ns);
 	if (!credit_equal(send_cap, CREDIT_UNLIMITED))
-		allowance_set_cap(&peer->conn, send_cap);
+		tx_credit_set_cap(&peer->conn, send_cap);
 	*handle = peer->handle;
 	return 0;
 }
@@ -43,7 +43,7 @@ int sluice_connect(struct sluice_endpoint *ep, const char *address,
 	if (own.data_len > HANDSHAKE_MAX_DATA_BYTES)
 		return -EMSGSIZE;
 
-	const int err = ep->gate.driver->ops->addr_parse(ep->gate.driver, address, &addr);
+	const int err = ep->link.driver->ops->addr_parse(ep->link.driver, address, &addr);
 
 	if (err != 0)
 		return err;
@@ -69,7 +69,7 @@ int sluice_set_group(struct sluice_endpoint *ep, const char *const *addresses, s
 	if (count > MAX_GROUP_MEMBERS)
 		return -E2BIG;
 
-	struct driver *drv = ep->gate.driver;
+	struct driver *drv = ep->link.driver;
 
 	for (size_t i = 0; i < count; i++) {
 		struct net_addr member;
@@ -111,7 +111,7 @@ static int address_text(const struct sluice_endpoint *ep, const struct net_addr 
 		return -EINVAL;
 
 	const size_t needed =
-		(size_t)ep->gate.driver->ops->addr_format(addr, whole, sizeof(whole)) + 1;
+		(size_t)ep->link.driver->ops->addr_format(addr, whole, sizeof(whole)) + 1;
 
 	if (needed > min_u64(len, sizeof(whole)))
 		return -ENOSPC;
@@ -121,7 +121,7 @@ static int address_text(const struct sluice_endpoint *ep, const struct net_addr 
 
 int sluice_address(const struct sluice_endpoint *ep, char *text, size_t len)
 {
-	return ep != NULL ? address_text(ep, &ep->gate.driver->addr, text, len) : -EINVAL;
+	return ep != NULL ? address_text(ep, &ep->link.driver->addr, text, len) : -EINVAL;
 }
 
 int sluice_peer_address(const struct sluice_endpoint *ep, sluice_peer_t peer, char *text,
@@ -172,12 +172,12 @@ int sluice_peer_set_caps(struct sluice_endpoint *ep, sluice_peer_t peer,
 	if (err == 0 && send != NULL)
 		err = cap_resolve(*send, CREDIT_UNLIMITED, &send_cap);
 	if (err == 0 && receive != NULL)
-		err = cap_resolve(*receive, ep->commons.config.receive_cap, &receive_cap);
+		err = cap_resolve(*receive, ep->engine.config.receive_cap, &receive_cap);
 	if (err != 0)
 		return err;
 	if (send != NULL)
-		allowance_set_cap(&found->conn, send_cap);
+		tx_credit_set_cap(&found->conn, send_cap);
 	if (receive != NULL)
-		window_set_cap(&found->conn, receive_cap);
+		rx_credit_set_cap(&found->conn, receive_cap);
 	return 0;
 }

@@ -12,16 +12,16 @@ static_assert((int)SLUICE_LIMIT_RECEIVER == SHORT_OF_RECEIVER &&
 /* A query that finds less than the floor's bytes counts as demand. */
 #define QUERY_COST ((struct credit){ 1, FLOOR_BYTES })
 
-static inline bool allowance_is_current(const struct allowance *allowance)
+static inline bool tx_credit_is_current(const struct tx_credit *tx_credit)
 {
-	return allowance->fresh && credit_covers(allowance_left(allowance), QUERY_COST);
+	return tx_credit->fresh && credit_covers(tx_credit_left(tx_credit), QUERY_COST);
 }
 
 static inline void credits_report(const struct conn *conn, struct sluice_credits *credits)
 {
-	const struct credit left = allowance_left(&conn->allowance);
+	const struct credit left = tx_credit_left(&conn->tx_credit);
 
-	*credits = (struct sluice_credits){ left.sends, left.bytes, conn->allowance.shortage,
+	*credits = (struct sluice_credits){ left.sends, left.bytes, conn->tx_credit.shortage,
 					    conn->backlog.count };
 }
 
@@ -34,8 +34,8 @@ OUT_OF_LINE static int credits_survey(struct sluice_endpoint *ep, sluice_peer_t 
 
 	if (unlikely(err != 0))
 		return err;
-	if (!allowance_is_current(&conn->allowance))
-		allowance_request(conn, QUERY_COST);
+	if (!tx_credit_is_current(&conn->tx_credit))
+		tx_credit_request(conn, QUERY_COST);
 	credits_report(conn, credits);
 	return 0;
 }
@@ -47,7 +47,7 @@ int sluice_credits(struct sluice_endpoint *ep, sluice_peer_t peer, struct sluice
 		likely(ep != NULL) ? peers_by_handle_unguarded(&ep->peers, peer) : NULL;
 
 	if (unlikely(found == NULL || credits == NULL ||
-		     !allowance_is_current(&found->conn.allowance)))
+		     !tx_credit_is_current(&found->conn.tx_credit)))
 		return credits_survey(ep, peer, credits);
 	credits_report(&found->conn, credits);
 	return 0;
@@ -57,22 +57,22 @@ int sluice_cost(const struct sluice_endpoint *ep, enum sluice_op op, size_t len,
 		struct sluice_cost *cost)
 {
 	static const struct {
-		enum form form;
+		enum opcode opcode;
 		uint64_t max_bytes;
 	} ops[] = {
-		[SLUICE_OP_INJECT] = { FORM_PLAIN, WIRE_EAGER_BYTES },
-		[SLUICE_OP_SEND] = { FORM_PLAIN, WIRE_MAX_PLAIN_BYTES },
-		[SLUICE_OP_RESERVE] = { FORM_PLAIN, WIRE_EAGER_BYTES },
-		[SLUICE_OP_TAGGED] = { FORM_TAGGED, WIRE_MAX_TRANSFER_BYTES },
-		[SLUICE_OP_PUT] = { FORM_PUT, WIRE_MAX_TRANSFER_BYTES },
-		[SLUICE_OP_GET] = { FORM_GET, WIRE_MAX_TRANSFER_BYTES },
+		[SLUICE_OP_INJECT] = { OP_PLAIN, WIRE_EAGER_BYTES },
+		[SLUICE_OP_SEND] = { OP_PLAIN, WIRE_MAX_PLAIN_BYTES },
+		[SLUICE_OP_RESERVE] = { OP_PLAIN, WIRE_EAGER_BYTES },
+		[SLUICE_OP_TAGGED] = { OP_TAGGED, WIRE_MAX_TRANSFER_BYTES },
+		[SLUICE_OP_PUT] = { OP_PUT, WIRE_MAX_TRANSFER_BYTES },
+		[SLUICE_OP_GET] = { OP_GET, WIRE_MAX_TRANSFER_BYTES },
 	};
 
 	if (ep == NULL || cost == NULL || (unsigned int)op >= sizeof(ops) / sizeof(*ops))
 		return -EINVAL;
 	if (len > ops[op].max_bytes)
 		return -EMSGSIZE;
-	*cost = cost_of(wire_message_cost(ops[op].form, len, true));
+	*cost = cost_of(wire_message_cost(ops[op].opcode, len, true));
 	return 0;
 }
 
@@ -83,6 +83,6 @@ int sluice_notify_credits(struct sluice_endpoint *ep, sluice_peer_t peer, struct
 	const int err = sending_conn(ep, peer, &conn);
 
 	if (err == 0)
-		allowance_notify(conn, credit_of(cost));
+		tx_credit_notify(conn, credit_of(cost));
 	return err;
 }

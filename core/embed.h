@@ -44,8 +44,8 @@ struct endpoint_usage {
 	size_t blocks;
 	size_t flights;
 	size_t bulk_bytes;
-	struct sluice_cost send_pool;
-	struct sluice_cost receive_pool;
+	struct sluice_cost tx_pool;
+	struct sluice_cost rx_pool;
 	struct sluice_cost backlog;
 
 	size_t touched_bytes;	 /* of message memory, at its highest */

@@ -26,13 +26,13 @@ static uint32_t slots_for(uint32_t max_peers)
 	return max_peers + max_peers / 8 + 8;
 }
 
-static struct commons_config config_of(const struct sluice_options *options,
-				       const struct driver *drv)
+static struct engine_config config_of(const struct sluice_options *options,
+				      const struct driver *drv)
 {
-	return (struct commons_config){
+	return (struct engine_config){
 		.conn_count = slots_for(options->max_peers),
 		.datagram_bytes = drv->datagram_bytes,
-		.trailer_bytes = gate_trailer_bytes(drv),
+		.trailer_bytes = link_trailer_bytes(drv),
 		.jitter_ns = drv->jitter_ns,
 		.rx_slots = drv->rx_slots,
 		.pool = credit_of(options->pool),
@@ -49,8 +49,8 @@ static struct commons_config config_of(const struct sluice_options *options,
 
 void endpoint_place(struct sluice_endpoint *ep)
 {
-	mapping_place(ep->memory, ep->gate.driver->numa_node);
-	mapping_place(ep->counters_memory, ep->gate.driver->numa_node);
+	mapping_place(ep->memory, ep->link.driver->numa_node);
+	mapping_place(ep->counters_memory, ep->link.driver->numa_node);
 }
 
 static int counters_open(struct sluice_endpoint *ep, bool shared, struct driver_error *error)
@@ -99,19 +99,19 @@ static void counters_describe(struct sluice_endpoint *ep, const char *device)
 
 	(void)snprintf(counters->device, sizeof(counters->device), "%s", device);
 	sluice_address(ep, counters->address, sizeof(counters->address));
-	counters->checksummed = ep->gate.trailer_bytes != 0;
+	counters->checksummed = ep->link.trailer_bytes != 0;
 }
 
 void endpoint_destroy(struct sluice_endpoint *ep)
 {
 	sleeper_close(&ep->sleeper);
-	gate_close(&ep->gate);
+	link_close(&ep->link);
 	mapping_close(ep->counters_memory);
 	if (ep->counters_fd >= 0)
 		close(ep->counters_fd);
 	pthread_mutex_destroy(&ep->lcore.lock);
-	commons_destroy(&ep->commons);
-	slab_destroy(&ep->postings.slab);
+	engine_destroy(&ep->engine);
+	slab_destroy(&ep->posted_queue.slab);
 	slab_destroy(&ep->unmatched.slab);
 	mapping_close(ep->memory);
 }
@@ -120,13 +120,13 @@ static int endpoint_create(struct driver *drv, const struct sluice_options *opti
 			   const struct endpoint_world *world, struct sluice_endpoint **out,
 			   struct driver_error *error)
 {
-	const struct commons_config config = config_of(options, drv);
+	const struct engine_config config = config_of(options, drv);
 	const size_t peers_at = align_up(sizeof(struct sluice_endpoint), CACHE_LINE_BYTES);
-	const size_t commons_at = peers_at + peers_span(config.conn_count);
-	const size_t postings_at = commons_at + commons_span(&config);
-	const size_t unmatched_at = postings_at + postings_span(options->max_receives);
+	const size_t engine_at = peers_at + peers_span(config.conn_count);
+	const size_t posted_queue_at = engine_at + engine_span(&config);
+	const size_t unmatched_at = posted_queue_at + posted_queue_span(options->max_receives);
 	struct mapping memory;
-	int err = mapping_open(&memory, unmatched_at + unmatched_span(&config), -1, error);
+	int err = mapping_open(&memory, unmatched_at + unexp_queue_span(&config), -1, error);
 
 	if (err != 0)
 		goto close_driver;
@@ -144,7 +144,7 @@ static int endpoint_create(struct driver *drv, const struct sluice_options *opti
 	STAILQ_INIT(&ep->given);
 	ep->sleeper = (struct sleeper){ -1, -1, -1, .spin_ns = options->spin_ns };
 	peers_init(&ep->peers, config.conn_count, base + peers_at);
-	commons_init(&ep->commons, &config, &endpoint_matcher, base + commons_at);
+	engine_init(&ep->engine, &config, &endpoint_matcher, base + engine_at);
 
 	err = endpoint_choose_key(ep, world, error);
 	if (err == 0)
@@ -154,9 +154,10 @@ static int endpoint_create(struct driver *drv, const struct sluice_options *opti
 
 	const uint64_t hash_seed = secret_draw(&ep->peers.secret);
 
-	postings_init(&ep->postings, options->max_receives, hash_seed, base + postings_at);
-	unmatched_init(&ep->unmatched, &ep->commons, hash_seed, base + unmatched_at);
-	gate_init(&ep->gate, drv, &ep->clock, &ep->counters->tap);
+	posted_queue_init(&ep->posted_queue, options->max_receives, hash_seed,
+			  base + posted_queue_at);
+	unexp_queue_init(&ep->unmatched, &ep->engine, hash_seed, base + unmatched_at);
+	link_init(&ep->link, drv, &ep->clock, &ep->counters->tap);
 	counters_describe(ep, options->device);
 	if (world != NULL) {
 		ep->world = *world;
@@ -165,7 +166,7 @@ static int endpoint_create(struct driver *drv, const struct sluice_options *opti
 		endpoint_place(ep);
 		err = sleeper_open(&ep->sleeper, drv, error);
 	}
-	ep->commons.now_ns = clock_now_ns(&ep->clock);
+	ep->engine.now_ns = clock_now_ns(&ep->clock);
 	if (err == 0)
 		err = progress_start(ep, options, error);
 	if (err != 0)
@@ -235,13 +236,13 @@ int sluice_limits(const struct sluice_endpoint *ep, struct sluice_limits *limits
 		.max_connect_bytes = HANDSHAKE_MAX_DATA_BYTES,
 		.max_inject_bytes = WIRE_EAGER_BYTES,
 		.max_eager_bytes = WIRE_EAGER_BYTES,
-		.max_message_bytes = ep->commons.config.max_message_bytes,
+		.max_message_bytes = ep->engine.config.max_message_bytes,
 		.floor = cost_of(CREDIT_FLOOR),
-		.datagram_bytes = ep->gate.driver->datagram_bytes,
+		.datagram_bytes = ep->link.driver->datagram_bytes,
 		.alignment = ENTRY_ALIGN,
 		.max_transfer_bytes = WIRE_MAX_TRANSFER_BYTES,
-		.max_unmatched = ep->commons.config.max_unmatched,
-		.max_receives = ep->postings.max_count,
+		.max_unmatched = ep->engine.config.max_unmatched,
+		.max_receives = ep->posted_queue.max_count,
 	};
 
 	return sized_write(limits, &ours, sizeof(ours), FIRST_LIMITS_BYTES);
@@ -249,5 +250,5 @@ int sluice_limits(const struct sluice_endpoint *ep, struct sluice_limits *limits
 
 struct driver *endpoint_driver(struct sluice_endpoint *ep)
 {
-	return ep->gate.driver;
+	return ep->link.driver;
 }

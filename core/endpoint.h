@@ -7,13 +7,13 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "core/bulk_budget.h"
 #include "core/embed.h"
-#include "core/gate.h"
+#include "core/link.h"
 #include "core/peers.h"
 #include "core/progress.h"
 #include "core/sleep.h"
-#include "core/slicer.h"
-#include "core/unmatched.h"
+#include "core/unexpected.h"
 #include "drivers/clock.h"
 #include "drivers/mapping.h"
 
@@ -37,25 +37,25 @@ struct sluice_endpoint {
 	struct peers peers;
 	struct clock clock;
 	struct counters *counters;
-	struct notice_queue given; /* what the latest poll reported, to retire in the next */
-	struct arrival *partly_given;
+	struct event_queue given; /* what the latest poll reported, to retire in the next */
+	struct rx_desc *partly_given;
 	uint64_t maintain_ns;
 	uint64_t listening_ns;	 /* the caller has undertaken to poll by then */
 	uint64_t grace_ns;	 /* a gap between polls counts as attended up to this long */
 	uint64_t received_ns;	 /* when we last asked the driver */
-	uint32_t stalled_frames; /* still to come, that commons.rx_wait_ns is true of */
+	uint32_t stalled_frames; /* still to come, that engine.rx_wait_ns is true of */
 	uint64_t active_ns;
 	uint64_t refresh_ns; /* when the gauges of all peers are next renewed */
 	uint64_t peer_visits;
-	struct slicer slicer;
+	struct bulk_budget bulk_budget;
 	bool declining; /* the latest poll had room for no events */
 	bool closing;
 	atomic_bool woken;
 	struct progress progress;
-	struct commons commons;
-	struct gate gate;
-	struct postings postings;
-	struct unmatched unmatched;
+	struct engine engine;
+	struct link link;
+	struct posted_queue posted_queue;
+	struct unexp_queue unmatched;
 
 	uint32_t max_peers;
 	bool accepts_all;
@@ -90,16 +90,16 @@ static inline void endpoint_fit_grace(struct sluice_endpoint *ep, uint64_t timeo
 
 static inline bool endpoint_has_events(const struct sluice_endpoint *ep)
 {
-	return !STAILQ_EMPTY(&ep->commons.notices) ||
+	return !STAILQ_EMPTY(&ep->engine.events) ||
 	       atomic_load_explicit(&ep->woken, memory_order_relaxed);
 }
 
 /* When a frame last came or went, roughly. Never after the latest tick. */
 static inline uint64_t endpoint_active_ns(struct sluice_endpoint *ep)
 {
-	if (ep->gate.has_sent)
-		ep->active_ns = ep->commons.now_ns;
-	ep->gate.has_sent = false;
+	if (ep->link.has_sent)
+		ep->active_ns = ep->engine.now_ns;
+	ep->link.has_sent = false;
 	return ep->active_ns;
 }
 
@@ -189,7 +189,7 @@ void endpoint_flush(struct sluice_endpoint *ep);
 /* transmit.c */
 
 /* Give each ready connection a turn, and then those with rationed work. */
-void endpoint_transmit(struct sluice_endpoint *ep, struct turn *turn);
+void endpoint_transmit(struct sluice_endpoint *ep, struct tx_ctx *turn);
 
 /* receive.c */
 
@@ -225,7 +225,7 @@ extern const struct matcher_ops endpoint_matcher;
 bool match_cancel(struct sluice_endpoint *ep, const struct peer *peer, const void *context);
 
 /* Report and free the receive of @notice. */
-void match_collect(struct sluice_endpoint *ep, struct notice *notice, struct sluice_event *event);
+void match_collect(struct sluice_endpoint *ep, struct event *notice, struct sluice_event *event);
 
 /* sleep.c */
 

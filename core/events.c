@@ -14,13 +14,13 @@ static inline void peer_event(struct sluice_event *event, enum sluice_event_type
 	event_start(event, type, conn_peer(conn)->handle, conn_peer(conn)->user);
 }
 
-/* The handle of the first message that @arrival has left. */
+/* The handle of the first message that @rx_desc has left. */
 static inline sluice_message_t next_message(const struct sluice_endpoint *ep,
-					    const struct arrival *arrival)
+					    const struct rx_desc *rx_desc)
 {
-	return (uint64_t)arrival->serial << MESSAGE_SERIAL_SHIFT |
-	       (uint64_t)arrival->given << MESSAGE_INDEX_SHIFT |
-	       slab_index(&ep->commons.arrivals, arrival);
+	return (uint64_t)rx_desc->serial << MESSAGE_SERIAL_SHIFT |
+	       (uint64_t)rx_desc->given << MESSAGE_INDEX_SHIFT |
+	       slab_index(&ep->engine.rx_descs, rx_desc);
 }
 
 static inline void event_set_entry(struct sluice_event *event, const uint8_t *entry, uint16_t head)
@@ -33,33 +33,33 @@ static inline void event_set_entry(struct sluice_event *event, const uint8_t *en
 }
 
 /* Report an arrival that has just one message. */
-static inline void collect_lone(struct sluice_endpoint *ep, struct arrival *arrival,
+static inline void collect_lone(struct sluice_endpoint *ep, struct rx_desc *rx_desc,
 				struct sluice_event *event)
 {
-	peer_event(event, SLUICE_EVENT_MESSAGE, arrival->notice.conn);
-	event->message = next_message(ep, arrival);
-	arrival->given = 1;
-	if (likely(!arrival->bulk)) {
-		event_set_entry(event, arrival_body(arrival), load16(arrival_body(arrival)));
+	peer_event(event, SLUICE_EVENT_MESSAGE, rx_desc->notice.conn);
+	event->message = next_message(ep, rx_desc);
+	rx_desc->given = 1;
+	if (likely(!rx_desc->bulk)) {
+		event_set_entry(event, rx_desc_body(rx_desc), load16(rx_desc_body(rx_desc)));
 		return;
 	}
-	event->data = arrival_transfer(arrival)->data;
-	event->len = arrival_envelope(arrival)->len_bytes;
-	event->imm = arrival_envelope(arrival)->imm;
+	event->data = rx_desc_transfer(rx_desc)->data;
+	event->len = rx_desc_msg_hdr(rx_desc)->len_bytes;
+	event->imm = rx_desc_msg_hdr(rx_desc)->imm;
 }
 
-/* Report up to @max of the messages that a packed @arrival has left. */
-OUT_OF_LINE static size_t collect_pack(struct sluice_endpoint *ep, struct arrival *arrival,
+/* Report up to @max of the messages that a packed @rx_desc has left. */
+OUT_OF_LINE static size_t collect_pack(struct sluice_endpoint *ep, struct rx_desc *rx_desc,
 				       struct sluice_event *event, size_t max)
 {
-	const size_t count = min_u64(max, arrival->count - arrival->given);
+	const size_t count = min_u64(max, rx_desc->count - rx_desc->given);
 	const struct sluice_event *const end = event + count;
-	const sluice_peer_t peer = conn_peer(arrival->notice.conn)->handle;
-	void *const user = conn_peer(arrival->notice.conn)->user;
-	const uint8_t *entry = arrival_body(arrival) + arrival->read_offset;
-	sluice_message_t message = next_message(ep, arrival);
+	const sluice_peer_t peer = conn_peer(rx_desc->notice.conn)->handle;
+	void *const user = conn_peer(rx_desc->notice.conn)->user;
+	const uint8_t *entry = rx_desc_body(rx_desc) + rx_desc->read_offset;
+	sluice_message_t message = next_message(ep, rx_desc);
 
-	arrival->given += (uint8_t)count;
+	rx_desc->given += (uint8_t)count;
 	while (event != end) {
 		const uint16_t head = load16(entry);
 		const uint32_t stride = entry_stride(head & ENTRY_LEN_MASK, head & ENTRY_HAS_IMM);
@@ -73,37 +73,37 @@ OUT_OF_LINE static size_t collect_pack(struct sluice_endpoint *ep, struct arriva
 			entry += stride;
 		} while (++event != end && load16(entry) == head);
 	}
-	arrival->read_offset = (uint16_t)(entry - arrival_body(arrival));
+	rx_desc->read_offset = (uint16_t)(entry - rx_desc_body(rx_desc));
 	return count;
 }
 
-static void collect_receipt(struct receipt *receipt, struct sluice_event *event)
+static void collect_completion(struct completion *completion, struct sluice_event *event)
 {
 	static const uint8_t types[] = {
-		[FORM_PLAIN] = SLUICE_EVENT_SENT,
-		[FORM_TAGGED] = SLUICE_EVENT_SENT,
-		[FORM_PUT] = SLUICE_EVENT_PUT_DONE,
-		[FORM_GET] = SLUICE_EVENT_GET_DONE,
+		[OP_PLAIN] = SLUICE_EVENT_SENT,
+		[OP_TAGGED] = SLUICE_EVENT_SENT,
+		[OP_PUT] = SLUICE_EVENT_PUT_DONE,
+		[OP_GET] = SLUICE_EVENT_GET_DONE,
 	};
 
-	peer_event(event, types[receipt->form], receipt->notice.conn);
-	event->status = receipt->status;
-	event->len = receipt->len_bytes;
-	event->context = receipt->context;
-	receipt_free(receipt);
+	peer_event(event, types[completion->opcode], completion->notice.conn);
+	event->status = completion->status;
+	event->len = completion->len_bytes;
+	event->context = completion->context;
+	completion_free(completion);
 }
 
 static void collect_access(struct reply *reply, struct sluice_event *event)
 {
-	const struct parcel *request = &reply->parcel;
+	const struct tx_desc *request = &reply->parcel;
 
 	peer_event(event,
-		   request->form == FORM_PUT ? SLUICE_EVENT_REMOTE_PUT : SLUICE_EVENT_REMOTE_GET,
+		   request->opcode == OP_PUT ? SLUICE_EVENT_REMOTE_PUT : SLUICE_EVENT_REMOTE_GET,
 		   reply->notice.conn);
 	event->len = request->message_bytes;
 	event->imm = request->imm;
 	event->context = reply->context;
-	event->offset = request->label.offset;
+	event->offset = request->op_hdr.offset;
 	reply_unref(reply);
 }
 
@@ -119,7 +119,7 @@ static void collect_opened(struct conn *conn, struct sluice_event *event)
 static void collect_ended(struct sluice_endpoint *ep, struct conn *conn, struct sluice_event *event)
 {
 	struct peer *peer = conn_peer(conn);
-	struct driver *drv = ep->gate.driver;
+	struct driver *drv = ep->link.driver;
 
 	peer_event(event, SLUICE_EVENT_DISCONNECTED, conn);
 	event->status = conn->ending.status;
@@ -130,7 +130,7 @@ static void collect_ended(struct sluice_endpoint *ep, struct conn *conn, struct 
 	if (event->status != -ETIMEDOUT || !peer->route.unreachable)
 		return;
 
-	/* Our greeting will not be sent again, so its room is free. */
+	/* Our private_data will not be sent again, so its room is free. */
 	char *text = (char *)conn->opening.own.data;
 
 	text[0] = '\0';
@@ -142,25 +142,25 @@ static void collect_ended(struct sluice_endpoint *ep, struct conn *conn, struct 
 }
 
 /* Report a notice that is not an arrival, and has left the queue. Returns the count of events. */
-OUT_OF_LINE static size_t collect_notice(struct sluice_endpoint *ep, struct notice *notice,
-					 struct sluice_event *event)
+OUT_OF_LINE static size_t collect_event(struct sluice_endpoint *ep, struct event *notice,
+					struct sluice_event *event)
 {
 	switch (notice->kind) {
-	case NOTICE_RECEIPT:
-		collect_receipt(container_of(notice, struct receipt, notice), event);
+	case EVENT_COMPLETION:
+		collect_completion(container_of(notice, struct completion, notice), event);
 		return 1;
-	case NOTICE_RECEIVED:
+	case EVENT_RECEIVED:
 		match_collect(ep, notice, event);
 		return 1;
-	case NOTICE_ACCESS:
+	case EVENT_ACCESS:
 		collect_access(container_of(notice, struct reply, notice), event);
 		return 1;
-	case NOTICE_CREDITS:
-		if (!allowance_notice_due(notice->conn))
+	case EVENT_CREDITS:
+		if (!tx_credit_event_due(notice->conn))
 			return 0;
 		peer_event(event, SLUICE_EVENT_CREDITS, notice->conn);
 		return 1;
-	case NOTICE_OPENED:
+	case EVENT_OPENED:
 		collect_opened(notice->conn, event);
 		break;
 	default:
@@ -174,7 +174,7 @@ OUT_OF_LINE static size_t collect_notice(struct sluice_endpoint *ep, struct noti
 OUT_OF_LINE size_t events_collect(struct sluice_endpoint *ep, struct sluice_event *events,
 				  size_t max)
 {
-	struct notice_queue *notices = &ep->commons.notices;
+	struct event_queue *queue = &ep->engine.events;
 	size_t count = 0;
 
 	if (unlikely(atomic_load_explicit(&ep->woken, memory_order_relaxed)) && max > 0) {
@@ -182,34 +182,34 @@ OUT_OF_LINE size_t events_collect(struct sluice_endpoint *ep, struct sluice_even
 		atomic_exchange_explicit(&ep->woken, false, memory_order_acquire);
 		events[count++] = (struct sluice_event){ .type = SLUICE_EVENT_WAKE };
 	}
-	while (count < max && !STAILQ_EMPTY(notices)) {
-		struct notice *notice = STAILQ_FIRST(notices);
+	while (count < max && !STAILQ_EMPTY(queue)) {
+		struct event *notice = STAILQ_FIRST(queue);
 
-		if (notice->kind != NOTICE_ARRIVAL) {
-			STAILQ_REMOVE_HEAD(notices, link);
-			count += collect_notice(ep, notice, &events[count]);
+		if (notice->kind != EVENT_RX_DESC) {
+			STAILQ_REMOVE_HEAD(queue, link);
+			count += collect_event(ep, notice, &events[count]);
 			continue;
 		}
 
-		struct arrival *arrival = container_of(notice, struct arrival, notice);
+		struct rx_desc *rx_desc = container_of(notice, struct rx_desc, notice);
 
-		if (arrival->count == 1)
-			collect_lone(ep, arrival, &events[count++]);
+		if (rx_desc->count == 1)
+			collect_lone(ep, rx_desc, &events[count++]);
 		else
-			count += collect_pack(ep, arrival, &events[count], max - count);
-		if (arrival->given < arrival->count) {
-			ep->partly_given = arrival;
+			count += collect_pack(ep, rx_desc, &events[count], max - count);
+		if (rx_desc->given < rx_desc->count) {
+			ep->partly_given = rx_desc;
 			break;
 		}
-		STAILQ_REMOVE_HEAD(notices, link);
+		STAILQ_REMOVE_HEAD(queue, link);
 		STAILQ_INSERT_TAIL(&ep->given, notice, link);
 	}
 	return count;
 }
 
-OUT_OF_LINE static void retire_peer_notice(struct notice *notice)
+OUT_OF_LINE static void retire_peer_event(struct event *notice)
 {
-	if (notice->kind == NOTICE_OPENED) {
+	if (notice->kind == EVENT_OPENED) {
 		conn_accept(notice->conn);
 		return;
 	}
@@ -220,14 +220,14 @@ OUT_OF_LINE static void retire_peer_notice(struct notice *notice)
 OUT_OF_LINE void events_retire(struct sluice_endpoint *ep)
 {
 	if (ep->partly_given != NULL) {
-		arrival_expire(ep->partly_given);
+		rx_desc_expire(ep->partly_given);
 		ep->partly_given = NULL;
 	}
-	for (struct notice *notice = STAILQ_FIRST(&ep->given); notice != NULL;) {
-		if (likely(notice->kind == NOTICE_ARRIVAL)) {
-			notice = arrivals_retire(notice);
+	for (struct event *notice = STAILQ_FIRST(&ep->given); notice != NULL;) {
+		if (likely(notice->kind == EVENT_RX_DESC)) {
+			notice = rx_descs_retire(notice);
 		} else {
-			retire_peer_notice(notice);
+			retire_peer_event(notice);
 			notice = STAILQ_NEXT(notice, link);
 		}
 	}
@@ -235,28 +235,28 @@ OUT_OF_LINE void events_retire(struct sluice_endpoint *ep)
 }
 
 static int with_message(struct sluice_endpoint *ep, sluice_message_t message,
-			int (*action)(struct arrival *arrival, uint32_t index))
+			int (*action)(struct rx_desc *rx_desc, uint32_t index))
 {
 	GUARD(ep);
 	if (ep == NULL)
 		return -EINVAL;
 
-	struct arrival *arrival = slab_find(&ep->commons.arrivals, (uint32_t)message);
+	struct rx_desc *rx_desc = slab_find(&ep->engine.rx_descs, (uint32_t)message);
 	const uint64_t serial = message >> MESSAGE_SERIAL_SHIFT;
 
-	if (arrival == NULL || serial == 0 || arrival->serial != serial)
+	if (rx_desc == NULL || serial == 0 || rx_desc->serial != serial)
 		return -EBADF;
-	return action(arrival, (uint8_t)(message >> MESSAGE_INDEX_SHIFT));
+	return action(rx_desc, (uint8_t)(message >> MESSAGE_INDEX_SHIFT));
 }
 
 int sluice_hold(struct sluice_endpoint *ep, sluice_message_t message)
 {
-	return with_message(ep, message, arrival_hold);
+	return with_message(ep, message, rx_desc_hold);
 }
 
 int sluice_release(struct sluice_endpoint *ep, sluice_message_t message)
 {
-	return with_message(ep, message, arrival_release);
+	return with_message(ep, message, rx_desc_release);
 }
 
 int sluice_wake(struct sluice_endpoint *ep)

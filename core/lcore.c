@@ -18,7 +18,7 @@ static void *lcore_main(void *arg)
 {
 	struct sluice_endpoint *ep = arg;
 	struct lcore *lcore = &ep->lcore;
-	struct driver *drv = ep->gate.driver;
+	struct driver *drv = ep->link.driver;
 	struct sluice_event events[LCORE_BATCH];
 
 	current_endpoint = ep;

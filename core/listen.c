@@ -4,10 +4,10 @@
 
 static void peer_aim(struct sluice_endpoint *ep, struct peer *peer, const struct net_addr *addr)
 {
-	gate_forget_route(&ep->gate, &peer->route);
+	link_forget_route(&ep->link, &peer->route);
 	peer->route = (struct route){ .addr = *addr };
-	peer->local = gate_is_own(&ep->gate, addr);
-	ep->gate.driver->ops->route_init(ep->gate.driver, &peer->route);
+	peer->local = link_is_own(&ep->link, addr);
+	ep->link.driver->ops->route_init(ep->link.driver, &peer->route);
 }
 
 struct peer *endpoint_add_peer(struct sluice_endpoint *ep, const struct net_addr *addr)
@@ -25,18 +25,19 @@ struct peer *endpoint_add_peer(struct sluice_endpoint *ep, const struct net_addr
 
 	slot->handle = peer->handle;
 	ep->counters->slot_count = peers->used_count;
-	conn_init(&peer->conn, &ep->commons, (struct conn_counters *)(void *)&slot->traffic,
+	conn_init(&peer->conn, &ep->engine, (struct conn_counters *)(void *)&slot->traffic,
 		  peers_draw_id(peers, peer), first_number);
 	peer_aim(ep, peer, addr);
 	conn_set_path(&peer->conn, peer->route.datagram_bytes);
-	ep->gate.driver->ops->addr_format(addr, slot->address, sizeof(slot->address));
+	ep->link.driver->ops->addr_format(addr, slot->address, sizeof(slot->address));
 	return peer;
 }
 
 OUT_OF_LINE void endpoint_reap_peers(struct sluice_endpoint *ep)
 {
-	while (!list_empty(&ep->commons.unused)) {
-		struct peer *peer = conn_peer(list_first(&ep->commons.unused, struct conn, heavy));
+	while (!list_empty(&ep->engine.unused)) {
+		struct peer *peer =
+			conn_peer(list_first(&ep->engine.unused, struct conn, bulk_ready));
 
 		stats_retire_peer(ep, peer);
 		conn_destroy(&peer->conn);
@@ -44,15 +45,15 @@ OUT_OF_LINE void endpoint_reap_peers(struct sluice_endpoint *ep)
 	}
 }
 
-/* Answer with no state kept. If the gate is full the answer is lost, and is asked for again. */
+/* Answer with no state kept. If the link is full the answer is lost, and is asked for again. */
 static bool endpoint_answer(struct sluice_endpoint *ep, const struct net_addr *to,
 			    struct handshake hs)
 {
-	uint8_t *data = gate_buffer(&ep->gate);
+	uint8_t *data = link_buffer(&ep->link);
 
 	hs.version = WIRE_VERSION;
 	if (data != NULL)
-		gate_send_to(&ep->gate, to, handshake_write(data, &hs));
+		link_send_to(&ep->link, to, handshake_write(data, &hs));
 	return data != NULL;
 }
 
@@ -86,15 +87,15 @@ static void endpoint_establish(struct sluice_endpoint *ep, struct peer *peer,
 }
 
 /*
- * Whether @hello shows that its sender is at @from, and was there after our latest dealings with
+ * Whether @hello shows that its sender is at @from, and was there after our latest conn_ext with
  * that address. If not, give it the chance to.
  */
-static bool endpoint_vouch(struct sluice_endpoint *ep, const struct handshake *hello,
-			   const struct net_addr *from)
+static bool validate_address(struct sluice_endpoint *ep, const struct handshake *hello,
+			     const struct net_addr *from)
 {
 	struct peers *peers = &ep->peers;
 	const uint64_t addr_hash = peers_hash_addr(peers, from);
-	const uint64_t now_ns = ep->commons.now_ns;
+	const uint64_t now_ns = ep->engine.now_ns;
 
 	if (cookie_valid(&peers->secret, hello->cookie, addr_hash, hello->from_id,
 			 peers_barrier(peers, from), now_ns))
@@ -121,7 +122,7 @@ static bool endpoint_hand_over(struct sluice_endpoint *ep, const struct handshak
 
 	const uint16_t port = group->ports[group->next++ % group->count];
 
-	if (port == ep->gate.driver->addr.port)
+	if (port == ep->link.driver->addr.port)
 		return false;
 	endpoint_answer(ep, from,
 			(struct handshake){
@@ -138,7 +139,7 @@ static void endpoint_on_hello(struct sluice_endpoint *ep, const struct handshake
 		endpoint_refuse(ep, hello, from, CLOSE_VERSION);
 		return;
 	}
-	if (peer != NULL && peer->conn.tag_in != 0 &&
+	if (peer != NULL && peer->conn.cid_in != 0 &&
 	    peer->conn.opening.peer_id == hello->from_id) {
 		ep->counters->stats.drop_duplicate++;
 		conn_on_repeated_hello(&peer->conn);
@@ -146,7 +147,7 @@ static void endpoint_on_hello(struct sluice_endpoint *ep, const struct handshake
 	}
 	if ((peer == NULL || peer->conn.state == CONN_ENDED) && endpoint_hand_over(ep, hello, from))
 		return;
-	if (!endpoint_vouch(ep, hello, from))
+	if (!validate_address(ep, hello, from))
 		return;
 
 	/* Connects that cross make one connection. */
@@ -158,7 +159,7 @@ static void endpoint_on_hello(struct sluice_endpoint *ep, const struct handshake
 	if (peer != NULL && peer->conn.state != CONN_ENDED)
 		conn_on_close(&peer->conn, CLOSE_ABORTED, 0);
 
-	if (ep->closing || ep->commons.live_count >= ep->max_peers) {
+	if (ep->closing || ep->engine.live_count >= ep->max_peers) {
 		/* Once told, the sender is gone, and a late copy of its HELLO must open nothing. */
 		if (endpoint_refuse(ep, hello, from, ep->closing ? CLOSE_REFUSED : CLOSE_FULL))
 			peers_raise_barrier(&ep->peers, from);
@@ -201,7 +202,7 @@ static void endpoint_on_answer(struct sluice_endpoint *ep, const struct handshak
 		/* It has made a connection that we have given up on, or made with another. */
 		if (hs->kind == HANDSHAKE_WELCOME &&
 		    (peer == NULL || peer->conn.opening.peer_id != hs->from_id))
-			endpoint_send_reset(ep, from, wire_tag(hs->to_id, hs->from_id));
+			endpoint_send_reset(ep, from, wire_cid(hs->to_id, hs->from_id));
 	} else if (hs->kind == HANDSHAKE_REFUSE) {
 		conn_on_close(&peer->conn, hs->cause, hs->reason);
 	} else if (hs->kind == HANDSHAKE_RETRY) {
@@ -215,7 +216,7 @@ static void endpoint_on_answer(struct sluice_endpoint *ep, const struct handshak
 
 static void endpoint_on_reset(struct sluice_endpoint *ep, uint64_t tag)
 {
-	struct peer *peer = peers_by_tag_out(&ep->peers, tag);
+	struct peer *peer = peers_by_cid_out(&ep->peers, tag);
 
 	if (peer != NULL)
 		conn_on_close(&peer->conn, CLOSE_ABORTED, 0);

@@ -2,7 +2,7 @@
 /* The run-to-completion loop. Each step does a bounded amount, and leaves the rest for the next. */
 #include "core/endpoint.h"
 
-#define POLL_RATION_FRAMES 64 /* resends and bulk data */
+#define POLL_BUDGET_FRAMES 64 /* resends and bulk data */
 #define POLL_TIMERS	   64
 #define POLL_REVIEWS	   256
 
@@ -11,21 +11,21 @@
 
 uint64_t endpoint_tick(struct sluice_endpoint *ep)
 {
-	struct commons *commons = &ep->commons;
+	struct engine *engine = &ep->engine;
 	const uint64_t now_ns = clock_now_ns(&ep->clock);
-	uint64_t gap_ns = now_ns - commons->now_ns;
+	uint64_t gap_ns = now_ns - engine->now_ns;
 
 	if (unlikely(gap_ns > ep->grace_ns))
-		gap_ns = min_u64(gap_ns, time_after(excess(ep->listening_ns, commons->now_ns),
-						    ep->grace_ns));
-	commons->attended_ns += gap_ns;
-	commons->now_ns = now_ns;
+		gap_ns = min_u64(
+			gap_ns, time_after(excess(ep->listening_ns, engine->now_ns), ep->grace_ns));
+	engine->polled_ns += gap_ns;
+	engine->now_ns = now_ns;
 	return now_ns;
 }
 
 OUT_OF_LINE static void engine_review(struct sluice_endpoint *ep)
 {
-	struct list *review = &ep->commons.review;
+	struct list *review = &ep->engine.review;
 
 	for (unsigned int left = POLL_REVIEWS; left > 0 && !list_empty(review); left--) {
 		conn_review(list_first(review, struct conn, review));
@@ -36,21 +36,21 @@ OUT_OF_LINE static void engine_review(struct sluice_endpoint *ep)
 /* Stop waiting for a reply that the owed acks could ride on. */
 static void engine_release_acks(struct sluice_endpoint *ep)
 {
-	struct list *later = &ep->commons.later;
+	struct list *ack_pending = &ep->engine.ack_pending;
 
-	while (!list_empty(later))
-		conn_send_soon(list_first(later, struct conn, work));
+	while (!list_empty(ack_pending))
+		conn_send_soon(list_first(ack_pending, struct conn, work));
 }
 
 static bool engine_has_output(const struct sluice_endpoint *ep)
 {
-	return !list_empty(&ep->commons.ready) || !list_empty(&ep->commons.heavy) ||
-	       gate_pending(&ep->gate);
+	return !list_empty(&ep->engine.ready) || !list_empty(&ep->engine.bulk_ready) ||
+	       link_pending(&ep->link);
 }
 
-static inline void engine_transmit(struct sluice_endpoint *ep, struct turn *turn, bool with_acks)
+static inline void engine_transmit(struct sluice_endpoint *ep, struct tx_ctx *turn, bool with_acks)
 {
-	if (unlikely(!list_empty(&ep->commons.review)))
+	if (unlikely(!list_empty(&ep->engine.review)))
 		engine_review(ep);
 	if (with_acks)
 		engine_release_acks(ep);
@@ -65,31 +65,31 @@ static bool engine_has_given(const struct sluice_endpoint *ep)
 
 static uint64_t engine_next_timer_ns(const struct sluice_endpoint *ep)
 {
-	const struct commons *commons = &ep->commons;
+	const struct engine *engine = &ep->engine;
 
-	return min_u64(min_u64(commons->timers.next_ns, ep->maintain_ns),
-		       min_u64(commons->send_pool.sweep_ns, commons->receive_pool.sweep_ns));
+	return min_u64(min_u64(engine->timers.next_ns, ep->maintain_ns),
+		       min_u64(engine->tx_pool.sweep_ns, engine->rx_pool.sweep_ns));
 }
 
 OUT_OF_LINE static void engine_expire(struct sluice_endpoint *ep, uint64_t now_ns)
 {
-	struct commons *commons = &ep->commons;
-	struct driver *drv = ep->gate.driver;
+	struct engine *engine = &ep->engine;
+	struct driver *drv = ep->link.driver;
 	struct timer *timer;
 
-	recovery_catch_up(commons);
+	recovery_catch_up(engine);
 	for (unsigned int left = POLL_TIMERS;
-	     left > 0 && (timer = timers_pop(&commons->timers, now_ns)) != NULL; left--) {
+	     left > 0 && (timer = timers_pop(&engine->timers, now_ns)) != NULL; left--) {
 		struct peer *peer = container_of(timer, struct peer, conn.timer);
 
 		conn_expire(&peer->conn, now_ns);
 		stats_on_timer(ep, peer);
 		ep->peer_visits++;
 	}
-	if (now_ns >= commons->send_pool.sweep_ns && !commons->promises_stand)
-		pool_sweep(&commons->send_pool, now_ns, allowance_sweep);
-	if (now_ns >= commons->receive_pool.sweep_ns)
-		pool_sweep(&commons->receive_pool, now_ns, window_sweep);
+	if (now_ns >= engine->tx_pool.sweep_ns && !engine->promises_stand)
+		credit_pool_sweep(&engine->tx_pool, now_ns, tx_credit_sweep);
+	if (now_ns >= engine->rx_pool.sweep_ns)
+		credit_pool_sweep(&engine->rx_pool, now_ns, rx_credit_sweep);
 	if (now_ns >= ep->maintain_ns)
 		ep->maintain_ns = drv->ops->maintain(drv, now_ns);
 	stats_publish(ep);
@@ -99,7 +99,7 @@ OUT_OF_LINE static void engine_expire(struct sluice_endpoint *ep, uint64_t now_n
  * Read past acks, up to a whole receive ring, to find an event; answer them along the way. If
  * @thorough, read past events too.
  */
-static void engine_receive(struct sluice_endpoint *ep, struct turn *turn, bool thorough)
+static void engine_receive(struct sluice_endpoint *ep, struct tx_ctx *turn, bool thorough)
 {
 	unsigned int total = 0;
 
@@ -108,17 +108,17 @@ static void engine_receive(struct sluice_endpoint *ep, struct turn *turn, bool t
 
 		total += count;
 		if (count == 0 || (!thorough && endpoint_has_events(ep)) ||
-		    total >= ep->gate.driver->rx_slots)
+		    total >= ep->link.driver->rx_slots)
 			return;
 		engine_transmit(ep, turn, true);
 		turn->now_ns = endpoint_tick(ep);
 	}
 }
 
-static inline void engine_step(struct sluice_endpoint *ep, struct turn *turn, bool thorough)
+static inline void engine_step(struct sluice_endpoint *ep, struct tx_ctx *turn, bool thorough)
 {
 	/* First what the caller left behind: SLUICE_MORE, and acks that found no reply. */
-	recovery_catch_up(&ep->commons);
+	recovery_catch_up(&ep->engine);
 	engine_transmit(ep, turn, true);
 
 	/* Receive before the timers run: an ack that is already waiting may cancel one. */
@@ -127,14 +127,14 @@ static inline void engine_step(struct sluice_endpoint *ep, struct turn *turn, bo
 		engine_expire(ep, turn->now_ns);
 	engine_transmit(ep, turn, !endpoint_has_events(ep));
 
-	if (unlikely(!list_empty(&ep->commons.unused)))
+	if (unlikely(!list_empty(&ep->engine.unused)))
 		endpoint_reap_peers(ep);
 }
 
 OUT_OF_LINE FLATTEN int endpoint_poll(struct sluice_endpoint *ep, struct sluice_event *events,
 				      size_t max)
 {
-	struct turn turn = { .now_ns = endpoint_tick(ep), .ration = POLL_RATION_FRAMES };
+	struct tx_ctx turn = { .now_ns = endpoint_tick(ep), .budget = POLL_BUDGET_FRAMES };
 
 	atomic_store_explicit(&ep->sleeper.armed, false, memory_order_relaxed);
 	ep->declining = max == 0;
@@ -166,16 +166,17 @@ int sluice_poll(struct sluice_endpoint *ep, struct sluice_event *events, size_t 
 /* A step that keeps every promise made since the last poll. */
 static void engine_step_aside(struct sluice_endpoint *ep, bool thorough)
 {
-	struct commons *commons = &ep->commons;
+	struct engine *engine = &ep->engine;
 
-	commons->promises_stand = true;
-	engine_step(ep, &(struct turn){ .now_ns = endpoint_tick(ep), .ration = POLL_RATION_FRAMES },
+	engine->promises_stand = true;
+	engine_step(ep,
+		    &(struct tx_ctx){ .now_ns = endpoint_tick(ep), .budget = POLL_BUDGET_FRAMES },
 		    thorough);
-	commons->promises_stand = false;
+	engine->promises_stand = false;
 
 	/* Each is looked at again in every step, until the owner's poll can finish with it. */
-	while (!list_empty(&commons->deferred))
-		list_move_last(&commons->review, commons->deferred.next);
+	while (!list_empty(&engine->deferred))
+		list_move_last(&engine->review, engine->deferred.next);
 }
 
 void endpoint_progress(struct sluice_endpoint *ep)
@@ -191,8 +192,8 @@ void endpoint_catch_up(struct sluice_endpoint *ep)
 
 OUT_OF_LINE void endpoint_flush(struct sluice_endpoint *ep)
 {
-	if (!list_empty(&ep->commons.ready) || gate_pending(&ep->gate))
-		endpoint_transmit(ep, &(struct turn){ .now_ns = clock_now_ns(&ep->clock) });
+	if (!list_empty(&ep->engine.ready) || link_pending(&ep->link))
+		endpoint_transmit(ep, &(struct tx_ctx){ .now_ns = clock_now_ns(&ep->clock) });
 }
 
 int sluice_flush(struct sluice_endpoint *ep)
@@ -206,19 +207,19 @@ int sluice_flush(struct sluice_endpoint *ep)
 
 uint64_t endpoint_deadline(struct sluice_endpoint *ep)
 {
-	const struct commons *commons = &ep->commons;
+	const struct engine *engine = &ep->engine;
 
 	uint64_t deadline_ns = engine_next_timer_ns(ep);
 
 	if ((endpoint_has_events(ep) && !ep->declining) || engine_has_given(ep) ||
-	    !list_empty(&commons->review) || !list_empty(&commons->later) ||
-	    !list_empty(&commons->unused) || commons->unread_ack.conn != NULL ||
-	    ep->gate.loop_count > 0)
+	    !list_empty(&engine->review) || !list_empty(&engine->ack_pending) ||
+	    !list_empty(&engine->unused) || engine->unread_ack.conn != NULL ||
+	    ep->link.loop_count > 0)
 		return 0;
-	if (engine_has_output(ep) && !ep->gate.stalled)
+	if (engine_has_output(ep) && !ep->link.stalled)
 		return 0;
 	if (engine_has_output(ep))
-		deadline_ns = min_u64(deadline_ns, commons->now_ns + STALL_RETRY_NS);
+		deadline_ns = min_u64(deadline_ns, engine->now_ns + STALL_RETRY_NS);
 
 	/* What passed since the last poll was not spent waiting. */
 	endpoint_tick(ep);

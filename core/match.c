@@ -4,85 +4,90 @@
 
 static struct sluice_endpoint *conn_endpoint(struct conn *conn)
 {
-	return container_of(conn->commons, struct sluice_endpoint, commons);
+	return container_of(conn->engine, struct sluice_endpoint, engine);
 }
 
-static inline void posting_complete(struct sluice_endpoint *ep, struct posting *posting, int status)
+static inline void posted_recv_complete(struct sluice_endpoint *ep, struct posted_recv *posted_recv,
+					int status)
 {
-	posting->pull.status = status;
-	STAILQ_INSERT_TAIL(&ep->commons.notices, &posting->pull.notice, link);
+	posted_recv->pull.status = status;
+	STAILQ_INSERT_TAIL(&ep->engine.events, &posted_recv->pull.notice, link);
 }
 
 /* Complete a receive that nothing has matched. */
-static void posting_fail(struct sluice_endpoint *ep, struct posting *posting, int status)
+static void posted_recv_fail(struct sluice_endpoint *ep, struct posted_recv *posted_recv,
+			     int status)
 {
-	postings_remove(&ep->postings, posting);
-	posting->wish.tag = 0;
-	posting->imm = 0;
-	posting->pull.len_bytes = 0;
-	posting_complete(ep, posting, status);
+	posted_queue_remove(&ep->posted_queue, posted_recv);
+	posted_recv->key.tag = 0;
+	posted_recv->imm = 0;
+	posted_recv->pull.len_bytes = 0;
+	posted_recv_complete(ep, posted_recv, status);
 }
 
 /* @conn is needed only if the data is still at the sender, and is null if that has ended. */
-static inline void posting_match(struct sluice_endpoint *ep, struct posting *posting,
-				 sluice_peer_t peer, struct conn *conn,
-				 const struct envelope *message)
+static inline void posted_recv_match(struct sluice_endpoint *ep, struct posted_recv *posted_recv,
+				     sluice_peer_t peer, struct conn *conn,
+				     const struct msg_hdr *message)
 {
-	posting->wish.peer = peer;
-	posting->wish.tag = message->label.tag;
-	posting->imm = message->imm;
-	posting->pull.len_bytes = message->len_bytes;
+	posted_recv->key.peer = peer;
+	posted_recv->key.tag = message->op_hdr.tag;
+	posted_recv->imm = message->imm;
+	posted_recv->pull.len_bytes = message->len_bytes;
 	if (likely(message->data != NULL)) {
-		sink_write(posting->pull.sink, 0, message->data, message->len_bytes);
-		posting_complete(ep, posting, 0);
+		sink_write(posted_recv->pull.sink, 0, message->data, message->len_bytes);
+		posted_recv_complete(ep, posted_recv, 0);
 	} else if (conn != NULL) {
-		posting->pull.seq = message->seq;
-		pull_request(conn, &posting->pull);
+		posted_recv->pull.seq = message->seq;
+		pull_request(conn, &posted_recv->pull);
 	} else {
-		posting_complete(ep, posting, -ECONNABORTED);
+		posted_recv_complete(ep, posted_recv, -ECONNABORTED);
 	}
 }
 
-FLATTEN static bool match_message(struct conn *conn, const struct envelope *message,
+FLATTEN static bool match_message(struct conn *conn, const struct msg_hdr *message,
 				  struct credit price)
 {
 	struct sluice_endpoint *ep = conn_endpoint(conn);
 	const sluice_peer_t peer = conn_peer(conn)->handle;
-	struct posting *posting = postings_find(&ep->postings, peer, message->label.tag);
+	struct posted_recv *posted_recv =
+		posted_queue_find(&ep->posted_queue, peer, message->op_hdr.tag);
 
-	if (posting == NULL)
-		return unmatched_add(&ep->unmatched, conn, peer, message, price);
-	postings_remove(&ep->postings, posting);
-	posting_match(ep, posting, peer, conn, message);
+	if (posted_recv == NULL)
+		return unexp_queue_add(&ep->unmatched, conn, peer, message, price);
+	posted_queue_remove(&ep->posted_queue, posted_recv);
+	posted_recv_match(ep, posted_recv, peer, conn, message);
 	return false;
 }
 
 static void match_end(struct conn *conn)
 {
 	struct sluice_endpoint *ep = conn_endpoint(conn);
-	struct list *postings = &conn->dealings->postings;
+	struct list *posted_queue = &conn->conn_ext->posted_queue;
 
-	while (!list_empty(postings))
-		posting_fail(ep, list_first(postings, struct posting, pull.link), -EPIPE);
-	unmatched_end(&ep->unmatched, conn);
+	while (!list_empty(posted_queue))
+		posted_recv_fail(ep, list_first(posted_queue, struct posted_recv, pull.link),
+				 -EPIPE);
+	unexp_queue_end(&ep->unmatched, conn);
 }
 
 const struct matcher_ops endpoint_matcher = { .on_message = match_message, .on_end = match_end };
 
-OUT_OF_LINE static void match_letter(struct sluice_endpoint *ep, struct posting *posting,
-				     struct letter *letter)
+OUT_OF_LINE static void match_unexp_msg(struct sluice_endpoint *ep, struct posted_recv *posted_recv,
+					struct unexp_msg *unexp_msg)
 {
-	struct conn *offerer = list_linked(&letter->offer_link) ? letter->lodger.conn : NULL;
-	const struct envelope message = {
-		.seq = letter->seq,
-		.label.tag = letter->tag,
-		.imm = letter->imm,
-		.len_bytes = letter->len_bytes,
-		.data = letter->offered ? NULL : letter_data(letter),
+	struct conn *offerer =
+		list_linked(&unexp_msg->rts_link) ? unexp_msg->unexp_charge.conn : NULL;
+	const struct msg_hdr message = {
+		.seq = unexp_msg->seq,
+		.op_hdr.tag = unexp_msg->tag,
+		.imm = unexp_msg->imm,
+		.len_bytes = unexp_msg->len_bytes,
+		.data = unexp_msg->offered ? NULL : unexp_msg_data(unexp_msg),
 	};
 
-	posting_match(ep, posting, letter->peer, offerer, &message);
-	unmatched_free(&ep->unmatched, letter);
+	posted_recv_match(ep, posted_recv, unexp_msg->peer, offerer, &message);
+	unexp_queue_remove(&ep->unmatched, unexp_msg);
 	if (offerer != NULL)
 		endpoint_flush(ep);
 }
@@ -93,7 +98,7 @@ static inline int recv_check(const struct sluice_endpoint *ep, const struct iove
 {
 	const int err = likely(ep != NULL) ? iov_measure(iov, iov_count, room_bytes) : -EINVAL;
 
-	return err == 0 && postings_full(&ep->postings) ? -ENOBUFS : err;
+	return err == 0 && posted_queue_full(&ep->posted_queue) ? -ENOBUFS : err;
 }
 
 FLATTEN int sluice_recv(struct sluice_endpoint *ep, sluice_peer_t peer, const struct iovec *iov,
@@ -101,7 +106,7 @@ FLATTEN int sluice_recv(struct sluice_endpoint *ep, sluice_peer_t peer, const st
 			uint32_t flags)
 {
 	GUARD(ep);
-	const struct wish wish = { peer, tag, ignore };
+	const struct match_key key = { peer, tag, ignore };
 	struct peer *from = NULL;
 	uint64_t room_bytes;
 	int err = flags == 0 ? recv_check(ep, iov, iov_count, &room_bytes) : -EINVAL;
@@ -109,21 +114,22 @@ FLATTEN int sluice_recv(struct sluice_endpoint *ep, sluice_peer_t peer, const st
 	if (unlikely(err != 0))
 		return err;
 
-	struct letter *letter = unmatched_find(&ep->unmatched, &wish);
+	struct unexp_msg *unexp_msg = unexp_queue_find(&ep->unmatched, &key);
 
-	if (letter == NULL && peer != SLUICE_ANY_PEER &&
+	if (unexp_msg == NULL && peer != SLUICE_ANY_PEER &&
 	    (err = endpoint_live_peer(ep, peer, &from)) != 0)
 		return err;
 
-	struct posting *posting = posting_make(&ep->postings, iov, iov_count, room_bytes, context);
+	struct posted_recv *posted_recv =
+		posted_recv_make(&ep->posted_queue, iov, iov_count, room_bytes, context);
 
-	posting->wish = wish;
-	if (letter != NULL)
-		match_letter(ep, posting, letter);
+	posted_recv->key = key;
+	if (unexp_msg != NULL)
+		match_unexp_msg(ep, posted_recv, unexp_msg);
 	else
-		postings_add(&ep->postings, posting,
-			     from != NULL ? &conn_dealings(&from->conn)->postings
-					  : &ep->postings.any_peer);
+		posted_queue_add(&ep->posted_queue, posted_recv,
+				 from != NULL ? &conn_ext_of(&from->conn)->posted_queue
+					      : &ep->posted_queue.any_peer);
 	return 0;
 }
 
@@ -137,11 +143,13 @@ int sluice_recv_claimed(struct sluice_endpoint *ep, sluice_message_t claim, cons
 	if (err != 0)
 		return err;
 
-	struct letter *letter = unmatched_by_claim(&ep->unmatched, claim);
+	struct unexp_msg *unexp_msg = unexp_queue_by_claim(&ep->unmatched, claim);
 
-	if (letter == NULL)
+	if (unexp_msg == NULL)
 		return -EBADF;
-	match_letter(ep, posting_make(&ep->postings, iov, iov_count, room_bytes, context), letter);
+	match_unexp_msg(ep,
+			posted_recv_make(&ep->posted_queue, iov, iov_count, room_bytes, context),
+			unexp_msg);
 	return 0;
 }
 
@@ -165,71 +173,73 @@ int sluice_probe(struct sluice_endpoint *ep, sluice_peer_t peer, uint64_t tag, u
 		return -EBADF;
 	endpoint_catch_up(ep);
 
-	struct letter *letter = unmatched_find(&ep->unmatched, &(struct wish){ peer, tag, ignore });
+	struct unexp_msg *unexp_msg =
+		unexp_queue_find(&ep->unmatched, &(struct match_key){ peer, tag, ignore });
 
-	if (letter == NULL)
+	if (unexp_msg == NULL)
 		return peer == SLUICE_ANY_PEER || endpoint_live_peer(ep, peer, &from) == 0 ? -ENOMSG
 											   : -EPIPE;
 	*match = (struct sluice_match){
-		.peer = letter->peer,
-		.user = endpoint_peer_user(ep, letter->peer),
-		.tag = letter->tag,
-		.imm = letter->imm,
-		.len = letter->len_bytes,
-		.claim = flags & SLUICE_CLAIM ? unmatched_claim(&ep->unmatched, letter) : 0,
+		.peer = unexp_msg->peer,
+		.user = endpoint_peer_user(ep, unexp_msg->peer),
+		.tag = unexp_msg->tag,
+		.imm = unexp_msg->imm,
+		.len = unexp_msg->len_bytes,
+		.claim = flags & SLUICE_CLAIM ? unexp_queue_claim(&ep->unmatched, unexp_msg) : 0,
 	};
 	return 0;
 }
 
-/* The older of @oldest and the first of @postings with @context. Either may be null. */
-static struct posting *older_with_context(struct posting *oldest, struct list *postings,
-					  const void *context)
+/* The older of @oldest and the first of @posted_queue with @context. Either may be null. */
+static struct posted_recv *older_with_context(struct posted_recv *oldest, struct list *posted_queue,
+					      const void *context)
 {
-	LIST_EACH(posting, postings, struct posting, pull.link) {
-		if (posting->context == context)
-			return oldest != NULL && oldest->order < posting->order ? oldest : posting;
+	LIST_EACH(posted_recv, posted_queue, struct posted_recv, pull.link) {
+		if (posted_recv->context == context)
+			return oldest != NULL && oldest->order < posted_recv->order ? oldest
+										    : posted_recv;
 	}
 	return oldest;
 }
 
-static struct posting *older_of_peer(struct posting *oldest, const struct peer *peer,
-				     const void *context)
+static struct posted_recv *older_of_peer(struct posted_recv *oldest, const struct peer *peer,
+					 const void *context)
 {
-	if (!peer->in_use || peer->conn.dealings == NULL)
+	if (!peer->in_use || peer->conn.conn_ext == NULL)
 		return oldest;
-	return older_with_context(oldest, &peer->conn.dealings->postings, context);
+	return older_with_context(oldest, &peer->conn.conn_ext->posted_queue, context);
 }
 
 bool match_cancel(struct sluice_endpoint *ep, const struct peer *peer, const void *context)
 {
-	struct posting *posting;
+	struct posted_recv *posted_recv;
 
 	if (peer != NULL) {
-		posting = older_of_peer(NULL, peer, context);
+		posted_recv = older_of_peer(NULL, peer, context);
 	} else {
-		posting = older_with_context(NULL, &ep->postings.any_peer, context);
+		posted_recv = older_with_context(NULL, &ep->posted_queue.any_peer, context);
 		for (uint32_t i = 0; i < ep->peers.used_count; i++)
-			posting = older_of_peer(posting, &ep->peers.slots[i], context);
+			posted_recv = older_of_peer(posted_recv, &ep->peers.slots[i], context);
 	}
-	if (posting != NULL)
-		posting_fail(ep, posting, -ECANCELED);
-	return posting != NULL;
+	if (posted_recv != NULL)
+		posted_recv_fail(ep, posted_recv, -ECANCELED);
+	return posted_recv != NULL;
 }
 
-FLATTEN void match_collect(struct sluice_endpoint *ep, struct notice *notice,
+FLATTEN void match_collect(struct sluice_endpoint *ep, struct event *notice,
 			   struct sluice_event *event)
 {
-	struct posting *posting = container_of(notice, struct posting, pull.notice);
-	const struct pull *pull = &posting->pull;
+	struct posted_recv *posted_recv = container_of(notice, struct posted_recv, pull.notice);
+	const struct pull *pull = &posted_recv->pull;
 	const bool cut = pull->status == 0 && pull->len_bytes > pull->sink.room_bytes;
 
-	event_start(event, SLUICE_EVENT_RECEIVED, posting->wish.peer,
-		    endpoint_peer_user(ep, posting->wish.peer));
+	event_start(event, SLUICE_EVENT_RECEIVED, posted_recv->key.peer,
+		    endpoint_peer_user(ep, posted_recv->key.peer));
 	event->status = cut ? -EMSGSIZE : pull->status;
 	event->len = pull->status == 0 ? min_u64(pull->len_bytes, pull->sink.room_bytes) : 0;
-	event->imm = posting->imm;
-	event->context = posting->context;
-	event->tag = posting->wish.tag;
+	event->imm = posted_recv->imm;
+	event->context = posted_recv->context;
+	event->tag = posted_recv->key.tag;
 	event->message_len = pull->len_bytes;
-	posting_free(&ep->postings, posting);
+	posted_recv_free(&ep->posted_queue, posted_recv);
 }

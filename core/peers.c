@@ -36,7 +36,7 @@ static struct peer_bucket *addr_bucket(const struct peers *peers, const struct n
 	return &peers->buckets[peers_hash_addr(peers, addr) & peers->index_mask];
 }
 
-static struct peer_bucket *tag_bucket(const struct peers *peers, uint64_t tag)
+static struct peer_bucket *cid_bucket(const struct peers *peers, uint64_t tag)
 {
 	return &peers->buckets[secret_hash(&peers->secret, &tag, sizeof(tag)) & peers->index_mask];
 }
@@ -91,9 +91,9 @@ struct peer *peers_take(struct peers *peers, const struct net_addr *addr)
 void peers_give_back(struct peers *peers, struct peer *peer)
 {
 	chain_remove(peer, PEER_BY_ADDR);
-	chain_remove(peer, PEER_BY_TAG_OUT);
+	chain_remove(peer, PEER_BY_CID_OUT);
 	peer->in_use = false;
-	peer->conn.tag_in = 0;
+	peer->conn.cid_in = 0;
 	peer->next[PEER_BY_ADDR] = peers->free;
 	peers->free = peer;
 	peers->taken_count--;
@@ -107,7 +107,7 @@ uint64_t peers_draw_id(struct peers *peers, const struct peer *peer)
 
 void peers_establish(struct peers *peers, struct peer *peer)
 {
-	chain_insert(tag_bucket(peers, peer->conn.tag_out), peer, PEER_BY_TAG_OUT);
+	chain_insert(cid_bucket(peers, peer->conn.cid_out), peer, PEER_BY_CID_OUT);
 	peers_raise_barrier(peers, &peer->addr);
 }
 
@@ -130,12 +130,12 @@ struct peer *peers_by_addr(struct peers *peers, const struct net_addr *addr)
 	return peer;
 }
 
-struct peer *peers_by_tag_out(struct peers *peers, uint64_t tag)
+struct peer *peers_by_cid_out(struct peers *peers, uint64_t tag)
 {
-	struct peer *peer = tag_bucket(peers, tag)->first[PEER_BY_TAG_OUT];
+	struct peer *peer = cid_bucket(peers, tag)->first[PEER_BY_CID_OUT];
 
-	while (peer != NULL && peer->conn.tag_out != tag)
-		peer = peer->next[PEER_BY_TAG_OUT];
+	while (peer != NULL && peer->conn.cid_out != tag)
+		peer = peer->next[PEER_BY_CID_OUT];
 	return peer;
 }
 

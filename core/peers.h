@@ -9,7 +9,7 @@
 
 enum peer_key {
 	PEER_BY_ADDR,
-	PEER_BY_TAG_OUT, /* which a reset echoes */
+	PEER_BY_CID_OUT, /* which a reset echoes */
 	PEER_KEYS,
 };
 
@@ -79,7 +79,7 @@ void peers_raise_barrier(struct peers *peers, const struct net_addr *addr);
 
 /* The newest peer at @addr. No older one is still connected. */
 struct peer *peers_by_addr(struct peers *peers, const struct net_addr *addr);
-struct peer *peers_by_tag_out(struct peers *peers, uint64_t tag);
+struct peer *peers_by_cid_out(struct peers *peers, uint64_t tag);
 
 static inline uint32_t peers_index(const struct peers *peers, const struct peer *peer)
 {

@@ -86,15 +86,14 @@ static uint64_t progress_work(struct sluice_endpoint *ep)
 
 	do {
 		endpoint_progress(ep);
-		quiet_ns = ep->commons.now_ns - endpoint_active_ns(ep);
+		quiet_ns = ep->engine.now_ns - endpoint_active_ns(ep);
 		/* What we took from the device, or queued, the owner's descriptor has not seen. */
 		if (atomic_load(&ep->sleeper.armed) &&
 		    (endpoint_active_ns(ep) != active_before_ns || endpoint_has_events(ep)))
 			sleeper_kick(&ep->sleeper);
 	} while (quiet_ns < DEFAULT_SPIN_NS && progress_owner(&ep->progress) == OWNER_AWAY);
 
-	return min_u64(back_off_ns(quiet_ns),
-		       excess(ep->commons.timers.next_ns, ep->commons.now_ns));
+	return min_u64(back_off_ns(quiet_ns), excess(ep->engine.timers.next_ns, ep->engine.now_ns));
 }
 
 static void *progress_main(void *arg)

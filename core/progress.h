@@ -8,7 +8,7 @@
 
 #include "core/sluice.h"
 #include "drivers/driver.h"
-#include "proto/base.h"
+#include "proto/base/base.h"
 
 enum owner_state {
 	OWNER_AWAY,

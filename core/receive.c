@@ -5,7 +5,7 @@
 static struct net_addr datagram_source(struct sluice_endpoint *ep, const struct datagram *dgram,
 				       bool looped)
 {
-	struct driver *drv = ep->gate.driver;
+	struct driver *drv = ep->link.driver;
 	struct net_addr from = drv->addr;
 
 	if (!looped)
@@ -14,8 +14,9 @@ static struct net_addr datagram_source(struct sluice_endpoint *ep, const struct 
 }
 
 /* A handshake, or a frame of a connection that we do not have. */
-OUT_OF_LINE static void receive_stranger(struct sluice_endpoint *ep, const struct datagram *dgram,
-					 size_t len, uint64_t tag, bool looped)
+OUT_OF_LINE static void receive_unknown_cid(struct sluice_endpoint *ep,
+					    const struct datagram *dgram, size_t len, uint64_t tag,
+					    bool looped)
 {
 	const struct net_addr from = datagram_source(ep, dgram, looped);
 	const struct peer *peer = peers_by_index(&ep->peers, tag);
@@ -48,7 +49,7 @@ OUT_OF_LINE static void receive_verdict(struct sluice_endpoint *ep, struct peer 
 	stats->drop_violation += verdict == VERDICT_VIOLATION;
 	if (verdict == VERDICT_CLOSED) {
 		stats->drop_unknown_peer += was_ended;
-		endpoint_send_reset(ep, &peer->route.addr, peer->conn.tag_in);
+		endpoint_send_reset(ep, &peer->route.addr, peer->conn.cid_in);
 	}
 }
 
@@ -59,10 +60,10 @@ static inline struct received receive_unseal(struct sluice_endpoint *ep,
 	struct received frame = { .data = dgram->data, .congested = dgram->ecn == ECN_CONGESTED };
 	const size_t len = dgram->len_bytes - trailer_bytes;
 
-	if (unlikely(dgram->len_bytes < WIRE_TAG_BYTES + trailer_bytes))
+	if (unlikely(dgram->len_bytes < WIRE_CID_BYTES + trailer_bytes))
 		ep->counters->stats.drop_malformed++;
 	else if (trailer_bytes != 0 &&
-		 unlikely(load32(dgram->data + len) != gate_crc(dgram->data, len)))
+		 unlikely(load32(dgram->data + len) != link_crc(dgram->data, len)))
 		ep->counters->stats.drop_checksum++;
 	else
 		frame.len_bytes = (uint16_t)len;
@@ -80,8 +81,8 @@ static inline unsigned int receive_frames(struct sluice_endpoint *ep, const stru
 	const uint64_t tag = load64(frames->data);
 	struct peer *peer = peers_by_index(&ep->peers, tag);
 
-	if (unlikely(peer == NULL || peer->conn.tag_in != tag || tag == 0)) {
-		receive_stranger(ep, dgram, frames->len_bytes, tag, looped);
+	if (unlikely(peer == NULL || peer->conn.cid_in != tag || tag == 0)) {
+		receive_unknown_cid(ep, dgram, frames->len_bytes, tag, looped);
 		return 1;
 	}
 
@@ -98,7 +99,7 @@ OUT_OF_LINE FLATTEN static void receive_burst(struct sluice_endpoint *ep,
 					      const struct datagram *dgrams, unsigned int count,
 					      bool looped, uint64_t now_ns)
 {
-	const uint32_t trailer_bytes = ep->gate.trailer_bytes;
+	const uint32_t trailer_bytes = ep->link.trailer_bytes;
 	struct received frames[DRIVER_BURST];
 
 	for (unsigned int i = 0; i < count; i++)
@@ -109,9 +110,9 @@ OUT_OF_LINE FLATTEN static void receive_burst(struct sluice_endpoint *ep,
 
 OUT_OF_LINE static unsigned int receive_looped(struct sluice_endpoint *ep, uint64_t now_ns)
 {
-	struct driver *drv = ep->gate.driver;
+	struct driver *drv = ep->link.driver;
 	struct datagram dgrams[DRIVER_BURST];
-	const unsigned int count = gate_take_loop(&ep->gate, dgrams);
+	const unsigned int count = link_take_loop(&ep->link, dgrams);
 
 	receive_burst(ep, dgrams, count, true, now_ns);
 	drv->ops->tx_free(drv, dgrams, count);
@@ -124,13 +125,13 @@ OUT_OF_LINE static unsigned int receive_looped(struct sluice_endpoint *ep, uint6
  */
 static inline void receive_time(struct sluice_endpoint *ep, unsigned int count, uint64_t now_ns)
 {
-	const bool was_woken = ep->gate.driver->wait_fd >= 0 || ep->clock.virtual_ns != NULL;
+	const bool was_woken = ep->link.driver->wait_fd >= 0 || ep->clock.virtual_ns != NULL;
 	const uint64_t gap_ns =
 		excess(now_ns, max_u64(ep->received_ns, was_woken ? ep->listening_ns : 0));
 
-	if (ep->stalled_frames == 0 || gap_ns > ep->commons.rx_wait_ns) {
-		ep->commons.rx_wait_ns = gap_ns;
-		ep->stalled_frames = ep->gate.driver->rx_slots;
+	if (ep->stalled_frames == 0 || gap_ns > ep->engine.rx_wait_ns) {
+		ep->engine.rx_wait_ns = gap_ns;
+		ep->stalled_frames = ep->link.driver->rx_slots;
 	}
 	ep->stalled_frames = count < DRIVER_BURST ? 0 : (uint32_t)excess(ep->stalled_frames, count);
 	ep->received_ns = now_ns;
@@ -138,7 +139,7 @@ static inline void receive_time(struct sluice_endpoint *ep, unsigned int count, 
 
 unsigned int endpoint_receive(struct sluice_endpoint *ep, uint64_t now_ns)
 {
-	struct driver *drv = ep->gate.driver;
+	struct driver *drv = ep->link.driver;
 	struct datagram dgrams[DRIVER_BURST];
 	const unsigned int count = drv->ops->rx_burst(drv, dgrams);
 
@@ -148,9 +149,9 @@ unsigned int endpoint_receive(struct sluice_endpoint *ep, uint64_t now_ns)
 
 	if (count > 0) {
 		ep->active_ns = now_ns;
-		if (unlikely(tap_is_open(ep->gate.tap)))
-			gate_tap_received(&ep->gate, dgrams, count);
+		if (unlikely(tap_is_open(ep->link.tap)))
+			link_tap_received(&ep->link, dgrams, count);
 		receive_burst(ep, dgrams, count, false, now_ns);
 	}
-	return unlikely(ep->gate.loop_count > 0) ? count + receive_looped(ep, now_ns) : count;
+	return unlikely(ep->link.loop_count > 0) ? count + receive_looped(ep, now_ns) : count;
 }

@@ -20,7 +20,7 @@ int sluice_register(struct sluice_endpoint *ep, void *base, size_t len, uint32_t
 		.base = base, .len_bytes = len, .rights = rights, .context = context
 	};
 	const uint64_t made =
-		regions_add(&ep->commons.regions, region, secret_draw(&ep->peers.secret));
+		regions_add(&ep->engine.regions, region, secret_draw(&ep->peers.secret));
 
 	if (made == 0)
 		return -ENOBUFS;
@@ -33,16 +33,16 @@ int sluice_deregister(struct sluice_endpoint *ep, sluice_key_t key)
 	GUARD(ep);
 	if (ep == NULL)
 		return -EINVAL;
-	return regions_remove(&ep->commons.regions, key) ? 0 : -EBADF;
+	return regions_remove(&ep->engine.regions, key) ? 0 : -EBADF;
 }
 
 static int send_access(struct sluice_endpoint *ep, sluice_peer_t peer, const struct iovec *iov,
-		       size_t iov_count, struct label label, struct message message)
+		       size_t iov_count, struct op_hdr op_hdr, struct message message)
 {
 	if (unlikely(message.flags & ~ACCESS_FLAGS))
 		return -EINVAL;
-	label.notify = message.flags & SLUICE_NOTIFY;
-	message.label = &label;
+	op_hdr.notify = message.flags & SLUICE_NOTIFY;
+	message.op_hdr = &op_hdr;
 	message.flags |= SLUICE_COMPLETION;
 	return send_gathered(ep, peer, iov, iov_count, message);
 }
@@ -52,9 +52,9 @@ int sluice_put(struct sluice_endpoint *ep, sluice_peer_t peer, const struct iove
 	       uint32_t flags)
 {
 	return send_access(
-		ep, peer, iov, iov_count, (struct label){ .key = key, .offset = offset },
+		ep, peer, iov, iov_count, (struct op_hdr){ .key = key, .offset = offset },
 		(struct message){
-			.form = FORM_PUT, .imm = imm, .context = context, .flags = flags });
+			.opcode = OP_PUT, .imm = imm, .context = context, .flags = flags });
 }
 
 int sluice_get(struct sluice_endpoint *ep, sluice_peer_t peer, const struct iovec *iov,
@@ -62,7 +62,7 @@ int sluice_get(struct sluice_endpoint *ep, sluice_peer_t peer, const struct iove
 	       uint32_t flags)
 {
 	return send_access(
-		ep, peer, iov, iov_count, (struct label){ .key = key, .offset = offset },
+		ep, peer, iov, iov_count, (struct op_hdr){ .key = key, .offset = offset },
 		(struct message){
-			.form = FORM_GET, .imm = imm, .context = context, .flags = flags });
+			.opcode = OP_GET, .imm = imm, .context = context, .flags = flags });
 }

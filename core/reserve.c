@@ -17,21 +17,21 @@ int sluice_reserve(struct sluice_endpoint *ep, sluice_peer_t peer, size_t len, v
 	if (!conn_affords(conn, message_cost(len, true)))
 		return conn_refuse(conn);
 
-	struct parcel *parcel = outbox_reserve(conn, (uint32_t)len);
+	struct tx_desc *parcel = sendq_reserve(conn, (uint32_t)len);
 
-	*data = parcel_payload(parcel) + PARCEL_DATA_OFFSET;
-	*reservation = slab_handle(&ep->commons.parcels, parcel, parcel->serial);
+	*data = tx_desc_payload(parcel) + TX_DESC_DATA_OFFSET;
+	*reservation = slab_handle(&ep->engine.parcels, parcel, parcel->serial);
 	return 0;
 }
 
 static int find_reservation(struct sluice_endpoint *ep, sluice_reservation_t reservation,
-			    struct parcel **parcel)
+			    struct tx_desc **parcel)
 {
 	if (unlikely(ep == NULL))
 		return -EINVAL;
-	*parcel = slab_find(&ep->commons.parcels, (uint32_t)reservation);
+	*parcel = slab_find(&ep->engine.parcels, (uint32_t)reservation);
 	if (unlikely(*parcel == NULL || !slab_handle_names(reservation, (*parcel)->serial) ||
-		     (*parcel)->kind != PARCEL_RESERVED))
+		     (*parcel)->kind != DESC_RESERVED))
 		return -EBADF;
 	return 0;
 }
@@ -40,7 +40,7 @@ int sluice_commit(struct sluice_endpoint *ep, sluice_reservation_t reservation, 
 		  uint64_t imm, uint32_t flags)
 {
 	GUARD(ep);
-	struct parcel *parcel;
+	struct tx_desc *parcel;
 	const int err =
 		flags & ~COMMIT_FLAGS ? -EINVAL : find_reservation(ep, reservation, &parcel);
 
@@ -49,20 +49,20 @@ int sluice_commit(struct sluice_endpoint *ep, sluice_reservation_t reservation, 
 	if (unlikely(len > parcel->total_bytes))
 		return -EMSGSIZE;
 	if (unlikely(parcel->conn->state == CONN_ENDED)) {
-		outbox_abandon(parcel);
+		sendq_abandon(parcel);
 		return -EPIPE;
 	}
-	outbox_commit(parcel, (uint32_t)len, imm, flags);
+	sendq_commit(parcel, (uint32_t)len, imm, flags);
 	return sent(ep, flags);
 }
 
 int sluice_abandon(struct sluice_endpoint *ep, sluice_reservation_t reservation)
 {
 	GUARD(ep);
-	struct parcel *parcel;
+	struct tx_desc *parcel;
 	const int err = find_reservation(ep, reservation, &parcel);
 
 	if (err == 0)
-		outbox_abandon(parcel);
+		sendq_abandon(parcel);
 	return err;
 }

@@ -21,7 +21,7 @@ static inline struct conn *inject_promised(struct sluice_endpoint *ep, sluice_pe
 		likely(ep != NULL) ? peers_by_handle_unguarded(&ep->peers, peer) : NULL;
 
 	if (unlikely(found == NULL || buf == NULL ||
-		     !credit_covers(allowance_left(&found->conn.allowance),
+		     !credit_covers(tx_credit_left(&found->conn.tx_credit),
 				    message_cost(len, imm != 0))))
 		return NULL;
 	return &found->conn;
@@ -39,7 +39,7 @@ OUT_OF_LINE FLATTEN static int inject_any(struct sluice_endpoint *ep, sluice_pee
 
 	/* The message that ends a burst. */
 	if ((flags & SLUICE_NO_PACK) && len <= SHORT_COPY_BYTES &&
-	    outbox_try_string(conn, buf, (uint32_t)len, imm))
+	    sendq_try_string(conn, buf, (uint32_t)len, imm))
 		return sent(ep, flags);
 
 	const struct iovec iov = { (void *)buf, len };
@@ -59,9 +59,9 @@ OUT_OF_LINE FLATTEN static int inject_first(struct conn *conn, const void *buf, 
 	const uint32_t short_len = (uint32_t)min_u64(len, SHORT_COPY_BYTES);
 
 	if (flags & SLUICE_NO_PACK)
-		outbox_string(conn, buf, short_len, imm);
+		sendq_string(conn, buf, short_len, imm);
 	else
-		outbox_inject(conn, buf, short_len, imm, 0);
+		sendq_inject(conn, buf, short_len, imm, 0);
 	return 0;
 }
 
@@ -72,8 +72,8 @@ static inline int inject_short(struct sluice_endpoint *ep, sluice_peer_t peer, c
 
 	if (unlikely(conn == NULL))
 		return inject_slowly(ep, peer, buf, len, imm, flags);
-	if (likely(flags & SLUICE_NO_PACK ? outbox_try_string(conn, buf, (uint32_t)len, imm)
-					  : outbox_try_pack(conn, buf, (uint32_t)len, imm)))
+	if (likely(flags & SLUICE_NO_PACK ? sendq_try_string(conn, buf, (uint32_t)len, imm)
+					  : sendq_try_pack(conn, buf, (uint32_t)len, imm)))
 		return 0;
 	return inject_first(conn, buf, len, imm, flags);
 }
@@ -102,13 +102,13 @@ FLATTEN int sluice_send_tagged(struct sluice_endpoint *ep, sluice_peer_t peer,
 			       const struct iovec *iov, size_t iov_count, uint64_t tag,
 			       uint64_t imm, void *context, uint32_t flags)
 {
-	const struct label label = { .tag = tag };
+	const struct op_hdr op_hdr = { .tag = tag };
 
 	if (unlikely(flags & ~SEND_FLAGS))
 		return -EINVAL;
 	return send_gathered(ep, peer, iov, iov_count,
-			     (struct message){ .form = FORM_TAGGED,
-					       .label = &label,
+			     (struct message){ .opcode = OP_TAGGED,
+					       .op_hdr = &op_hdr,
 					       .imm = imm,
 					       .context = context,
 					       .flags = flags });

@@ -29,8 +29,8 @@ static inline int sending_conn(const struct sluice_endpoint *ep, sluice_peer_t h
 
 static inline bool conn_affords(struct conn *conn, struct credit cost)
 {
-	return likely(credit_covers(allowance_left(&conn->allowance), cost)) ||
-	       allowance_request(conn, cost);
+	return likely(credit_covers(tx_credit_left(&conn->tx_credit), cost)) ||
+	       tx_credit_request(conn, cost);
 }
 
 static inline int conn_refuse(struct conn *conn)
@@ -47,18 +47,18 @@ static inline int sent(struct sluice_endpoint *ep, uint32_t flags)
 }
 
 /* With nothing else waiting to leave, hand the driver the frame first and do the books after. */
-static inline bool send_express(struct sluice_endpoint *ep, struct conn *conn,
-				const struct message *message)
+static inline bool send_inline(struct sluice_endpoint *ep, struct conn *conn,
+			       const struct message *message)
 {
 	struct peer *peer = conn_peer(conn);
 
-	if (!list_empty(&ep->commons.ready) || peer->local)
+	if (!list_empty(&ep->engine.ready) || peer->local)
 		return false;
 
-	uint8_t *claimed = gate_should_claim(&ep->gate, message->len_bytes)
-				   ? gate_claim(&ep->gate, &peer->route)
+	uint8_t *claimed = link_should_claim(&ep->link, message->len_bytes)
+				   ? link_claim(&ep->link, &peer->route)
 				   : NULL;
-	uint8_t *data = claimed != NULL ? claimed : gate_buffer(&ep->gate);
+	uint8_t *data = claimed != NULL ? claimed : link_buffer(&ep->link);
 
 	if (data == NULL)
 		return false;
@@ -68,30 +68,30 @@ static inline bool send_express(struct sluice_endpoint *ep, struct conn *conn,
 	 * Only the ack delay needs the time, and on a link made of memory nothing is steered by
 	 * that.
 	 */
-	const bool timed = ep->gate.trailer_bytes != 0;
-	const uint64_t now_ns = timed ? clock_now_ns(&ep->clock) : ep->commons.now_ns;
-	const size_t len = conn_build_express(conn, data, message, now_ns);
+	const bool timed = ep->link.trailer_bytes != 0;
+	const uint64_t now_ns = timed ? clock_now_ns(&ep->clock) : ep->engine.now_ns;
+	const size_t len = conn_build_inline(conn, data, message, now_ns);
 
 	if (len == 0)
 		return false;
 	if (claimed != NULL) {
-		gate_commit(&ep->gate, len);
+		link_commit(&ep->link, len);
 	} else {
-		gate_send(&ep->gate, &peer->route, len);
-		gate_flush(&ep->gate);
+		link_send(&ep->link, &peer->route, len);
+		link_flush(&ep->link);
 	}
-	conn_book_express(conn, *message, timed ? now_ns : clock_now_ns(&ep->clock));
-	slicer_on_call(&ep->slicer, conn, now_ns);
+	conn_book_inline(conn, *message, timed ? now_ns : clock_now_ns(&ep->clock));
+	bulk_budget_on_call(&ep->bulk_budget, conn, now_ns);
 	return true;
 }
 
-/* The allowance covers @message. */
+/* The tx_credit covers @message. */
 static inline int send_covered(struct sluice_endpoint *ep, struct conn *conn,
 			       const struct message *message)
 {
-	if (!(message->flags & SLUICE_MORE) && send_express(ep, conn, message))
+	if (!(message->flags & SLUICE_MORE) && send_inline(ep, conn, message))
 		return 0;
-	outbox_accept(conn, message);
+	sendq_accept(conn, message);
 	return sent(ep, message->flags);
 }
 
@@ -99,7 +99,7 @@ static inline uint64_t message_max_bytes(const struct conn *conn, const struct m
 {
 	if (!(message->flags & SLUICE_COMPLETION))
 		return WIRE_EAGER_BYTES;
-	return message->form == FORM_PLAIN ? min_u64(conn->max_message_bytes, WIRE_MAX_PLAIN_BYTES)
+	return message->opcode == OP_PLAIN ? min_u64(conn->max_message_bytes, WIRE_MAX_PLAIN_BYTES)
 					   : WIRE_MAX_TRANSFER_BYTES;
 }
 

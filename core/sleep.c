@@ -72,7 +72,7 @@ static void sleeper_set_timer(struct sleeper *sleeper, uint64_t at_ns, uint64_t 
 static bool endpoint_arm(struct sluice_endpoint *ep)
 {
 	struct sleeper *sleeper = &ep->sleeper;
-	struct driver *drv = ep->gate.driver;
+	struct driver *drv = ep->link.driver;
 	eventfd_t kicks;
 
 	if (endpoint_deadline(ep) == 0)
@@ -84,7 +84,7 @@ static bool endpoint_arm(struct sluice_endpoint *ep)
 	atomic_thread_fence(memory_order_seq_cst);
 
 	uint64_t deadline_ns = endpoint_deadline(ep);
-	const uint64_t now_ns = ep->commons.now_ns;
+	const uint64_t now_ns = ep->engine.now_ns;
 
 	if (deadline_ns <= now_ns || atomic_load(&ep->lcore.stopping) ||
 	    (drv->wait_fd >= 0 && !drv->ops->arm(drv))) {
@@ -121,12 +121,12 @@ int endpoint_sleep(struct sluice_endpoint *ep, uint64_t until_ns)
 	if (!endpoint_arm(ep))
 		return 0;
 
-	const struct timespec timeout = timespec_of(excess(until_ns, ep->commons.now_ns));
+	const struct timespec timeout = timespec_of(excess(until_ns, ep->engine.now_ns));
 	const int err = ppoll(&fd, 1, until_ns == NEVER ? NULL : &timeout, NULL) < 0 ? -errno : 0;
 
 	/* We were listening until now, and no longer. */
 	endpoint_tick(ep);
-	ep->listening_ns = ep->commons.now_ns;
+	ep->listening_ns = ep->engine.now_ns;
 	return err;
 }
 
@@ -142,7 +142,7 @@ int sluice_wait(struct sluice_endpoint *ep, struct sluice_event *events, size_t 
 
 	for (;;) {
 		const int count = endpoint_poll(ep, events, max);
-		const uint64_t now_ns = ep->commons.now_ns;
+		const uint64_t now_ns = ep->engine.now_ns;
 
 		if (count > 0 || now_ns >= until_ns || atomic_load(&ep->lcore.stopping))
 			return count;

@@ -36,7 +36,7 @@ static void traffic_add(struct sluice_traffic *sum, const struct conn_counters *
 
 static void traffic_add_peer(struct sluice_traffic *sum, struct peer *peer)
 {
-	allowance_count_blocked(&peer->conn);
+	tx_credit_count_blocked(&peer->conn);
 	traffic_add(sum, peer->conn.counters);
 }
 
@@ -47,47 +47,46 @@ static void traffic_add_peer(struct sluice_traffic *sum, struct peer *peer)
  */
 static bool stats_plan_refresh(struct sluice_endpoint *ep, struct conn *conn)
 {
-	const struct commons *commons = &ep->commons;
+	const struct engine *engine = &ep->engine;
 
 	if (ep->counters_fd < 0 || conn->timeout_ns == NEVER ||
 	    (conn->state != CONN_OPEN && conn->state != CONN_OFFERED))
 		return false;
-	if (commons->now_ns >= ep->refresh_ns)
+	if (engine->now_ns >= ep->refresh_ns)
 		ep->refresh_ns =
-			commons->now_ns + REFRESH_NS * (1 + commons->live_count / REFRESH_PEERS);
+			engine->now_ns + REFRESH_NS * (1 + engine->live_count / REFRESH_PEERS);
 	conn_wake_by(conn, ep->refresh_ns);
 	return true;
 }
 
 void stats_publish_peer(struct sluice_endpoint *ep, struct peer *peer)
 {
-	const struct commons *commons = &ep->commons;
+	const struct engine *engine = &ep->engine;
 	const struct conn *conn = &peer->conn;
-	const struct allowance *allowance = &conn->allowance;
-	const struct window *window = &conn->window;
+	const struct tx_credit *tx_credit = &conn->tx_credit;
+	const struct rx_credit *window = &conn->window;
 	const struct recovery *recovery = &conn->recovery;
 
-	allowance_count_blocked(&peer->conn);
+	tx_credit_count_blocked(&peer->conn);
 	stats_plan_refresh(ep, &peer->conn);
 	slot_of(ep, peer)->gauges = (struct peer_gauges){
-		.heard_ns = commons->now_ns - (commons->attended_ns - conn->heard_ns),
-		.blocked_ns = credit_any(allowance->blocked_cost) ? allowance->blocked_ns : 0,
+		.heard_ns = engine->now_ns - (engine->polled_ns - conn->heard_ns),
+		.blocked_ns = credit_any(tx_credit->blocked_cost) ? tx_credit->blocked_ns : 0,
 		.rtt_ns = (uint32_t)min_u64(recovery->rtt.smoothed_ns, UINT32_MAX),
 		.window_bytes = recovery->congestion.window_bytes,
 		.in_flight_bytes = recovery->in_flight_bytes,
 		.backlog = conn->backlog.count,
-		.granted = cost_of(allowance_granted(allowance)),
+		.granted = cost_of(tx_credit_granted(tx_credit)),
 		.window = cost_of(credit_sub(window->limit, window->freed)),
 		.unconsumed = cost_of(credit_sub(window->used, window->freed)),
-		.datagram_bytes = (uint16_t)(conn->frame_bytes + ep->gate.trailer_bytes),
+		.datagram_bytes = (uint16_t)(conn->packet_bytes + ep->link.trailer_bytes),
 		.phase = conn->draining && conn->state == CONN_OPEN ? PHASE_DRAINING : conn->state,
-		.blocked_by = allowance->blocked_by,
-		.awaiting_grant = !STAILQ_EMPTY(&conn->outbox.announced) &&
-				  STAILQ_EMPTY(&conn->outbox.streaming),
+		.blocked_by = tx_credit->blocked_by,
+		.awaiting_grant = !STAILQ_EMPTY(&conn->sendq.announced) &&
+				  STAILQ_EMPTY(&conn->sendq.streaming),
 		.withholding = !list_empty(&conn->bulk.waiting) && list_empty(&conn->bulk.filling),
 		.starving = window->sender_waiting,
-		.window_full =
-			conn_has_loads(conn) && !recovery_may_send(recovery, commons->now_ns),
+		.window_full = conn_has_loads(conn) && !recovery_may_send(recovery, engine->now_ns),
 		.unanswered = recovery->in_flight_bytes > 0 || recovery->controls.unacked != 0 ||
 			      conn->keepalive_ns > conn->heard_ns,
 	};
@@ -95,7 +94,7 @@ void stats_publish_peer(struct sluice_endpoint *ep, struct peer *peer)
 
 void stats_on_timer(struct sluice_endpoint *ep, struct peer *peer)
 {
-	const uint32_t period = (uint32_t)(ep->commons.now_ns >> BUSY_PERIOD_SHIFT);
+	const uint32_t period = (uint32_t)(ep->engine.now_ns >> BUSY_PERIOD_SHIFT);
 
 	/* What is left out now, the refresh will show. */
 	if (period != peer->published_period || !stats_plan_refresh(ep, &peer->conn))
@@ -105,22 +104,23 @@ void stats_on_timer(struct sluice_endpoint *ep, struct peer *peer)
 
 void stats_publish(struct sluice_endpoint *ep)
 {
-	const struct driver_drops *drops = &ep->gate.driver->drops;
+	const struct driver_drops *drops = &ep->link.driver->drops;
 	struct sluice_stats *stats = &ep->counters->stats;
 
-	stats->peers = ep->commons.live_count;
-	stats->peers_failed = ep->commons.failed_count;
-	stats->transmit_stalls = ep->gate.stall_count;
+	stats->peers = ep->engine.live_count;
+	stats->peers_failed = ep->engine.failed_count;
+	stats->transmit_stalls = ep->link.stall_count;
 	stats->drop_foreign = drops->foreign;
 	stats->drop_device_rx = drops->rx;
 	stats->drop_device_tx = drops->tx;
 	stats->unmatched = ep->unmatched.slab.blocks;
 	stats->unmatched_bytes = ep->unmatched.bytes;
-	stats->unmatched_overflows = ep->unmatched.lodge.overflows + ep->commons.offered.overflows;
-	stats->match_steps = ep->unmatched.steps + ep->postings.steps;
-	stats->accesses_refused = ep->commons.regions.refusals;
+	stats->unmatched_overflows =
+		ep->unmatched.unexp_budget.overflows + ep->engine.offered.overflows;
+	stats->match_steps = ep->unmatched.steps + ep->posted_queue.steps;
+	stats->accesses_refused = ep->engine.regions.refusals;
 	ep->counters->has_events = ep->declining && endpoint_has_events(ep);
-	ep->counters->due_ns = ep->commons.timers.next_ns;
+	ep->counters->due_ns = ep->engine.timers.next_ns;
 }
 
 void stats_retire_peer(struct sluice_endpoint *ep, struct peer *peer)
@@ -168,7 +168,7 @@ int sluice_peer_stats(struct sluice_endpoint *ep, sluice_peer_t peer,
 		.min_rtt_ns = min_u64(rtt->min_ns, rtt->smoothed_ns),
 		.window_bytes = gauges->window_bytes,
 		.in_flight_bytes = gauges->in_flight_bytes,
-		.max_message_bytes = conn->tag_in != 0 ? conn->max_message_bytes : 0,
+		.max_message_bytes = conn->cid_in != 0 ? conn->max_message_bytes : 0,
 		.granted = gauges->granted,
 		.window = gauges->window,
 		.unconsumed = gauges->unconsumed,
@@ -180,22 +180,21 @@ int sluice_peer_stats(struct sluice_endpoint *ep, sluice_peer_t peer,
 
 void endpoint_usage(const struct sluice_endpoint *ep, struct endpoint_usage *usage)
 {
-	const struct commons *commons = &ep->commons;
-	const struct slab *const slabs[] = { &commons->parcels,	 &commons->arrivals,
-					     &commons->receipts, &commons->bulk,
-					     &commons->offers,	 &commons->landings,
-					     &commons->replies,	 &ep->postings.slab,
+	const struct engine *engine = &ep->engine;
+	const struct slab *const slabs[] = { &engine->parcels,	   &engine->rx_descs,
+					     &engine->completions, &engine->bulk,
+					     &engine->offers,	   &engine->reasms,
+					     &engine->replies,	   &ep->posted_queue.slab,
 					     &ep->unmatched.slab };
 
 	*usage = (struct endpoint_usage){
 		.peer_slots = ep->peers.taken_count,
-		.flights = commons->flights.blocks,
-		.bulk_bytes = commons->bulk_used_bytes,
-		.send_pool = cost_of(credit_sub(commons->send_pool.size, commons->send_pool.free)),
-		.receive_pool =
-			cost_of(credit_sub(commons->receive_pool.size, commons->receive_pool.free)),
-		.backlog = cost_of(commons->backlog_used),
-		.touched_bytes = commons->flights.carved_bytes,
+		.flights = engine->flights.blocks,
+		.bulk_bytes = engine->bulk_used_bytes,
+		.tx_pool = cost_of(credit_sub(engine->tx_pool.size, engine->tx_pool.free)),
+		.rx_pool = cost_of(credit_sub(engine->rx_pool.size, engine->rx_pool.free)),
+		.backlog = cost_of(engine->backlog_used),
+		.touched_bytes = engine->flights.carved_bytes,
 		/* There are at most two buckets for each slot. */
 		.peer_state_bytes = sizeof(struct peer) + sizeof(struct peer_counters) +
 				    2 * sizeof(struct peer_bucket) + sizeof(struct timer *),

@@ -8,19 +8,19 @@
 
 #include <stdalign.h>
 
-#include "proto/access.h"
-#include "proto/acks.h"
-#include "proto/allowance.h"
-#include "proto/backlog.h"
-#include "proto/bulk.h"
-#include "proto/commons.h"
-#include "proto/dealings.h"
+#include "proto/conn_ext.h"
+#include "proto/engine.h"
 #include "proto/handshake.h"
-#include "proto/offer.h"
-#include "proto/outbox.h"
-#include "proto/recovery.h"
-#include "proto/reply.h"
-#include "proto/window.h"
+#include "proto/ops/rma_initiator.h"
+#include "proto/ops/rma_target.h"
+#include "proto/path/acks.h"
+#include "proto/path/recovery.h"
+#include "proto/stream/backlog.h"
+#include "proto/stream/rndv_recv.h"
+#include "proto/stream/rndv_send.h"
+#include "proto/stream/rx_credit.h"
+#include "proto/stream/sendq.h"
+#include "proto/stream/tx_credit.h"
 
 enum conn_state {
 	CONN_OPEN,
@@ -45,7 +45,7 @@ struct conn_counters {
 	uint64_t blocked_ns[SHORTAGE_KINDS];
 };
 
-struct greeting {
+struct private_data {
 	alignas(ENTRY_ALIGN) uint8_t data[HANDSHAKE_MAX_DATA_BYTES];
 	uint8_t len;
 };
@@ -60,9 +60,9 @@ struct opening {
 	uint64_t cookie_ns; /* when we first had one to show */
 	uint64_t timeout_ns;
 	struct cookie cookie;
-	struct greeting own;
-	struct greeting peer;
-	struct notice notice;
+	struct private_data own;
+	struct private_data peer;
+	struct event notice;
 };
 
 struct ending {
@@ -76,41 +76,41 @@ struct ending {
 	bool peer_drained;
 	uint8_t cause;	    /* enum close_cause, for the peer */
 	uint8_t tries_left; /* not zero while we linger to tell it */
-	struct notice notice;
+	struct event notice;
 };
 
 struct conn {
-	struct commons *commons;
+	struct engine *engine;
 	struct conn_counters *counters;
-	struct list work; /* in commons->ready or commons->later */
-	uint64_t tag_in;
-	uint64_t tag_out;
-	uint32_t frame_bytes; /* the most that we may build, the checksum aside */
+	struct list work; /* in engine->ready or engine->later */
+	uint64_t cid_in;
+	uint64_t cid_out;
+	uint32_t packet_bytes; /* the most that we may build, the checksum aside */
 	uint8_t state;
 	bool draining;
 	bool is_ready;
 	bool ack_due;	       /* send a frame, even an empty one */
 	uint8_t handshake_due; /* enum handshake_kind, or zero */
-	bool has_short_stream; /* at the head of outbox.streaming */
+	bool has_short_stream; /* at the head of sendq.streaming */
 	uint16_t peer_signals;
-	uint16_t unacked_frames;
+	uint16_t unacked_packets;
 	uint8_t streams_passed; /* frames of new parcels that have left while a stream waited */
 	uint64_t ack_by_ns;	/* when ack_due comes on by itself, or NEVER */
 	uint64_t heard_ns;	/* on the attended clock */
 	struct timer timer;
-	struct dealings *dealings; /* null until conn_dealings() */
+	struct conn_ext *conn_ext; /* null until conn_ext_of() */
 
-	struct outbox outbox;
-	struct allowance allowance;
+	struct sendq sendq;
+	struct tx_credit tx_credit;
 	struct recovery recovery;
-	struct inbox inbox;
-	struct window window;
+	struct recvq recvq;
+	struct rx_credit window;
 	struct acks acks;
 	struct backlog backlog;
 	struct bulk bulk;
 
 	struct list review;
-	struct list heavy; /* or, at the very end, in commons->unused */
+	struct list bulk_ready; /* or, at the very end, in engine->unused */
 	uint32_t refs;
 	uint32_t peer_datagram_bytes;
 	uint64_t max_message_bytes; /* the peer's */
@@ -123,7 +123,7 @@ struct conn {
 /* ---- conn.c: its making, its timers and its reviews ---- */
 
 /* The caller's reference lasts until the application has had the last notice. */
-void conn_init(struct conn *conn, struct commons *commons, struct conn_counters *counters,
+void conn_init(struct conn *conn, struct engine *engine, struct conn_counters *counters,
 	       uint64_t id, uint32_t first_number);
 
 void conn_set_timeout(struct conn *conn, uint64_t timeout_ns);
@@ -134,7 +134,7 @@ void conn_expire(struct conn *conn, uint64_t now_ns);
 
 void conn_unref(struct conn *conn);
 
-/* Give the last of its credit back to the pools. It is in commons->unused. */
+/* Give the last of its credit back to the pools. It is in engine->unused. */
 void conn_destroy(struct conn *conn);
 
 /* ---- opening.c ---- */
@@ -174,32 +174,32 @@ void conn_expire_ended(struct conn *conn);
 /* ---- run.c, output.c and express.c ---- */
 
 /*
- * Take in the first of @count frames, which carries conn->tag_in, and maybe some that follow it.
+ * Take in the first of @count frames, which carries conn->cid_in, and maybe some that follow it.
  * Sets *@used to how many that was. The verdict is of the last; any others were taken.
  */
 enum verdict conn_receive(struct conn *conn, const struct received *frames, unsigned int count,
 			  unsigned int *used, uint64_t now_ns);
 
 /* What one turn to transmit may include beside controls, acks and new parcels. */
-struct turn {
+struct tx_ctx {
 	uint64_t now_ns;
-	uint32_t ration; /* resends and bulk frames; each one sent counts it down */
+	uint32_t budget; /* resends and bulk frames; each one sent counts it down */
 	bool bulk;
 };
 
 /* Build the next frame at @data and return its length, or zero if there is none for this turn. */
-size_t conn_build(struct conn *conn, uint8_t *data, struct turn *turn);
+size_t conn_build(struct conn *conn, uint8_t *data, struct tx_ctx *turn);
 
 /*
- * For the least delay, a message that the allowance covers can be framed first and accepted after
+ * For the least delay, a message that the tx_credit covers can be framed first and accepted after
  * it has left. Zero, and nothing changed, if it cannot leave now in one frame of its own.
  */
-size_t conn_build_express(struct conn *conn, uint8_t *data, const struct message *message,
-			  uint64_t now_ns);
-void conn_book_express(struct conn *conn, struct message message, uint64_t now_ns);
+size_t conn_build_inline(struct conn *conn, uint8_t *data, const struct message *message,
+			 uint64_t now_ns);
+void conn_book_inline(struct conn *conn, struct message message, uint64_t now_ns);
 
 /* Whether only the ration keeps a frame from leaving. */
-bool conn_has_heavy_work(struct conn *conn, uint64_t now_ns);
+bool conn_has_bulk_work(struct conn *conn, uint64_t now_ns);
 
 /* ---- For the parts ---- */
 
@@ -208,28 +208,28 @@ static inline void conn_ref(struct conn *conn)
 	conn->refs++;
 }
 
-static inline struct dealings *conn_dealings(struct conn *conn)
+static inline struct conn_ext *conn_ext_of(struct conn *conn)
 {
-	if (unlikely(conn->dealings == NULL))
-		dealings_open(conn);
-	return conn->dealings;
+	if (unlikely(conn->conn_ext == NULL))
+		conn_ext_open(conn);
+	return conn->conn_ext;
 }
 
 /* Whether @message is to be announced, and its data sent apart. */
 static inline bool conn_announces(const struct conn *conn, const struct message *message)
 {
-	return message->len_bytes > WIRE_EAGER_BYTES || message->form == FORM_GET ||
-	       (message->form == FORM_TAGGED && (conn->peer_signals & SIGNAL_NO_EAGER) &&
+	return message->len_bytes > WIRE_EAGER_BYTES || message->opcode == OP_GET ||
+	       (message->opcode == OP_TAGGED && (conn->peer_signals & SIGNAL_NO_EAGER) &&
 		message->len_bytes > 0);
 }
 
 static inline void conn_set_path(struct conn *conn, uint32_t datagram_bytes)
 {
-	struct path *path = &conn->recovery.path;
+	struct pmtud *path = &conn->recovery.path;
 
 	path->route_bytes = (uint16_t)min_u32(datagram_bytes, conn->peer_datagram_bytes);
-	conn->frame_bytes = min_u32(path->route_bytes, path->datagram_bytes) -
-			    conn->commons->config.trailer_bytes;
+	conn->packet_bytes = min_u32(path->route_bytes, path->datagram_bytes) -
+			     conn->engine->config.trailer_bytes;
 }
 
 static inline bool conn_lingering(const struct conn *conn)
@@ -240,12 +240,12 @@ static inline bool conn_lingering(const struct conn *conn)
 /* Whether the application has sent to it, which accepts an offered connection. */
 static inline bool conn_answered(const struct conn *conn)
 {
-	return !outbox_empty(&conn->outbox) || !backlog_empty(&conn->backlog);
+	return !sendq_empty(&conn->sendq) || !backlog_empty(&conn->backlog);
 }
 
 static inline bool conn_has_loads(const struct conn *conn)
 {
-	return conn->outbox.unsent != NULL || !STAILQ_EMPTY(&conn->outbox.streaming) ||
+	return conn->sendq.unsent != NULL || !STAILQ_EMPTY(&conn->sendq.streaming) ||
 	       !STAILQ_EMPTY(&conn->recovery.lost);
 }
 
@@ -258,17 +258,17 @@ static inline bool conn_may_have_more(const struct conn *conn)
 
 static inline bool conn_idle_since(const struct conn *conn, uint64_t active_ns)
 {
-	return conn->commons->now_ns > active_ns + MS_NS + 4 * conn->recovery.rtt.smoothed_ns;
+	return conn->engine->now_ns > active_ns + MS_NS + 4 * conn->recovery.rtt.smoothed_ns;
 }
 
-static inline void conn_notify(struct conn *conn, struct notice *notice)
+static inline void conn_notify(struct conn *conn, struct event *notice)
 {
-	STAILQ_INSERT_TAIL(&conn->commons->notices, notice, link);
+	STAILQ_INSERT_TAIL(&conn->engine->events, notice, link);
 }
 
 static inline void conn_wake_by(struct conn *conn, uint64_t at_ns)
 {
-	timers_set_by(&conn->commons->timers, &conn->timer, at_ns);
+	timers_set_by(&conn->engine->timers, &conn->timer, at_ns);
 }
 
 /* Give it a turn in the next flush or poll. */
@@ -277,7 +277,7 @@ static inline void conn_send_soon(struct conn *conn)
 	if (conn->is_ready)
 		return;
 	conn->is_ready = true;
-	list_move_last(&conn->commons->ready, &conn->work);
+	list_move_last(&conn->engine->ready, &conn->work);
 }
 
 static inline void conn_end_turn(struct conn *conn)
@@ -303,7 +303,7 @@ static inline bool conn_control_pending(const struct conn *conn, enum record typ
 static inline void conn_send_ack(struct conn *conn)
 {
 	conn->ack_due = true;
-	list_join(&conn->commons->later, &conn->work);
+	list_join(&conn->engine->ack_pending, &conn->work);
 }
 
 /* Send them within the ack delay. */
@@ -311,19 +311,19 @@ static inline void conn_delay_ack(struct conn *conn)
 {
 	if (conn->ack_by_ns != NEVER)
 		return;
-	conn->ack_by_ns = conn->commons->now_ns + WIRE_MAX_ACK_DELAY_NS;
+	conn->ack_by_ns = conn->engine->now_ns + WIRE_MAX_ACK_DELAY_NS;
 	conn_wake_by(conn, conn->ack_by_ns);
 }
 
 static inline void conn_review_soon(struct conn *conn)
 {
-	list_join(&conn->commons->review, &conn->review);
+	list_join(&conn->engine->review, &conn->review);
 }
 
 static inline void conn_credit_changed(struct conn *conn)
 {
-	conn->allowance.fresh = false;
-	if (unlikely(conn->allowance.watched))
+	conn->tx_credit.fresh = false;
+	if (unlikely(conn->tx_credit.watched))
 		conn_review_soon(conn);
 }
 

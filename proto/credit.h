@@ -3,7 +3,7 @@
 #ifndef SLUICE_PROTO_CREDIT_H
 #define SLUICE_PROTO_CREDIT_H
 
-#include "proto/base.h"
+#include "proto/base/base.h"
 
 /* An amount, or a running total that wraps. */
 struct credit {

@@ -9,29 +9,29 @@
 
 void conn_finish(struct conn *conn, int status)
 {
-	recovery_catch_up(conn->commons);
+	recovery_catch_up(conn->engine);
 	conn->state = CONN_ENDED;
 	conn->handshake_due = 0;
 	conn->ack_due = false;
 	conn_end_turn(conn);
-	timers_cancel(&conn->commons->timers, &conn->timer);
+	timers_cancel(&conn->engine->timers, &conn->timer);
 
 	recovery_end(conn);
-	if (conn->dealings != NULL)
-		dealings_end(conn, status == 0);
-	outbox_end(conn);
+	if (conn->conn_ext != NULL)
+		conn_ext_end(conn, status == 0);
+	sendq_end(conn);
 	backlog_end(conn);
-	allowance_end(conn);
-	inbox_end(conn);
-	window_end(conn);
+	tx_credit_end(conn);
+	recvq_end(conn);
+	rx_credit_end(conn);
 	list_leave(&conn->review);
-	list_leave(&conn->heavy);
+	list_leave(&conn->bulk_ready);
 
 	/* A peer that closes in good order while we still have messages for it has cut them off. */
 	conn->ending.status = status == 0 && conn->ending.cut_short ? -ECONNRESET : status;
-	conn->commons->live_count--;
-	conn->commons->cut_count += conn->ending.cut_short;
-	conn->commons->failed_count +=
+	conn->engine->live_count--;
+	conn->engine->cut_count += conn->ending.cut_short;
+	conn->engine->failed_count +=
 		status == -ETIMEDOUT || status == -ECONNRESET || status == -EPROTO;
 	conn_notify(conn, &conn->ending.notice);
 }
@@ -43,7 +43,7 @@ static void conn_say_last_word(struct conn *conn)
 	else
 		conn->ack_due = true;
 	conn_send_soon(conn);
-	conn_wake_by(conn, conn->commons->now_ns + rtt_probe_wait_ns(&conn->recovery.rtt));
+	conn_wake_by(conn, conn->engine->now_ns + rtt_probe_wait_ns(&conn->recovery.rtt));
 }
 
 void conn_close(struct conn *conn, int status, enum close_cause cause)
@@ -55,7 +55,7 @@ void conn_close(struct conn *conn, int status, enum close_cause cause)
 		return;
 	conn->ending.cause = (uint8_t)cause;
 	conn->ending.tries_left = LINGER_TRIES;
-	conn->commons->lingering_count++;
+	conn->engine->lingering_count++;
 	conn_ref(conn);
 	conn_say_last_word(conn);
 }
@@ -65,9 +65,9 @@ static void conn_stop_lingering(struct conn *conn)
 	if (!conn_lingering(conn))
 		return;
 	conn->ending.tries_left = 0;
-	conn->commons->lingering_count--;
+	conn->engine->lingering_count--;
 	conn_end_turn(conn);
-	timers_cancel(&conn->commons->timers, &conn->timer);
+	timers_cancel(&conn->engine->timers, &conn->timer);
 	conn_unref(conn);
 }
 
@@ -88,7 +88,7 @@ void conn_drain(struct conn *conn, uint32_t reason)
 	if (!conn->draining)
 		conn->ending.reason = reason;
 	conn->draining = true;
-	allowance_revoke(&conn->allowance);
+	tx_credit_revoke(&conn->tx_credit);
 	conn_review_soon(conn);
 }
 
@@ -126,17 +126,17 @@ void conn_on_close(struct conn *conn, enum close_cause cause, uint32_t reason)
 
 static bool conn_has_unfinished(const struct conn *conn)
 {
-	const struct dealings *dealings = conn->dealings;
+	const struct conn_ext *conn_ext = conn->conn_ext;
 
 	return conn_answered(conn) ||
-	       (dealings != NULL && (!list_empty(&dealings->offers) || dealings->reply_count > 0));
+	       (conn_ext != NULL && (!list_empty(&conn_ext->offers) || conn_ext->reply_count > 0));
 }
 
 void conn_continue_drain(struct conn *conn)
 {
 	struct ending *ending = &conn->ending;
 
-	if (conn_has_unfinished(conn) || (conn->outbox.reservation_count > 0 && !ending->hasty))
+	if (conn_has_unfinished(conn) || (conn->sendq.reservation_count > 0 && !ending->hasty))
 		return;
 	if (ending->peer_drained || ending->hasty || conn->state == CONN_CONNECTING) {
 		conn_close(conn, 0, CLOSE_DONE);

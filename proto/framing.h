@@ -5,11 +5,11 @@
 
 #include "proto/conn.h"
 
-static inline struct frame_header conn_peek_header(const struct conn *conn, uint64_t now_ns)
+static inline struct packet_header conn_peek_header(const struct conn *conn, uint64_t now_ns)
 {
-	struct frame_header header = {
+	struct packet_header header = {
 		.number = conn->recovery.next_number,
-		.signals = conn->commons->signals,
+		.signals = conn->engine->signals,
 		.limit = conn->window.limit,
 	};
 
@@ -18,12 +18,12 @@ static inline struct frame_header conn_peek_header(const struct conn *conn, uint
 }
 
 /* The next frame's header, which pays whatever ack we owe. */
-static inline struct frame_header conn_next_header(struct conn *conn, uint64_t now_ns)
+static inline struct packet_header conn_next_header(struct conn *conn, uint64_t now_ns)
 {
 	conn->window.told = conn->window.limit;
 	conn->ack_due = false;
 	conn->ack_by_ns = NEVER;
-	conn->unacked_frames = 0;
+	conn->unacked_packets = 0;
 	return conn_peek_header(conn, now_ns);
 }
 
@@ -33,15 +33,15 @@ static inline void conn_count_frames(struct conn *conn, uint32_t count, size_t l
 	conn->recovery.next_number += count;
 	conn->counters->frames_sent += count;
 	conn->counters->bytes_sent +=
-		len_bytes + (size_t)count * conn->commons->config.trailer_bytes;
+		len_bytes + (size_t)count * conn->engine->config.trailer_bytes;
 }
 
 /*
  * An offer's or a put's data finds its transfer by number alone. A get's is numbered by the peer.
  */
-static inline uint8_t parcel_stream_form(const struct parcel *parcel)
+static inline uint8_t parcel_stream_form(const struct tx_desc *parcel)
 {
-	return parcel->kind == PARCEL_REPLY ? FORM_GET : FORM_PLAIN;
+	return parcel->kind == DESC_REPLY ? OP_GET : OP_PLAIN;
 }
 
 /* Whether, with @count more frames of @len_bytes in all in flight, a delayed ack could stall us. */
@@ -50,15 +50,16 @@ static inline bool conn_needs_acks(const struct conn *conn, uint32_t count, uint
 	const struct recovery *recovery = &conn->recovery;
 
 	return 2 * (recovery->in_flight_bytes + len_bytes) >= recovery->congestion.window_bytes ||
-	       2 * (recovery->in_flight_frames + count - 1) >= recovery->congestion.window_frames ||
-	       allowance_tight(conn);
+	       2 * (recovery->in_flight_packets + count - 1) >=
+		       recovery->congestion.window_packets ||
+	       tx_credit_tight(conn);
 }
 
 /* Whether the application waits for the ack of the end of @parcel. A reply acknowledges too. */
-static inline bool parcel_is_awaited(const struct parcel *parcel)
+static inline bool parcel_is_awaited(const struct tx_desc *parcel)
 {
-	return parcel->kind == PARCEL_OFFER ||
-	       (!STAILQ_EMPTY(&parcel->receipts) && !form_is_access(parcel->form));
+	return parcel->kind == DESC_RNDV_TAGGED ||
+	       (!STAILQ_EMPTY(&parcel->completions) && !opcode_is_rma(parcel->opcode));
 }
 
 /* Whether a frame now would need no record beside its load. */

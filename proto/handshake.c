@@ -29,7 +29,7 @@ bool handshake_parse(const uint8_t *data, size_t len, struct handshake *hs)
 
 	/* A later version may append fields, which we do not read. */
 	*hs = (struct handshake){ 0 };
-	memcpy(hs, data + WIRE_TAG_BYTES, min_u64(len - WIRE_TAG_BYTES, sizeof(*hs)));
+	memcpy(hs, data + WIRE_CID_BYTES, min_u64(len - WIRE_CID_BYTES, sizeof(*hs)));
 	if (hs->data_len > HANDSHAKE_MAX_DATA_BYTES ||
 	    len < handshake_fixed_bytes(hs->kind) + hs->data_len)
 		return false;
@@ -42,7 +42,7 @@ size_t handshake_write(uint8_t *data, const struct handshake *hs)
 {
 	const size_t len = handshake_fixed_bytes(hs->kind) + hs->data_len;
 
-	memcpy(store64(data, 0), hs, len - WIRE_TAG_BYTES);
+	memcpy(store64(data, 0), hs, len - WIRE_CID_BYTES);
 	return len;
 }
 

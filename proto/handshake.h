@@ -47,7 +47,7 @@ struct handshake {
 	uint8_t data[HANDSHAKE_MAX_DATA_BYTES];
 };
 
-static_assert(WIRE_TAG_BYTES + offsetof(struct handshake, data) == HANDSHAKE_BYTES, "no padding");
+static_assert(WIRE_CID_BYTES + offsetof(struct handshake, data) == HANDSHAKE_BYTES, "no padding");
 
 bool handshake_parse(const uint8_t *data, size_t len, struct handshake *hs);
 

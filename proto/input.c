@@ -7,33 +7,33 @@
 
 #define CROWD_MEMORY_NS MS_NS
 
-static bool frame_has(const struct frame *frame, enum record type)
+static bool frame_has(const struct packet *frame, enum record type)
 {
 	return frame->records & RECORD_BIT(type);
 }
 
-static bool frame_is_final(const struct frame *frame)
+static bool frame_is_final(const struct packet *frame)
 {
 	return frame_has(frame, RECORD_CLOSE) && frame->close_cause != CLOSE_DRAINED;
 }
 
-OUT_OF_LINE static enum verdict conn_on_controls(struct conn *conn, const struct frame *frame)
+OUT_OF_LINE static enum verdict conn_on_controls(struct conn *conn, const struct packet *frame)
 {
 	if (frame_is_final(frame)) {
 		conn_on_close(conn, frame->close_cause, frame->close_reason);
 		return VERDICT_CLOSED;
 	}
-	if (frame_has(frame, RECORD_RETURN) && !window_on_return(conn, frame))
+	if (frame_has(frame, RECORD_RETURN) && !rx_credit_on_return(conn, frame))
 		return VERDICT_VIOLATION;
 	if (frame_has(frame, RECORD_REQUEST))
-		window_on_request(conn);
+		rx_credit_on_request(conn);
 	if (frame_has(frame, RECORD_RECALL)) {
-		conn->allowance.recalled = credit_latest(conn->allowance.recalled, frame->recall);
+		conn->tx_credit.recalled = credit_latest(conn->tx_credit.recalled, frame->recall);
 		conn_review_soon(conn);
 	}
 	if (frame_has(frame, RECORD_GRANT)) {
 		for (size_t i = 0; i < frame->grant_count; i++)
-			outbox_on_grant(conn, load32(frame->grants + i * sizeof(uint32_t)));
+			sendq_on_grant(conn, load32(frame->grants + i * sizeof(uint32_t)));
 	}
 	if (frame_has(frame, RECORD_CLOSE)) {
 		if (!conn->draining)
@@ -45,25 +45,25 @@ OUT_OF_LINE static enum verdict conn_on_controls(struct conn *conn, const struct
 	return VERDICT_TAKEN;
 }
 
-static enum verdict conn_on_load(struct conn *conn, const struct load *load, enum packet_age age,
+static enum verdict conn_on_load(struct conn *conn, const struct chunk *chunk, enum packet_age age,
 				 uint64_t now_ns)
 {
-	const enum verdict verdict = conn_route_load(conn, load, now_ns);
+	const enum verdict verdict = conn_route_load(conn, chunk, now_ns);
 
-	if (unlikely(load->squeezed) && conn->commons->last_squeezed != conn) {
-		if (conn->commons->last_squeezed != NULL)
-			conn->commons->crowded_until_ns = now_ns + CROWD_MEMORY_NS;
-		conn->commons->last_squeezed = conn;
+	if (unlikely(chunk->cwnd_low) && conn->engine->last_cwnd_low != conn) {
+		if (conn->engine->last_cwnd_low != NULL)
+			conn->engine->incast_until_ns = now_ns + CROWD_MEMORY_NS;
+		conn->engine->last_cwnd_low = conn;
 	}
-	conn_owe_ack(conn, 1, load->urgent || age != PACKET_NEXT);
+	conn_owe_ack(conn, 1, chunk->urgent || age != PACKET_NEXT);
 	return verdict;
 }
 
-static enum verdict conn_on_frame(struct conn *conn, const struct frame *frame, enum packet_age age,
-				  uint64_t now_ns)
+static enum verdict conn_on_frame(struct conn *conn, const struct packet *frame,
+				  enum packet_age age, uint64_t now_ns)
 {
 	if (unlikely(frame_has(frame, RECORD_CROWD)))
-		congestion_on_crowd(&conn->recovery.congestion);
+		congestion_on_incast(&conn->recovery.congestion);
 	if (unlikely(!recovery_on_ack(conn, frame, now_ns)))
 		return VERDICT_VIOLATION;
 	if (likely(age != PACKET_LATE))
@@ -74,13 +74,13 @@ static enum verdict conn_on_frame(struct conn *conn, const struct frame *frame, 
 		if (verdict != VERDICT_TAKEN)
 			return verdict;
 	}
-	if (frame->load.type == RECORD_PAD)
+	if (frame->chunk.type == RECORD_PAD)
 		return VERDICT_TAKEN;
-	return conn_on_load(conn, &frame->load, age, now_ns);
+	return conn_on_load(conn, &frame->chunk, age, now_ns);
 }
 
 /* The peer has not heard our last word, or has had one of its own. */
-COLD static enum verdict conn_receive_ended(struct conn *conn, const struct frame *frame)
+COLD static enum verdict conn_receive_ended(struct conn *conn, const struct packet *frame)
 {
 	if (conn_lingering(conn) && !frame_is_final(frame)) {
 		conn->ack_due = true;
@@ -94,7 +94,7 @@ COLD static enum verdict conn_receive_ended(struct conn *conn, const struct fram
 OUT_OF_LINE enum verdict conn_receive_any(struct conn *conn, const struct received *received,
 					  uint64_t now_ns)
 {
-	struct frame frame;
+	struct packet frame;
 
 	if (unlikely(!wire_parse(received->data, received->len_bytes, &frame)))
 		return VERDICT_MALFORMED;
@@ -112,6 +112,6 @@ OUT_OF_LINE enum verdict conn_receive_any(struct conn *conn, const struct receiv
 	const enum verdict verdict = conn_on_frame(conn, &frame, age, now_ns);
 
 	if (likely(verdict == VERDICT_TAKEN || verdict == VERDICT_DUPLICATE))
-		acks_record(&conn->acks, frame.header.number, now_ns - conn->commons->rx_wait_ns);
+		acks_record(&conn->acks, frame.header.number, now_ns - conn->engine->rx_wait_ns);
 	return verdict;
 }

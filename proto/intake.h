@@ -9,22 +9,22 @@
 #define ACK_EVERY_FRAMES       16
 #define ACK_EVERY_FRAMES_FIXED 128
 
-static inline enum verdict conn_route_load(struct conn *conn, const struct load *load,
+static inline enum verdict conn_route_load(struct conn *conn, const struct chunk *chunk,
 					   uint64_t now_ns)
 {
-	if (load->type == RECORD_RESULT || (load->type == RECORD_BULK && load->form == FORM_GET))
-		return access_on_answer(conn, load);
-	return load->type == RECORD_BULK ? bulk_on_data(conn, load)
-					 : inbox_on_load(conn, load, now_ns);
+	if (chunk->type == RECORD_RESULT || (chunk->type == RECORD_BULK && chunk->opcode == OP_GET))
+		return access_on_answer(conn, chunk);
+	return chunk->type == RECORD_BULK ? bulk_on_data(conn, chunk)
+					  : recvq_on_load(conn, chunk, now_ns);
 }
 
 /* The signals come with the limit, so no credit is ever spent under an older one. */
-static inline void conn_on_limit(struct conn *conn, const struct frame_header *header)
+static inline void conn_on_limit(struct conn *conn, const struct packet_header *header)
 {
-	if (credit_equal(conn->allowance.limit, header->limit) &&
+	if (credit_equal(conn->tx_credit.limit, header->limit) &&
 	    conn->peer_signals == header->signals)
 		return;
-	conn->allowance.limit = credit_latest(conn->allowance.limit, header->limit);
+	conn->tx_credit.limit = credit_latest(conn->tx_credit.limit, header->limit);
 	conn->peer_signals = header->signals;
 	conn_credit_changed(conn);
 }
@@ -32,9 +32,9 @@ static inline void conn_on_limit(struct conn *conn, const struct frame_header *h
 /* @count more loads have come. */
 static inline void conn_owe_ack(struct conn *conn, uint32_t count, bool urgent)
 {
-	conn->unacked_frames += (uint16_t)count;
+	conn->unacked_packets += (uint16_t)count;
 	if (urgent ||
-	    conn->unacked_frames >=
+	    conn->unacked_packets >=
 		    (conn->recovery.congestion.fixed ? ACK_EVERY_FRAMES_FIXED : ACK_EVERY_FRAMES))
 		conn_send_ack(conn);
 	else
@@ -43,10 +43,10 @@ static inline void conn_owe_ack(struct conn *conn, uint32_t count, bool urgent)
 
 static inline void conn_count_received(struct conn *conn, uint32_t count, size_t len_bytes)
 {
-	conn->heard_ns = conn->commons->attended_ns;
+	conn->heard_ns = conn->engine->polled_ns;
 	conn->counters->frames_received += count;
 	conn->counters->bytes_received +=
-		len_bytes + (size_t)count * conn->commons->config.trailer_bytes;
+		len_bytes + (size_t)count * conn->engine->config.trailer_bytes;
 }
 
 /* Take in one frame of whatever kind. */

@@ -18,47 +18,47 @@ static uint64_t conn_next_hello_ns(const struct conn *conn)
 
 static void conn_say_hello(struct conn *conn)
 {
-	conn->opening.hello_ns = conn->commons->now_ns;
+	conn->opening.hello_ns = conn->engine->now_ns;
 	conn_send_handshake(conn, HANDSHAKE_HELLO);
 	conn_wake_by(conn, conn_next_hello_ns(conn));
 }
 
-static void greeting_set(struct greeting *greeting, const void *data, size_t len)
+static void private_data_set(struct private_data *private_data, const void *data, size_t len)
 {
-	greeting->len = (uint8_t)len;
-	copy_bytes(greeting->data, data, len);
+	private_data->len = (uint8_t)len;
+	copy_bytes(private_data->data, data, len);
 }
 
 void conn_connect(struct conn *conn, const void *data, size_t len, uint64_t timeout_ns)
 {
 	conn->state = CONN_CONNECTING;
 	conn->opening.timeout_ns = timeout_ns;
-	greeting_set(&conn->opening.own, data, len);
+	private_data_set(&conn->opening.own, data, len);
 	conn_say_hello(conn);
 }
 
 void conn_on_retry(struct conn *conn, struct cookie cookie)
 {
 	if (conn->opening.cookie_ns == 0)
-		conn->opening.cookie_ns = conn->commons->now_ns;
+		conn->opening.cookie_ns = conn->engine->now_ns;
 	conn->opening.cookie = cookie;
 	conn_say_hello(conn);
 }
 
 static void conn_learn_path(struct conn *conn, const struct handshake *hs)
 {
-	const struct commons_config *config = &conn->commons->config;
+	const struct engine_config *config = &conn->engine->config;
 	/* Whichever copy of the HELLO got through, it left after the cookie was there. */
 	const uint64_t since_ns =
 		hs->kind == HANDSHAKE_HELLO ? hs->cookie.stamp : conn->opening.cookie_ns;
 	const struct congestion_ends ends = {
-		.frame_bytes = min_u32(config->datagram_bytes, hs->datagram_bytes),
+		.packet_bytes = min_u32(config->datagram_bytes, hs->datagram_bytes),
 		.jitter_ns = config->jitter_ns + min_u32(hs->jitter_ns, WIRE_MAX_JITTER_NS),
 		.rx_slots = hs->rx_slots,
 		.memory_link = config->trailer_bytes == 0,
 	};
 
-	rtt_init(&conn->recovery.rtt, excess(conn->commons->now_ns, since_ns));
+	rtt_init(&conn->recovery.rtt, excess(conn->engine->now_ns, since_ns));
 	congestion_init(&conn->recovery.congestion, &ends);
 }
 
@@ -69,15 +69,15 @@ void conn_establish(struct conn *conn, const struct handshake *hs)
 
 	opening->peer_id = hs->from_id;
 	opening->incoming = conn->state == CONN_OFFERED;
-	greeting_set(&opening->peer, hs->data, hs->data_len);
-	conn->tag_in = wire_tag(opening->id, hs->from_id);
-	conn->tag_out = wire_tag(hs->from_id, opening->id);
+	private_data_set(&opening->peer, hs->data, hs->data_len);
+	conn->cid_in = wire_cid(opening->id, hs->from_id);
+	conn->cid_out = wire_cid(hs->from_id, opening->id);
 	conn->peer_datagram_bytes = hs->datagram_bytes;
 	conn->max_message_bytes = hs->max_message_bytes;
-	conn->allowance.limit = credit_add(conn->allowance.limit, hs->credit);
-	conn->inbox.next_seq = hs->first_number;
+	conn->tx_credit.limit = credit_add(conn->tx_credit.limit, hs->credit);
+	conn->recvq.next_seq = hs->first_number;
 	acks_init(&conn->acks, hs->first_number);
-	window_open(conn, hs->first_number);
+	rx_credit_open(conn, hs->first_number);
 	conn_learn_path(conn, hs);
 
 	if (!opening->incoming) {
@@ -85,7 +85,7 @@ void conn_establish(struct conn *conn, const struct handshake *hs)
 		conn->handshake_due = 0;
 		if (by_hello)
 			conn_send_handshake(conn, HANDSHAKE_WELCOME);
-		window_set_cap(conn, conn->window.own_cap);
+		rx_credit_set_cap(conn, conn->window.own_cap);
 		conn_review_soon(conn);
 	}
 	conn_set_timeout(conn, conn->timeout_ns);
@@ -94,7 +94,7 @@ void conn_establish(struct conn *conn, const struct handshake *hs)
 
 void conn_on_repeated_hello(struct conn *conn)
 {
-	conn->heard_ns = conn->commons->attended_ns;
+	conn->heard_ns = conn->engine->polled_ns;
 	if (conn->state == CONN_OPEN)
 		conn_send_handshake(conn, HANDSHAKE_WELCOME);
 	else if (conn_lingering(conn))

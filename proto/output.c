@@ -7,7 +7,7 @@
 
 /* The next piece of a parcel to send. */
 struct piece {
-	struct parcel *parcel;
+	struct tx_desc *parcel;
 	uint64_t offset;
 	uint64_t len_bytes; /* zero for an announcement */
 	bool resend;
@@ -15,7 +15,7 @@ struct piece {
 
 COLD static size_t conn_build_handshake(struct conn *conn, uint8_t *data)
 {
-	const struct commons_config *config = &conn->commons->config;
+	const struct engine_config *config = &conn->engine->config;
 	const struct opening *opening = &conn->opening;
 	struct handshake hs = {
 		.kind = conn->handshake_due,
@@ -46,8 +46,8 @@ COLD static size_t conn_build_handshake(struct conn *conn, uint8_t *data)
 /* Write the header and any news of holes. */
 static inline uint8_t *conn_begin_frame(struct conn *conn, uint8_t *data, uint64_t now_ns)
 {
-	const struct frame_header header = conn_next_header(conn, now_ns);
-	uint8_t *at = wire_put_header(data, conn->tag_out, &header);
+	const struct packet_header header = conn_next_header(conn, now_ns);
+	uint8_t *at = wire_put_header(data, conn->cid_out, &header);
 
 	return unlikely(conn->acks.repeats > 0) ? acks_put_record(&conn->acks, at) : at;
 }
@@ -62,7 +62,7 @@ static size_t conn_build_ack(struct conn *conn, uint8_t *data, uint64_t now_ns)
 {
 	uint8_t *at = conn_begin_frame(conn, data, now_ns);
 
-	if (unlikely(now_ns < conn->commons->crowded_until_ns))
+	if (unlikely(now_ns < conn->engine->incast_until_ns))
 		at = store8(at, RECORD_CROWD);
 	conn->counters->bare_acks_sent++;
 	return conn_end_frame(conn, data, at);
@@ -78,8 +78,8 @@ OUT_OF_LINE static size_t conn_build_controls(struct conn *conn, uint8_t *data, 
 	uint8_t *at = store8(conn_begin_frame(conn, data, now_ns), RECORD_PING);
 
 	if (conn_control_pending(conn, RECORD_RETURN)) {
-		at = wire_put_credit(store8(at, RECORD_RETURN), conn->allowance.returned);
-		at = wire_put_credit(at, conn->allowance.cap);
+		at = wire_put_credit(store8(at, RECORD_RETURN), conn->tx_credit.returned);
+		at = wire_put_credit(at, conn->tx_credit.cap);
 	}
 	if (conn_control_pending(conn, RECORD_REQUEST))
 		at = store8(at, RECORD_REQUEST);
@@ -96,12 +96,12 @@ OUT_OF_LINE static size_t conn_build_controls(struct conn *conn, uint8_t *data, 
 COLD static size_t conn_build_path_probe(struct conn *conn, uint8_t *data, uint64_t now_ns)
 {
 	struct recovery *recovery = &conn->recovery;
-	const size_t len = path_on_probe_sent(&recovery->path, recovery->next_number,
-					      now_ns + 2 * rtt_probe_wait_ns(&recovery->rtt)) -
-			   conn->commons->config.trailer_bytes;
+	const size_t len = pmtud_on_probe_sent(&recovery->path, recovery->next_number,
+					       now_ns + 2 * rtt_probe_wait_ns(&recovery->rtt)) -
+			   conn->engine->config.trailer_bytes;
 	/* It may well be lost, so it pays no ack that we owe. */
-	const struct frame_header header = conn_peek_header(conn, now_ns);
-	uint8_t *at = store8(wire_put_header(data, conn->tag_out, &header), RECORD_PING);
+	const struct packet_header header = conn_peek_header(conn, now_ns);
+	uint8_t *at = store8(wire_put_header(data, conn->cid_out, &header), RECORD_PING);
 
 	memset(at, RECORD_PAD, len - (size_t)(at - data));
 	conn_wake_by(conn, recovery->path.probe_ns);
@@ -139,47 +139,47 @@ static inline bool conn_may_send(struct conn *conn, uint64_t now_ns)
 /* New bulk data makes flights that no credit pays for, so it alone can run out of them. */
 static bool conn_may_stream(const struct conn *conn)
 {
-	return !STAILQ_EMPTY(&conn->outbox.streaming) && STAILQ_EMPTY(&conn->recovery.lost) &&
-	       (commons_flights(conn->commons) < SHARED_FLIGHTS ||
+	return !STAILQ_EMPTY(&conn->sendq.streaming) && STAILQ_EMPTY(&conn->recovery.lost) &&
+	       (engine_flights(conn->engine) < SHARED_SENT_PACKETS ||
 		conn->recovery.in_flight_bytes == 0);
 }
 
 /* A poll turns to it until this is false, so it must be false whenever no load can be built. */
-bool conn_has_heavy_work(struct conn *conn, uint64_t now_ns)
+bool conn_has_bulk_work(struct conn *conn, uint64_t now_ns)
 {
 	return (!STAILQ_EMPTY(&conn->recovery.lost) || conn_may_stream(conn)) &&
 	       conn->state == CONN_OPEN && conn_may_send(conn, now_ns);
 }
 
 /* Whether the first stream goes now. Against new parcels it gets a share, so neither starves. */
-static inline bool conn_streams_next(const struct conn *conn, const struct turn *turn)
+static inline bool conn_streams_next(const struct conn *conn, const struct tx_ctx *turn)
 {
 	const bool its_turn =
-		conn->outbox.unsent != NULL
+		conn->sendq.unsent != NULL
 			? conn->streams_passed >= (conn->has_short_stream ? 1 : LONG_STREAM_PASSES)
-			: conn->has_short_stream || (turn->bulk && turn->ration > 0);
+			: conn->has_short_stream || (turn->bulk && turn->budget > 0);
 
 	return its_turn && conn_may_stream(conn);
 }
 
 /* Resends go first. */
-static inline bool conn_choose_piece(struct conn *conn, const struct turn *turn,
+static inline bool conn_choose_piece(struct conn *conn, const struct tx_ctx *turn,
 				     struct piece *piece)
 {
-	const struct flight *lost = STAILQ_FIRST(&conn->recovery.lost);
-	struct parcel *parcel = conn->outbox.unsent;
+	const struct sent_packet *lost = STAILQ_FIRST(&conn->recovery.lost);
+	struct tx_desc *parcel = conn->sendq.unsent;
 
 	if (!conn_has_loads(conn) || !conn_may_send(conn, turn->now_ns))
 		return false;
-	if (unlikely(lost != NULL) && turn->ration > 0) {
+	if (unlikely(lost != NULL) && turn->budget > 0) {
 		*piece = (struct piece){ lost->parcel, lost->offset, lost->len_bytes, true };
 		return true;
 	}
 	if (conn_streams_next(conn, turn)) {
-		parcel = STAILQ_FIRST(&conn->outbox.streaming);
+		parcel = STAILQ_FIRST(&conn->sendq.streaming);
 	} else if (parcel == NULL) {
 		return false;
-	} else if (parcel_streams(parcel)) {
+	} else if (tx_desc_is_rndv(parcel)) {
 		*piece = (struct piece){ .parcel = parcel };
 		return true;
 	}
@@ -189,12 +189,12 @@ static inline bool conn_choose_piece(struct conn *conn, const struct turn *turn,
 }
 
 /* Describe as much of @piece as fits in @room_bytes. */
-static inline struct load piece_cut(const struct piece *piece, uint32_t room_bytes)
+static inline struct chunk piece_cut(const struct piece *piece, uint32_t room_bytes)
 {
-	const struct parcel *parcel = piece->parcel;
-	struct load load = {
+	const struct tx_desc *parcel = piece->parcel;
+	struct chunk chunk = {
 		.type = RECORD_PARCEL,
-		.form = parcel->form,
+		.opcode = parcel->opcode,
 		.count = parcel->count,
 		.seq = parcel->seq,
 		.total_bytes = parcel->total_bytes,
@@ -202,104 +202,104 @@ static inline struct load piece_cut(const struct piece *piece, uint32_t room_byt
 		.len_bytes = (uint32_t)piece->len_bytes,
 	};
 
-	if (parcel_streams(parcel) && piece->len_bytes == 0) {
-		load.type = RECORD_ANNOUNCE;
-		load.total_bytes = parcel->message_bytes;
-		load.imm = parcel->imm;
-	} else if (parcel_streams(parcel)) {
-		load.type = RECORD_BULK;
-		load.form = parcel_stream_form(parcel);
-		load.len_bytes =
+	if (tx_desc_is_rndv(parcel) && piece->len_bytes == 0) {
+		chunk.type = RECORD_ANNOUNCE;
+		chunk.total_bytes = parcel->message_bytes;
+		chunk.imm = parcel->imm;
+	} else if (tx_desc_is_rndv(parcel)) {
+		chunk.type = RECORD_BULK;
+		chunk.opcode = parcel_stream_form(parcel);
+		chunk.len_bytes =
 			(uint32_t)min_u64(piece->len_bytes, room_bytes - RECORD_BULK_BYTES);
-	} else if (parcel->kind == PARCEL_STRING) {
-		load.count = 1;
-		load.seq += (uint32_t)(piece->offset / parcel->entry_bytes);
-		load.len_bytes = parcel->entry_bytes;
+	} else if (parcel->kind == DESC_RUN) {
+		chunk.count = 1;
+		chunk.seq += (uint32_t)(piece->offset / parcel->entry_bytes);
+		chunk.len_bytes = parcel->entry_bytes;
 	} else if (unlikely(piece->len_bytes != parcel->total_bytes ||
 			    piece->len_bytes + RECORD_PARCEL_BYTES > room_bytes)) {
-		load.type = RECORD_FRAGMENT;
-		load.len_bytes = min_u32(load.len_bytes, room_bytes - RECORD_FRAGMENT_BYTES);
+		chunk.type = RECORD_FRAGMENT;
+		chunk.len_bytes = min_u32(chunk.len_bytes, room_bytes - RECORD_FRAGMENT_BYTES);
 	}
-	return load;
+	return chunk;
 }
 
 /* The packet numbered recovery.next_number covers @len_bytes of @piece. */
-static inline void conn_book_piece(struct conn *conn, struct turn *turn, const struct piece *piece,
-				   uint32_t len_bytes)
+static inline void conn_book_piece(struct conn *conn, struct tx_ctx *turn,
+				   const struct piece *piece, uint32_t len_bytes)
 {
 	recovery_on_loads_sent(conn, piece->parcel, piece->offset, len_bytes, 1, turn->now_ns);
 	if (unlikely(piece->resend)) {
-		turn->ration--;
+		turn->budget--;
 		recovery_on_resent(conn, len_bytes);
 		conn->counters->retransmits++;
 		return;
 	}
-	if (parcel_streams(piece->parcel) && len_bytes > 0) {
-		turn->ration -= turn->ration > 0 && !conn->has_short_stream;
+	if (tx_desc_is_rndv(piece->parcel) && len_bytes > 0) {
+		turn->budget -= turn->budget > 0 && !conn->has_short_stream;
 		conn->streams_passed = 0;
-	} else if (!STAILQ_EMPTY(&conn->outbox.streaming)) {
+	} else if (!STAILQ_EMPTY(&conn->sendq.streaming)) {
 		conn->streams_passed += conn->streams_passed < LONG_STREAM_PASSES;
 	}
-	outbox_on_departure(conn, piece->parcel, len_bytes);
+	sendq_on_departure(conn, piece->parcel, len_bytes);
 	conn->counters->data_frames_sent++;
 }
 
 /* A result stands in for the whole of a lost piece of a reply, or else for its one last byte. */
-OUT_OF_LINE static size_t conn_build_result(struct conn *conn, uint8_t *data, struct turn *turn,
+OUT_OF_LINE static size_t conn_build_result(struct conn *conn, uint8_t *data, struct tx_ctx *turn,
 					    struct piece piece, bool refused)
 {
-	const struct load load = {
+	const struct chunk chunk = {
 		.type = RECORD_RESULT,
 		.urgent = conn_needs_acks(conn, 1, 1),
 		.seq = piece.parcel->seq,
 		.refused = refused,
 	};
-	const uint8_t *end = wire_put_load(conn_begin_frame(conn, data, turn->now_ns), &load);
+	const uint8_t *end = wire_put_chunk(conn_begin_frame(conn, data, turn->now_ns), &chunk);
 
 	conn_book_piece(conn, turn, &piece, piece.resend ? (uint32_t)piece.len_bytes : 1);
 	return conn_end_frame(conn, data, end);
 }
 
-static inline size_t conn_build_load(struct conn *conn, uint8_t *data, struct turn *turn,
+static inline size_t conn_build_load(struct conn *conn, uint8_t *data, struct tx_ctx *turn,
 				     const struct piece *piece)
 {
 	const enum reply_content content =
-		piece->parcel->kind == PARCEL_REPLY ? reply_content(piece->parcel) : REPLY_DATA;
+		piece->parcel->kind == DESC_REPLY ? reply_content(piece->parcel) : REPLY_DATA;
 
 	if (unlikely(content != REPLY_DATA))
 		return conn_build_result(conn, data, turn, *piece, content == REPLY_REFUSED);
 
-	const uint32_t room_bytes = conn->frame_bytes - WIRE_HEADER_BYTES;
+	const uint32_t room_bytes = conn->packet_bytes - WIRE_HEADER_BYTES;
 	const uint32_t ack_bytes = acks_record_bytes(&conn->acks);
-	struct load load = piece_cut(piece, room_bytes - ack_bytes);
+	struct chunk chunk = piece_cut(piece, room_bytes - ack_bytes);
 
 	/* Rather than cut one frame's worth in two, send the news of holes ahead of it. */
-	if (unlikely(ack_bytes > 0) && load.len_bytes < piece->len_bytes &&
+	if (unlikely(ack_bytes > 0) && chunk.len_bytes < piece->len_bytes &&
 	    piece_cut(piece, room_bytes).len_bytes == piece->len_bytes)
 		return conn_build_ack(conn, data, turn->now_ns);
-	load.squeezed = conn->recovery.congestion.squeezed;
-	load.urgent = piece->resend || conn_needs_acks(conn, 1, load.len_bytes) ||
-		      (load.offset + load.len_bytes == load.total_bytes &&
-		       parcel_is_awaited(piece->parcel));
+	chunk.cwnd_low = conn->recovery.congestion.cwnd_low;
+	chunk.urgent = piece->resend || conn_needs_acks(conn, 1, chunk.len_bytes) ||
+		       (chunk.offset + chunk.len_bytes == chunk.total_bytes &&
+			parcel_is_awaited(piece->parcel));
 
-	uint8_t *at = wire_put_load(conn_begin_frame(conn, data, turn->now_ns), &load);
+	uint8_t *at = wire_put_chunk(conn_begin_frame(conn, data, turn->now_ns), &chunk);
 
-	if (load.type == RECORD_ANNOUNCE)
-		at = label_put(at, load.form, &piece->parcel->label);
+	if (chunk.type == RECORD_ANNOUNCE)
+		at = op_hdr_put(at, chunk.opcode, &piece->parcel->op_hdr);
 	else
-		parcel_read(piece->parcel, at, load.offset, load.len_bytes);
-	conn_book_piece(conn, turn, piece, load.len_bytes);
-	return conn_end_frame(conn, data, at + load.len_bytes);
+		tx_desc_read(piece->parcel, at, chunk.offset, chunk.len_bytes);
+	conn_book_piece(conn, turn, piece, chunk.len_bytes);
+	return conn_end_frame(conn, data, at + chunk.len_bytes);
 }
 
 /* Whether its turn for bulk data comes next, so that an ack can ride on that. */
-static bool conn_streams_soon(struct conn *conn, const struct turn *turn)
+static bool conn_streams_soon(struct conn *conn, const struct tx_ctx *turn)
 {
-	return !turn->bulk && turn->ration > 0 && list_empty(&conn->commons->heavy) &&
-	       conn_has_heavy_work(conn, turn->now_ns);
+	return !turn->bulk && turn->budget > 0 && list_empty(&conn->engine->bulk_ready) &&
+	       conn_has_bulk_work(conn, turn->now_ns);
 }
 
-OUT_OF_LINE size_t conn_build(struct conn *conn, uint8_t *data, struct turn *turn)
+OUT_OF_LINE size_t conn_build(struct conn *conn, uint8_t *data, struct tx_ctx *turn)
 {
 	struct piece piece;
 

@@ -7,11 +7,11 @@ static struct credit load_credit(const uint8_t *at)
 	return (struct credit){ load32(at), load32(at + 4) };
 }
 
-struct frame_header wire_parse_header(const struct header_words *words)
+struct packet_header wire_parse_header(const struct header_words *words)
 {
 	const uint16_t run = (uint16_t)(words->acks >> 32);
 
-	return (struct frame_header){
+	return (struct packet_header){
 		.number = words->number,
 		.ack = (uint32_t)words->acks,
 		.ack_run = run & WIRE_MAX_ACK_RUN,
@@ -21,87 +21,87 @@ struct frame_header wire_parse_header(const struct header_words *words)
 	};
 }
 
-static bool announcement_valid(const struct load *load)
+static bool rts_valid(const struct chunk *chunk)
 {
-	if (load->form == FORM_PLAIN)
-		return load->total_bytes > WIRE_EAGER_BYTES;
-	if (load->total_bytes > WIRE_MAX_TRANSFER_BYTES)
+	if (chunk->opcode == OP_PLAIN)
+		return chunk->total_bytes > WIRE_EAGER_BYTES;
+	if (chunk->total_bytes > WIRE_MAX_TRANSFER_BYTES)
 		return false;
-	if (load->form == FORM_PUT)
-		return load->total_bytes > WIRE_EAGER_BYTES;
-	return load->form == FORM_GET || load->total_bytes > 0;
+	if (chunk->opcode == OP_PUT)
+		return chunk->total_bytes > WIRE_EAGER_BYTES;
+	return chunk->opcode == OP_GET || chunk->total_bytes > 0;
 }
 
-static bool parse_rare_load(const uint8_t *at, size_t len, struct load *load, size_t *head_bytes)
+static bool parse_rare_chunk(const uint8_t *at, size_t len, struct chunk *chunk, size_t *head_bytes)
 {
-	switch (load->type) {
+	switch (chunk->type) {
 	case RECORD_FRAGMENT:
-		if (len <= RECORD_FRAGMENT_BYTES || load->form == FORM_GET)
+		if (len <= RECORD_FRAGMENT_BYTES || chunk->opcode == OP_GET)
 			return false;
 		*head_bytes = RECORD_FRAGMENT_BYTES;
-		load->count = load8(at + 1);
-		load->seq = load32(at + 2);
-		load->total_bytes = load16(at + 6);
-		load->offset = load16(at + 8);
-		return load->count > 0 && load->total_bytes <= WIRE_MAX_BODY_BYTES &&
-		       load->offset + len - RECORD_FRAGMENT_BYTES <= load->total_bytes;
+		chunk->count = load8(at + 1);
+		chunk->seq = load32(at + 2);
+		chunk->total_bytes = load16(at + 6);
+		chunk->offset = load16(at + 8);
+		return chunk->count > 0 && chunk->total_bytes <= WIRE_MAX_BODY_BYTES &&
+		       chunk->offset + len - RECORD_FRAGMENT_BYTES <= chunk->total_bytes;
 	case RECORD_ANNOUNCE:
-		if (len != RECORD_ANNOUNCE_BYTES + label_bytes(load->form))
+		if (len != RECORD_ANNOUNCE_BYTES + op_hdr_bytes(chunk->opcode))
 			return false;
 		*head_bytes = RECORD_ANNOUNCE_BYTES;
-		load->count = 1;
-		load->seq = load32(at + 1);
-		load->total_bytes = load64(at + 5);
-		load->imm = load64(at + 13);
-		return announcement_valid(load);
+		chunk->count = 1;
+		chunk->seq = load32(at + 1);
+		chunk->total_bytes = load64(at + 5);
+		chunk->imm = load64(at + 13);
+		return rts_valid(chunk);
 	case RECORD_BULK:
 		if (len <= RECORD_BULK_BYTES ||
-		    (load->form != FORM_PLAIN && load->form != FORM_GET))
+		    (chunk->opcode != OP_PLAIN && chunk->opcode != OP_GET))
 			return false;
 		*head_bytes = RECORD_BULK_BYTES;
-		load->seq = load32(at + 1);
-		load->offset = load64(at + 5);
-		return load->offset <= UINT64_MAX - len;
+		chunk->seq = load32(at + 1);
+		chunk->offset = load64(at + 5);
+		return chunk->offset <= UINT64_MAX - len;
 	case RECORD_RESULT:
-		if (len != RECORD_RESULT_BYTES || load->form != FORM_PLAIN)
+		if (len != RECORD_RESULT_BYTES || chunk->opcode != OP_PLAIN)
 			return false;
 		*head_bytes = RECORD_RESULT_BYTES;
-		load->seq = load32(at + 1);
-		load->refused = load8(at + 5) != 0;
+		chunk->seq = load32(at + 1);
+		chunk->refused = load8(at + 5) != 0;
 		return true;
 	default:
 		return false;
 	}
 }
 
-bool wire_parse_load(uint8_t type, const uint8_t *at, size_t len, struct load *load)
+bool wire_parse_chunk(uint8_t type, const uint8_t *at, size_t len, struct chunk *chunk)
 {
 	size_t head_bytes = RECORD_PARCEL_BYTES;
 
-	load->type = type & RECORD_TYPE_MASK;
-	load->form = (type & RECORD_FORM_MASK) >> RECORD_FORM_SHIFT;
-	load->urgent = type & RECORD_URGENT;
-	load->squeezed = type & RECORD_SQUEEZED;
-	if (load->type == RECORD_PARCEL) {
+	chunk->type = type & RECORD_TYPE_MASK;
+	chunk->opcode = (type & RECORD_OPCODE_MASK) >> RECORD_OPCODE_SHIFT;
+	chunk->urgent = type & RECORD_URGENT;
+	chunk->cwnd_low = type & RECORD_SQUEEZED;
+	if (chunk->type == RECORD_PARCEL) {
 		if (len <= head_bytes || len > head_bytes + WIRE_MAX_BODY_BYTES ||
-		    load->form == FORM_GET)
+		    chunk->opcode == OP_GET)
 			return false;
-		load->count = load8(at + 1);
-		load->seq = load32(at + 2);
-		load->total_bytes = len - head_bytes;
-		if (load->count == 0)
+		chunk->count = load8(at + 1);
+		chunk->seq = load32(at + 2);
+		chunk->total_bytes = len - head_bytes;
+		if (chunk->count == 0)
 			return false;
-	} else if (!parse_rare_load(at, len, load, &head_bytes)) {
+	} else if (!parse_rare_chunk(at, len, chunk, &head_bytes)) {
 		return false;
 	}
-	load->data = at + head_bytes;
-	load->len_bytes = (uint32_t)(len - head_bytes);
+	chunk->data = at + head_bytes;
+	chunk->len_bytes = (uint32_t)(len - head_bytes);
 	return true;
 }
 
 /* Returns the record's size, which may be more than @len if it is cut short or malformed. */
 OUT_OF_LINE static size_t parse_control(uint8_t type, const uint8_t *at, size_t len,
-					struct frame *frame)
+					struct packet *frame)
 {
 	static const uint8_t fixed_bytes[RECORD_CROWD + 1] = {
 		[RECORD_PAD] = 1,     [RECORD_PING] = 1,    [RECORD_ACK] = RECORD_ACK_BYTES,
@@ -146,7 +146,7 @@ OUT_OF_LINE static size_t parse_control(uint8_t type, const uint8_t *at, size_t 
 	}
 }
 
-bool wire_parse(const uint8_t *data, size_t len, struct frame *frame)
+bool wire_parse(const uint8_t *data, size_t len, struct packet *frame)
 {
 	if (len < WIRE_HEADER_BYTES)
 		return false;
@@ -155,13 +155,13 @@ bool wire_parse(const uint8_t *data, size_t len, struct frame *frame)
 
 	frame->header = wire_parse_header(&words);
 	frame->records = 0;
-	frame->load.type = RECORD_PAD;
+	frame->chunk.type = RECORD_PAD;
 
 	for (size_t at = WIRE_HEADER_BYTES; at < len;) {
 		const uint8_t type = load8(data + at);
 
 		if (likely(type > RECORD_CROWD))
-			return wire_parse_load(type, data + at, len - at, &frame->load);
+			return wire_parse_chunk(type, data + at, len - at, &frame->chunk);
 
 		const size_t size = parse_control(type, data + at, len - at, frame);
 
@@ -198,27 +198,27 @@ bool wire_body_valid(const uint8_t *body, uint32_t body_bytes, uint32_t count)
 }
 
 /* In place: a label built on the stack and copied stalls on its own stores. */
-static inline void parse_label(const uint8_t *at, enum form form, struct label *label)
+static inline void parse_op_hdr(const uint8_t *at, enum opcode opcode, struct op_hdr *op_hdr)
 {
-	label->tag = form != FORM_PLAIN ? load64(at) : 0;
-	label->offset = form_is_access(form) ? load64(at + 8) : 0;
-	label->notify = form_is_access(form) && (load8(at + 16) & 1);
+	op_hdr->tag = opcode != OP_PLAIN ? load64(at) : 0;
+	op_hdr->offset = opcode_is_rma(opcode) ? load64(at + 8) : 0;
+	op_hdr->notify = opcode_is_rma(opcode) && (load8(at + 16) & 1);
 }
 
-struct envelope wire_announcement(const struct load *load)
+struct msg_hdr wire_parse_rts(const struct chunk *chunk)
 {
-	struct envelope envelope = { .form = load->form,
-				     .seq = load->seq,
-				     .imm = load->imm,
-				     .len_bytes = load->total_bytes };
+	struct msg_hdr msg_hdr = { .opcode = chunk->opcode,
+				   .seq = chunk->seq,
+				   .imm = chunk->imm,
+				   .len_bytes = chunk->total_bytes };
 
-	parse_label(load->data, load->form, &envelope.label);
-	return envelope;
+	parse_op_hdr(chunk->data, chunk->opcode, &msg_hdr.op_hdr);
+	return msg_hdr;
 }
 
-uint32_t wire_parse_entry(const uint8_t *entry, uint32_t len, struct envelope *envelope)
+uint32_t wire_parse_entry(const uint8_t *entry, uint32_t len, struct msg_hdr *msg_hdr)
 {
-	const enum form form = envelope->form;
+	const enum opcode opcode = msg_hdr->opcode;
 
 	if (len < ENTRY_HEAD_BYTES)
 		return 0;
@@ -226,13 +226,13 @@ uint32_t wire_parse_entry(const uint8_t *entry, uint32_t len, struct envelope *e
 	const uint16_t head = load16(entry);
 	const uint32_t lead_bytes = entry_lead_bytes(head & ENTRY_HAS_IMM);
 	const uint32_t size = lead_bytes + (head & ENTRY_LEN_MASK);
-	const uint32_t data_at = lead_bytes + label_bytes(form);
+	const uint32_t data_at = lead_bytes + op_hdr_bytes(opcode);
 
 	if ((head & ENTRY_RESERVED) || size > len || size - data_at > WIRE_EAGER_BYTES)
 		return 0;
-	envelope->imm = head & ENTRY_HAS_IMM ? load64(entry + ENTRY_HEAD_BYTES) : 0;
-	parse_label(entry + lead_bytes, form, &envelope->label);
-	envelope->data = entry + data_at;
-	envelope->len_bytes = size - data_at;
+	msg_hdr->imm = head & ENTRY_HAS_IMM ? load64(entry + ENTRY_HEAD_BYTES) : 0;
+	parse_op_hdr(entry + lead_bytes, opcode, &msg_hdr->op_hdr);
+	msg_hdr->data = entry + data_at;
+	msg_hdr->len_bytes = size - data_at;
 	return size;
 }

@@ -7,7 +7,7 @@
 
 #define WIRE_VERSION 1
 
-#define WIRE_TAG_BYTES	  8
+#define WIRE_CID_BYTES	  8
 #define WIRE_HEADER_BYTES 28
 #define WIRE_CRC_BYTES	  4
 /* What every path and every peer must carry, the checksum included. */
@@ -59,17 +59,17 @@ enum record {
 };
 
 /* What a parcel asks of its receiver. It is added, shifted, to the first four types of load. */
-enum form {
-	FORM_PLAIN,
-	FORM_TAGGED,
-	FORM_PUT,
-	FORM_GET,
+enum opcode {
+	OP_PLAIN,
+	OP_TAGGED,
+	OP_PUT,
+	OP_GET,
 };
 
-#define RECORD_FORM_SHIFT 2
-#define RECORD_FORM_MASK  0x0c
-#define RECORD_TYPE_MASK  0x33
-#define RECORD_BIT(type)  (1u << (type))
+#define RECORD_OPCODE_SHIFT 2
+#define RECORD_OPCODE_MASK  0x0c
+#define RECORD_TYPE_MASK    0x33
+#define RECORD_BIT(type)    (1u << (type))
 
 /* Record sizes, with the type and without the data. */
 #define RECORD_ACK_BYTES       6
@@ -95,7 +95,7 @@ enum close_cause {
 };
 
 /* Where a message that is not plain is to go. */
-struct label {
+struct op_hdr {
 	union {
 		uint64_t tag;
 		uint64_t key;
@@ -104,13 +104,13 @@ struct label {
 	bool notify;
 };
 
-#define LABEL_MAX_BYTES 17
+#define OP_HDR_MAX_BYTES 17
 
 /* A labelled or an announced message, as its receiver reads it. */
-struct envelope {
-	uint8_t form;
+struct msg_hdr {
+	uint8_t opcode;
 	uint32_t seq;
-	struct label label;
+	struct op_hdr op_hdr;
 	uint64_t imm;
 	uint64_t len_bytes;
 	const uint8_t *data; /* null if it was announced */
@@ -126,12 +126,12 @@ enum verdict {
 	VERDICT_CLOSED, /* the connection is over, and a reset tells the sender that we know */
 };
 
-struct load {
+struct chunk {
 	uint8_t type; /* RECORD_PAD if the frame has none */
-	uint8_t form;
+	uint8_t opcode;
 	bool refused; /* in a RESULT */
 	bool urgent;
-	bool squeezed;
+	bool cwnd_low;
 	uint8_t count; /* messages in the parcel */
 	uint32_t seq;
 	uint64_t total_bytes; /* of the parcel's body, or of the announced message */
@@ -141,7 +141,7 @@ struct load {
 	uint32_t len_bytes;
 };
 
-struct frame_header {
+struct packet_header {
 	uint32_t number;
 	uint32_t ack;	  /* the largest packet number received */
 	uint16_t ack_run; /* how many in a row end there */
@@ -166,10 +166,10 @@ struct received {
 };
 
 /* A parsed frame. It points into the datagram. */
-struct frame {
-	struct frame_header header;
+struct packet {
+	struct packet_header header;
 	uint32_t records; /* RECORD_BIT() of each one before the load; says which fields are set */
-	struct load load;
+	struct chunk chunk;
 
 	uint32_t congested_count;
 	uint8_t range_count;
@@ -184,26 +184,27 @@ struct frame {
 };
 
 /* What frames to the owner of @to_id carry. Mixing in the sender shuts out its earlier lives. */
-static inline uint64_t wire_tag(uint64_t to_id, uint64_t from_id)
+static inline uint64_t wire_cid(uint64_t to_id, uint64_t from_id)
 {
 	return to_id + (from_id << WIRE_INDEX_BITS);
 }
 
 /* False if the @len bytes at @data, without their checksum, are not a well-formed frame. */
-bool wire_parse(const uint8_t *data, size_t len, struct frame *frame);
+bool wire_parse(const uint8_t *data, size_t len, struct packet *frame);
 
 /*
  * The same in two steps, for a frame that has a load and no other record. @type is its first byte.
  */
-struct frame_header wire_parse_header(const struct header_words *words);
-bool wire_parse_load(uint8_t type, const uint8_t *at, size_t len, struct load *load);
+struct packet_header wire_parse_header(const struct header_words *words);
+bool wire_parse_chunk(uint8_t type, const uint8_t *at, size_t len, struct chunk *chunk);
 
 static inline uint8_t *wire_put_credit(uint8_t *at, struct credit credit)
 {
 	return store32(store32(at, credit.sends), credit.bytes);
 }
 
-static inline struct header_words wire_header_words(uint64_t tag, const struct frame_header *header)
+static inline struct header_words wire_header_words(uint64_t tag,
+						    const struct packet_header *header)
 {
 	return (struct header_words){
 		.tag = tag,
@@ -228,60 +229,61 @@ static inline uint8_t *wire_put_words(uint8_t *at, const struct header_words *wo
 		       words->limit);
 }
 
-static inline uint8_t *wire_put_header(uint8_t *at, uint64_t tag, const struct frame_header *header)
+static inline uint8_t *wire_put_header(uint8_t *at, uint64_t tag,
+				       const struct packet_header *header)
 {
 	const struct header_words words = wire_header_words(tag, header);
 
 	return wire_put_words(at, &words);
 }
 
-static inline uint8_t wire_load_type(enum record type, enum form form)
+static inline uint8_t wire_chunk_type(enum record type, enum opcode opcode)
 {
-	return (uint8_t)(type | form << RECORD_FORM_SHIFT);
+	return (uint8_t)(type | opcode << RECORD_OPCODE_SHIFT);
 }
 
-/* Write all of @load but its data, and return where that goes. */
-static inline uint8_t *wire_put_load(uint8_t *at, const struct load *load)
+/* Write all of @chunk but its data, and return where that goes. */
+static inline uint8_t *wire_put_chunk(uint8_t *at, const struct chunk *chunk)
 {
-	at = store8(at, wire_load_type(load->type, load->form) |
-				(load->urgent ? RECORD_URGENT : 0) |
-				(load->squeezed ? RECORD_SQUEEZED : 0));
-	switch (load->type) {
+	at = store8(at, wire_chunk_type(chunk->type, chunk->opcode) |
+				(chunk->urgent ? RECORD_URGENT : 0) |
+				(chunk->cwnd_low ? RECORD_SQUEEZED : 0));
+	switch (chunk->type) {
 	case RECORD_PARCEL:
-		return store32(store8(at, load->count), load->seq);
+		return store32(store8(at, chunk->count), chunk->seq);
 	case RECORD_FRAGMENT:
-		at = store32(store8(at, load->count), load->seq);
-		return store16(store16(at, (uint16_t)load->total_bytes), (uint16_t)load->offset);
+		at = store32(store8(at, chunk->count), chunk->seq);
+		return store16(store16(at, (uint16_t)chunk->total_bytes), (uint16_t)chunk->offset);
 	case RECORD_ANNOUNCE:
-		return store64(store64(store32(at, load->seq), load->total_bytes), load->imm);
+		return store64(store64(store32(at, chunk->seq), chunk->total_bytes), chunk->imm);
 	case RECORD_RESULT:
-		return store8(store32(at, load->seq), load->refused);
+		return store8(store32(at, chunk->seq), chunk->refused);
 	default:
-		return store64(store32(at, load->seq), load->offset);
+		return store64(store32(at, chunk->seq), chunk->offset);
 	}
 }
 
-static inline bool form_is_access(enum form form)
+static inline bool opcode_is_rma(enum opcode opcode)
 {
-	return form >= FORM_PUT;
+	return opcode >= OP_PUT;
 }
 
-static inline uint32_t label_bytes(enum form form)
+static inline uint32_t op_hdr_bytes(enum opcode opcode)
 {
-	if (form == FORM_PLAIN)
+	if (opcode == OP_PLAIN)
 		return 0;
-	return form == FORM_TAGGED ? sizeof(uint64_t) : LABEL_MAX_BYTES;
+	return opcode == OP_TAGGED ? sizeof(uint64_t) : OP_HDR_MAX_BYTES;
 }
 
-static inline uint8_t *label_put(uint8_t *at, enum form form, const struct label *label)
+static inline uint8_t *op_hdr_put(uint8_t *at, enum opcode opcode, const struct op_hdr *op_hdr)
 {
-	if (form != FORM_PLAIN)
-		at = store64(at, label->tag);
-	return form_is_access(form) ? store8(store64(at, label->offset), label->notify) : at;
+	if (opcode != OP_PLAIN)
+		at = store64(at, op_hdr->tag);
+	return opcode_is_rma(opcode) ? store8(store64(at, op_hdr->offset), op_hdr->notify) : at;
 }
 
 /* What an ANNOUNCE says. */
-struct envelope wire_announcement(const struct load *load);
+struct msg_hdr wire_parse_rts(const struct chunk *chunk);
 
 /*
  * A parcel's body is a row of entries, one for each message: a 16-bit head, the immediate value
@@ -296,7 +298,7 @@ struct envelope wire_announcement(const struct load *load);
 #define ENTRY_RESERVED	  0x8000
 #define ENTRY_MAX_LEAD	  (ENTRY_HEAD_BYTES + 8)
 
-#define WIRE_MAX_BODY_BYTES (ENTRY_MAX_LEAD + LABEL_MAX_BYTES + WIRE_EAGER_BYTES)
+#define WIRE_MAX_BODY_BYTES (ENTRY_MAX_LEAD + OP_HDR_MAX_BYTES + WIRE_EAGER_BYTES)
 #define WIRE_MAX_ENTRIES    UINT8_MAX
 
 /* The bytes of an entry that come before its data. */
@@ -324,17 +326,18 @@ static inline struct credit wire_parcel_cost(uint32_t count, uint32_t body_bytes
 }
 
 /* What a message takes from the credit. A small one costs the same whether or not it is offered. */
-static inline struct credit wire_message_cost(enum form form, uint64_t len_bytes, bool has_imm)
+static inline struct credit wire_message_cost(enum opcode opcode, uint64_t len_bytes, bool has_imm)
 {
-	if (len_bytes > WIRE_EAGER_BYTES || form == FORM_GET)
+	if (len_bytes > WIRE_EAGER_BYTES || opcode == OP_GET)
 		return WIRE_ANNOUNCE_COST;
-	return (struct credit){ 1, entry_stride(label_bytes(form) + (uint32_t)len_bytes, has_imm) };
+	return (struct credit){ 1,
+				entry_stride(op_hdr_bytes(opcode) + (uint32_t)len_bytes, has_imm) };
 }
 
 /* Whether @body is exactly @count plain entries. */
 bool wire_body_valid(const uint8_t *body, uint32_t body_bytes, uint32_t count);
 
-/* Read an entry of envelope->form from up to @len bytes. Returns its size, or zero if bad. */
-uint32_t wire_parse_entry(const uint8_t *entry, uint32_t len, struct envelope *envelope);
+/* Read an entry of msg_hdr->form from up to @len bytes. Returns its size, or zero if bad. */
+uint32_t wire_parse_entry(const uint8_t *entry, uint32_t len, struct msg_hdr *msg_hdr);
 
 #endif

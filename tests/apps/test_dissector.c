@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "apps/capture/dump.h"
-#include "core/gate.h"
+#include "core/link.h"
 #include "drivers/inet.h"
 #include "proto/handshake.h"
 #include "tests/apps/program.h"
@@ -42,7 +42,7 @@ static int specimen_count;
 
 static uint8_t *begin_signalling(uint16_t signals)
 {
-	const struct frame_header header = { UINT32_MAX, 900, 3, signals, 40, { 50, 60 } };
+	const struct packet_header header = { UINT32_MAX, 900, 3, signals, 40, { 50, 60 } };
 
 	return wire_put_header(specimens[specimen_count].data, TAG, &header);
 }
@@ -130,40 +130,41 @@ static void add_controls(void)
 	    HEADER_FIELDS "record=0x06 grants=2 grant=70 grant=71 record=0x07 cause=2 reason=99 ");
 }
 
-static void add_load(uint8_t *at, struct load load, const uint8_t *data, size_t len,
+static void add_load(uint8_t *at, struct chunk chunk, const uint8_t *data, size_t len,
 		     const char *fields)
 {
-	end(mempcpy(wire_put_load(at, &load), data, len), fields);
+	end(mempcpy(wire_put_chunk(at, &chunk), data, len), fields);
 }
 
 static void add_loads(void)
 {
 	uint8_t body[27] = { 0 };
-	struct load load = { RECORD_PARCEL, .urgent = true, .count = 3, .seq = 21 };
+	struct chunk chunk = { RECORD_PARCEL, .urgent = true, .count = 3, .seq = 21 };
 
 	memcpy(entry_put_lead(body, 3, 0), (const uint8_t[]){ 'a', 'b', 'c' }, 3);
 	*entry_put_lead(body + 16, 1, UINT64_MAX) = 'z';
-	add_load(store8(begin(), RECORD_CROWD), load, body, sizeof(body),
+	add_load(store8(begin(), RECORD_CROWD), chunk, body, sizeof(body),
 		 HEADER_FIELDS "record=0x08 record=0x10 prompt=1 squeezed=0 messages=3 "
 			       "parcel=21 " BODY_FIELDS);
 
 	/* Out of order, and overlapping. */
-	load = (struct load){ RECORD_FRAGMENT, .count = 3, .seq = 22, .total_bytes = sizeof(body) };
-	load.offset = 3;
-	add_load(begin(), load, body + 3, sizeof(body) - 3,
+	chunk = (struct chunk){ RECORD_FRAGMENT, .count = 3, .seq = 22,
+				.total_bytes = sizeof(body) };
+	chunk.offset = 3;
+	add_load(begin(), chunk, body + 3, sizeof(body) - 3,
 		 HEADER_FIELDS
 		 "record=0x11 " PLAIN "messages=3 parcel=22 length=27 offset=3 data=62:"
 		 "63:00:00:00:00:00:00:00:00:00:00:00:01:40:ff:ff:ff:ff:ff:ff:ff:ff:7a ");
-	load.offset = 0;
-	add_load(begin(), load, body, 4,
+	chunk.offset = 0;
+	add_load(begin(), chunk, body, 4,
 		 HEADER_FIELDS "record=0x11 " PLAIN "messages=3 parcel=22 length=27 offset=0 "
 			       "data=03:00:61:62 " BODY_FIELDS);
 
-	load = (struct load){ RECORD_ANNOUNCE, .seq = 23, .total_bytes = 6000000000, .imm = 9 };
-	add_load(begin(), load, body, 0,
+	chunk = (struct chunk){ RECORD_ANNOUNCE, .seq = 23, .total_bytes = 6000000000, .imm = 9 };
+	add_load(begin(), chunk, body, 0,
 		 HEADER_FIELDS "record=0x12 " PLAIN "parcel=23 length=6000000000 imm=9 ");
-	load = (struct load){ RECORD_BULK, .squeezed = true, .seq = 23, .offset = 5000000000 };
-	add_load(begin(), load, body + 2, 2,
+	chunk = (struct chunk){ RECORD_BULK, .cwnd_low = true, .seq = 23, .offset = 5000000000 };
+	add_load(begin(), chunk, body + 2, 2,
 		 HEADER_FIELDS "record=0x13 prompt=0 squeezed=1 parcel=23 offset=5000000000 "
 			       "data=61:62 ");
 }
@@ -171,71 +172,73 @@ static void add_loads(void)
 #define TAG_FIELDS "label.tag=0x0000000000000031 "
 #define KEY_FIELDS "label.key=0x0000000000000031 label.offset=5000000000 label.notify=1 "
 
-static const struct label label = { .key = 0x31, .offset = 5000000000, .notify = true };
+static const struct op_hdr op_hdr = { .key = 0x31, .offset = 5000000000, .notify = true };
 
 /* Write an entry whose data is "z". */
-static uint8_t *put_labelled(uint8_t *at, enum form form, uint64_t imm)
+static uint8_t *put_labelled(uint8_t *at, enum opcode opcode, uint64_t imm)
 {
-	return store8(label_put(entry_put_lead(at, label_bytes(form) + 1, imm), form, &label), 'z');
+	return store8(
+		op_hdr_put(entry_put_lead(at, op_hdr_bytes(opcode) + 1, imm), opcode, &op_hdr),
+		'z');
 }
 
 static void add_labelled_parcels(void)
 {
 	uint8_t body[40] = { 0 };
-	struct load load = { RECORD_PARCEL, FORM_TAGGED, .count = 2, .seq = 24 };
+	struct chunk chunk = { RECORD_PARCEL, OP_TAGGED, .count = 2, .seq = 24 };
 
-	put_labelled(body, FORM_TAGGED, 0);
-	add_load(begin(), load, body, put_labelled(body + 16, FORM_TAGGED, 9) - body,
+	put_labelled(body, OP_TAGGED, 0);
+	add_load(begin(), chunk, body, put_labelled(body + 16, OP_TAGGED, 9) - body,
 		 HEADER_FIELDS "record=0x14 " PLAIN "messages=2 parcel=24 "
 			       "message= message.has_imm=0 message.length=9 " TAG_FIELDS
 			       "message.data=7a "
 			       "message= message.has_imm=1 message.length=9 imm=9 " TAG_FIELDS
 			       "message.data=7a ");
 
-	load = (struct load){ RECORD_FRAGMENT, FORM_TAGGED, .count = 1, .seq = 25,
-			      .total_bytes = 11 };
-	add_load(begin(), load, body, 2,
+	chunk = (struct chunk){ RECORD_FRAGMENT, OP_TAGGED, .count = 1, .seq = 25,
+				.total_bytes = 11 };
+	add_load(begin(), chunk, body, 2,
 		 HEADER_FIELDS "record=0x15 " PLAIN
 			       "messages=1 parcel=25 length=11 offset=0 data=09:00 ");
-	load.offset = 2;
-	add_load(begin(), load, body + 2, 9,
+	chunk.offset = 2;
+	add_load(begin(), chunk, body + 2, 9,
 		 HEADER_FIELDS "record=0x15 " PLAIN "messages=1 parcel=25 length=11 offset=2 "
 			       "data=31:00:00:00:00:00:00:00:7a "
 			       "message= message.has_imm=0 message.length=9 " TAG_FIELDS
 			       "message.data=7a ");
 
-	load = (struct load){ RECORD_PARCEL, FORM_PUT, .count = 1, .seq = 26 };
-	add_load(begin(), load, body, put_labelled(body, FORM_PUT, 0) - body,
+	chunk = (struct chunk){ RECORD_PARCEL, OP_PUT, .count = 1, .seq = 26 };
+	add_load(begin(), chunk, body, put_labelled(body, OP_PUT, 0) - body,
 		 HEADER_FIELDS "record=0x18 " PLAIN "messages=1 parcel=26 "
 			       "message= message.has_imm=0 message.length=18 " KEY_FIELDS
 			       "message.data=7a ");
-	load = (struct load){ RECORD_FRAGMENT, FORM_PUT, .count = 1, .seq = 27,
-			      .total_bytes = 8219 };
-	add_load(begin(), load, body, 2,
+	chunk = (struct chunk){ RECORD_FRAGMENT, OP_PUT, .count = 1, .seq = 27,
+				.total_bytes = 8219 };
+	add_load(begin(), chunk, body, 2,
 		 HEADER_FIELDS "record=0x19 " PLAIN
 			       "messages=1 parcel=27 length=8219 offset=0 data=12:00 ");
 }
 
-static void add_announcement(enum form form, uint64_t len_bytes, const char *fields)
+static void add_announcement(enum opcode opcode, uint64_t len_bytes, const char *fields)
 {
-	const struct load load = { RECORD_ANNOUNCE, form, .seq = 28, .total_bytes = len_bytes };
+	const struct chunk chunk = { RECORD_ANNOUNCE, opcode, .seq = 28, .total_bytes = len_bytes };
 
-	end(label_put(wire_put_load(begin(), &load), form, &label), fields);
+	end(op_hdr_put(wire_put_chunk(begin(), &chunk), opcode, &op_hdr), fields);
 }
 
 static void add_transfers(void)
 {
-	add_announcement(FORM_TAGGED, 1,
+	add_announcement(OP_TAGGED, 1,
 			 HEADER_FIELDS "record=0x16 " PLAIN "parcel=28 length=1 imm=0 " TAG_FIELDS);
-	add_announcement(FORM_PUT, 8193,
+	add_announcement(OP_PUT, 8193,
 			 HEADER_FIELDS "record=0x1a " PLAIN
 				       "parcel=28 length=8193 imm=0 " KEY_FIELDS);
-	add_announcement(FORM_GET, 0,
+	add_announcement(OP_GET, 0,
 			 HEADER_FIELDS "record=0x1e " PLAIN "parcel=28 length=0 imm=0 " KEY_FIELDS);
-	add_load(begin(), (struct load){ RECORD_BULK, FORM_GET, .seq = 28, .offset = 7 },
+	add_load(begin(), (struct chunk){ RECORD_BULK, OP_GET, .seq = 28, .offset = 7 },
 		 (const uint8_t *)"z", 1,
 		 HEADER_FIELDS "record=0x1f " PLAIN "parcel=28 offset=7 data=7a ");
-	end(wire_put_load(begin(), &(struct load){ RECORD_RESULT, .refused = true, .seq = 28 }),
+	end(wire_put_chunk(begin(), &(struct chunk){ RECORD_RESULT, .refused = true, .seq = 28 }),
 	    HEADER_FIELDS "record=0x20 " PLAIN "parcel=28 refused=1 ");
 }
 
@@ -267,36 +270,36 @@ static void capture_add(struct specimen specimen, uint32_t crc)
 
 static uint32_t crc_of(const struct specimen *specimen)
 {
-	return gate_crc(specimen->data, specimen->len);
+	return link_crc(specimen->data, specimen->len);
 }
 
-static bool body_is_valid(const struct load *parcel)
+static bool body_is_valid(const struct chunk *parcel)
 {
-	struct envelope envelope = { .form = parcel->form };
+	struct msg_hdr msg_hdr = { .opcode = parcel->opcode };
 	uint32_t end = 0;
 
-	if (parcel->form == FORM_PLAIN)
+	if (parcel->opcode == OP_PLAIN)
 		return wire_body_valid(parcel->data, parcel->len_bytes, parcel->count);
 	for (unsigned int i = 0; i < parcel->count; i++) {
 		const uint32_t at = min_u32(align_up(end, ENTRY_ALIGN), parcel->len_bytes);
 
-		end = at + wire_parse_entry(parcel->data + at, parcel->len_bytes - at, &envelope);
+		end = at + wire_parse_entry(parcel->data + at, parcel->len_bytes - at, &msg_hdr);
 		if (end == at)
 			return false;
 	}
-	return end == parcel->len_bytes && (parcel->form != FORM_PUT || parcel->count == 1);
+	return end == parcel->len_bytes && (parcel->opcode != OP_PUT || parcel->count == 1);
 }
 
 /* Whether the engine would take it. It checks a fragment's body only once that is whole. */
 static bool is_well_formed(const struct specimen *specimen)
 {
 	struct handshake hs;
-	struct frame frame;
+	struct packet frame;
 
-	if (specimen->len >= WIRE_TAG_BYTES && load64(specimen->data) == 0)
+	if (specimen->len >= WIRE_CID_BYTES && load64(specimen->data) == 0)
 		return handshake_parse(specimen->data, specimen->len, &hs);
 	return wire_parse(specimen->data, specimen->len, &frame) &&
-	       (frame.load.type != RECORD_PARCEL || body_is_valid(&frame.load));
+	       (frame.chunk.type != RECORD_PARCEL || body_is_valid(&frame.chunk));
 }
 
 static void expect_line(const char **output, const char *wanted)

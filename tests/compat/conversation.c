@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "core/gate.h"
+#include "core/link.h"
 #include "tests/compat/fixture.h"
 #include "tests/sim/sim.h"
 #include "tests/support/suite.h"
@@ -154,7 +154,7 @@ static void play(struct sim *s, struct fixture *fixture)
 
 	if (load64(frame) == 0 && (frame[AT_KIND] == KIND_HELLO || frame[AT_KIND] == KIND_WELCOME))
 		tested.recorded_id = load64(frame + AT_FROM);
-	store32(frame + len, gate_crc(frame, len));
+	store32(frame + len, link_crc(frame, len));
 	sim_release(s, sim_frame_new(s, SIM_A, SIM_B, frame, len + WIRE_CRC_BYTES), 0);
 	sim_run_for(s, STEP_NS);
 }
@@ -171,7 +171,7 @@ static int make_call(struct sim *s, struct fixture *fixture, const char *name)
 	const sluice_peer_t peer = tested.peer;
 	const size_t len = next_number(fixture);
 	const uint64_t imm = next_number(fixture);
-	const uint64_t label = next_number(fixture);
+	const uint64_t op_hdr = next_number(fixture);
 	const uint64_t offset = next_number(fixture);
 	const struct iovec from = { tested.sent, len }, to = { tested.received, len };
 	const struct sluice_connect_options options = { .data = tested.sent,
@@ -187,11 +187,11 @@ static int make_call(struct sim *s, struct fixture *fixture, const char *name)
 	if (strcmp(name, "send") == 0)
 		return sluice_send(ep, peer, &from, 1, imm, NULL, SLUICE_COMPLETION);
 	if (strcmp(name, "tagged") == 0)
-		return sluice_send_tagged(ep, peer, &from, 1, label, imm, NULL, SLUICE_COMPLETION);
+		return sluice_send_tagged(ep, peer, &from, 1, op_hdr, imm, NULL, SLUICE_COMPLETION);
 	if (strcmp(name, "put") == 0)
-		return sluice_put(ep, peer, &from, 1, label, offset, imm, NULL, SLUICE_NOTIFY);
+		return sluice_put(ep, peer, &from, 1, op_hdr, offset, imm, NULL, SLUICE_NOTIFY);
 	if (strcmp(name, "get") == 0)
-		return sluice_get(ep, peer, &to, 1, label, offset, imm, NULL, SLUICE_NOTIFY);
+		return sluice_get(ep, peer, &to, 1, op_hdr, offset, imm, NULL, SLUICE_NOTIFY);
 	ck_assert_str_eq(name, "disconnect");
 	return sluice_disconnect(ep, peer, (uint32_t)imm, 0);
 }

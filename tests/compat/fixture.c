@@ -5,7 +5,7 @@
 #include <sodium/utils.h>
 #include <stdlib.h>
 
-#include "core/gate.h"
+#include "core/link.h"
 
 #define SHOWN_BYTES 32
 
@@ -78,7 +78,7 @@ void fixture_describe_data(FILE *out, const uint8_t *data, size_t len)
 	char hex[2 * SHOWN_BYTES + 1];
 
 	if (len > SHOWN_BYTES)
-		fprintf(out, " data=%zu:%08x", len, gate_crc(data, len));
+		fprintf(out, " data=%zu:%08x", len, link_crc(data, len));
 	else if (len > 0)
 		fprintf(out, " data=%s", sodium_bin2hex(hex, sizeof(hex), data, len));
 }
@@ -104,7 +104,7 @@ static void describe_handshake(FILE *out, const struct handshake *hs)
 	fixture_describe_data(out, hs->data, hs->data_len);
 }
 
-static void describe_controls(FILE *out, const struct frame *frame)
+static void describe_controls(FILE *out, const struct packet *frame)
 {
 	static const char *const names[] = {
 		[RECORD_PAD] = "PAD",	    [RECORD_PING] = "PING",
@@ -138,28 +138,28 @@ static void describe_controls(FILE *out, const struct frame *frame)
 	}
 }
 
-static void describe_message(FILE *out, const struct envelope *message)
+static void describe_message(FILE *out, const struct msg_hdr *message)
 {
 	fputs(" |", out);
 	field(out, "imm", message->imm);
-	field(out, form_is_access(message->form) ? "key" : "tag", message->label.tag);
-	field(out, "offset", message->label.offset);
-	field(out, "notify", message->label.notify);
+	field(out, opcode_is_rma(message->opcode) ? "key" : "tag", message->op_hdr.tag);
+	field(out, "offset", message->op_hdr.offset);
+	field(out, "notify", message->op_hdr.notify);
 	if (message->data != NULL)
 		fixture_describe_data(out, message->data, message->len_bytes);
 	else
 		field(out, "length", message->len_bytes);
 }
 
-static void describe_body(FILE *out, const struct load *load)
+static void describe_body(FILE *out, const struct chunk *chunk)
 {
-	struct envelope message = { .form = load->form };
+	struct msg_hdr message = { .opcode = chunk->opcode };
 
-	ck_assert(load->form != FORM_PLAIN ||
-		  wire_body_valid(load->data, load->len_bytes, load->count));
-	for (size_t at = 0; at < load->len_bytes;) {
-		const uint32_t size =
-			wire_parse_entry(load->data + at, load->len_bytes - (uint32_t)at, &message);
+	ck_assert(chunk->opcode != OP_PLAIN ||
+		  wire_body_valid(chunk->data, chunk->len_bytes, chunk->count));
+	for (size_t at = 0; at < chunk->len_bytes;) {
+		const uint32_t size = wire_parse_entry(chunk->data + at,
+						       chunk->len_bytes - (uint32_t)at, &message);
 
 		ck_assert_uint_gt(size, 0);
 		describe_message(out, &message);
@@ -167,39 +167,38 @@ static void describe_body(FILE *out, const struct load *load)
 	}
 }
 
-static void describe_load(FILE *out, const struct load *load)
+static void describe_load(FILE *out, const struct chunk *chunk)
 {
 	static const char *const types[] = { [RECORD_PARCEL] = "PARCEL",
 					     [RECORD_FRAGMENT] = "FRAGMENT",
 					     [RECORD_ANNOUNCE] = "ANNOUNCE",
 					     [RECORD_BULK] = "BULK",
 					     [RECORD_RESULT] = "RESULT" };
-	static const char *const forms[] = { [FORM_PLAIN] = "",
-					     [FORM_TAGGED] = " tagged",
-					     [FORM_PUT] = " put",
-					     [FORM_GET] = " get" };
+	static const char *const forms[] = {
+		[OP_PLAIN] = "", [OP_TAGGED] = " tagged", [OP_PUT] = " put", [OP_GET] = " get"
+	};
 
-	fprintf(out, "%s%s %s%s", load->urgent ? " prompt" : "", load->squeezed ? " squeezed" : "",
-		types[load->type], forms[load->form]);
-	field(out, "parcel", load->seq);
-	if (load->type == RECORD_RESULT) {
-		fprintf(out, " refused=%d", load->refused);
-	} else if (load->type == RECORD_ANNOUNCE) {
-		const struct envelope message = wire_announcement(load);
+	fprintf(out, "%s%s %s%s", chunk->urgent ? " prompt" : "",
+		chunk->cwnd_low ? " squeezed" : "", types[chunk->type], forms[chunk->opcode]);
+	field(out, "parcel", chunk->seq);
+	if (chunk->type == RECORD_RESULT) {
+		fprintf(out, " refused=%d", chunk->refused);
+	} else if (chunk->type == RECORD_ANNOUNCE) {
+		const struct msg_hdr message = wire_parse_rts(chunk);
 
 		describe_message(out, &message);
-	} else if (load->type == RECORD_PARCEL) {
-		field(out, "count", load->count);
-		describe_body(out, load);
+	} else if (chunk->type == RECORD_PARCEL) {
+		field(out, "count", chunk->count);
+		describe_body(out, chunk);
 	} else {
-		field(out, "count", load->count);
-		field(out, "body", load->total_bytes);
-		field(out, "offset", load->offset);
-		fixture_describe_data(out, load->data, load->len_bytes);
+		field(out, "count", chunk->count);
+		field(out, "body", chunk->total_bytes);
+		field(out, "offset", chunk->offset);
+		fixture_describe_data(out, chunk->data, chunk->len_bytes);
 	}
 }
 
-static void describe_frame(FILE *out, const struct frame *frame)
+static void describe_frame(FILE *out, const struct packet *frame)
 {
 	field(out, "number", frame->header.number);
 	field(out, "ack", frame->header.ack);
@@ -209,18 +208,18 @@ static void describe_frame(FILE *out, const struct frame *frame)
 	field(out, "delay", frame->header.ack_delay);
 	credit_field(out, "limit", frame->header.limit);
 	describe_controls(out, frame);
-	if (frame->load.type != RECORD_PAD)
-		describe_load(out, &frame->load);
+	if (frame->chunk.type != RECORD_PAD)
+		describe_load(out, &frame->chunk);
 }
 
 void fixture_describe(FILE *out, const uint8_t *data, size_t len)
 {
-	struct frame frame = { 0 };
+	struct packet frame = { 0 };
 	struct handshake hs;
 
-	ck_assert_uint_ge(len, WIRE_TAG_BYTES + WIRE_CRC_BYTES);
+	ck_assert_uint_ge(len, WIRE_CID_BYTES + WIRE_CRC_BYTES);
 	len -= WIRE_CRC_BYTES;
-	if (load32(data + len) != gate_crc(data, len))
+	if (load32(data + len) != link_crc(data, len))
 		fputs(" damaged", out);
 	else if (load64(data) == 0 && handshake_parse(data, len, &hs))
 		describe_handshake(out, &hs);

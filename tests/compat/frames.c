@@ -29,7 +29,7 @@ END_TEST
 
 START_TEST(tag_is_made_as_in_version_1)
 {
-	ck_assert_uint_eq(wire_tag(0xf123456789abcdef, 0x1122334455667788), 0x25689bcf022bcdef);
+	ck_assert_uint_eq(wire_cid(0xf123456789abcdef, 0x1122334455667788), 0x25689bcf022bcdef);
 }
 END_TEST
 

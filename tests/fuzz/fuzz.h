@@ -9,7 +9,7 @@
 #include <check.h>
 #include <stdio.h>
 
-#include "proto/base.h"
+#include "proto/base/base.h"
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 

@@ -205,13 +205,12 @@ START_TEST(both_sides_flood_the_smallest_window_and_the_ledger_balances)
 	const struct sim_config config = { .seed = _i };
 	struct sim *s = sim_connected_pair_with(&config, NULL);
 	const struct sluice_cost smallest = { 1, limits_of(s, SIM_A).floor.bytes };
-	struct stream streams[] = { { SIM_A, SIM_B, 1000, 300, 0 },
-				    { SIM_B, SIM_A, 1000, 300, 0 } };
+	struct flow streams[] = { { SIM_A, SIM_B, 1000, 300, 0 }, { SIM_B, SIM_A, 1000, 300, 0 } };
 
 	cap_receiver(s, SIM_A, SIM_B, smallest);
 	cap_receiver(s, SIM_B, SIM_A, smallest);
 	sim_default_link(s)->loss = 0.2;
-	run_streams(s, streams, 2, 30 * SIM_S);
+	run_flows(s, streams, 2, 30 * SIM_S);
 	sim_heal(s);
 	sim_run_for(s, 5 * SIM_S);
 	for (unsigned int host = SIM_A; host <= SIM_B; host++) {

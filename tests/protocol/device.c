@@ -10,10 +10,10 @@ START_TEST(port_that_takes_a_few_frames_and_frees_them_late_loses_nothing)
 							.free_delay_ns = 50 * SIM_US,
 							.short_transmit = 0.5 } };
 	struct sim *s = sim_connected_pair_with(&config, &host);
-	struct stream streams[] = { { SIM_A, SIM_B, 1000, 1000, 0 },
-				    { SIM_B, SIM_A, 100 * KIB, 10, 0 } };
+	struct flow streams[] = { { SIM_A, SIM_B, 1000, 1000, 0 },
+				  { SIM_B, SIM_A, 100 * KIB, 10, 0 } };
 
-	run_streams(s, streams, 2, SIM_S);
+	run_flows(s, streams, 2, SIM_S);
 	ck_assert_uint_gt(sim_stats(s, SIM_A).transmit_stalls, 0);
 	sim_destroy(s);
 }
@@ -79,11 +79,11 @@ START_TEST(receive_ring_that_overflows_is_only_loss)
 {
 	const struct sim_host_config host = { .port.rx_slots = 32 };
 	struct sim *s = star(NULL, &host, 16);
-	struct stream streams[16];
+	struct flow streams[16];
 
 	for (unsigned int i = 0; i < 16; i++)
-		streams[i] = (struct stream){ 1 + i, SIM_A, 1000, 200, 0 };
-	run_streams(s, streams, 16, 5 * SIM_S);
+		streams[i] = (struct flow){ 1 + i, SIM_A, 1000, 200, 0 };
+	run_flows(s, streams, 16, 5 * SIM_S);
 	ck_assert_uint_gt(sim_counters(s)->overflowed, 0);
 	sim_destroy(s);
 }

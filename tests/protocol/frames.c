@@ -116,7 +116,7 @@ START_TEST(ack_of_what_was_never_sent_ends_the_connection)
 	const struct sim_config config = { .memory_link = true };
 	struct sim *s = sim_connected_pair_with(&config, NULL);
 	struct sim_frame *frame = intercept_message(s);
-	uint8_t *ack = frame->data + WIRE_TAG_BYTES + offsetof(struct frame_header, ack);
+	uint8_t *ack = frame->data + WIRE_CID_BYTES + offsetof(struct packet_header, ack);
 
 	store32(ack, load32(ack) + 1000);
 	deliver(s, frame);
@@ -131,7 +131,7 @@ END_TEST
 static enum sim_verdict unset_version(struct sim *s, struct sim_frame *frame, void *arg)
 {
 	if (frame->from == SIM_A)
-		frame->data[WIRE_TAG_BYTES + offsetof(struct handshake, version)] = 0;
+		frame->data[WIRE_CID_BYTES + offsetof(struct handshake, version)] = 0;
 	return SIM_PASS;
 }
 

@@ -4,7 +4,7 @@
 
 #include "core/endpoint.h"
 
-#define LIAR_TAG  ((struct label){ .tag = 0xbad })
+#define LIAR_TAG  ((struct op_hdr){ .tag = 0xbad })
 #define CAP_SENDS 256
 #define CAP_BYTES (128 * KIB)
 #define ENDLESS	  5000
@@ -18,17 +18,17 @@ static const struct sluice_options modest = {
 };
 
 /* Repeat one of liar_send() and liar_announce() until no more credit comes. Returns how often. */
-static uint32_t spend_all(struct liar *liar, bool eager, enum form form, struct label label,
+static uint32_t spend_all(struct liar *liar, bool eager, enum opcode opcode, struct op_hdr op_hdr,
 			  uint32_t len)
 {
 	uint32_t count = 0;
 
-	for (; liar_affords(liar, wire_message_cost(form, len, false)); count++) {
+	for (; liar_affords(liar, wire_message_cost(opcode, len, false)); count++) {
 		SIM_CHECK(liar->sim, count < ENDLESS, "credit never stopped coming");
 		if (eager)
-			liar_send(liar, form, label, len);
+			liar_send(liar, opcode, op_hdr, len);
 		else
-			liar_announce(liar, form, label, len);
+			liar_announce(liar, opcode, op_hdr, len);
 	}
 	return count;
 }
@@ -45,14 +45,14 @@ START_TEST(endless_scattered_pieces_take_no_more_memory)
 {
 	struct sim *s = liars_world(&modest);
 	struct liar *liar = liar_connect(s);
-	struct load piece = { .type = _i == 0 ? RECORD_FRAGMENT : RECORD_BULK,
-			      .count = 1,
-			      .seq = liar->seq,
-			      .total_bytes = WIRE_EAGER_BYTES,
-			      .len_bytes = 1 };
+	struct chunk piece = { .type = _i == 0 ? RECORD_FRAGMENT : RECORD_BULK,
+			       .count = 1,
+			       .seq = liar->seq,
+			       .total_bytes = WIRE_EAGER_BYTES,
+			       .len_bytes = 1 };
 
 	if (piece.type == RECORD_BULK)
-		liar_announce(liar, FORM_PLAIN, LIAR_TAG, MIB);
+		liar_announce(liar, OP_PLAIN, LIAR_TAG, MIB);
 	liar_load(liar, piece, NULL);
 
 	const size_t touched_bytes = sim_usage(s, SIM_B).touched_bytes;
@@ -71,8 +71,8 @@ START_TEST(ignoring_the_no_eager_signal_ends_in_no_credit)
 	struct liar *liar = liar_connect(s);
 	/* The budget has room for all the credit that could be out when the signal was raised. */
 	const size_t budget_bytes =
-		modest.unmatched_bytes + commons_most_bytes(&sim_ep(s, SIM_B)->commons.config);
-	const uint32_t count = spend_all(liar, true, FORM_TAGGED, LIAR_TAG, KIB);
+		modest.unmatched_bytes + engine_most_bytes(&sim_ep(s, SIM_B)->engine.config);
+	const uint32_t count = spend_all(liar, true, OP_TAGGED, LIAR_TAG, KIB);
 
 	ck_assert_uint_eq(liar->signals, SIGNAL_NO_EAGER | SIGNAL_UNMATCHED_FULL);
 	ck_assert_uint_eq(sim_stats(s, SIM_B).unmatched_bytes, count * KIB);
@@ -85,7 +85,7 @@ START_TEST(offers_that_nobody_wants_end_in_no_credit_and_slow_no_match)
 {
 	struct sim *s = liars_world(&modest);
 	struct liar *liar = liar_connect(s);
-	const uint32_t count = spend_all(liar, false, FORM_TAGGED, LIAR_TAG, GIB);
+	const uint32_t count = spend_all(liar, false, OP_TAGGED, LIAR_TAG, GIB);
 
 	ck_assert_uint_gt(count, modest.max_unmatched);
 	ck_assert_uint_le(count, modest.max_unmatched + CAP_SENDS);
@@ -106,7 +106,7 @@ START_TEST(offers_never_honoured_hold_only_the_receives_that_they_match)
 	for (size_t i = 0; i < COUNT_OF(receives); i++) {
 		receives[i] = post(s, SLUICE_ANY_PEER, LIAR_TAG.tag, 0, SMALL_BYTES);
 		ck_assert(liar_affords(liar, WIRE_ANNOUNCE_COST));
-		liar_announce(liar, FORM_TAGGED, LIAR_TAG, i % 2 == 0 ? SMALL_BYTES : GIB);
+		liar_announce(liar, OP_TAGGED, LIAR_TAG, i % 2 == 0 ? SMALL_BYTES : GIB);
 	}
 	ck_assert_uint_gt(liar->grants, 0);
 	expect_others_flow(s);
@@ -122,9 +122,9 @@ START_TEST(replies_never_acknowledged_end_in_no_credit)
 {
 	struct sim *s = liars_world(&modest);
 	struct liar *liar = liar_connect(s);
-	const struct label label = { .key = region_new(s, MIB, BOTH_RIGHTS)->tag };
-	const uint32_t count = _i == 0 ? spend_all(liar, false, FORM_GET, label, MIB)
-				       : spend_all(liar, true, FORM_PUT, label, 8);
+	const struct op_hdr op_hdr = { .key = region_new(s, MIB, BOTH_RIGHTS)->tag };
+	const uint32_t count = _i == 0 ? spend_all(liar, false, OP_GET, op_hdr, MIB)
+				       : spend_all(liar, true, OP_PUT, op_hdr, 8);
 
 	ck_assert_uint_eq(count, CAP_SENDS);
 	sim_run_for(s, SIM_S);
@@ -139,15 +139,15 @@ START_TEST(guessed_keys_and_wild_offsets_reach_nothing)
 	struct sim *s = liars_world(&modest);
 	struct liar *liar = liar_connect(s);
 	const struct op *region = region_new(s, KIB, BOTH_RIGHTS);
-	struct label labels[64 + 3] = { { .key = 0 },
-					{ .key = region->tag, .offset = KIB - 7 },
-					{ .key = region->tag, .offset = UINT64_MAX - 3 } };
+	struct op_hdr labels[64 + 3] = { { .key = 0 },
+					 { .key = region->tag, .offset = KIB - 7 },
+					 { .key = region->tag, .offset = UINT64_MAX - 3 } };
 
 	for (unsigned int bit = 0; bit < 64; bit++)
 		labels[3 + bit].key = region->tag ^ UINT64_C(1) << bit;
 	for (size_t i = 0; i < COUNT_OF(labels); i++) {
-		liar_send(liar, FORM_PUT, labels[i], 8);
-		liar_announce(liar, FORM_GET, labels[i], 8);
+		liar_send(liar, OP_PUT, labels[i], 8);
+		liar_announce(liar, OP_GET, labels[i], 8);
 		SIM_RUN_UNTIL(s, liar->refusals == 2 * (i + 1), SIM_MS);
 		liar_ack(liar);
 	}
@@ -170,7 +170,7 @@ START_TEST(grants_and_results_for_nothing_move_nothing)
 			 0);
 	for (uint32_t seq = liar->first_seq - 8; seq != liar->first_seq + 8; seq++) {
 		liar_grant(liar, seq);
-		liar_load(liar, (struct load){ .type = RECORD_RESULT, .seq = seq }, NULL);
+		liar_load(liar, (struct chunk){ .type = RECORD_RESULT, .seq = seq }, NULL);
 	}
 	expect_pending(s, offer);
 	ck_assert_uint_eq(sim_stats(s, SIM_B).traffic.data_frames_sent, 1);
@@ -179,7 +179,7 @@ START_TEST(grants_and_results_for_nothing_move_nothing)
 END_TEST
 
 /* It has granted all the credit that there is. */
-START_TEST(a_peer_that_never_acknowledges_takes_a_quarter_of_the_send_pool)
+START_TEST(a_peer_that_never_acknowledges_takes_a_quarter_of_the_tx_pool)
 {
 	struct sim *s = liars_world(&modest);
 	struct liar *liar = liar_connect(s);
@@ -198,7 +198,7 @@ START_TEST(messages_never_sent_take_a_quarter_of_the_bulk_space)
 	struct sim *s = liars_world(&modest);
 	struct liar *liar = liar_connect(s);
 
-	spend_all(liar, false, FORM_PLAIN, LIAR_TAG, _i == 0 ? MIB : 16 * KIB);
+	spend_all(liar, false, OP_PLAIN, LIAR_TAG, _i == 0 ? MIB : 16 * KIB);
 	ck_assert_uint_gt(sim_usage(s, SIM_B).bulk_bytes, 0);
 	ck_assert_uint_le(sim_usage(s, SIM_B).bulk_bytes, MIB);
 	finish(liar);
@@ -213,7 +213,7 @@ START_TEST(four_peers_can_hold_the_bulk_space_until_one_is_evicted)
 
 	for (unsigned int i = 0; i < PEER_SHARES; i++) {
 		liar = liar_connect(s);
-		spend_all(liar, false, FORM_PLAIN, LIAR_TAG, MIB);
+		spend_all(liar, false, OP_PLAIN, LIAR_TAG, MIB);
 	}
 	transfer(s, SIM_A, SIM_B, WIRE_EAGER_BYTES, 100);
 	collect(s, send_tag(s, 1, LARGE_BYTES));
@@ -235,7 +235,7 @@ START_TEST(a_frame_draws_no_more_than_a_frame_and_a_visit_or_two)
 	struct sim *s = liars_world(&modest);
 	struct liar *liar = liar_connect(s);
 
-	spend_all(liar, false, FORM_PLAIN, LIAR_TAG, 16 * KIB);
+	spend_all(liar, false, OP_PLAIN, LIAR_TAG, 16 * KIB);
 
 	const struct endpoint_usage before = sim_usage(s, SIM_B);
 	const uint64_t heard = liar->heard_frames;
@@ -280,7 +280,7 @@ void add_hoarding_tests(TCase *tc)
 	tcase_add_loop_test(tc, replies_never_acknowledged_end_in_no_credit, 0, 2);
 	tcase_add_test(tc, guessed_keys_and_wild_offsets_reach_nothing);
 	tcase_add_test(tc, grants_and_results_for_nothing_move_nothing);
-	tcase_add_test(tc, a_peer_that_never_acknowledges_takes_a_quarter_of_the_send_pool);
+	tcase_add_test(tc, a_peer_that_never_acknowledges_takes_a_quarter_of_the_tx_pool);
 	tcase_add_loop_test(tc, messages_never_sent_take_a_quarter_of_the_bulk_space, 0, 2);
 	tcase_add_test(tc, four_peers_can_hold_the_bulk_space_until_one_is_evicted);
 	tcase_add_test(tc, a_frame_draws_no_more_than_a_frame_and_a_visit_or_two);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "tests/protocol/liar.h"
 
-#include "core/gate.h"
+#include "core/link.h"
 
 #define MAX_LIARS    8
 #define FIRST_NUMBER 0xfffffff0
@@ -13,7 +13,7 @@ static unsigned int liar_count;
 
 static void liar_hear(struct liar *liar, const uint8_t *data, size_t len)
 {
-	struct frame frame;
+	struct packet frame;
 
 	if (load64(data) == 0) {
 		SIM_CHECK(liar->sim, handshake_parse(data, len, &liar->handshake), "bad handshake");
@@ -24,8 +24,8 @@ static void liar_hear(struct liar *liar, const uint8_t *data, size_t len)
 	liar->limit = frame.header.limit;
 	liar->signals = frame.header.signals;
 	liar->grants += frame.records & RECORD_BIT(RECORD_GRANT) ? frame.grant_count : 0;
-	liar->refusals += frame.load.type == RECORD_RESULT && frame.load.refused;
-	liar->bulk_frames += frame.load.type == RECORD_BULK;
+	liar->refusals += frame.chunk.type == RECORD_RESULT && frame.chunk.refused;
+	liar->bulk_frames += frame.chunk.type == RECORD_BULK;
 }
 
 static enum sim_verdict liars_listen(struct sim *s, struct sim_frame *frame, void *arg)
@@ -66,14 +66,14 @@ void forge(struct sim *s, unsigned int from, const uint8_t *data, size_t len)
 
 	SIM_CHECK(s, len + WIRE_CRC_BYTES <= sizeof(sealed), "no frame has %zu bytes", len);
 	memcpy(sealed, data, len);
-	store32(sealed + len, gate_crc(data, len));
+	store32(sealed + len, link_crc(data, len));
 	sim_release(s, sim_frame_new(s, from, SIM_B, sealed, len + WIRE_CRC_BYTES), 0);
 	sim_run_for(s, 2 * SIM_POLL_NS);
 }
 
 void forge_handshake(struct sim *s, unsigned int from, struct handshake hs)
 {
-	uint8_t data[WIRE_TAG_BYTES + sizeof(hs)];
+	uint8_t data[WIRE_CID_BYTES + sizeof(hs)];
 
 	forge(s, from, data, handshake_write(data, &hs));
 }
@@ -105,12 +105,12 @@ struct liar *liar_connect(struct sim *s)
 
 	const struct credit first = { answer->first_number, answer->first_number };
 
-	liar->tag = wire_tag(answer->from_id, hello.from_id);
+	liar->tag = wire_cid(answer->from_id, hello.from_id);
 	liar->first_seq = answer->first_number;
 	liar->number = answer->first_number - 1;
-	liar->header = (struct frame_header){ .number = FIRST_NUMBER,
-					      .ack = liar->number,
-					      .limit = credit_add(first, hello.credit) };
+	liar->header = (struct packet_header){ .number = FIRST_NUMBER,
+					       .ack = liar->number,
+					       .limit = credit_add(first, hello.credit) };
 	liar->seq = FIRST_NUMBER;
 	liar->spent = (struct credit){ FIRST_NUMBER, FIRST_NUMBER };
 	liar->limit = credit_add(liar->spent, answer->credit);
@@ -126,35 +126,36 @@ void liar_say(struct liar *liar, const uint8_t *records, size_t len)
 	forge(liar->sim, liar->host, data, WIRE_HEADER_BYTES + len);
 }
 
-void liar_load(struct liar *liar, struct load load, const struct label *label)
+void liar_load(struct liar *liar, struct chunk chunk, const struct op_hdr *op_hdr)
 {
 	uint8_t record[FRAME_BYTES] = { 0 };
-	uint8_t *at = wire_put_load(record, &load);
+	uint8_t *at = wire_put_chunk(record, &chunk);
 
-	if (load.type == RECORD_ANNOUNCE)
-		at = label_put(at, load.form, label != NULL ? label : &(struct label){ 0 });
-	if (load.data != NULL)
-		memcpy(at, load.data, load.len_bytes);
-	liar_say(liar, record, (size_t)(at - record) + load.len_bytes);
+	if (chunk.type == RECORD_ANNOUNCE)
+		at = op_hdr_put(at, chunk.opcode, op_hdr != NULL ? op_hdr : &(struct op_hdr){ 0 });
+	if (chunk.data != NULL)
+		memcpy(at, chunk.data, chunk.len_bytes);
+	liar_say(liar, record, (size_t)(at - record) + chunk.len_bytes);
 }
 
-void liar_announce(struct liar *liar, enum form form, struct label label, uint64_t len)
+void liar_announce(struct liar *liar, enum opcode opcode, struct op_hdr op_hdr, uint64_t len)
 {
-	const struct load load = {
-		.type = RECORD_ANNOUNCE, .form = form, .seq = liar->seq++, .total_bytes = len
+	const struct chunk chunk = {
+		.type = RECORD_ANNOUNCE, .opcode = opcode, .seq = liar->seq++, .total_bytes = len
 	};
 
-	liar->spent = credit_add(liar->spent, wire_message_cost(form, len, false));
-	liar_load(liar, load, &label);
+	liar->spent = credit_add(liar->spent, wire_message_cost(opcode, len, false));
+	liar_load(liar, chunk, &op_hdr);
 }
 
-void liar_send(struct liar *liar, enum form form, struct label label, uint32_t len)
+void liar_send(struct liar *liar, enum opcode opcode, struct op_hdr op_hdr, uint32_t len)
 {
 	uint8_t body[FRAME_BYTES];
-	uint8_t *data = label_put(entry_put_lead(body, label_bytes(form) + len, 0), form, &label);
-	const struct load load = {
+	uint8_t *data =
+		op_hdr_put(entry_put_lead(body, op_hdr_bytes(opcode) + len, 0), opcode, &op_hdr);
+	const struct chunk chunk = {
 		.type = RECORD_PARCEL,
-		.form = form,
+		.opcode = opcode,
 		.count = 1,
 		.seq = liar->seq++,
 		.data = body,
@@ -162,8 +163,8 @@ void liar_send(struct liar *liar, enum form form, struct label label, uint32_t l
 	};
 
 	memset(data, 0xee, len);
-	liar->spent = credit_add(liar->spent, wire_message_cost(form, len, false));
-	liar_load(liar, load, NULL);
+	liar->spent = credit_add(liar->spent, wire_message_cost(opcode, len, false));
+	liar_load(liar, chunk, NULL);
 }
 
 void liar_ack(struct liar *liar)

@@ -13,8 +13,8 @@ struct liar {
 	struct sim *sim;
 	unsigned int host;
 	uint64_t tag;
-	struct frame_header header; /* of its next frame */
-	uint32_t seq;		    /* of its next parcel */
+	struct packet_header header; /* of its next frame */
+	uint32_t seq;		     /* of its next parcel */
 	struct credit spent;
 
 	/* What SIM_B has sent to it. */
@@ -43,10 +43,10 @@ struct handshake hello_from(uint64_t id);
 
 void liar_say(struct liar *liar, const uint8_t *records, size_t len);
 /* Null data stands for zeros. @label goes with an ANNOUNCE, and may be null too. */
-void liar_load(struct liar *liar, struct load load, const struct label *label);
+void liar_load(struct liar *liar, struct chunk chunk, const struct op_hdr *op_hdr);
 /* These two make its next parcel, whatever the credit. */
-void liar_announce(struct liar *liar, enum form form, struct label label, uint64_t len);
-void liar_send(struct liar *liar, enum form form, struct label label, uint32_t len);
+void liar_announce(struct liar *liar, enum opcode opcode, struct op_hdr op_hdr, uint64_t len);
+void liar_send(struct liar *liar, enum opcode opcode, struct op_hdr op_hdr, uint32_t len);
 /* Acknowledge all that it has heard. */
 void liar_ack(struct liar *liar);
 void liar_grant(struct liar *liar, uint32_t seq);

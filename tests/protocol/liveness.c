@@ -79,9 +79,9 @@ START_TEST(slow_dead_and_healthy_peers_have_three_outcomes)
 	sim_kill(s, DEAD);
 	send_until_refused(s, SIM_A, DEAD, 1000);
 
-	struct stream healthy = { .from = SIM_A, .to = HEALTHY, .len = 1000, .count = 1000 };
+	struct flow healthy = { .from = SIM_A, .to = HEALTHY, .len = 1000, .count = 1000 };
 
-	run_streams(s, &healthy, 1, TIMEOUT_NS / 10);
+	run_flows(s, &healthy, 1, TIMEOUT_NS / 10);
 	sim_run_for(s, 50 * TIMEOUT_NS);
 	expect_end(s, SIM_A, DEAD, -ETIMEDOUT);
 	ck_assert_int_eq(sim_send(s, SIM_A, DEAD, 1000, 0), -EPIPE);

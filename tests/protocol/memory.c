@@ -66,8 +66,8 @@ START_TEST(unconsumed_peers_that_fill_the_pool_stop_no_other)
 		sim_peer(s, SIM_A, host)->hold = true;
 		saturate(s, host, SIM_A, 1000);
 	}
-	ck_assert_uint_le(sim_usage(s, SIM_A).receive_pool.sends, small_pool.options.pool.sends);
-	ck_assert_uint_le(sim_usage(s, SIM_A).receive_pool.bytes, small_pool.options.pool.bytes);
+	ck_assert_uint_le(sim_usage(s, SIM_A).rx_pool.sends, small_pool.options.pool.sends);
+	ck_assert_uint_le(sim_usage(s, SIM_A).rx_pool.bytes, small_pool.options.pool.bytes);
 	transfer(s, 8, SIM_A, limits_of(s, SIM_A).max_inject_bytes, 100);
 	transfer(s, 8, SIM_A, limits_of(s, SIM_A).max_eager_bytes, 10);
 	transfer(s, 8, SIM_A, MIB, 2);

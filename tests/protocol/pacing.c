@@ -26,20 +26,20 @@ END_TEST
 
 START_TEST(a_slower_pace_stretches_a_wait_to_one_frame_at_most)
 {
-	const struct congestion_ends ends = { .frame_bytes = 1472, .rx_slots = 1024 };
+	const struct congestion_ends ends = { .packet_bytes = 1472, .rx_slots = 1024 };
 	const struct congestion_signal slow = {
-		.sent_ns = SIM_S, .acked_frames = 1, .delay_ns = SIM_MS, .base_ns = SIM_RTT_NS
+		.sent_ns = SIM_S, .acked_packets = 1, .delay_ns = SIM_MS, .base_ns = SIM_RTT_NS
 	};
 	const uint64_t now_ns = slow.sent_ns + slow.delay_ns;
 	struct congestion cc;
 
 	congestion_init(&cc, &ends);
-	cc.window_bytes = 2U * cc.frame_bytes;
+	cc.window_bytes = 2U * cc.packet_bytes;
 	cc.peak_bytes = cc.window_bytes;
 	cc.pace = 1;
 	cc.resume_ns = now_ns;
 	congestion_on_ack(&cc, &slow, now_ns);
-	ck_assert(cc.squeezed);
+	ck_assert(cc.cwnd_low);
 	ck_assert_uint_gt(cc.resume_ns, now_ns);
 	/* The window is over a frame, so one takes less than a round trip and its dither. */
 	ck_assert_uint_le(cc.resume_ns, now_ns + 2 * slow.delay_ns);

@@ -27,10 +27,10 @@ START_TEST(a_hop_that_silently_drops_large_frames_is_found_and_measured)
 		{ 8972, 1472, 32 },  { 1472, 1471, MIB }, { 1472, 900, 1000 },
 	};
 	struct sim *s = pair_with_silent_hop(cases[_i].end_bytes, cases[_i].hop_bytes);
-	struct stream stream = { SIM_A, SIM_B, cases[_i].len, cases[_i].len == MIB ? 3 : 2000,
-				 SLUICE_MORE };
+	struct flow stream = { SIM_A, SIM_B, cases[_i].len, cases[_i].len == MIB ? 3 : 2000,
+			       SLUICE_MORE };
 
-	run_streams(s, &stream, 1, SIM_S);
+	run_flows(s, &stream, 1, SIM_S);
 	sim_run_for(s, SETTLE_NS);
 	ck_assert_uint_gt(sim_counters(s)->too_large, 0);
 	ck_assert_uint_le(path_bytes(s), cases[_i].hop_bytes);

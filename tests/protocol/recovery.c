@@ -57,9 +57,9 @@ START_TEST(long_round_trip_is_not_taken_for_loss)
 {
 	const struct sim_config config = { .link.delay_ns = 20 * SIM_MS };
 	struct sim *s = sim_connected_pair_with(&config, NULL);
-	struct stream stream = { SIM_A, SIM_B, 1000, 2000, 0 };
+	struct flow stream = { SIM_A, SIM_B, 1000, 2000, 0 };
 
-	run_streams(s, &stream, 1, 10 * SIM_S);
+	run_flows(s, &stream, 1, 10 * SIM_S);
 	ck_assert_uint_le(sim_stats(s, SIM_A).traffic.retransmits, 2);
 	ck_assert_uint_ge(sim_peer_stats(s, SIM_A, SIM_B).rtt_ns, 40 * SIM_MS);
 	ck_assert_uint_le(sim_peer_stats(s, SIM_A, SIM_B).rtt_ns, 41 * SIM_MS);
@@ -74,7 +74,7 @@ START_TEST(blackout_with_full_windows_keeps_polls_bounded_and_goodput_returns)
 	};
 	const struct sim_host_config hub = { .options.max_peers = PEERS };
 	struct sim *s = star(NULL, &hub, PEERS);
-	struct stream streams[PEERS];
+	struct flow streams[PEERS];
 	uint64_t outstanding = 0;
 
 	for (unsigned int host = 1; host <= PEERS; host++)
@@ -83,7 +83,7 @@ START_TEST(blackout_with_full_windows_keeps_polls_bounded_and_goodput_returns)
 	sim_default_link(s)->down = true;
 	for (unsigned int host = 1; host <= PEERS; host++) {
 		outstanding += send_until_refused(s, SIM_A, host, 1000);
-		streams[host - 1] = (struct stream){ SIM_A, host, 1000, 100, 0 };
+		streams[host - 1] = (struct flow){ SIM_A, host, 1000, 100, 0 };
 	}
 	ck_assert_uint_gt(outstanding, 2048);
 	sim_run_for(s, 100 * SIM_MS);
@@ -99,7 +99,7 @@ START_TEST(blackout_with_full_windows_keeps_polls_bounded_and_goodput_returns)
 		sim_run_for(s, SIM_RTT_NS);
 	}
 	sim_set_mode(s, SIM_A, SIM_AUTO);
-	run_streams(s, streams, PEERS, SETTLE_NS);
+	run_flows(s, streams, PEERS, SETTLE_NS);
 	ck_assert_uint_eq(sim_stats(s, SIM_A).peers_failed, 0);
 	sim_destroy(s);
 }
@@ -111,8 +111,8 @@ START_TEST(counters_wrap_under_loss_and_very_late_frames)
 					   UINT16_MAX - 100 };
 	const struct sim_config config = { .seed = _i, .first_number = starts[_i] };
 	struct sim *s = sim_connected_pair_with(&config, NULL);
-	struct stream streams[] = { { SIM_A, SIM_B, 700, 3000, 0 },
-				    { SIM_B, SIM_A, 70 * KIB, 120, 0 } };
+	struct flow streams[] = { { SIM_A, SIM_B, 700, 3000, 0 },
+				  { SIM_B, SIM_A, 70 * KIB, 120, 0 } };
 	struct wiretap tap = { .verdict = SIM_DROP };
 
 	sim_set_filter(s, tap_frames, &tap);
@@ -120,7 +120,7 @@ START_TEST(counters_wrap_under_loss_and_very_late_frames)
 	sim_set_filter(s, NULL, NULL);
 	ck_assert_uint_eq(tap.count, 1);
 	sim_default_link(s)->loss = 0.03;
-	run_streams(s, streams, 2, 10 * SIM_S);
+	run_flows(s, streams, 2, 10 * SIM_S);
 
 	sim_heal(s);
 	sim_release(s, tap.frames[0], 0);

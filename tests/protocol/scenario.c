@@ -105,7 +105,7 @@ int commit_checked(struct sim *s, unsigned int from, unsigned int to,
 	return err;
 }
 
-static uint64_t send_up_to(struct sim *s, const struct stream *stream)
+static uint64_t send_up_to(struct sim *s, const struct flow *stream)
 {
 	uint64_t sent = 0;
 
@@ -121,7 +121,7 @@ static uint64_t send_up_to(struct sim *s, const struct stream *stream)
 
 uint64_t send_until_refused(struct sim *s, unsigned int from, unsigned int to, size_t len)
 {
-	const struct stream endless = { .from = from, .to = to, .len = len, .count = 100000 };
+	const struct flow endless = { .from = from, .to = to, .len = len, .count = 100000 };
 	const uint64_t sent = send_up_to(s, &endless);
 
 	SIM_CHECK(s, sent < endless.count, "credit never ran out");
@@ -144,7 +144,7 @@ uint64_t saturate(struct sim *s, unsigned int from, unsigned int to, size_t len)
 }
 
 /* True once all of @stream has been delivered. */
-static bool stream_advance(struct sim *s, struct stream *stream)
+static bool stream_advance(struct sim *s, struct flow *stream)
 {
 	stream->count -= send_up_to(s, stream);
 	if (stream->count > 0) {
@@ -155,12 +155,12 @@ static bool stream_advance(struct sim *s, struct stream *stream)
 					     sim_peer(s, stream->from, stream->to)->sent;
 }
 
-void run_streams(struct sim *s, struct stream *streams, size_t count, uint64_t timeout_ns)
+void run_flows(struct sim *s, struct flow *streams, size_t count, uint64_t timeout_ns)
 {
 	const uint64_t limit_ns = sim_now(s) + timeout_ns;
 
 	for (;;) {
-		const struct stream *late = NULL;
+		const struct flow *late = NULL;
 
 		for (size_t i = 0; i < count; i++)
 			if (!stream_advance(s, &streams[i]))
@@ -176,9 +176,9 @@ void run_streams(struct sim *s, struct stream *streams, size_t count, uint64_t t
 
 void transfer(struct sim *s, unsigned int from, unsigned int to, size_t len, uint64_t count)
 {
-	struct stream stream = { .from = from, .to = to, .len = len, .count = count };
+	struct flow stream = { .from = from, .to = to, .len = len, .count = count };
 
-	run_streams(s, &stream, 1, SIM_S);
+	run_flows(s, &stream, 1, SIM_S);
 }
 
 struct sluice_event expect_event(struct sim *s, unsigned int host, enum sluice_event_type type)

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/base.h"
+#include "proto/base/base.h"
 #include "tests/sim/sim.h"
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
@@ -75,7 +75,7 @@ uint64_t send_until_refused(struct sim *s, unsigned int from, unsigned int to, s
 /* The same, until time brings no more credit; so @to must not be consuming. */
 uint64_t saturate(struct sim *s, unsigned int from, unsigned int to, size_t len);
 
-struct stream {
+struct flow {
 	unsigned int from;
 	unsigned int to;
 	size_t len;
@@ -84,7 +84,7 @@ struct stream {
 };
 
 /* Send all of every stream by polling and retrying alone, and run until it is delivered. */
-void run_streams(struct sim *s, struct stream *streams, size_t count, uint64_t timeout_ns);
+void run_flows(struct sim *s, struct flow *streams, size_t count, uint64_t timeout_ns);
 /* One stream, within a second. */
 void transfer(struct sim *s, unsigned int from, unsigned int to, size_t len, uint64_t count);
 

@@ -6,12 +6,12 @@
 
 /* A whole message, which the receiver would deliver if the tag were right. */
 static void forge_message(struct sim *s, unsigned int from, uint64_t tag,
-			  const struct frame_header *header, uint32_t seq)
+			  const struct packet_header *header, uint32_t seq)
 {
-	const struct load load = { .type = RECORD_PARCEL, .count = 1, .seq = seq };
+	const struct chunk chunk = { .type = RECORD_PARCEL, .count = 1, .seq = seq };
 	uint8_t data[USUAL_HEAD_BYTES + ENTRY_HEAD_BYTES];
 
-	entry_put_lead(wire_put_load(wire_put_header(data, tag, header), &load), 0, 0);
+	entry_put_lead(wire_put_chunk(wire_put_header(data, tag, header), &chunk), 0, 0);
 	forge(s, from, data, sizeof(data));
 }
 
@@ -35,7 +35,7 @@ START_TEST(a_reset_needs_every_bit_of_the_tag)
 {
 	struct sim *s = liars_world(NULL);
 	const struct liar *peer = liar_connect(s);
-	const uint64_t tag = wire_tag(peer->handshake.to_id, peer->handshake.from_id);
+	const uint64_t tag = wire_cid(peer->handshake.to_id, peer->handshake.from_id);
 	struct handshake reset = { .kind = HANDSHAKE_RESET, .version = WIRE_VERSION };
 
 	for (unsigned int bit = 0; bit < 64; bit++) {
@@ -134,7 +134,7 @@ START_TEST(an_answer_draws_no_answer)
 	const uint64_t before = sim_counters(s)->sent;
 	struct handshake hs = hello_from(7);
 
-	forge_message(s, SIM_A, UINT64_MAX, &(struct frame_header){ 0 }, 0);
+	forge_message(s, SIM_A, UINT64_MAX, &(struct packet_header){ 0 }, 0);
 	forge_handshake(s, SIM_A, hs);
 	hs.version = 0;
 	forge_handshake(s, SIM_A, hs);

@@ -147,12 +147,12 @@ END_TEST
 
 START_TEST(clean_link_resends_next_to_nothing)
 {
-	struct stream streams[] = { { SIM_A, SIM_B, 32, 20000, SLUICE_NO_PACK },
-				    { SIM_A, SIM_B, 4000, 3000, 0 },
-				    { SIM_A, SIM_B, MIB, 10, 0 } };
+	struct flow streams[] = { { SIM_A, SIM_B, 32, 20000, SLUICE_NO_PACK },
+				  { SIM_A, SIM_B, 4000, 3000, 0 },
+				  { SIM_A, SIM_B, MIB, 10, 0 } };
 	struct sim *s = sim_connected_pair();
 
-	run_streams(s, &streams[_i], 1, SIM_S);
+	run_flows(s, &streams[_i], 1, SIM_S);
 	sim_run_for(s, SETTLE_NS);
 
 	const struct sluice_traffic traffic = sim_stats(s, SIM_A).traffic;

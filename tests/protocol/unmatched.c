@@ -293,7 +293,7 @@ START_TEST(an_offer_whose_number_comes_round_ends_its_connection)
 	const struct op *old = send_ahead(s, 1, LARGE_BYTES);
 
 	/* As if 2^32 parcels, less one, had passed. */
-	peer->conn.outbox.next_seq--;
+	peer->conn.sendq.next_seq--;
 
 	const struct op *young = send_tag(s, 2, LARGE_BYTES);
 

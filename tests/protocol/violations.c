@@ -2,7 +2,7 @@
 /* Lies that a connected peer can be caught in. Each costs it its connection, and others nothing. */
 #include "tests/protocol/liar.h"
 
-#define NO_LABEL ((struct label){ 0 })
+#define NO_LABEL ((struct op_hdr){ 0 })
 
 /* Far more frames than any credit covers. */
 #define ENDLESS 10000
@@ -18,14 +18,14 @@ static void overspend_sends(struct liar *liar)
 {
 	liar->seq++;
 	for (uint32_t left = liar->handshake.credit.sends + 1; left > 0; left--)
-		liar_send(liar, FORM_PLAIN, NO_LABEL, 0);
+		liar_send(liar, OP_PLAIN, NO_LABEL, 0);
 }
 
 static void overspend_bytes(struct liar *liar)
 {
 	liar->seq++;
 	for (uint32_t left = liar->handshake.credit.bytes / KIB + 1; left > 0; left--)
-		liar_send(liar, FORM_TAGGED, NO_LABEL, KIB);
+		liar_send(liar, OP_TAGGED, NO_LABEL, KIB);
 }
 
 static void return_more_than_it_has(struct liar *liar)
@@ -39,11 +39,11 @@ static void return_more_than_it_has(struct liar *liar)
 static void send_fragment(struct liar *liar, uint32_t seq, uint32_t body_bytes)
 {
 	liar_load(liar,
-		  (struct load){ .type = RECORD_FRAGMENT,
-				 .count = 1,
-				 .seq = seq,
-				 .total_bytes = body_bytes,
-				 .len_bytes = 1 },
+		  (struct chunk){ .type = RECORD_FRAGMENT,
+				  .count = 1,
+				  .seq = seq,
+				  .total_bytes = body_bytes,
+				  .len_bytes = 1 },
 		  NULL);
 }
 
@@ -61,69 +61,69 @@ static void change_a_parcels_length(struct liar *liar)
 	send_fragment(liar, liar->seq, 8000);
 }
 
-static void send_body(struct liar *liar, enum form form, uint8_t count, const uint8_t *body,
+static void send_body(struct liar *liar, enum opcode opcode, uint8_t count, const uint8_t *body,
 		      uint32_t len)
 {
 	liar_load(liar,
-		  (struct load){ .type = RECORD_PARCEL,
-				 .form = form,
-				 .count = count,
-				 .seq = liar->seq,
-				 .data = body,
-				 .len_bytes = len },
+		  (struct chunk){ .type = RECORD_PARCEL,
+				  .opcode = opcode,
+				  .count = count,
+				  .seq = liar->seq,
+				  .data = body,
+				  .len_bytes = len },
 		  NULL);
 }
 
 static void overrun_the_body(struct liar *liar)
 {
-	send_body(liar, FORM_PLAIN, 1, (uint8_t[16]){ 200 }, 16);
+	send_body(liar, OP_PLAIN, 1, (uint8_t[16]){ 200 }, 16);
 }
 
 static void cut_a_label_short(struct liar *liar)
 {
-	send_body(liar, FORM_TAGGED, 1, (uint8_t[9]){ 7 }, 9);
+	send_body(liar, OP_TAGGED, 1, (uint8_t[9]){ 7 }, 9);
 }
 
 static void pack_two_puts(struct liar *liar)
 {
-	send_body(liar, FORM_PUT, 2, (uint8_t[43]){ [0] = 17, [24] = 17 }, 43);
+	send_body(liar, OP_PUT, 2, (uint8_t[43]){ [0] = 17, [24] = 17 }, 43);
 }
 
 static void announce_a_huge_message(struct liar *liar)
 {
-	liar_announce(liar, FORM_PLAIN, NO_LABEL, UINT64_MAX);
+	liar_announce(liar, OP_PLAIN, NO_LABEL, UINT64_MAX);
 }
 
-static void send_bulk(struct liar *liar, enum form form, uint32_t seq, uint64_t offset)
+static void send_bulk(struct liar *liar, enum opcode opcode, uint32_t seq, uint64_t offset)
 {
 	liar_load(liar,
-		  (struct load){ .type = RECORD_BULK,
-				 .form = form,
-				 .seq = seq,
-				 .offset = offset,
-				 .len_bytes = 2 },
+		  (struct chunk){ .type = RECORD_BULK,
+				  .opcode = opcode,
+				  .seq = seq,
+				  .offset = offset,
+				  .len_bytes = 2 },
 		  NULL);
 }
 
 static void overrun_a_message(struct liar *liar)
 {
-	liar_announce(liar, FORM_PLAIN, NO_LABEL, LARGE_BYTES);
-	send_bulk(liar, FORM_PLAIN, liar->seq - 1, LARGE_BYTES - 1);
+	liar_announce(liar, OP_PLAIN, NO_LABEL, LARGE_BYTES);
+	send_bulk(liar, OP_PLAIN, liar->seq - 1, LARGE_BYTES - 1);
 }
 
 static void overrun_an_offer(struct liar *liar)
 {
 	post(liar->sim, liar_peer(liar)->handle, 0, 0, LARGE_BYTES);
-	liar_announce(liar, FORM_TAGGED, NO_LABEL, LARGE_BYTES);
-	send_bulk(liar, FORM_PLAIN, liar->seq - 1, LARGE_BYTES - 1);
+	liar_announce(liar, OP_TAGGED, NO_LABEL, LARGE_BYTES);
+	send_bulk(liar, OP_PLAIN, liar->seq - 1, LARGE_BYTES - 1);
 }
 
 static void overrun_a_region(struct liar *liar)
 {
 	const struct op *region = region_new(liar->sim, LARGE_BYTES, BOTH_RIGHTS);
 
-	liar_announce(liar, FORM_PUT, (struct label){ .key = region->tag }, LARGE_BYTES);
-	send_bulk(liar, FORM_PLAIN, liar->seq - 1, LARGE_BYTES - 1);
+	liar_announce(liar, OP_PUT, (struct op_hdr){ .key = region->tag }, LARGE_BYTES);
+	send_bulk(liar, OP_PLAIN, liar->seq - 1, LARGE_BYTES - 1);
 }
 
 /* Have SIM_B put to it or get from it. */
@@ -139,13 +139,13 @@ static void be_accessed(struct liar *liar, enum sluice_op kind)
 
 static void say_done(struct liar *liar)
 {
-	liar_load(liar, (struct load){ .type = RECORD_RESULT, .seq = liar->first_seq }, NULL);
+	liar_load(liar, (struct chunk){ .type = RECORD_RESULT, .seq = liar->first_seq }, NULL);
 }
 
 static void overrun_a_get(struct liar *liar)
 {
 	be_accessed(liar, SLUICE_OP_GET);
-	send_bulk(liar, FORM_GET, liar->first_seq, LARGE_BYTES - 1);
+	send_bulk(liar, OP_GET, liar->first_seq, LARGE_BYTES - 1);
 }
 
 static void finish_a_get_without_data(struct liar *liar)
@@ -164,7 +164,7 @@ static void finish_a_put_before_its_data(struct liar *liar)
 static void answer_a_put_with_data(struct liar *liar)
 {
 	be_accessed(liar, SLUICE_OP_PUT);
-	send_bulk(liar, FORM_GET, liar->first_seq, 0);
+	send_bulk(liar, OP_GET, liar->first_seq, 0);
 }
 
 static void (*const lies[])(struct liar *liar) = {
@@ -219,9 +219,9 @@ START_TEST(counts_and_lengths_past_the_format_are_dropped)
 	liar_say(liar, ranges, sizeof(ranges));
 	liar_say(liar, twice, sizeof(twice));
 	send_fragment(liar, liar->seq, WIRE_MAX_BODY_BYTES + 1);
-	send_bulk(liar, FORM_PLAIN, liar->seq, UINT64_MAX);
-	for (enum form form = FORM_TAGGED; form <= FORM_GET; form++)
-		liar_announce(liar, form, NO_LABEL, WIRE_MAX_TRANSFER_BYTES + 1);
+	send_bulk(liar, OP_PLAIN, liar->seq, UINT64_MAX);
+	for (enum opcode opcode = OP_TAGGED; opcode <= OP_GET; opcode++)
+		liar_announce(liar, opcode, NO_LABEL, WIRE_MAX_TRANSFER_BYTES + 1);
 	ck_assert_uint_eq(sim_stats(s, SIM_B).drop_malformed, 8);
 	ck_assert_uint_eq(sim_usage(s, SIM_B).blocks, 0);
 	expect_others_flow(s);

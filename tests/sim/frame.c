@@ -7,7 +7,7 @@
 
 static void arrive(struct sim *s, void *arg)
 {
-	struct packet *packet = arg;
+	struct sim_packet *packet = arg;
 	struct host *host = host_at(s, packet->frame.to);
 
 	if (sim_port_receive(&host->port, packet))
@@ -17,10 +17,10 @@ static void arrive(struct sim *s, void *arg)
 struct sim_frame *sim_frame_new(struct sim *s, unsigned int from, unsigned int to, const void *data,
 				size_t len_bytes)
 {
-	struct packet *packet = sim_alloc(sizeof(*packet));
+	struct sim_packet *packet = sim_alloc(sizeof(*packet));
 
 	SIM_CHECK(s, len_bytes <= UINT16_MAX, "no datagram has %zu bytes", len_bytes);
-	*packet = (struct packet){
+	*packet = (struct sim_packet){
 		.frame = { from, to, sim_alloc(len_bytes), (uint16_t)len_bytes, ECN_CAPABLE },
 		.alarm = { .arg = packet },
 	};
@@ -41,7 +41,7 @@ struct sim_frame *sim_frame_copy(struct sim *s, const struct sim_frame *frame)
 
 void sim_frame_free(struct sim *s, struct sim_frame *frame)
 {
-	struct packet *packet = (struct packet *)frame;
+	struct sim_packet *packet = (struct sim_packet *)frame;
 
 	agenda_cancel(&s->agenda, &packet->alarm);
 	LIST_REMOVE(packet, alive);
@@ -51,7 +51,7 @@ void sim_frame_free(struct sim *s, struct sim_frame *frame)
 
 void sim_release(struct sim *s, struct sim_frame *frame, uint64_t delay_ns)
 {
-	struct alarm *alarm = &((struct packet *)frame)->alarm;
+	struct alarm *alarm = &((struct sim_packet *)frame)->alarm;
 
 	alarm->ring = arrive;
 	agenda_set(&s->agenda, alarm, s->now_ns + delay_ns);

@@ -245,9 +245,9 @@ void host_retire(struct sim *s, unsigned int host)
 		SIM_CHECK(s, is_unused(u),
 			  "host %u leaked: %zu peers, %zu blocks, %zu flights, %zu bulk bytes, "
 			  "send pool %u/%u, receive pool %u/%u, backlog %u/%u",
-			  host, u.peer_slots, u.blocks, u.flights, u.bulk_bytes, u.send_pool.sends,
-			  u.send_pool.bytes, u.receive_pool.sends, u.receive_pool.bytes,
-			  u.backlog.sends, u.backlog.bytes);
+			  host, u.peer_slots, u.blocks, u.flights, u.bulk_bytes, u.tx_pool.sends,
+			  u.tx_pool.bytes, u.rx_pool.sends, u.rx_pool.bytes, u.backlog.sends,
+			  u.backlog.bytes);
 		sim_kill(s, host);
 	}
 }

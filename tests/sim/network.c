@@ -4,9 +4,9 @@
 
 #include "tests/sim/world.h"
 
-struct path {
+struct sim_path {
 	uint64_t key;
-	LIST_ENTRY(path) next;
+	LIST_ENTRY(sim_path) next;
 	bool has_own_link;
 	struct sim_link link;
 	unsigned int doomed; /* of the next frames */
@@ -25,10 +25,11 @@ void network_destroy(struct network *network)
 	fabric_destroy(network->fabric);
 }
 
-static struct path *path_between(struct network *network, unsigned int from, unsigned int to)
+static struct sim_path *path_between(struct network *network, unsigned int from, unsigned int to)
 {
 	bool is_new;
-	struct path *path = pair_entry(&network->paths_by_pair, from, to, sizeof(*path), &is_new);
+	struct sim_path *path =
+		pair_entry(&network->paths_by_pair, from, to, sizeof(*path), &is_new);
 
 	if (is_new)
 		LIST_INSERT_HEAD(&network->paths, path, next);
@@ -42,7 +43,7 @@ struct sim_link *sim_default_link(struct sim *s)
 
 struct sim_link *sim_link(struct sim *s, unsigned int from, unsigned int to)
 {
-	struct path *path = path_between(&s->network, from, to);
+	struct sim_path *path = path_between(&s->network, from, to);
 
 	if (!path->has_own_link)
 		path->link = s->network.default_link;
@@ -74,7 +75,7 @@ static void link_heal(struct sim_link *link)
 
 void network_heal(struct network *network)
 {
-	struct path *path;
+	struct sim_path *path;
 
 	link_heal(&network->default_link);
 	LIST_FOREACH(path, &network->paths, next) {
@@ -111,7 +112,7 @@ static bool passes_filter(struct sim *s, struct sim_frame *frame)
 	return verdict == SIM_PASS;
 }
 
-static const struct sim_link *link_of(struct sim *s, const struct path *path)
+static const struct sim_link *link_of(struct sim *s, const struct sim_path *path)
 {
 	return path->has_own_link ? &path->link : &s->network.default_link;
 }
@@ -126,7 +127,7 @@ uint16_t network_carry(struct sim *s, struct sim_frame *frame)
 	if (!passes_filter(s, frame))
 		return 0;
 
-	struct path *path = path_between(&s->network, frame->from, frame->to);
+	struct sim_path *path = path_between(&s->network, frame->from, frame->to);
 	const struct sim_link *link = link_of(s, path);
 
 	if (path->doomed > 0 || link->down || sim_chance(s, link->loss)) {

@@ -90,7 +90,7 @@ static void route_explain(struct driver *drv, const struct route *route, char *t
 	(void)snprintf(text, len, "no host is at %s", address);
 }
 
-bool sim_port_receive(struct port *port, struct packet *packet)
+bool sim_port_receive(struct port *port, struct sim_packet *packet)
 {
 	const bool full = port->rx_waiting == port->drv.rx_slots;
 
@@ -112,7 +112,7 @@ static unsigned int rx_burst(struct driver *drv, struct datagram *dgrams)
 	while (port->rx_lent_count > 0)
 		sim_frame_free(port->sim, &port->rx_lent[--port->rx_lent_count]->frame);
 	for (; port->rx_waiting > 0 && port->rx_lent_count < DRIVER_BURST; port->rx_waiting--) {
-		struct packet *packet = STAILQ_FIRST(&port->rx_ring);
+		struct sim_packet *packet = STAILQ_FIRST(&port->rx_ring);
 
 		STAILQ_REMOVE_HEAD(&port->rx_ring, waiting);
 		dgrams[port->rx_lent_count] = (struct datagram){
@@ -128,7 +128,7 @@ static unsigned int rx_burst(struct driver *drv, struct datagram *dgrams)
 
 static void rx_source(struct driver *drv, const struct datagram *dgram, struct net_addr *from)
 {
-	const struct packet *packet = dgram->buffer;
+	const struct sim_packet *packet = dgram->buffer;
 
 	*from = addr_of(packet->frame.from);
 }

@@ -55,7 +55,7 @@ static double queued_bytes(const struct sim *s, double free_ns, double gbit_per_
 }
 
 /* Queue @packet on a link, and call @then when its last bit has left. */
-static void serialize(struct sim *s, struct packet *packet, double *free_ns, double gbit_per_s,
+static void serialize(struct sim *s, struct sim_packet *packet, double *free_ns, double gbit_per_s,
 		      void (*then)(struct sim *s, void *arg))
 {
 	*free_ns = MAX(*free_ns, (double)s->now_ns) +
@@ -66,7 +66,7 @@ static void serialize(struct sim *s, struct packet *packet, double *free_ns, dou
 
 static void leave_switch(struct sim *s, void *arg)
 {
-	struct packet *packet = arg;
+	struct sim_packet *packet = arg;
 
 	s->network.fabric->buffered_bytes -= wire_bytes(&packet->frame);
 	network_finish(s, &packet->frame);
@@ -74,7 +74,7 @@ static void leave_switch(struct sim *s, void *arg)
 
 static void enter_switch(struct sim *s, void *arg)
 {
-	struct packet *packet = arg;
+	struct sim_packet *packet = arg;
 	struct fabric *fabric = s->network.fabric;
 	const struct sim_switch *config = &fabric->config;
 	double *free_ns = &fabric->ports[packet->frame.to].egress_free_ns;
@@ -98,7 +98,7 @@ void fabric_carry(struct sim *s, struct sim_frame *frame)
 {
 	struct fabric *fabric = s->network.fabric;
 
-	serialize(s, (struct packet *)frame, &fabric->ports[frame->from].ingress_free_ns,
+	serialize(s, (struct sim_packet *)frame, &fabric->ports[frame->from].ingress_free_ns,
 		  fabric->config.gbit_per_s, enter_switch);
 }
 

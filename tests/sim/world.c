@@ -96,7 +96,7 @@ void sim_destroy(struct sim *s)
 {
 	for (unsigned int i = 0; i < s->host_count; i++)
 		host_retire(s, i);
-	for (struct packet *packet = LIST_FIRST(&s->packets), *next; packet; packet = next) {
+	for (struct sim_packet *packet = LIST_FIRST(&s->packets), *next; packet; packet = next) {
 		next = LIST_NEXT(packet, alive);
 		sim_frame_free(s, &packet->frame);
 	}

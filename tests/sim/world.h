@@ -19,11 +19,11 @@ struct pairs {
 	void *trees[16381];
 };
 
-struct packet {
-	struct sim_frame frame;	      /* first, so that each converts to the other */
-	struct alarm alarm;	      /* its next step */
-	STAILQ_ENTRY(packet) waiting; /* in a receive ring */
-	LIST_ENTRY(packet) alive;
+struct sim_packet {
+	struct sim_frame frame;		  /* first, so that each converts to the other */
+	struct alarm alarm;		  /* its next step */
+	STAILQ_ENTRY(sim_packet) waiting; /* in a receive ring */
+	LIST_ENTRY(sim_packet) alive;
 };
 
 struct port {
@@ -33,9 +33,9 @@ struct port {
 	struct sim_port config;
 	bool unplugged; /* receives nothing, and drops what it is given */
 
-	STAILQ_HEAD(, packet) rx_ring;
+	STAILQ_HEAD(, sim_packet) rx_ring;
 	unsigned int rx_waiting;
-	struct packet *rx_lent[DRIVER_BURST];
+	struct sim_packet *rx_lent[DRIVER_BURST];
 	unsigned int rx_lent_count;
 
 	unsigned int tx_lent;
@@ -63,7 +63,7 @@ struct host {
 struct network {
 	struct sim_link default_link;
 	struct pairs paths_by_pair;
-	LIST_HEAD(, path) paths;
+	LIST_HEAD(, sim_path) paths;
 	struct fabric *fabric; /* the switch, if there is one */
 	sim_filter_fn *filter;
 	void *filter_arg;
@@ -81,7 +81,7 @@ struct sim {
 	unsigned int host_count;
 	SLIST_HEAD(, host) watched;
 	SLIST_HEAD(, host) touched;
-	LIST_HEAD(, packet) packets;
+	LIST_HEAD(, sim_packet) packets;
 	struct pairs tallies_by_pair;
 };
 
@@ -106,7 +106,7 @@ void host_retire(struct sim *s, unsigned int host);
 /* port.c */
 void sim_port_open(struct port *port);
 /* Takes @packet, and says whether it joined the ring. */
-bool sim_port_receive(struct port *port, struct packet *packet);
+bool sim_port_receive(struct port *port, struct sim_packet *packet);
 /* The host that has the address @text. */
 unsigned int sim_port_host_at(struct sim *s, const char *text);
 

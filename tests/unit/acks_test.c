@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "proto/acks.h"
+#include "proto/path/acks.h"
 #include "tests/support/suite.h"
 
 /* So that every test crosses the wrap. */
@@ -18,7 +18,7 @@ static void receive(uint64_t pattern)
 
 START_TEST(packets_in_order_need_only_the_header)
 {
-	struct frame_header header;
+	struct packet_header header;
 
 	receive(0x1f);
 	acks_fill_header(&acks, &header, 1000 + (3 << WIRE_ACK_DELAY_SHIFT));

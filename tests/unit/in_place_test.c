@@ -38,7 +38,7 @@ static void expect_crossing(struct endpoint_pair pair, size_t len)
 START_TEST(every_size_crosses_and_an_open_tap_sees_it)
 {
 	const struct endpoint_pair pair = endpoint_pair_open(on_shm, on_shm);
-	struct tap *tap = pair.client->gate.tap;
+	struct tap *tap = pair.client->link.tap;
 	static uint8_t frame[UINT16_MAX];
 	struct tap_record record;
 
@@ -51,7 +51,7 @@ START_TEST(every_size_crosses_and_an_open_tap_sees_it)
 			tapped_bytes += record.len_bytes;
 		ck_assert_int_eq(tapped_bytes > len, _i);
 	}
-	ck_assert_uint_eq(pair.client->gate.driver->drops.tx, 0);
+	ck_assert_uint_eq(pair.client->link.driver->drops.tx, 0);
 	endpoint_pair_close(pair);
 }
 END_TEST
@@ -109,7 +109,7 @@ START_TEST(a_peer_that_rewrites_its_frames_harms_no_other)
 		const sluice_peer_t to_rogue =
 			await_event(victim, rogue, SLUICE_EVENT_INCOMING).peer;
 		struct scribbler scribbler = {
-			.channel = &shm_of(rogue->gate.driver)->pipes[0]->channel
+			.channel = &shm_of(rogue->link.driver)->pipes[0]->channel
 		};
 
 		await_event(rogue, victim, SLUICE_EVENT_CONNECTED);

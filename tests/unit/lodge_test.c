@@ -2,8 +2,8 @@
 #include "proto/conn.h"
 #include "tests/support/suite.h"
 
-static struct lodge lodge;
-static struct lodger lodgers[5];
+static struct unexp_budget unexp_budget;
+static struct unexp_charge lodgers[5];
 static struct conn conn;
 /* Each price is a digit, so this spells who has been repaid, in order. */
 static uint32_t repaid;
@@ -16,44 +16,44 @@ static void repay(struct conn *to, struct credit price)
 
 static void setup(void)
 {
-	lodge_init(&lodge, 2, 100, repay);
+	unexp_budget_init(&unexp_budget, 2, 100, repay);
 	conn_ref(&conn);
 }
 
 static bool enter(uint32_t i, uint32_t bytes)
 {
-	lodgers[i] = (struct lodger){ .conn = &conn, .price.sends = i, .bytes = bytes };
-	return lodge_enter(&lodge, &lodgers[i]);
+	lodgers[i] = (struct unexp_charge){ .conn = &conn, .price.sends = i, .bytes = bytes };
+	return unexp_budget_charge(&unexp_budget, &lodgers[i]);
 }
 
 START_TEST(debtors_are_repaid_oldest_first_as_room_comes)
 {
-	ck_assert(enter(1, 0) && enter(2, 0) && !lodge_overflowing(&lodge));
-	ck_assert(!enter(3, 0) && !enter(4, 0) && lodge_overflowing(&lodge));
-	lodge_leave(&lodge, &lodgers[2]);
+	ck_assert(enter(1, 0) && enter(2, 0) && !unexp_budget_overflowing(&unexp_budget));
+	ck_assert(!enter(3, 0) && !enter(4, 0) && unexp_budget_overflowing(&unexp_budget));
+	unexp_budget_refund(&unexp_budget, &lodgers[2]);
 	ck_assert_uint_eq(repaid, 3);
-	lodge_leave(&lodge, &lodgers[3]);
+	unexp_budget_refund(&unexp_budget, &lodgers[3]);
 	ck_assert_uint_eq(repaid, 34);
-	ck_assert(!lodge_overflowing(&lodge));
-	ck_assert_uint_eq(lodge.overflows, 2);
+	ck_assert(!unexp_budget_overflowing(&unexp_budget));
+	ck_assert_uint_eq(unexp_budget.overflows, 2);
 }
 END_TEST
 
 START_TEST(debtor_that_leaves_is_repaid_and_makes_no_room)
 {
 	ck_assert(enter(1, 0) && enter(2, 0) && !enter(3, 0) && !enter(4, 0));
-	lodge_leave(&lodge, &lodgers[4]);
+	unexp_budget_refund(&unexp_budget, &lodgers[4]);
 	ck_assert_uint_eq(repaid, 4);
-	ck_assert(lodge_overflowing(&lodge));
+	ck_assert(unexp_budget_overflowing(&unexp_budget));
 }
 END_TEST
 
 START_TEST(bytes_are_bounded_too_and_one_departure_may_admit_several)
 {
 	ck_assert(enter(1, 100) && !enter(2, 1) && !enter(3, 99));
-	lodge_leave(&lodge, &lodgers[1]);
+	unexp_budget_refund(&unexp_budget, &lodgers[1]);
 	ck_assert_uint_eq(repaid, 23);
-	ck_assert_uint_eq(lodge.bytes, 100);
+	ck_assert_uint_eq(unexp_budget.bytes, 100);
 }
 END_TEST
 

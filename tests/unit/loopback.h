@@ -7,7 +7,7 @@
 #include <poll.h>
 
 #include "core/sluice.h"
-#include "proto/base.h"
+#include "proto/base/base.h"
 #include "tests/support/suite.h"
 
 struct endpoint_pair {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "proto/parcel.h"
+#include "proto/stream/tx_desc.h"
 #include "tests/support/suite.h"
 
 START_TEST(any_piece_of_a_gather_list_can_be_read)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "proto/regions.h"
+#include "proto/ops/regions.h"
 #include "tests/support/suite.h"
 
 /* Not a power of two, so some keys have an index past the last slot. */
@@ -21,9 +21,9 @@ static uint64_t add(uint64_t random)
 
 static bool reads(uint64_t key, uint64_t offset, uint64_t len_bytes)
 {
-	const struct label label = { .key = key, .offset = offset };
+	const struct op_hdr op_hdr = { .key = key, .offset = offset };
 
-	return regions_reach(&regions, &label, len_bytes, REGION_READ) != NULL;
+	return regions_reach(&regions, &op_hdr, len_bytes, REGION_READ) != NULL;
 }
 
 START_TEST(keys_are_distinct_and_never_zero_whatever_chance_gives)
@@ -43,12 +43,12 @@ END_TEST
 
 START_TEST(reach_needs_the_right_and_every_byte_inside)
 {
-	const struct label label = { .key = add(1000) };
+	const struct op_hdr op_hdr = { .key = add(1000) };
 
-	ck_assert_ptr_null(regions_reach(&regions, &label, 1, REGION_WRITE));
-	ck_assert(reads(label.key, 0, 100) && reads(label.key, 100, 0));
-	ck_assert(!reads(label.key, 1, 100) && !reads(label.key, 101, 0));
-	ck_assert(!reads(label.key, UINT64_MAX, 2) && !reads(label.key, 2, UINT64_MAX));
+	ck_assert_ptr_null(regions_reach(&regions, &op_hdr, 1, REGION_WRITE));
+	ck_assert(reads(op_hdr.key, 0, 100) && reads(op_hdr.key, 100, 0));
+	ck_assert(!reads(op_hdr.key, 1, 100) && !reads(op_hdr.key, 101, 0));
+	ck_assert(!reads(op_hdr.key, UINT64_MAX, 2) && !reads(op_hdr.key, 2, UINT64_MAX));
 }
 END_TEST
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "proto/rtt.h"
+#include "proto/path/rtt.h"
 #include "tests/support/suite.h"
 
 START_TEST(first_sample_replaces_the_guess)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <stdlib.h>
 
-#include "proto/slab.h"
+#include "proto/base/slab.h"
 #include "tests/support/suite.h"
 
 #define HEADER_BYTES CACHE_LINE_BYTES

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <stdlib.h>
 
-#include "proto/table.h"
+#include "proto/base/table.h"
 #include "tests/support/suite.h"
 
 #define NODE_COUNT 20000

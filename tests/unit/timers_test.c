@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <stdlib.h>
 
-#include "proto/timers.h"
+#include "proto/base/timers.h"
 #include "tests/support/suite.h"
 
 #define COUNT 50

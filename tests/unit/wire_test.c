@@ -8,14 +8,14 @@
 static bool parses(const uint8_t *records, size_t len)
 {
 	uint8_t *data = calloc(1, WIRE_HEADER_BYTES + len);
-	struct frame frame;
+	struct packet frame;
 
 	memcpy(data + WIRE_HEADER_BYTES, records, len);
 
 	const bool valid = wire_parse(data, WIRE_HEADER_BYTES + len, &frame);
 
-	if (valid && frame.load.type != RECORD_PAD)
-		ck_assert_ptr_eq(frame.load.data + frame.load.len_bytes,
+	if (valid && frame.chunk.type != RECORD_PAD)
+		ck_assert_ptr_eq(frame.chunk.data + frame.chunk.len_bytes,
 				 data + WIRE_HEADER_BYTES + len);
 	free(data);
 	return valid;
@@ -32,41 +32,43 @@ START_TEST(frame_with_one_message_has_these_bytes)
 		"\x55\0\0\0\x66\0\0\0"		   /* credit */
 		"\x90\x01\x77\0\0\0"		   /* an urgent parcel of one */
 		"\x01\x40\x88\0\0\0\0\0\0\0x";	   /* length, imm, data */
-	const struct frame_header header = { 0x11, 0x22, 0x33, 0, 0x44, { 0x55, 0x66 } };
-	const struct load load = { .type = RECORD_PARCEL, .urgent = true, .count = 1, .seq = 0x77 };
+	const struct packet_header header = { 0x11, 0x22, 0x33, 0, 0x44, { 0x55, 0x66 } };
+	const struct chunk chunk = {
+		.type = RECORD_PARCEL, .urgent = true, .count = 1, .seq = 0x77
+	};
 	uint8_t data[sizeof(expected) - 1];
 	uint8_t *at = wire_put_header(data, 0x0807060504030201, &header);
-	struct frame frame;
+	struct packet frame;
 
-	store8(entry_put_lead(wire_put_load(at, &load), 1, 0x88), 'x');
+	store8(entry_put_lead(wire_put_chunk(at, &chunk), 1, 0x88), 'x');
 	ck_assert_mem_eq(data, expected, sizeof(data));
 
 	ck_assert(wire_parse(data, sizeof(data), &frame));
 	wire_put_header(data, 0x0807060504030201, &frame.header);
 	ck_assert_mem_eq(data, expected, sizeof(data));
-	ck_assert(frame.load.urgent);
-	ck_assert_uint_eq(frame.load.seq, 0x77);
-	ck_assert(wire_body_valid(frame.load.data, frame.load.len_bytes, 1));
+	ck_assert(frame.chunk.urgent);
+	ck_assert_uint_eq(frame.chunk.seq, 0x77);
+	ck_assert(wire_body_valid(frame.chunk.data, frame.chunk.len_bytes, 1));
 	ck_assert(!wire_parse(data, WIRE_HEADER_BYTES - 1, &frame));
 }
 END_TEST
 
 START_TEST(offsets_and_lengths_of_large_messages_have_64_bits)
 {
-	const struct load bulk = { .type = RECORD_BULK, .offset = 5 * GIB };
-	const struct load announce = { .type = RECORD_ANNOUNCE,
-				       .total_bytes = 6 * GIB,
-				       .imm = UINT64_MAX };
+	const struct chunk bulk = { .type = RECORD_BULK, .offset = 5 * GIB };
+	const struct chunk announce = { .type = RECORD_ANNOUNCE,
+					.total_bytes = 6 * GIB,
+					.imm = UINT64_MAX };
 	uint8_t data[64] = { 0 };
-	struct frame frame;
+	struct packet frame;
 
-	ck_assert(wire_parse(data, wire_put_load(data + WIRE_HEADER_BYTES, &bulk) + 1 - data,
+	ck_assert(wire_parse(data, wire_put_chunk(data + WIRE_HEADER_BYTES, &bulk) + 1 - data,
 			     &frame));
-	ck_assert_uint_eq(frame.load.offset, 5 * GIB);
-	ck_assert(wire_parse(data, wire_put_load(data + WIRE_HEADER_BYTES, &announce) - data,
+	ck_assert_uint_eq(frame.chunk.offset, 5 * GIB);
+	ck_assert(wire_parse(data, wire_put_chunk(data + WIRE_HEADER_BYTES, &announce) - data,
 			     &frame));
-	ck_assert_uint_eq(frame.load.total_bytes, 6 * GIB);
-	ck_assert_uint_eq(frame.load.imm, UINT64_MAX);
+	ck_assert_uint_eq(frame.chunk.total_bytes, 6 * GIB);
+	ck_assert_uint_eq(frame.chunk.imm, UINT64_MAX);
 }
 END_TEST
 
@@ -100,9 +102,9 @@ END_TEST
 START_TEST(signals_share_the_top_of_the_ack_run)
 {
 	const uint16_t signals = (uint16_t)(_i << 14);
-	const struct frame_header header = { .ack_run = WIRE_MAX_ACK_RUN, .signals = signals };
+	const struct packet_header header = { .ack_run = WIRE_MAX_ACK_RUN, .signals = signals };
 	uint8_t data[WIRE_HEADER_BYTES];
-	struct frame frame;
+	struct packet frame;
 
 	wire_put_header(data, 1, &header);
 	ck_assert_uint_eq(load16(data + 16), signals | 0x3fff);
@@ -118,30 +120,30 @@ START_TEST(announcement_of_a_get_and_its_result_have_these_bytes)
 				       "\x22\0\0\0\x01\0\0\0\x33\0\0\0\0\0\0\0"	  /* length, imm */
 				       "\x44\0\0\0\0\0\0\x55\x66\0\0\0\x02\0\0\0" /* key, offset */
 				       "\x01";
-	const struct label label = { .key = 0x5500000000000044,
-				     .offset = 0x200000066,
-				     .notify = true };
-	const struct load get = { RECORD_ANNOUNCE, FORM_GET, .seq = 0x11,
-				  .total_bytes = 0x100000022, .imm = 0x33 };
-	const struct load result = { RECORD_RESULT, .refused = true, .seq = 0x11 };
+	const struct op_hdr op_hdr = { .key = 0x5500000000000044,
+				       .offset = 0x200000066,
+				       .notify = true };
+	const struct chunk get = { RECORD_ANNOUNCE, OP_GET, .seq = 0x11, .total_bytes = 0x100000022,
+				   .imm = 0x33 };
+	const struct chunk result = { RECORD_RESULT, .refused = true, .seq = 0x11 };
 	uint8_t data[WIRE_HEADER_BYTES + sizeof(expected) - 1] = { 0 };
 	uint8_t *record = data + WIRE_HEADER_BYTES;
-	struct frame frame;
+	struct packet frame;
 
-	label_put(wire_put_load(record, &get), FORM_GET, &label);
+	op_hdr_put(wire_put_chunk(record, &get), OP_GET, &op_hdr);
 	ck_assert_mem_eq(record, expected, sizeof(expected) - 1);
 	ck_assert(wire_parse(data, sizeof(data), &frame));
 
-	const struct envelope envelope = wire_announcement(&frame.load);
+	const struct msg_hdr msg_hdr = wire_parse_rts(&frame.chunk);
 
-	ck_assert(envelope.form == FORM_GET && envelope.seq == get.seq && envelope.imm == get.imm);
-	ck_assert(envelope.len_bytes == get.total_bytes && envelope.data == NULL);
-	ck_assert(envelope.label.key == label.key && envelope.label.offset == label.offset);
-	ck_assert(envelope.label.notify);
+	ck_assert(msg_hdr.opcode == OP_GET && msg_hdr.seq == get.seq && msg_hdr.imm == get.imm);
+	ck_assert(msg_hdr.len_bytes == get.total_bytes && msg_hdr.data == NULL);
+	ck_assert(msg_hdr.op_hdr.key == op_hdr.key && msg_hdr.op_hdr.offset == op_hdr.offset);
+	ck_assert(msg_hdr.op_hdr.notify);
 
-	ck_assert(wire_parse(data, wire_put_load(record, &result) - data, &frame));
+	ck_assert(wire_parse(data, wire_put_chunk(record, &result) - data, &frame));
 	ck_assert_mem_eq(record, "\x20\x11\0\0\0\x01", RECORD_RESULT_BYTES);
-	ck_assert(frame.load.type == RECORD_RESULT && frame.load.refused);
+	ck_assert(frame.chunk.type == RECORD_RESULT && frame.chunk.refused);
 }
 END_TEST
 
@@ -163,18 +165,18 @@ START_TEST(only_the_listed_types_of_load_parse_at_any_length)
 }
 END_TEST
 
-static bool announces(enum form form, uint64_t len_bytes, int extra_bytes)
+static bool announces(enum opcode opcode, uint64_t len_bytes, int extra_bytes)
 {
-	const struct load load = { RECORD_ANNOUNCE, form, .total_bytes = len_bytes };
+	const struct chunk chunk = { RECORD_ANNOUNCE, opcode, .total_bytes = len_bytes };
 	uint8_t record[48] = { 0 };
 
 	return parses(record,
-		      wire_put_load(record, &load) + label_bytes(form) + extra_bytes - record);
+		      wire_put_chunk(record, &chunk) + op_hdr_bytes(opcode) + extra_bytes - record);
 }
 
 START_TEST(each_form_of_announcement_has_its_range_of_lengths)
 {
-	static const uint64_t least[] = { [FORM_TAGGED] = 1, [FORM_PUT] = 8193, [FORM_GET] = 0 };
+	static const uint64_t least[] = { [OP_TAGGED] = 1, [OP_PUT] = 8193, [OP_GET] = 0 };
 
 	ck_assert(announces(_i, least[_i], 0));
 	ck_assert(!announces(_i, least[_i] - 1, 0));
@@ -187,22 +189,22 @@ END_TEST
 START_TEST(labelled_entry_holds_its_label_and_no_more_than_the_eager_limit)
 {
 	static uint8_t entry[WIRE_MAX_BODY_BYTES + 1];
-	const uint32_t least = label_bytes(_i), most = least + WIRE_EAGER_BYTES;
-	struct envelope envelope = { .form = _i };
+	const uint32_t least = op_hdr_bytes(_i), most = least + WIRE_EAGER_BYTES;
+	struct msg_hdr msg_hdr = { .opcode = _i };
 	const uint8_t *data =
-		label_put(entry_put_lead(entry, most, 7), _i, &(struct label){ .tag = 9 });
+		op_hdr_put(entry_put_lead(entry, most, 7), _i, &(struct op_hdr){ .tag = 9 });
 
-	ck_assert_uint_eq(wire_parse_entry(entry, sizeof(entry), &envelope), ENTRY_MAX_LEAD + most);
-	ck_assert(envelope.imm == 7 && envelope.label.tag == 9 && envelope.data == data);
-	ck_assert_uint_eq(envelope.len_bytes, WIRE_EAGER_BYTES);
-	ck_assert_uint_eq(wire_parse_entry(entry, ENTRY_MAX_LEAD + most - 1, &envelope), 0);
-	ck_assert_uint_eq(wire_parse_entry(entry, 1, &envelope), 0);
+	ck_assert_uint_eq(wire_parse_entry(entry, sizeof(entry), &msg_hdr), ENTRY_MAX_LEAD + most);
+	ck_assert(msg_hdr.imm == 7 && msg_hdr.op_hdr.tag == 9 && msg_hdr.data == data);
+	ck_assert_uint_eq(msg_hdr.len_bytes, WIRE_EAGER_BYTES);
+	ck_assert_uint_eq(wire_parse_entry(entry, ENTRY_MAX_LEAD + most - 1, &msg_hdr), 0);
+	ck_assert_uint_eq(wire_parse_entry(entry, 1, &msg_hdr), 0);
 
 	const uint16_t bad_heads[] = { least - 1, most + 1, least | ENTRY_RESERVED };
 
 	for (size_t i = 0; i < sizeof(bad_heads) / sizeof(bad_heads[0]); i++) {
 		store16(entry, bad_heads[i]);
-		ck_assert_uint_eq(wire_parse_entry(entry, sizeof(entry), &envelope), 0);
+		ck_assert_uint_eq(wire_parse_entry(entry, sizeof(entry), &msg_hdr), 0);
 	}
 }
 END_TEST
@@ -236,10 +238,10 @@ Suite *test_suite(void)
 	tcase_add_loop_test(tc, signals_share_the_top_of_the_ack_run, 0, 4);
 	tcase_add_test(tc, announcement_of_a_get_and_its_result_have_these_bytes);
 	tcase_add_test(tc, only_the_listed_types_of_load_parse_at_any_length);
-	tcase_add_loop_test(tc, each_form_of_announcement_has_its_range_of_lengths, FORM_TAGGED,
-			    FORM_GET + 1);
+	tcase_add_loop_test(tc, each_form_of_announcement_has_its_range_of_lengths, OP_TAGGED,
+			    OP_GET + 1);
 	tcase_add_loop_test(tc, labelled_entry_holds_its_label_and_no_more_than_the_eager_limit,
-			    FORM_TAGGED, FORM_PUT + 1);
+			    OP_TAGGED, OP_PUT + 1);
 	tcase_add_test(tc, parser_stays_within_random_records);
 	suite_add_tcase(suite, tc);
 	return suite;

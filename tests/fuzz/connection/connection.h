@@ -29,7 +29,7 @@ struct liar {
 	uint32_t number; /* of its next packet */
 	uint32_t seq;	 /* of its next parcel */
 	uint64_t announced_bytes[RECENT_SEQS];
-	struct load parcel; /* the latest, to be sent again in pieces */
+	struct chunk parcel; /* the latest, to be sent again in pieces */
 	uint8_t body[WIRE_MAX_BODY_BYTES + ENTRY_ALIGN];
 };
 

@@ -9,7 +9,7 @@
 struct row {
 	struct stage *stage;
 	struct conn *conn;
-	struct frame_header header;
+	struct packet_header header;
 	uint8_t controls[512];
 	size_t control_bytes;
 	unsigned int count;
@@ -29,7 +29,7 @@ enum {
 
 static struct net_addr liar_addr(const struct stage *stage)
 {
-	struct net_addr addr = stage->ep->gate.driver->addr;
+	struct net_addr addr = stage->ep->link.driver->addr;
 
 	addr.host[3] += stage->liar->host - VICTIM;
 	return addr;
@@ -49,8 +49,8 @@ static bool names_honest(const struct stage *stage, const uint8_t *data, size_t 
 		peers_by_handle(&stage->ep->peers, sim_peer(stage->sim, VICTIM, HONEST)->handle);
 
 	FUZZ_CHECK(honest != NULL);
-	return (len >= WIRE_TAG_BYTES && load64(data) == honest->conn.tag_in) ||
-	       (len >= HANDSHAKE_RESET_BYTES && load64(data + 16) == honest->conn.tag_out);
+	return (len >= WIRE_CID_BYTES && load64(data) == honest->conn.cid_in) ||
+	       (len >= HANDSHAKE_RESET_BYTES && load64(data + 16) == honest->conn.cid_out);
 }
 
 /* It arrives when time next passes, in one burst with the others. @data has room for the CRC. */
@@ -58,10 +58,10 @@ static void liar_send(struct stage *stage, uint8_t *data, size_t len, bool conge
 {
 	if (names_honest(stage, data, len))
 		return;
-	store32(data + len, gate_crc(data, len));
+	store32(data + len, link_crc(data, len));
 
 	struct sim_frame *frame = sim_frame_new(stage->sim, stage->liar->host, VICTIM, data,
-						len + stage->ep->gate.trailer_bytes);
+						len + stage->ep->link.trailer_bytes);
 
 	frame->ecn = congested ? ECN_CONGESTED : ECN_CAPABLE;
 	sim_release(stage->sim, frame, 0);
@@ -83,9 +83,9 @@ void liar_noise(struct stage *stage)
 		return;
 	}
 	if (depth >= 2 && peer != NULL)
-		store64(data, peer->conn.tag_in);
+		store64(data, peer->conn.cid_in);
 	if (depth == 3 && peer != NULL)
-		store32(store32(data + WIRE_TAG_BYTES, stage->liar->number++),
+		store32(store32(data + WIRE_CID_BYTES, stage->liar->number++),
 			peer->conn.recovery.largest_acked);
 	liar_send(stage, data, len, false);
 }
@@ -101,7 +101,7 @@ static struct handshake good_handshake(struct stage *stage, uint8_t kind, uint64
 		.version = WIRE_VERSION,
 		.datagram_bytes = UINT16_MAX,
 		.first_number = UINT32_MAX - 20,
-		.from_id = kind == HANDSHAKE_RESET && peer != NULL ? peer->conn.tag_out : id,
+		.from_id = kind == HANDSHAKE_RESET && peer != NULL ? peer->conn.cid_out : id,
 		.to_id = peer != NULL ? peer->conn.opening.id : 0,
 		.max_message_bytes = MESSAGE_BYTES,
 		.credit = CREDIT_FLOOR,
@@ -124,7 +124,7 @@ void liar_handshake(struct stage *stage)
 	struct tape *tape = stage->tape;
 	const uint8_t kind = HANDSHAKE_HELLO + tape_below(tape, HANDSHAKE_RESET);
 	struct handshake hs = good_handshake(stage, kind, tape_below(tape, 8));
-	uint8_t data[WIRE_TAG_BYTES + sizeof(hs) + WIRE_CRC_BYTES];
+	uint8_t data[WIRE_CID_BYTES + sizeof(hs) + WIRE_CRC_BYTES];
 
 	for (unsigned int left = tape_below(tape, 4); left > 0; left--) {
 		const size_t field_count = offsetof(struct handshake, data) / sizeof(uint32_t);
@@ -142,7 +142,7 @@ void liar_handshake(struct stage *stage)
 	if (lack == 6)
 		hs.version = 0;
 	memcpy(store64(data, 0), &hs, sizeof(hs));
-	liar_send(stage, data, tape_damage(tape, data, WIRE_TAG_BYTES + sizeof(hs)), false);
+	liar_send(stage, data, tape_damage(tape, data, WIRE_CID_BYTES + sizeof(hs)), false);
 }
 
 /* @base, and then some more. */
@@ -156,7 +156,7 @@ static struct credit credit_above(struct tape *tape, struct credit base)
 /* One of the victim's latest parcels. */
 static uint32_t victim_seq(struct tape *tape, const struct conn *conn)
 {
-	return conn->outbox.next_seq - 1 - tape_below(tape, RECENT_SEQS);
+	return conn->sendq.next_seq - 1 - tape_below(tape, RECENT_SEQS);
 }
 
 static uint8_t *put_control(struct tape *tape, const struct conn *conn, uint8_t type, uint8_t *at)
@@ -178,7 +178,7 @@ static uint8_t *put_control(struct tape *tape, const struct conn *conn, uint8_t 
 		at = wire_put_credit(at, credit_above(tape, conn->window.returned));
 		return wire_put_credit(at, credit_above(tape, CREDIT_NONE));
 	case RECORD_RECALL:
-		return wire_put_credit(at, credit_above(tape, conn->allowance.recalled));
+		return wire_put_credit(at, credit_above(tape, conn->tx_credit.recalled));
 	case RECORD_GRANT:
 		count = tape_below(tape, WIRE_MAX_GRANTS + 2);
 		at = store8(at, count);
@@ -206,7 +206,7 @@ static void row_add_controls(struct row *row)
 static void row_add_acks(struct row *row)
 {
 	struct tape *tape = row->stage->tape;
-	struct frame_header *header = &row->header;
+	struct packet_header *header = &row->header;
 
 	header->ack = tape_near(tape, row->conn->recovery.next_number - 1);
 	header->ack_run = WIRE_MAX_ACK_RUN & tape_near(tape, (uint64_t)tape_u8(tape) - 1);
@@ -221,20 +221,20 @@ static bool row_start(struct stage *stage, struct row *row)
 	struct liar *liar = stage->liar;
 	struct peer *peer = liar_peer(stage);
 
-	if (peer == NULL || peer->conn.tag_in == 0)
+	if (peer == NULL || peer->conn.cid_in == 0)
 		return false;
 
 	struct conn *conn = &peer->conn;
 
-	if (liar->tag != conn->tag_in) {
-		liar->tag = conn->tag_in;
+	if (liar->tag != conn->cid_in) {
+		liar->tag = conn->cid_in;
 		liar->number = (uint32_t)conn->acks.next;
-		liar->seq = conn->inbox.next_seq;
+		liar->seq = conn->recvq.next_seq;
 	}
 	*row = (struct row){
 		.stage = stage,
 		.conn = conn,
-		.header = { .ack = conn->recovery.largest_acked, .limit = conn->allowance.limit },
+		.header = { .ack = conn->recovery.largest_acked, .limit = conn->tx_credit.limit },
 		.style = tape_u8(stage->tape),
 	};
 	row->count = row->style & STYLE_ROW ? 1 + tape_below(stage->tape, MAX_ROW) : 1;
@@ -246,7 +246,7 @@ static bool row_start(struct stage *stage, struct row *row)
 }
 
 /* Send a frame of @row, with @load unless that is null. */
-static void row_send(struct row *row, struct load *load)
+static void row_send(struct row *row, struct chunk *chunk)
 {
 	struct liar *liar = row->stage->liar;
 	struct tape none = { 0 };
@@ -259,30 +259,30 @@ static void row_send(struct row *row, struct load *load)
 	uint8_t *at = mempcpy(wire_put_header(data, liar->tag, &row->header), row->controls,
 			      row->control_bytes);
 
-	if (load != NULL) {
-		load->urgent = row->style & STYLE_URGENT;
-		load->squeezed = row->style & STYLE_SQUEEZED;
-		at = mempcpy(wire_put_load(at, load), load->data, load->len_bytes);
+	if (chunk != NULL) {
+		chunk->urgent = row->style & STYLE_URGENT;
+		chunk->cwnd_low = row->style & STYLE_SQUEEZED;
+		at = mempcpy(wire_put_chunk(at, chunk), chunk->data, chunk->len_bytes);
 	}
 	liar_send(row->stage, data, tape_damage(tape, data, at - data),
 		  row->style & STYLE_CONGESTED);
 }
 
 /* Send @total_bytes of @load in pieces: all of it, or only some, or every other. */
-static void row_send_pieces(struct row *row, struct load load, uint64_t total_bytes)
+static void row_send_pieces(struct row *row, struct chunk chunk, uint64_t total_bytes)
 {
 	struct tape *tape = row->stage->tape;
-	const uint8_t *whole = load.data;
+	const uint8_t *whole = chunk.data;
 	const uint8_t choice = tape_u8(tape);
 	const uint32_t piece_bytes = choice & 1 ? 1 + tape_size(tape) % WIRE_EAGER_BYTES : 1400;
 	const uint32_t stride = choice & 2 ? 2 * piece_bytes : piece_bytes;
 
-	load.offset = choice & 4 ? tape_near(tape, tape_size(tape)) : 0;
+	chunk.offset = choice & 4 ? tape_near(tape, tape_size(tape)) : 0;
 	for (unsigned int left = choice & 8 ? row->count : MAX_ROW;
-	     left > 0 && load.offset < total_bytes; left--, load.offset += stride) {
-		load.len_bytes = min_u64(piece_bytes, total_bytes - load.offset);
-		load.data = load.type == RECORD_FRAGMENT ? whole + load.offset : whole;
-		row_send(row, &load);
+	     left > 0 && chunk.offset < total_bytes; left--, chunk.offset += stride) {
+		chunk.len_bytes = min_u64(piece_bytes, total_bytes - chunk.offset);
+		chunk.data = chunk.type == RECORD_FRAGMENT ? whole + chunk.offset : whole;
+		row_send(row, &chunk);
 	}
 }
 
@@ -294,17 +294,17 @@ void liar_controls(struct stage *stage)
 		row_send(&row, NULL);
 }
 
-static struct label choose_label(struct stage *stage, enum form form)
+static struct op_hdr choose_label(struct stage *stage, enum opcode opcode)
 {
 	struct tape *tape = stage->tape;
 	const uint8_t choice = tape_u8(tape);
-	struct label label = { .tag = choice & 3, .notify = choice & 4 };
+	struct op_hdr op_hdr = { .tag = choice & 3, .notify = choice & 4 };
 
-	if (form_is_access(form)) {
-		label.key = tape_near(tape, stage->app.keys[choice % REGIONS]);
-		label.offset = tape_near(tape, tape_size(tape));
+	if (opcode_is_rma(opcode)) {
+		op_hdr.key = tape_near(tape, stage->app.keys[choice % REGIONS]);
+		op_hdr.offset = tape_near(tape, tape_size(tape));
 	}
-	return label;
+	return op_hdr;
 }
 
 /* Make the liar's next parcel, but for its number. */
@@ -313,9 +313,9 @@ static void parcel_make(struct stage *stage)
 	struct tape *tape = stage->tape;
 	struct liar *liar = stage->liar;
 	const uint8_t choice = tape_u8(tape);
-	const enum form form = choice & 3;
-	const struct label label = choose_label(stage, form);
-	const uint32_t len = label_bytes(form) + tape_size(tape) % (WIRE_EAGER_BYTES + 1);
+	const enum opcode opcode = choice & 3;
+	const struct op_hdr op_hdr = choose_label(stage, opcode);
+	const uint32_t len = op_hdr_bytes(opcode) + tape_size(tape) % (WIRE_EAGER_BYTES + 1);
 	const uint64_t imm = choice & 4;
 	const uint32_t size = entry_lead_bytes(imm) + len;
 	const uint32_t stride = entry_stride(len, imm);
@@ -323,13 +323,13 @@ static void parcel_make(struct stage *stage)
 				       1 + (WIRE_MAX_BODY_BYTES - size) / stride);
 
 	for (uint32_t i = 0; i < count; i++)
-		label_put(entry_put_lead(liar->body + i * stride, len, imm), form, &label);
+		op_hdr_put(entry_put_lead(liar->body + i * stride, len, imm), opcode, &op_hdr);
 
 	const size_t body_bytes = tape_damage(tape, liar->body, (count - 1) * stride + size);
 
-	liar->parcel = (struct load){
+	liar->parcel = (struct chunk){
 		.type = RECORD_PARCEL,
-		.form = form,
+		.opcode = opcode,
 		.count = tape_near(tape, count),
 		.total_bytes = body_bytes,
 		.data = liar->body,
@@ -367,7 +367,7 @@ void liar_fragments(struct stage *stage)
 		liar->parcel.seq = tape_near(stage->tape, liar->seq++);
 	}
 
-	struct load fragment = liar->parcel;
+	struct chunk fragment = liar->parcel;
 
 	fragment.type = RECORD_FRAGMENT;
 	fragment.total_bytes = tape_near(stage->tape, fragment.total_bytes);
@@ -378,45 +378,45 @@ void liar_announce(struct stage *stage)
 {
 	struct tape *tape = stage->tape;
 	struct liar *liar = stage->liar;
-	uint8_t label_data[LABEL_MAX_BYTES];
-	struct load load = { .type = RECORD_ANNOUNCE, .data = label_data };
+	uint8_t label_data[OP_HDR_MAX_BYTES];
+	struct chunk chunk = { .type = RECORD_ANNOUNCE, .data = label_data };
 	struct row row;
 
 	if (!row_start(stage, &row))
 		return;
-	load.form = tape_below(tape, FORM_GET + 1);
-	load.imm = tape_below(tape, 2);
-	load.total_bytes = tape_near(tape, tape_size(tape));
-	load.len_bytes = label_bytes(load.form);
+	chunk.opcode = tape_below(tape, OP_GET + 1);
+	chunk.imm = tape_below(tape, 2);
+	chunk.total_bytes = tape_near(tape, tape_size(tape));
+	chunk.len_bytes = op_hdr_bytes(chunk.opcode);
 
-	const struct label label = choose_label(stage, load.form);
+	const struct op_hdr op_hdr = choose_label(stage, chunk.opcode);
 	const uint32_t skew = tape_near(tape, 0);
 
-	label_put(label_data, load.form, &label);
+	op_hdr_put(label_data, chunk.opcode, &op_hdr);
 	for (; row.count > 0; row.count--) {
-		load.seq = liar->seq + skew;
+		chunk.seq = liar->seq + skew;
 		liar->seq += skew == 0;
-		liar->announced_bytes[load.seq % RECENT_SEQS] = load.total_bytes;
-		row_send(&row, &load);
+		liar->announced_bytes[chunk.seq % RECENT_SEQS] = chunk.total_bytes;
+		row_send(&row, &chunk);
 	}
 }
 
 /* The number of a message whose data the victim has asked for, or else @otherwise. */
 static uint32_t granted_seq(struct conn *conn, bool tagged_first, uint32_t otherwise)
 {
-	const bool pulling = conn->dealings != NULL && !list_empty(&conn->dealings->pulling);
+	const bool pulling = conn->conn_ext != NULL && !list_empty(&conn->conn_ext->pulling);
 	const bool filling = !list_empty(&conn->bulk.filling);
 
 	if (pulling && (tagged_first || !filling))
-		return list_first(&conn->dealings->pulling, struct pull, link)->seq;
-	return filling ? list_first(&conn->bulk.filling, struct transfer, link)->envelope.seq
+		return list_first(&conn->conn_ext->pulling, struct pull, link)->seq;
+	return filling ? list_first(&conn->bulk.filling, struct transfer, link)->msg_hdr.seq
 		       : otherwise;
 }
 
 void liar_bulk(struct stage *stage)
 {
 	struct liar *liar = stage->liar;
-	struct load load = { .type = RECORD_BULK, .data = liar->body };
+	struct chunk chunk = { .type = RECORD_BULK, .data = liar->body };
 	struct row row;
 
 	if (!row_start(stage, &row))
@@ -424,37 +424,37 @@ void liar_bulk(struct stage *stage)
 
 	const uint8_t choice = tape_u8(stage->tape);
 
-	load.seq = liar->seq - 1 - choice % RECENT_SEQS;
+	chunk.seq = liar->seq - 1 - choice % RECENT_SEQS;
 	if (choice < 0xc0)
-		load.seq = granted_seq(row.conn, choice & 1, load.seq);
-	row_send_pieces(&row, load,
-			tape_near(stage->tape, liar->announced_bytes[load.seq % RECENT_SEQS]));
+		chunk.seq = granted_seq(row.conn, choice & 1, chunk.seq);
+	row_send_pieces(&row, chunk,
+			tape_near(stage->tape, liar->announced_bytes[chunk.seq % RECENT_SEQS]));
 }
 
 /* To a put or a get. */
 void liar_answer(struct stage *stage)
 {
-	struct load load = { .type = RECORD_RESULT, .data = stage->liar->body };
-	const struct parcel *parcel;
+	struct chunk chunk = { .type = RECORD_RESULT, .data = stage->liar->body };
+	const struct tx_desc *parcel;
 	uint64_t total_bytes = 1;
 	struct row row;
 
 	if (!row_start(stage, &row))
 		return;
-	load.seq = victim_seq(stage->tape, row.conn);
+	chunk.seq = victim_seq(stage->tape, row.conn);
 
 	const unsigned int choice = tape_below(stage->tape, 4);
 
 	if (choice < 2) {
-		load.refused = choice;
-		row_send(&row, &load);
+		chunk.refused = choice;
+		row_send(&row, &chunk);
 		return;
 	}
-	STAILQ_FOREACH(parcel, &row.conn->outbox.parcels, link) {
-		if (parcel->seq == load.seq && parcel->form == FORM_GET)
+	STAILQ_FOREACH(parcel, &row.conn->sendq.parcels, link) {
+		if (parcel->seq == chunk.seq && parcel->opcode == OP_GET)
 			total_bytes = parcel->message_bytes;
 	}
-	load.type = RECORD_BULK;
-	load.form = FORM_GET;
-	row_send_pieces(&row, load, tape_near(stage->tape, total_bytes));
+	chunk.type = RECORD_BULK;
+	chunk.opcode = OP_GET;
+	row_send_pieces(&row, chunk, tape_near(stage->tape, total_bytes));
 }

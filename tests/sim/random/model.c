@@ -97,8 +97,8 @@ void node_check_memory(struct node *node)
 	const struct sluice_options *options = &node->options;
 
 	check_intact(node, node->fresh, node->fresh_count);
-	NODE_CHECK(node, cost_fits(usage.receive_pool, options->pool), "receive pool overdrawn");
-	NODE_CHECK(node, cost_fits(usage.send_pool, options->pool), "send pool overdrawn");
+	NODE_CHECK(node, cost_fits(usage.rx_pool, options->pool), "receive pool overdrawn");
+	NODE_CHECK(node, cost_fits(usage.tx_pool, options->pool), "send pool overdrawn");
 	NODE_CHECK(node, usage.bulk_bytes <= options->bulk_bytes, "bulk space overdrawn");
 }
 

@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "proto/base/ranges.h"
+
+/* How many ranges start at or below @value. What arrives is mostly near the top. */
+static uint32_t ranges_up_to(const struct ranges *set, uint64_t value)
+{
+	uint32_t count = set->count;
+
+	while (count > 0 && set->items[count - 1].start > value)
+		count--;
+	return count;
+}
+
+bool ranges_add(struct ranges *set, uint64_t start, uint64_t end)
+{
+	struct range *items = set->items;
+	const uint32_t above = ranges_up_to(set, end);
+	uint32_t first = above;
+
+	/* The ranges from `first` to below `above` touch the new one, and merge with it. */
+	while (first > 0 && items[first - 1].end >= start) {
+		first--;
+		start = min_u64(start, items[first].start);
+		end = max_u64(end, items[first].end);
+	}
+	if (first == above && set->count == set->capacity)
+		return false;
+	if (above != first + 1) {
+		memmove(&items[first + 1], &items[above], (set->count - above) * sizeof(*items));
+		set->count = set->count + first + 1 - above;
+	}
+	items[first] = (struct range){ start, end };
+	return true;
+}
+
+bool ranges_contain(const struct ranges *set, uint64_t start, uint64_t end)
+{
+	const uint32_t count = ranges_up_to(set, start);
+
+	return count > 0 && set->items[count - 1].end >= end;
+}
+
+void ranges_drop_lowest(struct ranges *set)
+{
+	set->count--;
+	memmove(set->items, set->items + 1, set->count * sizeof(*set->items));
+}

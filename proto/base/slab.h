@@ -1,0 +1,115 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Blocks of a fixed header and a power-of-two payload, carved from address space on first need and
+ * then reused, newest first. A block never changes size, so nothing fragments: given the span that
+ * slab_span() asks for, allocation within a credit limit cannot fail.
+ */
+#ifndef SLUICE_PROTO_BASE_SLAB_H
+#define SLUICE_PROTO_BASE_SLAB_H
+
+#include "proto/base/base.h"
+
+/* gcc and clang each have their own way to tell of AddressSanitizer. */
+#if defined(__SANITIZE_ADDRESS__)
+#define SLAB_POISONS
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define SLAB_POISONS
+#endif
+#endif
+
+#if defined(SLAB_POISONS)
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(at, len)   ((void)0)
+#define ASAN_UNPOISON_MEMORY_REGION(at, len) ((void)0)
+#endif
+
+#define SLAB_MIN_PAYLOAD_BYTES ((size_t)64)
+#define SLAB_CLASSES	       25 /* up to 1 GiB */
+
+struct slab {
+	size_t header_bytes;
+	size_t blocks; /* in use */
+	void *free[SLAB_CLASSES];
+	uint8_t *base;
+	size_t carved_bytes;
+	size_t span_bytes;
+};
+
+/* The address space for up to @count blocks with @bytes of payload in all, and @largest in one. */
+size_t slab_span(size_t header_bytes, size_t count, size_t bytes, size_t largest);
+
+/*
+ * @base is aligned to a cache line and zeroed; @header_bytes is a whole number of lines. Returns
+ * the end of the span.
+ */
+uint8_t *slab_init(struct slab *slab, void *base, size_t span_bytes, size_t header_bytes);
+
+void slab_destroy(struct slab *slab);
+
+void *slab_carve(struct slab *slab, unsigned int size_class);
+
+static inline unsigned int slab_class(size_t payload_bytes)
+{
+	if (payload_bytes <= SLAB_MIN_PAYLOAD_BYTES)
+		return 0;
+	return 64 - (unsigned int)__builtin_clzll((payload_bytes - 1) / SLAB_MIN_PAYLOAD_BYTES);
+}
+
+static inline size_t slab_class_bytes(unsigned int size_class)
+{
+	return SLAB_MIN_PAYLOAD_BYTES << size_class;
+}
+
+static inline size_t slab_span_of_one_size(size_t header_bytes, size_t count, size_t payload_bytes)
+{
+	return count * (header_bytes + slab_class_bytes(slab_class(payload_bytes)));
+}
+
+static inline void *slab_alloc(struct slab *slab, size_t payload_bytes)
+{
+	const unsigned int size_class = slab_class(payload_bytes);
+	uint8_t *block = slab->free[size_class];
+
+	if (unlikely(block == NULL))
+		block = slab_carve(slab, size_class);
+	ASAN_UNPOISON_MEMORY_REGION(block, slab->header_bytes + payload_bytes);
+	memcpy(&slab->free[size_class], block, sizeof(void *));
+	slab->blocks++;
+	return block;
+}
+
+/* Overwrites the block's first word. The rest of the header stays readable, for stale handles. */
+static inline void slab_free(struct slab *slab, void *block, size_t payload_bytes)
+{
+	const unsigned int size_class = slab_class(payload_bytes);
+
+	memcpy(block, &slab->free[size_class], sizeof(void *));
+	slab->free[size_class] = block;
+	slab->blocks--;
+	ASAN_POISON_MEMORY_REGION((uint8_t *)block + slab->header_bytes,
+				  slab_class_bytes(size_class));
+}
+
+/* A block's number, small enough for a handle. */
+static inline uint32_t slab_index(const struct slab *slab, const void *block)
+{
+	return (uint32_t)((size_t)((const uint8_t *)block - slab->base) / CACHE_LINE_BYTES);
+}
+
+/* The reverse, for a number from outside: readable memory, or null. The caller checks the rest. */
+void *slab_find(const struct slab *slab, uint32_t index);
+
+/* Names one use of a block, by a @serial that is not zero. slab_find() takes the low half. */
+static inline uint64_t slab_handle(const struct slab *slab, const void *block, uint32_t serial)
+{
+	return (uint64_t)serial << 32 | slab_index(slab, block);
+}
+
+static inline bool slab_handle_names(uint64_t handle, uint32_t serial)
+{
+	return serial != 0 && handle >> 32 == serial;
+}
+
+#endif
