@@ -4,9 +4,9 @@
 #define SLUICE_APPS_PERF_ALLTOALL_H
 
 #include "apps/perf/run.h"
-#include "apps/perf/team.h"
+#include "apps/perf/workers.h"
 
-/* As run_measure(), among all of @team's endpoints. False after a report. */
-bool alltoall_measure(struct run *run, struct team *team, run_progress_fn *progress);
+/* As run_measure(), among all of the endpoints of @workers. False after a report. */
+bool alltoall_measure(struct run *run, struct workers *workers, run_progress_fn *progress);
 
 #endif

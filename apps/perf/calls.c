@@ -23,7 +23,7 @@ void calls_drive(struct session *s, uint64_t end_ticks)
 
 void calls_serve(struct session *s)
 {
-	while (!s->error && !s->heard) {
+	while (!s->error && !s->control_op) {
 		unsigned int work = session_receive(s);
 
 		work += calls_answer(s);
@@ -42,7 +42,7 @@ const struct test test_latency = {
 	.serve = calls_serve,
 	.offer = calls_offer,
 	.answer = calls_answer,
-	.floors = { { "floor", "raw frames", .drive = raw_calls } },
+	.baselines = { { "floor", "raw frames", .drive = raw_calls } },
 };
 
 const struct test test_rpc = {
@@ -57,6 +57,6 @@ const struct test test_rpc = {
 	.serve = calls_serve,
 	.offer = calls_offer,
 	.answer = calls_answer,
-	.floors = { { "floor", "raw calls", .drive = raw_calls },
-		    { "floor_one_way", "raw one-way", .drive = raw_stream } },
+	.baselines = { { "floor", "raw calls", .drive = raw_calls },
+		       { "floor_one_way", "raw one-way", .drive = raw_stream } },
 };

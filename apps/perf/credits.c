@@ -44,5 +44,5 @@ const struct test test_credits = {
 	.operation = &(const struct operation){ .open = asking_open, .send = asking_send },
 	.drive = stream_drive,
 	.serve = stream_serve,
-	.floors = { { "baseline", "not asking", .baseline = &test_rate } },
+	.baselines = { { "baseline", "not asking", .test = &test_rate } },
 };

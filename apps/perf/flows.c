@@ -13,14 +13,14 @@
 #include "apps/perf/calls.h"
 #include "apps/perf/report.h"
 
-/* What the lcores share. Between meetings, only the first writes the plain fields unlocked. */
+/* What the lcores share. Between barriers, only the first writes the plain fields unlocked. */
 struct flows {
 	struct run *run;
 	run_progress_fn *progress;
-	size_t lane_count;
+	size_t worker_count;
 
-	atomic_size_t arrivals; /* at meetings, ever */
-	struct fate fate;
+	atomic_size_t arrivals; /* at barriers, ever */
+	struct failure failure;
 	bool going;
 	uint64_t slice_ticks;
 
@@ -32,72 +32,73 @@ struct flows {
 };
 
 /* Wait for the other lcores, and keep the connections alive meanwhile. */
-static bool lane_meet(struct flows *flows, const struct lane *lane)
+static bool worker_barrier(struct flows *flows, const struct worker *worker)
 {
 	/* Whoever sees us arrive must also see that we have failed. */
-	lane_pace(lane, &flows->fate, 1);
+	worker_pace(worker, &flows->failure, 1);
 
-	const size_t all = (flows->arrivals++ / flows->lane_count + 1) * flows->lane_count;
+	const size_t all = (flows->arrivals++ / flows->worker_count + 1) * flows->worker_count;
 
-	while (lane_pace(lane, &flows->fate, 1) && flows->arrivals < all) {
-		lane_receive(lane);
+	while (worker_pace(worker, &flows->failure, 1) && flows->arrivals < all) {
+		worker_receive(worker);
 		sched_yield();
 	}
-	return !flows->fate.failed;
+	return !flows->failure.failed;
 }
 
 /* Say @op on every flow, and wait until each has its @reply. */
-static bool lane_exchange(struct flows *flows, const struct lane *lane, enum control_op op,
-			  enum control_op reply)
+static bool worker_exchange(struct flows *flows, const struct worker *worker, enum control_op op,
+			    enum control_op reply)
 {
-	for (size_t i = 0; i < lane->count; i++)
-		session_post(lane->sessions[i], op);
-	for (size_t i = 0; i < lane->count; i++) {
-		while (!lane->sessions[i]->heard) {
-			if (!lane_pace(lane, &flows->fate, lane_receive(lane)))
+	for (size_t i = 0; i < worker->count; i++)
+		session_queue_control(worker->sessions[i], op);
+	for (size_t i = 0; i < worker->count; i++) {
+		while (!worker->sessions[i]->control_op) {
+			if (!worker_pace(worker, &flows->failure, worker_receive(worker)))
 				return false;
 		}
-		session_expect(lane->sessions[i], reply);
+		session_expect(worker->sessions[i], reply);
 	}
-	return lane_pace(lane, &flows->fate, 1);
+	return worker_pace(worker, &flows->failure, 1);
 }
 
-static bool lane_begin(struct flows *flows, const struct lane *lane)
+static bool worker_begin(struct flows *flows, const struct worker *worker)
 {
 	const struct job *job = &flows->run->job;
 
-	for (size_t i = 0; i < lane->count; i++)
-		lane->sessions[i]->outbox.plan = job_plan(job, job->test, lane->sessions[i]);
-	if (!lane_exchange(flows, lane, CONTROL_BEGIN, CONTROL_READY))
+	for (size_t i = 0; i < worker->count; i++)
+		worker->sessions[i]->control_out.plan =
+			job_plan(job, job->test, worker->sessions[i]);
+	if (!worker_exchange(flows, worker, CONTROL_BEGIN, CONTROL_READY))
 		return false;
-	for (size_t i = 0; i < lane->count; i++) {
-		struct session *s = lane->sessions[i];
+	for (size_t i = 0; i < worker->count; i++) {
+		struct session *s = worker->sessions[i];
 
 		memset(&s->round_trips, 0, sizeof(s->round_trips));
-		session_begin(s, job->test, &s->outbox.plan);
+		session_begin(s, job->test, &s->control_out.plan);
 		s->counts_replies = job->test->answer != NULL;
 	}
 	return true;
 }
 
 /* Make traffic until @end_ticks and until each flow has sent @least, and collect the replies. */
-static bool lane_drive(struct flows *flows, const struct lane *lane, uint64_t end_ticks,
-		       uint64_t least)
+static bool worker_drive(struct flows *flows, const struct worker *worker, uint64_t end_ticks,
+			 uint64_t least)
 {
 	const struct test *test = flows->run->job.test;
 	struct stopwatch watches[PERF_MAX_FLOWS];
 	unsigned int work;
 	bool busy;
 
-	for (size_t i = 0; i < lane->count; i++)
-		stopwatch_start(&watches[i], lane->sessions[i]);
+	for (size_t i = 0; i < worker->count; i++)
+		stopwatch_start(&watches[i], worker->sessions[i]);
 	do {
 		const bool in_time = ticks_now() < end_ticks;
 
 		work = 0;
 		busy = in_time;
-		for (size_t i = 0; i < lane->count; i++) {
-			struct session *s = lane->sessions[i];
+		for (size_t i = 0; i < worker->count; i++) {
+			struct session *s = worker->sessions[i];
 
 			work += session_receive(s);
 			if (s->counts_replies && !test->in_rounds)
@@ -106,18 +107,19 @@ static bool lane_drive(struct flows *flows, const struct lane *lane, uint64_t en
 				work += test->offer(s);
 			busy |= s->sent < least || (s->counts_replies && s->received < s->sent);
 		}
-	} while (lane_pace(lane, &flows->fate, work) && busy);
-	return !flows->fate.failed;
+	} while (worker_pace(worker, &flows->failure, work) && busy);
+	return !flows->failure.failed;
 }
 
 /* Each flow makes one call, and the round is timed until the last of them has its reply. */
-static bool lane_drive_rounds(struct flows *flows, const struct lane *lane, uint64_t end_ticks)
+static bool worker_drive_rounds(struct flows *flows, const struct worker *worker,
+				uint64_t end_ticks)
 {
-	struct session *first = lane->sessions[0];
+	struct session *first = worker->sessions[0];
 	struct stopwatch watch;
 
 	stopwatch_start(&watch, first);
-	while (lane_drive(flows, lane, 0, first->sent + 1)) {
+	while (worker_drive(flows, worker, 0, first->sent + 1)) {
 		stopwatch_lap(&watch, first, first->received);
 		if (watch.start_ticks >= end_ticks)
 			return true;
@@ -126,7 +128,7 @@ static bool lane_drive_rounds(struct flows *flows, const struct lane *lane, uint
 }
 
 /* Add this lcore's part to the slice. */
-static void lane_record(struct flows *flows, const struct lane *lane, uint64_t start_ns)
+static void worker_record(struct flows *flows, const struct worker *worker, uint64_t start_ns)
 {
 	const uint64_t end_ns = cli_now_ns();
 	struct totals flow;
@@ -134,29 +136,29 @@ static void lane_record(struct flows *flows, const struct lane *lane, uint64_t s
 	pthread_mutex_lock(&flows->lock);
 	flows->start_ns = RTE_MIN(flows->start_ns, start_ns);
 	flows->end_ns = RTE_MAX(flows->end_ns, end_ns);
-	for (size_t i = 0; i < lane->count; i++) {
-		run_record(lane->sessions[i], 0, &flow);
+	for (size_t i = 0; i < worker->count; i++) {
+		run_record(worker->sessions[i], 0, &flow);
 		totals_add(&flows->slice, &flow);
-		flows->slice_received[lane->index + i * flows->lane_count] = flow.received;
+		flows->slice_received[worker->index + i * flows->worker_count] = flow.received;
 	}
 	pthread_mutex_unlock(&flows->lock);
 }
 
-static bool lane_slice(struct flows *flows, const struct lane *lane)
+static bool worker_slice(struct flows *flows, const struct worker *worker)
 {
-	if (!lane_begin(flows, lane) || !lane_meet(flows, lane))
+	if (!worker_begin(flows, worker) || !worker_barrier(flows, worker))
 		return false;
 
 	const uint64_t start_ns = cli_now_ns();
 	const uint64_t end_ticks = ticks_now() + flows->slice_ticks;
 	const bool driven = flows->run->job.test->in_rounds
-				    ? lane_drive_rounds(flows, lane, end_ticks)
-				    : lane_drive(flows, lane, end_ticks, 1);
+				    ? worker_drive_rounds(flows, worker, end_ticks)
+				    : worker_drive(flows, worker, end_ticks, 1);
 
-	if (!driven || !lane_exchange(flows, lane, CONTROL_FINISH, CONTROL_REPORT))
+	if (!driven || !worker_exchange(flows, worker, CONTROL_FINISH, CONTROL_REPORT))
 		return false;
-	lane_record(flows, lane, start_ns);
-	return lane_meet(flows, lane);
+	worker_record(flows, worker, start_ns);
+	return worker_barrier(flows, worker);
 }
 
 /* On the first lcore, while the others wait: count the slice unless it warmed up, and plan on. */
@@ -179,45 +181,45 @@ static void flows_conclude(struct flows *flows, struct session *s)
 	memset(&flows->slice, 0, sizeof(flows->slice));
 }
 
-static void lane_measure(const struct lane *lane, void *arg)
+static void worker_measure(const struct worker *worker, void *arg)
 {
 	struct flows *flows = arg;
 
-	while (lane_slice(flows, lane)) {
-		if (lane->index == 0)
-			flows_conclude(flows, lane->sessions[0]);
-		if (!lane_meet(flows, lane) || !flows->going)
+	while (worker_slice(flows, worker)) {
+		if (worker->index == 0)
+			flows_conclude(flows, worker->sessions[0]);
+		if (!worker_barrier(flows, worker) || !flows->going)
 			break;
 	}
-	for (size_t i = 0; i < lane->count; i++) {
-		if (flows->fate.failed)
-			session_fail(lane->sessions[i], "another flow failed");
-		session_leave(lane->sessions[i]);
+	for (size_t i = 0; i < worker->count; i++) {
+		if (flows->failure.failed)
+			session_fail(worker->sessions[i], "another flow failed");
+		session_leave(worker->sessions[i]);
 	}
 }
 
-bool flows_measure(struct run *run, struct team *team, const char *address,
+bool flows_measure(struct run *run, struct workers *workers, const char *address,
 		   run_progress_fn *progress)
 {
 	struct flows flows = { .run = run,
 			       .progress = progress,
-			       .lane_count = team->cpus.count,
+			       .worker_count = workers->cpus.count,
 			       .slice_ticks = ticks_from_ns(RUN_WARM_UP_NS),
 			       .lock = PTHREAD_MUTEX_INITIALIZER };
 
-	for (size_t i = 0; i < team->count; i++) {
-		struct session *s = team->sessions[i];
+	for (size_t i = 0; i < workers->count; i++) {
+		struct session *s = workers->sessions[i];
 
 		s->peer = link_connect(s->ep, address, FLOW_SERVICE);
 		if (!s->peer)
 			return false;
 	}
-	if (!team_run(team, lane_measure, &flows))
+	if (!workers_run(workers, worker_measure, &flows))
 		return false;
 	if (progress)
 		report_progress_clear();
-	if (!flows.fate.failed || cli_interrupted)
+	if (!flows.failure.failed || cli_interrupted)
 		return true;
-	cli_fail("%s: %s", address, flows.fate.error);
+	cli_fail("%s: %s", address, flows.failure.error);
 	return false;
 }

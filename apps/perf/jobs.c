@@ -19,68 +19,68 @@ static uint32_t given_or(uint64_t given, uint32_t otherwise)
 }
 
 static void jobs_add(struct jobs *jobs, const struct test *test, const char *title,
-		     const struct wishes *wishes)
+		     const struct job_options *asked)
 {
 	const struct plan *defaults = &test->defaults;
 
 	jobs->list[jobs->count++] = (struct job){
 		.test = test,
 		.title = title,
-		.floor = wishes->floor,
+		.floor = asked->floor,
 		.plan = {
-			.size = wishes->size == SIZE_UNSET ? defaults->size : (uint32_t)wishes->size,
-			.window = given_or(test->takes_window ? wishes->window : 0, defaults->window),
-			.no_pack = wishes->no_pack || defaults->no_pack,
-			.op = wishes->op,
-			.rate = given_or(wishes->rate, defaults->rate),
-			.peers = given_or(wishes->peers, defaults->peers),
-			.bulk_bytes = given_or(wishes->bulk_bytes, defaults->bulk_bytes),
+			.size = asked->size == SIZE_UNSET ? defaults->size : (uint32_t)asked->size,
+			.window = given_or(test->takes_window ? asked->window : 0, defaults->window),
+			.no_pack = asked->no_pack || defaults->no_pack,
+			.op = asked->op,
+			.rate = given_or(asked->rate, defaults->rate),
+			.peers = given_or(asked->peers, defaults->peers),
+			.bulk_bytes = given_or(asked->bulk_bytes, defaults->bulk_bytes),
 		},
 	};
 }
 
-static const char *plan_all(struct jobs *jobs, struct wishes wishes)
+static const char *plan_all(struct jobs *jobs, struct job_options asked)
 {
-	if (wishes.size != SIZE_UNSET || wishes.window || wishes.no_pack || wishes.op)
+	if (asked.size != SIZE_UNSET || asked.window || asked.no_pack || asked.op)
 		return "'all' takes no --size, --window, --no-pack or --op";
-	wishes.floor = true;
-	jobs_add(jobs, &test_latency, "Round trip, median", &wishes);
-	jobs_add(jobs, &test_rate, "Messages, packed", &wishes);
-	wishes.no_pack = true;
-	jobs_add(jobs, &test_rate, "Messages, one a frame", &wishes);
-	wishes.no_pack = false;
-	jobs_add(jobs, &test_bandwidth, "Bandwidth", &wishes);
+	asked.floor = true;
+	jobs_add(jobs, &test_latency, "Round trip, median", &asked);
+	jobs_add(jobs, &test_rate, "Messages, packed", &asked);
+	asked.no_pack = true;
+	jobs_add(jobs, &test_rate, "Messages, one a frame", &asked);
+	asked.no_pack = false;
+	jobs_add(jobs, &test_bandwidth, "Bandwidth", &asked);
 	return NULL;
 }
 
-static const char *plan_operation(struct jobs *jobs, struct wishes wishes)
+static const char *plan_operation(struct jobs *jobs, struct job_options asked)
 {
-	if (wishes.op)
+	if (asked.op)
 		return "this test is named for its operation, and takes no --op";
-	wishes.op = operation_find(jobs->suite);
-	jobs_add(jobs, &test_latency, "Round trip, median", &wishes);
-	if (wishes.size == SIZE_UNSET || wishes.size <= SMALL_BYTES)
-		jobs_add(jobs, &test_rate, "Rate", &wishes);
-	if (wishes.size == SIZE_UNSET || wishes.size > SMALL_BYTES)
-		jobs_add(jobs, &test_bandwidth, "Bandwidth", &wishes);
+	asked.op = operation_find(jobs->suite);
+	jobs_add(jobs, &test_latency, "Round trip, median", &asked);
+	if (asked.size == SIZE_UNSET || asked.size <= SMALL_BYTES)
+		jobs_add(jobs, &test_rate, "Rate", &asked);
+	if (asked.size == SIZE_UNSET || asked.size > SMALL_BYTES)
+		jobs_add(jobs, &test_bandwidth, "Bandwidth", &asked);
 	return NULL;
 }
 
 static void sweep_add(struct jobs *jobs, const struct test *test, const char *title,
-		      struct wishes wishes)
+		      struct job_options asked)
 {
-	const uint64_t last = wishes.size == SIZE_UNSET ? SWEEP_LAST_BYTES : wishes.size;
+	const uint64_t last = asked.size == SIZE_UNSET ? SWEEP_LAST_BYTES : asked.size;
 
-	for (wishes.size = SWEEP_FIRST_BYTES; wishes.size < last; wishes.size *= 2)
-		jobs_add(jobs, test, title, &wishes);
-	wishes.size = last;
-	jobs_add(jobs, test, title, &wishes);
+	for (asked.size = SWEEP_FIRST_BYTES; asked.size < last; asked.size *= 2)
+		jobs_add(jobs, test, title, &asked);
+	asked.size = last;
+	jobs_add(jobs, test, title, &asked);
 }
 
-static const char *plan_sweep(struct jobs *jobs, struct wishes wishes)
+static const char *plan_sweep(struct jobs *jobs, struct job_options asked)
 {
-	sweep_add(jobs, &test_latency, "Round trip, median", wishes);
-	sweep_add(jobs, &test_bandwidth, "Bandwidth", wishes);
+	sweep_add(jobs, &test_latency, "Round trip, median", asked);
+	sweep_add(jobs, &test_bandwidth, "Bandwidth", asked);
 	return NULL;
 }
 
@@ -88,7 +88,7 @@ static const struct suite {
 	const char *name;
 	const char *summary;
 	uint64_t default_ns; /* for all of its jobs */
-	const char *(*plan)(struct jobs *jobs, struct wishes wishes);
+	const char *(*plan)(struct jobs *jobs, struct job_options asked);
 } suites[] = {
 	{ "tagged", "latency, rate and bandwidth of tagged messages", DEFAULT_TEST_NS,
 	  plan_operation },
@@ -107,54 +107,54 @@ void jobs_help(void)
 		printf("  %-11s%s\n", suites[i].name, suites[i].summary);
 }
 
-bool wishes_any(const struct wishes *w)
+bool job_options_any(const struct job_options *w)
 {
 	return w->size != SIZE_UNSET || w->window || w->rate || w->peers || w->bulk_bytes ||
 	       w->duration_ns || w->op || w->no_pack || w->floor;
 }
 
-/* What is wrong with asking @wishes of @job, or null. */
-static const char *job_problem(const struct job *job, const struct wishes *wishes)
+/* What is wrong with asking @asked of @job, or null. */
+static const char *job_problem(const struct job *job, const struct job_options *asked)
 {
 	const struct test *test = job->test;
 	const struct operation *operation = operations[job->plan.op].operation;
 
-	if (wishes->window && wishes->window != job->plan.window && !job->title)
+	if (asked->window && asked->window != job->plan.window && !job->title)
 		return "this test takes no --window; rpc does";
-	if (wishes->rate && !test->defaults.rate)
+	if (asked->rate && !test->defaults.rate)
 		return "--rate goes with load, cpu or wake";
-	if (wishes->peers && !test->defaults.peers)
+	if (asked->peers && !test->defaults.peers)
 		return "--peers goes with peers or alltoall";
-	if (wishes->bulk_bytes && !test->defaults.bulk_bytes)
+	if (asked->bulk_bytes && !test->defaults.bulk_bytes)
 		return "--bulk goes with mixed";
 	if (operation && !test->takes_op)
 		return "--op goes with latency, rate, rpc, bandwidth or sweep";
 	if (job->plan.no_pack && (operation == &operation_put || operation == &operation_get))
 		return "puts and gets take no --no-pack";
-	if (job->floor && !test->floors[0].drive)
+	if (job->floor && !test->baselines[0].drive)
 		return "this test has no counterpart in raw frames, so it takes no --floor";
 	return NULL;
 }
 
-const char *jobs_plan(struct jobs *jobs, const char *name, struct wishes wishes)
+const char *jobs_plan(struct jobs *jobs, const char *name, struct job_options asked)
 {
 	const struct test *test = test_find(name);
 	const char *problem = test ? NULL : "there is no such test";
 	uint64_t default_ns = DEFAULT_TEST_NS;
 
 	if (test)
-		jobs_add(jobs, test, NULL, &wishes);
+		jobs_add(jobs, test, NULL, &asked);
 	for (const struct suite *suite = suites; suite < suites + COUNT_OF(suites); suite++) {
 		if (strcmp(suite->name, name) == 0) {
 			jobs->suite = suite->name;
 			default_ns = suite->default_ns;
-			problem = suite->plan(jobs, wishes);
+			problem = suite->plan(jobs, asked);
 		}
 	}
 	for (size_t i = 0; i < jobs->count && !problem; i++) {
 		jobs->list[i].duration_ns =
-			(wishes.duration_ns ? wishes.duration_ns : default_ns) / jobs->count;
-		problem = job_problem(&jobs->list[i], &wishes);
+			(asked.duration_ns ? asked.duration_ns : default_ns) / jobs->count;
+		problem = job_problem(&jobs->list[i], &asked);
 	}
 	return problem;
 }

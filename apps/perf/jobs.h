@@ -11,7 +11,7 @@
 #define SIZE_UNSET UINT64_MAX
 
 /* What was asked, before the defaults. Zero stands for nothing, except in `size`. */
-struct wishes {
+struct job_options {
 	uint64_t size;
 	uint64_t window;
 	uint64_t rate;
@@ -30,10 +30,10 @@ struct jobs {
 };
 
 /* Fill @jobs for the test or suite called @name. Returns what is wrong, or null. */
-const char *jobs_plan(struct jobs *jobs, const char *name, struct wishes wishes);
+const char *jobs_plan(struct jobs *jobs, const char *name, struct job_options asked);
 
-/* Whether @wishes would change any job. */
-bool wishes_any(const struct wishes *wishes);
+/* Whether @asked would change any job. */
+bool job_options_any(const struct job_options *asked);
 
 /* Print a line for each test and suite. */
 void jobs_help(void);

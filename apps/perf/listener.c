@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "apps/perf/guests.h"
 #include "apps/perf/operation.h"
 #include "apps/perf/raw.h"
+#include "apps/perf/server_flows.h"
 
 const struct test *listener_test(struct session *s, const struct plan *plan)
 {
@@ -22,22 +22,22 @@ const struct test *listener_test(struct session *s, const struct plan *plan)
 	/* Only a lone client's session has the driver. */
 	if (!test || !test->serve || (!s->drv && (!test->offer || plan->op)))
 		session_fail(s, "it asks for a test or a size that this listener does not have");
-	else if (test->crowded && s->grouped)
+	else if (test->has_extras && s->grouped)
 		session_fail(s, "its test needs a listener with one CPU");
 	return s->error ? NULL : test;
 }
 
 static void serve_slice(struct session *s)
 {
-	const struct plan plan = s->inbox.plan;
+	const struct plan plan = s->control_in.plan;
 	const struct test *test = listener_test(s, &plan);
 
 	if (!test)
 		return;
 	s->slots.remote_key = plan.key;
 	session_begin(s, test, &plan);
-	s->outbox.plan = s->plan;
-	session_say(s, CONTROL_READY);
+	s->control_out.plan = s->plan;
+	session_send_control(s, CONTROL_READY);
 	if (plan.raw_frame_bytes) {
 		session_drain(s);
 		raw_serve(s);
@@ -47,17 +47,17 @@ static void serve_slice(struct session *s)
 	if (!session_expect(s, CONTROL_FINISH))
 		return;
 	/* FINISH may overtake tagged messages, and those of other connections. */
-	session_await(s, s->inbox.tally.received, s->inbox.tally.bulk_received);
-	s->outbox.tally = session_end(s);
-	session_say(s, CONTROL_REPORT);
+	session_await(s, s->control_in.counts.received, s->control_in.counts.bulk_received);
+	s->control_out.counts = session_end(s);
+	session_send_control(s, CONTROL_REPORT);
 }
 
-void listener_greet(struct listener *l)
+void listener_on_connect(struct listener *l)
 {
 	l->connections++;
 }
 
-void listener_part(struct listener *l, struct session *s)
+void listener_on_disconnect(struct listener *l, struct session *s)
 {
 	if (!s->ended_well && !*s->stop) {
 		cli_fail("client %s: %s", s->peer_address, s->error);
@@ -72,33 +72,33 @@ void listener_part(struct listener *l, struct session *s)
 static void serve_lone_client(struct listener *l, struct session *s)
 {
 	sluice_peer_address(s->ep, s->peer, s->peer_address, sizeof(s->peer_address));
-	listener_greet(l);
+	listener_on_connect(l);
 	while (session_expect(s, CONTROL_BEGIN)) {
 		if (*s->stop)
 			session_fail(s, "interrupted");
 		else
 			serve_slice(s);
 	}
-	listener_part(l, s);
+	listener_on_disconnect(l, s);
 	session_leave(s);
 }
 
-static void serve_lane(const struct lane *lane, void *arg)
+static void serve_worker(const struct worker *worker, void *arg)
 {
 	struct listener *l = arg;
-	struct session *host = lane->sessions[0];
-	struct guests guests = { .listener = l, .host = host };
+	struct session *owner = worker->sessions[0];
+	struct server_flows server_flows = { .listener = l, .owner = owner };
 
-	while (!*host->stop && !l->done) {
-		const unsigned int work = guests_serve(&guests);
+	while (!*owner->stop && !l->done) {
+		const unsigned int work = server_flows_serve(&server_flows);
 
-		if (host->peer)
-			serve_lone_client(l, host);
-		else if (!work && !guests.count && sluice_arm(host->ep) == 0 && !*host->stop &&
-			 !l->done)
-			link_sleep(host->ep, SLUICE_FOREVER);
+		if (owner->peer)
+			serve_lone_client(l, owner);
+		else if (!work && !server_flows.count && sluice_arm(owner->ep) == 0 &&
+			 !*owner->stop && !l->done)
+			link_sleep(owner->ep, SLUICE_FOREVER);
 	}
-	guests_dismiss(&guests);
+	server_flows_close(&server_flows);
 }
 
 bool listener_open(struct listener *l, const struct link_options *link, const struct cpus *cpus,
@@ -108,23 +108,23 @@ bool listener_open(struct listener *l, const struct link_options *link, const st
 	const char *members[PERF_MAX_FLOWS];
 
 	*l = (struct listener){ 0 };
-	if (!team_open(&l->team, link, cpus, cpus->count, stop))
+	if (!workers_open(&l->workers, link, cpus, cpus->count, stop))
 		return false;
 	for (size_t i = 0; i < cpus->count; i++) {
-		sluice_address(l->team.sessions[i]->ep, addresses[i], sizeof(addresses[i]));
+		sluice_address(l->workers.sessions[i]->ep, addresses[i], sizeof(addresses[i]));
 		members[i] = addresses[i];
-		l->team.sessions[i]->serves = true;
-		l->team.sessions[i]->grouped = cpus->count > 1;
+		l->workers.sessions[i]->serves = true;
+		l->workers.sessions[i]->grouped = cpus->count > 1;
 	}
 	memcpy(l->address, addresses[0], sizeof(l->address));
 
 	const int err = cpus->count > 1
-				? sluice_set_group(l->team.sessions[0]->ep, members, cpus->count)
+				? sluice_set_group(l->workers.sessions[0]->ep, members, cpus->count)
 				: 0;
 
 	if (err < 0) {
 		cli_fail("cannot listen as a group: %s", strerror(-err));
-		team_close(&l->team);
+		workers_close(&l->workers);
 	}
 	return err == 0;
 }
@@ -132,12 +132,12 @@ bool listener_open(struct listener *l, const struct link_options *link, const st
 int listener_run(struct listener *l, bool once)
 {
 	l->once = once;
-	return team_run(&l->team, serve_lane, l) && !(once && l->failed) ? EXIT_SUCCESS
-									 : EXIT_FAILURE;
+	return workers_run(&l->workers, serve_worker, l) && !(once && l->failed) ? EXIT_SUCCESS
+										 : EXIT_FAILURE;
 }
 
 void listener_wake(struct listener *l)
 {
-	for (size_t i = 0; i < l->team.count; i++)
-		sluice_wake(l->team.sessions[i]->ep);
+	for (size_t i = 0; i < l->workers.count; i++)
+		sluice_wake(l->workers.sessions[i]->ep);
 }

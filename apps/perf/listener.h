@@ -3,10 +3,10 @@
 #ifndef SLUICE_APPS_PERF_LISTENER_H
 #define SLUICE_APPS_PERF_LISTENER_H
 
-#include "apps/perf/team.h"
+#include "apps/perf/workers.h"
 
 struct listener {
-	struct team team;
+	struct workers workers;
 	char address[SLUICE_ADDRESS_MAX];
 	bool once;
 	atomic_size_t connections; /* now, on all endpoints */
@@ -28,7 +28,7 @@ void listener_wake(struct listener *l);
 const struct test *listener_test(struct session *s, const struct plan *plan);
 
 /* Count a connection in; and out, reported unless it left in good order or we are stopping. */
-void listener_greet(struct listener *l);
-void listener_part(struct listener *l, struct session *s);
+void listener_on_connect(struct listener *l);
+void listener_on_disconnect(struct listener *l, struct session *s);
 
 #endif

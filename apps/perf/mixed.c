@@ -12,7 +12,7 @@ static unsigned int mixed_offer(struct session *s)
 	unsigned int sent = 0;
 
 	for (; sent < DRIVER_BURST && s->borrowed < depth; sent++) {
-		const int err = crowd_send(s, s->crowd.members, size, 0);
+		const int err = extras_send(s, s->extras.list, size, 0);
 
 		if (err) {
 			session_refused(s, err);
@@ -25,7 +25,7 @@ static unsigned int mixed_offer(struct session *s)
 
 static void mixed_drive(struct session *s, uint64_t end_ticks)
 {
-	crowd_gather(s, 1);
+	extras_gather(s, 1);
 	if (!s->error)
 		calls_drive_with(s, end_ticks, mixed_offer);
 }
@@ -35,7 +35,7 @@ static void mixed_take(struct session *s, const struct sluice_event *events, siz
 	for (const struct sluice_event *e = events; e < events + count; e++) {
 		if (e->peer == s->peer)
 			session_take(s, e, 1);
-		else if (crowd_check(s, e, s->plan.bulk_bytes))
+		else if (extras_check(s, e, s->plan.bulk_bytes))
 			s->bulk_received++;
 		else
 			session_other(s, e);
@@ -48,10 +48,10 @@ const struct test test_mixed = {
 	.noun = "round trips",
 	.figure = FIGURE_ROUND_TRIP,
 	.defaults = { .size = 32, .window = 1, .bulk_bytes = UINT32_C(1) << 20 },
-	.crowded = true,
-	.operation = &(const struct operation){ .open = crowd_open, .take = mixed_take },
+	.has_extras = true,
+	.operation = &(const struct operation){ .open = extras_open, .take = mixed_take },
 	.drive = mixed_drive,
 	.serve = calls_serve,
 	.answer = calls_answer,
-	.floors = { { "baseline", "alone", .baseline = &test_latency } },
+	.baselines = { { "baseline", "alone", .test = &test_latency } },
 };

@@ -97,8 +97,8 @@ static __rte_always_inline unsigned int operation_burst(struct session *s, uint6
 
 /* Offer each event to @accept, which checks and counts those that are the operation's. */
 static __rte_always_inline void
-operation_sift(struct session *s, const struct sluice_event *events, size_t count,
-	       bool (*accept)(struct session *s, const struct sluice_event *e))
+operation_filter(struct session *s, const struct sluice_event *events, size_t count,
+		 bool (*accept)(struct session *s, const struct sluice_event *e))
 {
 	for (const struct sluice_event *e = events; e < events + count; e++) {
 		if (unlikely(!accept(s, e)))

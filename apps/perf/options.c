@@ -18,7 +18,7 @@
 
 /* What was asked, before the defaults. */
 struct request {
-	struct wishes wishes;
+	struct job_options asked;
 	const char *cpus;
 	uint64_t flows;
 };
@@ -81,45 +81,45 @@ static bool take_progress(struct link_options *link, const char *text)
 	return link->progress;
 }
 
-static bool take_op(struct wishes *wishes, const char *name)
+static bool take_op(struct job_options *asked, const char *name)
 {
-	wishes->op = operation_find(name);
-	if (wishes->op == OPERATION_COUNT)
+	asked->op = operation_find(name);
+	if (asked->op == OPERATION_COUNT)
 		cli_usage("--op takes message, tagged, put or get, not '%s'", name);
-	return wishes->op < OPERATION_COUNT;
+	return asked->op < OPERATION_COUNT;
 }
 
 static bool take_option(struct perf_options *options, struct request *request, int option)
 {
-	struct wishes *wishes = &request->wishes;
+	struct job_options *asked = &request->asked;
 
 	switch (option) {
 	case 's':
-		return cli_size("--size", optarg, 0, TEST_MAX_BYTES, &wishes->size);
+		return cli_size("--size", optarg, 0, TEST_MAX_BYTES, &asked->size);
 	case 't':
-		return cli_seconds("--seconds", optarg, &wishes->duration_ns);
+		return cli_seconds("--seconds", optarg, &asked->duration_ns);
 	case 'w':
-		return cli_size("--window", optarg, 1, TEST_MAX_WINDOW, &wishes->window);
+		return cli_size("--window", optarg, 1, TEST_MAX_WINDOW, &asked->window);
 	case 'F':
 		return cli_size("--flows", optarg, 1, PERF_MAX_FLOWS, &request->flows);
 	case 'r':
-		return cli_size("--rate", optarg, MIN_RATE, MAX_RATE, &wishes->rate);
+		return cli_size("--rate", optarg, MIN_RATE, MAX_RATE, &asked->rate);
 	case 'p':
-		return cli_size("--peers", optarg, 1, TEST_MAX_PEERS, &wishes->peers);
+		return cli_size("--peers", optarg, 1, TEST_MAX_PEERS, &asked->peers);
 	case 'b':
-		return cli_size("--bulk", optarg, 1, TEST_MAX_BYTES, &wishes->bulk_bytes);
+		return cli_size("--bulk", optarg, 1, TEST_MAX_BYTES, &asked->bulk_bytes);
 	case 'O':
-		return take_op(wishes, optarg);
+		return take_op(asked, optarg);
 	case 'P':
 		return take_progress(&options->link, optarg);
 	case 'c':
 		request->cpus = optarg;
 		break;
 	case 'n':
-		wishes->no_pack = true;
+		asked->no_pack = true;
 		break;
 	case 'f':
-		wishes->floor = true;
+		asked->floor = true;
 		break;
 	case 'j':
 		options->json = true;
@@ -146,7 +146,7 @@ static const char *placing_problem(const struct perf_options *options)
 	    (job->floor || job->plan.op || options->jobs.suite || !test->offer))
 		return "only latency, rate, rpc, bandwidth and incast have several flows, and not "
 		       "with --floor or --op; give --flows 1, or one CPU a side";
-	if (options->link.progress && (job->floor || test->crowded))
+	if (options->link.progress && (job->floor || test->has_extras))
 		return "--progress does not go with --floor, all, peers or mixed, which use the "
 		       "device directly";
 	if (test == &test_alltoall && options->link.to)
@@ -192,7 +192,7 @@ static const char *plan_jobs(struct perf_options *options, const struct request 
 			     const char *name)
 {
 	if (options->link.listen) {
-		if (name || wishes_any(&request->wishes) || request->flows || options->json ||
+		if (name || job_options_any(&request->asked) || request->flows || options->json ||
 		    options->link.progress)
 			return "with --listen, the client chooses the test and its options";
 		return NULL;
@@ -201,7 +201,7 @@ static const char *plan_jobs(struct perf_options *options, const struct request 
 		return "--once goes with --listen";
 	if (!name)
 		return "name a test, or give --listen";
-	return jobs_plan(&options->jobs, name, request->wishes);
+	return jobs_plan(&options->jobs, name, request->asked);
 }
 
 static void choose_device(struct perf_options *options)
@@ -221,7 +221,7 @@ static void choose_device(struct perf_options *options)
 
 bool perf_options_parse(struct perf_options *options, int argc, char **argv)
 {
-	struct request request = { .wishes.size = SIZE_UNSET };
+	struct request request = { .asked.size = SIZE_UNSET };
 	int option;
 
 	*options = (struct perf_options){ .link.timeout_ns = LINK_DEFAULT_TIMEOUT_NS };

@@ -89,5 +89,5 @@ const struct test test_overlap = {
 	.drive = together_drive,
 	.serve = calls_serve,
 	.answer = calls_answer,
-	.floors = { { "baseline", "in turn", .baseline = &in_turn } },
+	.baselines = { { "baseline", "in turn", .test = &in_turn } },
 };

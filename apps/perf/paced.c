@@ -72,7 +72,7 @@ static void wake_drive(struct session *s, uint64_t end_ticks)
 
 static void sleeping_serve(struct session *s)
 {
-	while (!s->error && !s->heard) {
+	while (!s->error && !s->control_op) {
 		/* A reply that waits for credit would raise no event when that came. */
 		if (s->sent < s->received)
 			session_pace(s, session_receive(s));
@@ -116,5 +116,5 @@ const struct test test_wake = {
 	.drive = wake_drive,
 	.serve = sleeping_serve,
 	.answer = calls_answer,
-	.floors = { { "baseline", "polling", .baseline = &awake } },
+	.baselines = { { "baseline", "polling", .test = &awake } },
 };

@@ -6,12 +6,12 @@
 /* A peer that is short of credit misses its turn. */
 static int peers_send_one(struct session *s, uint64_t number, uint32_t first, uint32_t flags)
 {
-	struct crowd *crowd = &s->crowd;
-	struct member *member = &crowd->members[crowd->turn];
+	struct extras *extras = &s->extras;
+	struct extra *extra = &extras->list[extras->turn];
 
-	if (++crowd->turn == crowd->count)
-		crowd->turn = 0;
-	return crowd_send(s, member, s->plan.size, flags);
+	if (++extras->turn == extras->count)
+		extras->turn = 0;
+	return extras_send(s, extra, s->plan.size, flags);
 }
 
 static unsigned int peers_send(struct session *s, uint64_t count)
@@ -21,7 +21,7 @@ static unsigned int peers_send(struct session *s, uint64_t count)
 
 static void peers_drive(struct session *s, uint64_t end_ticks)
 {
-	crowd_gather(s, s->plan.peers);
+	extras_gather(s, s->plan.peers);
 	if (!s->error)
 		stream_drive(s, end_ticks);
 }
@@ -32,11 +32,11 @@ const struct test test_peers = {
 	.noun = "messages",
 	.figure = FIGURE_MESSAGES,
 	.defaults = { .size = 32, .no_pack = true, .peers = TEST_MAX_PEERS },
-	.crowded = true,
-	.operation = &(const struct operation){ .open = crowd_open,
+	.has_extras = true,
+	.operation = &(const struct operation){ .open = extras_open,
 						.send = peers_send,
-						.take = crowd_take },
+						.take = extras_take },
 	.drive = peers_drive,
 	.serve = stream_serve,
-	.floors = { { "baseline", "one peer", .baseline = &test_rate } },
+	.baselines = { { "baseline", "one peer", .test = &test_rate } },
 };

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "apps/perf/alltoall.h"
-#include "apps/perf/companion.h"
 #include "apps/perf/flows.h"
+#include "apps/perf/local_server.h"
 #include "apps/perf/options.h"
 
 /* One client's measurement. */
@@ -29,7 +29,7 @@ static int perf_listen(const struct perf_options *options)
 
 	const int status = listener_run(&listener, options->once);
 
-	team_close(&listener.team);
+	workers_close(&listener.workers);
 	return status;
 }
 
@@ -53,10 +53,10 @@ static int print_results(const struct perf_options *options, const struct run *r
 }
 
 /* A signal cuts the jobs short, and what was measured until then is the result. */
-static void run_jobs(const struct lane *lane, void *arg)
+static void run_jobs(const struct worker *worker, void *arg)
 {
 	struct client *client = arg;
-	struct session *s = lane->sessions[0];
+	struct session *s = worker->sessions[0];
 
 	s->peer = link_connect(s->ep, client->address, SESSION_SERVICE);
 	client->failed = !s->peer;
@@ -73,22 +73,22 @@ static void run_jobs(const struct lane *lane, void *arg)
 	session_leave(s);
 }
 
-static bool client_measure(struct client *client, struct team *team)
+static bool client_measure(struct client *client, struct workers *workers)
 {
 	if (!client->address)
-		return alltoall_measure(client->runs, team, client->progress);
-	if (team->count > 1)
-		return flows_measure(client->runs, team, client->address, client->progress);
-	return team_run(team, run_jobs, client) && !client->failed;
+		return alltoall_measure(client->runs, workers, client->progress);
+	if (workers->count > 1)
+		return flows_measure(client->runs, workers, client->address, client->progress);
+	return workers_run(workers, run_jobs, client) && !client->failed;
 }
 
 static int perf_client(const struct perf_options *options, const struct link_options *link,
 		       const struct cpus *cpus, size_t endpoints, const char *address)
 {
 	static struct client client;
-	struct team team;
+	struct workers workers;
 
-	if (!team_open(&team, link, cpus, endpoints, &cli_interrupted))
+	if (!workers_open(&workers, link, cpus, endpoints, &cli_interrupted))
 		return EXIT_FAILURE;
 	client.options = options;
 	client.address = address;
@@ -96,12 +96,12 @@ static int perf_client(const struct perf_options *options, const struct link_opt
 	for (size_t i = 0; i < options->jobs.count; i++)
 		client.runs[i].job = options->jobs.list[i];
 
-	const int status =
-		client_measure(&client, &team) ? print_results(options, client.runs) : EXIT_FAILURE;
+	const int status = client_measure(&client, &workers) ? print_results(options, client.runs)
+							     : EXIT_FAILURE;
 
 	for (size_t i = 0; i < options->jobs.count; i++)
 		run_free(&client.runs[i]);
-	team_close(&team);
+	workers_close(&workers);
 	return status;
 }
 
@@ -121,21 +121,21 @@ static int perf_mesh(const struct perf_options *options)
 
 	cpus_join(&cpus, &options->setting.client_cpus, endpoints);
 	if (!link.local)
-		link.local = companion_address(link.device);
+		link.local = local_server_address(link.device);
 	return perf_client(options, &link, &cpus, endpoints, NULL);
 }
 
 static int perf_both_sides(const struct perf_options *options)
 {
-	struct companion companion;
+	struct local_server local_server;
 
-	if (!companion_start(&companion, &options->link, &options->setting.listener_cpus))
+	if (!local_server_start(&local_server, &options->link, &options->setting.listener_cpus))
 		return EXIT_FAILURE;
 
 	const int status =
-		perf_connect(options, &companion.client_link, companion.listener.address);
+		perf_connect(options, &local_server.client_link, local_server.listener.address);
 
-	return companion_stop(&companion) == EXIT_SUCCESS ? status : EXIT_FAILURE;
+	return local_server_stop(&local_server) == EXIT_SUCCESS ? status : EXIT_FAILURE;
 }
 
 int perf_main(int argc, char **argv)

@@ -2,8 +2,8 @@
 /* Getting into a raw slice and out again, over a link that may lose any step of it. */
 #include "apps/perf/raw_frame.h"
 
-#define MIN_PATIENCE_NS (2 * MILLISECOND_NS)
-#define PATIENCE_RTTS	4
+#define MIN_LOSS_NS	(2 * MILLISECOND_NS)
+#define LOSS_RTTS	4
 #define FIRST_SETTLE_NS (250 * MICROSECOND_NS)
 #define ENTER_TRIES	200
 #define LEAVE_TRIES	3
@@ -21,7 +21,7 @@ void raw_route(struct session *s)
 		return;
 	}
 	s->drv->ops->route_init(s->drv, &s->route);
-	s->patience_ticks = ticks_from_ns(MIN_PATIENCE_NS + PATIENCE_RTTS * stats.min_rtt_ns);
+	s->loss_ticks = ticks_from_ns(MIN_LOSS_NS + LOSS_RTTS * stats.min_rtt_ns);
 }
 
 void raw_signal(struct session *s, enum raw_kind kind, uint64_t number)
@@ -47,7 +47,7 @@ static uint64_t exchange(struct session *s, enum raw_kind kind)
 	if (s->error)
 		return 0;
 	raw_signal(s, kind, start);
-	for (session_pace(s, 1); s->idle_ticks < s->patience_ticks; session_pace(s, 0)) {
+	for (session_pace(s, 1); s->idle_ticks < s->loss_ticks; session_pace(s, 0)) {
 		const unsigned int count = s->drv->ops->rx_burst(s->drv, dgrams);
 
 		for (unsigned int i = 0; i < count; i++) {
@@ -76,7 +76,7 @@ bool raw_enter(struct session *s)
 	 */
 	raw_route(s);
 	for (int i = 0; i < ENTER_TRIES && !s->error; i++) {
-		settle(s, i ? s->patience_ticks : ticks_from_ns(FIRST_SETTLE_NS));
+		settle(s, i ? s->loss_ticks : ticks_from_ns(FIRST_SETTLE_NS));
 		if (exchange(s, RAW_PING))
 			return true;
 		if (*s->stop)

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The floor: frames with no protocol, on the endpoint's own driver while the engine is not polled.
- * Any of them may be lost, and frames of Sluice's or of an earlier slice may turn up among them.
+ * The raw baseline: frames with no protocol, on the endpoint's own driver while the engine is not
+ * polled. Any of them may be lost, and frames of Sluice's or of an earlier slice may turn up among
+ * them.
  */
 #ifndef SLUICE_APPS_PERF_RAW_H
 #define SLUICE_APPS_PERF_RAW_H
@@ -10,7 +11,8 @@
 
 #define RAW_HEADER_BYTES 16
 
-/* The client's side of a raw slice, in this order. The two kinds of traffic are floors' drives. */
+/* The client's side of a raw slice, in this order. The two kinds of traffic are baselines' drives.
+ */
 bool raw_enter(struct session *s); /* false if the listener does not answer */
 void raw_stream(struct session *s, uint64_t end_ticks);
 void raw_calls(struct session *s, uint64_t end_ticks);

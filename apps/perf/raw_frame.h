@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Making, sending and checking raw frames. Inline, so that the floor pays for no call of ours. */
+/* Making, sending and checking raw frames. Inline, so that the baseline pays for no call of ours.
+ */
 #ifndef SLUICE_APPS_PERF_RAW_FRAME_H
 #define SLUICE_APPS_PERF_RAW_FRAME_H
 
@@ -82,7 +83,7 @@ static inline void raw_fill(struct session *s, struct datagram *dgram, enum raw_
 	memcpy(dgram->data + sizeof(header), s->pattern + first, len);
 }
 
-/* Offer @dgrams until the device has them all. Those still refused when patience ends are lost. */
+/* Offer @dgrams until the device has them all. Those still refused at the loss timeout are lost. */
 void raw_transmit_rest(struct session *s, struct datagram *dgrams, unsigned int count);
 
 static inline void raw_transmit(struct session *s, struct datagram *dgrams, unsigned int count)

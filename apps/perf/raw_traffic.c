@@ -3,13 +3,14 @@
 #include "apps/perf/calls.h"
 #include "apps/perf/raw_frame.h"
 
-/* The client's last frame may be lost, so the listener also leaves after this many patiences. */
-#define SILENCE_PATIENCES 100
+/* The client's last frame may be lost, so the listener also leaves after this many loss timeouts.
+ */
+#define SILENCE_LOSSES 100
 
 void raw_transmit_rest(struct session *s, struct datagram *dgrams, unsigned int count)
 {
 	session_pace(s, 1);
-	while (count && s->idle_ticks < s->patience_ticks) {
+	while (count && s->idle_ticks < s->loss_ticks) {
 		const unsigned int taken = s->drv->ops->tx_burst(s->drv, dgrams, count);
 
 		dgrams += taken;
@@ -73,7 +74,7 @@ void raw_calls(struct session *s, uint64_t end_ticks)
 		work += receive_replies(s, &settled);
 		stopwatch_lap(&watch, s, settled);
 		session_pace(s, work);
-		if (unlikely(s->idle_ticks > s->patience_ticks)) {
+		if (unlikely(s->idle_ticks > s->loss_ticks)) {
 			settled = s->sent;
 			stopwatch_start(&watch, s);
 			session_pace(s, 1);
@@ -125,7 +126,7 @@ void raw_serve(struct session *s)
 	bool left = false;
 
 	raw_route(s);
-	while (!s->error && !left && s->idle_ticks < SILENCE_PATIENCES * s->patience_ticks)
+	while (!s->error && !left && s->idle_ticks < SILENCE_LOSSES * s->loss_ticks)
 		session_pace(s, serve_burst(s, &next, &left));
 	session_pace(s, 1);
 }

@@ -47,13 +47,13 @@ static bool put_accept(struct session *s, const struct sluice_event *e)
 		s->received++;
 		return true;
 	}
-	return (e->type == SLUICE_EVENT_PUT_DONE && e->status == 0) || slots_take_receipt(s, e);
+	return (e->type == SLUICE_EVENT_PUT_DONE && e->status == 0) || slots_take_ack(s, e);
 }
 
 static void put_take(struct session *s, const struct sluice_event *events, size_t count)
 {
-	operation_sift(s, events, count, put_accept);
-	slots_send_receipt(s);
+	operation_filter(s, events, count, put_accept);
+	slots_send_ack(s);
 }
 
 const struct operation operation_put = {
@@ -97,7 +97,7 @@ static bool get_accept(struct session *s, const struct sluice_event *e)
 
 static void get_take(struct session *s, const struct sluice_event *events, size_t count)
 {
-	operation_sift(s, events, count, get_accept);
+	operation_filter(s, events, count, get_accept);
 }
 
 const struct operation operation_get = {

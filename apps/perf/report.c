@@ -15,8 +15,8 @@ struct text {
 
 struct frame_figures report_frames(const struct totals *totals)
 {
-	const struct tally *client = &totals->client;
-	const struct tally *listener = &totals->listener;
+	const struct counts *client = &totals->client;
+	const struct counts *listener = &totals->listener;
 	const double frames = fmax(1, (double)(client->frames + listener->frames));
 	const uint64_t retransmits = client->retransmits + listener->retransmits;
 
@@ -40,7 +40,7 @@ double report_bulk_gbit(const struct run *run)
 /* From the baseline, where no other thread competes with it. */
 double report_compute_us(const struct run *run)
 {
-	const struct totals *in_turn = &run->floors[0].totals;
+	const struct totals *in_turn = &run->baselines[0].totals;
 
 	return ticks_to_seconds((double)in_turn->client.compute_ticks) * 1e6 /
 	       (double)in_turn->received;
@@ -48,17 +48,17 @@ double report_compute_us(const struct run *run)
 
 double report_overlap(const struct run *run)
 {
-	const struct spread *spread = &run->floors[0].comparison.all;
+	const struct spread *spread = &run->baselines[0].comparison.all;
 	const double compute_us = report_compute_us(run);
 	const double mean_us =
-		run->floors[0].totals.seconds * 1e6 / (double)run->floors[0].totals.received;
+		run->baselines[0].totals.seconds * 1e6 / (double)run->baselines[0].totals.received;
 
 	return (1 - spread->ratio) * mean_us / fmin(compute_us, mean_us - compute_us);
 }
 
-double report_cpu_us(const struct totals *totals, const struct tally *tally)
+double report_cpu_us(const struct totals *totals, const struct counts *counts)
 {
-	return (double)tally->cpu_ns / 1e3 / (double)totals->received;
+	return (double)counts->cpu_ns / 1e3 / (double)totals->received;
 }
 
 static struct text figure_text(double value, enum figure figure)
@@ -99,9 +99,9 @@ void report_progress(const struct run *run, double share_done)
 
 	fprintf(stderr, "\r%3.0f%%  %s  %s", 100 * fmin(share_done, 1), run->job.test->name,
 		totals_text(&run->sluice, figure).s);
-	if (run->floor_count)
-		fprintf(stderr, "  (%s %s)", run->floors[0].floor->label,
-			totals_text(&run->floors[0].totals, figure).s);
+	if (run->baseline_count)
+		fprintf(stderr, "  (%s %s)", run->baselines[0].baseline->label,
+			totals_text(&run->baselines[0].totals, figure).s);
 	fputs("\033[K", stderr);
 }
 
@@ -200,12 +200,12 @@ static void print_particulars(const struct run *run)
 		       100 * report_overlap(run), report_compute_us(run));
 }
 
-static void print_floor(const struct floor_run *f, const struct test *test)
+static void print_baseline(const struct baseline_run *f, const struct test *test)
 {
 	char frames[32];
 
 	snprintf(frames, sizeof(frames), "of %" PRIu32 " B", f->frame_bytes);
-	print_speed(test, f->floor->label, &f->totals, f->floor->baseline ? test->noun : frames);
+	print_speed(test, f->baseline->label, &f->totals, f->baseline->test ? test->noun : frames);
 	print_spread("ratio", &f->comparison.all, test->figure);
 	print_spread("CPUs near", &f->comparison.near, test->figure);
 	print_spread("CPUs far", &f->comparison.far, test->figure);
@@ -226,8 +226,8 @@ void report_text(const struct setting *setting, const struct run *run)
 	       " dropped\n",
 	       figure_text(frames.per_s, FIGURE_MESSAGES).s, frames.mean_bytes,
 	       100 * frames.bare_ack_share, 100 * frames.resend_share, frames.dropped);
-	for (size_t i = 0; i < run->floor_count; i++)
-		print_floor(&run->floors[i], run->job.test);
+	for (size_t i = 0; i < run->baseline_count; i++)
+		print_baseline(&run->baselines[i], run->job.test);
 }
 
 static void print_row(const char *title, const char *size, const struct spread *spread,
@@ -239,7 +239,7 @@ static void print_row(const char *title, const char *size, const struct spread *
 		       spread->ratio, spread->ratio_p25, spread->ratio_p75);
 }
 
-/* With no floor beside it, a row has room for a second figure. */
+/* With no baseline beside it, a row has room for a second figure. */
 static void print_lone_row(const struct run *run)
 {
 	const struct totals *totals = &run->sluice;
@@ -271,7 +271,7 @@ void report_table(const struct setting *setting, const struct run *runs, size_t 
 		printf("%14s%9s   %s", "raw link", "ratio", "quartiles");
 	putchar('\n');
 	for (const struct run *run = runs; run < runs + count; run++) {
-		const struct comparison *c = &run->floors[0].comparison;
+		const struct comparison *c = &run->baselines[0].comparison;
 		const enum figure figure = run->job.test->figure;
 
 		if (!c->all.count)

@@ -34,8 +34,8 @@ double report_bulk_gbit(const struct run *run);
 double report_compute_us(const struct run *run);
 double report_overlap(const struct run *run);
 
-/* The CPU time in @tally, one side's of @totals, for each message. */
-double report_cpu_us(const struct totals *totals, const struct tally *tally);
+/* The CPU time in @counts, one side's of @totals, for each message. */
+double report_cpu_us(const struct totals *totals, const struct counts *counts);
 
 /* The live line, on stderr. */
 void report_progress(const struct run *run, double share_done);

@@ -51,9 +51,9 @@ static json_t *spread_json(const struct spread *spread, const char *other)
 			 spread->ratio_p75, "sluice_median", spread->sluice, other, spread->raw);
 }
 
-static json_t *comparison_json(const struct comparison *c, const struct floor *floor)
+static json_t *comparison_json(const struct comparison *c, const struct baseline *baseline)
 {
-	const char *other = floor->baseline ? "baseline_median" : "raw_median";
+	const char *other = baseline->test ? "baseline_median" : "raw_median";
 	json_t *object = c->all.count ? spread_json(&c->all, other) : json_pack("{si}", "pairs", 0);
 
 	if (c->near.count) {
@@ -75,14 +75,14 @@ static void set_frames(json_t *object, const struct totals *totals)
 	set_real(object, "bare_ack_share", frames.bare_ack_share);
 }
 
-static json_t *floor_json(const struct floor_run *f)
+static json_t *baseline_json(const struct baseline_run *f)
 {
-	json_t *object = comparison_json(&f->comparison, f->floor);
+	json_t *object = comparison_json(&f->comparison, f->baseline);
 
 	if (f->tail.all.count)
-		json_object_set_new(object, "p99", comparison_json(&f->tail, f->floor));
+		json_object_set_new(object, "p99", comparison_json(&f->tail, f->baseline));
 	set_totals(object, &f->totals);
-	if (f->floor->baseline) {
+	if (f->baseline->test) {
 		set_frames(object, &f->totals);
 		return object;
 	}
@@ -143,8 +143,9 @@ static json_t *run_json(const struct setting *setting, const struct run *run)
 		set_real(object, "listener_cpu_us", report_cpu_us(totals, &totals->listener));
 	}
 	set_frames(object, totals);
-	for (const struct floor_run *f = run->floors; f < run->floors + run->floor_count; f++)
-		json_object_set_new(object, f->floor->key, floor_json(f));
+	for (const struct baseline_run *f = run->baselines;
+	     f < run->baselines + run->baseline_count; f++)
+		json_object_set_new(object, f->baseline->key, baseline_json(f));
 	return object;
 }
 

@@ -34,7 +34,7 @@ double totals_figure(const struct totals *totals, enum figure figure)
 	return (double)totals->received / totals->seconds;
 }
 
-static void tally_add(struct tally *sum, const struct tally *more)
+static void counts_add(struct counts *sum, const struct counts *more)
 {
 	sum->received += more->received;
 	sum->bulk_received += more->bulk_received;
@@ -54,8 +54,8 @@ void totals_add(struct totals *sum, const struct totals *more)
 	sum->sent += more->sent;
 	sum->received += more->received;
 	sum->payload_bytes += more->payload_bytes;
-	tally_add(&sum->client, &more->client);
-	tally_add(&sum->listener, &more->listener);
+	counts_add(&sum->client, &more->client);
+	counts_add(&sum->listener, &more->listener);
 	histogram_merge(&sum->round_trips, &more->round_trips);
 }
 
@@ -70,7 +70,7 @@ struct plan job_plan(const struct job *job, const struct test *test, const struc
 
 /* Agree on a slice of @test's traffic, or of @raw frames if that is not null. */
 static bool slice_begin(struct session *s, const struct job *job, const struct test *test,
-			const struct floor_run *raw)
+			const struct baseline_run *raw)
 {
 	struct plan plan = job_plan(job, test, s);
 
@@ -82,11 +82,11 @@ static bool slice_begin(struct session *s, const struct job *job, const struct t
 	}
 	memset(&s->round_trips, 0, sizeof(s->round_trips));
 	session_begin(s, test, &plan);
-	s->outbox.plan = s->plan;
-	session_say(s, CONTROL_BEGIN);
+	s->control_out.plan = s->plan;
+	session_send_control(s, CONTROL_BEGIN);
 	if (!session_expect(s, CONTROL_READY))
 		return false;
-	s->slots.remote_key = s->inbox.plan.key;
+	s->slots.remote_key = s->control_in.plan.key;
 	return true;
 }
 
@@ -98,16 +98,16 @@ static uint64_t slice_owed(const struct session *s)
 
 static void slice_finish(struct session *s, uint64_t owed)
 {
-	s->outbox.tally = (struct tally){ .received = owed, .bulk_received = s->bulk_sent };
-	session_say(s, CONTROL_FINISH);
+	s->control_out.counts = (struct counts){ .received = owed, .bulk_received = s->bulk_sent };
+	session_send_control(s, CONTROL_FINISH);
 	session_expect(s, CONTROL_REPORT);
 }
 
-void run_tally(struct session *s, uint64_t ticks, uint32_t payload_bytes, struct totals *slice)
+void run_counts(struct session *s, uint64_t ticks, uint32_t payload_bytes, struct totals *slice)
 {
 	slice->seconds = ticks_to_seconds((double)ticks);
 	slice->client = session_end(s);
-	slice->listener = s->inbox.tally;
+	slice->listener = s->control_in.counts;
 	slice->sent = s->sent;
 	slice->received = s->counts_replies ? s->received : slice->listener.received;
 	slice->payload_bytes = slice->received * payload_bytes;
@@ -116,7 +116,7 @@ void run_tally(struct session *s, uint64_t ticks, uint32_t payload_bytes, struct
 
 void run_record(struct session *s, uint64_t ticks, struct totals *slice)
 {
-	run_tally(s, ticks, s->plan.size, slice);
+	run_counts(s, ticks, s->plan.size, slice);
 	if (slice->listener.received != slice_owed(s) ||
 	    slice->listener.bulk_received != s->bulk_sent)
 		session_fail(s, "the listener did not get exactly the messages that were sent");
@@ -139,9 +139,10 @@ static void slice_sluice(struct session *s, const struct job *job, const struct 
 }
 
 /* If we stall on the way in, the listener gives up on the slice, and it must be begun afresh. */
-static bool slice_enter_raw(struct session *s, const struct job *job, const struct floor_run *floor)
+static bool slice_enter_raw(struct session *s, const struct job *job,
+			    const struct baseline_run *baseline)
 {
-	for (int i = 0; i < RAW_ATTEMPTS && slice_begin(s, job, job->test, floor); i++) {
+	for (int i = 0; i < RAW_ATTEMPTS && slice_begin(s, job, job->test, baseline); i++) {
 		if (raw_enter(s))
 			return true;
 		slice_finish(s, 0);
@@ -150,24 +151,25 @@ static bool slice_enter_raw(struct session *s, const struct job *job, const stru
 	return false;
 }
 
-static void slice_raw(struct run *run, struct session *s, const struct floor_run *floor,
+static void slice_raw(struct run *run, struct session *s, const struct baseline_run *baseline,
 		      uint64_t ticks, struct totals *slice)
 {
-	if (!slice_enter_raw(s, &run->job, floor))
+	if (!slice_enter_raw(s, &run->job, baseline))
 		return;
 
 	const uint64_t start = ticks_now();
 
-	floor->floor->drive(s, start + ticks);
+	baseline->baseline->drive(s, start + ticks);
 
-	/* Waiting for a lost frame is no cost of the link's, so it is not charged to the floor. */
+	/* Waiting for a lost frame is no cost of the link's, so it is not charged to the baseline.
+	 */
 	const uint64_t last_sent = ticks_now();
 	const uint64_t end = raw_flush(s) ? ticks_now() : last_sent;
 
 	run->distance = raw_distance(s);
 	raw_leave(s);
 	slice_finish(s, 0);
-	run_tally(s, end - start, floor->payload_bytes, slice);
+	run_counts(s, end - start, baseline->payload_bytes, slice);
 }
 
 /* The smallest datagram in which Sluice is seen to send one message of @size; zero if in none. */
@@ -199,9 +201,9 @@ static uint32_t lone_frame_bytes(struct session *s, uint32_t size)
 }
 
 /* False if a message of @size has no raw counterpart. */
-static bool floor_fit(struct floor_run *f, struct session *s, uint32_t size)
+static bool baseline_fit(struct baseline_run *f, struct session *s, uint32_t size)
 {
-	if (f->floor->full_frames) {
+	if (f->baseline->full_frames) {
 		f->frame_bytes = session_peer_stats(s).datagram_bytes;
 		f->payload_bytes = f->frame_bytes - RAW_HEADER_BYTES;
 	} else {
@@ -211,27 +213,27 @@ static bool floor_fit(struct floor_run *f, struct session *s, uint32_t size)
 	return f->frame_bytes > 0;
 }
 
-static void floors_prepare(struct run *run, struct session *s)
+static void baselines_prepare(struct run *run, struct session *s)
 {
 	const struct job *job = &run->job;
 
-	for (size_t i = 0; i < TEST_MAX_FLOORS && !s->error; i++) {
-		struct floor_run *f = &run->floors[run->floor_count];
+	for (size_t i = 0; i < TEST_MAX_BASELINES && !s->error; i++) {
+		struct baseline_run *f = &run->baselines[run->baseline_count];
 
-		f->floor = &job->test->floors[i];
-		if (!f->floor->baseline && !(f->floor->drive && job->floor))
+		f->baseline = &job->test->baselines[i];
+		if (!f->baseline->test && !(f->baseline->drive && job->floor))
 			continue;
-		/* A table goes on without the floors that it cannot have. */
-		if (f->floor->baseline || floor_fit(f, s, job->plan.size))
-			run->floor_count++;
+		/* A table goes on without the baselines that it cannot have. */
+		if (f->baseline->test || baseline_fit(f, s, job->plan.size))
+			run->baseline_count++;
 		else if (!job->title)
 			session_fail(s, "this test's floor needs a --size that fits in one frame");
 	}
 }
 
 /* Count @other, the slice of @f's that followed @own. False if memory runs out. */
-static bool floor_pair(struct floor_run *f, const struct run *run, const struct totals *own,
-		       const struct totals *other, double distance_before)
+static bool baseline_pair(struct baseline_run *f, const struct run *run, const struct totals *own,
+			  const struct totals *other, double distance_before)
 {
 	const enum figure figure = run->job.test->figure;
 	const struct pair pair = { totals_figure(own, figure), totals_figure(other, figure),
@@ -245,27 +247,27 @@ static bool floor_pair(struct floor_run *f, const struct run *run, const struct 
 	       (tail.raw == 0 || pairs_add(&f->tail_pairs, tail));
 }
 
-/* A slice of the test's own and then one of each floor. */
-static void run_round(struct run *run, struct session *s, uint64_t ticks, bool counts)
+/* A slice of the test's own and then one of each baseline. */
+static void run_round(struct run *run, struct session *s, uint64_t ticks, bool counted)
 {
 	const double distance_before = run->distance;
 	struct totals own = { 0 };
-	struct totals others[TEST_MAX_FLOORS] = { 0 };
+	struct totals others[TEST_MAX_BASELINES] = { 0 };
 
 	slice_sluice(s, &run->job, run->job.test, ticks, &own);
-	for (size_t i = 0; i < run->floor_count; i++) {
-		const struct floor_run *f = &run->floors[i];
+	for (size_t i = 0; i < run->baseline_count; i++) {
+		const struct baseline_run *f = &run->baselines[i];
 
-		if (f->floor->baseline)
-			slice_sluice(s, &run->job, f->floor->baseline, ticks, &others[i]);
+		if (f->baseline->test)
+			slice_sluice(s, &run->job, f->baseline->test, ticks, &others[i]);
 		else
 			slice_raw(run, s, f, ticks, &others[i]);
 	}
-	if (s->error || !counts)
+	if (s->error || !counted)
 		return;
 	totals_add(&run->sluice, &own);
-	for (size_t i = 0; i < run->floor_count; i++) {
-		if (!floor_pair(&run->floors[i], run, &own, &others[i], distance_before))
+	for (size_t i = 0; i < run->baseline_count; i++) {
+		if (!baseline_pair(&run->baselines[i], run, &own, &others[i], distance_before))
 			session_fail(s, "out of memory");
 	}
 }
@@ -274,7 +276,7 @@ uint64_t job_slice_ticks(const struct job *job, struct session *s)
 {
 	const uint64_t slice_ns = RTE_MIN(
 		job->duration_ns,
-		job->floor || job->test->floors[0].baseline ? PAIRED_SLICE_NS : LONE_SLICE_NS);
+		job->floor || job->test->baselines[0].test ? PAIRED_SLICE_NS : LONE_SLICE_NS);
 
 	return ticks_from_ns(RTE_MAX(slice_ns, SLICE_RTTS * session_peer_stats(s).min_rtt_ns));
 }
@@ -285,8 +287,8 @@ void run_measure(struct run *run, struct session *s, run_progress_fn *progress)
 
 	/* Uncounted rounds let the handshake end, credit grow, and pages and caches fill. */
 	run_round(run, s, ticks_from_ns(RUN_WARM_UP_NS), false);
-	floors_prepare(run, s);
-	if (run->floor_count)
+	baselines_prepare(run, s);
+	if (run->baseline_count)
 		run_round(run, s, ticks_from_ns(PAIRED_SLICE_NS / 2), false);
 
 	const uint64_t ticks = job_slice_ticks(&run->job, s);
@@ -298,7 +300,8 @@ void run_measure(struct run *run, struct session *s, run_progress_fn *progress)
 		if (progress && !s->error)
 			progress(run, (double)spent_ns / (double)duration_ns);
 	}
-	for (struct floor_run *f = run->floors; f < run->floors + run->floor_count; f++) {
+	for (struct baseline_run *f = run->baselines; f < run->baselines + run->baseline_count;
+	     f++) {
 		if (!pairs_compare(&f->pairs, &f->comparison) ||
 		    !pairs_compare(&f->tail_pairs, &f->tail))
 			session_fail(s, "out of memory");
@@ -307,8 +310,8 @@ void run_measure(struct run *run, struct session *s, run_progress_fn *progress)
 
 void run_free(struct run *run)
 {
-	for (size_t i = 0; i < run->floor_count; i++) {
-		pairs_free(&run->floors[i].pairs);
-		pairs_free(&run->floors[i].tail_pairs);
+	for (size_t i = 0; i < run->baseline_count; i++) {
+		pairs_free(&run->baselines[i].pairs);
+		pairs_free(&run->baselines[i].tail_pairs);
 	}
 }

@@ -23,13 +23,13 @@ struct totals {
 	uint64_t sent;
 	uint64_t received;
 	uint64_t payload_bytes; /* of what was received */
-	struct tally client;
-	struct tally listener;
+	struct counts client;
+	struct counts listener;
 	struct histogram round_trips;
 };
 
-struct floor_run {
-	const struct floor *floor;
+struct baseline_run {
+	const struct baseline *baseline;
 	uint32_t frame_bytes;
 	uint32_t payload_bytes;
 	struct totals totals;
@@ -44,8 +44,8 @@ struct run {
 	struct job job;
 	struct totals sluice;
 	uint64_t flow_received[PERF_MAX_FLOWS]; /* with several flows, the share of each */
-	struct floor_run floors[TEST_MAX_FLOORS];
-	size_t floor_count;
+	struct baseline_run baselines[TEST_MAX_BASELINES];
+	size_t baseline_count;
 	double distance; /* the latest */
 };
 
@@ -64,7 +64,7 @@ struct plan job_plan(const struct job *job, const struct test *test, const struc
 uint64_t job_slice_ticks(const struct job *job, struct session *s);
 
 /* End @s's slice, which took @ticks, and write what both sides counted. */
-void run_tally(struct session *s, uint64_t ticks, uint32_t payload_bytes, struct totals *slice);
+void run_counts(struct session *s, uint64_t ticks, uint32_t payload_bytes, struct totals *slice);
 
 /* After the listener's report: end such a slice, and fail @s unless the two sides' counts agree. */
 void run_record(struct session *s, uint64_t ticks, struct totals *slice);

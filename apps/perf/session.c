@@ -46,25 +46,25 @@ free_memory:
 	return NULL;
 }
 
-struct session *session_beside(const struct session *host, sluice_peer_t peer)
+struct session *session_share(const struct session *owner, sluice_peer_t peer)
 {
 	struct session *s = calloc(1, sizeof(*s));
 
 	if (!s)
 		return NULL;
-	s->ep = host->ep;
+	s->ep = owner->ep;
 	s->peer = peer;
 	s->serves = true;
-	s->pattern = host->pattern;
-	s->stop = host->stop;
-	s->limits = host->limits;
+	s->pattern = owner->pattern;
+	s->stop = owner->stop;
+	s->limits = owner->limits;
 	return s;
 }
 
 void session_close(struct session *s)
 {
 	link_shut(s->ep);
-	crowd_free(&s->crowd);
+	extras_free(&s->extras);
 	slots_free(&s->slots);
 	free(s->pattern);
 	free(s);
@@ -89,7 +89,7 @@ void session_leave(struct session *s)
 
 	if (s->error)
 		reason = *s->stop ? LINK_INTERRUPTED : LINK_FAILED;
-	crowd_dismiss(s, reason);
+	extras_close(s, reason);
 	if (s->peer)
 		link_leave(s->ep, s->peer, reason);
 	close_operation(s);
@@ -99,7 +99,7 @@ void session_leave(struct session *s)
 	s->ended_well = false;
 	s->measuring = false;
 	s->borrowed = 0;
-	s->heard = CONTROL_NONE;
+	s->control_op = CONTROL_NONE;
 	session_pace(s, 1);
 }
 
@@ -137,16 +137,16 @@ static uint64_t frames_dropped(const struct sluice_stats *now)
 }
 
 /* The counters' growth since @base. */
-static struct tally tally_since(struct session *s, const struct tally *base)
+static struct counts counts_since(struct session *s, const struct counts *base)
 {
 	struct sluice_stats whole = { .size = sizeof(whole) };
 
 	sluice_stats(s->ep, &whole);
 
 	const struct sluice_traffic now =
-		s->crowd.count ? whole.traffic : session_peer_stats(s).traffic;
+		s->extras.count ? whole.traffic : session_peer_stats(s).traffic;
 
-	return (struct tally){
+	return (struct counts){
 		.received = s->received,
 		.bulk_received = s->bulk_received,
 		.cpu_ns = cli_clock_ns(CLOCK_THREAD_CPUTIME_ID) - base->cpu_ns,
@@ -186,13 +186,13 @@ void session_begin(struct session *s, const struct test *test, const struct plan
 		s->operation = test->operation ? test->operation : operations[plan->op].operation;
 	if (s->operation && s->operation->open)
 		s->operation->open(s);
-	s->at_start = tally_since(s, &(struct tally){ 0 });
+	s->at_start = counts_since(s, &(struct counts){ 0 });
 }
 
-struct tally session_end(struct session *s)
+struct counts session_end(struct session *s)
 {
 	s->measuring = false;
-	return tally_since(s, &s->at_start);
+	return counts_since(s, &s->at_start);
 }
 
 int session_lend(struct session *s, sluice_peer_t peer, void *data, size_t len, uint64_t imm,
@@ -221,19 +221,19 @@ unsigned int session_send(struct session *s, uint64_t count)
 
 static void on_control(struct session *s, const struct sluice_event *event)
 {
-	if (event->len != sizeof(s->inbox) || event->imm > CONTROL_REPORT || s->heard) {
+	if (event->len != sizeof(s->control_in) || event->imm > CONTROL_REPORT || s->control_op) {
 		session_fail(s, "the peer sent a control message that makes no sense");
 		return;
 	}
-	memcpy(&s->inbox, event->data, sizeof(s->inbox));
-	s->heard = (enum control_op)event->imm;
+	memcpy(&s->control_in, event->data, sizeof(s->control_in));
+	s->control_op = (enum control_op)event->imm;
 }
 
 static void on_incoming(struct session *s, const struct sluice_event *event)
 {
 	if (link_asks_for(event, FLOW_SERVICE))
 		sluice_disconnect(s->ep, event->peer, LINK_BUSY, 0);
-	else if (!crowd_admit(s, event))
+	else if (!extras_admit(s, event))
 		link_admit(s->ep, event, SESSION_SERVICE, &s->peer);
 }
 
@@ -243,7 +243,7 @@ static void on_end(struct session *s, const struct sluice_event *event)
 		s->ended = true;
 		s->ended_well = !s->error && event->reason == LINK_DONE;
 	}
-	/* The crowd leaves just before its client does. */
+	/* Extra connections leave just before their client does. */
 	if (s->ended || s->measuring)
 		session_fail(s, link_explain(event));
 }
@@ -252,14 +252,14 @@ void session_other(struct session *s, const struct sluice_event *event)
 {
 	if (event->type == SLUICE_EVENT_INCOMING) {
 		on_incoming(s, event);
-	} else if (event->peer != s->peer && !crowd_member(event)) {
+	} else if (event->peer != s->peer && !extra_of(event)) {
 		return;
 	} else if (event->type == SLUICE_EVENT_SENT) {
 		s->borrowed--;
 	} else if (event->type == SLUICE_EVENT_DISCONNECTED) {
 		on_end(s, event);
 	} else if (event->type == SLUICE_EVENT_CONNECTED) {
-		s->crowd.connected += event->peer != s->peer;
+		s->extras.connected += event->peer != s->peer;
 	} else if (event->type == SLUICE_EVENT_MESSAGE && event->imm != CONTROL_NONE) {
 		on_control(s, event);
 	} else if (event->status == -EACCES) {
@@ -323,11 +323,12 @@ void session_await(struct session *s, uint64_t received, uint64_t bulk_received)
 		session_pace(s, session_receive(s));
 }
 
-void session_say(struct session *s, enum control_op op)
+void session_send_control(struct session *s, enum control_op op)
 {
-	/* Each side speaks only once its last word is answered, so `outbox` is free again. */
+	/* Each side speaks only once its last word is answered, so `control_out` is free again. */
 	while (!s->error) {
-		const int err = session_lend(s, s->peer, &s->outbox, sizeof(s->outbox), op, 0);
+		const int err =
+			session_lend(s, s->peer, &s->control_out, sizeof(s->control_out), op, 0);
 
 		if (err == 0)
 			return;
@@ -336,9 +337,10 @@ void session_say(struct session *s, enum control_op op)
 	}
 }
 
-void session_post(struct session *s, enum control_op op)
+void session_queue_control(struct session *s, enum control_op op)
 {
-	const int err = session_lend(s, s->peer, &s->outbox, sizeof(s->outbox), op, SLUICE_QUEUE);
+	const int err =
+		session_lend(s, s->peer, &s->control_out, sizeof(s->control_out), op, SLUICE_QUEUE);
 
 	if (err < 0 && err != -EPIPE)
 		session_fail(s, strerror(-err));
@@ -346,11 +348,11 @@ void session_post(struct session *s, enum control_op op)
 
 bool session_expect(struct session *s, enum control_op op)
 {
-	while (!s->error && !s->heard)
+	while (!s->error && !s->control_op)
 		session_pace(s, session_receive(s));
-	if (s->heard != op)
+	if (s->control_op != op)
 		session_fail(s, "the peer spoke out of turn");
-	s->heard = CONTROL_NONE;
+	s->control_op = CONTROL_NONE;
 	return !s->error;
 }
 

@@ -13,7 +13,7 @@
 #define SLUICE_APPS_PERF_SESSION_H
 
 #include "apps/cli/link.h"
-#include "apps/perf/crowd.h"
+#include "apps/perf/extras.h"
 #include "apps/perf/histogram.h"
 #include "apps/perf/slots.h"
 #include "apps/perf/test.h"
@@ -34,11 +34,11 @@ enum control_op {
 	CONTROL_READY,
 	CONTROL_FINISH,
 	CONTROL_REPORT,
-	CONTROL_RECEIPT, /* within a slice, for an operation that needs one */
+	CONTROL_ACK, /* within a slice, for an operation that needs one */
 };
 
 /* What one side did in a slice. */
-struct tally {
+struct counts {
 	uint64_t received;	/* messages that passed the check */
 	uint64_t bulk_received; /* the same, of a transfer beside them */
 	uint64_t cpu_ns;	/* of the lcore */
@@ -52,8 +52,8 @@ struct tally {
 };
 
 union control {
-	struct plan plan;   /* BEGIN and READY */
-	struct tally tally; /* REPORT; in FINISH, what is to have been received */
+	struct plan plan;     /* BEGIN and READY */
+	struct counts counts; /* REPORT; in FINISH, what is to have been received */
 };
 
 struct session {
@@ -83,7 +83,7 @@ struct session {
 	uint32_t receive_first;
 	uint32_t borrowed; /* sends that have not completed */
 	bool counts_drops; /* they are the endpoint's, so only one of its sessions does */
-	struct tally at_start;
+	struct counts at_start;
 
 	uint64_t idle_polls;
 	uint64_t idle_since_ticks;
@@ -91,20 +91,20 @@ struct session {
 	uint64_t timeout_ticks;
 	const atomic_bool *stop;
 
-	enum control_op heard; /* a control message that waits in `inbox` */
-	union control inbox;
-	union control outbox;
+	enum control_op control_op; /* a control message that waits in `control_in` */
+	union control control_in;
+	union control control_out;
 
 	struct driver *drv;		       /* null if the endpoint is another session's */
 	struct route route;		       /* for raw frames */
-	uint64_t patience_ticks;	       /* after which a raw frame counts as lost */
+	uint64_t loss_ticks;		       /* after which a raw frame counts as lost */
 	char peer_address[SLUICE_ADDRESS_MAX]; /* the listener's, for its reports */
 	struct sluice_limits limits;
 	uint64_t *pattern;
 	size_t pattern_words; /* written so far */
 
 	struct slots slots;
-	struct crowd crowd;
+	struct extras extras;
 	uint64_t compute_steps; /* as many as last for one transfer; zero until that is known */
 
 	struct sluice_event events[SESSION_EVENTS];
@@ -115,8 +115,8 @@ struct session {
 struct session *session_open(const struct link_options *link, const atomic_bool *stop);
 void session_close(struct session *s);
 
-/* One for @peer on @host's endpoint, or null. It never polls, and is given to free(). */
-struct session *session_beside(const struct session *host, sluice_peer_t peer);
+/* One for @peer on @owner's endpoint, or null. It never polls, and is given to free(). */
+struct session *session_share(const struct session *owner, sluice_peer_t peer);
 
 struct sluice_peer_stats session_peer_stats(struct session *s);
 
@@ -127,7 +127,7 @@ void session_leave(struct session *s);
 
 /* Start a slice of @test. Ending it gives this side's counts. */
 void session_begin(struct session *s, const struct test *test, const struct plan *plan);
-struct tally session_end(struct session *s);
+struct counts session_end(struct session *s);
 
 /* Send up to @count of the slice's messages as one burst, and return how many were accepted. */
 unsigned int session_send(struct session *s, uint64_t count);
@@ -144,13 +144,14 @@ void session_wait(struct session *s, uint64_t timeout_ns);
 /* Poll until this slice's counts have reached these. */
 void session_await(struct session *s, uint64_t received, uint64_t bulk_received);
 
-/* Send `outbox` as @op; wait for @op to fill `inbox`; wait until all that we sent has arrived. */
-void session_say(struct session *s, enum control_op op);
+/* Send `control_out` as @op; wait for @op to fill `control_in`; wait until all that we sent has
+ * arrived. */
+void session_send_control(struct session *s, enum control_op op);
 bool session_expect(struct session *s, enum control_op op);
 void session_drain(struct session *s);
 
-/* As session_say(), but never polls: short of credit, the message waits in the backlog. */
-void session_post(struct session *s, enum control_op op);
+/* As session_send_control(), but never polls: short of credit, the message waits in the backlog. */
+void session_queue_control(struct session *s, enum control_op op);
 
 void session_idle(struct session *s);
 

@@ -7,9 +7,9 @@
 #include "apps/perf/operation.h"
 #include "apps/perf/stream.h"
 
-#define DEFAULT_MAX_DEPTH   UINT32_C(1024)
-#define RECEIPTS_PER_WINDOW 4
-#define MAX_MEMORY_BYTES    ((size_t)1 << 30)
+#define DEFAULT_MAX_DEPTH UINT32_C(1024)
+#define ACKS_PER_WINDOW	  4
+#define MAX_MEMORY_BYTES  ((size_t)1 << 30)
 
 bool slots_prepare(struct session *s)
 {
@@ -20,7 +20,7 @@ bool slots_prepare(struct session *s)
 		plan->window ? plan->window : RTE_MIN(stream_depth(plan->size), DEFAULT_MAX_DEPTH);
 	slots->count = rte_align32pow2(slots->depth);
 	slots->stride = RTE_CACHE_LINE_ROUNDUP(RTE_MAX(plan->size, UINT32_C(1)));
-	slots->receipted = 0;
+	slots->acked = 0;
 
 	const size_t bytes = slots->count * slots->stride;
 
@@ -59,31 +59,31 @@ uint64_t slots_room(const struct session *s, uint64_t count)
 	if (s->serves)
 		return count;
 
-	const uint64_t settled = s->counts_replies ? s->received : s->slots.receipted;
+	const uint64_t settled = s->counts_replies ? s->received : s->slots.acked;
 
 	return RTE_MIN(count, s->slots.depth - (s->sent - settled));
 }
 
-void slots_send_receipt(struct session *s)
+void slots_send_ack(struct session *s)
 {
 	if (!s->serves || s->test->answer ||
-	    (s->received - s->slots.receipted) * RECEIPTS_PER_WINDOW < s->slots.depth)
+	    (s->received - s->slots.acked) * ACKS_PER_WINDOW < s->slots.depth)
 		return;
 
 	const int err = sluice_inject(s->ep, s->peer, &s->received, sizeof(s->received),
-				      CONTROL_RECEIPT, SLUICE_QUEUE);
+				      CONTROL_ACK, SLUICE_QUEUE);
 
 	if (err < 0)
 		session_refused(s, err);
 	else
-		s->slots.receipted = s->received;
+		s->slots.acked = s->received;
 }
 
-bool slots_take_receipt(struct session *s, const struct sluice_event *e)
+bool slots_take_ack(struct session *s, const struct sluice_event *e)
 {
-	if (e->type != SLUICE_EVENT_MESSAGE || e->imm != CONTROL_RECEIPT ||
-	    e->len != sizeof(s->slots.receipted))
+	if (e->type != SLUICE_EVENT_MESSAGE || e->imm != CONTROL_ACK ||
+	    e->len != sizeof(s->slots.acked))
 		return false;
-	memcpy(&s->slots.receipted, e->data, e->len);
+	memcpy(&s->slots.acked, e->data, e->len);
 	return true;
 }

@@ -12,7 +12,7 @@ uint32_t stream_depth(uint32_t size)
 	return RTE_MAX(LENT_BYTES / RTE_MAX(size, UINT32_C(1)), UINT32_C(2));
 }
 
-/* About as many messages as fill the floor's burst of frames. */
+/* About as many messages as fill the raw baseline's burst of frames. */
 static uint32_t burst_messages(const struct session *s)
 {
 	const uint32_t per_frame = s->limits.datagram_bytes / (s->plan.size + sizeof(uint32_t));
@@ -56,7 +56,7 @@ void stream_drive(struct session *s, uint64_t end_ticks)
 
 void stream_serve(struct session *s)
 {
-	while (!s->error && !s->heard)
+	while (!s->error && !s->control_op)
 		session_pace(s, session_receive(s));
 }
 
@@ -71,7 +71,7 @@ const struct test test_rate = {
 	.drive = stream_drive,
 	.serve = stream_serve,
 	.offer = stream_offer,
-	.floors = { { "floor", "raw frames", .drive = raw_stream } },
+	.baselines = { { "floor", "raw frames", .drive = raw_stream } },
 };
 
 const struct test test_bandwidth = {
@@ -85,5 +85,5 @@ const struct test test_bandwidth = {
 	.drive = stream_drive,
 	.serve = stream_serve,
 	.offer = stream_offer,
-	.floors = { { "floor", "raw frames", .full_frames = true, .drive = raw_stream } },
+	.baselines = { { "floor", "raw frames", .full_frames = true, .drive = raw_stream } },
 };

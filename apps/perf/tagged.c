@@ -46,7 +46,7 @@ static bool tagged_accept(struct session *s, const struct sluice_event *e)
 {
 	if (e->type != SLUICE_EVENT_RECEIVED || e->status != 0 ||
 	    e->context != slots_at(&s->slots, e->tag) || !slots_check(s, e->tag, e->len))
-		return slots_take_receipt(s, e);
+		return slots_take_ack(s, e);
 	s->received++;
 	tagged_post(s, e->tag + s->slots.count);
 	return true;
@@ -54,8 +54,8 @@ static bool tagged_accept(struct session *s, const struct sluice_event *e)
 
 static void tagged_take(struct session *s, const struct sluice_event *events, size_t count)
 {
-	operation_sift(s, events, count, tagged_accept);
-	slots_send_receipt(s);
+	operation_filter(s, events, count, tagged_accept);
+	slots_send_ack(s);
 }
 
 const struct operation operation_tagged = {

@@ -7,10 +7,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define TEST_MAX_BYTES	(UINT32_C(16) << 20)
-#define TEST_MAX_WINDOW 65536
-#define TEST_MAX_PEERS	1000
-#define TEST_MAX_FLOORS 2
+#define TEST_MAX_BYTES	   (UINT32_C(16) << 20)
+#define TEST_MAX_WINDOW	   65536
+#define TEST_MAX_PEERS	   1000
+#define TEST_MAX_BASELINES 2
 
 struct operation;
 struct session;
@@ -38,13 +38,13 @@ struct plan {
 	uint64_t key; /* of the sender's region, if the operation has one */
 };
 
-/* Traffic that alternates with a test's own: raw frames with --floor, or always a @baseline. */
-struct floor {
+/* Traffic that alternates with a test's own: raw frames with --floor, or always another @test. */
+struct baseline {
 	const char *key;   /* in the JSON */
 	const char *label; /* in the text */
 	bool full_frames;  /* the path's largest, and not the size of Sluice's for one message */
 	void (*drive)(struct session *s, uint64_t end_ticks); /* of raw frames */
-	const struct test *baseline;
+	const struct test *test;
 };
 
 struct test {
@@ -59,7 +59,7 @@ struct test {
 	bool takes_op;
 	bool bare_replies; /* they are empty, and not as long as the request */
 	bool in_rounds;	   /* an lcore's flows each make one call, and then wait for each other */
-	bool crowded; /* the client connects more than once, so the listener cannot be a group */
+	bool has_extras; /* the client connects more than once, so the listener cannot be a group */
 	const struct operation *operation; /* its own way to send and check, if it has one */
 	/* The client's side of a slice: make traffic until @end_ticks. */
 	void (*drive)(struct session *s, uint64_t end_ticks);
@@ -68,7 +68,7 @@ struct test {
 	/* For several flows on an lcore, one turn of each side: send what is due, and count it. */
 	unsigned int (*offer)(struct session *s);  /* null if there can be only one flow */
 	unsigned int (*answer)(struct session *s); /* null if messages get no reply */
-	struct floor floors[TEST_MAX_FLOORS];
+	struct baseline baselines[TEST_MAX_BASELINES];
 };
 
 extern const struct test test_latency, test_rate, test_rpc, test_bandwidth, test_credits,

@@ -208,7 +208,7 @@ static const struct {
 	struct shape shape;
 	int cpus;
 	size_t flows;
-} crowds[] = {
+} flow_shapes[] = {
 	{ { "latency --dev udp", 32, true, false }, 4, 2 },
 	{ { "rate --no-pack --dev udp --flows 5", 32, false, false }, 4, 5 },
 	{ { "bandwidth --size 16M --dev udp --flows 6", 16 << 20, false, false }, 1, 6 },
@@ -221,9 +221,10 @@ START_TEST(flows_add_up)
 {
 	char command[200];
 
-	snprintf(command, sizeof(command), "sluice perf %s %s" BRIEFLY, crowds[_i].shape.arguments,
-		 cpu_option(crowds[_i].cpus));
-	check_flows(result_of(program_start(command)), &crowds[_i].shape, crowds[_i].flows);
+	snprintf(command, sizeof(command), "sluice perf %s %s" BRIEFLY,
+		 flow_shapes[_i].shape.arguments, cpu_option(flow_shapes[_i].cpus));
+	check_flows(result_of(program_start(command)), &flow_shapes[_i].shape,
+		    flow_shapes[_i].flows);
 }
 END_TEST
 
@@ -283,7 +284,7 @@ START_TEST(flows_end_together)
 
 	if (_i == 0) {
 		kill(sides[0].pid, SIGINT);
-		check_flows(result_of(sides[0]), &crowds[0].shape, 3);
+		check_flows(result_of(sides[0]), &flow_shapes[0].shape, 3);
 		program_expect(listener, 0);
 	} else {
 		program_kill(sides[_i - 1]);
@@ -310,7 +311,7 @@ Suite *test_suite(void)
 	tcase_add_test(tcase, both_sides_run_on_shared_memory);
 
 	tcase = program_case(suite, "flows");
-	tcase_add_loop_test(tcase, flows_add_up, 0, COUNT_OF(crowds));
+	tcase_add_loop_test(tcase, flows_add_up, 0, COUNT_OF(flow_shapes));
 	tcase_add_loop_test(tcase, a_group_serves_lone_clients_and_flows_and_sleeps_between, 0,
 			    COUNT_OF(signals));
 	tcase_add_loop_test(tcase, flows_end_together, 0, 3);

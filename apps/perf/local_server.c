@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "apps/perf/companion.h"
+#include "apps/perf/local_server.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -10,25 +10,25 @@
 
 #include "apps/cli/host.h"
 
-static void *companion_thread(void *arg)
+static void *local_server_thread(void *arg)
 {
-	struct companion *c = arg;
+	struct local_server *c = arg;
 
 	c->status = listener_run(&c->listener, false);
 	return NULL;
 }
 
-static bool start_thread(struct companion *c, const struct link_options *link,
+static bool start_thread(struct local_server *c, const struct link_options *link,
 			 const struct cpus *cpus)
 {
 	if (!listener_open(&c->listener, link, cpus, &c->stop))
 		return false;
 
-	const int err = pthread_create(&c->thread, NULL, companion_thread, c);
+	const int err = pthread_create(&c->thread, NULL, local_server_thread, c);
 
 	if (err) {
 		cli_fail("cannot start the listening side: %s", strerror(err));
-		team_close(&c->listener.team);
+		workers_close(&c->listener.workers);
 	}
 	return !err;
 }
@@ -46,11 +46,11 @@ static int child_serve(struct listener *l, const struct link_options *link, cons
 
 	const int status = announced ? listener_run(l, false) : EXIT_FAILURE;
 
-	team_close(&l->team);
+	workers_close(&l->workers);
 	return status;
 }
 
-static bool start_process(struct companion *c, const struct link_options *link,
+static bool start_process(struct local_server *c, const struct link_options *link,
 			  const struct cpus *cpus)
 {
 	const pid_t parent = getpid();
@@ -77,7 +77,7 @@ static bool start_process(struct companion *c, const struct link_options *link,
 
 	close(ends[0]);
 	if (!started && c->pid > 0)
-		companion_stop(c);
+		local_server_stop(c);
 	return started;
 }
 
@@ -86,7 +86,7 @@ static bool is_kind(const char *device, const char *kind)
 	return strcmp(host_device(device).kind, kind) == 0;
 }
 
-const char *companion_address(const char *device)
+const char *local_server_address(const char *device)
 {
 	/* With no hosts of their own, both sides would share one end of the ring. */
 	if (is_kind(device, "ring"))
@@ -95,13 +95,14 @@ const char *companion_address(const char *device)
 	return is_kind(device, "udp") ? "127.0.0.1:" : NULL;
 }
 
-bool companion_start(struct companion *c, const struct link_options *link, const struct cpus *cpus)
+bool local_server_start(struct local_server *c, const struct link_options *link,
+			const struct cpus *cpus)
 {
 	struct link_options own = *link;
 
-	own.local = companion_address(link->device);
+	own.local = local_server_address(link->device);
 	own.progress = false;
-	*c = (struct companion){ .client_link = *link };
+	*c = (struct local_server){ .client_link = *link };
 	if (!is_kind(link->device, "ring"))
 		return start_process(c, &own, cpus);
 	if (!link->local)
@@ -109,7 +110,7 @@ bool companion_start(struct companion *c, const struct link_options *link, const
 	return start_thread(c, &own, cpus);
 }
 
-int companion_stop(struct companion *c)
+int local_server_stop(struct local_server *c)
 {
 	int status = 0;
 
@@ -117,7 +118,7 @@ int companion_stop(struct companion *c)
 		c->stop = true;
 		listener_wake(&c->listener);
 		pthread_join(c->thread, NULL);
-		team_close(&c->listener.team);
+		workers_close(&c->listener.workers);
 		return c->status;
 	}
 	kill(c->pid, SIGTERM);

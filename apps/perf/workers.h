@@ -1,20 +1,20 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* One side's endpoints, all on one device, and the pinned lcores that poll them. */
-#ifndef SLUICE_APPS_PERF_TEAM_H
-#define SLUICE_APPS_PERF_TEAM_H
+#ifndef SLUICE_APPS_PERF_WORKERS_H
+#define SLUICE_APPS_PERF_WORKERS_H
 
 #include "apps/perf/cpus.h"
 #include "apps/perf/session.h"
 
 /* Session i belongs to lcore i % cpus.count. */
-struct team {
+struct workers {
 	struct cpus cpus;
 	struct session *sessions[PERF_MAX_FLOWS];
 	size_t count;
 };
 
-/* What one lcore has of a team. */
-struct lane {
+/* One lcore, and the sessions that it polls. */
+struct worker {
 	size_t index;
 	struct session *sessions[PERF_MAX_FLOWS];
 	size_t count;
@@ -24,23 +24,24 @@ struct lane {
  * Open @count endpoints, at least one for each of @cpus. The first has the address in @link, and
  * the rest its host. False after a report.
  */
-bool team_open(struct team *team, const struct link_options *link, const struct cpus *cpus,
-	       size_t count, const atomic_bool *stop);
-void team_close(struct team *team);
+bool workers_open(struct workers *workers, const struct link_options *link, const struct cpus *cpus,
+		  size_t count, const atomic_bool *stop);
+void workers_close(struct workers *workers);
 
 /* Call @work on every lcore, of which this thread is the first; or on none, after a report. */
-bool team_run(struct team *team, void (*work)(const struct lane *lane, void *arg), void *arg);
+bool workers_run(struct workers *workers, void (*work)(const struct worker *worker, void *arg),
+		 void *arg);
 
-/* Poll each of @lane's sessions once, and return the number of events. */
-unsigned int lane_receive(const struct lane *lane);
+/* Poll each of @worker's sessions once, and return the number of events. */
+unsigned int worker_receive(const struct worker *worker);
 
 /* The first failure on any of the lcores that work together. It starts as zeroes. */
-struct fate {
+struct failure {
 	atomic_bool failed;
 	char error[256]; /* written by whoever set `failed` */
 };
 
 /* session_pace() for a whole lcore. False once a session of any lcore has failed. */
-bool lane_pace(const struct lane *lane, struct fate *fate, unsigned int work);
+bool worker_pace(const struct worker *worker, struct failure *failure, unsigned int work);
 
 #endif
