@@ -75,12 +75,12 @@ static int kind_unknown(const char *name, struct driver_error *error)
 
 static int mtu_parse(const char *value, struct device_spec *spec, struct driver_error *error)
 {
-	if (!number_parse_u16(value, &spec->mtu) || spec->mtu < DEVICE_MIN_MTU ||
+	if (!number_parse_u16(value, &spec->mtu) || spec->mtu < INET_MIN_MTU ||
 	    spec->mtu > DEVICE_MAX_MTU)
 		return driver_fail(
 			error, -EINVAL,
 			"\"%.64s\" is not a usable MTU. Give mtu= a number from %d to %d.", value,
-			DEVICE_MIN_MTU, DEVICE_MAX_MTU);
+			INET_MIN_MTU, DEVICE_MAX_MTU);
 	return 0;
 }
 

@@ -4,10 +4,9 @@
 #define SLUICE_DRIVERS_DEVICE_H
 
 #include "drivers/driver.h"
-#include "drivers/inet.h"
+#include "drivers/net/addr.h"
 
 #define DEVICE_MAX_BYTES     1024 /* of the whole string */
-#define DEVICE_MIN_MTU	     576
 #define DEVICE_DEFAULT_MTU   1500
 #define DEVICE_MAX_MTU	     9000
 #define DEVICE_MAX_ENDPOINTS 64

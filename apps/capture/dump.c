@@ -11,7 +11,7 @@
 #include <rte_udp.h>
 
 #include "apps/cli/cli.h"
-#include "drivers/inet.h"
+#include "drivers/net/addr.h"
 
 /* By these the dissector knows a frame that has no CRC for one of ours. */
 #define MARK_ID	 0x51ce

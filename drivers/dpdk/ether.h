@@ -7,7 +7,7 @@
 #define SLUICE_DRIVERS_DPDK_ETHER_H
 
 #include "drivers/dpdk/port.h"
-#include "drivers/dpdk/router.h"
+#include "drivers/net/router.h"
 
 struct ether {
 	struct port port;

@@ -9,11 +9,11 @@
 #include <rte_cycles.h>
 #include <rte_pci.h>
 
-#include "drivers/dpdk/arp.h"
 #include "drivers/dpdk/ether.h"
-#include "drivers/dpdk/icmp.h"
 #include "drivers/dpdk/nic_share.h"
 #include "drivers/dpdk/pci.h"
+#include "drivers/net/arp.h"
+#include "drivers/net/icmp.h"
 
 #define MAINTAIN_NS 50000000
 /* How often an endpoint with siblings attends to what they have in common. */

@@ -16,7 +16,7 @@
 /* A copy of a frame: ARP, or an ICMP error, which is never longer (RFC 1812). */
 struct nic_notice {
 	uint16_t frame_bytes;
-	alignas(uint16_t) uint8_t frame[RTE_ETHER_HDR_LEN + DEVICE_MIN_MTU];
+	alignas(uint16_t) uint8_t frame[RTE_ETHER_HDR_LEN + INET_MIN_MTU];
 };
 
 /* One endpoint's part. */

@@ -3,7 +3,7 @@
 
 #include <errno.h>
 
-#include "drivers/dpdk/frame.h"
+#include "drivers/net/headers.h"
 
 #define LISTENER_HOST RTE_IPV4(10, 0, 0, 1)
 

@@ -5,9 +5,9 @@
 
 #include <stdatomic.h>
 
-#include "drivers/dpdk/frame.h"
 #include "drivers/dpdk/pool.h"
-#include "drivers/dpdk/portset.h"
+#include "drivers/net/headers.h"
+#include "drivers/net/portset.h"
 
 #define PORT_RING_SLOTS_LOG2 10
 #define PORT_RING_SLOTS	     (1U << PORT_RING_SLOTS_LOG2)

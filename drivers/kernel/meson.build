@@ -1,11 +1,11 @@
-# xdp: and packet:, which share an interface with the kernel. udp needs rtnl.c too.
+# xdp: and packet:, which share an interface with the kernel.
 mnl = dependency('libmnl')
 libbpf = dependency('libbpf', version: '>= 1.0', required: get_option('xdp'))
 libxdp = dependency('libxdp', required: get_option('xdp'))
 have_packet = get_option('packet').allowed()
 have_xdp = libbpf.found() and libxdp.found()
 
-kernel_sources = files('rtnl.c')
+kernel_sources = []
 kernel_deps = [mnl]
 kernel_args = ['-DHAVE_PACKET=@0@'.format(have_packet.to_int()),
   '-DHAVE_XDP=@0@'.format(have_xdp.to_int())]

@@ -73,7 +73,7 @@ static int mtu_choose(struct tenant *tenant, const struct tenant_kind *kind, uin
 				   "%s: carries an MTU of at most %u. Lower mtu=, or use packet: "
 				   "or pci: for jumbo frames.",
 				   kind->name, kind->max_mtu);
-	if (link_mtu < DEVICE_MIN_MTU || wanted > link_mtu)
+	if (link_mtu < INET_MIN_MTU || wanted > link_mtu)
 		return driver_fail(error, -EINVAL,
 				   "%s has an MTU of only %u. Run `ip link set %s mtu %u`.",
 				   tenant->name, link_mtu, tenant->name,

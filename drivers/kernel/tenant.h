@@ -13,7 +13,7 @@
 #include <net/if.h>
 
 #include "drivers/dpdk/port.h"
-#include "drivers/kernel/rtnl.h"
+#include "drivers/net/rtnl.h"
 #include "drivers/udp/udp.h"
 
 /* Each takes one of the few ethdevs that DPDK allows a process. */

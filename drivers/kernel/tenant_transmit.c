@@ -60,7 +60,7 @@ static enum way way_find(struct tenant *tenant, struct route *route, struct inet
 	const uint32_t path_mtu = found.mtu != 0 ? RTE_MIN(found.mtu, link.mtu) : link.mtu;
 	const uint32_t mtu = RTE_MIN(path_mtu, tenant->mtu);
 
-	route->datagram_bytes = RTE_MAX(mtu, (uint32_t)DEVICE_MIN_MTU) - FRAME_IP_UDP_BYTES;
+	route->datagram_bytes = RTE_MAX(mtu, (uint32_t)INET_MIN_MTU) - FRAME_IP_UDP_BYTES;
 	path_of(route)->next_hop = found.next_hop;
 	if (found.ifindex != tenant->ifindex || !found.plain)
 		return WAY_KERNEL;

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "drivers/dpdk/frame.h"
+#include "drivers/net/headers.h"
 
 /*
  * DPDK has libxdp set up each socket, and libxdp attaches a program that takes every frame unless

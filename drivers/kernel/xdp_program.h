@@ -6,7 +6,7 @@
 #ifndef SLUICE_DRIVERS_KERNEL_XDP_PROGRAM_H
 #define SLUICE_DRIVERS_KERNEL_XDP_PROGRAM_H
 
-#include "drivers/inet.h"
+#include "drivers/net/addr.h"
 
 struct xdp_steering {
 	int addresses_fd;

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "drivers/inet.h"
+#include "drivers/net/addr.h"
 #include "drivers/seqpacket.h"
 
 #define DYNAMIC_PORTS (UINT16_MAX + 1 - INET_FIRST_DYNAMIC_PORT)

@@ -12,8 +12,8 @@
 #include <unistd.h>
 
 #include "drivers/buffers.h"
+#include "drivers/net/addr.h"
 #include "drivers/shm/channel.h"
-#include "drivers/sockets.h"
 #include "drivers/switch/advice.h"
 
 #define PATH_BITS  8

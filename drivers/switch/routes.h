@@ -4,7 +4,7 @@
 #define SLUICE_DRIVERS_SWITCH_ROUTES_H
 
 #include "drivers/base.h"
-#include "drivers/sockets.h"
+#include "drivers/net/addr.h"
 
 #define ROUTES_SET_BITS 9
 #define ROUTES_WAYS	4

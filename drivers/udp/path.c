@@ -9,7 +9,7 @@
 
 #include <linux/errqueue.h>
 
-#include "drivers/kernel/rtnl.h"
+#include "drivers/net/rtnl.h"
 #include "drivers/udp/udp.h"
 
 #define EPOCH_NS	 1000000000
@@ -57,7 +57,7 @@ static void path_ask(struct udp *udp, struct udp_path *path)
 	/* Or it would keep this path's source address for the next. */
 	(void)connect(udp->probe_fd, &nowhere, sizeof(nowhere));
 
-	const int bytes = (mtu > DEVICE_MIN_MTU ? mtu : DEVICE_MIN_MTU) - INET_HEADERS_BYTES;
+	const int bytes = (mtu > INET_MIN_MTU ? mtu : INET_MIN_MTU) - INET_HEADERS_BYTES;
 
 	path->datagram_bytes = bytes < udp->drv.datagram_bytes ? bytes : udp->drv.datagram_bytes;
 	path->epoch = udp->epoch;

@@ -8,7 +8,7 @@
 
 #include "drivers/buffers.h"
 #include "drivers/device.h"
-#include "drivers/sockets.h"
+#include "drivers/net/addr.h"
 
 #define UDP_TRAIN_BYTES (UINT16_MAX - INET_HEADERS_BYTES)
 #define UDP_RX_TRAINS	16

@@ -12,7 +12,7 @@
 
 #include "drivers/buffers.h"
 #include "drivers/device.h"
-#include "drivers/sockets.h"
+#include "drivers/net/addr.h"
 
 #define VERBS_QKEY	 0x534c4345
 #define VERBS_GRH_BYTES	 40 /* before each payload; its second half is the IPv4 header */

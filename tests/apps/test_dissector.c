@@ -5,7 +5,7 @@
 
 #include "apps/capture/dump.h"
 #include "core/link.h"
-#include "drivers/inet.h"
+#include "drivers/net/addr.h"
 #include "proto/handshake.h"
 #include "tests/apps/program.h"
 #include "tests/apps/shell.h"

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "drivers/dpdk/frame.h"
+#include "drivers/net/headers.h"
 
 #include <stdlib.h>
 

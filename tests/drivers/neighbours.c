@@ -5,8 +5,8 @@
 
 #include <rte_icmp.h>
 
-#include "drivers/dpdk/arp.h"
-#include "drivers/dpdk/icmp.h"
+#include "drivers/net/arp.h"
+#include "drivers/net/icmp.h"
 #include "tests/support/suite.h"
 
 #define HOST(n) RTE_BE32(RTE_IPV4(198U, 18, 0, 0) + (n))

@@ -7,7 +7,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "drivers/inet.h"
+#include "drivers/net/addr.h"
 
 #define QUEUE_FRAMES 1024
 

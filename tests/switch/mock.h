@@ -7,7 +7,7 @@
 #include <limits.h>
 
 #include "drivers/base.h"
-#include "drivers/inet.h"
+#include "drivers/net/addr.h"
 #include "drivers/switch/switch.h"
 #include "tests/drivers/bed.h"
 

@@ -7,8 +7,8 @@
 #include "tests/fuzz/network/scenes.h"
 
 #include "drivers/device.h"
-#include "drivers/dpdk/arp.h"
-#include "drivers/dpdk/icmp.h"
+#include "drivers/net/arp.h"
+#include "drivers/net/icmp.h"
 
 #define OWN_HOST     RTE_BE32(RTE_IPV4(198U, 18, 0, 1))
 #define GATEWAY	     RTE_BE32(RTE_IPV4(198U, 18, 0, 2))

@@ -11,7 +11,7 @@
 
 #include "tests/fuzz/network/scenes.h"
 
-#include "drivers/kernel/rtnl.h"
+#include "drivers/net/rtnl.h"
 
 #define IFINDEX 1
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "drivers/dpdk/portset.h"
+#include "drivers/net/portset.h"
 
 #include <errno.h>
 

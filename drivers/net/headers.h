@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Ethernet, IPv4 and UDP around a datagram. Bytes in, bytes out: no mbufs and no port. */
-#ifndef SLUICE_DRIVERS_DPDK_FRAME_H
-#define SLUICE_DRIVERS_DPDK_FRAME_H
+#ifndef SLUICE_DRIVERS_NET_HEADERS_H
+#define SLUICE_DRIVERS_NET_HEADERS_H
 
 #include <assert.h>
 #include <string.h>
@@ -10,7 +10,7 @@
 #include <rte_ip.h>
 #include <rte_udp.h>
 
-#include "drivers/inet.h"
+#include "drivers/net/addr.h"
 
 #define FRAME_IP_UDP_BYTES (sizeof(struct rte_ipv4_hdr) + sizeof(struct rte_udp_hdr))
 #define FRAME_HEADER_BYTES (sizeof(struct rte_ether_hdr) + FRAME_IP_UDP_BYTES)

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "drivers/dpdk/router.h"
+#include "drivers/net/router.h"
 
 #include <arpa/inet.h>
 #include <stdio.h>
 
-#include "drivers/dpdk/icmp.h"
+#include "drivers/net/icmp.h"
 
 /* Long enough for a next hop to answer, if it is going to. */
 #define HEARD_NS 2000000000ULL

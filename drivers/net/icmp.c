@@ -1,9 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "drivers/dpdk/icmp.h"
+#include "drivers/net/icmp.h"
 
 #include <netinet/ip_icmp.h>
-
-#include "drivers/device.h"
 
 struct __attribute__((packed, may_alias)) icmp_header {
 	uint8_t type;
@@ -82,7 +80,7 @@ bool icmp_error_read(const uint8_t *frame, size_t frame_bytes, uint32_t local_ho
 
 	/* Old routers name no MTU. One that the datagram would have fitted is false. */
 	error->news = ICMP_NEWS_NARROW;
-	error->mtu = RTE_MAX(rte_be_to_cpu_16(icmp->mtu), DEVICE_MIN_MTU);
+	error->mtu = RTE_MAX(rte_be_to_cpu_16(icmp->mtu), INET_MIN_MTU);
 	return error->mtu < rte_be_to_cpu_16(quote->total_length);
 }
 

@@ -3,12 +3,12 @@
  * ARP (RFC 826), for a port that the kernel does not share. A neighbour is checked only while it is
  * being looked up, so the table needs no timers and an idle one costs nothing.
  */
-#ifndef SLUICE_DRIVERS_DPDK_ARP_H
-#define SLUICE_DRIVERS_DPDK_ARP_H
+#ifndef SLUICE_DRIVERS_NET_ARP_H
+#define SLUICE_DRIVERS_NET_ARP_H
 
 #include <rte_arp.h>
 
-#include "drivers/dpdk/router.h"
+#include "drivers/net/router.h"
 
 #define ARP_SETS_LOG2 12
 #define ARP_WAYS      4

@@ -4,11 +4,11 @@
  * what ICMP and arriving frames have taught it, and writes the result into routes as they are used.
  * Bytes and the time come in as arguments: no mbufs and no port.
  */
-#ifndef SLUICE_DRIVERS_DPDK_ROUTER_H
-#define SLUICE_DRIVERS_DPDK_ROUTER_H
+#ifndef SLUICE_DRIVERS_NET_ROUTER_H
+#define SLUICE_DRIVERS_NET_ROUTER_H
 
-#include "drivers/dpdk/frame.h"
-#include "drivers/dpdk/portset.h"
+#include "drivers/net/headers.h"
+#include "drivers/net/portset.h"
 
 #define ROUTER_SLOTS_LOG2 12
 #define ROUTER_SLOTS	  (1U << ROUTER_SLOTS_LOG2)

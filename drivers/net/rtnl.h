@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The kernel's links, routes and neighbours, read over rtnetlink. It needs no privilege. */
-#ifndef SLUICE_DRIVERS_KERNEL_RTNL_H
-#define SLUICE_DRIVERS_KERNEL_RTNL_H
+#ifndef SLUICE_DRIVERS_NET_RTNL_H
+#define SLUICE_DRIVERS_NET_RTNL_H
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The UDP ports that a driver holds beside its own, in host byte order. Zeroed, it is empty. */
-#ifndef SLUICE_DRIVERS_DPDK_PORTSET_H
-#define SLUICE_DRIVERS_DPDK_PORTSET_H
+#ifndef SLUICE_DRIVERS_NET_PORTSET_H
+#define SLUICE_DRIVERS_NET_PORTSET_H
 
-#include "drivers/inet.h"
+#include "drivers/net/addr.h"
 
 struct portset {
 	uint16_t count;

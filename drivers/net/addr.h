@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* "IPv4:port" addresses, for every driver that has them. */
-#ifndef SLUICE_DRIVERS_INET_H
-#define SLUICE_DRIVERS_INET_H
+#ifndef SLUICE_DRIVERS_NET_ADDR_H
+#define SLUICE_DRIVERS_NET_ADDR_H
 
 #include <netinet/in.h>
 #include <string.h>
@@ -12,6 +12,7 @@
 
 /* What IPv4 and UDP take of an MTU. mtu= counts them even on a device that sends neither. */
 #define INET_HEADERS_BYTES 28
+#define INET_MIN_MTU	   (DRIVER_MIN_DATAGRAM_BYTES + INET_HEADERS_BYTES)
 
 /* Both in network byte order, as frames and sockets want them. */
 struct inet_addr {
@@ -80,5 +81,23 @@ static inline uint32_t inet_host(const struct net_addr *addr)
 
 struct net_addr inet_to_net_addr(struct inet_addr addr);
 struct inet_addr inet_from_net_addr(const struct net_addr *addr);
+
+static inline struct sockaddr_in socket_address(struct inet_addr addr)
+{
+	return (struct sockaddr_in){ .sin_family = AF_INET,
+				     .sin_port = addr.port,
+				     .sin_addr = { addr.host } };
+}
+
+/* Spread addresses over a table of 1 << @bits slots. */
+static inline unsigned int socket_slot(struct inet_addr addr, unsigned int bits)
+{
+	const uint64_t key = (uint64_t)ntohl(addr.host) << 16 | ntohs(addr.port);
+
+	return (unsigned int)(key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits));
+}
+
+/* Bind @fd to @local. A port of zero becomes the one that the kernel chose. */
+int socket_bind(int fd, struct inet_addr *local, struct driver_error *error);
 
 #endif

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The ICMP that concerns us (RFC 792 and 1191), on bytes. */
-#ifndef SLUICE_DRIVERS_DPDK_ICMP_H
-#define SLUICE_DRIVERS_DPDK_ICMP_H
+#ifndef SLUICE_DRIVERS_NET_ICMP_H
+#define SLUICE_DRIVERS_NET_ICMP_H
 
-#include "drivers/dpdk/frame.h"
+#include "drivers/net/headers.h"
 
 enum icmp_news {
 	ICMP_NEWS_NARROW, /* the path takes only `mtu` */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "drivers/kernel/rtnl.h"
+#include "drivers/net/rtnl.h"
 
 #include <errno.h>
 #include <libmnl/libmnl.h>
