@@ -1,11 +1,16 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A session's extra connections. They carry data only, each with its own place in the pattern. */
+/*
+ * A session's extra connections, for the tests that have many peers. They carry data only, each
+ * with its own place in the pattern.
+ */
 #ifndef SLUICE_APPS_PERF_EXTRAS_H
 #define SLUICE_APPS_PERF_EXTRAS_H
 
 #include "apps/cli/link.h"
-#include "apps/perf/alias.h"
-#include "apps/perf/test.h"
+#include "drivers/driver.h"
+
+#define EXTRAS_SERVICE "sluice perf crowd 2"
+#define EXTRAS_MAX     1000
 
 /* An extra connection is the `user` of its peer's events. */
 struct extra {
@@ -19,33 +24,27 @@ struct extras {
 	uint32_t connected;
 	uint32_t turn; /* the connection to send to next */
 	struct aliases *aliases;
-	struct driver_error error;
-	struct extra list[TEST_MAX_PEERS];
+	struct driver_error error; /* why a connect failed */
+	struct extra list[EXTRAS_MAX];
 };
 
-/* Start connecting one more peer to @address. A failure fails @s, here and below. */
-void extras_connect(struct session *s, const char *address);
+/* Count in @peer, which has connected to @ep. There must be room. */
+void extras_add(struct extras *extras, struct sluice_endpoint *ep, sluice_peer_t peer);
 
-/* The client's part: see that @count extra connections are connected to the listener. */
-void extras_gather(struct session *s, uint32_t count);
+/* Start one more connection to @address. This and the next return false after writing `error`. */
+bool extras_connect(struct extras *extras, struct sluice_endpoint *ep, const char *address);
 
-/* The listener's: take @incoming, and return true, if the slice expects it. */
-bool extras_admit(struct session *s, const struct sluice_event *incoming);
+/* Start one more to the endpoint that @peer already leads to, from a new port. */
+bool extras_connect_again(struct extras *extras, struct sluice_endpoint *ep, sluice_peer_t peer);
 
-void extras_close(struct session *s, enum link_reason reason);
+/* Set each connection's counts to zero, for a new slice. */
+void extras_reset(struct extras *extras);
+
+/* Abort them all. Free @extras only after @ep has been closed. */
+void extras_close(struct extras *extras, struct sluice_endpoint *ep, enum link_reason reason);
 void extras_free(struct extras *extras);
 
-/* Send @extra its next message. Returns 0 or a negative errno. */
-int extras_send(struct session *s, struct extra *extra, size_t size, uint32_t flags);
-
-/* Whether @e is the next message on an extra connection, which then counts it. */
-bool extras_check(const struct session *s, const struct sluice_event *e, size_t size);
-
-/* For an operation: start each connection's counts afresh; take messages from them all. */
-void extras_open(struct session *s);
-void extras_take(struct session *s, const struct sluice_event *events, size_t count);
-
-/* Null if @e is about no extra connection, or one that has been dismissed. */
+/* Null if @e is about no extra connection, or one that has been closed. */
 static inline struct extra *extra_of(const struct sluice_event *e)
 {
 	struct extra *extra = e->user;

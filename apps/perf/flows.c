@@ -1,26 +1,22 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/*
- * All lcores go through each slice in step, so that the flows load the link together. A slice lasts
- * from the first lcore's start until the last flow's report. No wait is for one flow alone: it may
- * need room at the listener that only another flow's progress frees.
- */
 #include "apps/perf/flows.h"
 
 #include <pthread.h>
 #include <sched.h>
 #include <string.h>
 
-#include "apps/perf/calls.h"
-#include "apps/perf/report.h"
-
-/* What the lcores share. Between barriers, only the first writes the plain fields unlocked. */
+/*
+ * All lcores go through each slice in step, so that the flows load the link together. A slice lasts
+ * from the first lcore's start until the last flow's report. No wait is for one flow alone: it may
+ * need room at the listener that only another flow's progress frees.
+ *
+ * The lcores share this. Between barriers, only the first writes the plain fields unlocked.
+ */
 struct flows {
 	struct run *run;
-	run_progress_fn *progress;
 	size_t worker_count;
 
 	atomic_size_t arrivals; /* at barriers, ever */
-	struct failure failure;
 	bool going;
 	uint64_t slice_ticks;
 
@@ -35,31 +31,30 @@ struct flows {
 static bool worker_barrier(struct flows *flows, const struct worker *worker)
 {
 	/* Whoever sees us arrive must also see that we have failed. */
-	worker_pace(worker, &flows->failure, 1);
+	worker_pace(worker, 1);
 
 	const size_t all = (flows->arrivals++ / flows->worker_count + 1) * flows->worker_count;
 
-	while (worker_pace(worker, &flows->failure, 1) && flows->arrivals < all) {
+	while (worker_pace(worker, 1) && flows->arrivals < all) {
 		worker_receive(worker);
 		sched_yield();
 	}
-	return !flows->failure.failed;
+	return !worker->all->failed;
 }
 
 /* Say @op on every flow, and wait until each has its @reply. */
-static bool worker_exchange(struct flows *flows, const struct worker *worker, enum control_op op,
-			    enum control_op reply)
+static bool worker_exchange(const struct worker *worker, enum control_op op, enum control_op reply)
 {
 	for (size_t i = 0; i < worker->count; i++)
-		session_queue_control(worker->sessions[i], op);
+		session_send_control(worker->sessions[i], op);
 	for (size_t i = 0; i < worker->count; i++) {
 		while (!worker->sessions[i]->control_op) {
-			if (!worker_pace(worker, &flows->failure, worker_receive(worker)))
+			if (!worker_pace(worker, worker_receive(worker)))
 				return false;
 		}
 		session_expect(worker->sessions[i], reply);
 	}
-	return worker_pace(worker, &flows->failure, 1);
+	return worker_pace(worker, 1);
 }
 
 static bool worker_begin(struct flows *flows, const struct worker *worker)
@@ -69,15 +64,10 @@ static bool worker_begin(struct flows *flows, const struct worker *worker)
 	for (size_t i = 0; i < worker->count; i++)
 		worker->sessions[i]->control_out.plan =
 			job_plan(job, job->test, worker->sessions[i]);
-	if (!worker_exchange(flows, worker, CONTROL_BEGIN, CONTROL_READY))
+	if (!worker_exchange(worker, CONTROL_BEGIN, CONTROL_READY))
 		return false;
-	for (size_t i = 0; i < worker->count; i++) {
-		struct session *s = worker->sessions[i];
-
-		memset(&s->round_trips, 0, sizeof(s->round_trips));
-		session_begin(s, job->test, &s->control_out.plan);
-		s->counts_replies = job->test->answer != NULL;
-	}
+	for (size_t i = 0; i < worker->count; i++)
+		test_begin(job->test, worker->sessions[i], &worker->sessions[i]->control_out.plan);
 	return true;
 }
 
@@ -107,8 +97,8 @@ static bool worker_drive(struct flows *flows, const struct worker *worker, uint6
 				work += test->offer(s);
 			busy |= s->sent < least || (s->counts_replies && s->received < s->sent);
 		}
-	} while (worker_pace(worker, &flows->failure, work) && busy);
-	return !flows->failure.failed;
+	} while (worker_pace(worker, work) && busy);
+	return !worker->all->failed;
 }
 
 /* Each flow makes one call, and the round is timed until the last of them has its reply. */
@@ -137,7 +127,7 @@ static void worker_record(struct flows *flows, const struct worker *worker, uint
 	flows->start_ns = RTE_MIN(flows->start_ns, start_ns);
 	flows->end_ns = RTE_MAX(flows->end_ns, end_ns);
 	for (size_t i = 0; i < worker->count; i++) {
-		run_record(worker->sessions[i], 0, &flow);
+		slice_record(worker->sessions[i], 0, &flow);
 		totals_add(&flows->slice, &flow);
 		flows->slice_received[worker->index + i * flows->worker_count] = flow.received;
 	}
@@ -155,7 +145,7 @@ static bool worker_slice(struct flows *flows, const struct worker *worker)
 				    ? worker_drive_rounds(flows, worker, end_ticks)
 				    : worker_drive(flows, worker, end_ticks, 1);
 
-	if (!driven || !worker_exchange(flows, worker, CONTROL_FINISH, CONTROL_REPORT))
+	if (!driven || !worker_exchange(worker, CONTROL_FINISH, CONTROL_REPORT))
 		return false;
 	worker_record(flows, worker, start_ns);
 	return worker_barrier(flows, worker);
@@ -172,8 +162,8 @@ static void flows_conclude(struct flows *flows, struct session *s)
 		totals_add(&run->sluice, &flows->slice);
 		for (size_t i = 0; i < PERF_MAX_FLOWS; i++)
 			run->flow_received[i] += flows->slice_received[i];
-		if (flows->progress)
-			flows->progress(run, run->sluice.seconds / duration);
+		if (run->progress)
+			run->progress(run, run->sluice.seconds / duration);
 	}
 	flows->going = run->sluice.seconds < duration && !cli_interrupted;
 	flows->slice_ticks = job_slice_ticks(&run->job, s);
@@ -191,35 +181,145 @@ static void worker_measure(const struct worker *worker, void *arg)
 		if (!worker_barrier(flows, worker) || !flows->going)
 			break;
 	}
-	for (size_t i = 0; i < worker->count; i++) {
-		if (flows->failure.failed)
-			session_fail(worker->sessions[i], "another flow failed");
-		session_leave(worker->sessions[i]);
-	}
 }
 
-bool flows_measure(struct run *run, struct workers *workers, const char *address,
-		   run_progress_fn *progress)
+bool flows_measure(struct run *run, struct workers *workers)
 {
 	struct flows flows = { .run = run,
-			       .progress = progress,
 			       .worker_count = workers->cpus.count,
 			       .slice_ticks = ticks_from_ns(RUN_WARM_UP_NS),
 			       .lock = PTHREAD_MUTEX_INITIALIZER };
 
+	return workers_run(workers, worker_measure, &flows);
+}
+
+/*
+ * In a round of alltoall, each endpoint sends one message to every other. An lcore starts its next
+ * round when its own endpoints have had all of theirs, so no lcore is ever more than one round
+ * ahead. The lcores share this during a slice.
+ */
+struct mesh {
+	uint64_t end_ticks;
+	_Atomic uint64_t last_round; /* the first lcore chooses it */
+	atomic_size_t workers_busy;
+};
+
+/* Send what @s still owes of @round, and poll. Clears *@done unless its round is complete. */
+static unsigned int rank_turn(struct session *s, uint64_t round, bool *done)
+{
+	const uint32_t flags = SLUICE_MORE | (s->plan.no_pack ? SLUICE_NO_PACK : 0);
+	const uint64_t sent_before = s->sent;
+
+	for (struct extra *m = s->extras.list; m < s->extras.list + s->extras.count; m++) {
+		if (m->sent < round) {
+			const int err = session_send_extra(s, m, s->plan.size, flags);
+
+			if (err)
+				session_refused(s, err);
+			s->sent += err == 0;
+		}
+		*done &= m->sent == round && m->received >= round;
+	}
+	return (unsigned int)(s->sent - sent_before) + session_receive(s);
+}
+
+static bool mesh_round(const struct worker *worker, uint64_t round)
+{
+	unsigned int work;
+	bool done;
+
+	do {
+		work = 0;
+		done = true;
+		for (size_t i = 0; i < worker->count; i++)
+			work += rank_turn(worker->sessions[i], round, &done);
+	} while (worker_pace(worker, work) && !done);
+	return !worker->all->failed;
+}
+
+static void mesh_worker(const struct worker *worker, void *arg)
+{
+	struct mesh *mesh = arg;
+	uint64_t start = ticks_now();
+
+	for (uint64_t round = 1; round <= mesh->last_round; round++) {
+		/* No one can finish this round without us, so all see the choice in time. */
+		if (worker->index == 0 && start >= mesh->end_ticks)
+			mesh->last_round = round;
+		if (!mesh_round(worker, round))
+			break;
+
+		const uint64_t now = ticks_now();
+
+		/* The first round includes the start of the threads. */
+		if (round > 1 || round == mesh->last_round)
+			histogram_add(&worker->sessions[0]->round_trips, now - start);
+		start = now;
+	}
+	/* The others may still need our resends and our bulk data. */
+	mesh->workers_busy--;
+	while (mesh->workers_busy && worker_pace(worker, worker_receive(worker)))
+		;
+}
+
+/* Add a slice of @ticks to @sum, unless a session fails. False if no worker started. */
+static bool mesh_slice(const struct job *job, struct workers *workers, uint64_t ticks,
+		       struct totals *sum)
+{
+	for (size_t i = 0; i < workers->count; i++) {
+		const struct plan plan = job_plan(job, job->test, workers->sessions[i]);
+
+		test_begin(job->test, workers->sessions[i], &plan);
+	}
+
+	const uint64_t start = ticks_now();
+	struct mesh mesh = { .end_ticks = start + ticks,
+			     .last_round = UINT64_MAX,
+			     .workers_busy = workers->cpus.count };
+
+	if (!workers_run(workers, mesh_worker, &mesh))
+		return false;
+	ticks = ticks_now() - start;
+	for (size_t i = 0; i < workers->count && !workers->failed; i++) {
+		struct totals rank;
+
+		slice_count(workers->sessions[i], i == 0 ? ticks : 0, job->plan.size, &rank);
+		totals_add(sum, &rank);
+	}
+	return true;
+}
+
+static void mesh_connect(struct workers *workers)
+{
+	char address[SLUICE_ADDRESS_MAX];
+
+	/* Each starts with its neighbour, so that they do not all send to the same one first. */
 	for (size_t i = 0; i < workers->count; i++) {
 		struct session *s = workers->sessions[i];
 
-		s->peer = link_connect(s->ep, address, FLOW_SERVICE);
-		if (!s->peer)
-			return false;
+		for (size_t step = 1; step < workers->count; step++) {
+			sluice_address(workers->sessions[(i + step) % workers->count]->ep, address,
+				       sizeof(address));
+			if (!extras_connect(&s->extras, s->ep, address))
+				session_fail(s, s->extras.error.text);
+		}
 	}
-	if (!workers_run(workers, worker_measure, &flows))
-		return false;
-	if (progress)
-		report_progress_clear();
-	if (!flows.failure.failed || cli_interrupted)
-		return true;
-	cli_fail("%s: %s", address, flows.failure.error);
-	return false;
+}
+
+bool alltoall_measure(struct run *run, struct workers *workers)
+{
+	const double duration = (double)run->job.duration_ns / SECOND_NS;
+	const uint64_t ticks = job_slice_ticks(&run->job, workers->sessions[0]);
+	struct totals warm_up = { 0 };
+
+	mesh_connect(workers);
+
+	bool ran = mesh_slice(&run->job, workers, ticks_from_ns(RUN_WARM_UP_NS), &warm_up);
+
+	while (ran && !workers->failed && run->sluice.seconds < duration && !cli_interrupted) {
+		ran = mesh_slice(&run->job, workers, ticks, &run->sluice);
+		if (run->progress && ran && !workers->failed)
+			run->progress(run, run->sluice.seconds / duration);
+	}
+	return ran;
 }

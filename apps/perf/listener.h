@@ -24,11 +24,4 @@ int listener_run(struct listener *l, bool once);
 /* From any thread: have the lcores look at the stop flag. A signal does so by itself. */
 void listener_wake(struct listener *l);
 
-/* The test that @plan asks for. If it is one that we cannot serve, fail @s and give null. */
-const struct test *listener_test(struct session *s, const struct plan *plan);
-
-/* Count a connection in; and out, reported unless it left in good order or we are stopping. */
-void listener_on_connect(struct listener *l);
-void listener_on_disconnect(struct listener *l, struct session *s);
-
 #endif

@@ -1,12 +1,341 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "apps/perf/operation.h"
 
-const struct named_operation operations[OPERATION_COUNT] = {
-	{ "message", NULL },
-	{ "tagged", &operation_tagged },
-	{ "put", &operation_put },
-	{ "get", &operation_get },
+#include <errno.h>
+#include <rte_bitops.h>
+#include <stdlib.h>
+
+#define DEFAULT_MAX_DEPTH UINT32_C(1024)
+#define ACKS_PER_WINDOW	  4
+#define MAX_MEMORY_BYTES  ((size_t)1 << 30)
+
+static inline size_t slots_offset(const struct slots *slots, uint64_t number)
+{
+	return (number & (slots->count - 1)) * slots->stride;
+}
+
+static inline uint8_t *slots_at(const struct slots *slots, uint64_t number)
+{
+	return slots->memory + slots_offset(slots, number);
+}
+
+/* Lay out @s's slots for its slice. False after failing @s. */
+static bool slots_prepare(struct session *s)
+{
+	struct slots *slots = &s->slots;
+	const struct plan *plan = &s->plan;
+
+	slots->depth =
+		plan->window ? plan->window : RTE_MIN(default_depth(plan->size), DEFAULT_MAX_DEPTH);
+	slots->count = rte_align32pow2(slots->depth);
+	slots->stride = RTE_CACHE_LINE_ROUNDUP(RTE_MAX(plan->size, UINT32_C(1)));
+	slots->acked = 0;
+
+	const size_t bytes = slots->count * slots->stride;
+
+	if (bytes <= slots->memory_bytes)
+		return true;
+	free(slots->memory);
+	slots->memory =
+		bytes <= MAX_MEMORY_BYTES ? aligned_alloc(RTE_CACHE_LINE_SIZE, bytes) : NULL;
+	slots->memory_bytes = slots->memory ? bytes : 0;
+	if (!slots->memory) {
+		slots->count = 0;
+		session_fail(
+			s,
+			"no room for the window's buffers, which may take 1 GiB; lower --window");
+	}
+	return slots->memory != NULL;
+}
+
+/* Whether the slot of message @number holds it, and @len is its length. */
+static bool slots_check(const struct session *s, uint64_t number, size_t len)
+{
+	return len == s->plan.size &&
+	       pattern_matches(slots_at(&s->slots, number), len, session_first(s, number));
+}
+
+/* As many of @count more messages as there are free slots for. */
+static uint64_t slots_room(const struct session *s, uint64_t count)
+{
+	/* The listener only answers, and each request shows that a slot of the client's is free. */
+	if (s->serves)
+		return count;
+
+	const uint64_t settled = s->counts_replies ? s->received : s->slots.acked;
+
+	return RTE_MIN(count, s->slots.depth - (s->sent - settled));
+}
+
+/* Send an ack, if one is due. */
+static void slots_send_ack(struct session *s)
+{
+	if (!s->serves || s->counts_replies ||
+	    (s->received - s->slots.acked) * ACKS_PER_WINDOW < s->slots.depth)
+		return;
+
+	const int err = sluice_inject(s->ep, s->peer, &s->received, sizeof(s->received),
+				      CONTROL_ACK, SLUICE_QUEUE);
+
+	if (err < 0)
+		session_refused(s, err);
+	else
+		s->slots.acked = s->received;
+}
+
+/* Take @e, and return true, if it is an ack. */
+static bool slots_take_ack(struct session *s, const struct sluice_event *e)
+{
+	if (e->type != SLUICE_EVENT_MESSAGE || e->imm != CONTROL_ACK ||
+	    e->len != sizeof(s->slots.acked))
+		return false;
+	memcpy(&s->slots.acked, e->data, e->len);
+	return true;
+}
+
+/* A tagged message has its number for a tag, and each slot has a receive posted for its next. */
+static void tagged_post(struct session *s, uint64_t tag)
+{
+	const struct iovec slot = { slots_at(&s->slots, tag), s->plan.size };
+	const int err = sluice_recv(s->ep, s->peer, &slot, 1, tag, 0, slot.iov_base, 0);
+
+	if (unlikely(err))
+		session_refused(s, err);
+}
+
+static void tagged_open(struct session *s)
+{
+	if (!slots_prepare(s))
+		return;
+	for (uint64_t tag = 0; tag < s->slots.count; tag++)
+		tagged_post(s, tag);
+}
+
+static void tagged_close(struct session *s)
+{
+	/* Oldest first, which is the order in which a cancel looks. */
+	for (uint64_t i = 0; i < s->slots.count; i++)
+		sluice_cancel(s->ep, s->peer, slots_at(&s->slots, s->received + i));
+}
+
+static int tagged_send_one(struct session *s, uint64_t number, uint32_t first, uint32_t flags)
+{
+	const struct iovec iov = { s->pattern + first, s->plan.size };
+	const bool lent = iov.iov_len > s->limits.max_eager_bytes;
+	const int err = sluice_send_tagged(s->ep, s->peer, &iov, 1, number, 0, NULL,
+					   flags | (lent ? SLUICE_COMPLETION : 0));
+
+	s->borrowed += lent && err == 0;
+	return err;
+}
+
+static unsigned int tagged_send(struct session *s, uint64_t count)
+{
+	return session_burst(s, slots_room(s, count), tagged_send_one);
+}
+
+static bool tagged_accept(struct session *s, const struct sluice_event *e)
+{
+	if (e->type != SLUICE_EVENT_RECEIVED || e->status != 0 ||
+	    e->context != slots_at(&s->slots, e->tag) || !slots_check(s, e->tag, e->len))
+		return slots_take_ack(s, e);
+	s->received++;
+	tagged_post(s, e->tag + s->slots.count);
+	return true;
+}
+
+static void tagged_take(struct session *s, const struct sluice_event *events, size_t count)
+{
+	session_filter(s, events, count, tagged_accept);
+	slots_send_ack(s);
+}
+
+static void remote_expose(struct session *s, void *base, size_t len, uint32_t rights)
+{
+	const int err = sluice_register(s->ep, base, len, rights, NULL, &s->plan.key);
+
+	if (err < 0)
+		session_fail(s, strerror(-err));
+}
+
+static void remote_close(struct session *s)
+{
+	if (s->plan.key)
+		sluice_deregister(s->ep, s->plan.key);
+}
+
+/* A put lands in the target's next slot and raises an event there, on which the target checks it.
+ */
+static void put_open(struct session *s)
+{
+	if (slots_prepare(s))
+		remote_expose(s, s->slots.memory, s->slots.count * s->slots.stride,
+			      SLUICE_REMOTE_WRITE);
+}
+
+static int put_send_one(struct session *s, uint64_t number, uint32_t first, uint32_t flags)
+{
+	const struct iovec iov = { s->pattern + first, s->plan.size };
+
+	return sluice_put(s->ep, s->peer, &iov, 1, s->slots.remote_key,
+			  slots_offset(&s->slots, number), number, NULL,
+			  (flags & SLUICE_MORE) | SLUICE_NOTIFY);
+}
+
+static unsigned int put_send(struct session *s, uint64_t count)
+{
+	return session_burst(s, slots_room(s, count), put_send_one);
+}
+
+static bool put_accept(struct session *s, const struct sluice_event *e)
+{
+	if (e->type == SLUICE_EVENT_REMOTE_PUT && e->imm == s->received &&
+	    slots_check(s, s->received, e->len)) {
+		s->received++;
+		return true;
+	}
+	return (e->type == SLUICE_EVENT_PUT_DONE && e->status == 0) || slots_take_ack(s, e);
+}
+
+static void put_take(struct session *s, const struct sluice_event *events, size_t count)
+{
+	session_filter(s, events, count, put_accept);
+	slots_send_ack(s);
+}
+
+/* A get reads the listener's own pattern, and the client checks it. */
+static void get_open(struct session *s)
+{
+	s->counts_replies = true;
+	if (s->serves)
+		remote_expose(s, s->pattern, s->pattern_words * sizeof(*s->pattern),
+			      SLUICE_REMOTE_READ);
+	else
+		slots_prepare(s);
+}
+
+static int get_send_one(struct session *s, uint64_t number, uint32_t first, uint32_t flags)
+{
+	const struct iovec slot = { slots_at(&s->slots, number), s->plan.size };
+
+	return sluice_get(s->ep, s->peer, &slot, 1, s->slots.remote_key,
+			  first * sizeof(*s->pattern), 0, NULL, flags & SLUICE_MORE);
+}
+
+static unsigned int get_send(struct session *s, uint64_t count)
+{
+	return session_burst(s, slots_room(s, count), get_send_one);
+}
+
+static bool get_accept(struct session *s, const struct sluice_event *e)
+{
+	const bool good = e->type == SLUICE_EVENT_GET_DONE && e->status == 0 &&
+			  slots_check(s, s->received, e->len);
+
+	s->received += good;
+	return good;
+}
+
+static void get_take(struct session *s, const struct sluice_event *events, size_t count)
+{
+	session_filter(s, events, count, get_accept);
+}
+
+const struct operation operations[OPERATION_COUNT] = {
+	[OPERATION_MESSAGE] = { "message" },
+	[OPERATION_TAGGED] = { "tagged", .open = tagged_open, .close = tagged_close,
+			       .send = tagged_send, .take = tagged_take },
+	[OPERATION_PUT] = { "put", .open = put_open, .close = remote_close, .send = put_send,
+			    .take = put_take },
+	[OPERATION_GET] = { "get", .one_sided = true, .open = get_open, .close = remote_close,
+			    .send = get_send, .take = get_take },
 };
+
+static void asking_open(struct session *s)
+{
+	const bool small = s->plan.size <= s->limits.max_inject_bytes;
+	const int err = sluice_cost(s->ep, small ? SLUICE_OP_INJECT : SLUICE_OP_SEND, s->plan.size,
+				    &s->cost);
+
+	if (err < 0)
+		session_refused(s, err);
+}
+
+static int asking_send_one(struct session *s, uint64_t number, uint32_t first, uint32_t flags)
+{
+	struct sluice_credits credits;
+	int err = sluice_credits(s->ep, s->peer, &credits);
+
+	if (unlikely(err))
+		return err;
+	if (unlikely(credits.sends < s->cost.sends || credits.bytes < s->cost.bytes))
+		return -EAGAIN;
+	err = session_send_plain(s, number, first, flags);
+	if (unlikely(err == -EAGAIN))
+		session_fail(s, "a send was refused although there was credit for it");
+	return err;
+}
+
+static unsigned int asking_send(struct session *s, uint64_t count)
+{
+	return session_burst(s, count, asking_send_one);
+}
+
+/* Whether @e is the next message on an extra connection, which then counts it. */
+static bool peers_check(const struct session *s, const struct sluice_event *e, size_t size)
+{
+	struct extra *extra = extra_of(e);
+
+	if (!extra || !event_is_data(e, size, session_first(s, extra->received)))
+		return false;
+	extra->received++;
+	return true;
+}
+
+static bool peers_accept(struct session *s, const struct sluice_event *e)
+{
+	const bool good = peers_check(s, e, s->plan.size);
+
+	s->received += good;
+	return good;
+}
+
+static void peers_take(struct session *s, const struct sluice_event *events, size_t count)
+{
+	session_filter(s, events, count, peers_accept);
+}
+
+/* A peer that is short of credit misses its turn. */
+static int peers_send_one(struct session *s, uint64_t number, uint32_t first, uint32_t flags)
+{
+	struct extras *extras = &s->extras;
+	struct extra *extra = &extras->list[extras->turn];
+
+	if (++extras->turn == extras->count)
+		extras->turn = 0;
+	return session_send_extra(s, extra, s->plan.size, flags);
+}
+
+static unsigned int peers_send(struct session *s, uint64_t count)
+{
+	return session_burst(s, count, peers_send_one);
+}
+
+static void mixed_take(struct session *s, const struct sluice_event *events, size_t count)
+{
+	for (const struct sluice_event *e = events; e < events + count; e++) {
+		if (e->peer == s->peer)
+			session_take(s, e, 1);
+		else if (peers_check(s, e, s->plan.bulk_bytes))
+			s->bulk_received++;
+		else
+			session_other(s, e);
+	}
+}
+
+const struct operation operation_asking = { .open = asking_open, .send = asking_send };
+const struct operation operation_peers = { .send = peers_send, .take = peers_take };
+const struct operation operation_mixed = { .take = mixed_take };
 
 uint32_t operation_find(const char *name)
 {

@@ -12,16 +12,165 @@
 #define DEFAULT_DEVICE "ring:perf"
 /* On a ring, the endpoints of one side would reach each other without it. */
 #define DEFAULT_MESH_DEVICE "shm"
+#define DEFAULT_TEST_NS	    (3 * SECOND_NS)
 
 #define MIN_RATE 10
 #define MAX_RATE 100000000
 
-/* What was asked, before the defaults. */
+#define SWEEP_FIRST_BYTES 8
+#define SWEEP_LAST_BYTES  (UINT32_C(4) << 20)
+/* A stream of messages up to this size is known by its rate, and above it by its bandwidth. */
+#define SMALL_BYTES 1024
+
+#define SIZE_UNSET UINT64_MAX
+
+/* What was asked, before the defaults. Zero stands for nothing, except in `size`. */
 struct request {
-	struct job_options asked;
-	const char *cpus;
+	uint64_t size;
+	uint64_t window;
+	uint64_t rate;
+	uint64_t peers;
+	uint64_t bulk_bytes;
+	uint64_t duration_ns;
 	uint64_t flows;
+	const char *cpus;
+	uint32_t op;
+	bool no_pack;
+	bool floor;
 };
+
+static uint32_t given_or(uint64_t given, uint32_t otherwise)
+{
+	return given ? (uint32_t)given : otherwise;
+}
+
+static void jobs_add(struct jobs *jobs, const struct test *test, const char *title,
+		     const struct request *asked)
+{
+	const struct plan *defaults = &test->defaults;
+
+	jobs->list[jobs->count++] = (struct job){
+		.test = test,
+		.title = title,
+		.floor = asked->floor,
+		.plan = {
+			.size = asked->size == SIZE_UNSET ? defaults->size : (uint32_t)asked->size,
+			.window = given_or(test->takes_window ? asked->window : 0, defaults->window),
+			.no_pack = asked->no_pack || defaults->no_pack,
+			.op = asked->op,
+			.rate = given_or(asked->rate, defaults->rate),
+			.peers = given_or(asked->peers, defaults->peers),
+			.bulk_bytes = given_or(asked->bulk_bytes, defaults->bulk_bytes),
+		},
+	};
+}
+
+static const char *plan_all(struct jobs *jobs, struct request asked)
+{
+	if (asked.size != SIZE_UNSET || asked.window || asked.no_pack || asked.op)
+		return "'all' takes no --size, --window, --no-pack or --op";
+	asked.floor = true;
+	jobs_add(jobs, &test_latency, "Round trip, median", &asked);
+	jobs_add(jobs, &test_rate, "Messages, packed", &asked);
+	asked.no_pack = true;
+	jobs_add(jobs, &test_rate, "Messages, one a frame", &asked);
+	asked.no_pack = false;
+	jobs_add(jobs, &test_bandwidth, "Bandwidth", &asked);
+	return NULL;
+}
+
+static const char *plan_operation(struct jobs *jobs, struct request asked)
+{
+	if (asked.op)
+		return "this test is named for its operation, and takes no --op";
+	asked.op = operation_find(jobs->suite);
+	jobs_add(jobs, &test_latency, "Round trip, median", &asked);
+	if (asked.size == SIZE_UNSET || asked.size <= SMALL_BYTES)
+		jobs_add(jobs, &test_rate, "Rate", &asked);
+	if (asked.size == SIZE_UNSET || asked.size > SMALL_BYTES)
+		jobs_add(jobs, &test_bandwidth, "Bandwidth", &asked);
+	return NULL;
+}
+
+static void sweep_add(struct jobs *jobs, const struct test *test, const char *title,
+		      struct request asked)
+{
+	const uint64_t last = asked.size == SIZE_UNSET ? SWEEP_LAST_BYTES : asked.size;
+
+	for (asked.size = SWEEP_FIRST_BYTES; asked.size < last; asked.size *= 2)
+		jobs_add(jobs, test, title, &asked);
+	asked.size = last;
+	jobs_add(jobs, test, title, &asked);
+}
+
+static const char *plan_sweep(struct jobs *jobs, struct request asked)
+{
+	sweep_add(jobs, &test_latency, "Round trip, median", asked);
+	sweep_add(jobs, &test_bandwidth, "Bandwidth", asked);
+	return NULL;
+}
+
+static const struct suite {
+	const char *name;
+	const char *summary;
+	uint64_t default_ns; /* for all of its jobs */
+	const char *(*plan)(struct jobs *jobs, struct request asked);
+} suites[] = {
+	{ "tagged", "latency, rate and bandwidth of tagged messages", DEFAULT_TEST_NS,
+	  plan_operation },
+	{ "put", "the same of writes to the peer's memory", DEFAULT_TEST_NS, plan_operation },
+	{ "get", "the same of reads from it", DEFAULT_TEST_NS, plan_operation },
+	{ "sweep", "latency and bandwidth at each power of two up to --size", 10 * SECOND_NS,
+	  plan_sweep },
+	{ "all", "a table of the main figures, beside the raw link's", 5 * SECOND_NS, plan_all },
+};
+
+/* What is wrong with asking @asked of @job, or null. */
+static const char *job_problem(const struct job *job, const struct request *asked)
+{
+	const struct test *test = job->test;
+	const uint32_t op = job->plan.op;
+
+	if (asked->window && asked->window != job->plan.window && !job->title)
+		return "this test takes no --window; rpc does";
+	if (asked->rate && !test->defaults.rate)
+		return "--rate goes with load, cpu or wake";
+	if (asked->peers && !test->defaults.peers)
+		return "--peers goes with peers or alltoall";
+	if (asked->bulk_bytes && !test->defaults.bulk_bytes)
+		return "--bulk goes with mixed";
+	if (op && !test->takes_op)
+		return "--op goes with latency, rate, rpc, bandwidth or sweep";
+	if (job->plan.no_pack && (op == OPERATION_PUT || op == OPERATION_GET))
+		return "puts and gets take no --no-pack";
+	if (job->floor && !test->baselines[0].drive)
+		return "this test has no counterpart in raw frames, so it takes no --floor";
+	return NULL;
+}
+
+/* Fill @jobs for the test or suite called @name. Returns what is wrong, or null. */
+static const char *jobs_plan(struct jobs *jobs, const char *name, struct request asked)
+{
+	const struct test *test = test_find(name);
+	const char *problem = test ? NULL : "there is no such test";
+	uint64_t default_ns = DEFAULT_TEST_NS;
+
+	if (test)
+		jobs_add(jobs, test, NULL, &asked);
+	for (const struct suite *suite = suites; suite < suites + COUNT_OF(suites); suite++) {
+		if (strcmp(suite->name, name) == 0) {
+			jobs->suite = suite->name;
+			default_ns = suite->default_ns;
+			problem = suite->plan(jobs, asked);
+		}
+	}
+	for (size_t i = 0; i < jobs->count && !problem; i++) {
+		jobs->list[i].duration_ns =
+			(asked.duration_ns ? asked.duration_ns : default_ns) / jobs->count;
+		problem = job_problem(&jobs->list[i], &asked);
+	}
+	return problem;
+}
 
 static const struct option long_options[] = {
 	LINK_OPTIONS,
@@ -49,7 +198,10 @@ void perf_help(void)
 	     "  or:  sluice perf --listen ADDR [--once] [--dev DEV] [--cpu LIST]\n\n"
 	     "Measure Sluice. Without --to, run both sides, on ring: unless a device is named.\n\n"
 	     "Tests:");
-	jobs_help();
+	for (const struct test *const *test = tests; *test; test++)
+		printf("  %-11s%s\n", (*test)->name, (*test)->summary);
+	for (size_t i = 0; i < COUNT_OF(suites); i++)
+		printf("  %-11s%s\n", suites[i].name, suites[i].summary);
 	puts("\n"
 	     "Options:\n"
 	     "  --to ADDR        measure against the listener at this IPv4:port\n"
@@ -81,7 +233,7 @@ static bool take_progress(struct link_options *link, const char *text)
 	return link->progress;
 }
 
-static bool take_op(struct job_options *asked, const char *name)
+static bool take_op(struct request *asked, const char *name)
 {
 	asked->op = operation_find(name);
 	if (asked->op == OPERATION_COUNT)
@@ -89,31 +241,29 @@ static bool take_op(struct job_options *asked, const char *name)
 	return asked->op < OPERATION_COUNT;
 }
 
-static bool take_option(struct perf_options *options, struct request *request, int option)
+static bool take_option(struct perf_options *options, struct request *asked, int option)
 {
-	struct job_options *asked = &request->asked;
-
 	switch (option) {
 	case 's':
-		return cli_size("--size", optarg, 0, TEST_MAX_BYTES, &asked->size);
+		return cli_size("--size", optarg, 0, PLAN_MAX_BYTES, &asked->size);
 	case 't':
 		return cli_seconds("--seconds", optarg, &asked->duration_ns);
 	case 'w':
-		return cli_size("--window", optarg, 1, TEST_MAX_WINDOW, &asked->window);
+		return cli_size("--window", optarg, 1, PLAN_MAX_WINDOW, &asked->window);
 	case 'F':
-		return cli_size("--flows", optarg, 1, PERF_MAX_FLOWS, &request->flows);
+		return cli_size("--flows", optarg, 1, PERF_MAX_FLOWS, &asked->flows);
 	case 'r':
 		return cli_size("--rate", optarg, MIN_RATE, MAX_RATE, &asked->rate);
 	case 'p':
-		return cli_size("--peers", optarg, 1, TEST_MAX_PEERS, &asked->peers);
+		return cli_size("--peers", optarg, 1, EXTRAS_MAX, &asked->peers);
 	case 'b':
-		return cli_size("--bulk", optarg, 1, TEST_MAX_BYTES, &asked->bulk_bytes);
+		return cli_size("--bulk", optarg, 1, PLAN_MAX_BYTES, &asked->bulk_bytes);
 	case 'O':
 		return take_op(asked, optarg);
 	case 'P':
 		return take_progress(&options->link, optarg);
 	case 'c':
-		request->cpus = optarg;
+		asked->cpus = optarg;
 		break;
 	case 'n':
 		asked->no_pack = true;
@@ -157,19 +307,19 @@ static const char *placing_problem(const struct perf_options *options)
 }
 
 /* Settle each side's CPUs and the number of flows. False after a usage error has been reported. */
-static bool place_sides(struct perf_options *options, const struct request *request)
+static bool place_sides(struct perf_options *options, const struct request *asked)
 {
 	struct setting *setting = &options->setting;
 	const struct test *test = options->jobs.list[0].test;
-	size_t flows = request->flows;
+	size_t flows = asked->flows;
 	struct cpus list;
 
 	if (!flows && test)
 		flows = test->default_flows;
-	if (!request->cpus)
+	if (!asked->cpus)
 		cpus_default(host_device(setting->device).numa_node, flows, &setting->listener_cpus,
 			     &setting->client_cpus);
-	else if (!cpus_parse(&list, request->cpus))
+	else if (!cpus_parse(&list, asked->cpus))
 		return false;
 	else if (options->link.listen || options->link.to)
 		setting->listener_cpus = setting->client_cpus = list;
@@ -187,13 +337,20 @@ static bool place_sides(struct perf_options *options, const struct request *requ
 	return true;
 }
 
+/* Whether @asked holds anything that only a client can choose. */
+static bool for_client(const struct request *asked)
+{
+	return asked->size != SIZE_UNSET || asked->window || asked->rate || asked->peers ||
+	       asked->bulk_bytes || asked->duration_ns || asked->op || asked->no_pack ||
+	       asked->floor || asked->flows;
+}
+
 /* Returns what is wrong, or null. */
-static const char *plan_jobs(struct perf_options *options, const struct request *request,
+static const char *plan_jobs(struct perf_options *options, const struct request *asked,
 			     const char *name)
 {
 	if (options->link.listen) {
-		if (name || job_options_any(&request->asked) || request->flows || options->json ||
-		    options->link.progress)
+		if (name || for_client(asked) || options->json || options->link.progress)
 			return "with --listen, the client chooses the test and its options";
 		return NULL;
 	}
@@ -201,7 +358,7 @@ static const char *plan_jobs(struct perf_options *options, const struct request 
 		return "--once goes with --listen";
 	if (!name)
 		return "name a test, or give --listen";
-	return jobs_plan(&options->jobs, name, request->asked);
+	return jobs_plan(&options->jobs, name, *asked);
 }
 
 static void choose_device(struct perf_options *options)
@@ -221,23 +378,23 @@ static void choose_device(struct perf_options *options)
 
 bool perf_options_parse(struct perf_options *options, int argc, char **argv)
 {
-	struct request request = { .asked.size = SIZE_UNSET };
+	struct request asked = { .size = SIZE_UNSET };
 	int option;
 
 	*options = (struct perf_options){ .link.timeout_ns = LINK_DEFAULT_TIMEOUT_NS };
 	while ((option = cli_next_option(argc, argv, long_options)) != -1) {
-		if (!take_option(options, &request, option))
+		if (!take_option(options, &asked, option))
 			return false;
 	}
 	if (options->help)
 		return true;
 
 	const char *problem = argc - optind > 1 ? "name one test at a time"
-						: plan_jobs(options, &request, argv[optind]);
+						: plan_jobs(options, &asked, argv[optind]);
 
 	if (!problem) {
 		choose_device(options);
-		if (!link_options_check(&options->link) || !place_sides(options, &request))
+		if (!link_options_check(&options->link) || !place_sides(options, &asked))
 			return false;
 		problem = options->link.listen ? NULL : placing_problem(options);
 	}

@@ -1,22 +1,156 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* sluice perf: sets up the sides, runs the jobs and prints the results. */
+/*
+ * sluice perf: sets up the sides, runs the jobs and prints the results. Each module uses only those
+ * below it:
+ *
+ *   options          the command line, as a list of jobs
+ *   report           a job's results, as text or JSON
+ *   flows, run       the client, which times a job's slices on several endpoints or on one
+ *   listener         the side that serves those slices
+ *   test             each test's description, and the loops that make its traffic
+ *   operation, raw   the traffic of --op and of --floor
+ *   workers          the pinned lcores of one side, and their sessions
+ *   session          one side of a connection, which sends, checks and counts messages
+ *   extras           a session's connections beyond its first
+ *
+ * Beneath them all are cpus, ticks, histogram, pairs, pattern and schedule.
+ */
+#include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
-#include "apps/perf/alltoall.h"
+#include "apps/cli/host.h"
 #include "apps/perf/flows.h"
-#include "apps/perf/local_server.h"
+#include "apps/perf/listener.h"
 #include "apps/perf/options.h"
+
+/* A listener of our own, for a run without --to: threads on ring:, and otherwise a process. */
+struct local_server {
+	struct listener listener; /* of a process, we have only the address */
+	atomic_bool stop;
+	pid_t pid; /* zero for threads */
+	pthread_t thread;
+	int status;
+};
 
 /* One client's measurement. */
 struct client {
-	const struct perf_options *options;
-	const char *address; /* the listener's, if there is one */
-	run_progress_fn *progress;
+	struct workers workers;
 	struct run runs[PERF_MAX_JOBS];
-	bool failed; /* and reported */
+	size_t run_count;
 };
+
+static bool is_kind(const char *device, const char *kind)
+{
+	return strcmp(host_device(device).kind, kind) == 0;
+}
+
+/* The address for endpoints on @device that only this command is to reach. May be null. */
+static const char *private_address(const char *device)
+{
+	/* With no hosts of their own, both sides would share one end of the ring. */
+	if (is_kind(device, "ring"))
+		return "198.18.0.1:";
+	/* Sockets would otherwise listen on every interface. */
+	return is_kind(device, "udp") ? "127.0.0.1:" : NULL;
+}
+
+/* End @server, and return its exit status. */
+static int local_server_stop(struct local_server *server)
+{
+	int status = 0;
+
+	if (!server->pid) {
+		server->stop = true;
+		listener_wake(&server->listener);
+		pthread_join(server->thread, NULL);
+		workers_close(&server->listener.workers);
+		return server->status;
+	}
+	kill(server->pid, SIGTERM);
+	waitpid(server->pid, &status, 0);
+	if (WIFSIGNALED(status))
+		return cli_fail("the listening side died: %s", strsignal(WTERMSIG(status)));
+	return WEXITSTATUS(status);
+}
+
+static void *local_server_thread(void *arg)
+{
+	struct local_server *server = arg;
+
+	server->status = listener_run(&server->listener, false);
+	return NULL;
+}
+
+static bool start_thread(struct local_server *server, const struct link_options *link,
+			 const struct cpus *cpus)
+{
+	if (!listener_open(&server->listener, link, cpus, &server->stop))
+		return false;
+
+	const int err = pthread_create(&server->thread, NULL, local_server_thread, server);
+
+	if (err) {
+		cli_fail("cannot start the listening side: %s", strerror(err));
+		workers_close(&server->listener.workers);
+	}
+	return !err;
+}
+
+/* Open, pass our address up @pipe, and serve until stopped. A closed pipe tells of failure. */
+static int child_serve(struct listener *l, const struct link_options *link, const struct cpus *cpus,
+		       int pipe)
+{
+	if (!listener_open(l, link, cpus, &cli_interrupted))
+		return EXIT_FAILURE;
+
+	const bool announced = write(pipe, l->address, sizeof(l->address)) > 0;
+
+	close(pipe);
+
+	const int status = announced ? listener_run(l, false) : EXIT_FAILURE;
+
+	workers_close(&l->workers);
+	return status;
+}
+
+/* Call this before opening any device: DPDK does not survive a fork. */
+static bool start_process(struct local_server *server, const struct link_options *link,
+			  const struct cpus *cpus)
+{
+	const pid_t parent = getpid();
+	int ends[2];
+
+	if (pipe(ends) < 0) {
+		cli_fail("cannot make a pipe: %m");
+		return false;
+	}
+	server->pid = fork();
+	if (server->pid < 0)
+		cli_fail("cannot start the listening side: %m");
+	if (server->pid == 0) {
+		/* A signal to the whole job is for the parent, which finishes its slice first. */
+		setpgid(0, 0);
+		signal(SIGTTOU, SIG_IGN);
+		prctl(PR_SET_PDEATHSIG, SIGTERM);
+		exit(getppid() == parent ? child_serve(&server->listener, link, cpus, ends[1])
+					 : EXIT_FAILURE);
+	}
+	close(ends[1]);
+
+	const bool started =
+		read(ends[0], server->listener.address, sizeof(server->listener.address)) > 0;
+
+	close(ends[0]);
+	if (!started && server->pid > 0)
+		local_server_stop(server);
+	return started;
+}
 
 static int perf_listen(const struct perf_options *options)
 {
@@ -56,52 +190,57 @@ static int print_results(const struct perf_options *options, const struct run *r
 static void run_jobs(const struct worker *worker, void *arg)
 {
 	struct client *client = arg;
-	struct session *s = worker->sessions[0];
 
-	s->peer = link_connect(s->ep, client->address, SESSION_SERVICE);
-	client->failed = !s->peer;
-	if (!s->peer)
-		return;
-	for (size_t i = 0; i < client->options->jobs.count && !s->error && !cli_interrupted; i++)
-		run_measure(&client->runs[i], s, client->progress);
-	if (client->progress)
-		report_progress_clear();
-	if (s->error && !cli_interrupted) {
-		cli_fail("%s: %s", client->address, s->error);
-		client->failed = true;
-	}
-	session_leave(s);
+	for (size_t i = 0; worker_pace(worker, 1) && i < client->run_count && !cli_interrupted; i++)
+		run_measure(&client->runs[i], worker->sessions[0]);
 }
 
-static bool client_measure(struct client *client, struct workers *workers)
+/* Measure against the listener at @address, or with none if that is null. False after a report. */
+static bool client_measure(struct client *client, const char *address)
 {
-	if (!client->address)
-		return alltoall_measure(client->runs, workers, client->progress);
-	if (workers->count > 1)
-		return flows_measure(client->runs, workers, client->address, client->progress);
-	return workers_run(workers, run_jobs, client) && !client->failed;
+	struct workers *workers = &client->workers;
+	const bool several = workers->count > 1;
+
+	if (!address)
+		return alltoall_measure(client->runs, workers);
+	for (size_t i = 0; i < workers->count; i++) {
+		struct session *s = workers->sessions[i];
+
+		s->peer = link_connect(s->ep, address, several ? FLOW_SERVICE : SESSION_SERVICE);
+		if (!s->peer)
+			return false;
+	}
+	return several ? flows_measure(client->runs, workers)
+		       : workers_run(workers, run_jobs, client);
 }
 
 static int perf_client(const struct perf_options *options, const struct link_options *link,
 		       const struct cpus *cpus, size_t endpoints, const char *address)
 {
 	static struct client client;
-	struct workers workers;
+	const bool live = isatty(STDERR_FILENO);
 
-	if (!workers_open(&workers, link, cpus, endpoints, &cli_interrupted))
+	if (!workers_open(&client.workers, link, cpus, endpoints, &cli_interrupted))
 		return EXIT_FAILURE;
-	client.options = options;
-	client.address = address;
-	client.progress = isatty(STDERR_FILENO) ? report_progress : NULL;
-	for (size_t i = 0; i < options->jobs.count; i++)
+	client.run_count = options->jobs.count;
+	for (size_t i = 0; i < client.run_count; i++) {
 		client.runs[i].job = options->jobs.list[i];
+		client.runs[i].progress = live ? report_progress : NULL;
+	}
 
-	const int status = client_measure(&client, &workers) ? print_results(options, client.runs)
-							     : EXIT_FAILURE;
+	int status = client_measure(&client, address) ? EXIT_SUCCESS : EXIT_FAILURE;
 
-	for (size_t i = 0; i < options->jobs.count; i++)
+	if (live && status == EXIT_SUCCESS)
+		report_progress_clear();
+	if (client.workers.failed && !cli_interrupted)
+		status = address ? cli_fail("%s: %s", address, client.workers.error)
+				 : cli_fail("%s", client.workers.error);
+	workers_leave(&client.workers);
+	if (status == EXIT_SUCCESS)
+		status = print_results(options, client.runs);
+	for (size_t i = 0; i < client.run_count; i++)
 		run_free(&client.runs[i]);
-	workers_close(&workers);
+	workers_close(&client.workers);
 	return status;
 }
 
@@ -121,21 +260,29 @@ static int perf_mesh(const struct perf_options *options)
 
 	cpus_join(&cpus, &options->setting.client_cpus, endpoints);
 	if (!link.local)
-		link.local = local_server_address(link.device);
+		link.local = private_address(link.device);
 	return perf_client(options, &link, &cpus, endpoints, NULL);
 }
 
 static int perf_both_sides(const struct perf_options *options)
 {
-	struct local_server local_server;
+	const struct cpus *cpus = &options->setting.listener_cpus;
+	const bool ring = is_kind(options->link.device, "ring");
+	struct link_options server_link = options->link;
+	struct link_options client_link = options->link;
+	struct local_server server = { 0 };
 
-	if (!local_server_start(&local_server, &options->link, &options->setting.listener_cpus))
+	server_link.local = private_address(server_link.device);
+	server_link.progress = false;
+	if (ring && !client_link.local)
+		client_link.local = "198.18.0.2:";
+	if (ring ? !start_thread(&server, &server_link, cpus)
+		 : !start_process(&server, &server_link, cpus))
 		return EXIT_FAILURE;
 
-	const int status =
-		perf_connect(options, &local_server.client_link, local_server.listener.address);
+	const int status = perf_connect(options, &client_link, server.listener.address);
 
-	return local_server_stop(&local_server) == EXIT_SUCCESS ? status : EXIT_FAILURE;
+	return local_server_stop(&server) == EXIT_SUCCESS ? status : EXIT_FAILURE;
 }
 
 int perf_main(int argc, char **argv)

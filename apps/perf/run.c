@@ -3,9 +3,7 @@
 
 #include <sched.h>
 #include <stdio.h>
-#include <string.h>
 
-#include "apps/perf/operation.h"
 #include "apps/perf/raw.h"
 
 /* Short beside the seconds for which a host leaves CPUs in place, long beside a round trip. */
@@ -80,8 +78,7 @@ static bool slice_begin(struct session *s, const struct job *job, const struct t
 		plan.raw_frame_bytes = raw->frame_bytes;
 		plan.raw_payload_bytes = raw->payload_bytes;
 	}
-	memset(&s->round_trips, 0, sizeof(s->round_trips));
-	session_begin(s, test, &plan);
+	test_begin(test, s, &plan);
 	s->control_out.plan = s->plan;
 	session_send_control(s, CONTROL_BEGIN);
 	if (!session_expect(s, CONTROL_READY))
@@ -103,7 +100,7 @@ static void slice_finish(struct session *s, uint64_t owed)
 	session_expect(s, CONTROL_REPORT);
 }
 
-void run_counts(struct session *s, uint64_t ticks, uint32_t payload_bytes, struct totals *slice)
+void slice_count(struct session *s, uint64_t ticks, uint32_t payload_bytes, struct totals *slice)
 {
 	slice->seconds = ticks_to_seconds((double)ticks);
 	slice->client = session_end(s);
@@ -114,9 +111,9 @@ void run_counts(struct session *s, uint64_t ticks, uint32_t payload_bytes, struc
 	slice->round_trips = s->round_trips;
 }
 
-void run_record(struct session *s, uint64_t ticks, struct totals *slice)
+void slice_record(struct session *s, uint64_t ticks, struct totals *slice)
 {
-	run_counts(s, ticks, s->plan.size, slice);
+	slice_count(s, ticks, s->plan.size, slice);
 	if (slice->listener.received != slice_owed(s) ||
 	    slice->listener.bulk_received != s->bulk_sent)
 		session_fail(s, "the listener did not get exactly the messages that were sent");
@@ -135,7 +132,7 @@ static void slice_sluice(struct session *s, const struct job *job, const struct 
 		session_await(s, s->sent, 0);
 	/* The clock runs until the listener says that it has checked the last message. */
 	slice_finish(s, slice_owed(s));
-	run_record(s, ticks_now() - start, slice);
+	slice_record(s, ticks_now() - start, slice);
 }
 
 /* If we stall on the way in, the listener gives up on the slice, and it must be begun afresh. */
@@ -161,15 +158,14 @@ static void slice_raw(struct run *run, struct session *s, const struct baseline_
 
 	baseline->baseline->drive(s, start + ticks);
 
-	/* Waiting for a lost frame is no cost of the link's, so it is not charged to the baseline.
-	 */
+	/* Waiting for a lost frame is no cost of the link's, so it is not charged. */
 	const uint64_t last_sent = ticks_now();
 	const uint64_t end = raw_flush(s) ? ticks_now() : last_sent;
 
 	run->distance = raw_distance(s);
 	raw_leave(s);
 	slice_finish(s, 0);
-	run_counts(s, end - start, baseline->payload_bytes, slice);
+	slice_count(s, end - start, baseline->payload_bytes, slice);
 }
 
 /* The smallest datagram in which Sluice is seen to send one message of @size; zero if in none. */
@@ -281,7 +277,7 @@ uint64_t job_slice_ticks(const struct job *job, struct session *s)
 	return ticks_from_ns(RTE_MAX(slice_ns, SLICE_RTTS * session_peer_stats(s).min_rtt_ns));
 }
 
-void run_measure(struct run *run, struct session *s, run_progress_fn *progress)
+void run_measure(struct run *run, struct session *s)
 {
 	const uint64_t duration_ns = run->job.duration_ns;
 
@@ -297,8 +293,8 @@ void run_measure(struct run *run, struct session *s, run_progress_fn *progress)
 	for (uint64_t spent_ns = 0; spent_ns < duration_ns && !s->error && !*s->stop;) {
 		run_round(run, s, ticks, true);
 		spent_ns = cli_now_ns() - start_ns;
-		if (progress && !s->error)
-			progress(run, (double)spent_ns / (double)duration_ns);
+		if (run->progress && !s->error)
+			run->progress(run, (double)spent_ns / (double)duration_ns);
 	}
 	for (struct baseline_run *f = run->baselines; f < run->baselines + run->baseline_count;
 	     f++) {

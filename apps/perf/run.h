@@ -1,14 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The client's side of one test: slices in turn, and what they add up to. */
+/* The client's side of one test on one flow: slices in turn, and what they add up to. */
 #ifndef SLUICE_APPS_PERF_RUN_H
 #define SLUICE_APPS_PERF_RUN_H
 
 #include "apps/perf/cpus.h"
 #include "apps/perf/pairs.h"
-#include "apps/perf/session.h"
+#include "apps/perf/test.h"
 
 #define RUN_WARM_UP_NS (20 * MILLISECOND_NS)
 
+/* A test, with the options that it is to run with. */
 struct job {
 	const struct test *test;
 	const char *title; /* its row in a table; null if it is the only one */
@@ -40,8 +41,10 @@ struct baseline_run {
 	struct comparison tail;
 };
 
+/* A job, and its results. */
 struct run {
 	struct job job;
+	void (*progress)(const struct run *run, double share_done); /* between rounds; or null */
 	struct totals sluice;
 	uint64_t flow_received[PERF_MAX_FLOWS]; /* with several flows, the share of each */
 	struct baseline_run baselines[TEST_MAX_BASELINES];
@@ -49,14 +52,8 @@ struct run {
 	double distance; /* the latest */
 };
 
-typedef void run_progress_fn(const struct run *run, double share_done);
-
-/*
- * Do @run's job, until its time is up, a signal comes or the session fails. Only whole rounds of
- * slices count. @progress, if not null, is called between rounds.
- */
-void run_measure(struct run *run, struct session *s, run_progress_fn *progress);
-
+/* Do @run's job, until its time is up, a signal comes or @s fails. Only whole rounds count. */
+void run_measure(struct run *run, struct session *s);
 void run_free(struct run *run);
 
 /* The plan of @s's next slice, of @test, and how long a counted one lasts. */
@@ -64,10 +61,10 @@ struct plan job_plan(const struct job *job, const struct test *test, const struc
 uint64_t job_slice_ticks(const struct job *job, struct session *s);
 
 /* End @s's slice, which took @ticks, and write what both sides counted. */
-void run_counts(struct session *s, uint64_t ticks, uint32_t payload_bytes, struct totals *slice);
+void slice_count(struct session *s, uint64_t ticks, uint32_t payload_bytes, struct totals *slice);
 
 /* After the listener's report: end such a slice, and fail @s unless the two sides' counts agree. */
-void run_record(struct session *s, uint64_t ticks, struct totals *slice);
+void slice_record(struct session *s, uint64_t ticks, struct totals *slice);
 
 void totals_add(struct totals *sum, const struct totals *more);
 double totals_round_trip_us(const struct totals *totals, double share);

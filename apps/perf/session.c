@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "apps/perf/operation.h"
+#include "core/embed.h"
 
 /* Longer than a round trip on any fast link, so yielding costs those nothing. */
 #define SPIN_NS (20 * MICROSECOND_NS)
@@ -22,7 +22,7 @@ static size_t pattern_words_for(size_t message_bytes)
 struct session *session_open(const struct link_options *link, const atomic_bool *stop)
 {
 	struct session *s = calloc(1, sizeof(*s));
-	uint64_t *pattern = calloc(pattern_words_for(TEST_MAX_BYTES), sizeof(*pattern));
+	uint64_t *pattern = calloc(pattern_words_for(PLAN_MAX_BYTES), sizeof(*pattern));
 
 	if (!s || !pattern) {
 		cli_fail("out of memory");
@@ -65,7 +65,7 @@ void session_close(struct session *s)
 {
 	link_shut(s->ep);
 	extras_free(&s->extras);
-	slots_free(&s->slots);
+	free(s->slots.memory);
 	free(s->pattern);
 	free(s);
 }
@@ -74,6 +74,13 @@ void session_fail(struct session *s, const char *why)
 {
 	if (!s->error)
 		s->error = why;
+}
+
+void session_refused(struct session *s, int err)
+{
+	/* A peer that is going explains itself in its last event. */
+	if (err != -EAGAIN && err != -EPIPE)
+		session_fail(s, strerror(-err));
 }
 
 static void close_operation(struct session *s)
@@ -89,7 +96,7 @@ void session_leave(struct session *s)
 
 	if (s->error)
 		reason = *s->stop ? LINK_INTERRUPTED : LINK_FAILED;
-	extras_close(s, reason);
+	extras_close(&s->extras, s->ep, reason);
 	if (s->peer)
 		link_leave(s->ep, s->peer, reason);
 	close_operation(s);
@@ -160,21 +167,22 @@ static struct counts counts_since(struct session *s, const struct counts *base)
 	};
 }
 
-void session_begin(struct session *s, const struct test *test, const struct plan *plan)
+void session_begin(struct session *s, const struct plan *plan, const struct operation *operation,
+		   enum replies replies)
 {
 	const size_t words = pattern_words_for(RTE_MAX(plan->size, plan->bulk_bytes));
-	const uint32_t reply_bytes = test->bare_replies ? 0 : plan->size;
+	const uint32_t reply_bytes = replies == REPLIES_EMPTY ? 0 : plan->size;
 
 	for (; s->pattern_words < words; s->pattern_words++)
 		s->pattern[s->pattern_words] = pattern_word(s->pattern_words);
 	close_operation(s);
 	s->plan = *plan;
 	s->plan.key = 0;
-	s->test = test;
+	s->operation = operation;
 	s->send_bytes = s->serves ? reply_bytes : plan->size;
 	s->receive_bytes = s->serves ? plan->size : reply_bytes;
 	s->measuring = true;
-	s->counts_replies = false;
+	s->counts_replies = replies != REPLIES_NONE;
 	s->sent = 0;
 	s->received = 0;
 	s->bulk_sent = 0;
@@ -182,10 +190,11 @@ void session_begin(struct session *s, const struct test *test, const struct plan
 	s->compute_ticks = 0;
 	s->send_first = session_first(s, 0);
 	s->receive_first = s->send_first;
-	if (!plan->raw_frame_bytes)
-		s->operation = test->operation ? test->operation : operations[plan->op].operation;
-	if (s->operation && s->operation->open)
-		s->operation->open(s);
+	extras_reset(&s->extras);
+	if (!s->serves)
+		memset(&s->round_trips, 0, sizeof(s->round_trips));
+	if (operation && operation->open)
+		operation->open(s);
 	s->at_start = counts_since(s, &(struct counts){ 0 });
 }
 
@@ -205,18 +214,19 @@ int session_lend(struct session *s, sluice_peer_t peer, void *data, size_t len, 
 	return err;
 }
 
-void session_refused(struct session *s, int err)
-{
-	/* A peer that is going explains itself in its last event. */
-	if (err != -EAGAIN && err != -EPIPE)
-		session_fail(s, strerror(-err));
-}
-
 unsigned int session_send(struct session *s, uint64_t count)
 {
 	if (s->operation && s->operation->send)
 		return s->operation->send(s, count);
-	return operation_burst(s, count, operation_send_plain);
+	return session_burst(s, count, session_send_plain);
+}
+
+int session_send_extra(struct session *s, struct extra *extra, size_t size, uint32_t flags)
+{
+	const int err = session_send_to(s, extra->peer, session_first(s, extra->sent), size, flags);
+
+	extra->sent += err == 0;
+	return err;
 }
 
 static void on_control(struct session *s, const struct sluice_event *event)
@@ -231,9 +241,14 @@ static void on_control(struct session *s, const struct sluice_event *event)
 
 static void on_incoming(struct session *s, const struct sluice_event *event)
 {
+	const bool room =
+		s->serves && s->measuring && s->admits_extras && s->extras.count < EXTRAS_MAX;
+
 	if (link_asks_for(event, FLOW_SERVICE))
 		sluice_disconnect(s->ep, event->peer, LINK_BUSY, 0);
-	else if (!extras_admit(s, event))
+	else if (room && link_asks_for(event, EXTRAS_SERVICE))
+		extras_add(&s->extras, s->ep, event->peer);
+	else
 		link_admit(s->ep, event, SESSION_SERVICE, &s->peer);
 }
 
@@ -277,7 +292,7 @@ void session_take(struct session *s, const struct sluice_event *events, size_t c
 	unsigned int good = 0;
 
 	for (const struct sluice_event *e = events; e < events + count; e++) {
-		if (likely(operation_is_data(e, size, first))) {
+		if (likely(event_is_data(e, size, first))) {
 			first = pattern_next(first);
 			good++;
 		} else {
@@ -326,19 +341,6 @@ void session_await(struct session *s, uint64_t received, uint64_t bulk_received)
 void session_send_control(struct session *s, enum control_op op)
 {
 	/* Each side speaks only once its last word is answered, so `control_out` is free again. */
-	while (!s->error) {
-		const int err =
-			session_lend(s, s->peer, &s->control_out, sizeof(s->control_out), op, 0);
-
-		if (err == 0)
-			return;
-		session_refused(s, err);
-		session_pace(s, session_receive(s));
-	}
-}
-
-void session_queue_control(struct session *s, enum control_op op)
-{
 	const int err =
 		session_lend(s, s->peer, &s->control_out, sizeof(s->control_out), op, SLUICE_QUEUE);
 
@@ -354,10 +356,4 @@ bool session_expect(struct session *s, enum control_op op)
 		session_fail(s, "the peer spoke out of turn");
 	s->control_op = CONTROL_NONE;
 	return !s->error;
-}
-
-void session_drain(struct session *s)
-{
-	while (!s->error && s->borrowed)
-		session_pace(s, session_receive(s));
 }

@@ -7,27 +7,29 @@
  *
  *     BEGIN ->   <- READY   ...traffic...   FINISH ->   <- REPORT
  *
- * The first failure sticks in `error`, and every loop ends on it.
+ * A session sends, checks and counts messages. When to send them is a test's choice. The first
+ * failure sticks in `error`, and every loop ends on it.
  */
 #ifndef SLUICE_APPS_PERF_SESSION_H
 #define SLUICE_APPS_PERF_SESSION_H
 
-#include "apps/cli/link.h"
 #include "apps/perf/extras.h"
 #include "apps/perf/histogram.h"
-#include "apps/perf/slots.h"
-#include "apps/perf/test.h"
+#include "apps/perf/pattern.h"
 #include "apps/perf/ticks.h"
-#include "core/embed.h"
 
 /* A lone client has the listener's endpoint to itself; flows share it, and have no raw slices. */
 #define SESSION_SERVICE "sluice perf 2"
 #define FLOW_SERVICE	"sluice perf flow 2"
 
+#define PLAN_MAX_BYTES	(UINT32_C(16) << 20)
+#define PLAN_MAX_WINDOW 65536
+
 #define SESSION_EVENTS 128
 /* Empty polls between looks at the clock. */
 #define SESSION_IDLE_STRIDE 64
 
+/* The services above and the next four types travel between releases, so they must not change. */
 enum control_op {
 	CONTROL_NONE, /* data */
 	CONTROL_BEGIN,
@@ -35,6 +37,22 @@ enum control_op {
 	CONTROL_FINISH,
 	CONTROL_REPORT,
 	CONTROL_ACK, /* within a slice, for an operation that needs one */
+};
+
+/* All that the listener needs to know of a slice. */
+struct plan {
+	char test[16];
+	uint32_t size;
+	uint32_t window; /* zero for as much as credit allows */
+	uint32_t no_pack;
+	uint32_t op;   /* an enum operation_kind */
+	uint32_t rate; /* messages that fall due each second */
+	uint32_t peers;
+	uint32_t bulk_bytes; /* of each message in a transfer beside the test's own */
+	uint32_t slice;
+	uint32_t raw_frame_bytes; /* zero in a slice of Sluice's traffic */
+	uint32_t raw_payload_bytes;
+	uint64_t key; /* of the sender's region, if the operation has one */
 };
 
 /* What one side did in a slice. */
@@ -56,6 +74,42 @@ union control {
 	struct counts counts; /* REPORT; in FINISH, what is to have been received */
 };
 
+/* How the listener answers each message. */
+enum replies {
+	REPLIES_NONE,
+	REPLIES_EMPTY,
+	REPLIES_SAME_SIZE,
+};
+
+struct session;
+
+/* How a slice's messages are sent and checked, if not as plain ones. Any member may be left out. */
+struct operation {
+	const char *name; /* for --op */
+	bool one_sided;	  /* the listener's program sees nothing of it */
+	/* On both sides. A slice is closed only before the next, so that this is not timed. */
+	void (*open)(struct session *s);
+	void (*close)(struct session *s);
+	/* As session_send() and session_take(). */
+	unsigned int (*send)(struct session *s, uint64_t count);
+	void (*take)(struct session *s, const struct sluice_event *events, size_t count);
+};
+
+/*
+ * Where tagged messages, puts and gets land: a ring of buffers, which the messages take in turn.
+ * A sender uses a slot again only when its message has been checked. A reply says so or, one way,
+ * an ack does.
+ */
+struct slots {
+	uint8_t *memory; /* kept from slice to slice, so that its pages stay mapped */
+	size_t memory_bytes;
+	size_t stride;
+	uint32_t count;	     /* a power of two; zero after a failure */
+	uint32_t depth;	     /* how many may be in use at once */
+	uint64_t remote_key; /* of the other side's region */
+	uint64_t acked;	     /* messages that the listener has said it checked */
+};
+
 struct session {
 	struct sluice_endpoint *ep;
 	sluice_peer_t peer;
@@ -67,12 +121,12 @@ struct session {
 
 	/* The slice under way. */
 	struct plan plan;
-	const struct test *test;
 	const struct operation *operation; /* null for plain messages */
 	uint32_t send_bytes;
 	uint32_t receive_bytes;
 	struct sluice_cost cost; /* of one send, where credit is asked for */
 	bool measuring;
+	bool admits_extras;  /* the listener takes extra connections */
 	bool counts_replies; /* a message counts when its answer is back, not when it arrives */
 	uint64_t sent;
 	uint64_t received;
@@ -122,18 +176,32 @@ struct sluice_peer_stats session_peer_stats(struct session *s);
 
 void session_fail(struct session *s, const char *why);
 
+/* Fail @s, unless @err only means that a send must wait. */
+void session_refused(struct session *s, int err);
+
 /* Part from the peer, telling it how things went, and be ready for another. */
 void session_leave(struct session *s);
 
-/* Start a slice of @test. Ending it gives this side's counts. */
-void session_begin(struct session *s, const struct test *test, const struct plan *plan);
+/* Start a slice, of plain messages if @operation is null. Ending it gives this side's counts. */
+void session_begin(struct session *s, const struct plan *plan, const struct operation *operation,
+		   enum replies replies);
 struct counts session_end(struct session *s);
+
+/* Send `control_out` as @op. This never polls: short of credit, it waits in the backlog. */
+void session_send_control(struct session *s, enum control_op op);
+
+/* Poll until a control message has filled `control_in`. False if @s fails, or it is not @op. */
+bool session_expect(struct session *s, enum control_op op);
 
 /* Send up to @count of the slice's messages as one burst, and return how many were accepted. */
 unsigned int session_send(struct session *s, uint64_t count);
 
-/* Check and count @events, which are all this session's. */
-void session_take(struct session *s, const struct sluice_event *events, size_t count);
+/* Send the next message of an extra connection. Returns 0 or a negative errno. */
+int session_send_extra(struct session *s, struct extra *extra, size_t size, uint32_t flags);
+
+/* Send with a completion. @data stays untouched until then. */
+int session_lend(struct session *s, sluice_peer_t peer, void *data, size_t len, uint64_t imm,
+		 uint32_t flags);
 
 /* Poll once, check what arrived, and return the number of events. */
 unsigned int session_receive(struct session *s);
@@ -144,15 +212,13 @@ void session_wait(struct session *s, uint64_t timeout_ns);
 /* Poll until this slice's counts have reached these. */
 void session_await(struct session *s, uint64_t received, uint64_t bulk_received);
 
-/* Send `control_out` as @op; wait for @op to fill `control_in`; wait until all that we sent has
- * arrived. */
-void session_send_control(struct session *s, enum control_op op);
-bool session_expect(struct session *s, enum control_op op);
-void session_drain(struct session *s);
+/* Check and count @events, which are all this session's. */
+void session_take(struct session *s, const struct sluice_event *events, size_t count);
 
-/* As session_send_control(), but never polls: short of credit, the message waits in the backlog. */
-void session_queue_control(struct session *s, enum control_op op);
+/* Take any event but a good message of the slice. */
+void session_other(struct session *s, const struct sluice_event *event);
 
+/* For session_pace(): yield the CPU, and fail @s if it has been idle for too long. */
 void session_idle(struct session *s);
 
 /* Every loop calls this once a turn, with how much it got done. */
@@ -164,6 +230,106 @@ static inline void session_pace(struct session *s, unsigned int work)
 	} else if (++s->idle_polls % SESSION_IDLE_STRIDE == 0) {
 		session_idle(s);
 	}
+}
+
+/* How many borrowed messages of @size to keep in flight, unless the plan has a window. */
+static inline uint32_t default_depth(uint32_t size)
+{
+	/* Large messages cost little credit, so this bounds what a slice waits for at its end. */
+	const uint32_t lent_bytes = UINT32_C(4) << 20;
+
+	return RTE_MAX(lent_bytes / RTE_MAX(size, UINT32_C(1)), UINT32_C(2));
+}
+
+/* Where message @number starts. Slices differ, so what an earlier one left in a buffer fails. */
+static inline uint32_t session_first(const struct session *s, uint64_t number)
+{
+	return (uint32_t)((s->plan.slice + number) % PATTERN_PERIOD);
+}
+
+static inline bool event_is_data(const struct sluice_event *e, size_t size, uint32_t first)
+{
+	return e->type == SLUICE_EVENT_MESSAGE && e->imm == CONTROL_NONE && e->len == size &&
+	       pattern_matches(e->data, size, first);
+}
+
+/* Send @size bytes of the pattern, from its word @first on. */
+static inline int session_send_to(struct session *s, sluice_peer_t peer, uint32_t first,
+				  size_t size, uint32_t flags)
+{
+	return size <= s->limits.max_inject_bytes
+		       ? sluice_inject(s->ep, peer, s->pattern + first, size, 0, flags)
+		       : session_lend(s, peer, s->pattern + first, size, 0, flags);
+}
+
+/* Sends the slice's message @number, which starts at @first. Returns 0 or a negative errno. */
+typedef int session_send_fn(struct session *s, uint64_t number, uint32_t first, uint32_t flags);
+
+static inline int session_send_plain(struct session *s, uint64_t number, uint32_t first,
+				     uint32_t flags)
+{
+	return session_send_to(s, s->peer, first, s->send_bytes, flags);
+}
+
+/* This and the next are inline, so that each operation runs the same loop around its own calls. */
+static __rte_always_inline unsigned int session_burst(struct session *s, uint64_t count,
+						      session_send_fn *send)
+{
+	const uint32_t last_flags = s->plan.no_pack ? SLUICE_NO_PACK : 0;
+	uint32_t first = s->send_first;
+	unsigned int sent = 0;
+
+	for (; sent < count; sent++) {
+		const uint32_t flags = last_flags | (sent + 1 < count ? SLUICE_MORE : 0);
+		const int err = send(s, s->sent + sent, first, flags);
+
+		if (unlikely(err)) {
+			session_refused(s, err);
+			break;
+		}
+		first = pattern_next(first);
+	}
+	s->send_first = first;
+	s->sent += sent;
+	return sent;
+}
+
+/* Offer each event to @accept, which checks and counts those that are the operation's. */
+static __rte_always_inline void
+session_filter(struct session *s, const struct sluice_event *events, size_t count,
+	       bool (*accept)(struct session *s, const struct sluice_event *e))
+{
+	for (const struct sluice_event *e = events; e < events + count; e++) {
+		if (unlikely(!accept(s, e)))
+			session_other(s, e);
+	}
+}
+
+/*
+ * Times one call at a time: each of them in a window of one, and otherwise one in each window's
+ * worth, so that the clock is read once a round trip whatever the rate.
+ */
+struct stopwatch {
+	uint64_t call; /* the number of the one being timed */
+	uint64_t start_ticks;
+};
+
+/* Time the next call to be sent. */
+static inline void stopwatch_start(struct stopwatch *watch, const struct session *s)
+{
+	watch->call = s->sent;
+	watch->start_ticks = ticks_now();
+}
+
+/* If the call is among the first @answered, record its round trip and turn to the next. */
+static inline void stopwatch_lap(struct stopwatch *watch, struct session *s, uint64_t answered)
+{
+	const uint64_t start_ticks = watch->start_ticks;
+
+	if (answered <= watch->call)
+		return;
+	stopwatch_start(watch, s);
+	histogram_add(&s->round_trips, watch->start_ticks - start_ticks);
 }
 
 #endif

@@ -1,7 +1,487 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+/* Each test, after the loops that it runs. The list of them all is at the end. */
 #include "apps/perf/test.h"
 
-#include <string.h>
+#include <math.h>
+
+#include "apps/perf/operation.h"
+#include "apps/perf/raw.h"
+#include "apps/perf/schedule.h"
+
+/* Handshakes at once: few enough for any device's ring. */
+#define CONNECT_BATCH 32
+/* The longest sleep between looks for a signal or a lack of progress. */
+#define NAP_NS (50 * MILLISECOND_NS)
+
+#define TRIAL_TRANSFERS 5
+#define TRIAL_STEPS	100000
+
+/* Calls: the listener answers every message. */
+
+static unsigned int calls_offer(struct session *s)
+{
+	const uint64_t room = s->plan.window - (s->sent - s->received);
+
+	return room ? session_send(s, room) : 0;
+}
+
+unsigned int test_answer(struct session *s)
+{
+	return s->sent < s->received ? session_send(s, s->received - s->sent) : 0;
+}
+
+static inline void calls_drive_with(struct session *s, uint64_t end_ticks,
+				    unsigned int (*offer)(struct session *s))
+{
+	struct stopwatch watch;
+
+	stopwatch_start(&watch, s);
+	do {
+		unsigned int work = offer(s);
+
+		work += session_receive(s);
+		stopwatch_lap(&watch, s, s->received);
+		session_pace(s, work);
+	} while (!s->error && watch.start_ticks < end_ticks);
+}
+
+static void calls_drive(struct session *s, uint64_t end_ticks)
+{
+	calls_drive_with(s, end_ticks, calls_offer);
+}
+
+static void calls_serve(struct session *s)
+{
+	while (!s->error && !s->control_op) {
+		unsigned int work = session_receive(s);
+
+		work += test_answer(s);
+		session_pace(s, work);
+	}
+}
+
+const struct test test_latency = {
+	.name = "latency",
+	.summary = "the round trip of one message at a time",
+	.noun = "round trips",
+	.figure = FIGURE_ROUND_TRIP,
+	.defaults = { .size = 32, .window = 1 },
+	.takes_op = true,
+	.drive = calls_drive,
+	.serve = calls_serve,
+	.offer = calls_offer,
+	.replies = REPLIES_SAME_SIZE,
+	.baselines = { { "floor", "raw frames", .drive = raw_calls } },
+};
+
+static const struct test test_rpc = {
+	.name = "rpc",
+	.summary = "requests answered a second, with a window of them in flight",
+	.noun = "calls",
+	.figure = FIGURE_MESSAGES,
+	.defaults = { .size = 32, .window = 64 },
+	.takes_window = true,
+	.takes_op = true,
+	.drive = calls_drive,
+	.serve = calls_serve,
+	.offer = calls_offer,
+	.replies = REPLIES_SAME_SIZE,
+	.baselines = { { "floor", "raw calls", .drive = raw_calls },
+		       { "floor_one_way", "raw one-way", .drive = raw_stream } },
+};
+
+/* Many endpoints each send one message to the listener at once, and then wait for the slowest. */
+const struct test test_incast = {
+	.name = "incast",
+	.summary = "the time for many --flows to send one message each, all at once",
+	.noun = "messages",
+	.timed = "round",
+	.figure = FIGURE_ROUND_TRIP,
+	.defaults = { .size = 64 << 10, .window = 1 },
+	.default_flows = 16,
+	.replies = REPLIES_EMPTY,
+	.in_rounds = true,
+	.drive = calls_drive,
+	.serve = calls_serve,
+	.offer = calls_offer,
+};
+
+/* Streams: messages flow one way, as fast as credit allows. */
+
+/* About as many messages as fill the raw baseline's burst of frames. */
+static uint32_t burst_messages(const struct session *s)
+{
+	const uint32_t per_frame = s->limits.datagram_bytes / (s->plan.size + sizeof(uint32_t));
+
+	return DRIVER_BURST * (s->plan.no_pack || per_frame == 0 ? 1 : per_frame);
+}
+
+/* The most sends that may await their completion. Injects have none. */
+static uint32_t lent_limit(const struct session *s)
+{
+	if (s->plan.window)
+		return s->plan.window;
+	if (s->plan.size <= s->limits.max_inject_bytes)
+		return UINT32_MAX;
+	return default_depth(s->plan.size);
+}
+
+static unsigned int stream_send(struct session *s, uint32_t burst, uint32_t limit)
+{
+	const uint32_t room = s->borrowed < limit ? limit - s->borrowed : 0;
+
+	return session_send(s, RTE_MIN(burst, room));
+}
+
+static unsigned int stream_offer(struct session *s)
+{
+	return stream_send(s, burst_messages(s), lent_limit(s));
+}
+
+static void stream_drive(struct session *s, uint64_t end_ticks)
+{
+	const uint32_t burst = burst_messages(s);
+	const uint32_t limit = lent_limit(s);
+
+	do {
+		const unsigned int sent = stream_send(s, burst, limit);
+
+		session_pace(s, sent + session_receive(s));
+	} while (!s->error && (ticks_now() < end_ticks || s->sent == 0));
+}
+
+static void stream_serve(struct session *s)
+{
+	while (!s->error && !s->control_op)
+		session_pace(s, session_receive(s));
+}
+
+const struct test test_rate = {
+	.name = "rate",
+	.summary = "small messages a second, one way",
+	.noun = "messages",
+	.figure = FIGURE_MESSAGES,
+	.defaults = { .size = 32 },
+	.takes_window = true,
+	.takes_op = true,
+	.drive = stream_drive,
+	.serve = stream_serve,
+	.offer = stream_offer,
+	.baselines = { { "floor", "raw frames", .drive = raw_stream } },
+};
+
+const struct test test_bandwidth = {
+	.name = "bandwidth",
+	.summary = "payload a second in large messages, one way",
+	.noun = "messages",
+	.figure = FIGURE_GIGABITS,
+	.defaults = { .size = UINT32_C(1) << 20 },
+	.takes_window = true,
+	.takes_op = true,
+	.drive = stream_drive,
+	.serve = stream_serve,
+	.offer = stream_offer,
+	.baselines = { { "floor", "raw frames", .full_frames = true, .drive = raw_stream } },
+};
+
+static const struct test test_credits = {
+	.name = "credits",
+	.summary = "rate, asking for credit before each send, against not asking",
+	.noun = "messages",
+	.figure = FIGURE_MESSAGES,
+	.defaults = { .size = 32 },
+	.operation = &operation_asking,
+	.drive = stream_drive,
+	.serve = stream_serve,
+	.baselines = { { "baseline", "not asking", .test = &test_rate } },
+};
+
+/* Many peers: the traffic is on extra connections. */
+
+/* See that @count extra connections have reached the listener. False if @s has failed. */
+static bool peers_connect(struct session *s, uint32_t count)
+{
+	struct extras *extras = &s->extras;
+
+	while (!s->error && extras->connected < count) {
+		if (extras->count >= RTE_MIN(count, extras->connected + CONNECT_BATCH))
+			session_pace(s, session_receive(s));
+		else if (!extras_connect_again(extras, s->ep, s->peer))
+			session_fail(s, extras->error.text);
+	}
+	return !s->error;
+}
+
+static void peers_drive(struct session *s, uint64_t end_ticks)
+{
+	if (peers_connect(s, s->plan.peers))
+		stream_drive(s, end_ticks);
+}
+
+static const struct test test_peers = {
+	.name = "peers",
+	.summary = "rate to many peers in turn, against one peer, not packed",
+	.noun = "messages",
+	.figure = FIGURE_MESSAGES,
+	.defaults = { .size = 32, .no_pack = true, .peers = EXTRAS_MAX },
+	.has_extras = true,
+	.operation = &operation_peers,
+	.drive = peers_drive,
+	.serve = stream_serve,
+	.baselines = { { "baseline", "one peer", .test = &test_rate } },
+};
+
+/* It has no listener, and alltoall_measure() makes its traffic. */
+const struct test test_alltoall = {
+	.name = "alltoall",
+	.summary = "the time for --peers endpoints here to each send to every other",
+	.noun = "messages",
+	.timed = "round",
+	.figure = FIGURE_ROUND_TRIP,
+	.defaults = { .size = 1024, .peers = 8 },
+	.replies = REPLIES_SAME_SIZE,
+	.operation = &operation_peers,
+};
+
+/* Bulk goes first, so that a call never finds the way cleared for it. */
+static unsigned int mixed_offer(struct session *s)
+{
+	const uint32_t size = s->plan.bulk_bytes;
+	const uint32_t depth = default_depth(size);
+	unsigned int sent = 0;
+
+	for (; sent < DRIVER_BURST && s->borrowed < depth; sent++) {
+		const int err = session_send_extra(s, s->extras.list, size, 0);
+
+		if (err) {
+			session_refused(s, err);
+			break;
+		}
+	}
+	s->bulk_sent += sent;
+	return sent + calls_offer(s);
+}
+
+static void mixed_drive(struct session *s, uint64_t end_ticks)
+{
+	if (peers_connect(s, 1))
+		calls_drive_with(s, end_ticks, mixed_offer);
+}
+
+/* Small calls to one peer, while large messages flow to another from the same endpoint. */
+static const struct test test_mixed = {
+	.name = "mixed",
+	.summary = "latency beside a bulk transfer to another peer, against none",
+	.noun = "round trips",
+	.figure = FIGURE_ROUND_TRIP,
+	.defaults = { .size = 32, .window = 1, .bulk_bytes = UINT32_C(1) << 20 },
+	.has_extras = true,
+	.operation = &operation_mixed,
+	.drive = mixed_drive,
+	.serve = calls_serve,
+	.replies = REPLIES_SAME_SIZE,
+	.baselines = { { "baseline", "alone", .test = &test_latency } },
+};
+
+/*
+ * Open loops: requests fall due on a schedule that no reply affects, and each is timed from when it
+ * was due, so a stall counts against every request that it held up.
+ */
+
+enum pacing {
+	PACING_RANDOM = 1 << 0,
+	PACING_SLEEPS = 1 << 1,
+};
+
+static uint64_t nap_ns(uint64_t until_ticks)
+{
+	const uint64_t now = ticks_now();
+	const double ns =
+		until_ticks > now ? ticks_to_seconds((double)(until_ticks - now)) * SECOND_NS : 0;
+
+	return (uint64_t)fmin(ns, NAP_NS);
+}
+
+static void paced_drive(struct session *s, uint64_t end_ticks, unsigned int pacing)
+{
+	const double gap_ticks = (double)ticks_from_ns(SECOND_NS) / s->plan.rate;
+	struct schedule requests =
+		schedule_start(ticks_now(), gap_ticks, pacing & PACING_RANDOM, s->plan.slice);
+	/* Replies come in order, so a second walk through the schedule says when each was due. */
+	struct schedule replies = requests;
+
+	end_ticks = RTE_MAX(end_ticks, requests.due + 1);
+	while (!s->error && replies.due < end_ticks) {
+		const uint64_t limit = RTE_MIN(ticks_now() + 1, end_ticks);
+
+		while (requests.due < limit && requests.passed < s->sent + SESSION_EVENTS)
+			schedule_advance(&requests);
+
+		const unsigned int sent = session_send(s, requests.passed - s->sent);
+
+		if (pacing & PACING_SLEEPS && s->sent == requests.passed)
+			session_wait(s,
+				     nap_ns(requests.due < end_ticks ? requests.due : UINT64_MAX));
+		else
+			session_pace(s, sent + session_receive(s));
+		for (const uint64_t now = ticks_now(); replies.passed < s->received;
+		     schedule_advance(&replies))
+			histogram_add(&s->round_trips, now - replies.due);
+	}
+}
+
+static void load_drive(struct session *s, uint64_t end_ticks)
+{
+	paced_drive(s, end_ticks, PACING_RANDOM);
+}
+
+static void cpu_drive(struct session *s, uint64_t end_ticks)
+{
+	paced_drive(s, end_ticks, PACING_RANDOM | PACING_SLEEPS);
+}
+
+/* Even gaps leave the listener idle for the same time before each request. */
+static void wake_drive(struct session *s, uint64_t end_ticks)
+{
+	paced_drive(s, end_ticks, 0);
+}
+
+static void sleeping_serve(struct session *s)
+{
+	while (!s->error && !s->control_op) {
+		/* A reply that waits for credit would raise no event when that came. */
+		if (s->sent < s->received)
+			session_pace(s, session_receive(s));
+		else
+			session_wait(s, NAP_NS);
+		test_answer(s);
+	}
+}
+
+static const struct test test_load = {
+	.name = "load",
+	.summary = "latency at a given --rate, timed from when each request was due",
+	.noun = "calls",
+	.figure = FIGURE_ROUND_TRIP,
+	.defaults = { .size = 32, .rate = 100000 },
+	.drive = load_drive,
+	.serve = calls_serve,
+	.replies = REPLIES_SAME_SIZE,
+};
+
+static const struct test test_cpu = {
+	.name = "cpu",
+	.summary = "CPU time for each call at a given --rate; both sides sleep when idle",
+	.noun = "calls",
+	.figure = FIGURE_CPU,
+	.defaults = { .size = 32, .rate = 10000 },
+	.drive = cpu_drive,
+	.serve = sleeping_serve,
+	.replies = REPLIES_SAME_SIZE,
+};
+
+/* To the listener this is `load`, for which it polls. */
+static const struct test awake = { .name = "load",
+				   .replies = REPLIES_SAME_SIZE,
+				   .drive = wake_drive };
+
+static const struct test test_wake = {
+	.name = "wake",
+	.summary = "latency to a listener that has gone to sleep, against one that polls",
+	.noun = "round trips",
+	.figure = FIGURE_ROUND_TRIP,
+	.defaults = { .size = 32, .rate = 1000 },
+	.drive = wake_drive,
+	.serve = sleeping_serve,
+	.replies = REPLIES_SAME_SIZE,
+	.baselines = { { "baseline", "polling", .test = &awake } },
+};
+
+/*
+ * Overlap: how much of a large transfer hides behind computing. A round sends one message, computes
+ * without calling the library, and waits for the listener's word that it has checked the message.
+ * The baseline waits first and computes afterwards.
+ */
+
+/* Work, and not a wait on the clock: what another thread takes of this CPU makes it last longer. */
+static uint64_t compute(uint64_t steps)
+{
+	const uint64_t start = ticks_now();
+	volatile uint64_t result = start;
+	uint64_t value = result;
+
+	while (steps--)
+		value = (value ^ value >> 29) * PATTERN_STEP;
+	result = value;
+	return ticks_now() - start;
+}
+
+static void transfer_start(struct session *s)
+{
+	while (!s->error && !session_send(s, 1))
+		session_pace(s, session_receive(s));
+}
+
+/* Find how many steps last as long as a transfer, from the quickest of a few of each. */
+static void overlap_calibrate(struct session *s)
+{
+	uint64_t transfer_ticks = UINT64_MAX;
+	uint64_t trial_ticks = UINT64_MAX;
+
+	for (int i = 0; i < TRIAL_TRANSFERS; i++) {
+		const uint64_t start = ticks_now();
+
+		transfer_start(s);
+		session_await(s, s->sent, 0);
+		transfer_ticks = RTE_MIN(transfer_ticks, ticks_now() - start);
+		trial_ticks = RTE_MIN(trial_ticks, compute(TRIAL_STEPS));
+	}
+	s->compute_steps = 1 + TRIAL_STEPS * transfer_ticks / trial_ticks;
+}
+
+static void overlap_rounds(struct session *s, uint64_t end_ticks, bool together)
+{
+	struct stopwatch watch;
+
+	if (!s->compute_steps)
+		overlap_calibrate(s);
+	stopwatch_start(&watch, s);
+	do {
+		transfer_start(s);
+		if (!together)
+			session_await(s, s->sent, 0);
+		s->compute_ticks += compute(s->compute_steps);
+		session_await(s, s->sent, 0);
+		stopwatch_lap(&watch, s, s->received);
+	} while (!s->error && watch.start_ticks < end_ticks);
+}
+
+static void together_drive(struct session *s, uint64_t end_ticks)
+{
+	overlap_rounds(s, end_ticks, true);
+}
+
+static void in_turn_drive(struct session *s, uint64_t end_ticks)
+{
+	overlap_rounds(s, end_ticks, false);
+}
+
+static const struct test in_turn = { .name = "overlap",
+				     .replies = REPLIES_EMPTY,
+				     .drive = in_turn_drive };
+
+static const struct test test_overlap = {
+	.name = "overlap",
+	.summary = "computing during a large transfer, against one after the other",
+	.noun = "rounds",
+	.timed = "round",
+	.figure = FIGURE_ROUND_TRIP,
+	.defaults = { .size = PLAN_MAX_BYTES },
+	.replies = REPLIES_EMPTY,
+	.drive = together_drive,
+	.serve = calls_serve,
+	.baselines = { { "baseline", "in turn", .test = &in_turn } },
+};
 
 const struct test *const tests[] = { &test_latency,  &test_rate,  &test_rpc,	 &test_bandwidth,
 				     &test_credits,  &test_peers, &test_load,	 &test_cpu,
@@ -15,4 +495,15 @@ const struct test *test_find(const char *name)
 	while (*test && strcmp((*test)->name, name) != 0)
 		test++;
 	return *test;
+}
+
+void test_begin(const struct test *test, struct session *s, const struct plan *plan)
+{
+	const struct operation *named = plan->op ? &operations[plan->op] : NULL;
+
+	s->admits_extras = test->has_extras;
+	if (plan->raw_frame_bytes)
+		session_begin(s, plan, NULL, REPLIES_NONE);
+	else
+		session_begin(s, plan, test->operation ? test->operation : named, test->replies);
 }

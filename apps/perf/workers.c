@@ -92,8 +92,8 @@ void workers_close(struct workers *workers)
 
 static void worker_run(const struct launch *launch, size_t index)
 {
-	const struct workers *workers = launch->workers;
-	struct worker worker = { .index = index };
+	struct workers *workers = launch->workers;
+	struct worker worker = { .all = workers, .index = index };
 
 	/* workers_open() has shown that this CPU is ours. */
 	cpus_pin(workers->cpus.ids[index]);
@@ -146,6 +146,15 @@ bool workers_run(struct workers *workers, void (*work)(const struct worker *work
 	return !launch.error;
 }
 
+void workers_leave(struct workers *workers)
+{
+	for (size_t i = 0; i < workers->count; i++) {
+		if (workers->failed)
+			session_fail(workers->sessions[i], "another flow failed");
+		session_leave(workers->sessions[i]);
+	}
+}
+
 unsigned int worker_receive(const struct worker *worker)
 {
 	unsigned int work = 0;
@@ -155,14 +164,16 @@ unsigned int worker_receive(const struct worker *worker)
 	return work;
 }
 
-bool worker_pace(const struct worker *worker, struct failure *failure, unsigned int work)
+bool worker_pace(const struct worker *worker, unsigned int work)
 {
+	struct workers *all = worker->all;
+
 	session_pace(worker->sessions[0], work);
 	for (size_t i = 0; i < worker->count; i++) {
 		const char *error = worker->sessions[i]->error;
 
-		if (unlikely(error) && !atomic_exchange(&failure->failed, true))
-			snprintf(failure->error, sizeof(failure->error), "%s", error);
+		if (unlikely(error) && !atomic_exchange(&all->failed, true))
+			snprintf(all->error, sizeof(all->error), "%s", error);
 	}
-	return !failure->failed;
+	return !all->failed;
 }

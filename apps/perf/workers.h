@@ -1,20 +1,23 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* One side's endpoints, all on one device, and the pinned lcores that poll them. */
+/* One side's endpoints, all on one device, and the workers that poll them: each a pinned lcore. */
 #ifndef SLUICE_APPS_PERF_WORKERS_H
 #define SLUICE_APPS_PERF_WORKERS_H
 
 #include "apps/perf/cpus.h"
 #include "apps/perf/session.h"
 
-/* Session i belongs to lcore i % cpus.count. */
+/* Session i belongs to worker i % cpus.count. */
 struct workers {
 	struct cpus cpus;
 	struct session *sessions[PERF_MAX_FLOWS];
 	size_t count;
+	atomic_bool failed; /* a session has, on any worker */
+	char error[512];    /* the first failure, written by whoever set `failed` */
 };
 
 /* One lcore, and the sessions that it polls. */
 struct worker {
+	struct workers *all;
 	size_t index;
 	struct session *sessions[PERF_MAX_FLOWS];
 	size_t count;
@@ -32,16 +35,13 @@ void workers_close(struct workers *workers);
 bool workers_run(struct workers *workers, void (*work)(const struct worker *worker, void *arg),
 		 void *arg);
 
+/* After that: have each session part from its peers, as a failure if any has failed. */
+void workers_leave(struct workers *workers);
+
 /* Poll each of @worker's sessions once, and return the number of events. */
 unsigned int worker_receive(const struct worker *worker);
 
-/* The first failure on any of the lcores that work together. It starts as zeroes. */
-struct failure {
-	atomic_bool failed;
-	char error[256]; /* written by whoever set `failed` */
-};
-
 /* session_pace() for a whole lcore. False once a session of any lcore has failed. */
-bool worker_pace(const struct worker *worker, struct failure *failure, unsigned int work);
+bool worker_pace(const struct worker *worker, unsigned int work);
 
 #endif
