@@ -33,6 +33,7 @@ struct request {
 	uint64_t bulk_bytes;
 	uint64_t duration_ns;
 	uint64_t flows;
+	uint64_t progress_cpu;
 	const char *cpus;
 	uint32_t op;
 	bool no_pack;
@@ -44,12 +45,12 @@ static uint32_t given_or(uint64_t given, uint32_t otherwise)
 	return given ? (uint32_t)given : otherwise;
 }
 
-static void jobs_add(struct jobs *jobs, const struct test *test, const char *title,
+static void jobs_add(struct perf_options *options, const struct test *test, const char *title,
 		     const struct request *asked)
 {
 	const struct plan *defaults = &test->defaults;
 
-	jobs->list[jobs->count++] = (struct job){
+	options->jobs[options->job_count++] = (struct job){
 		.test = test,
 		.title = title,
 		.floor = asked->floor,
@@ -65,48 +66,48 @@ static void jobs_add(struct jobs *jobs, const struct test *test, const char *tit
 	};
 }
 
-static const char *plan_all(struct jobs *jobs, struct request asked)
+static const char *plan_all(struct perf_options *options, struct request asked)
 {
 	if (asked.size != SIZE_UNSET || asked.window || asked.no_pack || asked.op)
 		return "'all' takes no --size, --window, --no-pack or --op";
 	asked.floor = true;
-	jobs_add(jobs, &test_latency, "Round trip, median", &asked);
-	jobs_add(jobs, &test_rate, "Messages, packed", &asked);
+	jobs_add(options, &test_latency, "Round trip, median", &asked);
+	jobs_add(options, &test_rate, "Messages, packed", &asked);
 	asked.no_pack = true;
-	jobs_add(jobs, &test_rate, "Messages, one a frame", &asked);
+	jobs_add(options, &test_rate, "Messages, one a frame", &asked);
 	asked.no_pack = false;
-	jobs_add(jobs, &test_bandwidth, "Bandwidth", &asked);
+	jobs_add(options, &test_bandwidth, "Bandwidth", &asked);
 	return NULL;
 }
 
-static const char *plan_operation(struct jobs *jobs, struct request asked)
+static const char *plan_operation(struct perf_options *options, struct request asked)
 {
 	if (asked.op)
 		return "this test is named for its operation, and takes no --op";
-	asked.op = operation_find(jobs->suite);
-	jobs_add(jobs, &test_latency, "Round trip, median", &asked);
+	asked.op = operation_find(options->suite);
+	jobs_add(options, &test_latency, "Round trip, median", &asked);
 	if (asked.size == SIZE_UNSET || asked.size <= SMALL_BYTES)
-		jobs_add(jobs, &test_rate, "Rate", &asked);
+		jobs_add(options, &test_rate, "Rate", &asked);
 	if (asked.size == SIZE_UNSET || asked.size > SMALL_BYTES)
-		jobs_add(jobs, &test_bandwidth, "Bandwidth", &asked);
+		jobs_add(options, &test_bandwidth, "Bandwidth", &asked);
 	return NULL;
 }
 
-static void sweep_add(struct jobs *jobs, const struct test *test, const char *title,
+static void sweep_add(struct perf_options *options, const struct test *test, const char *title,
 		      struct request asked)
 {
 	const uint64_t last = asked.size == SIZE_UNSET ? SWEEP_LAST_BYTES : asked.size;
 
 	for (asked.size = SWEEP_FIRST_BYTES; asked.size < last; asked.size *= 2)
-		jobs_add(jobs, test, title, &asked);
+		jobs_add(options, test, title, &asked);
 	asked.size = last;
-	jobs_add(jobs, test, title, &asked);
+	jobs_add(options, test, title, &asked);
 }
 
-static const char *plan_sweep(struct jobs *jobs, struct request asked)
+static const char *plan_sweep(struct perf_options *options, struct request asked)
 {
-	sweep_add(jobs, &test_latency, "Round trip, median", asked);
-	sweep_add(jobs, &test_bandwidth, "Bandwidth", asked);
+	sweep_add(options, &test_latency, "Round trip, median", asked);
+	sweep_add(options, &test_bandwidth, "Bandwidth", asked);
 	return NULL;
 }
 
@@ -114,7 +115,7 @@ static const struct suite {
 	const char *name;
 	const char *summary;
 	uint64_t default_ns; /* for all of its jobs */
-	const char *(*plan)(struct jobs *jobs, struct request asked);
+	const char *(*plan)(struct perf_options *options, struct request asked);
 } suites[] = {
 	{ "tagged", "latency, rate and bandwidth of tagged messages", DEFAULT_TEST_NS,
 	  plan_operation },
@@ -125,7 +126,7 @@ static const struct suite {
 	{ "all", "a table of the main figures, beside the raw link's", 5 * SECOND_NS, plan_all },
 };
 
-/* What is wrong with asking @asked of @job, or null. */
+/* What is wrong with @asked for @job, or null. */
 static const char *job_problem(const struct job *job, const struct request *asked)
 {
 	const struct test *test = job->test;
@@ -148,26 +149,26 @@ static const char *job_problem(const struct job *job, const struct request *aske
 	return NULL;
 }
 
-/* Fill @jobs for the test or suite called @name. Returns what is wrong, or null. */
-static const char *jobs_plan(struct jobs *jobs, const char *name, struct request asked)
+/* List the jobs of the test or suite called @name. Returns what is wrong, or null. */
+static const char *jobs_plan(struct perf_options *options, const char *name, struct request asked)
 {
 	const struct test *test = test_find(name);
 	const char *problem = test ? NULL : "there is no such test";
 	uint64_t default_ns = DEFAULT_TEST_NS;
 
 	if (test)
-		jobs_add(jobs, test, NULL, &asked);
+		jobs_add(options, test, NULL, &asked);
 	for (const struct suite *suite = suites; suite < suites + COUNT_OF(suites); suite++) {
 		if (strcmp(suite->name, name) == 0) {
-			jobs->suite = suite->name;
+			options->suite = suite->name;
 			default_ns = suite->default_ns;
-			problem = suite->plan(jobs, asked);
+			problem = suite->plan(options, asked);
 		}
 	}
-	for (size_t i = 0; i < jobs->count && !problem; i++) {
-		jobs->list[i].duration_ns =
-			(asked.duration_ns ? asked.duration_ns : default_ns) / jobs->count;
-		problem = job_problem(&jobs->list[i], &asked);
+	for (size_t i = 0; i < options->job_count && !problem; i++) {
+		options->jobs[i].duration_ns =
+			(asked.duration_ns ? asked.duration_ns : default_ns) / options->job_count;
+		problem = job_problem(&options->jobs[i], &asked);
 	}
 	return problem;
 }
@@ -223,16 +224,6 @@ void perf_help(void)
 	     "  --json           print one JSON object");
 }
 
-static bool take_progress(struct link_options *link, const char *text)
-{
-	uint64_t cpu;
-
-	link->progress = cli_size("--progress", text, 0, CPU_SETSIZE - 1, &cpu);
-	if (link->progress)
-		link->progress_cpu = (uint32_t)cpu;
-	return link->progress;
-}
-
 static bool take_op(struct request *asked, const char *name)
 {
 	asked->op = operation_find(name);
@@ -261,7 +252,8 @@ static bool take_option(struct perf_options *options, struct request *asked, int
 	case 'O':
 		return take_op(asked, optarg);
 	case 'P':
-		return take_progress(&options->link, optarg);
+		options->link.progress = true;
+		return cli_size("--progress", optarg, 0, CPU_SETSIZE - 1, &asked->progress_cpu);
 	case 'c':
 		asked->cpus = optarg;
 		break;
@@ -289,11 +281,10 @@ static bool take_option(struct perf_options *options, struct request *asked, int
 /* What is wrong with running the jobs over this many flows, in this place; or null. */
 static const char *placing_problem(const struct perf_options *options)
 {
-	const struct job *job = options->jobs.list;
+	const struct job *job = options->jobs;
 	const struct test *test = job->test;
 
-	if (options->setting.flows > 1 &&
-	    (job->floor || job->plan.op || options->jobs.suite || !test->offer))
+	if (options->flows > 1 && (job->floor || job->plan.op || options->suite || !test->offer))
 		return "only latency, rate, rpc, bandwidth and incast have several flows, and not "
 		       "with --floor or --op; give --flows 1, or one CPU a side";
 	if (options->link.progress && (job->floor || test->has_extras))
@@ -309,56 +300,46 @@ static const char *placing_problem(const struct perf_options *options)
 /* Settle each side's CPUs and the number of flows. False after a usage error has been reported. */
 static bool place_sides(struct perf_options *options, const struct request *asked)
 {
-	struct setting *setting = &options->setting;
-	const struct test *test = options->jobs.list[0].test;
-	size_t flows = asked->flows;
+	const struct test *test = options->jobs[0].test;
+	const size_t flows = given_or(asked->flows, test ? test->default_flows : 0);
 	struct cpus list;
 
-	if (!flows && test)
-		flows = test->default_flows;
 	if (!asked->cpus)
-		cpus_default(host_device(setting->device).numa_node, flows, &setting->listener_cpus,
-			     &setting->client_cpus);
+		cpus_default(host_device(options->device).numa_node, flows, &options->listener_cpus,
+			     &options->client_cpus);
 	else if (!cpus_parse(&list, asked->cpus))
 		return false;
 	else if (options->link.listen || options->link.to)
-		setting->listener_cpus = setting->client_cpus = list;
+		options->listener_cpus = options->client_cpus = list;
 	else
-		cpus_split(&list, &setting->listener_cpus, &setting->client_cpus);
+		cpus_split(&list, &options->listener_cpus, &options->client_cpus);
 
-	if (!flows)
-		flows = test == &test_alltoall ? 1 : setting->client_cpus.count;
-	setting->flows = flows;
+	options->flows = given_or(flows, test == &test_alltoall ? 1 : options->client_cpus.count);
 	if (test != &test_alltoall)
-		setting->client_cpus.count = RTE_MIN(setting->client_cpus.count, flows);
+		options->client_cpus.count = RTE_MIN(options->client_cpus.count, options->flows);
 	/* A group would share out what is meant to fall on one endpoint. */
 	if (test == &test_incast)
-		setting->listener_cpus.count = 1;
+		options->listener_cpus.count = 1;
 	return true;
 }
 
-/* Whether @asked holds anything that only a client can choose. */
-static bool for_client(const struct request *asked)
-{
-	return asked->size != SIZE_UNSET || asked->window || asked->rate || asked->peers ||
-	       asked->bulk_bytes || asked->duration_ns || asked->op || asked->no_pack ||
-	       asked->floor || asked->flows;
-}
-
 /* Returns what is wrong, or null. */
-static const char *plan_jobs(struct perf_options *options, const struct request *asked,
-			     const char *name)
+static const char *choose_jobs(struct perf_options *options, const struct request *asked,
+			       const char *name)
 {
-	if (options->link.listen) {
-		if (name || for_client(asked) || options->json || options->link.progress)
-			return "with --listen, the client chooses the test and its options";
-		return NULL;
-	}
+	const bool for_client = name || options->json || options->link.progress ||
+				asked->size != SIZE_UNSET || asked->window || asked->rate ||
+				asked->peers || asked->bulk_bytes || asked->duration_ns ||
+				asked->op || asked->no_pack || asked->floor || asked->flows;
+
+	if (options->link.listen)
+		return for_client ? "with --listen, the client chooses the test and its options"
+				  : NULL;
 	if (options->once)
 		return "--once goes with --listen";
 	if (!name)
 		return "name a test, or give --listen";
-	return jobs_plan(&options->jobs, name, *asked);
+	return jobs_plan(options, name, *asked);
 }
 
 static void choose_device(struct perf_options *options)
@@ -369,11 +350,9 @@ static void choose_device(struct perf_options *options)
 	if (!link->device && from_environment && *from_environment)
 		link->device = from_environment;
 	if (!link->device && !link->to && !link->listen)
-		link->device = options->jobs.list[0].test == &test_alltoall ? DEFAULT_MESH_DEVICE
-									    : DEFAULT_DEVICE;
-	options->setting.device = link->device ? link->device : "udp";
-	options->setting.to = link->to;
-	options->setting.progress = link->progress;
+		link->device = options->jobs[0].test == &test_alltoall ? DEFAULT_MESH_DEVICE
+								       : DEFAULT_DEVICE;
+	options->device = link->device ? link->device : "udp";
 }
 
 bool perf_options_parse(struct perf_options *options, int argc, char **argv)
@@ -388,9 +367,10 @@ bool perf_options_parse(struct perf_options *options, int argc, char **argv)
 	}
 	if (options->help)
 		return true;
+	options->link.progress_cpu = (uint32_t)asked.progress_cpu;
 
 	const char *problem = argc - optind > 1 ? "name one test at a time"
-						: plan_jobs(options, &asked, argv[optind]);
+						: choose_jobs(options, &asked, argv[optind]);
 
 	if (!problem) {
 		choose_device(options);

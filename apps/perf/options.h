@@ -1,24 +1,22 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The command line of `sluice perf`, and the jobs that it asks for: one test, or a suite of them.
- */
+/* The command line of `sluice perf`, and the jobs that it asks for: a test, or a suite of them. */
 #ifndef SLUICE_APPS_PERF_OPTIONS_H
 #define SLUICE_APPS_PERF_OPTIONS_H
 
-#include "apps/perf/report.h"
+#include "apps/perf/run.h"
 
 /* Two for each size of the longest sweep. */
 #define PERF_MAX_JOBS 44
 
-struct jobs {
-	const char *suite; /* null for a single test */
-	struct job list[PERF_MAX_JOBS];
-	size_t count;
-};
-
 struct perf_options {
 	struct link_options link;
-	struct setting setting;
-	struct jobs jobs; /* none with --listen */
+	const char *device; /* the link's, or the name of the library's default */
+	struct cpus client_cpus;
+	struct cpus listener_cpus;
+	size_t flows;
+	const char *suite; /* null for a single test */
+	struct job jobs[PERF_MAX_JOBS];
+	size_t job_count; /* zero with --listen */
 	bool json;
 	bool once;
 	bool help;

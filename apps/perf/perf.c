@@ -3,8 +3,8 @@
  * sluice perf: sets up the sides, runs the jobs and prints the results. Each module uses only those
  * below it:
  *
- *   options          the command line, as a list of jobs
  *   report           a job's results, as text or JSON
+ *   options          the command line, as a list of jobs
  *   flows, run       the client, which times a job's slices on several endpoints or on one
  *   listener         the side that serves those slices
  *   test             each test's description, and the loops that make its traffic
@@ -27,7 +27,7 @@
 #include "apps/cli/host.h"
 #include "apps/perf/flows.h"
 #include "apps/perf/listener.h"
-#include "apps/perf/options.h"
+#include "apps/perf/report.h"
 
 /* A listener of our own, for a run without --to: threads on ring:, and otherwise a process. */
 struct local_server {
@@ -102,20 +102,22 @@ static bool start_thread(struct local_server *server, const struct link_options 
 	return !err;
 }
 
-/* Open, pass our address up @pipe, and serve until stopped. A closed pipe tells of failure. */
-static int child_serve(struct listener *l, const struct link_options *link, const struct cpus *cpus,
-		       int pipe)
+/* Listen until a signal. The address goes up the pipe @parent, or to stderr if that is -1. */
+static int perf_listen(const struct link_options *link, const struct cpus *cpus, bool once,
+		       int parent)
 {
-	if (!listener_open(l, link, cpus, &cli_interrupted))
+	struct listener listener;
+
+	if (!listener_open(&listener, link, cpus, &cli_interrupted))
 		return EXIT_FAILURE;
+	if (parent >= 0)
+		dprintf(parent, "%s", listener.address);
+	else
+		fprintf(stderr, "sluice perf: listening at %s\n", listener.address);
 
-	const bool announced = write(pipe, l->address, sizeof(l->address)) > 0;
+	const int status = listener_run(&listener, once);
 
-	close(pipe);
-
-	const int status = announced ? listener_run(l, false) : EXIT_FAILURE;
-
-	workers_close(&l->workers);
+	workers_close(&listener.workers);
 	return status;
 }
 
@@ -138,11 +140,11 @@ static bool start_process(struct local_server *server, const struct link_options
 		setpgid(0, 0);
 		signal(SIGTTOU, SIG_IGN);
 		prctl(PR_SET_PDEATHSIG, SIGTERM);
-		exit(getppid() == parent ? child_serve(&server->listener, link, cpus, ends[1])
-					 : EXIT_FAILURE);
+		exit(getppid() == parent ? perf_listen(link, cpus, false, ends[1]) : EXIT_FAILURE);
 	}
 	close(ends[1]);
 
+	/* A pipe that closes with nothing in it tells of failure. */
 	const bool started =
 		read(ends[0], server->listener.address, sizeof(server->listener.address)) > 0;
 
@@ -150,40 +152,6 @@ static bool start_process(struct local_server *server, const struct link_options
 	if (!started && server->pid > 0)
 		local_server_stop(server);
 	return started;
-}
-
-static int perf_listen(const struct perf_options *options)
-{
-	struct listener listener;
-
-	if (!listener_open(&listener, &options->link, &options->setting.listener_cpus,
-			   &cli_interrupted))
-		return EXIT_FAILURE;
-	fprintf(stderr, "sluice perf: listening at %s\n", listener.address);
-
-	const int status = listener_run(&listener, options->once);
-
-	workers_close(&listener.workers);
-	return status;
-}
-
-static int print_results(const struct perf_options *options, const struct run *runs)
-{
-	const char *suite = options->jobs.suite;
-	size_t count = 0;
-
-	while (count < options->jobs.count && runs[count].sluice.received > 0)
-		count++;
-	if (count == 0)
-		return cli_fail("interrupted before anything was measured");
-	if (options->json)
-		return report_json(&options->setting, runs, count, suite) ? EXIT_SUCCESS
-									  : EXIT_FAILURE;
-	if (suite)
-		report_table(&options->setting, runs, count);
-	else
-		report_text(&options->setting, runs);
-	return EXIT_SUCCESS;
 }
 
 /* A signal cuts the jobs short, and what was measured until then is the result. */
@@ -222,9 +190,9 @@ static int perf_client(const struct perf_options *options, const struct link_opt
 
 	if (!workers_open(&client.workers, link, cpus, endpoints, &cli_interrupted))
 		return EXIT_FAILURE;
-	client.run_count = options->jobs.count;
+	client.run_count = options->job_count;
 	for (size_t i = 0; i < client.run_count; i++) {
-		client.runs[i].job = options->jobs.list[i];
+		client.runs[i].job = options->jobs[i];
 		client.runs[i].progress = live ? report_progress : NULL;
 	}
 
@@ -237,28 +205,21 @@ static int perf_client(const struct perf_options *options, const struct link_opt
 				 : cli_fail("%s", client.workers.error);
 	workers_leave(&client.workers);
 	if (status == EXIT_SUCCESS)
-		status = print_results(options, client.runs);
+		status = report_print(options, client.runs);
 	for (size_t i = 0; i < client.run_count; i++)
 		run_free(&client.runs[i]);
 	workers_close(&client.workers);
 	return status;
 }
 
-static int perf_connect(const struct perf_options *options, const struct link_options *link,
-			const char *address)
-{
-	return perf_client(options, link, &options->setting.client_cpus, options->setting.flows,
-			   address);
-}
-
 /* The endpoints are dealt out to the CPUs of both sides. */
 static int perf_mesh(const struct perf_options *options)
 {
-	const uint32_t endpoints = options->jobs.list[0].plan.peers;
+	const uint32_t endpoints = options->jobs[0].plan.peers;
 	struct link_options link = options->link;
-	struct cpus cpus = options->setting.listener_cpus;
+	struct cpus cpus = options->listener_cpus;
 
-	cpus_join(&cpus, &options->setting.client_cpus, endpoints);
+	cpus_join(&cpus, &options->client_cpus, endpoints);
 	if (!link.local)
 		link.local = private_address(link.device);
 	return perf_client(options, &link, &cpus, endpoints, NULL);
@@ -266,7 +227,7 @@ static int perf_mesh(const struct perf_options *options)
 
 static int perf_both_sides(const struct perf_options *options)
 {
-	const struct cpus *cpus = &options->setting.listener_cpus;
+	const struct cpus *cpus = &options->listener_cpus;
 	const bool ring = is_kind(options->link.device, "ring");
 	struct link_options server_link = options->link;
 	struct link_options client_link = options->link;
@@ -280,7 +241,8 @@ static int perf_both_sides(const struct perf_options *options)
 		 : !start_process(&server, &server_link, cpus))
 		return EXIT_FAILURE;
 
-	const int status = perf_connect(options, &client_link, server.listener.address);
+	const int status = perf_client(options, &client_link, &options->client_cpus, options->flows,
+				       server.listener.address);
 
 	return local_server_stop(&server) == EXIT_SUCCESS ? status : EXIT_FAILURE;
 }
@@ -297,9 +259,11 @@ int perf_main(int argc, char **argv)
 	}
 	ticks_calibrate();
 	if (options.link.listen)
-		return perf_listen(&options);
-	if (options.jobs.list[0].test == &test_alltoall)
+		return perf_listen(&options.link, &options.listener_cpus, options.once, -1);
+	if (options.jobs[0].test == &test_alltoall)
 		return perf_mesh(&options);
-	return options.link.to ? perf_connect(&options, &options.link, options.link.to)
-			       : perf_both_sides(&options);
+	if (!options.link.to)
+		return perf_both_sides(&options);
+	return perf_client(&options, &options.link, &options.client_cpus, options.flows,
+			   options.link.to);
 }

@@ -5,6 +5,7 @@
 #include <jansson.h>
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "apps/cli/text.h"
 #include "apps/perf/operation.h"
@@ -131,18 +132,18 @@ static void print_cpus(const struct cpus *cpus)
 		printf("%c%u", i ? ',' : ' ', cpus->ids[i]);
 }
 
-static void print_setting(const struct setting *setting)
+static void print_setting(const struct perf_options *options)
 {
-	if (setting->flows > 1)
-		printf("%zu flows ", setting->flows);
-	printf("on %s, from ", text_show(setting->device).text);
-	print_cpus(&setting->client_cpus);
+	if (options->flows > 1)
+		printf("%zu flows ", options->flows);
+	printf("on %s, from ", text_show(options->device).text);
+	print_cpus(&options->client_cpus);
 	fputs(" to ", stdout);
-	if (setting->to)
-		fputs(text_show(setting->to).text, stdout);
+	if (options->link.to)
+		fputs(text_show(options->link.to).text, stdout);
 	else
-		print_cpus(&setting->listener_cpus);
-	puts(setting->progress ? ", with a progress thread" : "");
+		print_cpus(&options->listener_cpus);
+	puts(options->link.progress ? ", with a progress thread" : "");
 }
 
 static void print_shares(const struct run *run, size_t flows)
@@ -226,15 +227,15 @@ static void print_baseline(const struct baseline_run *f, const struct test *test
 	print_spread("p99 ratio", &f->tail.all, FIGURE_ROUND_TRIP);
 }
 
-void report_text(const struct setting *setting, const struct run *run)
+static void print_run(const struct perf_options *options, const struct run *run)
 {
 	const struct frame_figures frames = report_frames(&run->sluice);
 
 	print_job(&run->job);
-	print_setting(setting);
+	print_setting(options);
 	print_speed(run->job.test, "Sluice", &run->sluice, run->job.test->noun);
-	if (setting->flows > 1)
-		print_shares(run, setting->flows);
+	if (options->flows > 1)
+		print_shares(run, options->flows);
 	print_particulars(run);
 	printf("    frames     %s of %" PRIu64 " B; %.2f%% bare acks, %.3f%% resent, %" PRIu64
 	       " dropped\n",
@@ -271,7 +272,7 @@ static void print_lone_row(const struct run *run)
 					  .s);
 }
 
-void report_table(const struct setting *setting, const struct run *runs, size_t count)
+static void print_table(const struct perf_options *options, const struct run *runs, size_t count)
 {
 	uint64_t checked = 0;
 	uint64_t resent = 0;
@@ -279,7 +280,7 @@ void report_table(const struct setting *setting, const struct run *runs, size_t 
 	fputs("Sluice ", stdout);
 	if (runs->job.plan.op)
 		printf("(%s) ", operations[runs->job.plan.op].name);
-	print_setting(setting);
+	print_setting(options);
 	printf("\n  %-24s%7s%14s", "", "size", "Sluice");
 	if (runs->job.floor)
 		printf("%14s%9s   %s", "raw link", "ratio", "quartiles");
@@ -422,20 +423,20 @@ static void set_particulars(json_t *object, const struct run *run)
 	}
 }
 
-static json_t *run_json(const struct setting *setting, const struct run *run)
+static json_t *run_json(const struct perf_options *options, const struct run *run)
 {
 	const struct job *job = &run->job;
 	const struct totals *totals = &run->sluice;
 	json_t *object = json_pack("{ss ss ss sI sb sb}", "test", job->test->name, "op",
-				   operations[job->plan.op].name, "device", setting->device, "size",
+				   operations[job->plan.op].name, "device", options->device, "size",
 				   (json_int_t)job->plan.size, "packed", !job->plan.no_pack,
-				   "progress_thread", setting->progress);
+				   "progress_thread", options->link.progress);
 
-	set_count(object, "flows", setting->flows);
+	set_count(object, "flows", options->flows);
 	set_particulars(object, run);
 	set_totals(object, totals);
-	if (setting->flows > 1) {
-		json_object_set_new(object, "received_by_flow", shares_json(run, setting->flows));
+	if (options->flows > 1) {
+		json_object_set_new(object, "received_by_flow", shares_json(run, options->flows));
 	} else if (job->test->serve) {
 		set_real(object, "client_cpu_us", report_cpu_us(totals, &totals->client));
 		set_real(object, "listener_cpu_us", report_cpu_us(totals, &totals->listener));
@@ -447,23 +448,36 @@ static json_t *run_json(const struct setting *setting, const struct run *run)
 	return object;
 }
 
-static json_t *list_json(const struct setting *setting, const struct run *runs, size_t count,
-			 const char *suite)
+static json_t *suite_json(const struct perf_options *options, const struct run *runs, size_t count)
 {
 	json_t *list = json_array();
 
 	for (size_t i = 0; i < count; i++) {
-		if (json_array_append_new(list, run_json(setting, &runs[i])) < 0) {
+		if (json_array_append_new(list, run_json(options, &runs[i])) < 0) {
 			json_decref(list);
 			return NULL;
 		}
 	}
-	return json_pack("{ss so}", "test", suite, "tests", list);
+	return json_pack("{ss so}", "test", options->suite, "tests", list);
 }
 
-bool report_json(const struct setting *setting, const struct run *runs, size_t count,
-		 const char *suite)
+int report_print(const struct perf_options *options, const struct run *runs)
 {
-	return cli_print_json(suite ? list_json(setting, runs, count, suite)
-				    : run_json(setting, runs));
+	size_t count = 0;
+
+	while (count < options->job_count && runs[count].sluice.received > 0)
+		count++;
+	if (count == 0)
+		return cli_fail("interrupted before anything was measured");
+	if (options->json) {
+		json_t *object =
+			options->suite ? suite_json(options, runs, count) : run_json(options, runs);
+
+		return cli_print_json(object) ? EXIT_SUCCESS : EXIT_FAILURE;
+	}
+	if (options->suite)
+		print_table(options, runs, count);
+	else
+		print_run(options, runs);
+	return EXIT_SUCCESS;
 }
