@@ -121,16 +121,13 @@ static bool worker_drive_rounds(struct flows *flows, const struct worker *worker
 static void worker_record(struct flows *flows, const struct worker *worker, uint64_t start_ns)
 {
 	const uint64_t end_ns = cli_now_ns();
-	struct totals flow;
 
 	pthread_mutex_lock(&flows->lock);
 	flows->start_ns = RTE_MIN(flows->start_ns, start_ns);
 	flows->end_ns = RTE_MAX(flows->end_ns, end_ns);
-	for (size_t i = 0; i < worker->count; i++) {
-		slice_record(worker->sessions[i], 0, &flow);
-		totals_add(&flows->slice, &flow);
-		flows->slice_received[worker->index + i * flows->worker_count] = flow.received;
-	}
+	for (size_t i = 0; i < worker->count; i++)
+		flows->slice_received[worker->index + i * flows->worker_count] =
+			slice_record(worker->sessions[i], 0, &flows->slice);
 	pthread_mutex_unlock(&flows->lock);
 }
 
@@ -280,12 +277,8 @@ static bool mesh_slice(const struct job *job, struct workers *workers, uint64_t 
 	if (!workers_run(workers, mesh_worker, &mesh))
 		return false;
 	ticks = ticks_now() - start;
-	for (size_t i = 0; i < workers->count && !workers->failed; i++) {
-		struct totals rank;
-
-		slice_count(workers->sessions[i], i == 0 ? ticks : 0, job->plan.size, &rank);
-		totals_add(sum, &rank);
-	}
+	for (size_t i = 0; i < workers->count && !workers->failed; i++)
+		slice_record(workers->sessions[i], i == 0 ? ticks : 0, sum);
 	return true;
 }
 

@@ -335,6 +335,7 @@ static void mixed_take(struct session *s, const struct sluice_event *events, siz
 
 const struct operation operation_asking = { .open = asking_open, .send = asking_send };
 const struct operation operation_peers = { .send = peers_send, .take = peers_take };
+const struct operation operation_mesh = { .one_sided = true, .take = peers_take };
 const struct operation operation_mixed = { .take = mixed_take };
 
 uint32_t operation_find(const char *name)

@@ -172,7 +172,8 @@ static void settle(struct session *s, uint64_t ticks)
 		session_receive(s);
 }
 
-bool raw_enter(struct session *s)
+/* False if the listener does not answer. */
+static bool raw_enter(struct session *s)
 {
 	/*
 	 * The listener turns to raw frames once its READY is acknowledged, which leaves neither
@@ -189,12 +190,8 @@ bool raw_enter(struct session *s)
 	return false;
 }
 
-bool raw_flush(struct session *s)
-{
-	return exchange(s, RAW_PING) != 0;
-}
-
-double raw_distance(struct session *s)
+/* The median round trip of a few tiny frames, in ticks. */
+static double raw_distance(struct session *s)
 {
 	struct histogram trips = { 0 };
 
@@ -207,12 +204,29 @@ double raw_distance(struct session *s)
 	return histogram_quantile(&trips, 0.5);
 }
 
-void raw_leave(struct session *s)
+uint64_t raw_run(struct session *s, void (*drive)(struct session *s, uint64_t end_ticks),
+		 uint64_t ticks, double *distance)
 {
+	if (!raw_enter(s))
+		return 0;
+
+	const uint64_t start = ticks_now();
+
+	drive(s, start + ticks);
+
+	/*
+	 * The answer to a ping shows that the listener has read what was sent. Waiting for a lost
+	 * frame is no cost of the link's, so it is not charged.
+	 */
+	const uint64_t last_sent = ticks_now();
+	const uint64_t end = exchange(s, RAW_PING) ? ticks_now() : last_sent;
+
+	*distance = raw_distance(s);
 	for (int i = 0; i < LEAVE_TRIES; i++) {
 		if (exchange(s, RAW_LEAVE))
-			return;
+			break;
 	}
+	return end - start;
 }
 
 /* Send up to @count frames, numbered on from the last. */

@@ -11,16 +11,17 @@
 
 #define RAW_HEADER_BYTES 16
 
-/* The client's side of a raw slice, in this order. The two kinds of traffic are baselines' drives.
+/*
+ * The client's side of a raw slice: run @drive for @ticks. Returns the ticks that the traffic took,
+ * or zero if the listener does not answer. *@distance becomes a round trip of tiny frames, which
+ * shows how far apart the two CPUs are now.
  */
-bool raw_enter(struct session *s); /* false if the listener does not answer */
+uint64_t raw_run(struct session *s, void (*drive)(struct session *s, uint64_t end_ticks),
+		 uint64_t ticks, double *distance);
+
+/* The two kinds of traffic for it: one way, and a window of calls. */
 void raw_stream(struct session *s, uint64_t end_ticks);
 void raw_calls(struct session *s, uint64_t end_ticks);
-/* Wait until the listener has read what was sent. False if that could not be seen. */
-bool raw_flush(struct session *s);
-/* The median round trip of a few tiny frames, in ticks: how far apart the two CPUs are now. */
-double raw_distance(struct session *s);
-void raw_leave(struct session *s);
 
 /* The listener's side: check, count and answer until the client leaves or falls silent. */
 void raw_serve(struct session *s);

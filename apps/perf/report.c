@@ -215,16 +215,16 @@ static void print_particulars(const struct run *run)
 		       100 * report_overlap(run), report_compute_us(run));
 }
 
-static void print_baseline(const struct baseline_run *f, const struct test *test)
+static void print_baseline(const struct baseline_run *b, const struct test *test)
 {
 	char frames[32];
 
-	snprintf(frames, sizeof(frames), "of %" PRIu32 " B", f->frame_bytes);
-	print_speed(test, f->baseline->label, &f->totals, f->baseline->test ? test->noun : frames);
-	print_spread("ratio", &f->comparison.all, test->figure);
-	print_spread("CPUs near", &f->comparison.near, test->figure);
-	print_spread("CPUs far", &f->comparison.far, test->figure);
-	print_spread("p99 ratio", &f->tail.all, FIGURE_ROUND_TRIP);
+	snprintf(frames, sizeof(frames), "of %" PRIu32 " B", b->frame_bytes);
+	print_speed(test, b->baseline->label, &b->totals, b->baseline->test ? test->noun : frames);
+	print_spread("ratio", &b->comparison.all, test->figure);
+	print_spread("CPUs near", &b->comparison.near, test->figure);
+	print_spread("CPUs far", &b->comparison.far, test->figure);
+	print_spread("p99 ratio", &b->tail.all, FIGURE_ROUND_TRIP);
 }
 
 static void print_run(const struct perf_options *options, const struct run *run)
@@ -374,20 +374,20 @@ static void set_frames(json_t *object, const struct totals *totals)
 	set_real(object, "bare_ack_share", frames.bare_ack_share);
 }
 
-static json_t *baseline_json(const struct baseline_run *f)
+static json_t *baseline_json(const struct baseline_run *b)
 {
-	json_t *object = comparison_json(&f->comparison, f->baseline);
+	json_t *object = comparison_json(&b->comparison, b->baseline);
 
-	if (f->tail.all.count)
-		json_object_set_new(object, "p99", comparison_json(&f->tail, f->baseline));
-	set_totals(object, &f->totals);
-	if (f->baseline->test) {
-		set_frames(object, &f->totals);
+	if (b->tail.all.count)
+		json_object_set_new(object, "p99", comparison_json(&b->tail, b->baseline));
+	set_totals(object, &b->totals);
+	if (b->baseline->test) {
+		set_frames(object, &b->totals);
 		return object;
 	}
-	set_count(object, "dropped", f->totals.sent - f->totals.received);
-	set_real(object, "frames_per_s", totals_figure(&f->totals, FIGURE_MESSAGES));
-	set_count(object, "frame_bytes", f->frame_bytes);
+	set_count(object, "dropped", b->totals.sent - b->totals.received);
+	set_real(object, "frames_per_s", totals_figure(&b->totals, FIGURE_MESSAGES));
+	set_count(object, "frame_bytes", b->frame_bytes);
 	return object;
 }
 
@@ -442,9 +442,9 @@ static json_t *run_json(const struct perf_options *options, const struct run *ru
 		set_real(object, "listener_cpu_us", report_cpu_us(totals, &totals->listener));
 	}
 	set_frames(object, totals);
-	for (const struct baseline_run *f = run->baselines;
-	     f < run->baselines + run->baseline_count; f++)
-		json_object_set_new(object, f->baseline->key, baseline_json(f));
+	for (const struct baseline_run *b = run->baselines;
+	     b < run->baselines + run->baseline_count; b++)
+		json_object_set_new(object, b->baseline->key, baseline_json(b));
 	return object;
 }
 

@@ -87,36 +87,38 @@ static bool slice_begin(struct session *s, const struct job *job, const struct t
 	return true;
 }
 
-/* How many of the slice's messages the listener's program is to see. */
+/* How many of the slice's messages the listener's program is sure to see. */
 static uint64_t slice_owed(const struct session *s)
 {
-	return s->operation && s->operation->one_sided ? 0 : s->sent;
+	return s->plan.raw_frame_bytes || (s->operation && s->operation->one_sided) ? 0 : s->sent;
 }
 
-static void slice_finish(struct session *s, uint64_t owed)
+static void slice_finish(struct session *s)
 {
-	s->control_out.counts = (struct counts){ .received = owed, .bulk_received = s->bulk_sent };
+	s->control_out.counts =
+		(struct counts){ .received = slice_owed(s), .bulk_received = s->bulk_sent };
 	session_send_control(s, CONTROL_FINISH);
 	session_expect(s, CONTROL_REPORT);
 }
 
-void slice_count(struct session *s, uint64_t ticks, uint32_t payload_bytes, struct totals *slice)
+uint64_t slice_record(struct session *s, uint64_t ticks, struct totals *sum)
 {
-	slice->seconds = ticks_to_seconds((double)ticks);
-	slice->client = session_end(s);
-	slice->listener = s->control_in.counts;
-	slice->sent = s->sent;
-	slice->received = s->counts_replies ? s->received : slice->listener.received;
-	slice->payload_bytes = slice->received * payload_bytes;
-	slice->round_trips = s->round_trips;
-}
+	const struct counts client = session_end(s);
+	const struct counts *listener = &s->control_in.counts;
+	const bool raw = s->plan.raw_frame_bytes != 0;
+	const uint64_t received = s->counts_replies ? s->received : listener->received;
 
-void slice_record(struct session *s, uint64_t ticks, struct totals *slice)
-{
-	slice_count(s, ticks, s->plan.size, slice);
-	if (slice->listener.received != slice_owed(s) ||
-	    slice->listener.bulk_received != s->bulk_sent)
+	if (!raw &&
+	    (listener->received != slice_owed(s) || listener->bulk_received != s->bulk_sent))
 		session_fail(s, "the listener did not get exactly the messages that were sent");
+	sum->seconds += ticks_to_seconds((double)ticks);
+	sum->sent += s->sent;
+	sum->received += received;
+	sum->payload_bytes += received * (raw ? s->plan.raw_payload_bytes : s->plan.size);
+	counts_add(&sum->client, &client);
+	counts_add(&sum->listener, listener);
+	histogram_merge(&sum->round_trips, &s->round_trips);
+	return received;
 }
 
 static void slice_sluice(struct session *s, const struct job *job, const struct test *test,
@@ -131,41 +133,24 @@ static void slice_sluice(struct session *s, const struct job *job, const struct 
 	if (s->counts_replies)
 		session_await(s, s->sent, 0);
 	/* The clock runs until the listener says that it has checked the last message. */
-	slice_finish(s, slice_owed(s));
+	slice_finish(s);
 	slice_record(s, ticks_now() - start, slice);
 }
 
 /* If we stall on the way in, the listener gives up on the slice, and it must be begun afresh. */
-static bool slice_enter_raw(struct session *s, const struct job *job,
-			    const struct baseline_run *baseline)
-{
-	for (int i = 0; i < RAW_ATTEMPTS && slice_begin(s, job, job->test, baseline); i++) {
-		if (raw_enter(s))
-			return true;
-		slice_finish(s, 0);
-	}
-	session_fail(s, "the peer does not answer raw frames");
-	return false;
-}
-
-static void slice_raw(struct run *run, struct session *s, const struct baseline_run *baseline,
+static void slice_raw(struct run *run, struct session *s, const struct baseline_run *b,
 		      uint64_t ticks, struct totals *slice)
 {
-	if (!slice_enter_raw(s, &run->job, baseline))
-		return;
+	for (int i = 0; i < RAW_ATTEMPTS && slice_begin(s, &run->job, run->job.test, b); i++) {
+		const uint64_t took = raw_run(s, b->baseline->drive, ticks, &run->distance);
 
-	const uint64_t start = ticks_now();
-
-	baseline->baseline->drive(s, start + ticks);
-
-	/* Waiting for a lost frame is no cost of the link's, so it is not charged. */
-	const uint64_t last_sent = ticks_now();
-	const uint64_t end = raw_flush(s) ? ticks_now() : last_sent;
-
-	run->distance = raw_distance(s);
-	raw_leave(s);
-	slice_finish(s, 0);
-	slice_count(s, end - start, baseline->payload_bytes, slice);
+		slice_finish(s);
+		if (took) {
+			slice_record(s, took, slice);
+			return;
+		}
+	}
+	session_fail(s, "the peer does not answer raw frames");
 }
 
 /* The smallest datagram in which Sluice is seen to send one message of @size; zero if in none. */
@@ -197,16 +182,16 @@ static uint32_t lone_frame_bytes(struct session *s, uint32_t size)
 }
 
 /* False if a message of @size has no raw counterpart. */
-static bool baseline_fit(struct baseline_run *f, struct session *s, uint32_t size)
+static bool baseline_fit(struct baseline_run *b, struct session *s, uint32_t size)
 {
-	if (f->baseline->full_frames) {
-		f->frame_bytes = session_peer_stats(s).datagram_bytes;
-		f->payload_bytes = f->frame_bytes - RAW_HEADER_BYTES;
+	if (b->baseline->full_frames) {
+		b->frame_bytes = session_peer_stats(s).datagram_bytes;
+		b->payload_bytes = b->frame_bytes - RAW_HEADER_BYTES;
 	} else {
-		f->frame_bytes = lone_frame_bytes(s, size);
-		f->payload_bytes = size;
+		b->frame_bytes = lone_frame_bytes(s, size);
+		b->payload_bytes = size;
 	}
-	return f->frame_bytes > 0;
+	return b->frame_bytes > 0;
 }
 
 static void baselines_prepare(struct run *run, struct session *s)
@@ -214,21 +199,21 @@ static void baselines_prepare(struct run *run, struct session *s)
 	const struct job *job = &run->job;
 
 	for (size_t i = 0; i < TEST_MAX_BASELINES && !s->error; i++) {
-		struct baseline_run *f = &run->baselines[run->baseline_count];
+		struct baseline_run *b = &run->baselines[run->baseline_count];
 
-		f->baseline = &job->test->baselines[i];
-		if (!f->baseline->test && !(f->baseline->drive && job->floor))
+		b->baseline = &job->test->baselines[i];
+		if (!b->baseline->test && !(b->baseline->drive && job->floor))
 			continue;
 		/* A table goes on without the baselines that it cannot have. */
-		if (f->baseline->test || baseline_fit(f, s, job->plan.size))
+		if (b->baseline->test || baseline_fit(b, s, job->plan.size))
 			run->baseline_count++;
 		else if (!job->title)
 			session_fail(s, "this test's floor needs a --size that fits in one frame");
 	}
 }
 
-/* Count @other, the slice of @f's that followed @own. False if memory runs out. */
-static bool baseline_pair(struct baseline_run *f, const struct run *run, const struct totals *own,
+/* Count @other, the slice of @b's that followed @own. False if memory runs out. */
+static bool baseline_pair(struct baseline_run *b, const struct run *run, const struct totals *own,
 			  const struct totals *other, double distance_before)
 {
 	const enum figure figure = run->job.test->figure;
@@ -238,9 +223,9 @@ static bool baseline_pair(struct baseline_run *f, const struct run *run, const s
 				   totals_round_trip_us(other, TAIL_SHARE), distance_before,
 				   run->distance };
 
-	totals_add(&f->totals, other);
-	return (pair.raw == 0 || pairs_add(&f->pairs, pair)) &&
-	       (tail.raw == 0 || pairs_add(&f->tail_pairs, tail));
+	totals_add(&b->totals, other);
+	return (pair.raw == 0 || pairs_add(&b->pairs, pair)) &&
+	       (tail.raw == 0 || pairs_add(&b->tail_pairs, tail));
 }
 
 /* A slice of the test's own and then one of each baseline. */
@@ -252,12 +237,12 @@ static void run_round(struct run *run, struct session *s, uint64_t ticks, bool c
 
 	slice_sluice(s, &run->job, run->job.test, ticks, &own);
 	for (size_t i = 0; i < run->baseline_count; i++) {
-		const struct baseline_run *f = &run->baselines[i];
+		const struct baseline_run *b = &run->baselines[i];
 
-		if (f->baseline->test)
-			slice_sluice(s, &run->job, f->baseline->test, ticks, &others[i]);
+		if (b->baseline->test)
+			slice_sluice(s, &run->job, b->baseline->test, ticks, &others[i]);
 		else
-			slice_raw(run, s, f, ticks, &others[i]);
+			slice_raw(run, s, b, ticks, &others[i]);
 	}
 	if (s->error || !counted)
 		return;
@@ -296,10 +281,10 @@ void run_measure(struct run *run, struct session *s)
 		if (run->progress && !s->error)
 			run->progress(run, (double)spent_ns / (double)duration_ns);
 	}
-	for (struct baseline_run *f = run->baselines; f < run->baselines + run->baseline_count;
-	     f++) {
-		if (!pairs_compare(&f->pairs, &f->comparison) ||
-		    !pairs_compare(&f->tail_pairs, &f->tail))
+	for (struct baseline_run *b = run->baselines; b < run->baselines + run->baseline_count;
+	     b++) {
+		if (!pairs_compare(&b->pairs, &b->comparison) ||
+		    !pairs_compare(&b->tail_pairs, &b->tail))
 			session_fail(s, "out of memory");
 	}
 }

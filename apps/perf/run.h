@@ -60,11 +60,11 @@ void run_free(struct run *run);
 struct plan job_plan(const struct job *job, const struct test *test, const struct session *s);
 uint64_t job_slice_ticks(const struct job *job, struct session *s);
 
-/* End @s's slice, which took @ticks, and write what both sides counted. */
-void slice_count(struct session *s, uint64_t ticks, uint32_t payload_bytes, struct totals *slice);
-
-/* After the listener's report: end such a slice, and fail @s unless the two sides' counts agree. */
-void slice_record(struct session *s, uint64_t ticks, struct totals *slice);
+/*
+ * After the listener's report: end @s's slice, which took @ticks, and add it to @sum. Fails @s
+ * unless the two sides' counts agree. Returns how many messages were received.
+ */
+uint64_t slice_record(struct session *s, uint64_t ticks, struct totals *sum);
 
 void totals_add(struct totals *sum, const struct totals *more);
 double totals_round_trip_us(const struct totals *totals, double share);

@@ -86,7 +86,7 @@ struct session;
 /* How a slice's messages are sent and checked, if not as plain ones. Any member may be left out. */
 struct operation {
 	const char *name; /* for --op */
-	bool one_sided;	  /* the listener's program sees nothing of it */
+	bool one_sided;	  /* no listener's program sees its messages */
 	/* On both sides. A slice is closed only before the next, so that this is not timed. */
 	void (*open)(struct session *s);
 	void (*close)(struct session *s);

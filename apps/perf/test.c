@@ -240,7 +240,7 @@ const struct test test_alltoall = {
 	.figure = FIGURE_ROUND_TRIP,
 	.defaults = { .size = 1024, .peers = 8 },
 	.replies = REPLIES_SAME_SIZE,
-	.operation = &operation_peers,
+	.operation = &operation_mesh,
 };
 
 /* Bulk goes first, so that a call never finds the way cleared for it. */
