@@ -67,25 +67,16 @@ void cpus_split(const struct cpus *list, struct cpus *listener, struct cpus *cli
 static size_t usable_cpus(int node, unsigned int ids[CPU_SETSIZE])
 {
 	struct bitmask *allowed = numa_allocate_cpumask();
-	struct bitmask *near = numa_allocate_cpumask();
 	size_t count = 0;
 
 	numa_sched_getaffinity(0, allowed);
-	if (node >= 0 && numa_node_to_cpus(node, near) == 0) {
-		for (unsigned int cpu = 0; cpu < near->size; cpu++) {
-			if (!numa_bitmask_isbitset(allowed, cpu))
-				numa_bitmask_clearbit(near, cpu);
-		}
-		if (numa_bitmask_weight(near) > 0)
-			copy_bitmask_to_bitmask(near, allowed);
-	}
 	for (unsigned int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
-		if (numa_bitmask_isbitset(allowed, cpu))
+		if (numa_bitmask_isbitset(allowed, cpu) &&
+		    (node < 0 || numa_node_of_cpu((int)cpu) == node))
 			ids[count++] = cpu;
 	}
-	numa_bitmask_free(near);
 	numa_bitmask_free(allowed);
-	return count;
+	return count > 0 || node < 0 ? count : usable_cpus(-1, ids);
 }
 
 void cpus_default(int node, size_t wanted, struct cpus *listener, struct cpus *client)

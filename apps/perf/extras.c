@@ -1,24 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "apps/perf/extras.h"
 
-#include <errno.h>
-#include <stdlib.h>
-
 #include "core/embed.h"
-
-/*
- * Lets one endpoint be many peers of another. Two endpoints have only one connection between them,
- * so the client takes further ports on its driver, and connects once from each. The listener sees
- * ordinary peers. To our own engine each connection leads to the listener's host at the port that
- * it leaves from. Only routes and handshakes are translated, and no frame of data.
- */
-struct aliases {
-	struct driver_ops ops; /* first, so that the driver leads here */
-	const struct driver_ops *inner;
-	struct driver *drv;
-	struct net_addr listener;
-	bool taken[UINT16_MAX + 1];
-};
 
 static void alias_route_init(struct driver *drv, struct route *route)
 {
@@ -42,48 +25,25 @@ static void alias_rx_source(struct driver *drv, const struct datagram *dgram, st
 		from->port = port;
 }
 
-/* Start translating on @drv for the listener at @address. Null after writing @error. */
-static struct aliases *aliases_open(struct driver *drv, const char *address,
-				    struct driver_error *error)
+/* Start translating on @ep's driver for the listener, @peer. Returns what went wrong, or null. */
+static const char *aliases_open(struct aliases *aliases, struct sluice_endpoint *ep,
+				sluice_peer_t peer)
 {
-	if (!drv->ops->port_take) {
-		driver_fail(error, -ENOTSUP,
-			    "this test connects from several ports, and the device gives an "
-			    "endpoint only one; use another, such as memif: or udp");
-		return NULL;
-	}
+	struct driver *drv = endpoint_driver(ep);
+	char address[SLUICE_ADDRESS_MAX] = "";
 
-	struct aliases *aliases = calloc(1, sizeof(*aliases));
-
-	if (!aliases || drv->ops->addr_parse(drv, address, &aliases->listener) < 0) {
-		driver_fail(error, -ENOMEM, "cannot prepare further connections to %s", address);
-		free(aliases);
-		return NULL;
-	}
-	aliases->drv = drv;
+	if (!drv->ops->port_take)
+		return "this test connects from several ports, and the device gives an endpoint "
+		       "only one; use another, such as memif: or udp";
+	sluice_peer_address(ep, peer, address, sizeof(address));
+	if (drv->ops->addr_parse(drv, address, &aliases->listener) < 0)
+		return "cannot prepare further connections";
 	aliases->inner = drv->ops;
 	aliases->ops = *drv->ops;
 	aliases->ops.route_init = alias_route_init;
 	aliases->ops.rx_source = alias_rx_source;
 	drv->ops = &aliases->ops;
-	return aliases;
-}
-
-/* Take a port, and write the @address that reaches the listener from it. False as above. */
-static bool aliases_add(struct aliases *aliases, char address[SLUICE_ADDRESS_MAX],
-			struct driver_error *error)
-{
-	struct net_addr alias = aliases->listener;
-
-	/* The listener's own port stands for the first connection. */
-	while (alias.port == aliases->listener.port) {
-		alias.port = 0;
-		if (aliases->inner->port_take(aliases->drv, &alias.port, error) < 0)
-			return false;
-	}
-	aliases->taken[alias.port] = true;
-	aliases->inner->addr_format(&alias, address, SLUICE_ADDRESS_MAX);
-	return true;
+	return NULL;
 }
 
 void extras_add(struct extras *extras, struct sluice_endpoint *ep, sluice_peer_t peer)
@@ -94,27 +54,36 @@ void extras_add(struct extras *extras, struct sluice_endpoint *ep, sluice_peer_t
 	sluice_peer_set_user(ep, peer, extra);
 }
 
-bool extras_connect(struct extras *extras, struct sluice_endpoint *ep, const char *address)
+const char *extras_connect(struct extras *extras, struct sluice_endpoint *ep, const char *address)
 {
 	const sluice_peer_t peer = link_connect(ep, address, EXTRAS_SERVICE);
 
-	if (peer)
-		extras_add(extras, ep, peer);
-	else
-		driver_fail(&extras->error, -ENOTCONN, "not every peer could connect");
-	return peer != 0;
+	if (!peer)
+		return "not every peer could connect";
+	extras_add(extras, ep, peer);
+	return NULL;
 }
 
-bool extras_connect_again(struct extras *extras, struct sluice_endpoint *ep, sluice_peer_t peer)
+const char *extras_connect_again(struct extras *extras, struct sluice_endpoint *ep,
+				 sluice_peer_t peer)
 {
-	char address[SLUICE_ADDRESS_MAX] = "";
+	struct aliases *aliases = &extras->aliases;
+	const char *problem = aliases->inner ? NULL : aliases_open(aliases, ep, peer);
+	struct net_addr alias = aliases->listener;
+	char address[SLUICE_ADDRESS_MAX];
 
-	if (!extras->aliases) {
-		sluice_peer_address(ep, peer, address, sizeof(address));
-		extras->aliases = aliases_open(endpoint_driver(ep), address, &extras->error);
+	if (problem)
+		return problem;
+	/* The listener's own port stands for the first connection. */
+	while (alias.port == aliases->listener.port) {
+		alias.port = 0;
+		if (aliases->inner->port_take(endpoint_driver(ep), &alias.port, &aliases->error) <
+		    0)
+			return aliases->error.text;
 	}
-	return extras->aliases && aliases_add(extras->aliases, address, &extras->error) &&
-	       extras_connect(extras, ep, address);
+	aliases->taken[alias.port] = true;
+	aliases->inner->addr_format(&alias, address, sizeof(address));
+	return extras_connect(extras, ep, address);
 }
 
 void extras_reset(struct extras *extras)
@@ -133,9 +102,4 @@ void extras_close(struct extras *extras, struct sluice_endpoint *ep, enum link_r
 	}
 	extras->connected = 0;
 	extras->turn = 0;
-}
-
-void extras_free(struct extras *extras)
-{
-	free(extras->aliases);
 }

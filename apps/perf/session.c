@@ -64,7 +64,6 @@ struct session *session_share(const struct session *owner, sluice_peer_t peer)
 void session_close(struct session *s)
 {
 	link_shut(s->ep);
-	extras_free(&s->extras);
 	free(s->slots.memory);
 	free(s->pattern);
 	free(s);

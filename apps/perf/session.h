@@ -174,6 +174,7 @@ struct session *session_share(const struct session *owner, sluice_peer_t peer);
 
 struct sluice_peer_stats session_peer_stats(struct session *s);
 
+/* Make @why the error of @s, unless it has one. A null @why changes nothing. */
 void session_fail(struct session *s, const char *why);
 
 /* Fail @s, unless @err only means that a send must wait. */

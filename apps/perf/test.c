@@ -204,10 +204,10 @@ static bool peers_connect(struct session *s, uint32_t count)
 	struct extras *extras = &s->extras;
 
 	while (!s->error && extras->connected < count) {
-		if (extras->count >= RTE_MIN(count, extras->connected + CONNECT_BATCH))
+		if (extras->count < RTE_MIN(count, extras->connected + CONNECT_BATCH))
+			session_fail(s, extras_connect_again(extras, s->ep, s->peer));
+		else
 			session_pace(s, session_receive(s));
-		else if (!extras_connect_again(extras, s->ep, s->peer))
-			session_fail(s, extras->error.text);
 	}
 	return !s->error;
 }
