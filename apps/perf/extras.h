@@ -9,6 +9,7 @@
 #include "apps/cli/link.h"
 #include "drivers/driver.h"
 
+/* Other releases ask for this very string. */
 #define EXTRAS_SERVICE "sluice perf crowd 2"
 #define EXTRAS_MAX     1000
 

@@ -14,7 +14,6 @@
  */
 struct flows {
 	struct run *run;
-	size_t worker_count;
 
 	atomic_size_t arrivals; /* at barriers, ever */
 	bool going;
@@ -28,12 +27,13 @@ struct flows {
 };
 
 /* Wait for the other lcores, and keep the connections alive meanwhile. */
-static bool worker_barrier(struct flows *flows, const struct worker *worker)
+static bool flows_barrier(struct flows *flows, const struct worker *worker)
 {
 	/* Whoever sees us arrive must also see that we have failed. */
 	worker_pace(worker, 1);
 
-	const size_t all = (flows->arrivals++ / flows->worker_count + 1) * flows->worker_count;
+	const size_t count = worker->all->cpus.count;
+	const size_t all = (flows->arrivals++ / count + 1) * count;
 
 	while (worker_pace(worker, 1) && flows->arrivals < all) {
 		worker_receive(worker);
@@ -43,7 +43,7 @@ static bool worker_barrier(struct flows *flows, const struct worker *worker)
 }
 
 /* Say @op on every flow, and wait until each has its @reply. */
-static bool worker_exchange(const struct worker *worker, enum control_op op, enum control_op reply)
+static bool flows_exchange(const struct worker *worker, enum control_op op, enum control_op reply)
 {
 	for (size_t i = 0; i < worker->count; i++)
 		session_send_control(worker->sessions[i], op);
@@ -57,14 +57,14 @@ static bool worker_exchange(const struct worker *worker, enum control_op op, enu
 	return worker_pace(worker, 1);
 }
 
-static bool worker_begin(struct flows *flows, const struct worker *worker)
+static bool flows_begin(struct flows *flows, const struct worker *worker)
 {
 	const struct job *job = &flows->run->job;
 
 	for (size_t i = 0; i < worker->count; i++)
 		worker->sessions[i]->control_out.plan =
 			job_plan(job, job->test, worker->sessions[i]);
-	if (!worker_exchange(worker, CONTROL_BEGIN, CONTROL_READY))
+	if (!flows_exchange(worker, CONTROL_BEGIN, CONTROL_READY))
 		return false;
 	for (size_t i = 0; i < worker->count; i++)
 		test_begin(job->test, worker->sessions[i], &worker->sessions[i]->control_out.plan);
@@ -72,8 +72,8 @@ static bool worker_begin(struct flows *flows, const struct worker *worker)
 }
 
 /* Make traffic until @end_ticks and until each flow has sent @least, and collect the replies. */
-static bool worker_drive(struct flows *flows, const struct worker *worker, uint64_t end_ticks,
-			 uint64_t least)
+static bool flows_drive(struct flows *flows, const struct worker *worker, uint64_t end_ticks,
+			uint64_t least)
 {
 	const struct test *test = flows->run->job.test;
 	struct stopwatch watches[PERF_MAX_FLOWS];
@@ -102,14 +102,13 @@ static bool worker_drive(struct flows *flows, const struct worker *worker, uint6
 }
 
 /* Each flow makes one call, and the round is timed until the last of them has its reply. */
-static bool worker_drive_rounds(struct flows *flows, const struct worker *worker,
-				uint64_t end_ticks)
+static bool flows_drive_rounds(struct flows *flows, const struct worker *worker, uint64_t end_ticks)
 {
 	struct session *first = worker->sessions[0];
 	struct stopwatch watch;
 
 	stopwatch_start(&watch, first);
-	while (worker_drive(flows, worker, 0, first->sent + 1)) {
+	while (flows_drive(flows, worker, 0, first->sent + 1)) {
 		stopwatch_lap(&watch, first, first->received);
 		if (watch.start_ticks >= end_ticks)
 			return true;
@@ -118,7 +117,7 @@ static bool worker_drive_rounds(struct flows *flows, const struct worker *worker
 }
 
 /* Add this lcore's part to the slice. */
-static void worker_record(struct flows *flows, const struct worker *worker, uint64_t start_ns)
+static void flows_record(struct flows *flows, const struct worker *worker, uint64_t start_ns)
 {
 	const uint64_t end_ns = cli_now_ns();
 
@@ -126,26 +125,26 @@ static void worker_record(struct flows *flows, const struct worker *worker, uint
 	flows->start_ns = RTE_MIN(flows->start_ns, start_ns);
 	flows->end_ns = RTE_MAX(flows->end_ns, end_ns);
 	for (size_t i = 0; i < worker->count; i++)
-		flows->slice_received[worker->index + i * flows->worker_count] =
+		flows->slice_received[worker->index + i * worker->all->cpus.count] =
 			slice_record(worker->sessions[i], 0, &flows->slice);
 	pthread_mutex_unlock(&flows->lock);
 }
 
-static bool worker_slice(struct flows *flows, const struct worker *worker)
+static bool flows_slice(struct flows *flows, const struct worker *worker)
 {
-	if (!worker_begin(flows, worker) || !worker_barrier(flows, worker))
+	if (!flows_begin(flows, worker) || !flows_barrier(flows, worker))
 		return false;
 
 	const uint64_t start_ns = cli_now_ns();
 	const uint64_t end_ticks = ticks_now() + flows->slice_ticks;
 	const bool driven = flows->run->job.test->in_rounds
-				    ? worker_drive_rounds(flows, worker, end_ticks)
-				    : worker_drive(flows, worker, end_ticks, 1);
+				    ? flows_drive_rounds(flows, worker, end_ticks)
+				    : flows_drive(flows, worker, end_ticks, 1);
 
-	if (!driven || !worker_exchange(worker, CONTROL_FINISH, CONTROL_REPORT))
+	if (!driven || !flows_exchange(worker, CONTROL_FINISH, CONTROL_REPORT))
 		return false;
-	worker_record(flows, worker, start_ns);
-	return worker_barrier(flows, worker);
+	flows_record(flows, worker, start_ns);
+	return flows_barrier(flows, worker);
 }
 
 /* On the first lcore, while the others wait: count the slice unless it warmed up, and plan on. */
@@ -168,14 +167,14 @@ static void flows_conclude(struct flows *flows, struct session *s)
 	memset(&flows->slice, 0, sizeof(flows->slice));
 }
 
-static void worker_measure(const struct worker *worker, void *arg)
+static void flows_worker(const struct worker *worker, void *arg)
 {
 	struct flows *flows = arg;
 
-	while (worker_slice(flows, worker)) {
+	while (flows_slice(flows, worker)) {
 		if (worker->index == 0)
 			flows_conclude(flows, worker->sessions[0]);
-		if (!worker_barrier(flows, worker) || !flows->going)
+		if (!flows_barrier(flows, worker) || !flows->going)
 			break;
 	}
 }
@@ -183,11 +182,10 @@ static void worker_measure(const struct worker *worker, void *arg)
 bool flows_measure(struct run *run, struct workers *workers)
 {
 	struct flows flows = { .run = run,
-			       .worker_count = workers->cpus.count,
 			       .slice_ticks = ticks_from_ns(RUN_WARM_UP_NS),
 			       .lock = PTHREAD_MUTEX_INITIALIZER };
 
-	return workers_run(workers, worker_measure, &flows);
+	return workers_run(workers, flows_worker, &flows);
 }
 
 /*

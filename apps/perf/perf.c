@@ -8,7 +8,7 @@
  *   flows, run       the client, which times a job's slices on several endpoints or on one
  *   listener         the side that serves those slices
  *   test             each test's description, and the loops that make its traffic
- *   operation, raw   the traffic of --op and of --floor
+ *   operation, raw   other ways to send than plain messages, and the raw frames of --floor
  *   workers          the pinned lcores of one side, and their sessions
  *   session          one side of a connection, which sends, checks and counts messages
  *   extras           a session's connections beyond its first
@@ -24,7 +24,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "apps/cli/host.h"
 #include "apps/perf/flows.h"
 #include "apps/perf/listener.h"
 #include "apps/perf/report.h"
@@ -45,19 +44,14 @@ struct client {
 	size_t run_count;
 };
 
-static bool is_kind(const char *device, const char *kind)
-{
-	return strcmp(host_device(device).kind, kind) == 0;
-}
-
 /* The address for endpoints on @device that only this command is to reach. May be null. */
 static const char *private_address(const char *device)
 {
 	/* With no hosts of their own, both sides would share one end of the ring. */
-	if (is_kind(device, "ring"))
+	if (device_is(device, "ring"))
 		return "198.18.0.1:";
 	/* Sockets would otherwise listen on every interface. */
-	return is_kind(device, "udp") ? "127.0.0.1:" : NULL;
+	return device_is(device, "udp") ? "127.0.0.1:" : NULL;
 }
 
 /* End @server, and return its exit status. */
@@ -228,7 +222,7 @@ static int perf_mesh(const struct perf_options *options)
 static int perf_both_sides(const struct perf_options *options)
 {
 	const struct cpus *cpus = &options->listener_cpus;
-	const bool ring = is_kind(options->link.device, "ring");
+	const bool ring = device_is(options->link.device, "ring");
 	struct link_options server_link = options->link;
 	struct link_options client_link = options->link;
 	struct local_server server = { 0 };

@@ -114,17 +114,15 @@ static inline void raw_transmit(struct session *s, struct datagram *dgrams, unsi
 /* Find the way to the peer, and how long to wait for it. */
 static void raw_route(struct session *s)
 {
-	struct sluice_peer_stats stats = { .size = sizeof(stats) };
 	char address[SLUICE_ADDRESS_MAX];
 
-	if (sluice_peer_stats(s->ep, s->peer, &stats) < 0 ||
-	    sluice_peer_address(s->ep, s->peer, address, sizeof(address)) < 0 ||
+	if (sluice_peer_address(s->ep, s->peer, address, sizeof(address)) < 0 ||
 	    s->drv->ops->addr_parse(s->drv, address, &s->route.addr) < 0) {
 		session_fail(s, "the peer has no address for raw frames");
 		return;
 	}
 	s->drv->ops->route_init(s->drv, &s->route);
-	s->loss_ticks = ticks_from_ns(MIN_LOSS_NS + LOSS_RTTS * stats.min_rtt_ns);
+	s->loss_ticks = ticks_from_ns(MIN_LOSS_NS + LOSS_RTTS * session_peer_stats(s).min_rtt_ns);
 }
 
 /* Send a bare header. */

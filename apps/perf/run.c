@@ -129,7 +129,7 @@ static void slice_sluice(struct session *s, const struct job *job, const struct 
 
 	const uint64_t start = ticks_now();
 
-	test->drive(s, start + ticks);
+	test->drive(test, s, start + ticks);
 	if (s->counts_replies)
 		session_await(s, s->sent, 0);
 	/* The clock runs until the listener says that it has checked the last message. */
@@ -184,13 +184,10 @@ static uint32_t lone_frame_bytes(struct session *s, uint32_t size)
 /* False if a message of @size has no raw counterpart. */
 static bool baseline_fit(struct baseline_run *b, struct session *s, uint32_t size)
 {
-	if (b->baseline->full_frames) {
-		b->frame_bytes = session_peer_stats(s).datagram_bytes;
-		b->payload_bytes = b->frame_bytes - RAW_HEADER_BYTES;
-	} else {
-		b->frame_bytes = lone_frame_bytes(s, size);
-		b->payload_bytes = size;
-	}
+	const bool full = b->baseline->full_frames;
+
+	b->frame_bytes = full ? session_peer_stats(s).datagram_bytes : lone_frame_bytes(s, size);
+	b->payload_bytes = full ? b->frame_bytes - RAW_HEADER_BYTES : size;
 	return b->frame_bytes > 0;
 }
 

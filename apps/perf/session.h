@@ -13,6 +13,8 @@
 #ifndef SLUICE_APPS_PERF_SESSION_H
 #define SLUICE_APPS_PERF_SESSION_H
 
+#include <assert.h>
+
 #include "apps/perf/extras.h"
 #include "apps/perf/histogram.h"
 #include "apps/perf/pattern.h"
@@ -29,7 +31,7 @@
 /* Empty polls between looks at the clock. */
 #define SESSION_IDLE_STRIDE 64
 
-/* The services above and the next four types travel between releases, so they must not change. */
+/* The two sides may be of different releases, so the services and the next four types are fixed. */
 enum control_op {
 	CONTROL_NONE, /* data */
 	CONTROL_BEGIN,
@@ -73,6 +75,8 @@ union control {
 	struct plan plan;     /* BEGIN and READY */
 	struct counts counts; /* REPORT; in FINISH, what is to have been received */
 };
+
+static_assert(sizeof(struct plan) == 64 && sizeof(union control) == 80, "these travel as they are");
 
 /* How the listener answers each message. */
 enum replies {

@@ -45,7 +45,7 @@ static inline void calls_drive_with(struct session *s, uint64_t end_ticks,
 	} while (!s->error && watch.start_ticks < end_ticks);
 }
 
-static void calls_drive(struct session *s, uint64_t end_ticks)
+static void calls_drive(const struct test *test, struct session *s, uint64_t end_ticks)
 {
 	calls_drive_with(s, end_ticks, calls_offer);
 }
@@ -138,7 +138,7 @@ static unsigned int stream_offer(struct session *s)
 	return stream_send(s, burst_messages(s), lent_limit(s));
 }
 
-static void stream_drive(struct session *s, uint64_t end_ticks)
+static void stream_drive(const struct test *test, struct session *s, uint64_t end_ticks)
 {
 	const uint32_t burst = burst_messages(s);
 	const uint32_t limit = lent_limit(s);
@@ -212,10 +212,10 @@ static bool peers_connect(struct session *s, uint32_t count)
 	return !s->error;
 }
 
-static void peers_drive(struct session *s, uint64_t end_ticks)
+static void peers_drive(const struct test *test, struct session *s, uint64_t end_ticks)
 {
 	if (peers_connect(s, s->plan.peers))
-		stream_drive(s, end_ticks);
+		stream_drive(test, s, end_ticks);
 }
 
 static const struct test test_peers = {
@@ -262,7 +262,7 @@ static unsigned int mixed_offer(struct session *s)
 	return sent + calls_offer(s);
 }
 
-static void mixed_drive(struct session *s, uint64_t end_ticks)
+static void mixed_drive(const struct test *test, struct session *s, uint64_t end_ticks)
 {
 	if (peers_connect(s, 1))
 		calls_drive_with(s, end_ticks, mixed_offer);
@@ -288,11 +288,6 @@ static const struct test test_mixed = {
  * was due, so a stall counts against every request that it held up.
  */
 
-enum pacing {
-	PACING_RANDOM = 1 << 0,
-	PACING_SLEEPS = 1 << 1,
-};
-
 static uint64_t nap_ns(uint64_t until_ticks)
 {
 	const uint64_t now = ticks_now();
@@ -302,11 +297,11 @@ static uint64_t nap_ns(uint64_t until_ticks)
 	return (uint64_t)fmin(ns, NAP_NS);
 }
 
-static void paced_drive(struct session *s, uint64_t end_ticks, unsigned int pacing)
+static void paced_drive(const struct test *test, struct session *s, uint64_t end_ticks)
 {
 	const double gap_ticks = (double)ticks_from_ns(SECOND_NS) / s->plan.rate;
 	struct schedule requests =
-		schedule_start(ticks_now(), gap_ticks, pacing & PACING_RANDOM, s->plan.slice);
+		schedule_start(ticks_now(), gap_ticks, !test->even_gaps, s->plan.slice);
 	/* Replies come in order, so a second walk through the schedule says when each was due. */
 	struct schedule replies = requests;
 
@@ -319,7 +314,7 @@ static void paced_drive(struct session *s, uint64_t end_ticks, unsigned int paci
 
 		const unsigned int sent = session_send(s, requests.passed - s->sent);
 
-		if (pacing & PACING_SLEEPS && s->sent == requests.passed)
+		if (test->client_sleeps && s->sent == requests.passed)
 			session_wait(s,
 				     nap_ns(requests.due < end_ticks ? requests.due : UINT64_MAX));
 		else
@@ -328,22 +323,6 @@ static void paced_drive(struct session *s, uint64_t end_ticks, unsigned int paci
 		     schedule_advance(&replies))
 			histogram_add(&s->round_trips, now - replies.due);
 	}
-}
-
-static void load_drive(struct session *s, uint64_t end_ticks)
-{
-	paced_drive(s, end_ticks, PACING_RANDOM);
-}
-
-static void cpu_drive(struct session *s, uint64_t end_ticks)
-{
-	paced_drive(s, end_ticks, PACING_RANDOM | PACING_SLEEPS);
-}
-
-/* Even gaps leave the listener idle for the same time before each request. */
-static void wake_drive(struct session *s, uint64_t end_ticks)
-{
-	paced_drive(s, end_ticks, 0);
 }
 
 static void sleeping_serve(struct session *s)
@@ -364,7 +343,7 @@ static const struct test test_load = {
 	.noun = "calls",
 	.figure = FIGURE_ROUND_TRIP,
 	.defaults = { .size = 32, .rate = 100000 },
-	.drive = load_drive,
+	.drive = paced_drive,
 	.serve = calls_serve,
 	.replies = REPLIES_SAME_SIZE,
 };
@@ -375,23 +354,26 @@ static const struct test test_cpu = {
 	.noun = "calls",
 	.figure = FIGURE_CPU,
 	.defaults = { .size = 32, .rate = 10000 },
-	.drive = cpu_drive,
+	.client_sleeps = true,
+	.drive = paced_drive,
 	.serve = sleeping_serve,
 	.replies = REPLIES_SAME_SIZE,
 };
 
 /* To the listener this is `load`, for which it polls. */
-static const struct test awake = { .name = "load",
-				   .replies = REPLIES_SAME_SIZE,
-				   .drive = wake_drive };
+static const struct test awake = {
+	.name = "load", .replies = REPLIES_SAME_SIZE, .even_gaps = true, .drive = paced_drive
+};
 
+/* Even gaps leave the listener idle for the same time before each request. */
 static const struct test test_wake = {
 	.name = "wake",
 	.summary = "latency to a listener that has gone to sleep, against one that polls",
 	.noun = "round trips",
 	.figure = FIGURE_ROUND_TRIP,
 	.defaults = { .size = 32, .rate = 1000 },
-	.drive = wake_drive,
+	.even_gaps = true,
+	.drive = paced_drive,
 	.serve = sleeping_serve,
 	.replies = REPLIES_SAME_SIZE,
 	.baselines = { { "baseline", "polling", .test = &awake } },
@@ -439,7 +421,7 @@ static void overlap_calibrate(struct session *s)
 	s->compute_steps = 1 + TRIAL_STEPS * transfer_ticks / trial_ticks;
 }
 
-static void overlap_rounds(struct session *s, uint64_t end_ticks, bool together)
+static void overlap_drive(const struct test *test, struct session *s, uint64_t end_ticks)
 {
 	struct stopwatch watch;
 
@@ -448,7 +430,7 @@ static void overlap_rounds(struct session *s, uint64_t end_ticks, bool together)
 	stopwatch_start(&watch, s);
 	do {
 		transfer_start(s);
-		if (!together)
+		if (test->in_turn)
 			session_await(s, s->sent, 0);
 		s->compute_ticks += compute(s->compute_steps);
 		session_await(s, s->sent, 0);
@@ -456,19 +438,9 @@ static void overlap_rounds(struct session *s, uint64_t end_ticks, bool together)
 	} while (!s->error && watch.start_ticks < end_ticks);
 }
 
-static void together_drive(struct session *s, uint64_t end_ticks)
-{
-	overlap_rounds(s, end_ticks, true);
-}
-
-static void in_turn_drive(struct session *s, uint64_t end_ticks)
-{
-	overlap_rounds(s, end_ticks, false);
-}
-
-static const struct test in_turn = { .name = "overlap",
-				     .replies = REPLIES_EMPTY,
-				     .drive = in_turn_drive };
+static const struct test in_turn = {
+	.name = "overlap", .replies = REPLIES_EMPTY, .in_turn = true, .drive = overlap_drive
+};
 
 static const struct test test_overlap = {
 	.name = "overlap",
@@ -478,7 +450,7 @@ static const struct test test_overlap = {
 	.figure = FIGURE_ROUND_TRIP,
 	.defaults = { .size = PLAN_MAX_BYTES },
 	.replies = REPLIES_EMPTY,
-	.drive = together_drive,
+	.drive = overlap_drive,
 	.serve = calls_serve,
 	.baselines = { { "baseline", "in turn", .test = &in_turn } },
 };

@@ -36,9 +36,12 @@ struct test {
 	bool takes_op;
 	bool in_rounds;	 /* an lcore's flows each make one call, and then wait for each other */
 	bool has_extras; /* the client connects more than once, so the listener cannot be a group */
+	bool even_gaps;	 /* calls fall due at `rate` evenly, and not at random */
+	bool client_sleeps;		   /* until the next is due */
+	bool in_turn;			   /* it computes after a transfer, and not during it */
 	const struct operation *operation; /* its own way to send and check, if it has one */
 	/* The client's side of a slice: make traffic until @end_ticks. */
-	void (*drive)(struct session *s, uint64_t end_ticks);
+	void (*drive)(const struct test *test, struct session *s, uint64_t end_ticks);
 	/* The listener's side: take it until the next control message. Null if there is none. */
 	void (*serve)(struct session *s);
 	/* One turn of one of several flows: send what is due. Null if there can be only one. */

@@ -18,17 +18,17 @@ struct launch {
 	atomic_size_t next_index;
 };
 
+bool device_is(const char *device, const char *kind)
+{
+	return strcmp(host_device(device).kind, kind) == 0;
+}
+
 /* Whether endpoints must be told that they share @device. On these kinds each has its own. */
 static bool needs_sharing(const char *device)
 {
-	static const char *const separate[] = { "udp", "shm", "daemon", "verbs" };
-	const struct host_device parts = host_device(device);
-
-	for (size_t i = 0; i < COUNT_OF(separate); i++) {
-		if (strcmp(parts.kind, separate[i]) == 0)
-			return false;
-	}
-	return !strstr(device, ",endpoints=");
+	return !device_is(device, "udp") && !device_is(device, "shm") &&
+	       !device_is(device, "daemon") && !device_is(device, "verbs") &&
+	       !strstr(device, ",endpoints=");
 }
 
 /* Write @s's address without its port. */

@@ -23,6 +23,9 @@ struct worker {
 	size_t count;
 };
 
+/* Whether the string @device names one of this @kind, such as "udp". */
+bool device_is(const char *device, const char *kind);
+
 /*
  * Open @count endpoints, at least one for each of @cpus. The first has the address in @link, and
  * the rest its host. False after a report.
