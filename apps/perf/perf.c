@@ -37,13 +37,6 @@ struct local_server {
 	int status;
 };
 
-/* One client's measurement. */
-struct client {
-	struct workers workers;
-	struct run runs[PERF_MAX_JOBS];
-	size_t run_count;
-};
-
 /* The address for endpoints on @device that only this command is to reach. May be null. */
 static const char *private_address(const char *device)
 {
@@ -149,22 +142,20 @@ static bool start_process(struct local_server *server, const struct link_options
 }
 
 /* A signal cuts the jobs short, and what was measured until then is the result. */
-static void run_jobs(const struct worker *worker, void *arg)
+static void run_jobs(const struct worker *worker, void *runs)
 {
-	struct client *client = arg;
-
-	for (size_t i = 0; worker_pace(worker, 1) && i < client->run_count && !cli_interrupted; i++)
-		run_measure(&client->runs[i], worker->sessions[0]);
+	for (struct run *run = runs; worker_pace(worker, 1) && run->job.test && !cli_interrupted;
+	     run++)
+		run_measure(run, worker->sessions[0]);
 }
 
 /* Measure against the listener at @address, or with none if that is null. False after a report. */
-static bool client_measure(struct client *client, const char *address)
+static bool client_measure(struct run *runs, struct workers *workers, const char *address)
 {
-	struct workers *workers = &client->workers;
 	const bool several = workers->count > 1;
 
 	if (!address)
-		return alltoall_measure(client->runs, workers);
+		return alltoall_measure(runs, workers);
 	for (size_t i = 0; i < workers->count; i++) {
 		struct session *s = workers->sessions[i];
 
@@ -172,37 +163,36 @@ static bool client_measure(struct client *client, const char *address)
 		if (!s->peer)
 			return false;
 	}
-	return several ? flows_measure(client->runs, workers)
-		       : workers_run(workers, run_jobs, client);
+	return several ? flows_measure(runs, workers) : workers_run(workers, run_jobs, runs);
 }
 
 static int perf_client(const struct perf_options *options, const struct link_options *link,
 		       const struct cpus *cpus, size_t endpoints, const char *address)
 {
-	static struct client client;
+	static struct run runs[PERF_MAX_JOBS + 1]; /* one with no test ends the list */
+	struct workers workers;
 	const bool live = isatty(STDERR_FILENO);
 
-	if (!workers_open(&client.workers, link, cpus, endpoints, &cli_interrupted))
+	if (!workers_open(&workers, link, cpus, endpoints, &cli_interrupted))
 		return EXIT_FAILURE;
-	client.run_count = options->job_count;
-	for (size_t i = 0; i < client.run_count; i++) {
-		client.runs[i].job = options->jobs[i];
-		client.runs[i].progress = live ? report_progress : NULL;
+	for (size_t i = 0; i < options->job_count; i++) {
+		runs[i].job = options->jobs[i];
+		runs[i].progress = live ? report_progress : NULL;
 	}
 
-	int status = client_measure(&client, address) ? EXIT_SUCCESS : EXIT_FAILURE;
+	int status = client_measure(runs, &workers, address) ? EXIT_SUCCESS : EXIT_FAILURE;
 
 	if (live && status == EXIT_SUCCESS)
 		report_progress_clear();
-	if (client.workers.failed && !cli_interrupted)
-		status = address ? cli_fail("%s: %s", address, client.workers.error)
-				 : cli_fail("%s", client.workers.error);
-	workers_leave(&client.workers);
+	if (workers.failed && !cli_interrupted)
+		status = address ? cli_fail("%s: %s", address, workers.error)
+				 : cli_fail("%s", workers.error);
+	workers_leave(&workers);
 	if (status == EXIT_SUCCESS)
-		status = report_print(options, client.runs);
-	for (size_t i = 0; i < client.run_count; i++)
-		run_free(&client.runs[i]);
-	workers_close(&client.workers);
+		status = report_print(options, runs);
+	for (size_t i = 0; i < options->job_count; i++)
+		run_free(&runs[i]);
+	workers_close(&workers);
 	return status;
 }
 

@@ -221,14 +221,6 @@ unsigned int session_send(struct session *s, uint64_t count)
 	return session_burst(s, count, session_send_plain);
 }
 
-int session_send_extra(struct session *s, struct extra *extra, size_t size, uint32_t flags)
-{
-	const int err = session_send_to(s, extra->peer, session_first(s, extra->sent), size, flags);
-
-	extra->sent += err == 0;
-	return err;
-}
-
 static void on_control(struct session *s, const struct sluice_event *event)
 {
 	if (event->len != sizeof(s->control_in) || event->imm > CONTROL_REPORT || s->control_op) {

@@ -201,9 +201,6 @@ bool session_expect(struct session *s, enum control_op op);
 /* Send up to @count of the slice's messages as one burst, and return how many were accepted. */
 unsigned int session_send(struct session *s, uint64_t count);
 
-/* Send the next message of an extra connection. Returns 0 or a negative errno. */
-int session_send_extra(struct session *s, struct extra *extra, size_t size, uint32_t flags);
-
 /* Send with a completion. @data stays untouched until then. */
 int session_lend(struct session *s, sluice_peer_t peer, void *data, size_t len, uint64_t imm,
 		 uint32_t flags);
@@ -265,6 +262,16 @@ static inline int session_send_to(struct session *s, sluice_peer_t peer, uint32_
 	return size <= s->limits.max_inject_bytes
 		       ? sluice_inject(s->ep, peer, s->pattern + first, size, 0, flags)
 		       : session_lend(s, peer, s->pattern + first, size, 0, flags);
+}
+
+/* Send the next message of an extra connection. Returns 0 or a negative errno. */
+static inline int session_send_extra(struct session *s, struct extra *extra, size_t size,
+				     uint32_t flags)
+{
+	const int err = session_send_to(s, extra->peer, session_first(s, extra->sent), size, flags);
+
+	extra->sent += err == 0;
+	return err;
 }
 
 /* Sends the slice's message @number, which starts at @first. Returns 0 or a negative errno. */
