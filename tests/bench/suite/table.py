@@ -4,6 +4,8 @@ from .results import Group, Results, Row, Spread, judge
 
 HEADINGS = ["Figure", "Against", "CPUs", "Pairs", "Sluice", "Theirs", "Ratio", "Quartiles",
             "Target"]
+# The quartiles of a single pair are its own ratio, and would claim that nothing varied.
+MIN_PAIRS_FOR_QUARTILES = 2
 
 
 def number(value: float) -> str:
@@ -25,6 +27,12 @@ def line(cells: list[str]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
+def quartiles(spread: Spread) -> str:
+    if spread["pairs"] < MIN_PAIRS_FOR_QUARTILES:
+        return ""
+    return f"{number(spread['ratio_p25'])} to {number(spread['ratio_p75'])}"
+
+
 def spread_line(row: Row, spread: Spread) -> str:
     first, target, trip_ns = spread is row["spreads"][0], row["target"], spread["trip_ns"]
     return line([
@@ -34,7 +42,7 @@ def spread_line(row: Row, spread: Spread) -> str:
         figure(spread["sluice"], row["unit"]),
         figure(spread["rival"], row["unit"]),
         number(spread["ratio"]),
-        f"{number(spread['ratio_p25'])} to {number(spread['ratio_p75'])}",
+        quartiles(spread),
         f"{target[0]} {target[1]:g}: **{judge(spread, target)}**" if target else ""])
 
 
