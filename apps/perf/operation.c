@@ -164,8 +164,7 @@ static void remote_close(struct session *s)
 		sluice_deregister(s->ep, s->plan.key);
 }
 
-/* A put lands in the target's next slot and raises an event there, on which the target checks it.
- */
+/* A put lands in the target's next slot, and the target checks it on the event that it raises. */
 static void put_open(struct session *s)
 {
 	if (slots_prepare(s))
@@ -242,13 +241,23 @@ static void get_take(struct session *s, const struct sluice_event *events, size_
 }
 
 const struct operation operations[OPERATION_COUNT] = {
-	[OPERATION_MESSAGE] = { "message" },
-	[OPERATION_TAGGED] = { "tagged", .open = tagged_open, .close = tagged_close,
-			       .send = tagged_send, .take = tagged_take },
-	[OPERATION_PUT] = { "put", .open = put_open, .close = remote_close, .send = put_send,
+	[OPERATION_MESSAGE] = { .name = "message" },
+	[OPERATION_TAGGED] = { .name = "tagged",
+			       .open = tagged_open,
+			       .close = tagged_close,
+			       .send = tagged_send,
+			       .take = tagged_take },
+	[OPERATION_PUT] = { .name = "put",
+			    .open = put_open,
+			    .close = remote_close,
+			    .send = put_send,
 			    .take = put_take },
-	[OPERATION_GET] = { "get", .one_sided = true, .open = get_open, .close = remote_close,
-			    .send = get_send, .take = get_take },
+	[OPERATION_GET] = { .name = "get",
+			    .one_sided = true,
+			    .open = get_open,
+			    .close = remote_close,
+			    .send = get_send,
+			    .take = get_take },
 };
 
 static void asking_open(struct session *s)

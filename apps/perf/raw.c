@@ -9,8 +9,7 @@
 #define ENTER_TRIES	200
 #define LEAVE_TRIES	3
 #define DISTANCE_PINGS	15
-/* The client's last frame may be lost, so the listener also leaves after this many loss timeouts.
- */
+/* The client's last frame may be lost, so the listener also leaves after this many timeouts. */
 #define SILENCE_LOSSES 100
 
 enum raw_kind {
