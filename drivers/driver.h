@@ -1,7 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * The burst interface: a driver moves unreliable datagrams, and knows nothing of what they hold.
- * One thread at a time calls a driver. Calls marked "hot" never block, log or use the heap.
+ * One thread at a time calls a driver.
+ *
+ * Calls marked "hot" never log. On a route that the driver has resolved, they neither block nor use
+ * the heap. Resolving happens within route_init() or a transmit, and may make system calls: on
+ * verbs: it makes an address handle, which allocates, and can wait for the kernel's ARP.
  */
 #ifndef SLUICE_DRIVERS_DRIVER_H
 #define SLUICE_DRIVERS_DRIVER_H

@@ -16,7 +16,6 @@
 #include "drivers/dpdk/memif_seat.h"
 #include "drivers/dpdk/memif_socket.h"
 #include "drivers/dpdk/pair.h"
-#include "drivers/dpdk/port.h"
 
 #define MEMIF_DESCRIPTOR_BYTES 16
 
@@ -181,13 +180,8 @@ static void memif_close(struct driver *drv)
 	free(memif);
 }
 
-static const struct driver_ops memif_ops = {
-	PORT_OPS,
-	.route_init = pair_route_init,
-	.addr_parse = pair_addr_parse,
-	.maintain = memif_maintain,
-	.close = memif_close,
-};
+static const struct driver_ops memif_ops = { PAIR_OPS, .maintain = memif_maintain,
+					     .close = memif_close };
 
 int memif_open(const struct device_spec *spec, struct driver **drv, struct driver_error *error)
 {

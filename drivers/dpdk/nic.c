@@ -9,67 +9,54 @@
 #include <rte_cycles.h>
 #include <rte_pci.h>
 
-#include "drivers/dpdk/ether.h"
 #include "drivers/dpdk/nic_share.h"
 #include "drivers/dpdk/pci.h"
-#include "drivers/net/arp.h"
 #include "drivers/net/icmp.h"
+#include "drivers/net/stack.h"
 
 #define MAINTAIN_NS 50000000
 /* How often an endpoint with siblings attends to what they have in common. */
 #define COMMON_HZ 10000
 
 struct nic {
-	struct ether ether;
+	struct port port;
 	const struct nic_ethdev *ethdev; /* `whole`, or the seat's */
 	struct nic_seat seat;
 	uint64_t common_due_cycles;
 	bool overhearing; /* the frame in hand has been answered already */
 	struct nic_ethdev whole;
-	uint32_t gateway;
 	bool link_up;
 	alignas(uint16_t) uint8_t echo[RTE_ETHER_HDR_LEN + DEVICE_MAX_MTU];
-	struct arp arp;
+	struct stack stack;
 };
 
 static struct nic *nic_of(struct driver *drv)
 {
-	return container_of(ether_of(drv), struct nic, ether);
-}
-
-static enum hop_state nic_resolve(struct router *router, uint32_t host, struct hop *hop)
-{
-	struct nic *nic = container_of(router, struct nic, ether.router);
-	const struct inet_subnet subnet = nic->arp.subnet;
-
-	hop->via = inet_subnet_has(subnet, host) ? host : nic->gateway;
-	if (hop->via == 0 || host == subnet.host || !inet_is_unicast(subnet, host))
-		return HOP_NO_ROUTE;
-	return arp_resolve(&nic->arp, hop->via, &hop->mac);
+	return container_of(port_of(drv), struct nic, port);
 }
 
 static void nic_arp_send(struct arp *arp, const struct arp_frame *frame)
 {
-	struct nic *nic = container_of(arp, struct nic, arp);
+	struct nic *nic = container_of(arp, struct nic, stack.arp);
 
 	if (!nic->overhearing)
-		ether_send(&nic->ether, frame, sizeof(*frame));
+		port_send(&nic->port, frame, sizeof(*frame));
 }
 
-static bool nic_input(struct ether *ether, const uint8_t *frame, size_t frame_bytes)
+static bool nic_input(struct port *port, const uint8_t *frame, size_t frame_bytes)
 {
-	struct nic *nic = container_of(ether, struct nic, ether);
+	struct nic *nic = nic_of(&port->drv);
 
 	if (nic->seat.share != NULL)
 		nic_seat_post(&nic->seat, frame, frame_bytes);
-	if (arp_input(&nic->arp, frame, frame_bytes))
+	if (stack_input(&nic->stack, frame, frame_bytes))
 		return true;
 
 	const size_t reply_bytes = icmp_echo_answer(frame, RTE_MIN(frame_bytes, sizeof(nic->echo)),
-						    &ether->router.self, nic->echo);
+						    &nic->stack.config.self, nic->echo);
 
 	if (reply_bytes > 0)
-		ether_send(ether, nic->echo, reply_bytes);
+		port_send(port, nic->echo, reply_bytes);
 	return reply_bytes > 0;
 }
 
@@ -77,12 +64,10 @@ static __rte_noinline void common_attend(struct nic *nic)
 {
 	struct nic_notice notice;
 
-	nic_seat_serve(&nic->seat, &nic->ether);
+	nic_seat_serve(&nic->seat, &nic->port);
 	nic->overhearing = true;
-	for (int i = 0; i < DRIVER_BURST && nic_seat_read(&nic->seat, &notice); i++) {
-		if (!arp_input(&nic->arp, notice.frame, notice.frame_bytes))
-			(void)router_input(&nic->ether.router, notice.frame, notice.frame_bytes);
-	}
+	for (int i = 0; i < DRIVER_BURST && nic_seat_read(&nic->seat, &notice); i++)
+		(void)stack_input(&nic->stack, notice.frame, notice.frame_bytes);
 	nic->overhearing = false;
 }
 
@@ -95,7 +80,36 @@ static unsigned int seat_rx_burst(struct driver *drv, struct datagram *dgrams)
 		nic->common_due_cycles = now_cycles + rte_get_tsc_hz() / COMMON_HZ;
 		common_attend(nic);
 	}
-	return ether_rx_burst(drv, dgrams);
+	return port_rx_wire(drv, dgrams);
+}
+
+static void nic_rx_source(struct driver *drv, const struct datagram *dgram, struct net_addr *from)
+{
+	const struct rte_mbuf *mbuf = dgram->buffer;
+
+	*from = stack_source(&nic_of(drv)->stack, rte_pktmbuf_mtod(mbuf, const uint8_t *));
+}
+
+static bool nic_detour(struct driver *drv, const struct datagram *dgram)
+{
+	stack_route(&nic_of(drv)->stack, dgram->route);
+	return false;
+}
+
+static unsigned int nic_tx_burst(struct driver *drv, struct datagram *dgrams, unsigned int count)
+{
+	return port_tx_routed(drv, dgrams, count, nic_of(drv)->stack.generation, nic_detour);
+}
+
+static void nic_route_init(struct driver *drv, struct route *route)
+{
+	memset(route->cache, 0, sizeof(route->cache));
+	stack_route(&nic_of(drv)->stack, route);
+}
+
+static void nic_route_explain(struct driver *drv, const struct route *route, char *text, size_t len)
+{
+	stack_explain(&nic_of(drv)->stack, route, text, len);
 }
 
 /* A link that comes up may lead somewhere new. */
@@ -104,16 +118,16 @@ static void link_update(struct nic *nic, bool up)
 	if (up == nic->link_up)
 		return;
 	nic->link_up = up;
-	port_set_link(&nic->ether.port, up ? UINT16_MAX : 0);
+	port_set_link(&nic->port, up ? UINT16_MAX : 0);
 	if (up)
-		arp_announce(&nic->arp);
+		arp_announce(&nic->stack.arp);
 }
 
 static uint64_t nic_maintain(struct driver *drv, uint64_t now_ns)
 {
 	struct nic *nic = nic_of(drv);
 
-	router_maintain(&nic->ether.router, now_ns);
+	stack_maintain(&nic->stack, now_ns);
 	link_update(nic, nic_ethdev_is_up(nic->ethdev));
 	return now_ns + MAINTAIN_NS;
 }
@@ -122,7 +136,7 @@ static void nic_close(struct driver *drv)
 {
 	struct nic *nic = nic_of(drv);
 
-	port_reclaim(&nic->ether.port);
+	port_reclaim(&nic->port);
 	if (nic->seat.share != NULL)
 		nic_seat_leave(&nic->seat);
 	else
@@ -130,48 +144,40 @@ static void nic_close(struct driver *drv)
 	free(nic);
 }
 
-static const struct driver_ops nic_ops = {
-	ETHER_OPS,
-	.rx_burst = ether_rx_burst,
-	.port_take = port_further_take,
-	.port_give_up = port_further_give_up,
-	.rx_port = port_rx_port,
-	.route_from = ether_route_from,
-	.maintain = nic_maintain,
-	.close = nic_close,
-};
+#define NIC_OPS                                                                                    \
+	PORT_OPS, .rx_source = nic_rx_source, .tx_alloc = port_tx_alloc, .tx_burst = nic_tx_burst, \
+		  .route_init = nic_route_init, .route_explain = nic_route_explain,                \
+		  .addr_parse = inet_addr_parse, .maintain = nic_maintain, .close = nic_close
 
-static const struct driver_ops seat_ops = {
-	ETHER_OPS,
-	.rx_burst = seat_rx_burst,
-	.maintain = nic_maintain,
-	.close = nic_close,
-};
+static const struct driver_ops nic_ops = { NIC_OPS, PORT_FURTHER_OPS, .rx_burst = port_rx_wire };
+static const struct driver_ops seat_ops = { NIC_OPS, .rx_burst = seat_rx_burst };
 
 static void nic_init(struct nic *nic, const struct device_spec *spec)
 {
 	const bool shared = nic->seat.share != NULL;
 	const struct nic_ethdev *ethdev = shared ? nic->seat.ethdev : &nic->whole;
-	struct driver *drv = &nic->ether.port.drv;
+	struct driver *drv = &nic->port.drv;
 	struct inet_addr local = { spec->ip.host,
 				   shared ? htons(nic->seat.port) : spec->local.port };
 
 	if (local.port == 0)
 		local.port = htons(portset_random());
 	nic->ethdev = ethdev;
-	port_init(&nic->ether.port, shared ? &seat_ops : &nic_ops, ethdev->id,
+	port_init(&nic->port, shared ? &seat_ops : &nic_ops, ethdev->id,
 		  ethdev->pools[nic->seat.queue], ethdev->mtu, local);
 	drv->rx_slots = ethdev->rx_slots;
 	drv->numa_node = ethdev->numa_node;
 	drv->jitter_ns = ethdev->through_kernel ? DRIVER_KERNEL_JITTER_NS : 0;
-	ether_init(&nic->ether, &ethdev->mac, nic_resolve);
-	nic->ether.queue = nic->seat.queue;
-	nic->ether.tx_checksums = ethdev->tx_checksums;
-	nic->ether.input = nic_input;
-	nic->gateway = spec->gateway;
-	nic->arp.router = &nic->ether.router;
-	nic->arp.subnet = spec->ip;
-	nic->arp.send = nic_arp_send;
+	nic->port.queue = nic->seat.queue;
+	nic->port.tx_checksums = ethdev->tx_checksums;
+	nic->port.input = nic_input;
+	nic->port.receiving = true;
+	stack_init(&nic->stack, &(struct stack_config){ .self = { ethdev->mac, local },
+							.mask = spec->ip.mask,
+							.gateway = spec->gateway,
+							.mtu = ethdev->mtu,
+							.further = &nic->port.further,
+							.send = nic_arp_send });
 	link_update(nic, true);
 }
 
@@ -216,7 +222,7 @@ static int nic_open(const char *name, enum eal_memory memory, const struct devic
 		return err;
 	}
 	nic_init(nic, spec);
-	*drv = &nic->ether.port.drv;
+	*drv = &nic->port.drv;
 	return 0;
 }
 

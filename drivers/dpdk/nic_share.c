@@ -185,7 +185,7 @@ void nic_seat_leave(struct nic_seat *seat)
 }
 
 /* Not only the first: some devices spread what matches no rule over all of their queues. */
-void nic_seat_serve(struct nic_seat *seat, struct ether *ether)
+void nic_seat_serve(struct nic_seat *seat, struct port *port)
 {
 	struct nic_share *share = seat->share;
 
@@ -199,9 +199,9 @@ void nic_seat_serve(struct nic_seat *seat, struct ether *ether)
 				: rte_eth_rx_burst(share->ethdev.id, queue, mbufs, DRIVER_BURST);
 
 		for (unsigned int i = 0; i < count; i++) {
-			if (!ether_input(ether, rte_pktmbuf_mtod(mbufs[i], const uint8_t *),
+			if (!port->input(port, rte_pktmbuf_mtod(mbufs[i], const uint8_t *),
 					 mbufs[i]->data_len))
-				ether->port.drv.drops.foreign++;
+				port->drv.drops.foreign++;
 			rte_pktmbuf_free(mbufs[i]);
 		}
 	}

@@ -10,8 +10,8 @@
 #ifndef SLUICE_DRIVERS_DPDK_NIC_SHARE_H
 #define SLUICE_DRIVERS_DPDK_NIC_SHARE_H
 
-#include "drivers/dpdk/ether.h"
 #include "drivers/dpdk/nic_ethdev.h"
+#include "drivers/dpdk/port.h"
 
 /* A copy of a frame: ARP, or an ICMP error, which is never longer (RFC 1812). */
 struct nic_notice {
@@ -35,8 +35,9 @@ int nic_seat_take(struct nic_seat *seat, const char *name, const struct device_s
 /* Every mbuf that the device does not hold must be back in the queue's pool. */
 void nic_seat_leave(struct nic_seat *seat);
 
-/* Hot. Give @ether what has come to queues that nobody owns, unless a sibling is at it. */
-void nic_seat_serve(struct nic_seat *seat, struct ether *ether);
+/* Hot. Give the input() of @port what has come to queues that nobody owns, unless a sibling is at
+ * it. */
+void nic_seat_serve(struct nic_seat *seat, struct port *port);
 
 /* Hot. Post @frame, if it is ARP or may be an ICMP error. */
 void nic_seat_post(struct nic_seat *seat, const uint8_t *frame, size_t frame_bytes);

@@ -3,8 +3,6 @@
 
 #include <errno.h>
 
-#include "drivers/net/headers.h"
-
 #define LISTENER_HOST RTE_IPV4(10, 0, 0, 1)
 
 int pair_address_choose(const struct device_spec *spec, unsigned int end, pair_claim_fn *claim,

@@ -7,6 +7,7 @@
 #define SLUICE_DRIVERS_DPDK_PAIR_H
 
 #include "drivers/device.h"
+#include "drivers/dpdk/port.h"
 
 #define PAIR_ENDS 2
 
@@ -26,5 +27,11 @@ int pair_fail_full(const char *kind, const struct device_spec *spec, struct driv
 /* For driver_ops. A peer's address with no host is a listener's. */
 int pair_addr_parse(struct driver *drv, const char *text, struct net_addr *addr);
 void pair_route_init(struct driver *drv, struct route *route);
+
+/* All of a kind's driver_ops but maintain() and close(). */
+#define PAIR_OPS                                                                                   \
+	PORT_OPS, PORT_FURTHER_OPS, .rx_burst = port_rx_burst, .rx_source = port_rx_source,        \
+				    .tx_alloc = port_tx_alloc, .tx_burst = port_tx_burst,          \
+				    .route_init = pair_route_init, .addr_parse = pair_addr_parse
 
 #endif

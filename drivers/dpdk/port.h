@@ -1,10 +1,17 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Datagrams over one queue pair of any ethdev port. Each kind of device builds on this. */
+/*
+ * Datagrams over one queue pair of any ethdev port. Each kind of device builds on this. It is
+ * either on a link in memory, where every frame is sound and goes to the other end, or on a wire,
+ * where frames are damaged, routed, and not all ours.
+ *
+ * An ethdev may free a sent mbuf late, but only inside our own calls, so a private pool is enough.
+ */
 #ifndef SLUICE_DRIVERS_DPDK_PORT_H
 #define SLUICE_DRIVERS_DPDK_PORT_H
 
 #include <stdatomic.h>
 
+#include "drivers/base.h"
 #include "drivers/dpdk/pool.h"
 #include "drivers/net/headers.h"
 #include "drivers/net/portset.h"
@@ -18,28 +25,23 @@ struct port {
 	struct rte_mempool_cache *cache; /* ours, if the pool is shared */
 	struct inet_addr local;
 	uint16_t id;
+	uint16_t queue; /* on a wire: the pair that is ours */
 	/* The largest frame that the link takes: zero while it is down. Any thread may set it. */
 	_Atomic uint16_t tx_frame_bytes;
-	bool receiving;	 /* while false, the ethdev's queues are not touched on receive */
-	bool ran_dry;	 /* set by each receive that finds nothing */
-	bool made_lcore; /* port_lcore_enter() registered the thread */
+	bool receiving;	   /* while false, the ethdev's queues are not touched on receive */
+	bool ran_dry;	   /* set by each receive that finds nothing */
+	bool made_lcore;   /* port_lcore_enter() registered the thread */
+	bool tx_checksums; /* on a wire: the ethdev writes IPv4 and UDP checksums */
 	uint16_t lent_count;
 	struct rte_mbuf *lent[DRIVER_BURST]; /* the latest burst received */
+	/* Optional and hot. Offered each frame that is not UDP to us; true if it takes it. */
+	bool (*input)(struct port *port, const uint8_t *frame, size_t frame_bytes);
 	struct portset further;
 };
 
 static inline struct port *port_of(struct driver *drv)
 {
 	return container_of(drv, struct port, drv);
-}
-
-/* The address that @frame must be for, to be ours. Worth asking only with further ports. */
-static inline struct inet_addr port_local_for(const struct port *port, const uint8_t *frame)
-{
-	const rte_be16_t named = frame_port(frame);
-	const bool held = portset_has(&port->further, rte_be_to_cpu_16(named));
-
-	return (struct inet_addr){ port->local.host, held ? named : port->local.port };
 }
 
 /* Give the stopped ethdev @id one queue each way, with no offloads. Needs eal_lock(). */
@@ -58,18 +60,21 @@ void port_set_link(struct port *port, size_t frame_bytes);
 /* Take back the latest burst received. */
 void port_reclaim(struct port *port);
 
-/* Count a frame of the latest burst as dropped. */
-void port_rx_drop(struct port *port, struct rte_mbuf *mbuf, enum frame_verdict verdict);
+/* Hot. Send a copy of a whole frame, if there is room now. */
+void port_send(struct port *port, const void *frame, size_t frame_bytes);
 
-/* Make @mbuf describe the frame that has been written at pool_frame(). */
-static inline void port_mbuf_fill(struct rte_mbuf *mbuf, size_t frame_bytes)
-{
-	mbuf->data_off = RTE_PKTMBUF_HEADROOM;
-	mbuf->ol_flags = 0;
-	mbuf->pkt_len = frame_bytes;
-	mbuf->data_len = frame_bytes;
-}
+/* Hot. Bring the route of @dgram up to date. True if that has also sent a copy by other means. */
+typedef bool port_detour_fn(struct driver *drv, const struct datagram *dgram);
 
+/*
+ * Hot. A tx_burst() for a wire, on routes that start with a struct frame_route. A datagram that its
+ * route does not take at @generation goes to @detour, and is dropped if even that does not help.
+ */
+unsigned int port_tx_routed(struct driver *drv, struct datagram *dgrams, unsigned int count,
+			    uint32_t generation, port_detour_fn *detour);
+
+/* Operations for a driver. port_rx_burst() and port_tx_burst() are for links in memory. */
+unsigned int port_rx_wire(struct driver *drv, struct datagram *dgrams);
 unsigned int port_rx_burst(struct driver *drv, struct datagram *dgrams);
 void port_rx_source(struct driver *drv, const struct datagram *dgram, struct net_addr *from);
 unsigned int port_tx_alloc(struct driver *drv, struct datagram *dgrams, unsigned int count);
@@ -84,9 +89,11 @@ void port_lcore_leave(struct driver *drv);
 
 /* What every kind's driver_ops shares. */
 #define PORT_OPS                                                                                   \
-	.rx_burst = port_rx_burst, .rx_source = port_rx_source, .tx_alloc = port_tx_alloc,         \
-	.tx_burst = port_tx_burst, .tx_free = port_tx_free, .addr_format = inet_format,            \
-	.lcore_enter = port_lcore_enter, .lcore_leave = port_lcore_leave,                          \
+	.tx_free = port_tx_free, .addr_format = inet_format, .lcore_enter = port_lcore_enter,      \
+	.lcore_leave = port_lcore_leave
+
+/* Those for further ports, where no kernel has a say in them. */
+#define PORT_FURTHER_OPS                                                                           \
 	.port_take = port_further_take, .port_give_up = port_further_give_up,                      \
 	.rx_port = port_rx_port, .route_from = port_route_from
 

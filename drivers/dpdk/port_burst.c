@@ -2,6 +2,9 @@
 /*
  * A port's hot path. Every mbuf here is direct, has one segment and one reference, and comes from
  * the port's pool; so it goes back there as it is, in bulk.
+ *
+ * There is one loop each way. It is compiled apart for a wire, so that a link in memory pays
+ * nothing for queues, offloads and checksums.
  */
 #include "drivers/dpdk/port.h"
 
@@ -19,44 +22,56 @@ __rte_noinline void port_reclaim(struct port *port)
 }
 
 /* The mbuf stays lent with the rest of its burst, so it must be left as one segment. */
-__rte_noinline void port_rx_drop(struct port *port, struct rte_mbuf *mbuf,
-				 enum frame_verdict verdict)
+static __rte_noinline void rx_other(struct port *port, struct rte_mbuf *mbuf,
+				    enum frame_verdict verdict)
 {
-	if (verdict == FRAME_FOREIGN)
-		port->drv.drops.foreign++;
-	else
+	if (verdict != FRAME_FOREIGN)
 		port->drv.drops.rx++;
+	else if (port->input == NULL ||
+		 !port->input(port, rte_pktmbuf_mtod(mbuf, const uint8_t *), mbuf->data_len))
+		port->drv.drops.foreign++;
 	rte_pktmbuf_free(mbuf->next);
 	mbuf->next = NULL;
 	mbuf->nb_segs = 1;
 }
 
+/* The address that @frame must be for, to be ours. Worth asking only with further ports. */
+static inline struct inet_addr local_for(const struct port *port, const uint8_t *frame)
+{
+	const rte_be16_t named = frame_port(frame);
+	const bool held = portset_has(&port->further, rte_be_to_cpu_16(named));
+
+	return (struct inet_addr){ port->local.host, held ? named : port->local.port };
+}
+
 static __rte_always_inline unsigned int rx_unframe(struct port *port, struct datagram *dgrams,
-						   bool many)
+						   bool wire, bool many)
 {
 	const struct inet_addr own = port->local;
 	const unsigned int count = port->lent_count;
 	const uint16_t most_bytes = port->drv.datagram_bytes;
-	const bool memory_link = port->drv.memory_link;
 	struct datagram *dgram = dgrams;
 
-	/* A shared pool's mbufs were last written on another core: start all misses at once. */
-	for (unsigned int i = 0; port->cache != NULL && i < count; i++) {
+	/* A NIC, or with a shared pool another core, wrote these last: start all misses at once. */
+	for (unsigned int i = 0; wire && i < count; i++)
+		rte_prefetch0(rte_pktmbuf_mtod(port->lent[i], void *));
+	for (unsigned int i = 0; !wire && port->cache != NULL && i < count; i++) {
 		rte_prefetch0(port->lent[i]);
 		rte_prefetch0(pool_frame(port->lent[i]));
 	}
 	for (unsigned int i = 0; i < count; i++) {
 		struct rte_mbuf *mbuf = port->lent[i];
 		uint8_t *frame = rte_pktmbuf_mtod(mbuf, uint8_t *);
-		const struct inet_addr local = many ? port_local_for(port, frame) : own;
+		const struct inet_addr local = many ? local_for(port, frame) : own;
+		const bool sound = !wire || (mbuf->ol_flags & RTE_MBUF_F_RX_IP_CKSUM_MASK) ==
+						    RTE_MBUF_F_RX_IP_CKSUM_GOOD;
 		const enum frame_verdict verdict =
-			likely(memory_link)
-				? frame_read(frame, mbuf->data_len, local, dgram)
-				: frame_read_checked(frame, mbuf->data_len, local, dgram);
+			sound ? frame_read(frame, mbuf->data_len, local, dgram)
+			      : frame_read_checked(frame, mbuf->data_len, local, dgram);
 
 		if (unlikely(verdict != FRAME_OURS || dgram->len_bytes > most_bytes ||
 			     mbuf->nb_segs != 1)) {
-			port_rx_drop(port, mbuf, verdict);
+			rx_other(port, mbuf, verdict);
 			continue;
 		}
 		dgram->buffer = mbuf;
@@ -66,33 +81,50 @@ static __rte_always_inline unsigned int rx_unframe(struct port *port, struct dat
 }
 
 /*
- * Out of line, like port_reclaim(), so that an empty poll saves no registers for it. The loop is
- * compiled twice, so that one port does not pay for many.
+ * Out of line, like port_reclaim(), so that an empty poll saves no registers for it. In memory, one
+ * port does not pay for many either.
  */
 static __rte_noinline unsigned int rx_lend_own(struct port *port, struct datagram *dgrams)
 {
-	return rx_unframe(port, dgrams, false);
+	return rx_unframe(port, dgrams, false, false);
 }
 
 static __rte_noinline unsigned int rx_lend_many(struct port *port, struct datagram *dgrams)
 {
-	return rx_unframe(port, dgrams, true);
+	return rx_unframe(port, dgrams, false, true);
 }
 
-unsigned int port_rx_burst(struct driver *drv, struct datagram *dgrams)
+static __rte_noinline unsigned int rx_lend_wire(struct port *port, struct datagram *dgrams)
 {
-	struct port *port = port_of(drv);
+	return rx_unframe(port, dgrams, true, port->further.count > 0);
+}
 
+static __rte_always_inline unsigned int rx_burst(struct port *port, struct datagram *dgrams,
+						 bool wire)
+{
 	if (port->lent_count > 0)
 		port_reclaim(port);
 	if (unlikely(!port->receiving))
 		return 0;
-	port->lent_count = rte_eth_rx_burst(port->id, 0, port->lent, DRIVER_BURST);
+	port->lent_count =
+		rte_eth_rx_burst(port->id, wire ? port->queue : 0, port->lent, DRIVER_BURST);
 	if (port->lent_count == 0) {
 		port->ran_dry = true;
 		return 0;
 	}
+	if (wire)
+		return rx_lend_wire(port, dgrams);
 	return port->further.count == 0 ? rx_lend_own(port, dgrams) : rx_lend_many(port, dgrams);
+}
+
+unsigned int port_rx_burst(struct driver *drv, struct datagram *dgrams)
+{
+	return rx_burst(port_of(drv), dgrams, false);
+}
+
+unsigned int port_rx_wire(struct driver *drv, struct datagram *dgrams)
+{
+	return rx_burst(port_of(drv), dgrams, true);
 }
 
 void port_rx_source(struct driver *drv, const struct datagram *dgram, struct net_addr *from)
@@ -141,9 +173,51 @@ void port_tx_free(struct driver *drv, struct datagram *dgrams, unsigned int coun
 	}
 }
 
-/* Frame datagrams up to the first that is over @link_bytes, and return how many that was. */
-static inline unsigned int tx_frame(const struct datagram *dgrams, unsigned int count,
-				    size_t link_bytes, struct rte_mbuf **mbufs)
+/* The largest frame that may leave now. */
+static inline size_t link_bytes_of(const struct port *port)
+{
+	return atomic_load_explicit(&port->tx_frame_bytes, memory_order_relaxed);
+}
+
+/* Make @mbuf describe the frame that has been written at pool_frame(). */
+static inline void mbuf_fill(struct rte_mbuf *mbuf, size_t frame_bytes)
+{
+	mbuf->data_off = RTE_PKTMBUF_HEADROOM;
+	mbuf->ol_flags = 0;
+	mbuf->pkt_len = frame_bytes;
+	mbuf->data_len = frame_bytes;
+}
+
+void port_send(struct port *port, const void *frame, size_t frame_bytes)
+{
+	struct rte_mbuf *mbuf =
+		frame_bytes <= link_bytes_of(port) ? rte_pktmbuf_alloc(port->pool) : NULL;
+
+	if (mbuf == NULL)
+		return;
+	memcpy(pool_frame(mbuf), frame, frame_bytes);
+	mbuf_fill(mbuf, frame_bytes);
+	if (rte_eth_tx_burst(port->id, port->queue, &mbuf, 1) == 0)
+		rte_pktmbuf_free(mbuf);
+}
+
+/* Leave the checksums to the ethdev. False if it will not take the frames. */
+static bool tx_offload(const struct port *port, struct rte_mbuf **mbufs, unsigned int count)
+{
+	for (unsigned int i = 0; i < count; i++) {
+		((struct frame_header *)pool_frame(mbufs[i]))->ip.hdr_checksum = 0;
+		mbufs[i]->ol_flags =
+			RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_IP_CKSUM | RTE_MBUF_F_TX_UDP_CKSUM;
+		mbufs[i]->tx_offload = rte_mbuf_tx_offload(
+			sizeof(struct rte_ether_hdr), sizeof(struct rte_ipv4_hdr), 0, 0, 0, 0, 0);
+	}
+	return rte_eth_tx_prepare(port->id, port->queue, mbufs, count) == count;
+}
+
+/* Frame every datagram. False if one is over @link_bytes, or is refused. */
+static __rte_always_inline bool tx_frame(const struct port *port, const struct datagram *dgrams,
+					 unsigned int count, size_t link_bytes,
+					 struct rte_mbuf **mbufs, bool wire)
 {
 	for (unsigned int i = 0; i < count; i++) {
 		struct rte_mbuf *mbuf = dgrams[i].buffer;
@@ -151,13 +225,13 @@ static inline unsigned int tx_frame(const struct datagram *dgrams, unsigned int 
 		const size_t frame_bytes = len_bytes + FRAME_HEADER_BYTES;
 
 		if (unlikely(frame_bytes > link_bytes))
-			return i;
+			return false;
 		frame_write(pool_frame(mbuf), (const struct frame_template *)dgrams[i].route->cache,
 			    len_bytes);
-		port_mbuf_fill(mbuf, frame_bytes);
+		mbuf_fill(mbuf, frame_bytes);
 		mbufs[i] = mbuf;
 	}
-	return count;
+	return !wire || !port->tx_checksums || tx_offload(port, mbufs, count);
 }
 
 /* Send one by one, dropping what the link cannot take because it is down or too narrow. */
@@ -165,29 +239,61 @@ static __rte_noinline unsigned int tx_drop_misfits(struct port *port, struct dat
 						   unsigned int count, size_t link_bytes)
 {
 	for (unsigned int i = 0; i < count; i++) {
+		struct route *route = dgrams[i].route;
 		struct rte_mbuf *mbuf;
 
-		if (tx_frame(&dgrams[i], 1, link_bytes, &mbuf) == 1) {
-			if (rte_eth_tx_burst(port->id, 0, &mbuf, 1) == 0)
+		if (tx_frame(port, &dgrams[i], 1, link_bytes, &mbuf, true)) {
+			if (rte_eth_tx_burst(port->id, port->queue, &mbuf, 1) == 0)
 				return i;
 			continue;
 		}
 		if (link_bytes >= FRAME_HEADER_BYTES + DRIVER_MIN_DATAGRAM_BYTES)
-			dgrams[i].route->datagram_bytes = link_bytes - FRAME_HEADER_BYTES;
+			route->datagram_bytes =
+				MIN(route->datagram_bytes, link_bytes - FRAME_HEADER_BYTES);
 		port_tx_free(&port->drv, &dgrams[i], 1);
 		port->drv.drops.tx++;
 	}
 	return count;
 }
 
-unsigned int port_tx_burst(struct driver *drv, struct datagram *dgrams, unsigned int count)
+static __rte_always_inline unsigned int tx_burst(struct port *port, struct datagram *dgrams,
+						 unsigned int count, bool wire)
 {
-	struct port *port = port_of(drv);
-	const size_t link_bytes = atomic_load_explicit(&port->tx_frame_bytes, memory_order_relaxed);
+	const size_t link_bytes = link_bytes_of(port);
 	struct rte_mbuf *mbufs[DRIVER_BURST];
 
 	assert(count <= DRIVER_BURST);
-	if (unlikely(count == 0 || tx_frame(dgrams, count, link_bytes, mbufs) < count))
+	if (unlikely(count == 0 || !tx_frame(port, dgrams, count, link_bytes, mbufs, wire)))
 		return tx_drop_misfits(port, dgrams, count, link_bytes);
-	return rte_eth_tx_burst(port->id, 0, mbufs, count);
+	return rte_eth_tx_burst(port->id, wire ? port->queue : 0, mbufs, count);
+}
+
+unsigned int port_tx_burst(struct driver *drv, struct datagram *dgrams, unsigned int count)
+{
+	return tx_burst(port_of(drv), dgrams, count, false);
+}
+
+unsigned int port_tx_routed(struct driver *drv, struct datagram *dgrams, unsigned int count,
+			    uint32_t generation, port_detour_fn *detour)
+{
+	unsigned int done = 0;
+
+	while (done < count) {
+		unsigned int end = done;
+
+		while (end < count && likely(frame_route_takes(&dgrams[end], generation)))
+			end++;
+		if (likely(end > done))
+			done += tx_burst(port_of(drv), dgrams + done, end - done, true);
+		if (done < end || likely(done == count))
+			break;
+
+		const bool sent = detour(drv, &dgrams[done]);
+
+		if (!frame_route_takes(&dgrams[done], generation)) {
+			drv->drops.tx += !sent;
+			port_tx_free(drv, &dgrams[done++], 1);
+		}
+	}
+	return done;
 }

@@ -15,7 +15,6 @@
 
 #include "drivers/dpdk/eal.h"
 #include "drivers/dpdk/pair.h"
-#include "drivers/dpdk/port.h"
 
 #define RING_NAME_BYTES	 128
 #define RING_CACHE_MBUFS 128
@@ -158,12 +157,7 @@ static void ring_close(struct driver *drv)
 	eal_unlock();
 }
 
-static const struct driver_ops ring_ops = {
-	PORT_OPS,
-	.route_init = pair_route_init,
-	.addr_parse = pair_addr_parse,
-	.close = ring_close,
-};
+static const struct driver_ops ring_ops = { PAIR_OPS, .close = ring_close };
 
 /* What waits in an end's inbox when it opens was meant for its last owner. */
 static void inbox_empty(struct rte_ring *inbox)

@@ -182,7 +182,7 @@ static int port_attach(struct tenant *tenant, const struct tenant_kind *kind,
 	}
 	port->id = tenant->queues[0];
 	port->receiving = true;
-	tenant_apply_link(tenant);
+	tenant_routes_init(tenant);
 	return 0;
 }
 
@@ -196,7 +196,6 @@ int tenant_open(const struct tenant_kind *kind, const struct device_spec *spec, 
 	memset(tenant, 0, kind->bytes);
 	tenant->kind = kind;
 	tenant->port.drv.wait_fd = -1;
-	tenant->generation = 1;
 
 	int err = link_find(tenant, spec->arg, error);
 

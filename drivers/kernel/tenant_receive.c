@@ -3,21 +3,14 @@
 #include "drivers/kernel/tenant.h"
 
 #include <sys/epoll.h>
-#include <time.h>
 
-#include <rte_cycles.h>
+#include "drivers/clock.h"
 
 /* How often a caller that polls looks for the kernel's news. One that sleeps is woken by it. */
-#define LOOK_NS 1000000ULL
-#define DOZE_NS 1000000000ULL
+#define LOOK_NS MS_NS
+#define DOZE_NS S_NS
 /* How long after its last datagram the anchor is still worth a system call in every poll. */
-#define ANCHOR_BUSY_NS 250000000ULL
-/*
- * Routes are looked up again at most this often after changes, which bounds the cost of a
- * restless table; and at least this often anyway, since a path MTU expires unannounced.
- */
-#define GENERATION_MIN_NS 50000000ULL
-#define GENERATION_MAX_NS 1000000000ULL
+#define ANCHOR_BUSY_NS (250 * MS_NS)
 
 /* Take turns among the queues, so that none can starve another. */
 static unsigned int queues_receive(struct tenant *tenant, struct datagram *dgrams)
@@ -29,7 +22,7 @@ static unsigned int queues_receive(struct tenant *tenant, struct datagram *dgram
 		port->id = tenant->queues[tenant->next_queue];
 		if (++tenant->next_queue == tenant->queue_count)
 			tenant->next_queue = 0;
-		count = port_rx_burst(&port->drv, dgrams);
+		count = port_rx_wire(&port->drv, dgrams);
 	}
 	port->id = tenant->queues[0];
 	return count;
@@ -50,35 +43,6 @@ static unsigned int both_receive(struct tenant *tenant, struct datagram *dgrams)
 	return count;
 }
 
-void tenant_apply_link(struct tenant *tenant)
-{
-	const struct rtnl_link *link = &tenant->link;
-
-	port_set_link(&tenant->port, link->carrier ? RTE_ETHER_HDR_LEN + link->mtu : 0);
-}
-
-static void routes_expire(struct tenant *tenant)
-{
-	if (++tenant->generation == 0)
-		tenant->generation = 1;
-	tenant->generation_ns = tenant->now_ns;
-	tenant->paths_changed = false;
-}
-
-static void changes_read(struct tenant *tenant)
-{
-	const unsigned int changes = rtnl_changes(&tenant->rtnl, tenant->ifindex);
-
-	if (changes & RTNL_PATHS_CHANGED)
-		tenant->paths_changed = true;
-	if (changes & RTNL_LINK_CHANGED) {
-		/* An interface that is gone reads as down. */
-		(void)rtnl_link_get(&tenant->rtnl, tenant->ifindex, &tenant->link);
-		tenant_apply_link(tenant);
-		routes_expire(tenant);
-	}
-}
-
 static void anchor_tend(struct tenant *tenant, bool readable)
 {
 	struct udp *anchor = tenant->anchor;
@@ -90,9 +54,6 @@ static void anchor_tend(struct tenant *tenant, bool readable)
 		tenant->anchor_heard_ns != 0 && now_ns < tenant->anchor_heard_ns + ANCHOR_BUSY_NS;
 	if (now_ns >= tenant->anchor_due_ns)
 		tenant->anchor_due_ns = udp_maintain(&anchor->drv, now_ns);
-	if (tenant->reports_seen != anchor->reports)
-		routes_expire(tenant);
-	tenant->reports_seen = anchor->reports;
 	tenant->port.drv.drops.rx += anchor->drv.drops.rx;
 	anchor->drv.drops.rx = 0;
 }
@@ -118,7 +79,7 @@ static bool news_read(struct tenant *tenant, uint64_t now_ns)
 		const int fd = events[i].data.fd;
 
 		if (fd == rtnl_events_fd(&tenant->rtnl))
-			changes_read(tenant);
+			tenant_changes_read(tenant);
 		else if (fd == tenant->anchor->drv.wait_fd)
 			on_anchor = true;
 		else if (events[i].events & EPOLLERR)
@@ -127,23 +88,13 @@ static bool news_read(struct tenant *tenant, uint64_t now_ns)
 			on_queue = true;
 	}
 	anchor_tend(tenant, on_anchor);
-	if (tenant->now_ns - tenant->generation_ns >=
-	    (tenant->paths_changed ? GENERATION_MIN_NS : GENERATION_MAX_NS))
-		routes_expire(tenant);
+	tenant_routes_maintain(tenant);
 	return on_anchor || on_queue;
-}
-
-static uint64_t clock_read_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
 }
 
 static __rte_noinline unsigned int watchful_receive(struct tenant *tenant, struct datagram *dgrams)
 {
-	const uint64_t now_ns = tenant->dozing ? clock_read_ns() : 0;
+	const uint64_t now_ns = tenant->dozing ? clock_kernel_ns() : 0;
 
 	if (tenant->dozing && now_ns >= tenant->look_ns) {
 		tenant->look_ns = now_ns + LOOK_NS;
@@ -199,7 +150,7 @@ bool tenant_arm(struct driver *drv)
 	tenant->armed = true;
 	tenant->dozing = true;
 	tenant->look_ns = 0;
-	return queues_watch(tenant) && !news_read(tenant, clock_read_ns());
+	return queues_watch(tenant) && !news_read(tenant, clock_kernel_ns());
 }
 
 uint64_t tenant_maintain(struct driver *drv, uint64_t now_ns)

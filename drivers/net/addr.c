@@ -74,14 +74,14 @@ int inet_parse_peer_of(const struct driver *drv, const char *text, uint32_t defa
 	const int err = inet_parse_peer(text, default_host, addr);
 
 	if (err == 0 && default_host == htonl(INADDR_LOOPBACK) && addr->port == drv->addr.port &&
-	    inet_from_net_addr(addr).host == default_host)
+	    inet_host(addr) == default_host)
 		*addr = drv->addr;
 	return err;
 }
 
 int inet_addr_parse(struct driver *drv, const char *text, struct net_addr *addr)
 {
-	return inet_parse_peer(text, inet_from_net_addr(&drv->addr).host, addr);
+	return inet_parse_peer(text, inet_host(&drv->addr), addr);
 }
 
 bool inet_is_unicast(struct inet_subnet subnet, uint32_t host)
@@ -109,12 +109,17 @@ bool inet_parse_subnet(const char *text, struct inet_subnet *subnet)
 	       inet_is_unicast(*subnet, subnet->host);
 }
 
+struct inet_name inet_name(uint32_t host)
+{
+	struct inet_name name;
+
+	inet_ntop(AF_INET, &host, name.text, sizeof(name.text));
+	return name;
+}
+
 int inet_format(const struct net_addr *addr, char *text, size_t len)
 {
-	char host[INET_ADDRSTRLEN];
-
-	return snprintf(text, len, "%s:%u", inet_ntop(AF_INET, addr->host, host, sizeof(host)),
-			addr->port);
+	return snprintf(text, len, "%s:%u", inet_name(inet_host(addr)).text, addr->port);
 }
 
 int inet_fail_no_ports(struct driver_error *error)
@@ -124,27 +129,9 @@ int inet_fail_no_ports(struct driver_error *error)
 			   DRIVER_MAX_PORTS);
 }
 
-struct net_addr inet_to_net_addr(struct inet_addr addr)
-{
-	struct net_addr out = { .port = ntohs(addr.port), .family = AF_INET };
-
-	memcpy(out.host, &addr.host, sizeof(addr.host));
-	return out;
-}
-
-struct inet_addr inet_from_net_addr(const struct net_addr *addr)
-{
-	struct inet_addr out = { .port = htons(addr->port) };
-
-	memcpy(&out.host, addr->host, sizeof(out.host));
-	return out;
-}
-
 static int bind_explain(int err, struct inet_addr local, struct driver_error *error)
 {
-	const struct net_addr addr = inet_to_net_addr(local);
 	const char *remedy = "Give an address that `ip address` shows, or leave the host out";
-	char text[32];
 
 	if (driver_is_shortage(-err))
 		return driver_fail_shortage(error, -err);
@@ -152,8 +139,8 @@ static int bind_explain(int err, struct inet_addr local, struct driver_error *er
 		remedy = "Choose another port, or stop its owner, which `ss -uanp` names";
 	else if (err == EACCES)
 		remedy = "Choose a port from 1024 up, or grant CAP_NET_BIND_SERVICE";
-	inet_format(&addr, text, sizeof(text));
-	return driver_fail(error, -err, "Cannot bind UDP %s: %s. %s.", text, strerror(err), remedy);
+	return driver_fail(error, -err, "Cannot bind UDP %s:%u: %s. %s.",
+			   inet_name(local.host).text, ntohs(local.port), strerror(err), remedy);
 }
 
 int socket_bind(int fd, struct inet_addr *local, struct driver_error *error)

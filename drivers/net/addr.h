@@ -28,12 +28,6 @@ struct inet_subnet {
 
 #define INET_NO_SUBNET ((struct inet_subnet){ .mask = UINT32_MAX })
 
-/* A hash of @bits bits that spreads consecutive hosts evenly: Knuth's, by the golden ratio. */
-static inline uint32_t inet_hash(uint32_t host, unsigned int bits)
-{
-	return ntohl(host) * 0x9e3779b9U >> (32 - bits);
-}
-
 static inline bool inet_subnet_has(struct inet_subnet subnet, uint32_t host)
 {
 	return ((host ^ subnet.host) & subnet.mask) == 0;
@@ -64,6 +58,11 @@ int inet_parse_peer_of(const struct driver *drv, const char *text, uint32_t defa
 /* A driver's addr_parse(), where a peer with no host is on the driver's own. */
 int inet_addr_parse(struct driver *drv, const char *text, struct net_addr *addr);
 
+/* @host as text, for use within one expression. */
+struct inet_name {
+	char text[INET_ADDRSTRLEN];
+} inet_name(uint32_t host);
+
 /* A driver's addr_format(). */
 int inet_format(const struct net_addr *addr, char *text, size_t len);
 
@@ -79,8 +78,27 @@ static inline uint32_t inet_host(const struct net_addr *addr)
 	return host;
 }
 
-struct net_addr inet_to_net_addr(struct inet_addr addr);
-struct inet_addr inet_from_net_addr(const struct net_addr *addr);
+static inline struct inet_addr inet_from_net_addr(const struct net_addr *addr)
+{
+	return (struct inet_addr){ inet_host(addr), htons(addr->port) };
+}
+
+/* @host with no port, as a next-hop cache of hosts wants it. */
+static inline struct net_addr inet_host_addr(uint32_t host)
+{
+	struct net_addr addr = { .family = AF_INET };
+
+	memcpy(addr.host, &host, sizeof(host));
+	return addr;
+}
+
+static inline struct net_addr inet_to_net_addr(struct inet_addr addr)
+{
+	struct net_addr out = inet_host_addr(addr.host);
+
+	out.port = ntohs(addr.port);
+	return out;
+}
 
 static inline struct sockaddr_in socket_address(struct inet_addr addr)
 {
@@ -89,12 +107,9 @@ static inline struct sockaddr_in socket_address(struct inet_addr addr)
 				     .sin_addr = { addr.host } };
 }
 
-/* Spread addresses over a table of 1 << @bits slots. */
-static inline unsigned int socket_slot(struct inet_addr addr, unsigned int bits)
+static inline struct net_addr socket_peer(const struct sockaddr_in *name)
 {
-	const uint64_t key = (uint64_t)ntohl(addr.host) << 16 | ntohs(addr.port);
-
-	return (unsigned int)(key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits));
+	return inet_to_net_addr((struct inet_addr){ name->sin_addr.s_addr, name->sin_port });
 }
 
 /* Bind @fd to @local. A port of zero becomes the one that the kernel chose. */

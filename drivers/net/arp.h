@@ -8,13 +8,14 @@
 
 #include <rte_arp.h>
 
-#include "drivers/net/router.h"
+#include "drivers/base.h"
+#include "drivers/net/headers.h"
+#include "drivers/net/nexthop.h"
 
-#define ARP_SETS_LOG2 12
-#define ARP_WAYS      4
+#define ARP_NEIGHBOURS 16384
 
-#define ARP_FRESH_NS 2000000000ULL /* an answer is good for this long */
-#define ARP_RETRY_NS 250000000ULL
+#define ARP_FRESH_NS (2 * S_NS) /* an answer is good for this long */
+#define ARP_RETRY_NS (250 * MS_NS)
 #define ARP_TRIES    4 /* a neighbour that ignores this many requests is forgotten */
 
 struct __attribute__((may_alias)) arp_frame {
@@ -22,26 +23,33 @@ struct __attribute__((may_alias)) arp_frame {
 	struct rte_arp_hdr arp;
 };
 
-struct arp_entry {
-	uint32_t host;		   /* zero if the entry is free */
+struct arp_neighbour {
+	struct nexthop hop;	   /* it expires when the next request is due */
 	struct rte_ether_addr mac; /* zero if it is not known */
 	uint8_t unanswered;
-	uint64_t ask_ns;  /* when the next request is due */
-	uint64_t used_ns; /* the least recently used of a set makes way */
 };
+
+struct arp;
+typedef void arp_send_fn(struct arp *arp, const struct arp_frame *frame);
 
 struct arp {
-	struct router *router; /* gives our addresses and the time, and hears of changes */
+	struct rte_ether_addr mac;
 	struct inet_subnet subnet;
-	void (*send)(struct arp *arp, const struct arp_frame *frame);
-	struct arp_entry sets[1U << ARP_SETS_LOG2][ARP_WAYS];
+	arp_send_fn *send;
+	struct nexthop_cache neighbours;
+	struct arp_neighbour entries[ARP_NEIGHBOURS];
 };
 
-/* Hot. Set @mac to that of the neighbour @host, or to zero, and ask for it if that is due. */
-enum hop_state arp_resolve(struct arp *arp, uint32_t host, struct rte_ether_addr *mac);
+/* @arp must be zeroed. */
+void arp_init(struct arp *arp, const struct frame_end *self, uint32_t mask, arp_send_fn *send);
 
-/* Hot. Learn from @frame, and answer it if it asks for us. False if it is not ARP. */
-bool arp_input(struct arp *arp, const uint8_t *frame, size_t frame_bytes);
+/* Hot. What is known of the neighbour @host, which is asked if that is due. */
+const struct arp_neighbour *arp_resolve(struct arp *arp, uint32_t host, uint64_t now_ns);
+
+bool arp_is_message(const uint8_t *frame, size_t frame_bytes);
+
+/* Hot. Learn from a message, and answer it if it asks for us. True if a neighbour's MAC changed. */
+bool arp_input(struct arp *arp, const struct arp_frame *in, uint64_t now_ns);
 
 /* Tell the subnet where our address is now (RFC 5227). */
 void arp_announce(struct arp *arp);

@@ -28,6 +28,21 @@ void frame_template_init(struct frame_template *template, const struct frame_end
 	template->ip_sum = rte_be_to_cpu_16(rte_raw_cksum(&header->ip, sizeof(header->ip)));
 }
 
+void frame_route_set(struct route *route, const struct frame_end *self,
+		     const struct rte_ether_addr *mac, uint32_t generation)
+{
+	struct frame_route *cached = (struct frame_route *)route->cache;
+	struct frame_end from = *self;
+
+	if (cached->template.header.udp.src_port != 0)
+		from.addr.port = cached->template.header.udp.src_port;
+	if (mac != NULL)
+		frame_template_init(&cached->template, &from,
+				    &(struct frame_end){ *mac, inet_from_net_addr(&route->addr) });
+	cached->generation = generation;
+	cached->framed = mac != NULL;
+}
+
 bool frame_ip_is_sound(const struct rte_ipv4_hdr *ip, size_t room_bytes)
 {
 	if (room_bytes < sizeof(*ip) || ip->version_ihl >> 4 != IPVERSION)

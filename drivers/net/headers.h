@@ -29,9 +29,15 @@ struct __attribute__((may_alias)) frame_template {
 	uint16_t ip_sum; /* of the IP header with no length, in host byte order */
 };
 
+/* What a route's cache starts with, on a link where the next hop must be resolved. */
+struct __attribute__((may_alias)) frame_route {
+	struct frame_template template;
+	uint32_t generation; /* the driver's, when the route was last brought up to date */
+	bool framed;	     /* the template leads to the next hop */
+};
+
 static_assert(sizeof(struct frame_header) == FRAME_HEADER_BYTES, "the headers have no padding");
-static_assert(sizeof(struct frame_template) <= sizeof(((struct route *)0)->cache),
-	      "a template fits a route");
+static_assert(sizeof(struct frame_route) <= sizeof(((struct route *)0)->cache), "it fits a route");
 
 /* One end of a frame's path. */
 struct frame_end {
@@ -52,6 +58,20 @@ void frame_template_init(struct frame_template *template, const struct frame_end
 static inline void frame_template_from(struct frame_template *template, uint16_t port)
 {
 	template->header.udp.src_port = rte_cpu_to_be_16(port);
+}
+
+/* Point @route at the next hop's @mac, or at none if that is null. A source port that it has stays.
+ */
+void frame_route_set(struct route *route, const struct frame_end *self,
+		     const struct rte_ether_addr *mac, uint32_t generation);
+
+/* Whether @dgram can be framed from its route as that stands. */
+static inline bool frame_route_takes(const struct datagram *dgram, uint32_t generation)
+{
+	const struct frame_route *cached = (const struct frame_route *)dgram->route->cache;
+
+	return cached->generation == generation && cached->framed &&
+	       dgram->len_bytes <= dgram->route->datagram_bytes;
 }
 
 /* Write the headers at @frame, in front of a datagram of @len_bytes. */

@@ -9,8 +9,8 @@
 #include <stdalign.h>
 #include <string.h>
 
-#define MESSAGE_BYTES	8192
-#define EVENTS_PER_CALL 64
+#define MESSAGE_BYTES 8192
+#define EVENT_GROUPS  (RTMGRP_LINK | RTMGRP_IPV4_ROUTE | RTMGRP_IPV4_RULE | RTMGRP_NEIGH)
 
 /* A request, and then its answer. */
 struct message {
@@ -31,8 +31,7 @@ int rtnl_open(struct rtnl *rtnl)
 
 	const int err = socket_open(&rtnl->queries, 0);
 
-	return err < 0 ? err
-		       : socket_open(&rtnl->events, RTMGRP_LINK | RTMGRP_IPV4_ROUTE | RTMGRP_NEIGH);
+	return err < 0 ? err : socket_open(&rtnl->events, EVENT_GROUPS);
 }
 
 void rtnl_close(struct rtnl *rtnl)
@@ -76,6 +75,7 @@ static int ask(struct rtnl *rtnl, struct nlmsghdr *request, size_t header_bytes)
 {
 	const struct nlmsgerr *refusal = mnl_nlmsg_get_payload(request);
 
+	rtnl->query_count++;
 	if (mnl_socket_sendto(rtnl->queries, request, request->nlmsg_len) < 0)
 		return -errno;
 
@@ -195,44 +195,34 @@ int rtnl_events_fd(const struct rtnl *rtnl)
 	return mnl_socket_get_fd(rtnl->events);
 }
 
-static unsigned int event_meaning(const struct nlmsghdr *event, int ifindex)
+enum rtnl_change rtnl_change_read(struct rtnl *rtnl, unsigned int ifindex,
+				  struct net_addr *neighbour)
 {
+	struct message message;
+	struct nlmsghdr *event = (struct nlmsghdr *)message.bytes;
+	const int err = receive(rtnl->events, event);
+
+	if (err < 0)
+		return err == -EAGAIN ? RTNL_NO_MORE : RTNL_LINK;
+
 	const struct ifinfomsg *link = mnl_nlmsg_get_payload(event);
-	const struct ndmsg *neighbour = mnl_nlmsg_get_payload(event);
+	const struct ndmsg *entry = mnl_nlmsg_get_payload(event);
 
 	switch (event->nlmsg_type) {
 	case RTM_NEWLINK:
 	case RTM_DELLINK:
-		return message_holds(event, sizeof(*link)) && link->ifi_index == ifindex
-			       ? RTNL_LINK_CHANGED
-			       : 0;
+		/* Another link that goes down takes its routes along, with no news of them. */
+		return message_holds(event, sizeof(*link)) && link->ifi_index == (int)ifindex
+			       ? RTNL_LINK
+			       : RTNL_ROUTES;
 	case RTM_NEWNEIGH:
 	case RTM_DELNEIGH:
-		return message_holds(event, sizeof(*neighbour)) &&
-				       neighbour->ndm_family == AF_INET &&
-				       neighbour->ndm_ifindex == ifindex
-			       ? RTNL_PATHS_CHANGED
-			       : 0;
+		if (!message_holds(event, sizeof(*entry)) || entry->ndm_family != AF_INET ||
+		    entry->ndm_ifindex != (int)ifindex)
+			return RTNL_OTHER;
+		*neighbour = inet_host_addr(attr_u32(attr_find(event, sizeof(*entry), NDA_DST), 0));
+		return RTNL_NEIGHBOUR;
 	default:
-		return RTNL_PATHS_CHANGED;
+		return RTNL_ROUTES;
 	}
-}
-
-unsigned int rtnl_changes(struct rtnl *rtnl, unsigned int ifindex)
-{
-	struct message message;
-	struct nlmsghdr *event = (struct nlmsghdr *)message.bytes;
-	unsigned int changes = 0;
-
-	for (int i = 0; i < EVENTS_PER_CALL; i++) {
-		const int err = receive(rtnl->events, event);
-
-		if (err == 0)
-			changes |= event_meaning(event, (int)ifindex);
-		else if (err == -EAGAIN)
-			break;
-		else /* events were lost */
-			changes |= RTNL_LINK_CHANGED | RTNL_PATHS_CHANGED;
-	}
-	return changes;
 }

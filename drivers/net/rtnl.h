@@ -3,14 +3,14 @@
 #ifndef SLUICE_DRIVERS_NET_RTNL_H
 #define SLUICE_DRIVERS_NET_RTNL_H
 
-#include <stdbool.h>
-#include <stdint.h>
-
 #include <rte_ether.h>
+
+#include "drivers/net/addr.h"
 
 struct rtnl {
 	struct mnl_socket *queries;
 	struct mnl_socket *events;
+	unsigned int query_count; /* the caller may clear it */
 };
 
 struct rtnl_link {
@@ -36,8 +36,11 @@ enum rtnl_neighbour {
 };
 
 enum rtnl_change {
-	RTNL_LINK_CHANGED = 1,
-	RTNL_PATHS_CHANGED = 2,
+	RTNL_NO_MORE,
+	RTNL_OTHER,
+	RTNL_NEIGHBOUR,
+	RTNL_ROUTES,
+	RTNL_LINK, /* or anything else, since news was lost */
 };
 
 /* Each int is 0 or a negative errno. Addresses are in network byte order. */
@@ -50,9 +53,10 @@ int rtnl_route_get(struct rtnl *rtnl, uint32_t from, uint32_t to, struct rtnl_ro
 enum rtnl_neighbour rtnl_neighbour_get(struct rtnl *rtnl, unsigned int ifindex, uint32_t host,
 				       struct rte_ether_addr *mac);
 
-/* Readable when rtnl_changes() has something to tell. */
+/* Readable when rtnl_change_read() has something to tell. */
 int rtnl_events_fd(const struct rtnl *rtnl);
-/* What may have changed for @ifindex since the last call: a set of enum rtnl_change. */
-unsigned int rtnl_changes(struct rtnl *rtnl, unsigned int ifindex);
+/* The next thing that may have changed for @ifindex. RTNL_NEIGHBOUR sets *@neighbour. */
+enum rtnl_change rtnl_change_read(struct rtnl *rtnl, unsigned int ifindex,
+				  struct net_addr *neighbour);
 
 #endif

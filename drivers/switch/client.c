@@ -13,14 +13,15 @@
 
 #include "drivers/buffers.h"
 #include "drivers/net/addr.h"
+#include "drivers/net/nexthop.h"
 #include "drivers/shm/channel.h"
 #include "drivers/switch/advice.h"
 
-#define PATH_BITS  8
+#define PATHS	   256
 #define LINE_BYTES 64
 
 struct spoke_path {
-	uint32_t host;
+	struct nexthop hop;
 	struct advice advice;
 };
 
@@ -43,8 +44,9 @@ struct spoke {
 	void *owner;
 	struct channel_meta received[DRIVER_BURST];
 	struct buffers tx;
-	struct spoke_path paths[1 << PATH_BITS]; /* newer advice takes the slot */
-	alignas(LINE_BYTES) uint8_t memory[];	 /* a burst to receive, and then tx's buffers */
+	struct nexthop_cache paths;
+	struct spoke_path entries[PATHS];
+	alignas(LINE_BYTES) uint8_t memory[]; /* a burst to receive, and then tx's buffers */
 };
 
 static struct spoke *spoke_of(const struct driver *drv)
@@ -55,21 +57,6 @@ static struct spoke *spoke_of(const struct driver *drv)
 void *spoke_owner(const struct driver *drv)
 {
 	return spoke_of(drv)->owner;
-}
-
-static struct spoke_path *path_slot(struct spoke *spoke, uint32_t host, uint16_t port)
-{
-	return &spoke->paths[socket_slot((struct inet_addr){ host, htons(port) }, PATH_BITS)];
-}
-
-static const struct advice *advice_find(struct spoke *spoke, const struct net_addr *addr)
-{
-	const uint32_t host = inet_from_net_addr(addr).host;
-	const struct spoke_path *path = path_slot(spoke, host, addr->port);
-
-	return path->host == host && path->advice.port == addr->port && addr->port != 0
-		       ? &path->advice
-		       : NULL;
 }
 
 /* Consume what is no datagram for the engine. */
@@ -87,7 +74,12 @@ static __attribute__((noinline)) void rx_other(struct spoke *spoke, const struct
 	if (advice.datagram_bytes < DRIVER_MIN_DATAGRAM_BYTES ||
 	    advice.datagram_bytes > spoke->drv.datagram_bytes)
 		advice.datagram_bytes = spoke->drv.datagram_bytes;
-	*path_slot(spoke, meta->ip, advice.port) = (struct spoke_path){ meta->ip, advice };
+
+	const struct net_addr addr =
+		inet_to_net_addr((struct inet_addr){ meta->ip, htons(advice.port) });
+	struct spoke_path *path = nexthop_claim(&spoke->paths, &addr);
+
+	path->advice = advice;
 	spoke->generation++;
 }
 
@@ -133,11 +125,11 @@ static void spoke_tx_free(struct driver *drv, struct datagram *dgrams, unsigned 
 
 static __attribute__((noinline)) void route_refresh(struct spoke *spoke, struct route *route)
 {
-	const struct advice *advice = advice_find(spoke, &route->addr);
+	const struct spoke_path *path = nexthop_find(&spoke->paths, &route->addr);
 
-	if (advice != NULL) {
-		route->datagram_bytes = advice->datagram_bytes;
-		route->unreachable = advice->unreachable != 0;
+	if (path != NULL) {
+		route->datagram_bytes = path->advice.datagram_bytes;
+		route->unreachable = path->advice.unreachable != 0;
 	}
 	*(struct spoke_route *)route->cache = (struct spoke_route){
 		.generation = spoke->generation,
@@ -186,9 +178,9 @@ static void spoke_route_init(struct driver *drv, struct route *route)
 static void spoke_route_explain(struct driver *drv, const struct route *route, char *text,
 				size_t len)
 {
-	const struct advice *advice = advice_find(spoke_of(drv), &route->addr);
+	const struct spoke_path *path = nexthop_find(&spoke_of(drv)->paths, &route->addr);
 
-	(void)snprintf(text, len, "%s", advice != NULL ? advice->why : "");
+	(void)snprintf(text, len, "%s", path != NULL ? path->advice.why : "");
 }
 
 static int spoke_addr_parse(struct driver *drv, const char *text, struct net_addr *addr)
@@ -343,7 +335,8 @@ int spoke_open(const struct spoke_ticket *ticket, const struct spoke_hooks *hook
 				 .default_host = terms->default_host,
 				 .stride_bytes = stride_bytes,
 				 .hooks = hooks,
-				 .owner = owner };
+				 .owner = owner,
+				 .paths = { NEXTHOP_ENTRIES(spoke->entries) } };
 	buffers_init(&spoke->tx, spoke->memory + DRIVER_BURST * stride_bytes, stride_bytes);
 	spoke->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	spoke->drv = (struct driver){ .ops = &spoke_ops,

@@ -7,9 +7,25 @@
 
 #include "drivers/base.h"
 #include "drivers/clock.h"
+#include "drivers/net/addr.h"
+#include "drivers/net/nexthop.h"
 #include "drivers/shm/channel.h"
-#include "drivers/switch/routes.h"
 #include "drivers/switch/switch.h"
+
+#define SWITCH_ROUTES 2048
+
+struct switch_route {
+	struct nexthop hop;
+	uint16_t told_bytes; /* what the client is thought to believe of `route`; zero if unknown */
+	bool told_unreachable;
+	struct route route;
+};
+
+/* Each client has its own, so none can evict another's. */
+struct switch_routes {
+	struct nexthop_cache cache;
+	struct switch_route entries[SWITCH_ROUTES];
+};
 
 struct switch_client {
 	struct channel channel;
@@ -17,7 +33,7 @@ struct switch_client {
 	STAILQ_ENTRY(switch_client) delivered_entry;
 	uint64_t active_turn; /* the latest in which it sent or received */
 	struct switch_traffic *traffic;
-	struct routes *routes;
+	struct switch_routes *routes;
 	int bell_fd;
 	int call_fd;
 	uint16_t port;	/* zero in a free slot */

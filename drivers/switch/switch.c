@@ -209,9 +209,10 @@ static int client_equip(struct datagram_switch *sw, struct switch_client *client
 {
 	int err = 0;
 
-	*client = (struct switch_client){ .routes = memory_map(sizeof(struct routes), -1) };
+	*client = (struct switch_client){ .routes = memory_map(sizeof(struct switch_routes), -1) };
 	if (client->routes == NULL)
 		return -ENOMEM;
+	client->routes->cache = (struct nexthop_cache){ NEXTHOP_ENTRIES(client->routes->entries) };
 	ticket->memory_fd = channel_create(&client->channel, bulk_bytes_for(&sw->terms));
 	if (ticket->memory_fd < 0) {
 		err = ticket->memory_fd;
@@ -223,7 +224,7 @@ static int client_equip(struct datagram_switch *sw, struct switch_client *client
 	close(ticket->memory_fd);
 	channel_close(&client->channel);
 unmap:
-	munmap(client->routes, sizeof(struct routes));
+	munmap(client->routes, sizeof(struct switch_routes));
 	return err;
 }
 
@@ -312,7 +313,7 @@ void switch_detach(struct datagram_switch *sw, uint16_t port)
 	close(client->call_fd);
 	close(client->bell_fd);
 	channel_close(&client->channel);
-	munmap(client->routes, sizeof(struct routes));
+	munmap(client->routes, sizeof(struct switch_routes));
 	port_release(sw, port);
 	sw->slot_after[port] = 0;
 	client->port = 0;

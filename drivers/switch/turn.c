@@ -118,7 +118,7 @@ static unsigned int device_receive(struct datagram_switch *sw)
 }
 
 OUT_OF_LINE static void client_advise(struct datagram_switch *sw, struct switch_client *client,
-				      struct routes_entry *entry)
+				      struct switch_route *entry)
 {
 	const struct route *route = &entry->route;
 	const struct channel_meta meta = { .ip = inet_host(&route->addr),
@@ -171,8 +171,8 @@ static void batch_flush(struct datagram_switch *sw)
 	const unsigned int sent = sw->drv->ops->tx_burst(sw->drv, dgrams, count);
 
 	for (unsigned int i = 0; i < sent; i++) {
-		struct routes_entry *entry =
-			container_of(dgrams[i].route, struct routes_entry, route);
+		struct switch_route *entry =
+			container_of(dgrams[i].route, struct switch_route, route);
 
 		if (unlikely(entry->told_bytes != entry->route.datagram_bytes ||
 			     entry->told_unreachable != entry->route.unreachable))
@@ -202,14 +202,15 @@ static bool batch_begin(struct datagram_switch *sw, struct switch_client *client
 	return batch->empty_count > 0;
 }
 
-OUT_OF_LINE static struct routes_entry *route_make(struct datagram_switch *sw,
+OUT_OF_LINE static struct switch_route *route_make(struct datagram_switch *sw,
 						   struct switch_client *client,
 						   const struct channel_meta *meta)
 {
-	struct routes_entry *entry = routes_claim(client->routes, meta->ip, meta->port);
+	const struct net_addr to = address_of(meta->ip, meta->port);
+	struct switch_route *entry = nexthop_claim(&client->routes->cache, &to);
 
-	*entry = (struct routes_entry){ .route.addr = address_of(meta->ip, meta->port),
-					.told_bytes = sw->terms.datagram_bytes };
+	entry->route.addr = to;
+	entry->told_bytes = sw->terms.datagram_bytes;
 	sw->drv->ops->route_init(sw->drv, &entry->route);
 	sw->drv->ops->route_from(sw->drv, &entry->route, client->port);
 	return entry;
@@ -235,7 +236,8 @@ static bool forward_to_device(struct datagram_switch *sw, struct visit *visit,
 	if (unlikely(batch->empty_count == 0))
 		return false;
 
-	struct routes_entry *entry = routes_find(client->routes, meta->ip, meta->port);
+	const struct net_addr to = address_of(meta->ip, meta->port);
+	struct switch_route *entry = nexthop_find(&client->routes->cache, &to);
 
 	/*
 	 * Only a batch's first datagram may miss. So no route is evicted while in use, and a client

@@ -89,7 +89,7 @@ static int udp_create(const struct device_spec *spec, bool anchor, struct driver
 	};
 	udp->wildcard = spec->local.host == 0;
 	udp->anchor = anchor;
-	udp->epoch = 1;
+	udp_paths_init(udp);
 	buffers_init(&udp->tx, udp->tx_memory, stride_bytes);
 
 	struct inet_addr local = spec->local;

@@ -1,107 +1,73 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Keeps routes true to the kernel's routing table, and to what ICMP says. */
-#include <arpa/inet.h>
-#include <assert.h>
 #include <errno.h>
 #include <stdio.h>
-#include <string.h>
 #include <time.h>
 
 #include <linux/errqueue.h>
 
+#include "drivers/base.h"
 #include "drivers/net/rtnl.h"
 #include "drivers/udp/udp.h"
 
-#define EPOCH_NS	 1000000000
-#define ICMP_LIFE_EPOCHS 3
+#define MAINTAIN_NS S_NS
+#define REFUSED_NS  (3 * S_NS)
 
 static_assert(sizeof(struct udp_route) <= sizeof(((struct route *)0)->cache), "fits a route");
 
-static bool peer_equal(const struct sockaddr_in *a, const struct sockaddr_in *b)
-{
-	return a->sin_addr.s_addr == b->sin_addr.s_addr && a->sin_port == b->sin_port;
-}
-
-static uint16_t peer_slot(const struct sockaddr_in *peer)
-{
-	return socket_slot((struct inet_addr){ peer->sin_addr.s_addr, peer->sin_port },
-			   UDP_PATH_BITS);
-}
-
-static struct udp_path *path_claim(struct udp *udp, const struct sockaddr_in *peer)
-{
-	struct udp_path *path = &udp->paths[peer_slot(peer)];
-
-	if (!peer_equal(&path->peer, peer))
-		*path = (struct udp_path){ .peer = *peer, .changes = path->changes };
-	return path;
-}
-
-static void path_doubt(struct udp_path *path)
-{
-	path->epoch = 0;
-	path->changes++;
-}
-
 /* The kernel keeps each path's MTU: it lowers it on ICMP, and lets that expire. */
-static void path_ask(struct udp *udp, struct udp_path *path)
+static uint64_t path_ask(struct nexthop_cache *cache, void *entry, uint64_t now_ns)
 {
 	static const struct sockaddr nowhere = { .sa_family = AF_UNSPEC };
+	const struct udp *udp = container_of(cache, struct udp, paths);
+	struct udp_path *path = entry;
+	const struct sockaddr_in peer = socket_address(inet_from_net_addr(&path->hop.addr));
 	int mtu = udp->drv.datagram_bytes + INET_HEADERS_BYTES;
 	socklen_t len = sizeof(mtu);
 
 	path->route_errno = 0;
-	if (connect(udp->probe_fd, (struct sockaddr *)&path->peer, sizeof(path->peer)) != 0 ||
+	if (connect(udp->probe_fd, (const struct sockaddr *)&peer, sizeof(peer)) != 0 ||
 	    getsockopt(udp->probe_fd, SOL_IP, IP_MTU, &mtu, &len) != 0)
 		path->route_errno = errno;
 	/* Or it would keep this path's source address for the next. */
 	(void)connect(udp->probe_fd, &nowhere, sizeof(nowhere));
-
-	const int bytes = (mtu > INET_MIN_MTU ? mtu : INET_MIN_MTU) - INET_HEADERS_BYTES;
-
-	path->datagram_bytes = bytes < udp->drv.datagram_bytes ? bytes : udp->drv.datagram_bytes;
-	path->epoch = udp->epoch;
+	path->datagram_bytes =
+		MIN(MAX(mtu, INET_MIN_MTU) - INET_HEADERS_BYTES, udp->drv.datagram_bytes);
+	return NEVER; /* maintain() expires them all */
 }
 
-const struct udp_path *udp_path_refused(const struct udp *udp, struct inet_addr peer)
+void udp_paths_init(struct udp *udp)
 {
-	const struct sockaddr_in name = socket_address(peer);
-	const struct udp_path *path = &udp->paths[peer_slot(&name)];
-	const bool recent = udp->epoch - path->icmp_epoch < ICMP_LIFE_EPOCHS;
-
-	return peer_equal(&path->peer, &name) && path->icmp_errno != 0 && recent ? path : NULL;
+	udp->paths =
+		(struct nexthop_cache){ NEXTHOP_ENTRIES(udp->path_entries), .resolve = path_ask };
 }
 
-void udp_route_refresh(struct udp *udp, struct route *route)
+const struct udp_path *udp_path_refused(const struct udp *udp, const struct net_addr *peer)
+{
+	const struct udp_path *path = nexthop_find(&udp->paths, peer);
+
+	return path != NULL && udp->now_ns < path->refused_until_ns ? path : NULL;
+}
+
+const struct udp_path *udp_route_refresh(struct udp *udp, struct route *route)
 {
 	struct udp_route *cached = udp_route_of(route);
-	struct udp_path *path = path_claim(udp, &cached->peer);
+	const struct udp_path *path = nexthop_resolve(&udp->paths, &route->addr, udp->now_ns);
 
-	if (path->epoch != udp->epoch)
-		path_ask(udp, path);
-	if (udp->epoch - path->icmp_epoch >= ICMP_LIFE_EPOCHS)
-		path->icmp_errno = 0;
 	route->datagram_bytes = path->datagram_bytes;
-	route->unreachable = path->route_errno != 0 || path->icmp_errno != 0;
+	route->unreachable = path->route_errno != 0 || udp->now_ns < path->refused_until_ns;
 	cached->no_trains = !udp->sends_trains;
-	cached->generation = udp_generation(udp, cached);
+	cached->generation = udp->generation;
+	return path;
 }
 
 void udp_route_init(struct driver *drv, struct route *route)
 {
-	struct udp *udp = udp_of(drv);
 	struct udp_route *cached = udp_route_of(route);
-	const struct inet_addr peer = inet_from_net_addr(&route->addr);
 
-	*cached = (struct udp_route){ .peer = socket_address(peer) };
-	cached->slot = peer_slot(&cached->peer);
-
-	const struct udp_caller *caller = &udp->callers[cached->slot];
-
+	*cached = (struct udp_route){ .peer = socket_address(inet_from_net_addr(&route->addr)) };
 	/* Answer from the address that was called: a firewall on the way expects no other. */
-	if (caller->peer.host == peer.host && caller->peer.port == peer.port)
-		cached->source_host = caller->called_host;
-	udp_route_refresh(udp, route);
+	cached->source_host = udp_route_refresh(udp_of(drv), route)->called_host;
 }
 
 void udp_route_from(struct driver *drv, struct route *route, uint16_t port)
@@ -111,16 +77,13 @@ void udp_route_from(struct driver *drv, struct route *route, uint16_t port)
 
 void udp_route_failed(struct udp *udp, struct route *route, int err)
 {
-	struct udp_route *cached = udp_route_of(route);
-	struct udp_path *path = path_claim(udp, &cached->peer);
+	const struct udp_path *path = nexthop_claim(&udp->paths, &route->addr);
 
-	if (path->route_errno == err && route->unreachable)
-		return;
-	path_doubt(path);
-	udp_route_refresh(udp, route);
+	if (path->route_errno != err)
+		nexthop_expire(&udp->paths, &route->addr);
 	/* There is a way, but not from our source: this host has given that address up. */
-	if (err == ENETUNREACH && path->route_errno == 0)
-		cached->source_host = 0;
+	if (udp_route_refresh(udp, route)->route_errno == 0 && err == ENETUNREACH)
+		udp_route_of(route)->source_host = 0;
 }
 
 /* The kernel reports a neighbour of its own that does not answer as if from our own address. */
@@ -141,24 +104,20 @@ static bool find_silent_hop(uint32_t reporter, uint32_t to, uint32_t *hop)
 
 void udp_route_explain(struct driver *drv, const struct route *route, char *text, size_t len)
 {
-	const struct udp_route *cached = (const struct udp_route *)route->cache;
-	const struct udp_path *path = &udp_of(drv)->paths[cached->slot];
-	const bool icmp = peer_equal(&path->peer, &cached->peer) && path->icmp_errno != 0;
-	char host[INET_ADDRSTRLEN];
+	const struct udp_path *refusal = udp_path_refused(udp_of(drv), &route->addr);
+	const uint32_t host = inet_host(&route->addr);
 	uint32_t hop;
 
-	inet_ntop(AF_INET, icmp ? &path->icmp_host : &cached->peer.sin_addr.s_addr, host,
-		  sizeof(host));
-	if (!icmp)
-		(void)snprintf(text, len, "no route to %s", host);
-	else if (path->icmp_errno == ECONNREFUSED)
-		(void)snprintf(text, len, "%s says that nothing listens on port %u", host,
-			       route->addr.port);
-	else if (find_silent_hop(path->icmp_host, cached->peer.sin_addr.s_addr, &hop))
-		(void)snprintf(text, len, "next hop %s does not answer ARP",
-			       inet_ntop(AF_INET, &hop, host, sizeof(host)));
+	if (refusal == NULL)
+		(void)snprintf(text, len, "no route to %s", inet_name(host).text);
+	else if (refusal->icmp_errno == ECONNREFUSED)
+		(void)snprintf(text, len, "%s says that nothing listens on port %u",
+			       inet_name(refusal->icmp_host).text, route->addr.port);
+	else if (find_silent_hop(refusal->icmp_host, host, &hop))
+		(void)snprintf(text, len, "next hop %s does not answer ARP", inet_name(hop).text);
 	else
-		(void)snprintf(text, len, "%s says that the host is unreachable", host);
+		(void)snprintf(text, len, "%s says that the host is unreachable",
+			       inet_name(refusal->icmp_host).text);
 }
 
 /* Whether @report came by ICMP. Our own failed sends are queued too, and need nothing more. */
@@ -168,16 +127,21 @@ static bool report_apply(struct udp *udp, const struct sockaddr_in *peer,
 	if (report->ee_origin != SO_EE_ORIGIN_ICMP)
 		return false;
 
-	struct udp_path *path = path_claim(udp, peer);
+	const struct net_addr addr = socket_peer(peer);
+	struct udp_path *path = nexthop_claim(&udp->paths, &addr);
+	const bool news = report->ee_errno == EMSGSIZE || udp->now_ns >= path->refused_until_ns;
 
 	if (report->ee_errno == EMSGSIZE) {
-		path_doubt(path);
-		return true;
+		nexthop_expire(&udp->paths, &addr);
+	} else {
+		path->icmp_errno = (int)report->ee_errno;
+		path->icmp_host =
+			((const struct sockaddr_in *)SO_EE_OFFENDER(report))->sin_addr.s_addr;
+		path->refused_until_ns = udp->now_ns + REFUSED_NS;
 	}
-	path->changes += path->icmp_errno == 0;
-	path->icmp_errno = (int)report->ee_errno;
-	path->icmp_host = ((const struct sockaddr_in *)SO_EE_OFFENDER(report))->sin_addr.s_addr;
-	path->icmp_epoch = udp->epoch;
+	udp->generation += news;
+	if (news && udp->on_icmp != NULL)
+		udp->on_icmp(udp->owner, inet_host(&addr));
 	return true;
 }
 
@@ -201,7 +165,6 @@ unsigned int udp_read_errors(struct udp *udp, int fd)
 				count += report_apply(udp, &peer, (const void *)CMSG_DATA(c));
 		}
 	}
-	udp->reports += count;
 	return count;
 }
 
@@ -209,9 +172,11 @@ uint64_t udp_maintain(struct driver *drv, uint64_t now_ns)
 {
 	struct udp *udp = udp_of(drv);
 
-	udp->epoch++;
+	udp->now_ns = now_ns;
+	udp->generation++;
+	nexthop_expire_all(&udp->paths);
 	udp_read_errors(udp, udp->sockets[0].fd);
 	for (unsigned int i = 0; i < udp->socket_count; i++)
 		udp_socket_count_drops(udp, &udp->sockets[i]);
-	return now_ns + EPOCH_NS;
+	return now_ns + MAINTAIN_NS;
 }

@@ -136,11 +136,13 @@ void udp_rx_source(struct driver *drv, const struct datagram *dgram, struct net_
 {
 	struct udp *udp = udp_of(drv);
 	const struct udp_train *train = dgram->buffer;
-	const struct inet_addr peer = { train->peer.sin_addr.s_addr, train->peer.sin_port };
 
-	udp->callers[socket_slot(peer, UDP_PATH_BITS)] =
-		(struct udp_caller){ peer, train->local_host };
-	*from = inet_to_net_addr(peer);
+	*from = socket_peer(&train->peer);
+	if (udp->wildcard) {
+		struct udp_path *path = nexthop_claim(&udp->paths, from);
+
+		path->called_host = train->local_host;
+	}
 }
 
 uint16_t udp_rx_port(struct driver *drv, const struct datagram *dgram)

@@ -19,9 +19,7 @@ struct batch {
 
 static bool datagram_fits(struct udp *udp, const struct datagram *dgram)
 {
-	const struct udp_route *cached = udp_route_of(dgram->route);
-
-	if (cached->generation != udp_generation(udp, cached))
+	if (udp_route_of(dgram->route)->generation != udp->generation)
 		udp_route_refresh(udp, dgram->route);
 	return dgram->len_bytes <= dgram->route->datagram_bytes;
 }

@@ -8,11 +8,11 @@
 
 #include "drivers/buffers.h"
 #include "drivers/device.h"
-#include "drivers/net/addr.h"
+#include "drivers/net/nexthop.h"
 
 #define UDP_TRAIN_BYTES (UINT16_MAX - INET_HEADERS_BYTES)
 #define UDP_RX_TRAINS	16
-#define UDP_PATH_BITS	10
+#define UDP_PATHS	8192
 
 /*
  * A train is what the kernel passes as one message: datagrams between one pair of addresses, all
@@ -29,15 +29,14 @@ struct udp_train {
 					     2 * CMSG_SPACE(sizeof(int))];
 };
 
-/* What the kernel last said about one destination. A collision costs only asking again. */
+/* What the kernel last said about one address and port. */
 struct udp_path {
-	struct sockaddr_in peer;
-	uint32_t epoch;	  /* when it was asked; zero to ask again */
-	uint32_t changes; /* to this slot, so that routes notice */
-	int route_errno;
+	struct nexthop hop;
+	uint64_t refused_until_ns; /* by ICMP */
 	int icmp_errno;
 	uint32_t icmp_host;
-	uint32_t icmp_epoch;
+	int route_errno;
+	uint32_t called_host; /* the address that it knows us by, under a wildcard bind */
 	uint16_t datagram_bytes;
 };
 
@@ -46,7 +45,6 @@ struct __attribute__((may_alias)) udp_route {
 	struct sockaddr_in peer;
 	uint32_t source_host; /* or zero for the kernel's choice */
 	uint32_t generation;
-	uint16_t slot;
 	uint16_t socket; /* the index of the one that it leaves from */
 	bool no_trains;	 /* the path refused one */
 };
@@ -57,12 +55,6 @@ struct udp_socket {
 	uint16_t port;
 };
 
-/* A sender that the engine asked about, and the address that it knows us by. */
-struct udp_caller {
-	struct inet_addr peer;
-	uint32_t called_host;
-};
-
 struct udp {
 	struct driver drv;
 	int probe_fd; /* never sends: connecting it asks the kernel for a route */
@@ -70,8 +62,8 @@ struct udp {
 	bool sends_trains;
 	bool anchor;		   /* it stands behind a device that bypasses the kernel */
 	bool watched;		   /* the first socket is in wait_fd */
-	uint32_t epoch;		   /* advances in maintain(), which makes every route stale */
-	uint32_t reports;	   /* ICMP errors read so far */
+	uint32_t generation;	   /* of routes that are up to date */
+	uint64_t now_ns;	   /* as of maintain() */
 	unsigned int socket_count; /* no index from here up has ever been used */
 
 	unsigned int rx_count;	/* trains from the latest system call */
@@ -80,11 +72,15 @@ struct udp {
 	struct mmsghdr rx_messages[UDP_RX_TRAINS];
 	struct udp_train rx_trains[UDP_RX_TRAINS];
 
+	/* Optional. An ICMP error has told something new about @host. */
+	void (*on_icmp)(void *owner, uint32_t host);
+	void *owner;
+
 	struct buffers tx;
 	struct udp_socket sockets[1 + DRIVER_MAX_PORTS]; /* the first has the driver's own port */
 	uint16_t socket_at[UINT16_MAX + 1];		 /* by port */
-	struct udp_path paths[1 << UDP_PATH_BITS];
-	struct udp_caller callers[1 << UDP_PATH_BITS];
+	struct nexthop_cache paths;
+	struct udp_path path_entries[UDP_PATHS];
 	uint8_t rx_memory[UDP_RX_TRAINS][UINT16_MAX + 1];
 	uint8_t tx_memory[];
 };
@@ -97,12 +93,6 @@ static inline struct udp *udp_of(struct driver *drv)
 static inline struct udp_route *udp_route_of(struct route *route)
 {
 	return (struct udp_route *)route->cache;
-}
-
-/* Both terms only rise, so the sum moves when either does. */
-static inline uint32_t udp_generation(const struct udp *udp, const struct udp_route *cached)
-{
-	return udp->epoch + udp->paths[cached->slot].changes;
 }
 
 /* udp_open() for an anchor: its sockets are deeper, and send what the bypass would have sent. */
@@ -134,14 +124,15 @@ unsigned int udp_tx_burst(struct driver *drv, struct datagram *dgrams, unsigned 
 /* Whether the kernel took @dgram, which is in a buffer of the caller's and on another's route. */
 bool udp_send_foreign(struct udp *udp, const struct datagram *dgram, uint16_t from_port);
 
+void udp_paths_init(struct udp *udp);
 void udp_route_init(struct driver *drv, struct route *route);
 void udp_route_from(struct driver *drv, struct route *route, uint16_t port);
-void udp_route_refresh(struct udp *udp, struct route *route);
+const struct udp_path *udp_route_refresh(struct udp *udp, struct route *route);
 void udp_route_explain(struct driver *drv, const struct route *route, char *text, size_t len);
 /* A send on @route failed with @err: ask the kernel about its path again. */
 void udp_route_failed(struct udp *udp, struct route *route, int err);
 /* The path to @peer if ICMP has lately refused it, or null. */
-const struct udp_path *udp_path_refused(const struct udp *udp, struct inet_addr peer);
+const struct udp_path *udp_path_refused(const struct udp *udp, const struct net_addr *peer);
 /* Take advice from a socket's error queue, and return how much of it was ICMP. */
 unsigned int udp_read_errors(struct udp *udp, int fd);
 uint64_t udp_maintain(struct driver *drv, uint64_t now_ns);

@@ -95,8 +95,8 @@ void verbs_rx_source(struct driver *drv, const struct datagram *dgram, struct ne
 	const struct inet_addr source = { ip_header(dgram->data)->saddr,
 					  htons(ntohl(done->imm_data) >> 16) };
 
-	verbs_learn(verbs_of(drv), source, done->src_qp);
 	*from = inet_to_net_addr(source);
+	verbs_learn(verbs_of(drv), from, done->src_qp);
 }
 
 /* A completion queue cannot be peeked at, so what came before the request is kept for later. */

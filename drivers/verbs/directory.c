@@ -3,15 +3,15 @@
  * Finds the queue pair behind an IPv4:port. A neighbour in use is asked again every so often, so
  * one that restarts with another queue pair is found again.
  */
-#include <netinet/in.h>
-#include <string.h>
+#include <stdlib.h>
 
+#include "drivers/base.h"
 #include "drivers/verbs/verbs.h"
 
 #define MAGIC_QUESTION	 0x534c513f
 #define MAGIC_ANSWER	 0x534c5121
-#define RETRY_NS	 10000000
-#define REFRESH_NS	 500000000
+#define RETRY_NS	 (10 * MS_NS)
+#define REFRESH_NS	 (500 * MS_NS)
 #define PATIENCE_ASKINGS 4
 #define HOP_LIMIT	 64
 
@@ -22,52 +22,11 @@ struct lookup {
 	uint32_t qp_number;
 };
 
-static struct verbs_neighbour *set_of(struct verbs *verbs, struct inet_addr addr)
-{
-	return verbs->neighbours[socket_slot(addr, VERBS_SET_BITS)];
-}
-
-static struct verbs_neighbour *neighbour_find(struct verbs *verbs, struct inet_addr addr)
-{
-	struct verbs_neighbour *set = set_of(verbs, addr);
-
-	for (int way = 0; way < VERBS_SET_WAYS; way++) {
-		if (set[way].addr.host == addr.host && set[way].addr.port == addr.port)
-			return &set[way];
-	}
-	return NULL;
-}
-
-/* Null if every handle in the set has a send under way. */
-static struct verbs_neighbour *neighbour_claim(struct verbs *verbs, struct inet_addr addr)
-{
-	struct verbs_neighbour *found = neighbour_find(verbs, addr);
-
-	if (found != NULL)
-		return found;
-
-	struct verbs_neighbour *set = set_of(verbs, addr);
-	struct verbs_neighbour *oldest = set;
-
-	for (int way = 1; way < VERBS_SET_WAYS && oldest->addr.host != 0; way++) {
-		if (set[way].addr.host == 0 || set[way].last_send < oldest->last_send)
-			oldest = &set[way];
-	}
-	if (oldest->last_send > verbs->sends_completed)
-		return NULL;
-	if (oldest->handle != NULL)
-		ibv_destroy_ah(oldest->handle);
-	*oldest = (struct verbs_neighbour){ .addr = addr,
-					    .question = verbs->next_question++,
-					    .last_send = verbs->sends_completed };
-	return oldest;
-}
-
-static void lookup_send(const struct verbs *verbs, struct inet_addr to, uint32_t magic,
+static void lookup_send(const struct verbs *verbs, const struct net_addr *to, uint32_t magic,
 			uint32_t question)
 {
 	const struct lookup lookup = { htonl(magic), question, htonl(verbs->qp->qp_num) };
-	const struct sockaddr_in peer = socket_address(to);
+	const struct sockaddr_in peer = socket_address(inet_from_net_addr(to));
 
 	/* If it is lost, it is asked again. */
 	(void)sendto(verbs->directory_fd, &lookup, sizeof(lookup), 0,
@@ -89,39 +48,66 @@ static struct ibv_ah *handle_create(const struct verbs *verbs, uint32_t host)
 	return ibv_create_ah(verbs->domain, &attr);
 }
 
+static uint64_t neighbour_ask(struct nexthop_cache *cache, void *entry, uint64_t now_ns)
+{
+	struct verbs *verbs = container_of(cache, struct verbs, neighbours);
+	struct verbs_neighbour *neighbour = entry;
+
+	while (neighbour->question == 0)
+		neighbour->question = verbs->next_question++;
+	lookup_send(verbs, &neighbour->hop.addr, MAGIC_QUESTION, neighbour->question);
+	neighbour->unanswered++;
+	return now_ns + (neighbour->qp_number != 0 ? REFRESH_NS : RETRY_NS);
+}
+
+static bool neighbour_evict(struct nexthop_cache *cache, void *entry)
+{
+	const struct verbs_neighbour *neighbour = entry;
+
+	if (neighbour->last_send > container_of(cache, struct verbs, neighbours)->sends_completed)
+		return false;
+	if (neighbour->handle != NULL)
+		ibv_destroy_ah(neighbour->handle);
+	return true;
+}
+
+void verbs_directory_init(struct verbs *verbs)
+{
+	verbs->neighbours =
+		(struct nexthop_cache){ NEXTHOP_ENTRIES(verbs->entries), .resolve = neighbour_ask,
+					.evict = neighbour_evict };
+	verbs->directory_fd = -1;
+	verbs->next_question = arc4random();
+}
+
 struct verbs_neighbour *verbs_resolve(struct verbs *verbs, struct route *route)
 {
 	struct verbs_neighbour *neighbour =
-		neighbour_claim(verbs, inet_from_net_addr(&route->addr));
+		nexthop_resolve(&verbs->neighbours, &route->addr, verbs->now_ns);
 
 	if (neighbour == NULL)
 		return NULL;
-	if (verbs->now_ns >= neighbour->ask_ns) {
-		lookup_send(verbs, neighbour->addr, MAGIC_QUESTION, neighbour->question);
-		neighbour->unanswered++;
-		neighbour->ask_ns = verbs->now_ns + (neighbour->qp_number ? REFRESH_NS : RETRY_NS);
-	}
 	route->unreachable = neighbour->unanswered > PATIENCE_ASKINGS;
 	if (neighbour->qp_number == 0)
 		return NULL;
 	/* The kernel has just exchanged a look-up with this host, so need not wait for ARP. */
 	if (neighbour->handle == NULL)
-		neighbour->handle = handle_create(verbs, neighbour->addr.host);
+		neighbour->handle = handle_create(verbs, inet_host(&route->addr));
 	if (neighbour->handle != NULL)
 		return neighbour;
 	neighbour->qp_number = 0;
 	return NULL;
 }
 
-void verbs_learn(struct verbs *verbs, struct inet_addr addr, uint32_t qp_number)
+void verbs_learn(struct verbs *verbs, const struct net_addr *addr, uint32_t qp_number)
 {
-	struct verbs_neighbour *neighbour = neighbour_claim(verbs, addr);
+	struct verbs_neighbour *neighbour = nexthop_claim(&verbs->neighbours, addr);
 
 	if (neighbour == NULL)
 		return;
 	neighbour->qp_number = qp_number;
 	neighbour->unanswered = 0;
-	neighbour->ask_ns = verbs->now_ns + REFRESH_NS;
+	nexthop_expire_at(&verbs->neighbours, &neighbour->hop, verbs->now_ns + REFRESH_NS);
 }
 
 void verbs_serve_directory(struct verbs *verbs)
@@ -136,15 +122,15 @@ void verbs_serve_directory(struct verbs *verbs)
 		if (len < 0)
 			return;
 
-		const struct inet_addr from = { peer.sin_addr.s_addr, peer.sin_port };
-		const struct verbs_neighbour *asked = neighbour_find(verbs, from);
+		const struct net_addr from = socket_peer(&peer);
+		const struct verbs_neighbour *asked = nexthop_find(&verbs->neighbours, &from);
 		const uint32_t magic = len == sizeof(lookup) ? ntohl(lookup.magic) : 0;
 
 		if (magic == MAGIC_QUESTION)
-			lookup_send(verbs, from, MAGIC_ANSWER, lookup.question);
-		else if (magic == MAGIC_ANSWER && asked != NULL &&
+			lookup_send(verbs, &from, MAGIC_ANSWER, lookup.question);
+		else if (magic == MAGIC_ANSWER && asked != NULL && lookup.question != 0 &&
 			 asked->question == lookup.question)
-			verbs_learn(verbs, from, ntohl(lookup.qp_number));
+			verbs_learn(verbs, &from, ntohl(lookup.qp_number));
 		else
 			verbs->drv.drops.foreign++;
 	}
@@ -152,10 +138,8 @@ void verbs_serve_directory(struct verbs *verbs)
 
 void verbs_forget_neighbours(struct verbs *verbs)
 {
-	for (int set = 0; set < 1 << VERBS_SET_BITS; set++) {
-		for (int way = 0; way < VERBS_SET_WAYS; way++) {
-			if (verbs->neighbours[set][way].handle != NULL)
-				ibv_destroy_ah(verbs->neighbours[set][way].handle);
-		}
+	for (int i = 0; i < VERBS_NEIGHBOURS; i++) {
+		if (verbs->entries[i].handle != NULL)
+			ibv_destroy_ah(verbs->entries[i].handle);
 	}
 }

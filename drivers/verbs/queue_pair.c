@@ -203,8 +203,7 @@ int verbs_open(const struct device_spec *spec, struct driver **drv, struct drive
 	verbs->drv = (struct driver){
 		.ops = &verbs_ops, .rx_slots = VERBS_RX_SLOTS, .numa_node = -1, .wait_fd = -1
 	};
-	verbs->directory_fd = -1;
-	verbs->next_question = arc4random();
+	verbs_directory_init(verbs);
 
 	int err = verbs_seat_find(verbs, spec, error);
 

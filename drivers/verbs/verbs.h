@@ -12,25 +12,23 @@
 
 #include "drivers/buffers.h"
 #include "drivers/device.h"
-#include "drivers/net/addr.h"
+#include "drivers/net/nexthop.h"
 
 #define VERBS_QKEY	 0x534c4345
 #define VERBS_GRH_BYTES	 40 /* before each payload; its second half is the IPv4 header */
 #define VERBS_RX_SLOTS	 512
 #define VERBS_RX_BUFFERS (VERBS_RX_SLOTS + DRIVER_BURST) /* a burst is on loan */
 #define VERBS_TX_SLOTS	 (BUFFERS_COUNT / 2)
-#define VERBS_SET_BITS	 9
-#define VERBS_SET_WAYS	 8
+#define VERBS_NEIGHBOURS 4096
 
-/* What we know of one address. When its set is full, the longest unused gives way. */
+/* What we know of one address. */
 struct verbs_neighbour {
-	struct inet_addr addr;
+	struct nexthop hop;
 	uint32_t qp_number; /* zero until known */
-	uint32_t question;  /* the number that an answer must repeat */
+	uint32_t question;  /* the number that an answer must repeat; zero until we ask */
 	uint32_t unanswered;
 	struct ibv_ah *handle; /* made at the first send */
 	uint64_t last_send;    /* the handle must live until this many sends have completed */
-	uint64_t ask_ns;       /* when to ask again, if still in use */
 };
 
 /* A local port, and the GID on it that stands for an IPv4 address. */
@@ -67,7 +65,8 @@ struct verbs {
 	struct verbs_seat seat;
 	int directory_fd;
 	uint32_t next_question;
-	struct verbs_neighbour neighbours[1 << VERBS_SET_BITS][VERBS_SET_WAYS];
+	struct nexthop_cache neighbours;
+	struct verbs_neighbour entries[VERBS_NEIGHBOURS];
 };
 
 static inline struct verbs *verbs_of(struct driver *drv)
@@ -89,10 +88,11 @@ unsigned int verbs_tx_burst(struct driver *drv, struct datagram *dgrams, unsigne
 void verbs_tx_free(struct driver *drv, struct datagram *dgrams, unsigned int count);
 void verbs_reap_sends(struct verbs *verbs);
 
+void verbs_directory_init(struct verbs *verbs);
 /* The neighbour to send to on @route, or null if its queue pair is not known yet. */
 struct verbs_neighbour *verbs_resolve(struct verbs *verbs, struct route *route);
 /* A datagram came from @qp_number at @addr. */
-void verbs_learn(struct verbs *verbs, struct inet_addr addr, uint32_t qp_number);
+void verbs_learn(struct verbs *verbs, const struct net_addr *addr, uint32_t qp_number);
 /* Answer the questions that wait at the socket, and take in the answers. */
 void verbs_serve_directory(struct verbs *verbs);
 void verbs_forget_neighbours(struct verbs *verbs);

@@ -17,7 +17,8 @@
 #include "tests/drivers/bed.h"
 #include "tests/drivers/network.h"
 
-#define NOBODY_UID 65534
+#define NOBODY_UID    65534
+#define ROUTE_LIFE_NS UINT64_C(30000000000)
 
 static const char *kind;
 static char device[32];
@@ -286,7 +287,9 @@ START_TEST(a_narrower_hop_lowers_the_path_mtu_until_the_kernel_forgets)
 		nudge(1472);
 	ck_assert_uint_eq(a.route.datagram_bytes, 972);
 	ck_assert_uint_eq(a.drv->drops.tx, 1);
+	/* The kernel does not announce this, so it shows only when the route is asked for again. */
 	network_run(0, "ip route flush cache");
+	a.drv->ops->maintain(a.drv, a.maintain_ns + ROUTE_LIFE_NS);
 	while (a.route.datagram_bytes != 1472)
 		nudge(8);
 	ends_close(&a, &b);

@@ -2,7 +2,8 @@ driver_test_deps = [check_main, drivers_dep, dpdk_headers]
 driver_bed = static_library('driver_bed', 'bed.c', 'network.c', dependencies: check,
   include_directories: root_include)
 
-foreach name : ['channel', 'eal', 'frame', 'memif', 'neighbours', 'nic', 'setup', 'shm', 'udp']
+foreach name : ['channel', 'eal', 'frame', 'memif', 'neighbours', 'nexthop', 'nic', 'setup',
+    'shm', 'udp']
   test(name, executable('test_' + name, name + '.c', link_with: driver_bed,
       dependencies: driver_test_deps),
     suite: 'drivers', timeout: 120)
@@ -30,10 +31,13 @@ steering = executable('test_steering', 'steering.c', link_with: driver_bed,
 
 kernel = executable('test_kernel', 'kernel.c', link_with: driver_bed,
   dependencies: driver_test_deps)
+queries = executable('test_queries', 'queries.c', link_with: driver_bed,
+  link_args: '-Wl,--wrap=mnl_socket_sendto', dependencies: driver_test_deps)
 foreach kind, built : {'xdp': have_xdp, 'packet': have_packet}
   if built
     test('conformance-' + kind, conformance, env: {'SLUICE_TEST_BED': kind},
       suite: 'drivers', timeout: 120)
     test('kernel-' + kind, kernel, env: {'SLUICE_TEST_BED': kind}, suite: 'drivers', timeout: 120)
+    test('queries-' + kind, queries, env: {'SLUICE_TEST_BED': kind}, suite: 'drivers', timeout: 120)
   endif
 endforeach

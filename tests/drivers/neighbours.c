@@ -5,8 +5,8 @@
 
 #include <rte_icmp.h>
 
-#include "drivers/net/arp.h"
 #include "drivers/net/icmp.h"
+#include "drivers/net/stack.h"
 #include "tests/support/suite.h"
 
 #define HOST(n) RTE_BE32(RTE_IPV4(198U, 18, 0, 0) + (n))
@@ -15,8 +15,7 @@ static const struct frame_end self = { { { 2, 0, 0, 0, 0, 1 } }, { HOST(1), RTE_
 static const struct frame_end peer = { { { 2, 0, 0, 0, 0, 2 } }, { HOST(2), RTE_BE16(2000) } };
 static const struct rte_ether_addr other_mac = { { 2, 0, 0, 0, 0, 3 } };
 
-static struct router router;
-static struct arp arp;
+static struct stack stack;
 static struct route route;
 static struct arp_frame sent;
 static unsigned int sent_count;
@@ -35,18 +34,13 @@ static void record(struct arp *from, const struct arp_frame *frame)
 	sent_count++;
 }
 
-static enum hop_state resolve(struct router *from, uint32_t host, struct hop *hop)
-{
-	return arp_resolve(&arp, host, &hop->mac);
-}
-
 static void setup(void)
 {
-	router_init(&router, &self, 1500, resolve);
-	memset(&arp, 0, sizeof(arp));
-	arp.router = &router;
-	arp.subnet = (struct inet_subnet){ HOST(1), RTE_BE32(0xfffe0000) };
-	arp.send = record;
+	memset(&stack, 0, sizeof(stack));
+	stack_init(&stack, &(struct stack_config){ .self = self,
+						   .mask = RTE_BE32(0xfffe0000),
+						   .mtu = 1500,
+						   .send = record });
 	route = (struct route){ .addr = inet_to_net_addr(peer.addr) };
 	sent_count = 0;
 }
@@ -61,8 +55,8 @@ static void hear(uint16_t opcode, uint32_t host, struct rte_ether_addr mac, uint
 					   htons(opcode),
 					   { mac, host, { { 0 } }, target } } };
 
-	if (arp_input(&arp, (const uint8_t *)&frame, sizeof(frame) - 1) ||
-	    !arp_input(&arp, (const uint8_t *)&frame, sizeof(frame)))
+	if (stack_input(&stack, (const uint8_t *)&frame, sizeof(frame) - 1) ||
+	    !stack_input(&stack, (const uint8_t *)&frame, sizeof(frame)))
 		ck_abort_msg("only a whole message is ARP");
 }
 
@@ -70,11 +64,12 @@ static void hear(uint16_t opcode, uint32_t host, struct rte_ether_addr mac, uint
 static const struct rte_ether_addr *transmit(uint64_t wait_ns, uint16_t len_bytes)
 {
 	const struct datagram dgram = { .route = &route, .len_bytes = len_bytes };
+	const struct frame_template *template = (const struct frame_template *)route.cache;
 
-	router_maintain(&router, router.now_ns + wait_ns);
-	const struct frame_template *template = router_template(&router, &dgram);
-
-	return template != NULL ? &template->header.eth.dst_addr : NULL;
+	stack_maintain(&stack, stack.now_ns + wait_ns);
+	if (!frame_route_takes(&dgram, stack.generation))
+		stack_route(&stack, &route);
+	return frame_route_takes(&dgram, stack.generation) ? &template->header.eth.dst_addr : NULL;
 }
 
 static void expect_mac(const struct rte_ether_addr *mac, const struct rte_ether_addr *expected)
@@ -95,7 +90,7 @@ static void expect_explanation(const char *expected)
 	char text[64];
 
 	ck_assert(route.unreachable);
-	router_explain(&router, &route, text, sizeof(text));
+	stack_explain(&stack, &route, text, sizeof(text));
 	ck_assert_str_eq(text, expected);
 }
 
@@ -140,9 +135,9 @@ START_TEST(a_next_hop_that_vanishes_is_named_and_may_return)
 	expect_mac(transmit(ARP_FRESH_NS, 1), &peer.mac);
 	expect_mac(&sent.eth.dst_addr, &peer.mac);
 	for (int i = 1; i < ARP_TRIES; i++)
-		expect_mac(transmit(ROUTER_REVIEW_NS, 1), &peer.mac);
+		expect_mac(transmit(STACK_REVIEW_NS, 1), &peer.mac);
 	ck_assert(rte_is_broadcast_ether_addr(&sent.eth.dst_addr));
-	ck_assert_ptr_null(transmit(ROUTER_REVIEW_NS, 1));
+	ck_assert_ptr_null(transmit(STACK_REVIEW_NS, 1));
 	expect_explanation("next hop 198.18.0.2 does not answer ARP");
 	hear(RTE_ARP_OP_REPLY, HOST(2), other_mac, HOST(1));
 	expect_mac(transmit(0, 1), &other_mac);
@@ -155,19 +150,18 @@ START_TEST(a_reply_needs_no_resolved_neighbour)
 	struct frame_template template;
 
 	frame_template_init(&template, &peer, &self);
-	router_source(&router, (const uint8_t *)&template.header);
+	stack_source(&stack, (const uint8_t *)&template.header);
 	expect_mac(transmit(0, 1), &peer.mac);
 }
 END_TEST
 
 START_TEST(thousands_of_neighbours_fit_and_more_push_none_out)
 {
-	struct rte_ether_addr mac;
-
 	for (uint32_t n = 2; n < 100000; n++)
 		hear(RTE_ARP_OP_REQUEST, htonl(ntohl(HOST(0)) + n), peer.mac, HOST(1));
 	for (uint32_t n = 2; n < 8192; n++) {
-		if (arp_resolve(&arp, htonl(ntohl(HOST(0)) + n), &mac) != HOP_READY)
+		if (rte_is_zero_ether_addr(
+			    &arp_resolve(&stack.arp, htonl(ntohl(HOST(0)) + n), 0)->mac))
 			ck_abort_msg("neighbour %u is gone", n);
 	}
 }
@@ -208,7 +202,7 @@ static bool message_deliver(size_t len_bytes)
 	uint8_t *copy = malloc(len_bytes);
 
 	ck_assert_ptr_nonnull(copy);
-	const bool taken = router_input(&router, memcpy(copy, &message, len_bytes), len_bytes);
+	const bool taken = stack_input(&stack, memcpy(copy, &message, len_bytes), len_bytes);
 
 	free(copy);
 	return taken;
@@ -225,7 +219,7 @@ START_TEST(a_path_narrows_and_later_widens)
 	ck_assert_ptr_null(transmit(0, fits + 1));
 	ck_assert_ptr_nonnull(transmit(0, fits));
 	ck_assert(!route.unreachable);
-	ck_assert_ptr_nonnull(transmit(ROUTER_NARROW_NS, 1472));
+	ck_assert_ptr_nonnull(transmit(STACK_NARROW_NS, 1472));
 }
 END_TEST
 
@@ -236,7 +230,7 @@ START_TEST(unreachable_is_advice_that_expires)
 	ck_assert(message_deliver(sizeof(message)));
 	ck_assert_ptr_nonnull(transmit(0, 1));
 	expect_explanation("198.18.0.2 reports the port closed");
-	transmit(ROUTER_CLOSED_NS, 1);
+	transmit(STACK_CLOSED_NS, 1);
 	ck_assert(!route.unreachable);
 }
 END_TEST

@@ -7,8 +7,8 @@
 #include "tests/fuzz/network/scenes.h"
 
 #include "drivers/device.h"
-#include "drivers/net/arp.h"
 #include "drivers/net/icmp.h"
+#include "drivers/net/stack.h"
 
 #define OWN_HOST     RTE_BE32(RTE_IPV4(198U, 18, 0, 1))
 #define GATEWAY	     RTE_BE32(RTE_IPV4(198U, 18, 0, 2))
@@ -20,17 +20,8 @@ static const struct frame_end self = { { { 2, 0, 0, 0, 0, 1 } }, { OWN_HOST, OWN
 
 static struct portset further = { .count = 1,
 				  .bits[FURTHER_PORT / 64] = UINT64_C(1) << FURTHER_PORT % 64 };
-static struct router router;
-static struct arp arp;
+static struct stack stack;
 static struct route routes[4];
-
-static enum hop_state resolve(struct router *unused, uint32_t host, struct hop *hop)
-{
-	if (!inet_is_unicast(arp.subnet, host))
-		return HOP_NO_ROUTE;
-	hop->via = inet_subnet_has(arp.subnet, host) ? host : GATEWAY;
-	return arp_resolve(&arp, hop->via, &hop->mac);
-}
 
 static void on_arp_sent(struct arp *unused, const struct arp_frame *frame)
 {
@@ -145,7 +136,7 @@ static void read_datagram(uint8_t *frame, size_t len)
 	FUZZ_CHECK(verdict == FRAME_OURS && quick.data == checked.data &&
 		   quick.len_bytes == checked.len_bytes && quick.ecn == checked.ecn);
 	FUZZ_CHECK(frame_port(frame) == OWN_PORT);
-	routes[0] = (struct route){ .addr = inet_to_net_addr(router_source(&router, frame)) };
+	routes[0] = (struct route){ .addr = stack_source(&stack, frame) };
 }
 
 static void receive(const uint8_t *data, size_t len)
@@ -158,8 +149,7 @@ static void receive(const uint8_t *data, size_t len)
 	FUZZ_CHECK(reply_bytes == 0 ||
 		   frame_ip_is_sound(&((struct frame_header *)reply)->ip, reply_bytes - IP_AT));
 	read_datagram(frame, len);
-	if (!router_input(&router, frame, len))
-		arp_input(&arp, frame, len);
+	stack_input(&stack, frame, len);
 	free(reply);
 	free(frame);
 }
@@ -190,30 +180,33 @@ static void arrive(struct tape *tape, uint8_t choice)
 
 static void route_use(struct route *route)
 {
-	const struct frame_template *template =
-		router_template(&router, &(struct datagram){ .route = route, .len_bytes = 548 });
+	const struct frame_template *template = (const struct frame_template *)route->cache;
+	const struct datagram dgram = { .route = route, .len_bytes = 548 };
 	char why[2 * 64];
 
+	if (!frame_route_takes(&dgram, stack.generation))
+		stack_route(&stack, route);
 	FUZZ_CHECK(route->datagram_bytes >= DRIVER_MIN_DATAGRAM_BYTES &&
 		   route->datagram_bytes <= DEVICE_DEFAULT_MTU - FRAME_IP_UDP_BYTES);
-	FUZZ_CHECK(template == NULL ||
+	FUZZ_CHECK(!frame_route_takes(&dgram, stack.generation) ||
 		   rte_is_valid_assigned_ether_addr(&template->header.eth.dst_addr));
 	if (route->unreachable) {
-		router_explain(&router, route, why, sizeof(why));
+		stack_explain(&stack, route, why, sizeof(why));
 		FUZZ_CHECK(strlen(why) < 64);
 	}
 }
 
 static void scene_ethernet(struct tape *tape)
 {
-	router_init(&router, &self, DEVICE_DEFAULT_MTU, resolve);
-	router.further = &further;
 	memset(routes, 0, sizeof(routes));
-	memset(&arp, 0, sizeof(arp));
-	arp.router = &router;
-	arp.subnet = (struct inet_subnet){ OWN_HOST, RTE_BE32(0xffff0000) };
-	arp.send = on_arp_sent;
-	router_maintain(&router, S_NS);
+	memset(&stack, 0, sizeof(stack));
+	stack_init(&stack, &(struct stack_config){ .self = self,
+						   .mask = RTE_BE32(0xffff0000),
+						   .gateway = GATEWAY,
+						   .mtu = DEVICE_DEFAULT_MTU,
+						   .further = &further,
+						   .send = on_arp_sent });
+	stack_maintain(&stack, S_NS);
 
 	while (tape->left > 0) {
 		const uint8_t choice = tape_u8(tape);
@@ -226,7 +219,7 @@ static void scene_ethernet(struct tape *tape)
 		else if (choice < 0xf0)
 			route_use(route);
 		else
-			router_maintain(&router, router.now_ns + (4 * MS_NS << (choice & 15)));
+			stack_maintain(&stack, stack.now_ns + (4 * MS_NS << (choice & 15)));
 	}
 }
 

@@ -88,6 +88,7 @@ static void message_read(uint8_t beyond, char *text, size_t len)
 	struct rtnl_link link = { 0 };
 	struct rtnl_route route = { 0 };
 	struct rte_ether_addr mac = { 0 };
+	struct net_addr changed = { 0 };
 
 	inbox.beyond = beyond;
 
@@ -97,10 +98,14 @@ static void message_read(uint8_t beyond, char *text, size_t len)
 
 	FUZZ_CHECK(link_err <= 0 && route_err <= 0);
 	inbox.waiting = true;
-	(void)snprintf(text, len, "%d %u %d%d%d %u, %d %u %u %u %d, %d %u, %u", link_err, link.mtu,
-		       link.ethernet, link.up, link.carrier, load32(link.mac.addr_bytes + 2),
-		       route_err, route.ifindex, route.next_hop, route.mtu, route.plain, neighbour,
-		       load32(mac.addr_bytes + 2), rtnl_changes(&rtnl, IFINDEX));
+
+	const enum rtnl_change change = rtnl_change_read(&rtnl, IFINDEX, &changed);
+
+	(void)snprintf(text, len, "%d %u %d%d%d %u, %d %u %u %u %d, %d %u, %d %u", link_err,
+		       link.mtu, link.ethernet, link.up, link.carrier,
+		       load32(link.mac.addr_bytes + 2), route_err, route.ifindex, route.next_hop,
+		       route.mtu, route.plain, neighbour, load32(mac.addr_bytes + 2), change,
+		       inet_host(&changed));
 }
 
 void scene_netlink(struct tape *tape)

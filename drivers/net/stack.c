@@ -1,0 +1,154 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "drivers/net/stack.h"
+
+#include <stdio.h>
+
+#include "drivers/net/icmp.h"
+
+/* Long enough for a next hop to answer, if it is going to. */
+#define HEARD_NS (2 * S_NS)
+
+void stack_init(struct stack *stack, const struct stack_config *config)
+{
+	stack->config = *config;
+	stack->hosts = (struct nexthop_cache){ NEXTHOP_ENTRIES(stack->entries) };
+	arp_init(&stack->arp, &config->self, config->mask, config->send);
+}
+
+/* What is known of @host, which may be nothing. */
+static const struct stack_host *host_find(const struct stack *stack, uint32_t host)
+{
+	static const struct stack_host nothing;
+	const struct net_addr key = inet_host_addr(host);
+	const struct stack_host *known = nexthop_find(&stack->hosts, &key);
+
+	return known != NULL ? known : &nothing;
+}
+
+static struct stack_host *host_claim(struct stack *stack, uint32_t host)
+{
+	const struct net_addr key = inet_host_addr(host);
+
+	return nexthop_claim(&stack->hosts, &key);
+}
+
+static bool host_is_closed(const struct stack_host *known, uint16_t port, uint64_t now_ns)
+{
+	return now_ns < known->closed_until_ns &&
+	       (known->closed_port == 0 || known->closed_port == port);
+}
+
+/* The first step towards @host: itself or the gateway. Null if there is no route. */
+static const struct arp_neighbour *next_hop(struct stack *stack, uint32_t host)
+{
+	const struct inet_subnet subnet = stack->arp.subnet;
+	const uint32_t via = inet_subnet_has(subnet, host) ? host : stack->config.gateway;
+
+	if (via == 0 || host == subnet.host || !inet_is_unicast(subnet, host))
+		return NULL;
+	return arp_resolve(&stack->arp, via, stack->now_ns);
+}
+
+void stack_route(struct stack *stack, struct route *route)
+{
+	const struct inet_addr peer = inet_from_net_addr(&route->addr);
+	const struct stack_host *known = host_find(stack, peer.host);
+	const struct arp_neighbour *via = next_hop(stack, peer.host);
+	const struct rte_ether_addr *mac = NULL;
+	uint16_t mtu = stack->config.mtu;
+
+	if (stack->now_ns < known->narrow_until_ns)
+		mtu = MIN(mtu, known->mtu);
+	route->datagram_bytes = MAX(mtu, INET_MIN_MTU) - FRAME_IP_UDP_BYTES;
+	route->unreachable = via == NULL || via->unanswered > ARP_TRIES ||
+			     host_is_closed(known, peer.port, stack->now_ns);
+
+	if (via != NULL && !rte_is_zero_ether_addr(&via->mac))
+		mac = &via->mac;
+	else if (via != NULL && stack->now_ns < known->heard_until_ns)
+		mac = &known->heard_mac;
+	frame_route_set(route, &stack->config.self, mac, stack->generation);
+}
+
+struct net_addr stack_source(struct stack *stack, const uint8_t *frame)
+{
+	const struct rte_ether_addr *mac = &((const struct rte_ether_hdr *)frame)->src_addr;
+	const struct inet_addr source = frame_source(frame);
+
+	if (rte_is_valid_assigned_ether_addr(mac)) {
+		struct stack_host *known = host_claim(stack, source.host);
+
+		known->heard_mac = *mac;
+		known->heard_until_ns = stack->now_ns + HEARD_NS;
+	}
+	return inet_to_net_addr(source);
+}
+
+/* Only news makes routes stale, so the errors for a whole window of datagrams cost one review. */
+static void error_apply(struct stack *stack, const struct icmp_error *error)
+{
+	struct stack_host *known = host_claim(stack, error->peer.host);
+	const uint64_t now_ns = stack->now_ns;
+
+	if (error->news != ICMP_NEWS_NARROW) {
+		stack->generation += !host_is_closed(known, error->peer.port, now_ns);
+		known->reporter = error->reporter;
+		known->closed_port = error->news == ICMP_NEWS_NO_PORT ? error->peer.port : 0;
+		known->closed_until_ns = now_ns + STACK_CLOSED_NS;
+	} else if (now_ns >= known->narrow_until_ns || error->mtu < known->mtu) {
+		stack->generation++;
+		known->mtu = error->mtu;
+		known->narrow_until_ns = now_ns + STACK_NARROW_NS;
+	}
+}
+
+static bool is_our_port(const struct stack_config *config, rte_be16_t port)
+{
+	return port == config->self.addr.port ||
+	       (config->further != NULL && portset_has(config->further, rte_be_to_cpu_16(port)));
+}
+
+bool stack_input(struct stack *stack, const uint8_t *frame, size_t frame_bytes)
+{
+	struct icmp_error error;
+
+	if (arp_is_message(frame, frame_bytes)) {
+		stack->generation +=
+			arp_input(&stack->arp, (const struct arp_frame *)frame, stack->now_ns);
+		return true;
+	}
+	if (!icmp_error_read(frame, frame_bytes, stack->config.self.addr.host, &error) ||
+	    !is_our_port(&stack->config, error.local_port))
+		return false;
+	error_apply(stack, &error);
+	return true;
+}
+
+/* Whatever has expired is noticed by the routes that are still in use. */
+void stack_maintain(struct stack *stack, uint64_t now_ns)
+{
+	stack->now_ns = now_ns;
+	if (now_ns >= stack->review_ns) {
+		stack->review_ns = now_ns + STACK_REVIEW_NS;
+		stack->generation++;
+	}
+}
+
+void stack_explain(struct stack *stack, const struct route *route, char *text, size_t len)
+{
+	const uint32_t host = inet_host(&route->addr);
+	const struct stack_host *known = host_find(stack, host);
+	const struct arp_neighbour *via = next_hop(stack, host);
+
+	if (via == NULL)
+		(void)snprintf(text, len, "no route to %s", inet_name(host).text);
+	else if (rte_is_zero_ether_addr(&via->mac))
+		(void)snprintf(text, len, "next hop %s does not answer ARP",
+			       inet_name(inet_host(&via->hop.addr)).text);
+	else if (known->reporter == 0)
+		(void)snprintf(text, len, "no answer through next hop %s",
+			       inet_name(inet_host(&via->hop.addr)).text);
+	else
+		(void)snprintf(text, len, "%s reports the %s", inet_name(known->reporter).text,
+			       known->closed_port != 0 ? "port closed" : "host unreachable");
+}
