@@ -8,12 +8,17 @@ check = declare_dependency(dependencies: [check, without_lto], include_directori
 check_main = declare_dependency(dependencies: check,
   link_with: static_library('check_main', 'support/main.c', dependencies: check))
 
+# A mistyped name of a test case must not pass for a green run.
+test('main-needs-a-test', executable('test_main', 'support/empty.c', dependencies: check_main),
+  should_fail: true, suite: 'support')
+
 subdir('unit')
 subdir('drivers')
 subdir('switch')
 subdir('sim')
 subdir('protocol')
 subdir('compat')
+subdir('release')
 subdir('apps')
 subdir('daemon')
 subdir('system')

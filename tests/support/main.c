@@ -13,8 +13,11 @@ int main(void)
 
 	srunner_run_all(runner, CK_ENV);
 
+	const int ran = srunner_ntests_run(runner);
 	const int failed = srunner_ntests_failed(runner);
 
 	srunner_free(runner);
-	return failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+	if (ran == 0)
+		puts("No test ran. CK_RUN_CASE or CK_RUN_SUITE may name one that does not exist.");
+	return ran > 0 && failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }
