@@ -207,7 +207,7 @@ static void skip_without_io_uring(void)
 
 	if (err == -EPERM || err == -EACCES || err == -ENOSYS) {
 		printf("SKIP: this kernel does not allow io_uring: %s\n", strerror(-err));
-		exit(EXIT_SKIP);
+		exit(getenv("SLUICE_TEST_FULL") != NULL ? EXIT_FAILURE : EXIT_SKIP);
 	}
 	if (err == 0)
 		io_uring_queue_exit(&ring);
