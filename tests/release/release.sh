@@ -1,0 +1,203 @@
+#!/bin/bash
+# SPDX-License-Identifier: BSD-3-Clause
+# The last release against this tree, on loopback. A version is `old`, the release, or `new`.
+#
+#   release.sh BUILD SCENARIO [DEVICE]
+set -euo pipefail
+
+declare -A build=([new]=$(realpath "$1"))
+release=${build[new]}/release
+build[old]=$release/build
+"$(dirname "$0")/build.sh" "$release"
+
+scratch=$(mktemp -d)
+trap 'kill -KILL $(jobs -p) 2>/dev/null || true; rm -rf "$scratch"' EXIT
+cd "$scratch"
+head -c 4M /dev/urandom >stream
+
+fail() {
+	echo "FAIL: $*" >&2
+	exit 1
+}
+
+# await WHAT COMMAND...: until COMMAND succeeds.
+await() {
+	local deadline=$((SECONDS + 30))
+
+	until "${@:2}"; do
+		((SECONDS < deadline)) || fail "gave up waiting for $1"
+		sleep 0.02
+	done
+}
+
+# find_address VERSION PID: set `address` to that of the process's endpoint.
+find_address() {
+	address=$("${build[$1]}/apps/sluice" stat --json --interval 0.1 "$2" 2>/dev/null |
+		jq --raw-output --exit-status '.endpoints[0].address') && [[ -n $address ]]
+}
+
+# listen VERSION DEVICE: take one stream into the file `received`.
+listen() {
+	"${build[$1]}/apps/sluice" cat --dev "$2" --listen 127.0.0.1: >received &
+	listener=$!
+	await "the $1 listener on $2" find_address "$1" "$listener"
+}
+
+# send VERSION DEVICE: send the standard input to the listener, and require that it was `stream`.
+send() {
+	timeout 60 "${build[$1]}/apps/sluice" cat --dev "$2" --addr 127.0.0.1: --to "$address" ||
+		fail "the $1 sender on $2 failed"
+	wait "$listener" || fail "the listener failed"
+	cmp stream received || fail "the stream changed on the way"
+}
+
+# carry VERSION DEVICE VERSION DEVICE: from the first to the second.
+carry() {
+	echo "A stream from $1 on $2 to $3 on $4"
+	listen "$3" "$4"
+	send "$1" "$2" <stream
+}
+
+carry_both_ways() {
+	carry "$1" "$2" "$3" "$4"
+	carry "$3" "$4" "$1" "$2"
+}
+
+# use_library VERSION PROGRAM: have the programs of this shell load that version of the library.
+use_library() {
+	export LD_LIBRARY_PATH=${build[$1]}/core
+	[[ $(ldd "$2") == *"=> $LD_LIBRARY_PATH/libsluice.so."* ]] ||
+		fail "$2 does not load the $1 library"
+}
+
+# peer HEADER LIBRARY DEVICE [ADDRESS]: become peer.c, as built with one version's header.
+peer() {
+	local program=${build[$1]}/tests/release/peer
+
+	use_library "$2" "$program"
+	SLUICE_DEV=$3 exec "$program" "${@:4}"
+}
+
+# operate 'HEADER LIBRARY DEVICE' 'HEADER LIBRARY DEVICE': the first calls the second.
+operate() {
+	local caller called
+
+	echo "Operations between '$1', which calls, and '$2'"
+	read -ra caller <<<"$1"
+	read -ra called <<<"$2"
+	: >address
+	peer "${called[@]}" >address &
+	await "the address of '$2'" test -s address
+	(peer "${caller[@]}" "$(<address)") || fail "the caller failed"
+	wait $! || fail "the listener failed"
+}
+
+# daemon_start VERSION OPTION...: its clients open daemon:socket.
+daemon_start() {
+	: >log
+	"${build[$1]}/apps/sluiced/sluiced" --addr 127.0.0.1 --socket socket "${@:2}" 2>>log &
+	daemon=$!
+	await "the $1 daemon" test -s log
+	grep -q 'ready at' log || fail "$(<log)"
+}
+
+daemon_stop() {
+	kill "$daemon"
+	wait "$daemon" || fail "the daemon ended badly: $(<log)"
+}
+
+test_cat() {
+	carry_both_ways old "$1" new "$1"
+}
+
+test_operations() {
+	operate "old old $1" "new new $1"
+	operate "new new $1" "old old $1"
+}
+
+# through DAEMON CLIENT: the client talks to the daemon's version, beyond the daemon and within it.
+through() {
+	daemon_start "$1" --dev udp
+	carry_both_ways "$2" daemon:socket "$1" udp
+	carry_both_ways "$2" daemon:socket "$1" daemon:socket
+	operate "$2 $2 daemon:socket" "$1 $1 udp"
+	daemon_stop
+}
+
+test_daemon() {
+	through old new
+	through new old
+}
+
+# The old daemon gives way to the new in the middle of a stream between two old clients.
+test_upgrade() {
+	local sender
+
+	daemon_start old --dev udp
+	listen old daemon:socket
+	{
+		head -c 1M stream
+		await "the new daemon" test -e upgraded
+		tail -c +$((1024 * 1024 + 1)) stream
+	} | "${build[old]}/apps/sluice" cat --dev daemon:socket --to "$address" &
+	sender=$!
+	await "the first bytes" test -s received
+	daemon_stop
+	daemon_start new --dev udp
+	touch upgraded
+	wait "$sender" || fail "the sender failed"
+	wait "$listener" || fail "the listener failed"
+	cmp stream received || fail "the stream changed on the way"
+	daemon_stop
+}
+
+test_library() {
+	local examples=${build[old]}/apps/examples
+
+	operate 'old new udp' 'old old udp'
+	operate 'old old udp' 'old new udp'
+
+	export SLUICE_DEV=udp
+	use_library new "$examples/echo_server"
+	"$examples/echo_server" 127.0.0.1: &
+	await "the echo server" find_address new $!
+	[[ $(timeout 60 "$examples/echo_client" "$address" one two) == $'one\ntwo' ]] ||
+		fail "the release's examples do not echo on the new library"
+}
+
+# expect_same_settings FILE: the new daemon reads it as the old one does, and may have more keys.
+expect_same_settings() {
+	local version
+
+	for version in old new; do
+		"${build[$version]}/apps/sluiced/sluiced" --config "$1" --check >"$version" ||
+			fail "the $version daemon refuses $1"
+	done
+	[[ -s old ]] || fail "the old daemon printed no settings"
+	! grep -vxFf new old || fail "the new daemon does not read those settings from $1"
+}
+
+test_config() {
+	local shipped=$release/source/apps/sluiced/sluiced.conf
+
+	expect_same_settings "$shipped"
+	cat >every.conf <<-END
+		dev = udp,mtu=1400
+		addr = 127.0.0.1
+		socket = /run/sluice/other.sock
+		mode = 0600
+		group = $(id -g)
+		cpu = $(awk '$1 == "Cpus_allowed_list:" { print $2 }' /proc/self/status)
+		max-clients = 7
+		max-user-clients = 3 ; a comment
+		idle = spin
+		spin-us = 9
+	END
+	expect_same_settings every.conf
+
+	daemon_start new --config "$shipped"
+	carry new daemon:socket old udp
+	daemon_stop
+}
+
+"test_$2" "${@:3}"
