@@ -19,6 +19,10 @@
 /* Only memory and descriptors limit the objects of a domain. */
 #define OBJECT_COUNT 65536
 
+/* Whole modes, from before there were bits, which may not be cleared. Their FI_ names now warn. */
+#define MR_BASIC    1
+#define MR_SCALABLE 2
+
 static const struct fi_tx_attr tx_offer = {
 	.msg_order = FI_ORDER_SAS,
 	.inject_size = PROVIDER_INJECT_BYTES,
@@ -150,8 +154,7 @@ static void follow_domain_hints(struct fi_domain_attr *attr, const struct fi_dom
 		attr->control_progress = asked->control_progress;
 	if (asked->data_progress != FI_PROGRESS_UNSPEC)
 		attr->data_progress = asked->data_progress;
-	/* These two are whole modes, from before there were bits, and may not be cleared. */
-	if (asked->mr_mode == FI_MR_BASIC || asked->mr_mode == FI_MR_SCALABLE)
+	if (asked->mr_mode == MR_BASIC || asked->mr_mode == MR_SCALABLE)
 		attr->mr_mode = asked->mr_mode;
 }
 
@@ -224,7 +227,7 @@ int info_get(uint32_t version, const char *node, const char *service, uint64_t f
 	domain.name = (char *)address_device();
 	domain.data_progress = settings.progress_thread ? FI_PROGRESS_AUTO : FI_PROGRESS_MANUAL;
 	if (FI_VERSION_LT(version, FI_VERSION(1, 5)))
-		domain.mr_mode = FI_MR_SCALABLE;
+		domain.mr_mode = MR_SCALABLE;
 	fill_attributes(&info, hints);
 	if (!holds(settings.progress_thread || domain.data_progress != FI_PROGRESS_AUTO,
 		   "domain_attr", "data_progress"))

@@ -16,6 +16,7 @@ struct reading {
 	struct settings *settings;
 	FILE *file;
 	int line;
+	int room;			/* for a line */
 	int set_at[SETTINGS_KEY_COUNT]; /* the line that set each key, or zero */
 	char fault[512];		/* reading stops at the first */
 };
@@ -38,8 +39,10 @@ static char *line_read(char *text, int room, void *arg)
 	struct reading *reading = arg;
 	int len = 0;
 
-	if (reading->fault[0] != '\0' || feof(reading->file))
+	/* After a line that fills its room, inih 59 asks for the rest of it, with less room. */
+	if (reading->fault[0] != '\0' || feof(reading->file) || room < reading->room)
 		return NULL;
+	reading->room = room;
 	if (++reading->line > MAX_LINES)
 		reading_fail(reading, "the file has over %d lines", MAX_LINES);
 	for (int c, last = 0;

@@ -13,10 +13,14 @@
 #define TAG	  UINT64_C(0x1122334455667788)
 #define MUTATIONS 5000
 
-/* Each frame's fields in order as "name=value ", after any complaint of Wireshark's or of Lua's. */
+/*
+ * Each frame's fields in order as "name=value ", after any complaint of Wireshark's or of Lua's.
+ * Wireshark 4.0 shows a flag as 0 or 1, and 4.4 as False or True.
+ */
 #define FIELDS                                                                                     \
 	" -T pdml | sed -nE 's/^<\\/packet>/|/p; "                                                 \
 	"s/.* name=\"(_ws\\.(lua.error|malformed|expert)[^\"]*)\".*/\\1 /p; "                      \
+	"s/ show=\"False\"/ show=\"0\"/; s/ show=\"True\"/ show=\"1\"/; "                          \
 	"s/.*<field name=\"sluice\\.([^\"]*)\".* show=\"([^\"]*)\".*/\\1=\\2 /p' "                 \
 	"| tr -d '\\n' | tr '|' '\\n'"
 

@@ -16,14 +16,21 @@ ranks=${where/routed/2}
 program=$4
 [[ $program != */* ]] || program=$(realpath "$program")
 groups=("${@:5}")
+settings=()
 
-# run [MPIRUN_OPTION...] PROGRAM [ARG...]: the provider logs each rank's counters as it closes.
+# run PROGRAM [ARG...]: the provider logs each rank's counters as it closes. Each rank's log goes to
+# a file of its own, since Open MPI 5 mixes the pieces of their lines.
 # Idle ranks yield only if they outnumber the CPUs: on a busy machine each yield costs a time slice.
 run() {
+	local status=0
+
+	# shellcheck disable=SC2016
 	launch_on_sluice "$provider" "$device" -n "$ranks" \
 		--mca mpi_yield_when_idle $((ranks > $(nproc))) \
-		-x FI_LOG_LEVEL=info -x FI_LOG_PROV=sluice "$@" 2>&1 | tee log |
-		sed -u '/<info>/{/counters:/!d}' || fail "the job failed"
+		-x FI_LOG_LEVEL=info -x FI_LOG_PROV=sluice "${settings[@]}" \
+		sh -c 'exec "$@" 2>"$0.$OMPI_COMM_WORLD_RANK"' "$PWD/rank" "$@" 2>&1 | tee log || status=1
+	cat rank.* | tee -a log | sed '/<info>/{/counters:/!d}'
+	((status == 0)) || fail "the job failed"
 }
 
 # expect_lines COUNT PATTERN FILE
@@ -52,7 +59,8 @@ test_job() {
 	local timeout_ms=0
 
 	! in_groups absent || timeout_ms=500
-	run -x FI_SLUICE_PEER_TIMEOUT=$timeout_ms "$program" "${groups[@]}"
+	settings=(-x "FI_SLUICE_PEER_TIMEOUT=$timeout_ms")
+	run "$program" "${groups[@]}"
 	! in_groups reverse || expect_counter messages_received add 200000
 }
 

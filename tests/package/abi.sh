@@ -26,7 +26,12 @@ describe() {
 # abidiff's own has_data_member_inserted_at would hide changes to the old members too.
 without_growth() {
 	awk -F "'" '
-		/<class-decl/ { name = $2; bits = $4; members = 0 }
+		function attribute(key, i) {
+			for (i = 1; i < NF; i += 2)
+				if ($i ~ " " key "=$")
+					return $(i + 1)
+		}
+		/<class-decl/ { name = $2; bits = attribute("size-in-bits"); members = 0 }
 		NR == FNR {
 			if (/<var-decl/ && members++ == 0 && $2 == "size")
 				old[name] = bits + 0
@@ -37,7 +42,7 @@ without_growth() {
 			sub(/size-in-bits=.[0-9]+./, "size-in-bits=" FS limit FS)
 		}
 		/<\/class-decl/ { limit = cutting = 0 }
-		/<data-member/ && limit > 0 && $4 + 0 >= limit { cutting = 1 }
+		/<data-member/ && limit > 0 && attribute("layout-offset-in-bits") + 0 >= limit { cutting = 1 }
 		!cutting' "$1" "$2"
 }
 

@@ -64,7 +64,7 @@ START_TEST(hints_that_cannot_be_met_find_nothing)
 	REFUSES(tx_attr->inject_size, 8193);
 	REFUSES(tx_attr->iov_limit, 33);
 	REFUSES(tx_attr->op_flags, FI_DELIVERY_COMPLETE);
-	REFUSES(tx_attr->comp_order, FI_ORDER_STRICT);
+	REFUSES(tx_attr->comp_order, FI_ORDER_SAS);
 	REFUSES(rx_attr->msg_order, FI_ORDER_RAW);
 	REFUSES(domain_attr->cq_data_size, 9);
 	REFUSES(domain_attr->name, strdup("another"));
