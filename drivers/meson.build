@@ -11,13 +11,13 @@ foreach name : dpdk_library_names
   dpdk_libraries += cc.find_library(name, dirs: dpdk.get_variable('libdir'))
 endforeach
 
-subdir('kernel')
+subdir('netdev')
 
 ibverbs = dependency('libibverbs', required: get_option('verbs'))
 verbs = declare_dependency()
 if ibverbs.found()
   verbs = declare_dependency(dependencies: ibverbs,
-    sources: files('verbs/burst.c', 'verbs/directory.c', 'verbs/queue_pair.c', 'verbs/seat.c'))
+    sources: files('verbs/burst.c', 'verbs/directory.c', 'verbs/queue_pair.c', 'verbs/port.c'))
 endif
 
 drivers_lib = static_library('drivers',
@@ -30,15 +30,15 @@ drivers_lib = static_library('drivers',
   'dpdk/eal.c',
   'dpdk/memif.c',
   'dpdk/memif_ethdev.c',
-  'dpdk/memif_seat.c',
+  'dpdk/memif_role.c',
   'dpdk/nic.c',
   'dpdk/nic_ethdev.c',
-  'dpdk/nic_share.c',
+  'dpdk/nic_queue.c',
   'dpdk/pair.c',
   'dpdk/pci.c',
   'dpdk/pool.c',
-  'dpdk/port.c',
-  'dpdk/port_burst.c',
+  'dpdk/ethq.c',
+  'dpdk/ethq_burst.c',
   'dpdk/ring.c',
   'net/addr.c',
   'net/arp.c',
@@ -63,11 +63,11 @@ drivers_lib = static_library('drivers',
   'udp/receive.c',
   'udp/socket.c',
   'udp/transmit.c',
-  kernel_sources,
+  netdev_sources,
   include_directories: root_include,
-  dependencies: [verbs, kernel_deps, dpdk_headers, numa, threads],
-  c_args: [kernel_args, '-DHAVE_VERBS=@0@'.format(ibverbs.found().to_int())],
+  dependencies: [verbs, netdev_deps, dpdk_headers, numa, threads],
+  c_args: [netdev_args, '-DHAVE_VERBS=@0@'.format(ibverbs.found().to_int())],
   pic: true)
 
 drivers_dep = declare_dependency(link_with: drivers_lib, include_directories: root_include,
-  dependencies: [dpdk_libraries, kernel_deps, numa, threads])
+  dependencies: [dpdk_libraries, netdev_deps, numa, threads])

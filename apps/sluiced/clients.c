@@ -8,8 +8,8 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-#include "apps/sluiced/deeds.h"
-#include "apps/sluiced/disposal.h"
+#include "apps/sluiced/closer.h"
+#include "apps/sluiced/port_lock.h"
 
 #define SERVE_BATCH 4
 #define PORT_TRIES  64
@@ -21,7 +21,7 @@
 struct admission {
 	struct control_request request;
 	struct ucred peer;
-	int shown_fd; /* what the client says is its deed, or -1 */
+	int shown_fd; /* what the client says is its port lock, or -1 */
 	struct control_answer answer;
 	int fds[CONTROL_FD_COUNT];
 };
@@ -37,12 +37,12 @@ static void client_end(struct clients *clients, struct client *client)
 {
 	if (client->port != 0) {
 		switch_detach(clients->sw, client->port);
-		deed_tidy(clients->deeds_fd, client->port);
+		port_lock_tidy(clients->locks_fd, client->port);
 	}
 	if (client->fd >= 0) {
 		client_watch(clients, EPOLL_CTL_DEL, client->fd, NULL);
 		shutdown(client->fd, SHUT_RDWR);
-		disposal_take(&client->fd);
+		closer_take(&client->fd);
 	}
 	client->port = 0;
 }
@@ -111,11 +111,12 @@ static int request_check(struct clients *clients, struct admission *admission)
 	return 0;
 }
 
-static int deed_settle(struct clients *clients, struct admission *admission, uint16_t port)
+static int port_lock_settle(struct clients *clients, struct admission *admission, uint16_t port)
 {
 	struct driver_error *error = &admission->answer.error;
-	const int fd = client_find(clients, port) != NULL ? -EADDRINUSE
-							  : deed_issue(clients->deeds_fd, port);
+	const int fd = client_find(clients, port) != NULL
+			       ? -EADDRINUSE
+			       : port_lock_issue(clients->locks_fd, port);
 
 	if (fd == -EADDRINUSE)
 		return driver_fail(
@@ -128,34 +129,34 @@ static int deed_settle(struct clients *clients, struct admission *admission, uin
 				   "The daemon cannot record who owns port %u: %s. Check its "
 				   "folder %s.ports, and restart it.",
 				   port, strerror(-fd), clients->settings->socket);
-	admission->fds[CONTROL_FD_DEED] = fd;
+	admission->fds[CONTROL_FD_PORT_LOCK] = fd;
 	return 0;
 }
 
 static int port_attach(struct clients *clients, struct admission *admission, uint16_t port)
 {
-	struct spoke_ticket ticket;
+	struct attach_info info;
 	int *fds = admission->fds;
-	int err = admission->shown_fd < 0 ? deed_settle(clients, admission, port) : 0;
+	int err = admission->shown_fd < 0 ? port_lock_settle(clients, admission, port) : 0;
 
 	if (err == 0)
-		err = switch_attach(clients->sw, port, admission->peer.pid, &ticket,
+		err = switch_attach(clients->sw, port, admission->peer.pid, &info,
 				    &admission->answer.error);
 	if (err != 0) {
-		control_discard(&fds[CONTROL_FD_DEED], 1);
-		deed_tidy(clients->deeds_fd, port);
+		control_discard(&fds[CONTROL_FD_PORT_LOCK], 1);
+		port_lock_tidy(clients->locks_fd, port);
 		return err;
 	}
-	ticket.terms.jitter_ns +=
+	info.params.jitter_ns +=
 		clients->settings->sleeps ? DRIVER_KERNEL_JITTER_NS : TURN_JITTER_NS;
-	admission->answer.terms = ticket.terms;
-	fds[CONTROL_FD_MEMORY] = ticket.memory_fd;
-	fds[CONTROL_FD_BELL] = ticket.bell_fd;
-	fds[CONTROL_FD_CALL] = ticket.call_fd;
+	admission->answer.params = info.params;
+	fds[CONTROL_FD_MEMORY] = info.memory_fd;
+	fds[CONTROL_FD_DOORBELL] = info.doorbell_fd;
+	fds[CONTROL_FD_CALL] = info.call_fd;
 	return 0;
 }
 
-/* We choose, and not the device, which knows nothing of deeds whose holders have yet to return. */
+/* We choose, and not the device, which knows nothing of locks whose holders have yet to return. */
 static int port_choose(struct clients *clients, struct admission *admission)
 {
 	const uint32_t range = UINT16_MAX + 1 - INET_FIRST_DYNAMIC_PORT;
@@ -171,17 +172,17 @@ static int request_grant(struct clients *clients, struct admission *admission)
 {
 	const uint16_t port = admission->request.port;
 
-	/* A deed that does not hold, say because its folder was emptied, counts as none. */
+	/* A port lock that does not hold, say because its folder was emptied, counts as none. */
 	if (admission->shown_fd >= 0 &&
-	    (port == 0 || !deed_is_good(clients->deeds_fd, port, admission->shown_fd)))
-		disposal_take(&admission->shown_fd);
+	    (port == 0 || !port_lock_is_good(clients->locks_fd, port, admission->shown_fd)))
+		closer_take(&admission->shown_fd);
 
 	int err = request_check(clients, admission);
 
 	if (err == 0)
 		err = port != 0 ? port_attach(clients, admission, port)
 				: port_choose(clients, admission);
-	/* A good deed is a file of our own, and its lock must not wait behind a blocked close. */
+	/* A good lock is our own file, and its release must not wait behind a blocked close. */
 	control_discard(&admission->shown_fd, 1);
 	return err;
 }
@@ -208,7 +209,7 @@ static void request_answer(struct clients *clients, struct client *silent,
 
 	struct client *client = client_find(clients, 0);
 
-	*client = (struct client){ silent->fd, answer->terms.addr.port, admission->peer.uid };
+	*client = (struct client){ silent->fd, answer->params.addr.port, admission->peer.uid };
 	silent->fd = -1;
 	if (err < 0 || !client_watch(clients, EPOLL_CTL_MOD, client->fd, client))
 		client_end(clients, client);
@@ -226,14 +227,14 @@ static void client_hear(struct clients *clients, struct client *silent)
 	if (err == 0 && admission.request.header.magic == CONTROL_MAGIC &&
 	    getsockopt(silent->fd, SOL_SOCKET, SO_PEERCRED, &admission.peer, &peer_len) == 0)
 		request_answer(clients, silent, &admission);
-	disposal_take(&admission.shown_fd);
+	closer_take(&admission.shown_fd);
 	client_end(clients, silent);
 }
 
 /* While too many closes are unfinished, newcomers wait in the listener's queue, unwatched. */
 static void client_accept(struct clients *clients)
 {
-	const bool admitting = !disposal_is_full();
+	const bool admitting = !closer_is_full();
 
 	if (admitting != clients->admitting &&
 	    client_watch(clients, admitting ? EPOLL_CTL_ADD : EPOLL_CTL_DEL, clients->listen_fd,
@@ -284,7 +285,7 @@ bool clients_open(struct clients *clients)
 	clients->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	clients->admitting = true;
 	return clients->epoll_fd >= 0 &&
-	       epoll_ctl(clients->epoll_fd, EPOLL_CTL_ADD, disposal_eased_fd(), &eased) == 0 &&
+	       epoll_ctl(clients->epoll_fd, EPOLL_CTL_ADD, closer_eased_fd(), &eased) == 0 &&
 	       client_watch(clients, EPOLL_CTL_ADD, clients->listen_fd, NULL);
 }
 

@@ -22,7 +22,7 @@ struct clients {
 	const struct settings *settings;
 	struct datagram_switch *sw;
 	uint32_t host; /* the device's, in network byte order */
-	int deeds_fd;
+	int locks_fd;
 	int listen_fd;
 
 	int epoll_fd;	/* readable when clients_serve() has work */
@@ -35,7 +35,7 @@ struct clients {
 /* False, with errno set, on failure. */
 bool clients_open(struct clients *clients);
 
-/* Hang up on all. Their deeds stand, for the next daemon to honour. */
+/* Hang up on all. Their port locks stand, for the next daemon to honour. */
 void clients_close(struct clients *clients);
 
 /* Do a bounded amount of what waits. */

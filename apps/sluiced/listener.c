@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "apps/sluiced/disposal.h"
+#include "apps/sluiced/closer.h"
 #include "apps/sluiced/log.h"
 
 /* Remove the socket that a killed daemon left behind, and nothing else. */
@@ -64,5 +64,5 @@ void listener_close(const struct settings *settings, int fd)
 {
 	unlink(settings->socket);
 	shutdown(fd, SHUT_RDWR);
-	disposal_take(&fd); /* connections not yet accepted may have descriptors queued */
+	closer_take(&fd); /* connections not yet accepted may have descriptors queued */
 }

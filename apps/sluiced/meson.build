@@ -1,5 +1,5 @@
 sluiced = executable('sluiced',
-  'clients.c', 'deeds.c', 'disposal.c', 'listener.c', 'log.c', 'main.c', 'serve.c', 'settings.c',
+  'clients.c', 'port_lock.c', 'closer.c', 'listener.c', 'log.c', 'main.c', 'serve.c', 'settings.c',
   'settings_file.c',
   dependencies: [sluice_internal_dep, dependency('inih'), dependency('libsystemd'), numa,
     libbsd, dependency('threads')],

@@ -15,10 +15,10 @@
 #include <unistd.h>
 
 #include "apps/sluiced/clients.h"
-#include "apps/sluiced/deeds.h"
-#include "apps/sluiced/disposal.h"
+#include "apps/sluiced/closer.h"
 #include "apps/sluiced/listener.h"
 #include "apps/sluiced/log.h"
+#include "apps/sluiced/port_lock.h"
 #include "drivers/base.h"
 #include "drivers/clock.h"
 
@@ -29,7 +29,7 @@
 
 /* A client takes its socket, two doorbells and, on some devices, a socket that holds its port. */
 #define FDS_PER_CLIENT 4
-#define FDS_BESIDE     (2 * CLIENTS_MAX_SILENT + DISPOSAL_BACKLOG + 192)
+#define FDS_BESIDE     (2 * CLIENTS_MAX_SILENT + CLOSER_BACKLOG + 192)
 
 /* The switch comes last, since a busy loop polls it without asking. */
 enum watched {
@@ -114,7 +114,7 @@ static int device_open(struct daemon *daemon, struct driver_error *error)
 		const int err =
 			driver_open_whole(settings->device, settings->address, &daemon->drv, error);
 
-		if (err < 0 || deed_tidy(daemon->clients.deeds_fd, daemon->drv->addr.port))
+		if (err < 0 || port_lock_tidy(daemon->clients.locks_fd, daemon->drv->addr.port))
 			return err;
 		daemon->drv->ops->close(daemon->drv);
 	}
@@ -214,19 +214,19 @@ bool serve(const struct settings *settings)
 	struct daemon daemon = { .clients.settings = settings };
 	bool served = false;
 
-	/* In this order, the disposal's threads take no signals and are not pinned. */
+	/* In this order, the closer's threads take no signals and are not pinned. */
 	if (!descriptors_reserve(settings) || !signals_watch(&daemon.watched[WATCHED_SIGNALS]) ||
-	    !disposal_start() || !cpu_pin(settings))
+	    !closer_start() || !cpu_pin(settings))
 		return false;
 
 	/* First, so that a second daemon does not so much as touch the device. */
-	daemon.clients.deeds_fd = deeds_open(settings->socket);
-	if (daemon.clients.deeds_fd < 0)
+	daemon.clients.locks_fd = port_locks_open(settings->socket);
+	if (daemon.clients.locks_fd < 0)
 		return false;
 	if (switch_start(&daemon)) {
 		served = daemon_listen(&daemon);
 		switch_close(daemon.clients.sw);
 	}
-	close(daemon.clients.deeds_fd);
+	close(daemon.clients.locks_fd);
 	return served;
 }

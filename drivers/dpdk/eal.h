@@ -17,7 +17,7 @@ enum eal_memory {
 /* eal_start() for a device that needs @memory. The first start settles it for the process. */
 int eal_start_with(enum eal_memory memory, struct driver_error *error);
 
-/* DPDK's set-up calls are not thread-safe: hold this to make or destroy a port or a pool. */
+/* DPDK's set-up calls are not thread-safe: hold this to make or destroy an ethdev or a pool. */
 void eal_lock(void);
 void eal_unlock(void);
 

@@ -4,7 +4,7 @@
  *
  * When its peer goes, DPDK's driver unmaps the rings on the interrupt thread, under the feet of any
  * burst in progress. So it never meets its peer: it talks to a socket of ours, and maintain()
- * relays the handshake. Only we see the hang-up, and we stop the port between bursts.
+ * relays the handshake. Only we see the hang-up, and we stop the ethdev between bursts.
  */
 #include <errno.h>
 #include <poll.h>
@@ -13,7 +13,7 @@
 
 #include "drivers/dpdk/eal.h"
 #include "drivers/dpdk/memif_ethdev.h"
-#include "drivers/dpdk/memif_seat.h"
+#include "drivers/dpdk/memif_role.h"
 #include "drivers/dpdk/memif_socket.h"
 #include "drivers/dpdk/pair.h"
 
@@ -22,7 +22,7 @@
 enum memif_state {
 	MEMIF_ALONE,
 	MEMIF_DIALLED,	 /* a client, waiting for the server to speak */
-	MEMIF_HANDSHAKE, /* the port is started, from here on */
+	MEMIF_HANDSHAKE, /* the ethdev is started, from here on */
 	MEMIF_UP,
 	MEMIF_DRAINING, /* the peer has gone, but its last frames are still to be read */
 };
@@ -38,7 +38,7 @@ static const uint64_t pause_ns[] = {
 #define MAX_PAUSE_NS 20000000ULL
 
 struct memif {
-	struct port port;
+	struct ethq ethq;
 	enum memif_state state;
 	uint64_t state_ns; /* when it was entered */
 	int peer_fd;
@@ -47,12 +47,12 @@ struct memif {
 	uint64_t region_bytes;
 	size_t slot_bytes; /* the client chooses it, and a longer frame would corrupt the ring */
 	struct memif_ethdev *ethdev;
-	struct memif_seat seat;
+	struct memif_role role;
 };
 
 static struct memif *memif_of(struct driver *drv)
 {
-	return container_of(port_of(drv), struct memif, port);
+	return container_of(ethq_of(drv), struct memif, ethq);
 }
 
 static bool is_readable(int fd)
@@ -64,8 +64,8 @@ static bool is_readable(int fd)
 
 static enum memif_state hang_up(struct memif *memif)
 {
-	port_set_link(&memif->port, 0);
-	memif->port.receiving = false;
+	ethq_set_link(&memif->ethq, 0);
+	memif->ethq.receiving = false;
 	memif_socket_close(&memif->peer_fd);
 	memif_socket_close(&memif->ethdev_fd);
 	if (memif->state >= MEMIF_HANDSHAKE)
@@ -96,7 +96,7 @@ static bool relay(struct memif *memif, int from_fd, int to_fd)
 
 	if (err < 0)
 		return err == -EAGAIN;
-	if (memif->seat.server)
+	if (memif->role.server)
 		message_note(memif, &message);
 
 	/* Each side waits for an answer to every message, so there is always room. */
@@ -125,8 +125,8 @@ static enum memif_state handshake_step(struct memif *memif)
 		return hang_up(memif);
 	if (!memif->agreed || !memif_ethdev_is_up(memif->ethdev))
 		return MEMIF_HANDSHAKE;
-	port_set_link(&memif->port, memif->slot_bytes);
-	memif->port.receiving = true;
+	ethq_set_link(&memif->ethq, memif->slot_bytes);
+	memif->ethq.receiving = true;
 	return MEMIF_UP;
 }
 
@@ -134,10 +134,10 @@ static enum memif_state step(struct memif *memif)
 {
 	switch (memif->state) {
 	case MEMIF_ALONE:
-		memif->peer_fd = memif_seat_meet(&memif->seat);
+		memif->peer_fd = memif_role_meet(&memif->role);
 		if (memif->peer_fd < 0)
 			return MEMIF_ALONE;
-		return memif->seat.server ? handshake_start(memif) : MEMIF_DIALLED;
+		return memif->role.server ? handshake_start(memif) : MEMIF_DIALLED;
 	case MEMIF_DIALLED:
 		return is_readable(memif->peer_fd) ? handshake_start(memif) : MEMIF_DIALLED;
 	case MEMIF_HANDSHAKE:
@@ -146,11 +146,11 @@ static enum memif_state step(struct memif *memif)
 		/* After the handshake, a peer has nothing to say but goodbye. */
 		if (!is_readable(memif->peer_fd))
 			return MEMIF_UP;
-		port_set_link(&memif->port, 0);
-		memif->port.ran_dry = false;
+		ethq_set_link(&memif->ethq, 0);
+		memif->ethq.ran_dry = false;
 		return MEMIF_DRAINING;
 	case MEMIF_DRAINING:
-		return memif->port.ran_dry ? hang_up(memif) : MEMIF_DRAINING;
+		return memif->ethq.ran_dry ? hang_up(memif) : MEMIF_DRAINING;
 	}
 	return memif->state;
 }
@@ -174,9 +174,9 @@ static void memif_close(struct driver *drv)
 	struct memif *memif = memif_of(drv);
 
 	hang_up(memif);
-	port_reclaim(&memif->port);
+	ethq_reclaim(&memif->ethq);
 	memif_ethdev_put(memif->ethdev);
-	memif_seat_leave(&memif->seat);
+	memif_role_leave(&memif->role);
 	free(memif);
 }
 
@@ -191,24 +191,24 @@ int memif_open(const struct device_spec *spec, struct driver **drv, struct drive
 		return driver_fail(error, -ENOMEM, "There is no memory for memif. Free some.");
 	*memif = (struct memif){ .peer_fd = -1, .ethdev_fd = -1 };
 
-	/* The EAL first: while it starts, a killed predecessor has time to leave its seat. */
+	/* The EAL first: while it starts, a killed predecessor has time to give up its role. */
 	int err = eal_start(error);
 
 	if (err == 0)
-		err = memif_seat_take(&memif->seat, spec, error);
+		err = memif_role_take(&memif->role, spec, error);
 	if (err != 0)
 		goto free_memif;
-	err = memif_ethdev_get(&memif->seat, spec->mtu, &memif->ethdev, error);
+	err = memif_ethdev_get(&memif->role, spec->mtu, &memif->ethdev, error);
 	if (err != 0)
-		goto leave_seat;
-	port_init(&memif->port, &memif_ops, memif->ethdev->id, memif->ethdev->pool, spec->mtu,
-		  memif->seat.local);
-	memif->port.drv.memory_link = true;
-	*drv = &memif->port.drv;
+		goto leave_role;
+	ethq_init(&memif->ethq, &memif_ops, memif->ethdev->id, memif->ethdev->pool, spec->mtu,
+		  memif->role.local);
+	memif->ethq.drv.memory_link = true;
+	*drv = &memif->ethq.drv;
 	return 0;
 
-leave_seat:
-	memif_seat_leave(&memif->seat);
+leave_role:
+	memif_role_leave(&memif->role);
 free_memif:
 	free(memif);
 	return err;

@@ -14,8 +14,8 @@
 
 #include "drivers/device.h"
 #include "drivers/dpdk/eal.h"
+#include "drivers/dpdk/ethq.h"
 #include "drivers/dpdk/memif_socket.h"
-#include "drivers/dpdk/port.h"
 
 /* memif copies both ways, so only buffers lent to the engine are out of the pool. */
 #define MEMIF_POOL_MBUFS 512
@@ -50,14 +50,14 @@ static int vdev_create(struct memif_ethdev *ethdev, const struct sockaddr_un *so
 	(void)snprintf(name, sizeof(name), "net_memif_sluice%u", eal_unique_number());
 	(void)snprintf(args, sizeof(args), "role=%s,socket=%s,socket-abstract=no,bsize=%u,rsize=%d",
 		       ethdev->server ? "server" : "client", socket->sun_path, ethdev->slot_bytes,
-		       PORT_RING_SLOTS_LOG2);
+		       ETHQ_RING_SLOTS_LOG2);
 
 	const int err = rte_vdev_init(name, args);
 
 	if (err != 0 || rte_eth_dev_get_port_by_name(name, &ethdev->id) < 0)
-		return port_fail_create("memif", err, error);
+		return ethq_fail_create("memif", err, error);
 	/* On failure too the device stays, since removing it would leave a live handler behind. */
-	return port_configure(ethdev->id, ethdev->pool, error);
+	return ethq_configure(ethdev->id, ethdev->pool, error);
 }
 
 static int fail_socket(int err, struct driver_error *error)
@@ -95,13 +95,13 @@ static int sockets_create(struct memif_ethdev *ethdev, const struct sockaddr_un 
  * A caller that hangs up before it is greeted makes DPDK's server abort the process. So the socket
  * is bound in a private directory and at once unlinked: only our descriptor leads to it.
  */
-static int sockets_create_hidden(struct memif_ethdev *ethdev, const struct memif_seat *seat,
+static int sockets_create_hidden(struct memif_ethdev *ethdev, const struct memif_role *role,
 				 struct driver_error *error)
 {
-	char dir[sizeof(seat->lock_path) + sizeof(".XXXXXX")];
+	char dir[sizeof(role->lock_path) + sizeof(".XXXXXX")];
 	char name[16];
 
-	(void)snprintf(dir, sizeof(dir), "%s.XXXXXX", seat->lock_path);
+	(void)snprintf(dir, sizeof(dir), "%s.XXXXXX", role->lock_path);
 	(void)snprintf(name, sizeof(name), "/%u", eal_unique_number());
 	if (mkdtemp(dir) == NULL)
 		return fail_socket(errno, error);
@@ -119,19 +119,19 @@ static int sockets_create_hidden(struct memif_ethdev *ethdev, const struct memif
 	return err;
 }
 
-static int ethdev_create(struct memif_ethdev *ethdev, const struct memif_seat *seat, uint16_t mtu,
+static int ethdev_create(struct memif_ethdev *ethdev, const struct memif_role *role, uint16_t mtu,
 			 struct driver_error *error)
 {
 	*ethdev = (struct memif_ethdev){ .mtu = mtu,
 					 .slot_bytes = slot_bytes_for(mtu),
-					 .server = seat->server,
+					 .server = role->server,
 					 .listen_fd = -1,
 					 .path_fd = -1 };
 
 	int err = pool_create(POOL_PRIVATE, MEMIF_POOL_MBUFS, mtu, &ethdev->pool, error);
 
 	if (err == 0)
-		err = sockets_create_hidden(ethdev, seat, error);
+		err = sockets_create_hidden(ethdev, role, error);
 	if (err < 0) {
 		rte_mempool_free(ethdev->pool);
 		ethdev->pool = NULL;
@@ -141,7 +141,7 @@ static int ethdev_create(struct memif_ethdev *ethdev, const struct memif_seat *s
 	return err;
 }
 
-static int get_locked(const struct memif_seat *seat, uint16_t mtu, struct memif_ethdev **found,
+static int get_locked(const struct memif_role *role, uint16_t mtu, struct memif_ethdev **found,
 		      struct driver_error *error)
 {
 	for (size_t i = 0; i < RTE_DIM(ethdevs); i++) {
@@ -149,23 +149,23 @@ static int get_locked(const struct memif_seat *seat, uint16_t mtu, struct memif_
 
 		*found = ethdev;
 		if (ethdev->pool == NULL)
-			return ethdev_create(ethdev, seat, mtu, error);
-		if (!ethdev->in_use && ethdev->server == seat->server && ethdev->mtu == mtu) {
+			return ethdev_create(ethdev, role, mtu, error);
+		if (!ethdev->in_use && ethdev->server == role->server && ethdev->mtu == mtu) {
 			pool_move_here(ethdev->pool);
 			return 0;
 		}
 	}
-	return port_fail_create("memif", 0, error);
+	return ethq_fail_create("memif", 0, error);
 }
 
-int memif_ethdev_get(const struct memif_seat *seat, uint16_t mtu, struct memif_ethdev **ethdev,
+int memif_ethdev_get(const struct memif_role *role, uint16_t mtu, struct memif_ethdev **ethdev,
 		     struct driver_error *error)
 {
-	/* Two sizes, so that few ports wait unused. */
+	/* Two sizes, so that few ethdevs wait unused. */
 	const uint16_t size = mtu <= DEVICE_DEFAULT_MTU ? DEVICE_DEFAULT_MTU : DEVICE_MAX_MTU;
 
 	eal_lock();
-	const int err = get_locked(seat, size, ethdev, error);
+	const int err = get_locked(role, size, ethdev, error);
 
 	if (err == 0)
 		(*ethdev)->in_use = true;

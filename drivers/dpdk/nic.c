@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * pci: and dpdk: take a whole port. No kernel stands behind it, so it is a small host of its own:
+ * pci: and dpdk: take a whole ethdev. No kernel stands behind it, so it is a small host of its own:
  * one address, one gateway, ARP, and an answer to ping.
  */
 #include <errno.h>
@@ -9,7 +9,7 @@
 #include <rte_cycles.h>
 #include <rte_pci.h>
 
-#include "drivers/dpdk/nic_share.h"
+#include "drivers/dpdk/nic_queue.h"
 #include "drivers/dpdk/pci.h"
 #include "drivers/net/icmp.h"
 #include "drivers/net/stack.h"
@@ -19,9 +19,9 @@
 #define COMMON_HZ 10000
 
 struct nic {
-	struct port port;
-	const struct nic_ethdev *ethdev; /* `whole`, or the seat's */
-	struct nic_seat seat;
+	struct ethq ethq;
+	const struct nic_ethdev *ethdev; /* `whole`, or the queue's */
+	struct nic_queue queue;
 	uint64_t common_due_cycles;
 	bool overhearing; /* the frame in hand has been answered already */
 	struct nic_ethdev whole;
@@ -32,7 +32,7 @@ struct nic {
 
 static struct nic *nic_of(struct driver *drv)
 {
-	return container_of(port_of(drv), struct nic, port);
+	return container_of(ethq_of(drv), struct nic, ethq);
 }
 
 static void nic_arp_send(struct arp *arp, const struct arp_frame *frame)
@@ -40,15 +40,15 @@ static void nic_arp_send(struct arp *arp, const struct arp_frame *frame)
 	struct nic *nic = container_of(arp, struct nic, stack.arp);
 
 	if (!nic->overhearing)
-		port_send(&nic->port, frame, sizeof(*frame));
+		ethq_send(&nic->ethq, frame, sizeof(*frame));
 }
 
-static bool nic_input(struct port *port, const uint8_t *frame, size_t frame_bytes)
+static bool nic_input(struct ethq *ethq, const uint8_t *frame, size_t frame_bytes)
 {
-	struct nic *nic = nic_of(&port->drv);
+	struct nic *nic = nic_of(&ethq->drv);
 
-	if (nic->seat.share != NULL)
-		nic_seat_post(&nic->seat, frame, frame_bytes);
+	if (nic->queue.shared != NULL)
+		nic_queue_post(&nic->queue, frame, frame_bytes);
 	if (stack_input(&nic->stack, frame, frame_bytes))
 		return true;
 
@@ -56,7 +56,7 @@ static bool nic_input(struct port *port, const uint8_t *frame, size_t frame_byte
 						    &nic->stack.config.self, nic->echo);
 
 	if (reply_bytes > 0)
-		port_send(port, nic->echo, reply_bytes);
+		ethq_send(ethq, nic->echo, reply_bytes);
 	return reply_bytes > 0;
 }
 
@@ -64,14 +64,14 @@ static __rte_noinline void common_attend(struct nic *nic)
 {
 	struct nic_notice notice;
 
-	nic_seat_serve(&nic->seat, &nic->port);
+	nic_queue_serve(&nic->queue, &nic->ethq);
 	nic->overhearing = true;
-	for (int i = 0; i < DRIVER_BURST && nic_seat_read(&nic->seat, &notice); i++)
+	for (int i = 0; i < DRIVER_BURST && nic_queue_read(&nic->queue, &notice); i++)
 		(void)stack_input(&nic->stack, notice.frame, notice.frame_bytes);
 	nic->overhearing = false;
 }
 
-static unsigned int seat_rx_burst(struct driver *drv, struct datagram *dgrams)
+static unsigned int queue_rx_burst(struct driver *drv, struct datagram *dgrams)
 {
 	struct nic *nic = nic_of(drv);
 	const uint64_t now_cycles = rte_get_tsc_cycles();
@@ -80,7 +80,7 @@ static unsigned int seat_rx_burst(struct driver *drv, struct datagram *dgrams)
 		nic->common_due_cycles = now_cycles + rte_get_tsc_hz() / COMMON_HZ;
 		common_attend(nic);
 	}
-	return port_rx_wire(drv, dgrams);
+	return ethq_rx_wire(drv, dgrams);
 }
 
 static void nic_rx_source(struct driver *drv, const struct datagram *dgram, struct net_addr *from)
@@ -98,7 +98,7 @@ static bool nic_detour(struct driver *drv, const struct datagram *dgram)
 
 static unsigned int nic_tx_burst(struct driver *drv, struct datagram *dgrams, unsigned int count)
 {
-	return port_tx_routed(drv, dgrams, count, nic_of(drv)->stack.generation, nic_detour);
+	return ethq_tx_routed(drv, dgrams, count, nic_of(drv)->stack.generation, nic_detour);
 }
 
 static void nic_route_init(struct driver *drv, struct route *route)
@@ -118,7 +118,7 @@ static void link_update(struct nic *nic, bool up)
 	if (up == nic->link_up)
 		return;
 	nic->link_up = up;
-	port_set_link(&nic->port, up ? UINT16_MAX : 0);
+	ethq_set_link(&nic->ethq, up ? UINT16_MAX : 0);
 	if (up)
 		arp_announce(&nic->stack.arp);
 }
@@ -136,47 +136,47 @@ static void nic_close(struct driver *drv)
 {
 	struct nic *nic = nic_of(drv);
 
-	port_reclaim(&nic->port);
-	if (nic->seat.share != NULL)
-		nic_seat_leave(&nic->seat);
+	ethq_reclaim(&nic->ethq);
+	if (nic->queue.shared != NULL)
+		nic_queue_leave(&nic->queue);
 	else
 		nic_ethdev_close(&nic->whole);
 	free(nic);
 }
 
 #define NIC_OPS                                                                                    \
-	PORT_OPS, .rx_source = nic_rx_source, .tx_alloc = port_tx_alloc, .tx_burst = nic_tx_burst, \
+	ETHQ_OPS, .rx_source = nic_rx_source, .tx_alloc = ethq_tx_alloc, .tx_burst = nic_tx_burst, \
 		  .route_init = nic_route_init, .route_explain = nic_route_explain,                \
 		  .addr_parse = inet_addr_parse, .maintain = nic_maintain, .close = nic_close
 
-static const struct driver_ops nic_ops = { NIC_OPS, PORT_FURTHER_OPS, .rx_burst = port_rx_wire };
-static const struct driver_ops seat_ops = { NIC_OPS, .rx_burst = seat_rx_burst };
+static const struct driver_ops nic_ops = { NIC_OPS, ETHQ_FURTHER_OPS, .rx_burst = ethq_rx_wire };
+static const struct driver_ops queue_ops = { NIC_OPS, .rx_burst = queue_rx_burst };
 
 static void nic_init(struct nic *nic, const struct device_spec *spec)
 {
-	const bool shared = nic->seat.share != NULL;
-	const struct nic_ethdev *ethdev = shared ? nic->seat.ethdev : &nic->whole;
-	struct driver *drv = &nic->port.drv;
+	const bool shared = nic->queue.shared != NULL;
+	const struct nic_ethdev *ethdev = shared ? nic->queue.ethdev : &nic->whole;
+	struct driver *drv = &nic->ethq.drv;
 	struct inet_addr local = { spec->ip.host,
-				   shared ? htons(nic->seat.port) : spec->local.port };
+				   shared ? htons(nic->queue.port) : spec->local.port };
 
 	if (local.port == 0)
 		local.port = htons(portset_random());
 	nic->ethdev = ethdev;
-	port_init(&nic->port, shared ? &seat_ops : &nic_ops, ethdev->id,
-		  ethdev->pools[nic->seat.queue], ethdev->mtu, local);
+	ethq_init(&nic->ethq, shared ? &queue_ops : &nic_ops, ethdev->id,
+		  ethdev->pools[nic->queue.index], ethdev->mtu, local);
 	drv->rx_slots = ethdev->rx_slots;
 	drv->numa_node = ethdev->numa_node;
 	drv->jitter_ns = ethdev->through_kernel ? DRIVER_KERNEL_JITTER_NS : 0;
-	nic->port.queue = nic->seat.queue;
-	nic->port.tx_checksums = ethdev->tx_checksums;
-	nic->port.input = nic_input;
-	nic->port.receiving = true;
+	nic->ethq.queue = nic->queue.index;
+	nic->ethq.tx_checksums = ethdev->tx_checksums;
+	nic->ethq.input = nic_input;
+	nic->ethq.receiving = true;
 	stack_init(&nic->stack, &(struct stack_config){ .self = { ethdev->mac, local },
 							.mask = spec->ip.mask,
 							.gateway = spec->gateway,
 							.mtu = ethdev->mtu,
-							.further = &nic->port.further,
+							.further = &nic->ethq.further,
 							.send = nic_arp_send });
 	link_update(nic, true);
 }
@@ -215,14 +215,14 @@ static int nic_open(const char *name, enum eal_memory memory, const struct devic
 	int err = eal_start_with(memory, error);
 
 	if (err == 0)
-		err = spec->endpoints > 1 ? nic_seat_take(&nic->seat, name, spec, error)
+		err = spec->endpoints > 1 ? nic_queue_take(&nic->queue, name, spec, error)
 					  : nic_ethdev_open(&nic->whole, name, spec, error);
 	if (err < 0) {
 		free(nic);
 		return err;
 	}
 	nic_init(nic, spec);
-	*drv = &nic->port.drv;
+	*drv = &nic->ethq.drv;
 	return 0;
 }
 

@@ -12,7 +12,7 @@
 #include <rte_kvargs.h>
 
 #include "drivers/dpdk/eal.h"
-#include "drivers/dpdk/port.h"
+#include "drivers/dpdk/ethq.h"
 #include "drivers/number.h"
 
 #define TX_CHECKSUMS (RTE_ETH_TX_OFFLOAD_IPV4_CKSUM | RTE_ETH_TX_OFFLOAD_UDP_CKSUM)
@@ -50,7 +50,7 @@ static uint16_t kernel_rx_slots(const char *devargs)
 	return slots;
 }
 
-/* The first port of the device @name, which need not be named after it. */
+/* The first ethdev of the device @name, which need not be named after it. */
 static bool port_find(const char *name, uint16_t *id, struct rte_eth_dev_info *info)
 {
 	RTE_ETH_FOREACH_DEV(*id) {
@@ -108,7 +108,7 @@ static uint16_t default_mtu(const struct rte_eth_dev_info *info)
 	return RTE_MIN(info->max_mtu, DEVICE_DEFAULT_MTU);
 }
 
-/* The port takes full-sized frames even if we send none. */
+/* The ethdev takes full-sized frames even if we send none. */
 static uint16_t wire_mtu(const struct nic_ethdev *ethdev, const struct rte_eth_dev_info *info)
 {
 	return RTE_MAX(ethdev->mtu, default_mtu(info));
@@ -153,8 +153,8 @@ static int device_configure(struct nic_ethdev *ethdev, const char *name,
 static int queues_create(struct nic_ethdev *ethdev, uint16_t queue, const char *name,
 			 const struct rte_eth_dev_info *info, struct driver_error *error)
 {
-	uint16_t rx_slots = PORT_RING_SLOTS;
-	uint16_t tx_slots = PORT_RING_SLOTS;
+	uint16_t rx_slots = ETHQ_RING_SLOTS;
+	uint16_t tx_slots = ETHQ_RING_SLOTS;
 	int err = rte_eth_dev_adjust_nb_rx_tx_desc(ethdev->id, &rx_slots, &tx_slots);
 
 	if (err != 0)

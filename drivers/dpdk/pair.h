@@ -7,7 +7,7 @@
 #define SLUICE_DRIVERS_DPDK_PAIR_H
 
 #include "drivers/device.h"
-#include "drivers/dpdk/port.h"
+#include "drivers/dpdk/ethq.h"
 
 #define PAIR_ENDS 2
 
@@ -30,8 +30,8 @@ void pair_route_init(struct driver *drv, struct route *route);
 
 /* All of a kind's driver_ops but maintain() and close(). */
 #define PAIR_OPS                                                                                   \
-	PORT_OPS, PORT_FURTHER_OPS, .rx_burst = port_rx_burst, .rx_source = port_rx_source,        \
-				    .tx_alloc = port_tx_alloc, .tx_burst = port_tx_burst,          \
+	ETHQ_OPS, ETHQ_FURTHER_OPS, .rx_burst = ethq_rx_burst, .rx_source = ethq_rx_source,        \
+				    .tx_alloc = ethq_tx_alloc, .tx_burst = ethq_tx_burst,          \
 				    .route_init = pair_route_init, .addr_parse = pair_addr_parse
 
 #endif

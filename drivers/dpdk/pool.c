@@ -15,7 +15,7 @@
 
 #define STACK_OPS_NAME "sluice_stack"
 
-/* DPDK's own stack handlers take a lock or an atomic, which a port would pay for each frame. */
+/* DPDK's own stack handlers take a lock or an atomic, which an ethq would pay for each frame. */
 struct stack {
 	size_t count;
 	void *objects[];

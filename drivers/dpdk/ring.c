@@ -19,10 +19,10 @@
 #define RING_NAME_BYTES	 128
 #define RING_CACHE_MBUFS 128
 /* Both rings full, both caches full, and plenty left to lend. */
-#define RING_POOL_MBUFS (3 * PORT_RING_SLOTS - 1)
+#define RING_POOL_MBUFS (3 * ETHQ_RING_SLOTS - 1)
 
 struct ring_end {
-	struct port port;
+	struct ethq ethq;
 	struct ring_link *link; /* null while this end is closed */
 	struct rte_ring *inbox;
 };
@@ -83,7 +83,7 @@ static int link_furnish(struct ring_link *link, struct driver_error *error)
 
 		(void)snprintf(name, sizeof(name), "sluice%u", eal_unique_number());
 		link->ends[i].inbox =
-			rte_ring_create(name, PORT_RING_SLOTS, SOCKET_ID_ANY,
+			rte_ring_create(name, ETHQ_RING_SLOTS, SOCKET_ID_ANY,
 					RING_F_SP_ENQ | RING_F_SC_DEQ | RING_F_EXACT_SZ);
 		if (link->ends[i].inbox == NULL)
 			return fail_no_memory(error);
@@ -97,27 +97,27 @@ static void link_update(struct ring_link *link)
 	const bool up = link->ends[0].link != NULL && link->ends[1].link != NULL;
 
 	for (unsigned int i = 0; i < PAIR_ENDS; i++)
-		port_set_link(&link->ends[i].port, up ? UINT16_MAX : 0);
+		ethq_set_link(&link->ends[i].ethq, up ? UINT16_MAX : 0);
 }
 
 static bool address_claim(void *other_end, struct inet_addr addr)
 {
 	const struct ring_end *other = other_end;
 
-	return other->link == NULL || other->port.local.host != addr.host ||
-	       other->port.local.port != addr.port;
+	return other->link == NULL || other->ethq.local.host != addr.host ||
+	       other->ethq.local.port != addr.port;
 }
 
 static void ethdev_destroy(uint16_t id)
 {
 	char name[RTE_ETH_NAME_MAX_LEN];
 
-	/* Removing the device stops and closes its port. */
+	/* Removing the device stops and closes its ethdev. */
 	if (rte_eth_dev_get_name_by_port(id, name) == 0)
 		(void)rte_vdev_uninit(name);
 }
 
-/* Returns the port's number, or a negative errno. */
+/* Returns the ethdev's number, or a negative errno. */
 static int ethdev_create(struct rte_ring *rx, struct rte_ring *tx, struct rte_mempool *pool,
 			 struct driver_error *error)
 {
@@ -127,14 +127,14 @@ static int ethdev_create(struct rte_ring *rx, struct rte_ring *tx, struct rte_me
 	const int id = rte_eth_from_rings(name, &rx, 1, &tx, 1, (unsigned int)SOCKET_ID_ANY);
 
 	if (id < 0)
-		return port_fail_create("ring", -rte_errno, error);
+		return ethq_fail_create("ring", -rte_errno, error);
 
-	int err = port_configure(id, pool, error);
+	int err = ethq_configure(id, pool, error);
 
 	if (err == 0) {
 		const int started = rte_eth_dev_start(id);
 
-		err = started < 0 ? port_fail_create("ring", started, error) : 0;
+		err = started < 0 ? ethq_fail_create("ring", started, error) : 0;
 	}
 	if (err < 0)
 		ethdev_destroy(id);
@@ -143,14 +143,14 @@ static int ethdev_create(struct rte_ring *rx, struct rte_ring *tx, struct rte_me
 
 static void ring_close(struct driver *drv)
 {
-	struct ring_end *end = container_of(port_of(drv), struct ring_end, port);
+	struct ring_end *end = container_of(ethq_of(drv), struct ring_end, ethq);
 	struct ring_link *link = end->link;
 
 	eal_lock();
-	port_reclaim(&end->port);
-	rte_mempool_cache_flush(end->port.cache, link->pool);
-	rte_mempool_cache_free(end->port.cache);
-	ethdev_destroy(end->port.id);
+	ethq_reclaim(&end->ethq);
+	rte_mempool_cache_flush(end->ethq.cache, link->pool);
+	rte_mempool_cache_free(end->ethq.cache);
+	ethdev_destroy(end->ethq.id);
 	end->link = NULL;
 	link_update(link);
 	link_destroy_if_unused(link);
@@ -188,18 +188,18 @@ static int link_join(struct ring_link *link, const struct device_spec *spec, str
 
 	if (id < 0)
 		return id;
-	port_init(&end->port, &ring_ops, id, link->pool, link->mtu, local);
-	end->port.cache = rte_mempool_cache_create(RING_CACHE_MBUFS, SOCKET_ID_ANY);
-	if (end->port.cache == NULL) {
+	ethq_init(&end->ethq, &ring_ops, id, link->pool, link->mtu, local);
+	end->ethq.cache = rte_mempool_cache_create(RING_CACHE_MBUFS, SOCKET_ID_ANY);
+	if (end->ethq.cache == NULL) {
 		ethdev_destroy(id);
 		return fail_no_memory(error);
 	}
 	inbox_empty(end->inbox);
-	end->port.drv.memory_link = true;
-	end->port.receiving = true;
+	end->ethq.drv.memory_link = true;
+	end->ethq.receiving = true;
 	end->link = link;
 	link_update(link);
-	*drv = &end->port.drv;
+	*drv = &end->ethq.drv;
 	return 0;
 }
 

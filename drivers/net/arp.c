@@ -78,8 +78,7 @@ bool arp_input(struct arp *arp, const struct arp_frame *in, uint64_t now_ns)
 	if (!inet_subnet_has(arp->subnet, host) || !inet_is_unicast(arp->subnet, host))
 		return false;
 
-	/* Any message updates a neighbour that we know; only one that asks for us adds a new one.
-	 */
+	/* Any message updates a neighbour that we know; only a request for us adds one. */
 	const struct net_addr key = inet_host_addr(host);
 	struct arp_neighbour *sender = nexthop_find(&arp->neighbours, &key);
 	const bool moved = sender != NULL && !rte_is_same_ether_addr(&sender->mac, &data->arp_sha);

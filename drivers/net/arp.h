@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * ARP (RFC 826), for a port that the kernel does not share. A neighbour is checked only while it is
- * being looked up, so the table needs no timers and an idle one costs nothing.
+ * ARP (RFC 826), for a device that the kernel does not share. A neighbour is checked only while it
+ * is being looked up, so the table needs no timers and an idle one costs nothing.
  */
 #ifndef SLUICE_DRIVERS_NET_ARP_H
 #define SLUICE_DRIVERS_NET_ARP_H

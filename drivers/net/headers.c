@@ -6,7 +6,7 @@
 void frame_template_init(struct frame_template *template, const struct frame_end *from,
 			 const struct frame_end *to)
 {
-	struct frame_header *header = &template->header;
+	struct frame_headers *header = &template->header;
 
 	header->eth = (struct rte_ether_hdr){
 		.dst_addr = to->mac,
@@ -58,7 +58,7 @@ bool frame_ip_is_sound(const struct rte_ipv4_hdr *ip, size_t room_bytes)
 enum frame_verdict frame_read_checked(uint8_t *frame, size_t frame_bytes, struct inet_addr local,
 				      struct datagram *dgram)
 {
-	const struct frame_header *header = (const struct frame_header *)frame;
+	const struct frame_headers *header = (const struct frame_headers *)frame;
 
 	if (frame_bytes < sizeof(header->eth))
 		return FRAME_DAMAGED;
@@ -90,7 +90,7 @@ enum frame_verdict frame_read_checked(uint8_t *frame, size_t frame_bytes, struct
 
 struct inet_addr frame_source(const uint8_t *frame)
 {
-	const struct rte_ipv4_hdr *ip = &((const struct frame_header *)frame)->ip;
+	const struct rte_ipv4_hdr *ip = &((const struct frame_headers *)frame)->ip;
 	const struct rte_udp_hdr *udp = frame_ip_payload(ip);
 
 	return (struct inet_addr){ .host = ip->src_addr, .port = udp->src_port };

@@ -17,7 +17,7 @@
 #define FRAME_ECN_MASK	   3
 
 /* The headers of all that we send, and of nearly all that we receive. */
-struct __attribute__((may_alias)) frame_header {
+struct __attribute__((may_alias)) frame_headers {
 	struct rte_ether_hdr eth;
 	struct rte_ipv4_hdr ip;
 	struct rte_udp_hdr udp;
@@ -25,7 +25,7 @@ struct __attribute__((may_alias)) frame_header {
 
 /* What every frame on one route shares. It lives in the route's cache. */
 struct __attribute__((may_alias)) frame_template {
-	struct frame_header header;
+	struct frame_headers header;
 	uint16_t ip_sum; /* of the IP header with no length, in host byte order */
 };
 
@@ -36,7 +36,7 @@ struct __attribute__((may_alias)) frame_route {
 	bool framed;	     /* the template leads to the next hop */
 };
 
-static_assert(sizeof(struct frame_header) == FRAME_HEADER_BYTES, "the headers have no padding");
+static_assert(sizeof(struct frame_headers) == FRAME_HEADER_BYTES, "the headers have no padding");
 static_assert(sizeof(struct frame_route) <= sizeof(((struct route *)0)->cache), "it fits a route");
 
 /* One end of a frame's path. */
@@ -60,8 +60,7 @@ static inline void frame_template_from(struct frame_template *template, uint16_t
 	template->header.udp.src_port = rte_cpu_to_be_16(port);
 }
 
-/* Point @route at the next hop's @mac, or at none if that is null. A source port that it has stays.
- */
+/* Point @route at the next hop's @mac, or at none if that is null. Its source port stays. */
 void frame_route_set(struct route *route, const struct frame_end *self,
 		     const struct rte_ether_addr *mac, uint32_t generation);
 
@@ -78,7 +77,7 @@ static inline bool frame_route_takes(const struct datagram *dgram, uint32_t gene
 static inline void frame_write(void *frame, const struct frame_template *template,
 			       uint16_t len_bytes)
 {
-	struct frame_header *header = frame;
+	struct frame_headers *header = frame;
 	const uint16_t ip_bytes = len_bytes + FRAME_IP_UDP_BYTES;
 	const uint32_t sum = (uint32_t) template->ip_sum + ip_bytes;
 
@@ -113,7 +112,7 @@ enum frame_verdict frame_read_checked(uint8_t *frame, size_t frame_bytes, struct
 static inline enum frame_verdict frame_read(uint8_t *frame, size_t frame_bytes,
 					    struct inet_addr local, struct datagram *dgram)
 {
-	const struct frame_header *header = (const struct frame_header *)frame;
+	const struct frame_headers *header = (const struct frame_headers *)frame;
 
 	if (unlikely(frame_bytes < FRAME_HEADER_BYTES))
 		return frame_read_checked(frame, frame_bytes, local, dgram);
@@ -139,7 +138,8 @@ static inline enum frame_verdict frame_read(uint8_t *frame, size_t frame_bytes,
 /* The port that a UDP frame is for. Of any other frame it reads nonsense, within 78 bytes. */
 static inline rte_be16_t frame_port(const uint8_t *frame)
 {
-	const struct rte_udp_hdr *udp = frame_ip_payload(&((const struct frame_header *)frame)->ip);
+	const struct rte_udp_hdr *udp =
+		frame_ip_payload(&((const struct frame_headers *)frame)->ip);
 
 	return udp->dst_port;
 }

@@ -21,7 +21,7 @@ struct message {
 static bool message_read(const uint8_t *frame, size_t frame_bytes, uint32_t local_host,
 			 struct message *message)
 {
-	const struct frame_header *header = (const struct frame_header *)frame;
+	const struct frame_headers *header = (const struct frame_headers *)frame;
 
 	if (frame_bytes < sizeof(header->eth) ||
 	    header->eth.ether_type != RTE_BE16(RTE_ETHER_TYPE_IPV4))
@@ -98,7 +98,7 @@ size_t icmp_echo_answer(const uint8_t *frame, size_t frame_bytes, const struct f
 		return 0;
 
 	const struct frame_end asker = { eth->src_addr, { .host = request.ip->src_addr } };
-	struct frame_header *header = reply;
+	struct frame_headers *header = reply;
 	struct icmp_header *icmp = (struct icmp_header *)&header->udp;
 	struct frame_template template;
 
@@ -113,5 +113,5 @@ size_t icmp_echo_answer(const uint8_t *frame, size_t frame_bytes, const struct f
 	icmp->type = ICMP_ECHOREPLY;
 	icmp->checksum = 0;
 	icmp->checksum = (uint16_t)~rte_raw_cksum(icmp, request.len_bytes);
-	return offsetof(struct frame_header, udp) + request.len_bytes;
+	return offsetof(struct frame_headers, udp) + request.len_bytes;
 }

@@ -119,7 +119,7 @@ static void pipe_flush(struct shm *shm, struct shm_pipe *pipe)
 	/* An answer is likely. */
 	shm_pipe_use(shm, pipe);
 	if (channel_wake_due(&pipe->channel))
-		channel_bell_ring(pipe->socket);
+		channel_doorbell_ring(pipe->socket);
 }
 
 /* A full ring drops, since a short count would hold up what follows for other peers. */

@@ -382,13 +382,13 @@ bool channel_wake_due(struct channel *ch)
 	return ch->tx.nap != answered;
 }
 
-void channel_bell_ring(int socket)
+void channel_doorbell_ring(int socket)
 {
 	/* A full socket is ringing already, and a closed one has nobody to wake. */
 	(void)send(socket, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
-bool channel_bell_clear(int socket)
+bool channel_doorbell_clear(int socket)
 {
 	char rings[64];
 	const ssize_t len = recv(socket, rings, sizeof(rings), MSG_DONTWAIT);

@@ -137,8 +137,8 @@ bool channel_arm(struct channel *ch);
  * Between processes the doorbell is a connected Unix socket, which also tells of the other end's
  * death. An eventfd will do only within a process: whoever shares one can make writes to it block.
  */
-void channel_bell_ring(int socket);
+void channel_doorbell_ring(int socket);
 /* Read off some rings, without blocking. False if the other end has gone. */
-bool channel_bell_clear(int socket);
+bool channel_doorbell_clear(int socket);
 
 #endif

@@ -249,7 +249,7 @@ bool shm_arm(struct driver *drv)
 	for (unsigned int i = 0; i < shm->pipe_count; i++) {
 		struct shm_pipe *pipe = shm->pipes[i];
 
-		if (pipe->rung && !channel_bell_clear(pipe->socket))
+		if (pipe->rung && !channel_doorbell_clear(pipe->socket))
 			pipe_hang_up(shm, pipe);
 		pipe->rung = false;
 		if (pipe->port != 0 && !channel_arm(&pipe->channel)) {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Every buffer that a spoke lends is its own, so a channel can be replaced at any time. */
+/* Every buffer that a client lends is its own, so a channel can be replaced at any time. */
 #include "drivers/switch/client.h"
 
 #include <errno.h>
@@ -15,90 +15,91 @@
 #include "drivers/net/addr.h"
 #include "drivers/net/nexthop.h"
 #include "drivers/shm/channel.h"
-#include "drivers/switch/advice.h"
+#include "drivers/switch/path_update.h"
 
 #define PATHS	   256
 #define LINE_BYTES 64
 
-struct spoke_path {
+struct client_path {
 	struct nexthop hop;
-	struct advice advice;
+	struct path_update update;
 };
 
 /* What a route's cache holds. */
-struct __attribute__((may_alias)) spoke_route {
+struct __attribute__((may_alias)) client_route {
 	uint32_t generation;
 	bool impaired;
 };
 
-struct spoke {
+struct switch_client {
 	struct driver drv;
 	struct channel channel;
-	int bell_fd; /* -1 once the switch has hung up */
-	int call_fd; /* open for as long as `bell_fd` is */
+	int doorbell_fd; /* -1 once the switch has hung up */
+	int call_fd;	 /* open for as long as `doorbell_fd` is */
 	int epoll_fd;
 	uint32_t generation; /* of `paths` */
 	uint32_t default_host;
 	size_t stride_bytes;
-	const struct spoke_hooks *hooks;
+	const struct switch_client_hooks *hooks;
 	void *owner;
 	struct channel_meta received[DRIVER_BURST];
 	struct buffers tx;
 	struct nexthop_cache paths;
-	struct spoke_path entries[PATHS];
+	struct client_path entries[PATHS];
 	alignas(LINE_BYTES) uint8_t memory[]; /* a burst to receive, and then tx's buffers */
 };
 
-static struct spoke *spoke_of(const struct driver *drv)
+static struct switch_client *client_of(const struct driver *drv)
 {
-	return (struct spoke *)drv;
+	return (struct switch_client *)drv;
 }
 
-void *spoke_owner(const struct driver *drv)
+void *switch_client_owner(const struct driver *drv)
 {
-	return spoke_of(drv)->owner;
+	return client_of(drv)->owner;
 }
 
 /* Consume what is no datagram for the engine. */
-static __attribute__((noinline)) void rx_other(struct spoke *spoke, const struct channel_meta *meta)
+static __attribute__((noinline)) void rx_other(struct switch_client *client,
+					       const struct channel_meta *meta)
 {
-	struct advice advice;
+	struct path_update update;
 
-	if (meta->port != ADVICE_PORT || meta->len_bytes != sizeof(advice)) {
-		channel_take(&spoke->channel, meta, NULL);
-		spoke->drv.drops.rx++;
+	if (meta->port != PATH_UPDATE_PORT || meta->len_bytes != sizeof(update)) {
+		channel_take(&client->channel, meta, NULL);
+		client->drv.drops.rx++;
 		return;
 	}
-	channel_take(&spoke->channel, meta, &advice);
-	advice.why[sizeof(advice.why) - 1] = '\0';
-	if (advice.datagram_bytes < DRIVER_MIN_DATAGRAM_BYTES ||
-	    advice.datagram_bytes > spoke->drv.datagram_bytes)
-		advice.datagram_bytes = spoke->drv.datagram_bytes;
+	channel_take(&client->channel, meta, &update);
+	update.why[sizeof(update.why) - 1] = '\0';
+	if (update.datagram_bytes < DRIVER_MIN_DATAGRAM_BYTES ||
+	    update.datagram_bytes > client->drv.datagram_bytes)
+		update.datagram_bytes = client->drv.datagram_bytes;
 
 	const struct net_addr addr =
-		inet_to_net_addr((struct inet_addr){ meta->ip, htons(advice.port) });
-	struct spoke_path *path = nexthop_claim(&spoke->paths, &addr);
+		inet_to_net_addr((struct inet_addr){ meta->ip, htons(update.port) });
+	struct client_path *path = nexthop_claim(&client->paths, &addr);
 
-	path->advice = advice;
-	spoke->generation++;
+	path->update = update;
+	client->generation++;
 }
 
-static unsigned int spoke_rx_burst(struct driver *drv, struct datagram *dgrams)
+static unsigned int client_rx_burst(struct driver *drv, struct datagram *dgrams)
 {
-	struct spoke *spoke = spoke_of(drv);
+	struct switch_client *client = client_of(drv);
 	unsigned int count = 0;
 
 	for (unsigned int i = 0; i < DRIVER_BURST; i++) {
-		struct channel_meta *meta = &spoke->received[count];
-		uint8_t *data = spoke->memory + count * spoke->stride_bytes;
+		struct channel_meta *meta = &client->received[count];
+		uint8_t *data = client->memory + count * client->stride_bytes;
 
-		if (!channel_peek(&spoke->channel, meta))
+		if (!channel_peek(&client->channel, meta))
 			break;
-		if (meta->port == ADVICE_PORT || meta->len_bytes > drv->datagram_bytes) {
-			rx_other(spoke, meta);
+		if (meta->port == PATH_UPDATE_PORT || meta->len_bytes > drv->datagram_bytes) {
+			rx_other(client, meta);
 			continue;
 		}
-		channel_take(&spoke->channel, meta, data);
+		channel_take(&client->channel, meta, data);
 		dgrams[count++] = (struct datagram){
 			.data = data, .buffer = meta, .len_bytes = meta->len_bytes, .ecn = meta->ecn
 		};
@@ -106,166 +107,169 @@ static unsigned int spoke_rx_burst(struct driver *drv, struct datagram *dgrams)
 	return count;
 }
 
-static void spoke_rx_source(struct driver *drv, const struct datagram *dgram, struct net_addr *from)
+static void client_rx_source(struct driver *drv, const struct datagram *dgram,
+			     struct net_addr *from)
 {
 	const struct channel_meta *meta = dgram->buffer;
 
 	*from = inet_to_net_addr((struct inet_addr){ meta->ip, htons(meta->port) });
 }
 
-static unsigned int spoke_tx_alloc(struct driver *drv, struct datagram *dgrams, unsigned int count)
+static unsigned int client_tx_alloc(struct driver *drv, struct datagram *dgrams, unsigned int count)
 {
-	return buffers_lend(&spoke_of(drv)->tx, dgrams, count);
+	return buffers_lend(&client_of(drv)->tx, dgrams, count);
 }
 
-static void spoke_tx_free(struct driver *drv, struct datagram *dgrams, unsigned int count)
+static void client_tx_free(struct driver *drv, struct datagram *dgrams, unsigned int count)
 {
-	buffers_take_back(&spoke_of(drv)->tx, dgrams, count);
+	buffers_take_back(&client_of(drv)->tx, dgrams, count);
 }
 
-static __attribute__((noinline)) void route_refresh(struct spoke *spoke, struct route *route)
+static __attribute__((noinline)) void route_refresh(struct switch_client *client,
+						    struct route *route)
 {
-	const struct spoke_path *path = nexthop_find(&spoke->paths, &route->addr);
+	const struct client_path *path = nexthop_find(&client->paths, &route->addr);
 
 	if (path != NULL) {
-		route->datagram_bytes = path->advice.datagram_bytes;
-		route->unreachable = path->advice.unreachable != 0;
+		route->datagram_bytes = path->update.datagram_bytes;
+		route->unreachable = path->update.unreachable != 0;
 	}
-	*(struct spoke_route *)route->cache = (struct spoke_route){
-		.generation = spoke->generation,
-		.impaired = route->unreachable || route->datagram_bytes < spoke->drv.datagram_bytes,
+	*(struct client_route *)route->cache = (struct client_route){
+		.generation = client->generation,
+		.impaired =
+			route->unreachable || route->datagram_bytes < client->drv.datagram_bytes,
 	};
 }
 
-static bool spoke_put(struct spoke *spoke, const struct datagram *dgram)
+static bool client_put(struct switch_client *client, const struct datagram *dgram)
 {
-	const struct spoke_route *cached = (const struct spoke_route *)dgram->route->cache;
+	const struct client_route *cached = (const struct client_route *)dgram->route->cache;
 	struct channel_meta meta = { .port = dgram->route->addr.port,
 				     .len_bytes = dgram->len_bytes };
 
-	if (cached->generation != spoke->generation)
-		route_refresh(spoke, dgram->route);
+	if (cached->generation != client->generation)
+		route_refresh(client, dgram->route);
 	memcpy(&meta.ip, dgram->route->addr.host, sizeof(meta.ip));
 	meta.ecn = cached->impaired;
-	return channel_put(&spoke->channel, &meta, dgram->data);
+	return channel_put(&client->channel, &meta, dgram->data);
 }
 
-static unsigned int spoke_tx_burst(struct driver *drv, struct datagram *dgrams, unsigned int count)
+static unsigned int client_tx_burst(struct driver *drv, struct datagram *dgrams, unsigned int count)
 {
-	struct spoke *spoke = spoke_of(drv);
+	struct switch_client *client = client_of(drv);
 	unsigned int done = 0;
 
-	if (spoke->bell_fd < 0) {
+	if (client->doorbell_fd < 0) {
 		drv->drops.tx += count;
-		spoke_tx_free(drv, dgrams, count);
+		client_tx_free(drv, dgrams, count);
 		return count;
 	}
-	while (done < count && spoke_put(spoke, &dgrams[done]))
+	while (done < count && client_put(client, &dgrams[done]))
 		done++;
-	if (channel_wake_due(&spoke->channel))
-		eventfd_write(spoke->call_fd, 1);
-	spoke_tx_free(drv, dgrams, done);
+	if (channel_wake_due(&client->channel))
+		eventfd_write(client->call_fd, 1);
+	client_tx_free(drv, dgrams, done);
 	return done;
 }
 
-static void spoke_route_init(struct driver *drv, struct route *route)
+static void client_route_init(struct driver *drv, struct route *route)
 {
 	route->datagram_bytes = drv->datagram_bytes;
 	route->unreachable = false;
-	route_refresh(spoke_of(drv), route);
+	route_refresh(client_of(drv), route);
 }
 
-static void spoke_route_explain(struct driver *drv, const struct route *route, char *text,
-				size_t len)
+static void client_route_explain(struct driver *drv, const struct route *route, char *text,
+				 size_t len)
 {
-	const struct spoke_path *path = nexthop_find(&spoke_of(drv)->paths, &route->addr);
+	const struct client_path *path = nexthop_find(&client_of(drv)->paths, &route->addr);
 
-	(void)snprintf(text, len, "%s", path != NULL ? path->advice.why : "");
+	(void)snprintf(text, len, "%s", path != NULL ? path->update.why : "");
 }
 
-static int spoke_addr_parse(struct driver *drv, const char *text, struct net_addr *addr)
+static int client_addr_parse(struct driver *drv, const char *text, struct net_addr *addr)
 {
-	return inet_parse_peer_of(drv, text, spoke_of(drv)->default_host, addr);
+	return inet_parse_peer_of(drv, text, client_of(drv)->default_host, addr);
 }
 
-static uint64_t spoke_maintain(struct driver *drv, uint64_t now_ns)
+static uint64_t client_maintain(struct driver *drv, uint64_t now_ns)
 {
-	const struct spoke *spoke = spoke_of(drv);
+	const struct switch_client *client = client_of(drv);
 
-	return spoke->hooks->maintain != NULL ? spoke->hooks->maintain(spoke->owner, now_ns)
-					      : UINT64_MAX;
+	return client->hooks->maintain != NULL ? client->hooks->maintain(client->owner, now_ns)
+					       : UINT64_MAX;
 }
 
-static void bell_close(struct spoke *spoke)
+static void doorbell_close(struct switch_client *client)
 {
-	if (spoke->bell_fd < 0)
+	if (client->doorbell_fd < 0)
 		return;
 	/* Closing is not enough if a child process has a copy. */
-	epoll_ctl(spoke->epoll_fd, EPOLL_CTL_DEL, spoke->bell_fd, NULL);
-	close(spoke->bell_fd);
-	close(spoke->call_fd);
-	spoke->bell_fd = -1;
+	epoll_ctl(client->epoll_fd, EPOLL_CTL_DEL, client->doorbell_fd, NULL);
+	close(client->doorbell_fd);
+	close(client->call_fd);
+	client->doorbell_fd = -1;
 }
 
-bool spoke_is_cut(struct driver *drv)
+bool switch_client_is_cut(struct driver *drv)
 {
-	struct spoke *spoke = spoke_of(drv);
-	struct pollfd bell = { .fd = spoke->bell_fd };
+	struct switch_client *client = client_of(drv);
+	struct pollfd doorbell = { .fd = client->doorbell_fd };
 
 	/* With no events asked for, only a hang-up counts. A ring is left for whoever sleeps. */
-	if (poll(&bell, 1, 0) > 0)
-		bell_close(spoke);
-	return spoke->bell_fd < 0;
+	if (poll(&doorbell, 1, 0) > 0)
+		doorbell_close(client);
+	return client->doorbell_fd < 0;
 }
 
-static bool spoke_arm(struct driver *drv)
+static bool client_arm(struct driver *drv)
 {
-	struct spoke *spoke = spoke_of(drv);
+	struct switch_client *client = client_of(drv);
 
-	if (spoke->bell_fd >= 0 && !channel_bell_clear(spoke->bell_fd))
-		bell_close(spoke);
-	return channel_arm(&spoke->channel);
+	if (client->doorbell_fd >= 0 && !channel_doorbell_clear(client->doorbell_fd))
+		doorbell_close(client);
+	return channel_arm(&client->channel);
 }
 
-static void spoke_destroy(struct spoke *spoke)
+static void client_destroy(struct switch_client *client)
 {
-	bell_close(spoke);
-	channel_close(&spoke->channel);
-	if (spoke->epoll_fd >= 0)
-		close(spoke->epoll_fd);
-	free(spoke);
+	doorbell_close(client);
+	channel_close(&client->channel);
+	if (client->epoll_fd >= 0)
+		close(client->epoll_fd);
+	free(client);
 }
 
-static void spoke_close(struct driver *drv)
+static void client_close(struct driver *drv)
 {
-	const struct spoke_hooks *hooks = spoke_of(drv)->hooks;
-	void *owner = spoke_owner(drv);
+	const struct switch_client_hooks *hooks = client_of(drv)->hooks;
+	void *owner = switch_client_owner(drv);
 
-	spoke_destroy(spoke_of(drv));
+	client_destroy(client_of(drv));
 	if (hooks->close != NULL)
 		hooks->close(owner);
 }
 
-const struct driver_ops spoke_ops = {
-	.rx_burst = spoke_rx_burst,
-	.rx_source = spoke_rx_source,
-	.tx_alloc = spoke_tx_alloc,
-	.tx_burst = spoke_tx_burst,
-	.tx_free = spoke_tx_free,
-	.route_init = spoke_route_init,
-	.route_explain = spoke_route_explain,
-	.addr_parse = spoke_addr_parse,
+const struct driver_ops switch_client_ops = {
+	.rx_burst = client_rx_burst,
+	.rx_source = client_rx_source,
+	.tx_alloc = client_tx_alloc,
+	.tx_burst = client_tx_burst,
+	.tx_free = client_tx_free,
+	.route_init = client_route_init,
+	.route_explain = client_route_explain,
+	.addr_parse = client_addr_parse,
 	.addr_format = inet_format,
-	.maintain = spoke_maintain,
-	.arm = spoke_arm,
-	.close = spoke_close,
+	.maintain = client_maintain,
+	.arm = client_arm,
+	.close = client_close,
 };
 
-static int ticket_refuse(const struct spoke_ticket *ticket, int err)
+static int info_refuse(const struct attach_info *info, int err)
 {
-	close(ticket->memory_fd);
-	close(ticket->bell_fd);
-	close(ticket->call_fd);
+	close(info->memory_fd);
+	close(info->doorbell_fd);
+	close(info->call_fd);
 	return err;
 }
 
@@ -277,83 +281,85 @@ static int fail_resources(int err, struct driver_error *error)
 			   strerror(-err));
 }
 
-static bool terms_suit(const struct spoke_terms *terms, const struct driver *drv)
+static bool params_suit(const struct link_params *params, const struct driver *drv)
 {
-	return memcmp(&terms->addr, &drv->addr, sizeof(drv->addr)) == 0 &&
-	       (terms->memory_link != 0) == drv->memory_link &&
-	       terms->datagram_bytes >= drv->datagram_bytes;
+	return memcmp(&params->addr, &drv->addr, sizeof(drv->addr)) == 0 &&
+	       (params->memory_link != 0) == drv->memory_link &&
+	       params->datagram_bytes >= drv->datagram_bytes;
 }
 
-int spoke_join(struct driver *drv, const struct spoke_ticket *ticket, struct driver_error *error)
+int switch_client_join(struct driver *drv, const struct attach_info *info,
+		       struct driver_error *error)
 {
-	struct spoke *spoke = spoke_of(drv);
+	struct switch_client *client = client_of(drv);
 	struct epoll_event readable = { .events = EPOLLIN };
 	struct channel channel = { 0 };
 
-	if (!terms_suit(&ticket->terms, drv))
-		return ticket_refuse(
-			ticket, driver_fail(error, -EPROTO,
-					    "The switch now has another address, kind of device "
-					    "or MTU. Open the endpoint again."));
+	if (!params_suit(&info->params, drv))
+		return info_refuse(info,
+				   driver_fail(error, -EPROTO,
+					       "The switch now has another address, kind of device "
+					       "or MTU. Open the endpoint again."));
 
-	int err = channel_join(&channel, ticket->memory_fd);
+	int err = channel_join(&channel, info->memory_fd);
 
-	if (err == 0 && epoll_ctl(spoke->epoll_fd, EPOLL_CTL_ADD, ticket->bell_fd, &readable) != 0)
+	if (err == 0 &&
+	    epoll_ctl(client->epoll_fd, EPOLL_CTL_ADD, info->doorbell_fd, &readable) != 0)
 		err = -errno;
 	if (err != 0) {
 		channel_close(&channel);
-		return ticket_refuse(ticket, fail_resources(err, error));
+		return info_refuse(info, fail_resources(err, error));
 	}
-	close(ticket->memory_fd);
-	bell_close(spoke);
-	channel_close(&spoke->channel);
-	spoke->channel = channel;
-	spoke->bell_fd = ticket->bell_fd;
-	spoke->call_fd = ticket->call_fd;
+	close(info->memory_fd);
+	doorbell_close(client);
+	channel_close(&client->channel);
+	client->channel = channel;
+	client->doorbell_fd = info->doorbell_fd;
+	client->call_fd = info->call_fd;
 	return 0;
 }
 
-int spoke_open(const struct spoke_ticket *ticket, const struct spoke_hooks *hooks, void *owner,
-	       struct driver **drv, struct driver_error *error)
+int switch_client_open(const struct attach_info *info, const struct switch_client_hooks *hooks,
+		       void *owner, struct driver **drv, struct driver_error *error)
 {
-	const struct spoke_terms *terms = &ticket->terms;
+	const struct link_params *params = &info->params;
 
-	if (terms->datagram_bytes < DRIVER_MIN_DATAGRAM_BYTES ||
-	    terms->datagram_bytes > CHANNEL_MAX_DATAGRAM_BYTES || terms->rx_slots == 0)
-		return ticket_refuse(ticket,
-				     driver_fail(error, -EPROTO,
-						 "The switch offers terms that make no sense. "
-						 "Use one from the same release of Sluice."));
+	if (params->datagram_bytes < DRIVER_MIN_DATAGRAM_BYTES ||
+	    params->datagram_bytes > CHANNEL_MAX_DATAGRAM_BYTES || params->rx_slots == 0)
+		return info_refuse(info,
+				   driver_fail(error, -EPROTO,
+					       "The switch offers settings that make no sense. "
+					       "Use one from the same release of Sluice."));
 
-	const size_t stride_bytes = (terms->datagram_bytes + LINE_BYTES - 1) & -LINE_BYTES;
-	struct spoke *spoke = aligned_alloc(
-		LINE_BYTES, sizeof(*spoke) + (DRIVER_BURST + BUFFERS_COUNT) * stride_bytes);
+	const size_t stride_bytes = (params->datagram_bytes + LINE_BYTES - 1) & -LINE_BYTES;
+	struct switch_client *client = aligned_alloc(
+		LINE_BYTES, sizeof(*client) + (DRIVER_BURST + BUFFERS_COUNT) * stride_bytes);
 
-	if (spoke == NULL)
-		return ticket_refuse(ticket, fail_resources(-ENOMEM, error));
-	*spoke = (struct spoke){ .bell_fd = -1,
-				 .default_host = terms->default_host,
-				 .stride_bytes = stride_bytes,
-				 .hooks = hooks,
-				 .owner = owner,
-				 .paths = { NEXTHOP_ENTRIES(spoke->entries) } };
-	buffers_init(&spoke->tx, spoke->memory + DRIVER_BURST * stride_bytes, stride_bytes);
-	spoke->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-	spoke->drv = (struct driver){ .ops = &spoke_ops,
-				      .addr = terms->addr,
-				      .datagram_bytes = terms->datagram_bytes,
-				      .rx_slots = terms->rx_slots,
-				      .jitter_ns = terms->jitter_ns,
-				      .memory_link = terms->memory_link != 0,
-				      .numa_node = terms->numa_node,
-				      .wait_fd = spoke->epoll_fd };
+	if (client == NULL)
+		return info_refuse(info, fail_resources(-ENOMEM, error));
+	*client = (struct switch_client){ .doorbell_fd = -1,
+					  .default_host = params->default_host,
+					  .stride_bytes = stride_bytes,
+					  .hooks = hooks,
+					  .owner = owner,
+					  .paths = { NEXTHOP_ENTRIES(client->entries) } };
+	buffers_init(&client->tx, client->memory + DRIVER_BURST * stride_bytes, stride_bytes);
+	client->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	client->drv = (struct driver){ .ops = &switch_client_ops,
+				       .addr = params->addr,
+				       .datagram_bytes = params->datagram_bytes,
+				       .rx_slots = params->rx_slots,
+				       .jitter_ns = params->jitter_ns,
+				       .memory_link = params->memory_link != 0,
+				       .numa_node = params->numa_node,
+				       .wait_fd = client->epoll_fd };
 
-	const int err = spoke->epoll_fd < 0 ? ticket_refuse(ticket, fail_resources(-errno, error))
-					    : spoke_join(&spoke->drv, ticket, error);
+	const int err = client->epoll_fd < 0 ? info_refuse(info, fail_resources(-errno, error))
+					     : switch_client_join(&client->drv, info, error);
 
 	if (err != 0)
-		spoke_destroy(spoke);
+		client_destroy(client);
 	else
-		*drv = &spoke->drv;
+		*drv = &client->drv;
 	return err;
 }

@@ -9,7 +9,7 @@
 #include "drivers/driver.h"
 
 /* What a client learns of the switch's device. Plain data, which may be sent over a socket. */
-struct spoke_terms {
+struct link_params {
 	struct net_addr addr;  /* the client's: the device's host, and its own port */
 	uint32_t default_host; /* of an address that names none, in network byte order */
 	uint32_t jitter_ns;
@@ -19,42 +19,44 @@ struct spoke_terms {
 	uint32_t memory_link;
 };
 
-struct spoke_ticket {
-	struct spoke_terms terms;
-	int memory_fd; /* the rings, sealed at their size */
-	int bell_fd;   /* a one-way socket: the switch wakes the client through it, or hangs up */
-	int call_fd;   /* an eventfd: the client wakes the switch through it */
+struct attach_info {
+	struct link_params params;
+	int memory_fd;	 /* the rings, sealed at their size */
+	int doorbell_fd; /* a one-way socket: the switch wakes the client through it, or hangs up */
+	int call_fd;	 /* an eventfd: the client wakes the switch through it */
 };
 
 /*
- * What the device that wraps a spoke adds to it. Each is optional, and gets the `owner` that
- * spoke_open() was given. A wrapper that needs more may point `ops` at its own copy of spoke_ops.
+ * What the device that wraps a switch client adds to it. Each is optional, and gets the `owner`
+ * that switch_client_open() was given. A wrapper that needs more may point `ops` at its own copy of
+ * switch_client_ops.
  */
-struct spoke_hooks {
-	/* As a driver's. It may call spoke_join(). */
+struct switch_client_hooks {
+	/* As a driver's. It may call switch_client_join(). */
 	uint64_t (*maintain)(void *owner, uint64_t now_ns);
-	/* After the spoke is gone. */
+	/* After the switch client is gone. */
 	void (*close)(void *owner);
 };
 
-extern const struct driver_ops spoke_ops;
+extern const struct driver_ops switch_client_ops;
 
-/* Closes the descriptors in @ticket, or keeps them, even if it fails. @hooks must last. */
-int spoke_open(const struct spoke_ticket *ticket, const struct spoke_hooks *hooks, void *owner,
-	       struct driver **drv, struct driver_error *error);
+/* Closes the descriptors in @info, or keeps them, even if it fails. @hooks must last. */
+int switch_client_open(const struct attach_info *info, const struct switch_client_hooks *hooks,
+		       void *owner, struct driver **drv, struct driver_error *error);
 
 /*
- * Move to a new channel, and take over @ticket as spoke_open() does. Gives -EPROTO, and changes
- * nothing, if its address or its kind of link is another, or its datagrams are smaller.
+ * Move to a new channel, and take over @info as switch_client_open() does. Gives -EPROTO, and
+ * changes nothing, if its address or its kind of link is another, or its datagrams are smaller.
  */
-int spoke_join(struct driver *drv, const struct spoke_ticket *ticket, struct driver_error *error);
+int switch_client_join(struct driver *drv, const struct attach_info *info,
+		       struct driver_error *error);
 
 /*
  * Whether the switch has hung up, by dying or by detaching us. Makes a system call. A hang-up wakes
  * a sleeper once, and does not by itself bring the next maintain() forward.
  */
-bool spoke_is_cut(struct driver *drv);
+bool switch_client_is_cut(struct driver *drv);
 
-void *spoke_owner(const struct driver *drv);
+void *switch_client_owner(const struct driver *drv);
 
 #endif

@@ -31,7 +31,7 @@ struct control_header {
 
 #define CONTROL_HEADER ((struct control_header){ CONTROL_MAGIC, CONTROL_VERSION })
 
-/* A client that has been attached before sends the deed to its port with this. */
+/* A client that has been attached before sends the lock on its port with this. */
 struct control_request {
 	struct control_header header;
 	uint32_t host; /* that the daemon must have, in network byte order; zero for any */
@@ -41,9 +41,9 @@ struct control_request {
 
 /* A refusal is sent once. A grant is sent once for each of these, with it attached. */
 enum control_fd {
-	CONTROL_FD_DEED, /* absent if the client's own still holds */
+	CONTROL_FD_PORT_LOCK, /* absent if the client's own still holds */
 	CONTROL_FD_MEMORY,
-	CONTROL_FD_BELL,
+	CONTROL_FD_DOORBELL,
 	CONTROL_FD_CALL,
 	CONTROL_FD_COUNT,
 };
@@ -51,7 +51,7 @@ enum control_fd {
 struct control_answer {
 	struct control_header header;
 	int32_t status; /* zero, or a negative errno that `error` explains */
-	struct spoke_terms terms;
+	struct link_params params;
 	struct driver_error error;
 };
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The "daemon" device: a spoke of sluiced's switch, which finds its way back after a restart. */
+/* The "daemon" device: a client of sluiced's switch, which finds its way back after a restart. */
 #include <errno.h>
 #include <poll.h>
 #include <stdio.h>
@@ -20,13 +20,13 @@
 #define OPEN_STEP_MS 10
 #define OPEN_STEPS   500
 
-struct client {
-	struct driver *spoke;
+struct daemon_client {
+	struct driver *drv;
 	struct sockaddr_un daemon;
 	struct control_request request;
 	uint16_t max_datagram_bytes;
 	int control_fd; /* -1 between tries */
-	int deed_fd;	/* while it is open, the port is ours */
+	int lock_fd;	/* while it is open, the port is ours */
 	int granted[CONTROL_FD_COUNT];
 	unsigned int granted_count; /* that have come so far */
 	bool attached;
@@ -50,7 +50,7 @@ static int dial_explain(const char *path, int err, struct driver_error *error)
 			   path, strerror(-err));
 }
 
-static int client_ask(struct client *client, struct driver_error *error)
+static int client_ask(struct daemon_client *client, struct driver_error *error)
 {
 	const int fd = seqpacket_dial(&client->daemon, sizeof(client->daemon));
 
@@ -59,13 +59,13 @@ static int client_ask(struct client *client, struct driver_error *error)
 	client->control_fd = fd;
 
 	const int err =
-		seqpacket_send(fd, &client->request, sizeof(client->request), client->deed_fd);
+		seqpacket_send(fd, &client->request, sizeof(client->request), client->lock_fd);
 
 	/* Any other failure shows as a hang-up. */
 	return driver_is_shortage(err) ? driver_fail_shortage(error, err) : 0;
 }
 
-static int answer_check(const struct client *client, const struct control_answer *answer,
+static int answer_check(const struct daemon_client *client, const struct control_answer *answer,
 			struct driver_error *error)
 {
 	const char *path = client->daemon.sun_path;
@@ -84,7 +84,7 @@ static int answer_check(const struct client *client, const struct control_answer
 	return 0;
 }
 
-static void client_hang_up(struct client *client)
+static void client_hang_up(struct daemon_client *client)
 {
 	control_discard(client->granted, client->granted_count);
 	client->granted_count = 0;
@@ -94,12 +94,12 @@ static void client_hang_up(struct client *client)
 }
 
 /* Read what has come of the answer. -EAGAIN if more is due, and -EPIPE if none will come. */
-static int client_hear(struct client *client, struct control_answer *answer,
+static int client_hear(struct daemon_client *client, struct control_answer *answer,
 		       struct driver_error *error)
 {
 	while (client->granted_count < CONTROL_FD_COUNT) {
 		const bool may_lack =
-			client->granted_count == CONTROL_FD_DEED && client->deed_fd >= 0;
+			client->granted_count == CONTROL_FD_PORT_LOCK && client->lock_fd >= 0;
 		int *fd = &client->granted[client->granted_count];
 		int err = seqpacket_receive(client->control_fd, answer, sizeof(*answer), fd);
 
@@ -117,8 +117,8 @@ static int client_hear(struct client *client, struct control_answer *answer,
 	return 0;
 }
 
-/* Take one step towards a @ticket, without waiting. -EAGAIN asks for another. */
-static int client_step(struct client *client, struct spoke_ticket *ticket,
+/* Take one step towards a @info, without waiting. -EAGAIN asks for another. */
+static int client_step(struct daemon_client *client, struct attach_info *info,
 		       struct driver_error *error)
 {
 	struct control_answer answer = { 0 };
@@ -131,30 +131,30 @@ static int client_step(struct client *client, struct spoke_ticket *ticket,
 	if (err < 0)
 		return err == -EPIPE ? -EAGAIN : err;
 
-	if (client->granted[CONTROL_FD_DEED] >= 0) {
-		control_discard(&client->deed_fd, 1);
-		client->deed_fd = client->granted[CONTROL_FD_DEED];
+	if (client->granted[CONTROL_FD_PORT_LOCK] >= 0) {
+		control_discard(&client->lock_fd, 1);
+		client->lock_fd = client->granted[CONTROL_FD_PORT_LOCK];
 	}
-	if (answer.terms.datagram_bytes > client->max_datagram_bytes)
-		answer.terms.datagram_bytes = client->max_datagram_bytes;
-	*ticket = (struct spoke_ticket){ .terms = answer.terms,
-					 .memory_fd = client->granted[CONTROL_FD_MEMORY],
-					 .bell_fd = client->granted[CONTROL_FD_BELL],
-					 .call_fd = client->granted[CONTROL_FD_CALL] };
+	if (answer.params.datagram_bytes > client->max_datagram_bytes)
+		answer.params.datagram_bytes = client->max_datagram_bytes;
+	*info = (struct attach_info){ .params = answer.params,
+				      .memory_fd = client->granted[CONTROL_FD_MEMORY],
+				      .doorbell_fd = client->granted[CONTROL_FD_DOORBELL],
+				      .call_fd = client->granted[CONTROL_FD_CALL] };
 	client->granted_count = 0;
 	return 0;
 }
 
-static bool client_return(struct client *client)
+static bool client_return(struct daemon_client *client)
 {
-	struct spoke_ticket ticket;
+	struct attach_info info;
 
-	if (client_step(client, &ticket, NULL) != 0)
+	if (client_step(client, &info, NULL) != 0)
 		return false;
 	/* A daemon on all of its host's addresses may name another of them each time it starts. */
-	if (ticket.terms.default_host == htonl(INADDR_LOOPBACK))
-		ticket.terms.addr = client->spoke->addr;
-	if (spoke_join(client->spoke, &ticket, NULL) == 0)
+	if (info.params.default_host == htonl(INADDR_LOOPBACK))
+		info.params.addr = client->drv->addr;
+	if (switch_client_join(client->drv, &info, NULL) == 0)
 		return true;
 	client_hang_up(client);
 	return false;
@@ -163,9 +163,9 @@ static bool client_return(struct client *client)
 /* No refusal is final: the next daemon may suit us, and our peers' timeouts say when to give up. */
 static uint64_t client_maintain(void *owner, uint64_t now_ns)
 {
-	struct client *client = owner;
+	struct daemon_client *client = owner;
 
-	if (client->attached && spoke_is_cut(client->spoke)) {
+	if (client->attached && switch_client_is_cut(client->drv)) {
 		client_hang_up(client);
 		client->attached = false;
 		client->retry_ns = FIRST_RETRY_NS;
@@ -178,27 +178,27 @@ static uint64_t client_maintain(void *owner, uint64_t now_ns)
 	return now_ns + client->retry_ns;
 }
 
-/* The deed goes first, so that the daemon finds it free when it sees the hang-up. */
+/* The port lock goes first, so that the daemon finds it free when it sees the hang-up. */
 static void client_close(void *owner)
 {
-	struct client *client = owner;
+	struct daemon_client *client = owner;
 
-	if (client->deed_fd >= 0) {
-		flock(client->deed_fd, LOCK_UN); /* a child process may have a copy */
-		close(client->deed_fd);
+	if (client->lock_fd >= 0) {
+		flock(client->lock_fd, LOCK_UN); /* a child process may have a copy */
+		close(client->lock_fd);
 	}
 	client_hang_up(client);
 	free(client);
 }
 
-static const struct spoke_hooks client_hooks = { .maintain = client_maintain,
-						 .close = client_close };
+static const struct switch_client_hooks client_hooks = { .maintain = client_maintain,
+							 .close = client_close };
 
-static int client_await(struct client *client, struct spoke_ticket *ticket,
+static int client_await(struct daemon_client *client, struct attach_info *info,
 			struct driver_error *error)
 {
 	for (int step = 0; step < OPEN_STEPS; step++) {
-		const int err = client_step(client, ticket, error);
+		const int err = client_step(client, info, error);
 
 		if (err != -EAGAIN)
 			return err;
@@ -214,36 +214,36 @@ static int client_await(struct client *client, struct spoke_ticket *ticket,
 int daemon_open(const struct device_spec *spec, struct driver **drv, struct driver_error *error)
 {
 	const char *path = spec->arg[0] != '\0' ? spec->arg : CONTROL_DEFAULT_PATH;
-	struct spoke_ticket ticket;
+	struct attach_info info;
 
 	if (strlen(path) >= CONTROL_PATH_BYTES)
 		return driver_fail(error, -ENAMETOOLONG,
 				   "The daemon's path is too long. Give one of under %zu bytes.",
 				   CONTROL_PATH_BYTES);
 
-	struct client *client = malloc(sizeof(*client));
+	struct daemon_client *client = malloc(sizeof(*client));
 
 	if (client == NULL)
 		return driver_fail(error, -ENOMEM, "There is no memory for the device. Free some.");
-	*client = (struct client){
+	*client = (struct daemon_client){
 		.daemon.sun_family = AF_UNIX,
 		.request = { CONTROL_HEADER, spec->local.host, ntohs(spec->local.port), 0 },
 		.max_datagram_bytes = spec->mtu != 0 ? spec->mtu - INET_HEADERS_BYTES : UINT16_MAX,
 		.control_fd = -1,
-		.deed_fd = -1,
+		.lock_fd = -1,
 		.attached = true,
 	};
 	memcpy(client->daemon.sun_path, path, strlen(path) + 1);
 
-	int err = client_await(client, &ticket, error);
+	int err = client_await(client, &info, error);
 
 	if (err == 0)
-		err = spoke_open(&ticket, &client_hooks, client, &client->spoke, error);
+		err = switch_client_open(&info, &client_hooks, client, &client->drv, error);
 	if (err < 0) {
 		client_close(client);
 		return err;
 	}
-	*drv = client->spoke;
-	client->request.port = client->spoke->addr.port;
+	*drv = client->drv;
+	client->request.port = client->drv->addr.port;
 	return 0;
 }

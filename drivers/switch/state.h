@@ -27,14 +27,14 @@ struct switch_routes {
 	struct switch_route entries[SWITCH_ROUTES];
 };
 
-struct switch_client {
+struct attachment {
 	struct channel channel;
-	TAILQ_ENTRY(switch_client) busy_entry;
-	STAILQ_ENTRY(switch_client) delivered_entry;
+	TAILQ_ENTRY(attachment) busy_entry;
+	STAILQ_ENTRY(attachment) delivered_entry;
 	uint64_t active_turn; /* the latest in which it sent or received */
 	struct switch_traffic *traffic;
 	struct switch_routes *routes;
-	int bell_fd;
+	int doorbell_fd;
 	int call_fd;
 	uint16_t port;	/* zero in a free slot */
 	bool busy;	/* served in every turn */
@@ -50,7 +50,7 @@ struct switch_batch {
 	uint32_t first;
 	uint32_t built;
 	uint32_t empty_count;
-	struct switch_client *owner;
+	struct attachment *owner;
 	uint64_t give_up_ns;
 	struct datagram dgrams[DRIVER_BURST];
 	struct datagram empty[DRIVER_BURST]; /* buffers in hand */
@@ -59,8 +59,8 @@ struct switch_batch {
 struct datagram_switch {
 	struct driver *drv;
 	struct switch_counters *counters;
-	TAILQ_HEAD(, switch_client) busy;
-	STAILQ_HEAD(, switch_client) delivered;
+	TAILQ_HEAD(, attachment) busy;
+	STAILQ_HEAD(, attachment) delivered;
 	struct clock clock;
 	uint64_t now_ns;
 	uint64_t maintain_ns;
@@ -74,15 +74,15 @@ struct datagram_switch {
 	struct switch_batch batch;
 
 	struct switch_config config;
-	struct spoke_terms terms;
+	struct link_params params;
 	int epoll_fd;
 	int counters_fd;
 	alignas(64) uint8_t scratch[CHANNEL_MAX_DATAGRAM_BYTES];
 	uint16_t slot_after[UINT16_MAX + 1]; /* by port: its client's slot plus one, or zero */
-	struct switch_client clients[];
+	struct attachment clients[];
 };
 
-static inline struct switch_client *switch_client_at(struct datagram_switch *sw, uint16_t port)
+static inline struct attachment *attachment_at(struct datagram_switch *sw, uint16_t port)
 {
 	return sw->slot_after[port] != 0 ? &sw->clients[sw->slot_after[port] - 1] : NULL;
 }
@@ -93,6 +93,6 @@ static inline bool batch_waits(const struct datagram_switch *sw)
 }
 
 /* Forward what @client left in its ring, and forget whatever refers to it. */
-void switch_drain(struct datagram_switch *sw, struct switch_client *client);
+void switch_drain(struct datagram_switch *sw, struct attachment *client);
 
 #endif

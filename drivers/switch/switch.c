@@ -12,14 +12,14 @@
 #include "drivers/mapping.h"
 #include "drivers/switch/state.h"
 
-#define DEFAULT_STALL_NS (5 * MS_NS)
-#define BELLS_AT_ONCE	 64
+#define DEFAULT_STALL_NS  (5 * MS_NS)
+#define DOORBELLS_AT_ONCE 64
 
 static_assert(SWITCH_MAX_CLIENTS <= DRIVER_MAX_PORTS, "every client can have a port");
 
 static size_t switch_bytes(uint32_t max_clients)
 {
-	return sizeof(struct datagram_switch) + max_clients * sizeof(struct switch_client);
+	return sizeof(struct datagram_switch) + max_clients * sizeof(struct attachment);
 }
 
 static size_t counters_bytes(uint32_t max_clients)
@@ -73,14 +73,14 @@ static bool counters_open(struct datagram_switch *sw, const char *device)
 	return true;
 }
 
-static void terms_settle(struct datagram_switch *sw)
+static void params_settle(struct datagram_switch *sw)
 {
 	struct driver *drv = sw->drv;
 	struct net_addr hostless = drv->addr;
 
 	/* Any port but the device's own, which it may treat specially. */
 	(void)drv->ops->addr_parse(drv, drv->addr.port == 1 ? ":2" : ":1", &hostless);
-	sw->terms = (struct spoke_terms){
+	sw->params = (struct link_params){
 		.addr = drv->addr,
 		.default_host = inet_host(&hostless),
 		.jitter_ns = drv->jitter_ns,
@@ -90,8 +90,8 @@ static void terms_settle(struct datagram_switch *sw)
 		.memory_link = drv->memory_link,
 	};
 	sw->host = inet_host(&drv->addr);
-	sw->other_host = sw->terms.default_host == htonl(INADDR_LOOPBACK) ? sw->terms.default_host
-									  : sw->host;
+	sw->other_host = sw->params.default_host == htonl(INADDR_LOOPBACK) ? sw->params.default_host
+									   : sw->host;
 }
 
 static int config_check(const struct driver *drv, const struct switch_config *config,
@@ -129,7 +129,7 @@ int switch_open(struct driver *drv, const struct switch_config *config,
 	sw->counters_fd = -1;
 	TAILQ_INIT(&sw->busy);
 	STAILQ_INIT(&sw->delivered);
-	terms_settle(sw);
+	params_settle(sw);
 
 	sw->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	if (sw->epoll_fd < 0 || !switch_watch(sw, drv->wait_fd, EPOLLIN) ||
@@ -158,11 +158,11 @@ void switch_close(struct datagram_switch *sw)
 }
 
 /* Enough that one peer's window leaves a ring short of filling. */
-static uint32_t bulk_bytes_for(const struct spoke_terms *terms)
+static uint32_t bulk_bytes_for(const struct link_params *params)
 {
 	uint32_t bytes = CHANNEL_MIN_BULK_BYTES;
 
-	while (bytes < terms->datagram_bytes * (CHANNEL_RX_SLOTS * 7U / 4))
+	while (bytes < params->datagram_bytes * (CHANNEL_RX_SLOTS * 7U / 4))
 		bytes *= 2;
 	return bytes;
 }
@@ -172,23 +172,23 @@ static uint32_t bulk_bytes_for(const struct spoke_terms *terms)
  * close blocks, and a pipe has a lock that a splice can hold. So the socket is shut that way, and
  * the client calls on an eventfd, whose edges we watch. We never read it, which could block too.
  */
-static int bells_open(struct datagram_switch *sw, struct switch_client *client,
-		      struct spoke_ticket *ticket)
+static int doorbells_open(struct datagram_switch *sw, struct attachment *client,
+			  struct attach_info *info)
 {
-	int bell[2];
+	int doorbell[2];
 
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, bell) != 0)
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, doorbell) != 0)
 		return -errno;
 
 	const int call_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	const int copy_fd = call_fd < 0 ? -1 : fcntl(call_fd, F_DUPFD_CLOEXEC, 0);
 
-	if (copy_fd >= 0 && shutdown(bell[0], SHUT_RD) == 0 &&
+	if (copy_fd >= 0 && shutdown(doorbell[0], SHUT_RD) == 0 &&
 	    switch_watch(sw, call_fd, EPOLLIN | EPOLLET)) {
-		client->bell_fd = bell[0];
+		client->doorbell_fd = doorbell[0];
 		client->call_fd = call_fd;
-		ticket->bell_fd = bell[1];
-		ticket->call_fd = copy_fd;
+		info->doorbell_fd = doorbell[1];
+		info->call_fd = copy_fd;
 		return 0;
 	}
 
@@ -198,30 +198,30 @@ static int bells_open(struct datagram_switch *sw, struct switch_client *client,
 		close(copy_fd);
 	if (call_fd >= 0)
 		close(call_fd);
-	close(bell[0]);
-	close(bell[1]);
+	close(doorbell[0]);
+	close(doorbell[1]);
 	return err;
 }
 
 /* Give @client its routes, rings and doorbells; 0 or a negative errno. */
-static int client_equip(struct datagram_switch *sw, struct switch_client *client,
-			struct spoke_ticket *ticket)
+static int client_equip(struct datagram_switch *sw, struct attachment *client,
+			struct attach_info *info)
 {
 	int err = 0;
 
-	*client = (struct switch_client){ .routes = memory_map(sizeof(struct switch_routes), -1) };
+	*client = (struct attachment){ .routes = memory_map(sizeof(struct switch_routes), -1) };
 	if (client->routes == NULL)
 		return -ENOMEM;
 	client->routes->cache = (struct nexthop_cache){ NEXTHOP_ENTRIES(client->routes->entries) };
-	ticket->memory_fd = channel_create(&client->channel, bulk_bytes_for(&sw->terms));
-	if (ticket->memory_fd < 0) {
-		err = ticket->memory_fd;
+	info->memory_fd = channel_create(&client->channel, bulk_bytes_for(&sw->params));
+	if (info->memory_fd < 0) {
+		err = info->memory_fd;
 		goto unmap;
 	}
-	err = bells_open(sw, client, ticket);
+	err = doorbells_open(sw, client, info);
 	if (err == 0)
 		return 0;
-	close(ticket->memory_fd);
+	close(info->memory_fd);
 	channel_close(&client->channel);
 unmap:
 	munmap(client->routes, sizeof(struct switch_routes));
@@ -231,7 +231,7 @@ unmap:
 /* The device's own port is open already, and goes to whoever asks for it by number. */
 static int port_acquire(struct datagram_switch *sw, uint16_t *port, struct driver_error *error)
 {
-	if (switch_client_at(sw, *port) != NULL)
+	if (attachment_at(sw, *port) != NULL)
 		return driver_fail(error, -EADDRINUSE,
 				   "Another endpoint on this device has port %u. Choose another "
 				   "port, or none.",
@@ -245,7 +245,7 @@ static void port_release(struct datagram_switch *sw, uint16_t port)
 		sw->drv->ops->port_give_up(sw->drv, port);
 }
 
-int switch_attach(struct datagram_switch *sw, uint16_t port, pid_t pid, struct spoke_ticket *ticket,
+int switch_attach(struct datagram_switch *sw, uint16_t port, pid_t pid, struct attach_info *info,
 		  struct driver_error *error)
 {
 	struct switch_counters *counters = sw->counters;
@@ -260,18 +260,18 @@ int switch_attach(struct datagram_switch *sw, uint16_t port, pid_t pid, struct s
 			"Close one, or raise that limit.",
 			slot);
 
-	struct switch_client *client = &sw->clients[slot];
+	struct attachment *client = &sw->clients[slot];
 	int err = port_acquire(sw, &port, error);
 
 	if (err != 0)
 		return err;
-	err = client_equip(sw, client, ticket);
+	err = client_equip(sw, client, info);
 	if (err != 0) {
 		port_release(sw, port);
 		return fail_resources(err, "a client's rings", error);
 	}
-	ticket->terms = sw->terms;
-	ticket->terms.addr.port = port;
+	info->params = sw->params;
+	info->params.addr.port = port;
 	client->port = port;
 	client->traffic = &counters->slots[slot].traffic;
 	sw->slot_after[port] = (uint16_t)(slot + 1);
@@ -300,7 +300,7 @@ static void traffic_add(struct switch_traffic *total, const struct switch_traffi
 
 void switch_detach(struct datagram_switch *sw, uint16_t port)
 {
-	struct switch_client *client = switch_client_at(sw, port);
+	struct attachment *client = attachment_at(sw, port);
 
 	if (client == NULL)
 		return;
@@ -311,7 +311,7 @@ void switch_detach(struct datagram_switch *sw, uint16_t port)
 
 	epoll_ctl(sw->epoll_fd, EPOLL_CTL_DEL, client->call_fd, NULL);
 	close(client->call_fd);
-	close(client->bell_fd);
+	close(client->doorbell_fd);
 	channel_close(&client->channel);
 	munmap(client->routes, sizeof(struct switch_routes));
 	port_release(sw, port);
@@ -320,14 +320,14 @@ void switch_detach(struct datagram_switch *sw, uint16_t port)
 }
 
 /* Collecting an edge clears it. Any that are left over only cut the sleep short. */
-static void bells_clear(struct datagram_switch *sw)
+static void doorbells_clear(struct datagram_switch *sw)
 {
-	struct epoll_event events[BELLS_AT_ONCE];
+	struct epoll_event events[DOORBELLS_AT_ONCE];
 
-	epoll_wait(sw->epoll_fd, events, BELLS_AT_ONCE, 0);
+	epoll_wait(sw->epoll_fd, events, DOORBELLS_AT_ONCE, 0);
 }
 
-static bool client_is_quiet(const struct datagram_switch *sw, struct switch_client *client)
+static bool client_is_quiet(const struct datagram_switch *sw, struct attachment *client)
 {
 	struct channel_meta meta;
 
@@ -342,7 +342,7 @@ bool switch_arm(struct datagram_switch *sw, uint64_t *deadline_ns)
 	/* Whether we sleep or not, we do not know which client will be the one with work. */
 	switch_rouse(sw);
 	if (!sw->config.self_served)
-		bells_clear(sw);
+		doorbells_clear(sw);
 	for (uint32_t i = 0; i < sw->slot_count; i++) {
 		/* Behind a full device, what waits is no reason to stay awake. */
 		if (sw->clients[i].port != 0 && !client_is_quiet(sw, &sw->clients[i]) &&

@@ -35,10 +35,10 @@ void switch_close(struct datagram_switch *sw);
 
 /*
  * Give @port, or any free one if it is zero, to a client in process @pid, with rings of its own.
- * The descriptors in @ticket are the caller's to pass on and close; the switch keeps two more.
+ * The descriptors in @info are the caller's to pass on and close; the switch keeps two more.
  * Gives -EADDRINUSE if the port is taken, and -ENOSPC past max_clients.
  */
-int switch_attach(struct datagram_switch *sw, uint16_t port, pid_t pid, struct spoke_ticket *ticket,
+int switch_attach(struct datagram_switch *sw, uint16_t port, pid_t pid, struct attach_info *info,
 		  struct driver_error *error);
 
 /* Forward what the client on @port left in its ring, as far as the device has room, and drop it. */

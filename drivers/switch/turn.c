@@ -3,7 +3,7 @@
  * The switch's hot path. A client's word is taken for a datagram's destination and nothing else:
  * the channel hands us a private copy of that, and the source comes from the client's own routes.
  */
-#include "drivers/switch/advice.h"
+#include "drivers/switch/path_update.h"
 #include "drivers/switch/state.h"
 
 #define BUSY_TURNS     256 /* how long a quiet client is still served in every turn */
@@ -15,7 +15,7 @@ static struct net_addr address_of(uint32_t host, uint16_t port)
 	return inet_to_net_addr((struct inet_addr){ host, htons(port) });
 }
 
-static void client_mark_busy(struct datagram_switch *sw, struct switch_client *client)
+static void client_mark_busy(struct datagram_switch *sw, struct attachment *client)
 {
 	client->active_turn = sw->turn;
 	if (client->busy)
@@ -24,14 +24,14 @@ static void client_mark_busy(struct datagram_switch *sw, struct switch_client *c
 	TAILQ_INSERT_TAIL(&sw->busy, client, busy_entry);
 }
 
-static void client_mark_idle(struct datagram_switch *sw, struct switch_client *client)
+static void client_mark_idle(struct datagram_switch *sw, struct attachment *client)
 {
 	if (client->busy)
 		TAILQ_REMOVE(&sw->busy, client, busy_entry);
 	client->busy = false;
 }
 
-static void client_mark_delivered(struct datagram_switch *sw, struct switch_client *client)
+static void client_mark_delivered(struct datagram_switch *sw, struct attachment *client)
 {
 	if (client->delivered)
 		return;
@@ -53,7 +53,7 @@ OUT_OF_LINE static void tap_show(struct datagram_switch *sw, const struct channe
 }
 
 /* A full ring loses the datagram: to wait would hold up the other clients. */
-static void client_deliver(struct datagram_switch *sw, struct switch_client *client,
+static void client_deliver(struct datagram_switch *sw, struct attachment *client,
 			   struct channel_meta meta, const uint8_t *data)
 {
 	struct switch_traffic *traffic = client->traffic;
@@ -75,13 +75,13 @@ static void client_deliver(struct datagram_switch *sw, struct switch_client *cli
 static void clients_wake(struct datagram_switch *sw)
 {
 	while (!STAILQ_EMPTY(&sw->delivered)) {
-		struct switch_client *client = STAILQ_FIRST(&sw->delivered);
+		struct attachment *client = STAILQ_FIRST(&sw->delivered);
 
 		STAILQ_REMOVE_HEAD(&sw->delivered, delivered_entry);
 		client->delivered = false;
 		client_mark_busy(sw, client);
 		if (unlikely(channel_wake_due(&client->channel))) {
-			channel_bell_ring(client->bell_fd);
+			channel_doorbell_ring(client->doorbell_fd);
 			client->traffic->doorbells++;
 		}
 	}
@@ -96,7 +96,7 @@ static unsigned int device_receive(struct datagram_switch *sw)
 
 	for (const struct datagram *dgram = dgrams; dgram < dgrams + count; dgram++) {
 		const uint16_t port = drv->ops->rx_port(drv, dgram);
-		struct switch_client *client = switch_client_at(sw, port);
+		struct attachment *client = attachment_at(sw, port);
 		struct net_addr from;
 
 		drv->ops->rx_source(drv, dgram, &from);
@@ -108,7 +108,7 @@ static unsigned int device_receive(struct datagram_switch *sw)
 
 		if (unlikely(tapped))
 			tap_show(sw, &meta, sw->host, port, dgram->data);
-		if (likely(client != NULL && from.port != ADVICE_PORT))
+		if (likely(client != NULL && from.port != PATH_UPDATE_PORT))
 			client_deliver(sw, client, meta, dgram->data);
 		else
 			sw->counters->no_client++;
@@ -117,18 +117,19 @@ static unsigned int device_receive(struct datagram_switch *sw)
 	return count;
 }
 
-OUT_OF_LINE static void client_advise(struct datagram_switch *sw, struct switch_client *client,
-				      struct switch_route *entry)
+OUT_OF_LINE static void client_update_path(struct datagram_switch *sw, struct attachment *client,
+					   struct switch_route *entry)
 {
 	const struct route *route = &entry->route;
 	const struct channel_meta meta = { .ip = inet_host(&route->addr),
-					   .port = ADVICE_PORT,
-					   .len_bytes = sizeof(struct advice) };
-	struct advice advice = { route->addr.port, route->datagram_bytes, route->unreachable, "" };
+					   .port = PATH_UPDATE_PORT,
+					   .len_bytes = sizeof(struct path_update) };
+	struct path_update update = { route->addr.port, route->datagram_bytes, route->unreachable,
+				      "" };
 
 	if (route->unreachable && sw->drv->ops->route_explain != NULL)
-		sw->drv->ops->route_explain(sw->drv, route, advice.why, sizeof(advice.why));
-	if (!channel_put(&client->channel, &meta, &advice))
+		sw->drv->ops->route_explain(sw->drv, route, update.why, sizeof(update.why));
+	if (!channel_put(&client->channel, &meta, &update))
 		return;
 	entry->told_bytes = route->datagram_bytes;
 	entry->told_unreachable = route->unreachable;
@@ -176,7 +177,7 @@ static void batch_flush(struct datagram_switch *sw)
 
 		if (unlikely(entry->told_bytes != entry->route.datagram_bytes ||
 			     entry->told_unreachable != entry->route.unreachable))
-			client_advise(sw, batch->owner, entry);
+			client_update_path(sw, batch->owner, entry);
 	}
 	batch->first += sent;
 	sw->counters->device_tx_datagrams += sent;
@@ -187,7 +188,7 @@ static void batch_flush(struct datagram_switch *sw)
 }
 
 /* Make the batch, in which nothing waits, @client's. False if the device lends no buffer. */
-static bool batch_begin(struct datagram_switch *sw, struct switch_client *client)
+static bool batch_begin(struct datagram_switch *sw, struct attachment *client)
 {
 	struct switch_batch *batch = &sw->batch;
 
@@ -202,15 +203,14 @@ static bool batch_begin(struct datagram_switch *sw, struct switch_client *client
 	return batch->empty_count > 0;
 }
 
-OUT_OF_LINE static struct switch_route *route_make(struct datagram_switch *sw,
-						   struct switch_client *client,
-						   const struct channel_meta *meta)
+OUT_OF_LINE static struct switch_route *
+route_make(struct datagram_switch *sw, struct attachment *client, const struct channel_meta *meta)
 {
 	const struct net_addr to = address_of(meta->ip, meta->port);
 	struct switch_route *entry = nexthop_claim(&client->routes->cache, &to);
 
 	entry->route.addr = to;
-	entry->told_bytes = sw->terms.datagram_bytes;
+	entry->told_bytes = sw->params.datagram_bytes;
 	sw->drv->ops->route_init(sw->drv, &entry->route);
 	sw->drv->ops->route_from(sw->drv, &entry->route, client->port);
 	return entry;
@@ -218,7 +218,7 @@ OUT_OF_LINE static struct switch_route *route_make(struct datagram_switch *sw,
 
 /* One client's share of a turn. */
 struct visit {
-	struct switch_client *client;
+	struct attachment *client;
 	bool batching; /* the batch is this visit's */
 	bool tapped;
 };
@@ -227,7 +227,7 @@ struct visit {
 static bool forward_to_device(struct datagram_switch *sw, struct visit *visit,
 			      const struct channel_meta *meta)
 {
-	struct switch_client *client = visit->client;
+	struct attachment *client = visit->client;
 	struct switch_batch *batch = &sw->batch;
 
 	if (!visit->batching && (batch_waits(sw) || !batch_begin(sw, client)))
@@ -249,7 +249,7 @@ static bool forward_to_device(struct datagram_switch *sw, struct visit *visit,
 		entry = route_make(sw, client, meta);
 	}
 	if (unlikely((meta->ecn != 0) !=
-		     (entry->told_unreachable || entry->told_bytes < sw->terms.datagram_bytes)))
+		     (entry->told_unreachable || entry->told_bytes < sw->params.datagram_bytes)))
 		entry->told_bytes = 0;
 
 	struct datagram *dgram = &batch->dgrams[batch->built++];
@@ -270,7 +270,7 @@ static bool forward_to_device(struct datagram_switch *sw, struct visit *visit,
 
 /* The receiver sees the host that the sender named, so its answer comes from there too. */
 static void forward_locally(struct datagram_switch *sw, const struct visit *visit,
-			    const struct channel_meta *meta, struct switch_client *receiver)
+			    const struct channel_meta *meta, struct attachment *receiver)
 {
 	const struct channel_meta from = { .ip = meta->ip,
 					   .port = visit->client->port,
@@ -284,15 +284,15 @@ static void forward_locally(struct datagram_switch *sw, const struct visit *visi
 	sw->counters->local_datagrams++;
 }
 
-static struct switch_client *local_receiver(struct datagram_switch *sw,
-					    const struct channel_meta *meta)
+static struct attachment *local_receiver(struct datagram_switch *sw,
+					 const struct channel_meta *meta)
 {
-	return meta->ip == sw->host || meta->ip == sw->other_host ? switch_client_at(sw, meta->port)
+	return meta->ip == sw->host || meta->ip == sw->other_host ? attachment_at(sw, meta->port)
 								  : NULL;
 }
 
 /* Take up to a burst from @client, whose next datagram is @meta, and return how many. */
-static unsigned int client_serve(struct datagram_switch *sw, struct switch_client *client,
+static unsigned int client_serve(struct datagram_switch *sw, struct attachment *client,
 				 struct channel_meta *meta)
 {
 	struct visit visit = { client, false, tap_is_open(&sw->counters->tap) };
@@ -301,9 +301,9 @@ static unsigned int client_serve(struct datagram_switch *sw, struct switch_clien
 	uint64_t bytes = 0;
 
 	do {
-		struct switch_client *receiver = local_receiver(sw, meta);
+		struct attachment *receiver = local_receiver(sw, meta);
 
-		if (unlikely(meta->len_bytes > sw->terms.datagram_bytes || meta->port == 0)) {
+		if (unlikely(meta->len_bytes > sw->params.datagram_bytes || meta->port == 0)) {
 			channel_take(&client->channel, meta, NULL);
 			invalid++;
 			continue;
@@ -326,10 +326,10 @@ static unsigned int client_serve(struct datagram_switch *sw, struct switch_clien
 /* Round robin. The first client to get nothing through is the first in the next turn. */
 static unsigned int clients_serve(struct datagram_switch *sw)
 {
-	struct switch_client *first_refused = NULL;
+	struct attachment *first_refused = NULL;
 	unsigned int total = 0;
 
-	for (struct switch_client *client = TAILQ_FIRST(&sw->busy), *next; client != NULL;
+	for (struct attachment *client = TAILQ_FIRST(&sw->busy), *next; client != NULL;
 	     client = next) {
 		struct channel_meta meta;
 
@@ -348,7 +348,7 @@ static unsigned int clients_serve(struct datagram_switch *sw)
 		total += count;
 	}
 	while (unlikely(first_refused != NULL) && TAILQ_FIRST(&sw->busy) != first_refused) {
-		struct switch_client *served = TAILQ_FIRST(&sw->busy);
+		struct attachment *served = TAILQ_FIRST(&sw->busy);
 
 		TAILQ_REMOVE(&sw->busy, served, busy_entry);
 		TAILQ_INSERT_TAIL(&sw->busy, served, busy_entry);
@@ -363,7 +363,7 @@ static void idle_clients_look(struct datagram_switch *sw)
 	struct channel_meta meta;
 
 	for (; left > 0; left--) {
-		struct switch_client *client = &sw->clients[slot];
+		struct attachment *client = &sw->clients[slot];
 
 		if (!client->busy && client->port != 0 && channel_peek(&client->channel, &meta))
 			client_mark_busy(sw, client);
@@ -415,7 +415,7 @@ uint64_t switch_due_ns(const struct datagram_switch *sw)
 			       : sw->maintain_ns;
 }
 
-void switch_drain(struct datagram_switch *sw, struct switch_client *client)
+void switch_drain(struct datagram_switch *sw, struct attachment *client)
 {
 	struct channel_meta meta;
 

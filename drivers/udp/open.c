@@ -71,7 +71,7 @@ static int host_to_advertise(uint32_t *host, struct driver_error *error)
 	return 0;
 }
 
-static int udp_create(const struct device_spec *spec, bool anchor, struct driver **drv,
+static int udp_create(const struct device_spec *spec, bool kernel_sock, struct driver **drv,
 		      struct driver_error *error)
 {
 	const size_t stride_bytes = (spec->mtu + 63U) & ~63U;
@@ -88,7 +88,7 @@ static int udp_create(const struct device_spec *spec, bool anchor, struct driver
 		.numa_node = -1,
 	};
 	udp->wildcard = spec->local.host == 0;
-	udp->anchor = anchor;
+	udp->kernel_sock = kernel_sock;
 	udp_paths_init(udp);
 	buffers_init(&udp->tx, udp->tx_memory, stride_bytes);
 
@@ -112,7 +112,8 @@ int udp_open(const struct device_spec *spec, struct driver **drv, struct driver_
 	return udp_create(spec, false, drv, error);
 }
 
-int udp_open_anchor(const struct device_spec *spec, struct driver **drv, struct driver_error *error)
+int udp_open_kernel_sock(const struct device_spec *spec, struct driver **drv,
+			 struct driver_error *error)
 {
 	return udp_create(spec, true, drv, error);
 }

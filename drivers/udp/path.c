@@ -56,7 +56,7 @@ const struct udp_path *udp_route_refresh(struct udp *udp, struct route *route)
 
 	route->datagram_bytes = path->datagram_bytes;
 	route->unreachable = path->route_errno != 0 || udp->now_ns < path->refused_until_ns;
-	cached->no_trains = !udp->sends_trains;
+	cached->no_gso = !udp->has_gso;
 	cached->generation = udp->generation;
 	return path;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Reads trains from the sockets, and lends their datagrams in place. */
+/* Reads GSO batches from the sockets, and lends their datagrams in place. */
 #include <errno.h>
 #include <netinet/ip.h>
 #include <netinet/udp.h>
@@ -9,42 +9,42 @@
 
 void udp_rx_init(struct udp *udp)
 {
-	for (unsigned int i = 0; i < UDP_RX_TRAINS; i++) {
-		struct udp_train *train = &udp->rx_trains[i];
+	for (unsigned int i = 0; i < UDP_RX_BATCHES; i++) {
+		struct gso_batch *batch = &udp->rx_batches[i];
 
-		train->local_port = udp->drv.addr.port;
-		train->iov = (struct iovec){ udp->rx_memory[i], sizeof(udp->rx_memory[i]) };
+		batch->local_port = udp->drv.addr.port;
+		batch->iov = (struct iovec){ udp->rx_memory[i], sizeof(udp->rx_memory[i]) };
 		udp->rx_messages[i].msg_hdr = (struct msghdr){
-			.msg_name = &train->peer,
-			.msg_namelen = sizeof(train->peer),
-			.msg_iov = &train->iov,
+			.msg_name = &batch->peer,
+			.msg_namelen = sizeof(batch->peer),
+			.msg_iov = &batch->iov,
 			.msg_iovlen = 1,
-			.msg_control = train->control,
-			.msg_controllen = sizeof(train->control),
+			.msg_control = batch->control,
+			.msg_controllen = sizeof(batch->control),
 		};
 	}
 }
 
-static void train_describe(struct udp_train *train, struct mmsghdr *message)
+static void batch_describe(struct gso_batch *batch, struct mmsghdr *message)
 {
 	struct msghdr *header = &message->msg_hdr;
 
-	train->segment_bytes = (uint16_t)message->msg_len;
+	batch->segment_bytes = (uint16_t)message->msg_len;
 	for (struct cmsghdr *c = CMSG_FIRSTHDR(header); c != NULL; c = CMSG_NXTHDR(header, c)) {
 		const void *value = CMSG_DATA(c);
 
 		if (c->cmsg_level == SOL_UDP && c->cmsg_type == UDP_GRO)
-			train->segment_bytes = (uint16_t)(*(const int *)value);
+			batch->segment_bytes = (uint16_t)(*(const int *)value);
 		else if (c->cmsg_level == SOL_IP && c->cmsg_type == IP_TOS)
-			train->ecn = IPTOS_ECN(*(const uint8_t *)value);
+			batch->ecn = IPTOS_ECN(*(const uint8_t *)value);
 		else if (c->cmsg_level == SOL_IP && c->cmsg_type == IP_PKTINFO)
-			train->local_host = ((const struct in_pktinfo *)value)->ipi_spec_dst.s_addr;
+			batch->local_host = ((const struct in_pktinfo *)value)->ipi_spec_dst.s_addr;
 	}
-	header->msg_controllen = sizeof(train->control);
+	header->msg_controllen = sizeof(batch->control);
 }
 
-/* Read up to @most trains into the places from @first on. */
-static inline int trains_receive(struct udp *udp, int fd, unsigned int first, unsigned int most)
+/* Read up to @most GSO batches into the places from @first on. */
+static inline int batches_receive(struct udp *udp, int fd, unsigned int first, unsigned int most)
 {
 	struct mmsghdr *messages = &udp->rx_messages[first];
 
@@ -60,12 +60,12 @@ static inline int trains_receive(struct udp *udp, int fd, unsigned int first, un
 static inline unsigned int socket_receive(struct udp *udp, int fd, unsigned int first,
 					  unsigned int most)
 {
-	int count = trains_receive(udp, fd, first, most);
+	int count = batches_receive(udp, fd, first, most);
 
 	/* An ICMP error fails one call, whatever is waiting behind it. */
 	if (count < 0 && errno != EAGAIN) {
 		udp_read_errors(udp, fd);
-		count = trains_receive(udp, fd, first, most);
+		count = batches_receive(udp, fd, first, most);
 	}
 	return count > 0 ? (unsigned int)count : 0;
 }
@@ -73,29 +73,29 @@ static inline unsigned int socket_receive(struct udp *udp, int fd, unsigned int 
 /* Sockets that are ready share the room equally, and epoll names them in turn. */
 __attribute__((noinline)) static unsigned int sockets_receive(struct udp *udp)
 {
-	struct epoll_event events[UDP_RX_TRAINS];
-	const int ready = epoll_wait(udp->drv.wait_fd, events, UDP_RX_TRAINS, 0);
+	struct epoll_event events[UDP_RX_BATCHES];
+	const int ready = epoll_wait(udp->drv.wait_fd, events, UDP_RX_BATCHES, 0);
 	unsigned int count = 0;
 
 	for (int i = 0; i < ready; i++) {
 		const struct udp_socket *sock = &udp->sockets[events[i].data.u32];
-		const unsigned int share = (UDP_RX_TRAINS - count) / (unsigned int)(ready - i);
+		const unsigned int share = (UDP_RX_BATCHES - count) / (unsigned int)(ready - i);
 
 		if (events[i].events & EPOLLERR)
 			udp_read_errors(udp, sock->fd);
 		for (unsigned int n = socket_receive(udp, sock->fd, count, share); n > 0; n--)
-			udp->rx_trains[count++].local_port = sock->port;
+			udp->rx_batches[count++].local_port = sock->port;
 	}
 	return count;
 }
 
-static void trains_refill(struct udp *udp)
+static void batches_refill(struct udp *udp)
 {
 	if (udp->rx_next < udp->rx_count)
 		return;
 
 	/* What ends a silence is usually alone, and recvmmsg() would delay it to look for more. */
-	const unsigned int most = udp->rx_count > 0 ? UDP_RX_TRAINS : 1;
+	const unsigned int most = udp->rx_count > 0 ? UDP_RX_BATCHES : 1;
 	const unsigned int count = udp->socket_count > 1
 					   ? sockets_receive(udp)
 					   : socket_receive(udp, udp->sockets[0].fd, 0, most);
@@ -103,7 +103,7 @@ static void trains_refill(struct udp *udp)
 	udp->rx_next = 0;
 	udp->rx_count = count;
 	for (unsigned int i = 0; i < udp->rx_count; i++)
-		train_describe(&udp->rx_trains[i], &udp->rx_messages[i]);
+		batch_describe(&udp->rx_batches[i], &udp->rx_messages[i]);
 }
 
 unsigned int udp_rx_burst(struct driver *drv, struct datagram *dgrams)
@@ -111,20 +111,20 @@ unsigned int udp_rx_burst(struct driver *drv, struct datagram *dgrams)
 	struct udp *udp = udp_of(drv);
 	unsigned int count = 0;
 
-	trains_refill(udp);
+	batches_refill(udp);
 	while (count < DRIVER_BURST && udp->rx_next < udp->rx_count) {
-		struct udp_train *train = &udp->rx_trains[udp->rx_next];
+		struct gso_batch *batch = &udp->rx_batches[udp->rx_next];
 		const unsigned int left = udp->rx_messages[udp->rx_next].msg_len - udp->rx_offset;
-		const uint16_t len = left < train->segment_bytes ? left : train->segment_bytes;
+		const uint16_t len = left < batch->segment_bytes ? left : batch->segment_bytes;
 
 		if (len > drv->datagram_bytes)
 			drv->drops.rx++;
 		else
 			dgrams[count++] = (struct datagram){
 				.data = udp->rx_memory[udp->rx_next] + udp->rx_offset,
-				.buffer = train,
+				.buffer = batch,
 				.len_bytes = len,
-				.ecn = train->ecn,
+				.ecn = batch->ecn,
 			};
 		udp->rx_offset = len < left ? udp->rx_offset + len : 0;
 		udp->rx_next += len == left;
@@ -135,31 +135,31 @@ unsigned int udp_rx_burst(struct driver *drv, struct datagram *dgrams)
 void udp_rx_source(struct driver *drv, const struct datagram *dgram, struct net_addr *from)
 {
 	struct udp *udp = udp_of(drv);
-	const struct udp_train *train = dgram->buffer;
+	const struct gso_batch *batch = dgram->buffer;
 
-	*from = socket_peer(&train->peer);
+	*from = socket_peer(&batch->peer);
 	if (udp->wildcard) {
 		struct udp_path *path = nexthop_claim(&udp->paths, from);
 
-		path->called_host = train->local_host;
+		path->called_host = batch->local_host;
 	}
 }
 
 uint16_t udp_rx_port(struct driver *drv, const struct datagram *dgram)
 {
-	return ((const struct udp_train *)dgram->buffer)->local_port;
+	return ((const struct gso_batch *)dgram->buffer)->local_port;
 }
 
 /* wait_fd stays readable while any socket holds a datagram or an error. */
 bool udp_arm(struct driver *drv)
 {
 	struct udp *udp = udp_of(drv);
-	struct epoll_event events[UDP_RX_TRAINS];
+	struct epoll_event events[UDP_RX_BATCHES];
 
 	if (udp->rx_next < udp->rx_count || !udp_sockets_watch(udp))
 		return false;
 
-	const int ready = epoll_wait(drv->wait_fd, events, UDP_RX_TRAINS, 0);
+	const int ready = epoll_wait(drv->wait_fd, events, UDP_RX_BATCHES, 0);
 
 	for (int i = 0; i < ready; i++) {
 		if (events[i].events & EPOLLERR)

@@ -10,10 +10,10 @@
 
 #include "drivers/udp/udp.h"
 
-#define SOCKET_BUFFER_BYTES (4 << 20)
-#define ANCHOR_BUFFER_BYTES (16 << 20) /* as many jumbo frames as the ring beside it holds */
-#define PAGE_BYTES	    4096
-#define SKB_OVERHEAD_BYTES  512
+#define SOCKET_BUFFER_BYTES	 (4 << 20)
+#define KERNEL_SOCK_BUFFER_BYTES (16 << 20) /* as many jumbo frames as the ring beside it holds */
+#define PAGE_BYTES		 4096
+#define SKB_OVERHEAD_BYTES	 512
 
 static bool option_set(int fd, int level, int name, int value)
 {
@@ -38,7 +38,7 @@ static uint16_t slots_within(int buffer_bytes, int mtu)
 
 static bool socket_tune(struct udp *udp, int fd)
 {
-	const int wanted_bytes = udp->anchor ? ANCHOR_BUFFER_BYTES : SOCKET_BUFFER_BYTES;
+	const int wanted_bytes = udp->kernel_sock ? KERNEL_SOCK_BUFFER_BYTES : SOCKET_BUFFER_BYTES;
 	int granted_bytes;
 	socklen_t len = sizeof(granted_bytes);
 
@@ -51,12 +51,12 @@ static bool socket_tune(struct udp *udp, int fd)
 		return false;
 	udp->drv.rx_slots =
 		slots_within(granted_bytes, udp->drv.datagram_bytes + INET_HEADERS_BYTES);
-	udp->sends_trains = option_set(fd, SOL_UDP, UDP_SEGMENT, 0);
+	udp->has_gso = option_set(fd, SOL_UDP, UDP_SEGMENT, 0);
 	option_set(fd, SOL_UDP, UDP_GRO, 1);
 	return option_set(fd, SOL_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO) &&
 	       option_set(fd, SOL_IP, IP_RECVERR, 1) &&
 	       option_set(fd, SOL_IP, IP_TOS, ECN_CAPABLE) &&
-	       option_set(fd, SOL_SOCKET, SO_NO_CHECK, udp->anchor) &&
+	       option_set(fd, SOL_SOCKET, SO_NO_CHECK, udp->kernel_sock) &&
 	       option_set(fd, SOL_IP, IP_RECVTOS, 1) &&
 	       option_set(fd, SOL_IP, IP_PKTINFO, udp->wildcard);
 }
@@ -131,8 +131,8 @@ void udp_socket_count_drops(struct udp *udp, struct udp_socket *sock)
 	uint32_t memory[SK_MEMINFO_VARS];
 	socklen_t len = sizeof(memory);
 
-	/* An anchor's count includes what its filter left for the bypass to read. */
-	if (udp->anchor || sock->fd < 0 ||
+	/* Behind a netdev, the count includes what the filter left for the bypass to read. */
+	if (udp->kernel_sock || sock->fd < 0 ||
 	    getsockopt(sock->fd, SOL_SOCKET, SO_MEMINFO, memory, &len) != 0)
 		return;
 	udp->drv.drops.rx += memory[SK_MEMINFO_DROPS] - sock->drops;

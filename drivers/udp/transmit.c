@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Couples a burst into trains, and sends them with one system call. */
+/* Gathers a burst into GSO batches, and sends them with one system call. */
 #include <errno.h>
 #include <netinet/udp.h>
 #include <string.h>
@@ -9,7 +9,7 @@
 /* How often a send is tried while errors that belong to other destinations keep failing it. */
 #define SEND_ATTEMPTS 8
 
-struct batch {
+struct outgoing {
 	unsigned int count;
 	struct mmsghdr messages[DRIVER_BURST];
 	struct iovec iovs[DRIVER_BURST];
@@ -24,16 +24,16 @@ static bool datagram_fits(struct udp *udp, const struct datagram *dgram)
 	return dgram->len_bytes <= dgram->route->datagram_bytes;
 }
 
-static unsigned int train_length(const struct datagram *dgrams, unsigned int count)
+static unsigned int gso_batch_length(const struct datagram *dgrams, unsigned int count)
 {
 	const unsigned int segment_bytes = dgrams[0].len_bytes;
 	unsigned int n = 1;
 
-	if (udp_route_of(dgrams[0].route)->no_trains)
+	if (udp_route_of(dgrams[0].route)->no_gso)
 		return 1;
 	while (n < count && dgrams[n].route == dgrams[0].route &&
 	       dgrams[n - 1].len_bytes == segment_bytes && dgrams[n].len_bytes <= segment_bytes &&
-	       dgrams[n].len_bytes > 0 && (n + 1) * segment_bytes <= UDP_TRAIN_BYTES)
+	       dgrams[n].len_bytes > 0 && (n + 1) * segment_bytes <= UDP_GSO_BYTES)
 		n++;
 	return n;
 }
@@ -49,24 +49,24 @@ static void control_add(struct msghdr *header, int level, int type, const void *
 }
 
 /* Takes datagrams up to the first that is too long for its path, or is for another socket. */
-static void batch_build(struct udp *udp, struct batch *batch, const struct datagram *dgrams,
-			unsigned int count)
+static void outgoing_build(struct udp *udp, struct outgoing *outgoing,
+			   const struct datagram *dgrams, unsigned int count)
 {
 	const uint16_t socket = udp_route_of(dgrams->route)->socket;
 
-	batch->count = 0;
+	outgoing->count = 0;
 	for (unsigned int i = 0; i < count && udp_route_of(dgrams[i].route)->socket == socket &&
 				 datagram_fits(udp, &dgrams[i]);) {
 		struct udp_route *cached = udp_route_of(dgrams[i].route);
 		const struct in_pktinfo source = { .ipi_spec_dst = { cached->source_host } };
-		struct msghdr *header = &batch->messages[batch->count].msg_hdr;
+		struct msghdr *header = &outgoing->messages[outgoing->count].msg_hdr;
 
 		*header = (struct msghdr){
 			.msg_name = &cached->peer,
 			.msg_namelen = sizeof(cached->peer),
-			.msg_iov = &batch->iovs[i],
-			.msg_iovlen = train_length(&dgrams[i], count - i),
-			.msg_control = batch->controls[batch->count++],
+			.msg_iov = &outgoing->iovs[i],
+			.msg_iovlen = gso_batch_length(&dgrams[i], count - i),
+			.msg_control = outgoing->controls[outgoing->count++],
 		};
 		if (cached->source_host != 0)
 			control_add(header, SOL_IP, IP_PKTINFO, &source, sizeof(source));
@@ -74,20 +74,20 @@ static void batch_build(struct udp *udp, struct batch *batch, const struct datag
 			control_add(header, SOL_UDP, UDP_SEGMENT, &dgrams[i].len_bytes,
 				    sizeof(uint16_t));
 		for (const size_t end = i + header->msg_iovlen; i < end; i++)
-			batch->iovs[i] = (struct iovec){ dgrams[i].data, dgrams[i].len_bytes };
+			outgoing->iovs[i] = (struct iovec){ dgrams[i].data, dgrams[i].len_bytes };
 	}
 }
 
 /* Uses the cheapest call that will do. Returns how many datagrams left, or a negative errno. */
-static int batch_send(int fd, struct batch *batch)
+static int outgoing_send(int fd, struct outgoing *outgoing)
 {
-	const struct msghdr *first = &batch->messages[0].msg_hdr;
-	int trains = 1;
+	const struct msghdr *first = &outgoing->messages[0].msg_hdr;
+	int messages = 1;
 	int sent = 0;
 	ssize_t result;
 
-	if (batch->count > 1)
-		result = trains = sendmmsg(fd, batch->messages, batch->count, 0);
+	if (outgoing->count > 1)
+		result = messages = sendmmsg(fd, outgoing->messages, outgoing->count, 0);
 	else if (first->msg_controllen > 0)
 		result = sendmsg(fd, first, 0);
 	else
@@ -95,8 +95,8 @@ static int batch_send(int fd, struct batch *batch)
 				(const struct sockaddr *)first->msg_name, first->msg_namelen);
 	if (result < 0)
 		return -errno;
-	for (int i = 0; i < trains; i++)
-		sent += (int)batch->messages[i].msg_hdr.msg_iovlen;
+	for (int i = 0; i < messages; i++)
+		sent += (int)outgoing->messages[i].msg_hdr.msg_iovlen;
 	return sent;
 }
 
@@ -104,22 +104,22 @@ static int batch_send(int fd, struct batch *batch)
 static unsigned int prefix_send(struct udp *udp, struct datagram *dgrams, unsigned int count)
 {
 	const int fd = udp->sockets[udp_route_of(dgrams->route)->socket].fd;
-	struct batch batch;
+	struct outgoing outgoing;
 
 	for (int attempt = 1;; attempt++) {
-		batch_build(udp, &batch, dgrams, count);
-		if (batch.count == 0)
+		outgoing_build(udp, &outgoing, dgrams, count);
+		if (outgoing.count == 0)
 			break;
 
-		const int sent = batch_send(fd, &batch);
-		const unsigned int train = batch.messages[0].msg_hdr.msg_iovlen;
+		const int sent = outgoing_send(fd, &outgoing);
+		const unsigned int segments = outgoing.messages[0].msg_hdr.msg_iovlen;
 
 		if (sent > 0 || sent == -EAGAIN)
 			return sent > 0 ? (unsigned int)sent : 0;
 		if (sent == -ENOBUFS || sent == -EPERM) {
 			/* The interface's queue or a filter dropped it, as a router might. */
-			udp->drv.drops.tx += train;
-			return train;
+			udp->drv.drops.tx += segments;
+			return segments;
 		}
 		/*
 		 * The kernel reports an ICMP error to whichever call comes next, and has no room to
@@ -128,9 +128,9 @@ static unsigned int prefix_send(struct udp *udp, struct datagram *dgrams, unsign
 		if ((udp_read_errors(udp, fd) > 0 || attempt == 1) && attempt < SEND_ATTEMPTS)
 			continue;
 		udp_route_failed(udp, dgrams->route, -sent);
-		if (train == 1)
+		if (segments == 1)
 			break;
-		udp_route_of(dgrams->route)->no_trains = true;
+		udp_route_of(dgrams->route)->no_gso = true;
 	}
 	udp->drv.drops.tx++;
 	return 1;

@@ -10,15 +10,15 @@
 #include "drivers/device.h"
 #include "drivers/net/nexthop.h"
 
-#define UDP_TRAIN_BYTES (UINT16_MAX - INET_HEADERS_BYTES)
-#define UDP_RX_TRAINS	16
-#define UDP_PATHS	8192
+#define UDP_GSO_BYTES  (UINT16_MAX - INET_HEADERS_BYTES)
+#define UDP_RX_BATCHES 16
+#define UDP_PATHS      8192
 
 /*
- * A train is what the kernel passes as one message: datagrams between one pair of addresses, all
- * of one length, except that the last may be shorter.
+ * A GSO batch is what the kernel passes as one message: datagrams between one pair of addresses,
+ * all of one length, except that the last may be shorter.
  */
-struct udp_train {
+struct gso_batch {
 	struct sockaddr_in peer;
 	struct iovec iov;
 	uint32_t local_host; /* the address that it came to, under a wildcard bind */
@@ -46,7 +46,7 @@ struct __attribute__((may_alias)) udp_route {
 	uint32_t source_host; /* or zero for the kernel's choice */
 	uint32_t generation;
 	uint16_t socket; /* the index of the one that it leaves from */
-	bool no_trains;	 /* the path refused one */
+	bool no_gso;	 /* the path refused one */
 };
 
 struct udp_socket {
@@ -59,18 +59,18 @@ struct udp {
 	struct driver drv;
 	int probe_fd; /* never sends: connecting it asks the kernel for a route */
 	bool wildcard;
-	bool sends_trains;
-	bool anchor;		   /* it stands behind a device that bypasses the kernel */
+	bool has_gso;
+	bool kernel_sock;	   /* it stands behind a device that bypasses the kernel */
 	bool watched;		   /* the first socket is in wait_fd */
 	uint32_t generation;	   /* of routes that are up to date */
 	uint64_t now_ns;	   /* as of maintain() */
 	unsigned int socket_count; /* no index from here up has ever been used */
 
-	unsigned int rx_count;	/* trains from the latest system call */
+	unsigned int rx_count;	/* GSO batches from the latest system call */
 	unsigned int rx_next;	/* the first that is not wholly lent */
 	unsigned int rx_offset; /* how many of its bytes are */
-	struct mmsghdr rx_messages[UDP_RX_TRAINS];
-	struct udp_train rx_trains[UDP_RX_TRAINS];
+	struct mmsghdr rx_messages[UDP_RX_BATCHES];
+	struct gso_batch rx_batches[UDP_RX_BATCHES];
 
 	/* Optional. An ICMP error has told something new about @host. */
 	void (*on_icmp)(void *owner, uint32_t host);
@@ -81,7 +81,7 @@ struct udp {
 	uint16_t socket_at[UINT16_MAX + 1];		 /* by port */
 	struct nexthop_cache paths;
 	struct udp_path path_entries[UDP_PATHS];
-	uint8_t rx_memory[UDP_RX_TRAINS][UINT16_MAX + 1];
+	uint8_t rx_memory[UDP_RX_BATCHES][UINT16_MAX + 1];
 	uint8_t tx_memory[];
 };
 
@@ -95,8 +95,8 @@ static inline struct udp_route *udp_route_of(struct route *route)
 	return (struct udp_route *)route->cache;
 }
 
-/* udp_open() for an anchor: its sockets are deeper, and send what the bypass would have sent. */
-device_open_fn udp_open_anchor;
+/* udp_open() for a netdev: the sockets are deeper, and send what the bypass would have sent. */
+device_open_fn udp_open_kernel_sock;
 
 /* Bind the socket of the driver's own port, and make wait_fd. Close them even if this fails. */
 int udp_sockets_open(struct udp *udp, struct inet_addr *local, struct driver_error *error);
@@ -133,7 +133,7 @@ void udp_route_explain(struct driver *drv, const struct route *route, char *text
 void udp_route_failed(struct udp *udp, struct route *route, int err);
 /* The path to @peer if ICMP has lately refused it, or null. */
 const struct udp_path *udp_path_refused(const struct udp *udp, const struct net_addr *peer);
-/* Take advice from a socket's error queue, and return how much of it was ICMP. */
+/* Read a socket's error queue, and return how much of it was ICMP. */
 unsigned int udp_read_errors(struct udp *udp, int fd);
 uint64_t udp_maintain(struct driver *drv, uint64_t now_ns);
 

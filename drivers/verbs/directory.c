@@ -37,11 +37,11 @@ static struct ibv_ah *handle_create(const struct verbs *verbs, uint32_t host)
 {
 	struct ibv_ah_attr attr = {
 		.grh = { .dgid.raw = { [10] = 0xff, [11] = 0xff },
-			 .sgid_index = verbs->seat.gid_index,
+			 .sgid_index = verbs->port.gid_index,
 			 .hop_limit = HOP_LIMIT,
 			 .traffic_class = ECN_CAPABLE },
 		.is_global = 1,
-		.port_num = verbs->seat.port,
+		.port_num = verbs->port.number,
 	};
 
 	memcpy(&attr.grh.dgid.raw[12], &host, sizeof(host));

@@ -144,7 +144,7 @@ static int queues_start(struct verbs *verbs)
 {
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT,
 				    .qkey = VERBS_QKEY,
-				    .port_num = verbs->seat.port };
+				    .port_num = verbs->port.number };
 	int err = ibv_modify_qp(verbs->qp, &attr,
 				IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
 
@@ -176,7 +176,7 @@ static int queues_open(struct verbs *verbs, const char *name, struct driver_erro
 /* A sleeper must wake for a look-up as well as for a datagram. */
 static int descriptors_open(struct verbs *verbs, uint16_t port, struct driver_error *error)
 {
-	struct inet_addr local = { verbs->seat.host, port };
+	struct inet_addr local = { verbs->port.host, port };
 	struct epoll_event readable = { .events = EPOLLIN };
 	const int wait_fd = verbs->drv.wait_fd = epoll_create1(EPOLL_CLOEXEC);
 
@@ -205,7 +205,7 @@ int verbs_open(const struct device_spec *spec, struct driver **drv, struct drive
 	};
 	verbs_directory_init(verbs);
 
-	int err = verbs_seat_find(verbs, spec, error);
+	int err = verbs_port_find(verbs, spec, error);
 
 	if (err == 0)
 		err = memory_register(verbs, error);

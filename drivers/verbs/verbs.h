@@ -32,9 +32,9 @@ struct verbs_neighbour {
 };
 
 /* A local port, and the GID on it that stands for an IPv4 address. */
-struct verbs_seat {
+struct verbs_port {
 	uint32_t host;
-	uint8_t port;
+	uint8_t number;
 	uint8_t gid_index;
 };
 
@@ -62,7 +62,7 @@ struct verbs {
 	struct ibv_context *context;
 	struct ibv_pd *domain;
 	struct ibv_comp_channel *channel;
-	struct verbs_seat seat;
+	struct verbs_port port;
 	int directory_fd;
 	uint32_t next_question;
 	struct nexthop_cache neighbours;
@@ -75,7 +75,7 @@ static inline struct verbs *verbs_of(struct driver *drv)
 }
 
 /* Open the device that @spec names, and choose where on it to sit. */
-int verbs_seat_find(struct verbs *verbs, const struct device_spec *spec,
+int verbs_port_find(struct verbs *verbs, const struct device_spec *spec,
 		    struct driver_error *error);
 
 /* Post the receive buffers that @completions name; 0 or an errno. */

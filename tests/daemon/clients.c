@@ -164,7 +164,7 @@ START_TEST(a_port_is_kept_through_a_restart)
 		sluiced_stop(daemon, SIGTERM);
 	bed_expect_refusal(DAEMON, address, -ECONNREFUSED, "No daemon is listening at sock");
 
-	/* Its owner has not been polled, so only the deed speaks for it. */
+	/* Its owner has not been polled, so only the port lock speaks for it. */
 	daemon = sluiced_start(SERVE);
 	bed_expect_refusal(DAEMON, address, -EADDRINUSE, "belongs to another client");
 
@@ -199,7 +199,7 @@ START_TEST(a_port_is_freed_if_its_owner_dies_in_an_outage)
 }
 END_TEST
 
-START_TEST(clients_return_even_if_the_deeds_were_removed)
+START_TEST(clients_return_even_if_the_port_locks_were_removed)
 {
 	struct program daemon = sluiced_start(SERVE);
 
@@ -333,7 +333,7 @@ Suite *test_suite(void)
 
 	tcase_add_loop_test(tcase, a_port_is_kept_through_a_restart, 0, 2);
 	tcase_add_test(tcase, a_port_is_freed_if_its_owner_dies_in_an_outage);
-	tcase_add_test(tcase, clients_return_even_if_the_deeds_were_removed);
+	tcase_add_test(tcase, clients_return_even_if_the_port_locks_were_removed);
 	if (system("unshare --net true 2>/dev/null") == 0)
 		tcase_add_test(tcase, clients_return_to_a_daemon_that_names_itself_anew);
 	tcase_add_test(tcase, an_outage_loses_frames_and_blocks_nothing);

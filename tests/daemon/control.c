@@ -93,18 +93,18 @@ START_TEST(garbage_gets_a_hang_up)
 }
 END_TEST
 
-START_TEST(only_the_ports_own_deed_wins_it_back)
+START_TEST(only_the_ports_own_port_lock_wins_it_back)
 {
 	struct program daemon = sluiced_start(SERVE);
 	struct control_request request = { .header = CONTROL_HEADER };
 	const struct reply other = exchange(&request, sizeof(request), -1);
 	const struct reply owner = exchange(&request, sizeof(request), -1);
-	const int wrong[] = { other.fds[CONTROL_FD_DEED], daemon.out, -1 };
+	const int wrong[] = { other.fds[CONTROL_FD_PORT_LOCK], daemon.out, -1 };
 	struct reply reply;
 
 	ck_assert_int_lt(ftruncate(owner.fds[CONTROL_FD_MEMORY], 0), 0);
 	ck_assert_int_eq(errno, EPERM);
-	request.port = owner.answer.terms.addr.port;
+	request.port = owner.answer.params.addr.port;
 	program_kill(daemon);
 	daemon = sluiced_start(SERVE);
 	for (int i = 0; i < COUNT_OF(wrong); i++) {
@@ -112,9 +112,9 @@ START_TEST(only_the_ports_own_deed_wins_it_back)
 		ck_assert_int_eq(reply.answer.status, -EADDRINUSE);
 		ck_assert_int_eq(reply.parts, 1);
 	}
-	reply = exchange(&request, sizeof(request), owner.fds[CONTROL_FD_DEED]);
+	reply = exchange(&request, sizeof(request), owner.fds[CONTROL_FD_PORT_LOCK]);
 	ck_assert_int_eq(reply.parts, CONTROL_FD_COUNT);
-	ck_assert_int_eq(reply.fds[CONTROL_FD_DEED], -1);
+	ck_assert_int_eq(reply.fds[CONTROL_FD_PORT_LOCK], -1);
 	expect_service(daemon);
 }
 END_TEST
@@ -208,7 +208,7 @@ START_TEST(a_descriptor_whose_close_blocks_holds_nobody_up)
 	const struct control_request request = { .header = CONTROL_HEADER };
 	const struct reply attached = exchange(&request, sizeof(request), -1);
 	const enum carrier carrier = handovers[_i].carrier;
-	int fd = carrier == DOORBELL ? attached.fds[CONTROL_FD_BELL] : attached.connection;
+	int fd = carrier == DOORBELL ? attached.fds[CONTROL_FD_DOORBELL] : attached.connection;
 
 	ends_open(&a, &b, DAEMON);
 	suspend(daemon);
@@ -336,7 +336,7 @@ Suite *test_suite(void)
 
 	tcase_add_test(tcase, silent_connections_keep_nobody_out);
 	tcase_add_test(tcase, garbage_gets_a_hang_up);
-	tcase_add_test(tcase, only_the_ports_own_deed_wins_it_back);
+	tcase_add_test(tcase, only_the_ports_own_port_lock_wins_it_back);
 	tcase_add_loop_test(tcase, a_descriptor_whose_close_blocks_holds_nobody_up, 0,
 			    COUNT_OF(handovers));
 	tcase_add_test(tcase, a_flood_of_blocking_closes_delays_only_newcomers);

@@ -210,13 +210,13 @@ START_TEST(a_doorbell_never_blocks_and_tells_of_death)
 	int sockets[2];
 
 	ck_assert_int_eq(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets), 0);
-	ck_assert(channel_bell_clear(sockets[0]));
+	ck_assert(channel_doorbell_clear(sockets[0]));
 	for (int i = 0; i < 10000; i++)
-		channel_bell_ring(sockets[0]);
-	ck_assert(channel_bell_clear(sockets[1]));
+		channel_doorbell_ring(sockets[0]);
+	ck_assert(channel_doorbell_clear(sockets[1]));
 	close(sockets[1]);
-	ck_assert(!channel_bell_clear(sockets[0]));
-	channel_bell_ring(sockets[0]);
+	ck_assert(!channel_doorbell_clear(sockets[0]));
+	channel_doorbell_ring(sockets[0]);
 }
 END_TEST
 

@@ -14,7 +14,7 @@ static const struct frame_end to = { { { 2, 0, 0, 0, 0, 2 } },
 				     { RTE_BE32(RTE_IPV4(192, 0, 2, 2)), RTE_BE16(2000) } };
 
 static union {
-	struct frame_header header;
+	struct frame_headers header;
 	uint8_t bytes[128];
 } frame;
 
@@ -109,7 +109,7 @@ START_TEST(a_frame_cut_anywhere_is_damaged)
 END_TEST
 
 /* One 16-bit field of a frame with 20 bytes of payload, set to something else. */
-#define FIELD(name) offsetof(struct frame_header, name)
+#define FIELD(name) offsetof(struct frame_headers, name)
 static const struct {
 	size_t offset;
 	uint16_t value;

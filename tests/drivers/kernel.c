@@ -202,9 +202,9 @@ START_TEST(every_queue_is_heard)
 }
 END_TEST
 
-START_TEST(a_kernel_senders_trains_arrive_cut_up_and_marked)
+START_TEST(a_kernel_senders_gso_batches_arrive_cut_up_and_marked)
 {
-	static const char train[950];
+	static const char batch[950];
 
 	if (_i == 1)
 		network_run(1, "ethtool -K wire tx off gso off >/dev/null");
@@ -213,7 +213,7 @@ START_TEST(a_kernel_senders_trains_arrive_cut_up_and_marked)
 
 	option_set(fd, IPPROTO_UDP, UDP_SEGMENT, 100);
 	option_set(fd, IPPROTO_IP, IP_TOS, ECN_CONGESTED);
-	ck_assert_int_eq(write(fd, train, sizeof(train)), sizeof(train));
+	ck_assert_int_eq(write(fd, batch, sizeof(batch)), sizeof(batch));
 	for (unsigned int seen = 0; seen < 10;) {
 		const unsigned int count = end_await(&a);
 
@@ -451,7 +451,7 @@ Suite *test_suite(void)
 	tcase_add_loop_test(tcase, the_interface_keeps_its_promiscuous_mode, 0, 2);
 	tcase_add_test(tcase, a_killed_process_leaves_nothing_behind);
 	tcase_add_loop_test(tcase, every_queue_is_heard, 0, 2);
-	tcase_add_loop_test(tcase, a_kernel_senders_trains_arrive_cut_up_and_marked, 0, 2);
+	tcase_add_loop_test(tcase, a_kernel_senders_gso_batches_arrive_cut_up_and_marked, 0, 2);
 	tcase_add_test(tcase, a_socket_on_the_same_host_is_heard_and_answered);
 	tcase_add_test(tcase, a_gateway_may_change_vanish_and_return);
 	tcase_add_test(tcase, a_narrower_hop_lowers_the_path_mtu_until_the_kernel_forgets);

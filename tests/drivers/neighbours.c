@@ -181,7 +181,7 @@ static void message_seal(void)
 static void message_build(uint8_t type, uint8_t code, uint16_t mtu)
 {
 	struct frame_template template;
-	struct frame_header ours;
+	struct frame_headers ours;
 
 	frame_template_init(&template, &self, &peer);
 	frame_write(&ours, &template, 1472);

@@ -358,11 +358,11 @@ START_TEST(a_bad_offer_is_hung_up_on)
 		/* Until it speaks, a caller holds up nobody. */
 		poll_and_maintain(&a);
 		expect_b_is_heard(i);
-		ck_assert(channel_bell_clear(socket));
+		ck_assert(channel_doorbell_clear(socket));
 		seqpacket_send(socket, offers[i].version_and_port, offers[i].len,
 			       offers[i].attached);
 		poll_and_maintain(&a);
-		ck_assert(!channel_bell_clear(socket));
+		ck_assert(!channel_doorbell_clear(socket));
 		ck_assert_uint_eq(a.drv->drops.rx, i + 1);
 		close(socket);
 	}
@@ -386,7 +386,7 @@ START_TEST(another_user_can_neither_call_nor_answer)
 	ck_assert(caller >= 0 && squatter >= 0);
 	poll_and_maintain(&a);
 	ck_assert_uint_eq(a.drv->drops.foreign, 1);
-	ck_assert(!channel_bell_clear(caller));
+	ck_assert(!channel_doorbell_clear(caller));
 	expect_why(&a, "Permission denied");
 	end_open(&b, "shm", NULL);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What is particular to "udp": trains, errors, path MTU and hosts with several addresses. */
+/* What is particular to "udp": GSO batches, errors, path MTU and hosts with several addresses. */
 #include <errno.h>
 #include <string.h>
 
@@ -103,7 +103,7 @@ START_TEST(the_path_mtu_falls_and_rises_again)
 }
 END_TEST
 
-START_TEST(trains_of_every_shape_arrive_as_their_datagrams)
+START_TEST(gso_batches_of_every_shape_arrive_as_their_datagrams)
 {
 	static const uint16_t lengths[] = { 100,  100,	40,   100,  0,	  0,	200,  8972, 8972,
 					    8972, 8972, 8972, 8972, 8972, 8972, 8972, 1 };
@@ -151,7 +151,7 @@ Suite *test_suite(void)
 	tcase_add_test(tcase, an_answer_comes_from_the_address_that_was_called);
 	tcase_add_test(tcase, errors_of_one_destination_cost_another_nothing);
 	tcase_add_test(tcase, the_path_mtu_falls_and_rises_again);
-	tcase_add_test(tcase, trains_of_every_shape_arrive_as_their_datagrams);
+	tcase_add_test(tcase, gso_batches_of_every_shape_arrive_as_their_datagrams);
 	tcase_add_test(tcase, a_failed_bind_names_its_remedy);
 	tcase_add_test(tcase, a_name_is_refused_and_not_ignored);
 	return suite;

@@ -20,7 +20,7 @@ fuzz_targets = {
     sources: files('rings/rogue.c', 'rings/victims.c')),
   'daemon': declare_dependency(dependencies: [fuzz_switch, libbsd, dependency('inih')],
     sources: files('daemon/answers.c', 'daemon/config.c', 'daemon/requests.c', 'daemon/scratch.c',
-      apps / 'sluiced/clients.c', apps / 'sluiced/deeds.c', apps / 'sluiced/log.c',
+      apps / 'sluiced/clients.c', apps / 'sluiced/port_lock.c', apps / 'sluiced/log.c',
       apps / 'sluiced/settings.c', apps / 'sluiced/settings_file.c')),
   'text': declare_dependency(dependencies: [dpdk_headers, jansson, libbsd, libm,
       dependency('libpcap')],

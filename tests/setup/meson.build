@@ -20,9 +20,9 @@ foreach call : wrapped
 endforeach
 
 setup_needs = [check_main, sluice_internal_dep, dpdk_headers]
-faults = declare_dependency(link_args: wrap_args, compile_args: kernel_args,
-  link_whole: static_library('faults', 'faults.c', c_args: kernel_args,
-    include_directories: root_include, dependencies: [kernel_deps, dpdk_headers],
+faults = declare_dependency(link_args: wrap_args, compile_args: netdev_args,
+  link_whole: static_library('faults', 'faults.c', c_args: netdev_args,
+    include_directories: root_include, dependencies: [netdev_deps, dpdk_headers],
     override_options: 'b_lto=false'))
 
 # With no cache of freed blocks and one arena, the heap's figures are exact.
@@ -39,7 +39,7 @@ test('setup-wired', setup_endpoints, env: exact_heap + {'SLUICE_TEST_WIRED': '1'
   suite: ['setup', 'slow'], timeout: 180)
 
 test('setup-daemon', executable('test_daemon', 'daemon.c',
-    objects: sluiced.extract_objects('clients.c', 'deeds.c', 'disposal.c', 'listener.c', 'log.c',
+    objects: sluiced.extract_objects('clients.c', 'port_lock.c', 'closer.c', 'listener.c', 'log.c',
       'serve.c', 'settings.c'),
     link_with: program_lib, link_args: '-Wl,--wrap=sd_notify',
     dependencies: [setup_needs, faults, libbsd, dependency('libsystemd')]),

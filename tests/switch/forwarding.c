@@ -35,7 +35,7 @@ static void expect_from(struct end *client, const char *source, uint32_t number,
 	ck_assert_str_eq(text, source);
 }
 
-/* Send a datagram, and take in any advice that it brings. */
+/* Send a datagram, and take in any path update that it brings. */
 static void exchange(struct end *client)
 {
 	ck_assert_uint_eq(end_send(client, 0, 1, 32), 1);
@@ -84,10 +84,10 @@ END_TEST
 START_TEST(a_port_has_one_client_at_a_time)
 {
 	struct driver_error error;
-	struct spoke_ticket ticket;
+	struct attach_info info;
 	struct end heir;
 
-	ck_assert_int_eq(switch_attach(mock.sw, A_PORT, 1, &ticket, &error), -EADDRINUSE);
+	ck_assert_int_eq(switch_attach(mock.sw, A_PORT, 1, &info, &error), -EADDRINUSE);
 	ck_assert_ptr_nonnull(strstr(error.text, "7000"));
 
 	end_send(&a, 0, 3, 32);
@@ -109,7 +109,7 @@ START_TEST(a_port_has_one_client_at_a_time)
 }
 END_TEST
 
-START_TEST(a_spoke_outlives_its_channel)
+START_TEST(a_client_outlives_its_channel)
 {
 	const int wait_fd = a.drv->wait_fd;
 	struct datagram held;
@@ -117,15 +117,15 @@ START_TEST(a_spoke_outlives_its_channel)
 	ck_assert_uint_eq(a.drv->ops->tx_alloc(a.drv, &held, 1), 1);
 	datagram_fill(&held, 9, 500);
 	held.route = &a.route;
-	ck_assert(!spoke_is_cut(a.drv) && a.drv->ops->arm(a.drv));
+	ck_assert(!switch_client_is_cut(a.drv) && a.drv->ops->arm(a.drv));
 	switch_detach(mock.sw, A_PORT);
-	ck_assert(is_readable(wait_fd) && spoke_is_cut(a.drv) && !is_readable(wait_fd));
+	ck_assert(is_readable(wait_fd) && switch_client_is_cut(a.drv) && !is_readable(wait_fd));
 
-	struct spoke_ticket ticket = mock_ticket(0);
+	struct attach_info info = mock_attach(0);
 
-	ck_assert_int_eq(spoke_join(a.drv, &ticket, NULL), -EPROTO);
-	ticket = mock_ticket(A_PORT);
-	ck_assert_int_eq(spoke_join(a.drv, &ticket, NULL), 0);
+	ck_assert_int_eq(switch_client_join(a.drv, &info, NULL), -EPROTO);
+	info = mock_attach(A_PORT);
+	ck_assert_int_eq(switch_client_join(a.drv, &info, NULL), 0);
 	ck_assert_uint_eq(a.drv->ops->tx_burst(a.drv, &held, 1), 1);
 	ck_assert(a.drv->ops->arm(a.drv));
 	mock_arrive(MOCK_FAR, A_PORT, 1, 32, ECN_NONE);
@@ -180,9 +180,9 @@ START_TEST(news_of_a_path_reaches_the_client)
 	if (_i == 1) {
 		switch_detach(mock.sw, A_PORT);
 
-		const struct spoke_ticket ticket = mock_ticket(A_PORT);
+		const struct attach_info info = mock_attach(A_PORT);
 
-		ck_assert_int_eq(spoke_join(a.drv, &ticket, NULL), 0);
+		ck_assert_int_eq(switch_client_join(a.drv, &info, NULL), 0);
 	}
 	mock.path_bytes = MOCK_DATAGRAM_BYTES;
 	mock.unreachable = false;
@@ -248,11 +248,11 @@ END_TEST
 START_TEST(many_clients_are_all_served_and_one_more_is_refused)
 {
 	static struct end clients[MANY - 2];
-	struct spoke_ticket ticket;
+	struct attach_info info;
 
 	for (uint32_t i = 0; i < MANY - 2; i++)
 		client_open(&clients[i], 0);
-	ck_assert_int_eq(switch_attach(mock.sw, 0, 1, &ticket, NULL), -ENOSPC);
+	ck_assert_int_eq(switch_attach(mock.sw, 0, 1, &info, NULL), -ENOSPC);
 	ck_assert_uint_eq(mock.counters->client_count, MANY);
 
 	for (uint32_t i = 0; i < MANY - 2; i++)
@@ -281,7 +281,7 @@ Suite *test_suite(void)
 	tcase_add_test(tcase, every_length_crosses_both_ways_by_port);
 	tcase_add_test(tcase, clients_reach_each_other_without_the_device);
 	tcase_add_test(tcase, a_port_has_one_client_at_a_time);
-	tcase_add_test(tcase, a_spoke_outlives_its_channel);
+	tcase_add_test(tcase, a_client_outlives_its_channel);
 	tcase_add_loop_test(tcase, ecn_passes_and_a_filling_ring_marks, 0, 2);
 	tcase_add_loop_test(tcase, news_of_a_path_reaches_the_client, 0, 2);
 	tcase_add_test(tcase, sleepers_are_woken_once_and_only_then);

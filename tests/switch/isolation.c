@@ -12,9 +12,9 @@
 
 static struct end good;
 
-/* A client with no spoke between it and its rings. */
+/* A client with no driver between it and its rings. */
 static struct {
-	struct spoke_ticket ticket;
+	struct attach_info info;
 	struct channel channel;
 } rogue;
 
@@ -22,16 +22,16 @@ static void clients_open(uint64_t stall_ns)
 {
 	mock_open(CLIENTS + 2, stall_ns);
 	client_open(&good, GOOD_PORT);
-	rogue.ticket = mock_ticket(ROGUE_PORT);
-	ck_assert_int_eq(channel_join(&rogue.channel, rogue.ticket.memory_fd), 0);
+	rogue.info = mock_attach(ROGUE_PORT);
+	ck_assert_int_eq(channel_join(&rogue.channel, rogue.info.memory_fd), 0);
 }
 
 static void clients_close(void)
 {
 	channel_close(&rogue.channel);
-	close(rogue.ticket.memory_fd);
-	close(rogue.ticket.bell_fd);
-	close(rogue.ticket.call_fd);
+	close(rogue.info.memory_fd);
+	close(rogue.info.doorbell_fd);
+	close(rogue.info.call_fd);
 	end_close(&good);
 	mock_close();
 }
@@ -141,7 +141,7 @@ START_TEST(a_client_that_never_reads_loses_only_its_own)
 }
 END_TEST
 
-/* A ring has no place for a source. Port zero, where advice comes from, is nobody's. */
+/* A ring has no place for a source. Port zero, where path updates come from, is nobody's. */
 START_TEST(a_source_cannot_be_forged)
 {
 	struct net_addr from;
@@ -197,7 +197,7 @@ START_TEST(garbage_in_a_ring_touches_no_other_client)
 	uint8_t *memory = rogue.channel.mapping;
 	uint64_t invalid = 0;
 
-	ck_assert_int_ne(ftruncate(rogue.ticket.memory_fd, 0), 0);
+	ck_assert_int_ne(ftruncate(rogue.info.memory_fd, 0), 0);
 	for (uint32_t round = 0; round < 200; round++) {
 		for (int i = 0; i < 8; i++)
 			rogue_put(&good.route.addr, 9000, rand_r(&seed) % 2000);
@@ -224,8 +224,8 @@ START_TEST(a_doorbell_that_is_full_or_dead_holds_nothing_up)
 		switch_poll(mock.sw);
 	}
 	ck_assert_uint_eq(client_traffic(ROGUE_PORT)->doorbells, CHANNEL_SLOTS);
-	close(rogue.ticket.bell_fd);
-	rogue.ticket.bell_fd = -1;
+	close(rogue.info.doorbell_fd);
+	rogue.info.doorbell_fd = -1;
 	expect_good_service(0);
 	ck_assert(switch_arm(mock.sw, &deadline_ns) && !is_readable(switch_fd(mock.sw)));
 	clients_close();

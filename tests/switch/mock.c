@@ -200,23 +200,22 @@ void mock_settle(void)
 	while (switch_poll(mock.sw) > 0);
 }
 
-struct spoke_ticket mock_ticket(uint16_t port)
+struct attach_info mock_attach(uint16_t port)
 {
 	struct driver_error error = { "" };
-	struct spoke_ticket ticket;
+	struct attach_info info;
 
-	ck_assert_msg(switch_attach(mock.sw, port, getpid(), &ticket, &error) == 0, "%s",
-		      error.text);
-	return ticket;
+	ck_assert_msg(switch_attach(mock.sw, port, getpid(), &info, &error) == 0, "%s", error.text);
+	return info;
 }
 
 void client_open(struct end *client, uint16_t port)
 {
-	static const struct spoke_hooks none;
-	const struct spoke_ticket ticket = mock_ticket(port);
+	static const struct switch_client_hooks none;
+	const struct attach_info info = mock_attach(port);
 
 	*client = (struct end){ 0 };
-	ck_assert_int_eq(spoke_open(&ticket, &none, NULL, &client->drv, NULL), 0);
+	ck_assert_int_eq(switch_client_open(&info, &none, NULL, &client->drv, NULL), 0);
 	end_aim(client, MOCK_FAR);
 }
 

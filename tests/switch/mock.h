@@ -52,7 +52,7 @@ void mock_arrive(const char *from, uint16_t port, uint32_t number, uint16_t len_
 /* Poll until nothing more can move. */
 void mock_settle(void);
 
-struct spoke_ticket mock_ticket(uint16_t port);
+struct attach_info mock_attach(uint16_t port);
 
 /* Attach at @port, aimed at MOCK_FAR. */
 void client_open(struct end *client, uint16_t port);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Endpoints that share a device, the members, and those at its far side, which share that.
+ * Endpoints that share a device, the clients, and those at its far side, which share that.
  * SLUICE_TEST_BED names the kind of device. Check's timeout ends any wait that hangs.
  */
 #include <errno.h>
@@ -13,7 +13,7 @@
 #include "tests/drivers/bed.h"
 #include "tests/drivers/network.h"
 
-#define MAX_MEMBERS 16
+#define MAX_CLIENTS 16
 #define NEAR	    0
 #define FAR	    1
 
@@ -48,8 +48,8 @@ struct node {
 	unsigned int incoming;
 };
 
-/* The members come first. */
-static struct node nodes[2 * MAX_MEMBERS];
+/* The clients come first. */
+static struct node nodes[2 * MAX_CLIENTS];
 static unsigned int node_count;
 
 static void bed_prepare(void)
@@ -69,7 +69,7 @@ static int side_open(int side, unsigned int endpoints, const char *address,
 	const struct sluice_options options = { .size = sizeof(options),
 						.device = device,
 						.address = address,
-						.max_peers = 2 * MAX_MEMBERS,
+						.max_peers = 2 * MAX_CLIENTS,
 						.peer_timeout_ns = 60 * S_NS };
 
 	(void)snprintf(device, sizeof(device), "%s,endpoints=%u", bed->devices[side], endpoints);
@@ -140,11 +140,11 @@ static void pairs_connect(void)
 	}
 }
 
-static const unsigned int member_counts[] = { MAX_MEMBERS, 2, 5 };
+static const unsigned int client_counts[] = { MAX_CLIENTS, 2, 5 };
 
 START_TEST(every_pair_connects)
 {
-	nodes_open(NEAR, member_counts[_i]);
+	nodes_open(NEAR, client_counts[_i]);
 	nodes_open(FAR, 2);
 	pairs_connect();
 	for (unsigned int i = 0; i < node_count; i++) {
@@ -154,27 +154,27 @@ START_TEST(every_pair_connects)
 }
 END_TEST
 
-START_TEST(a_group_spreads_newcomers_over_its_members)
+START_TEST(a_group_spreads_newcomers_over_its_clients)
 {
-	const unsigned int members = member_counts[_i];
-	const char *addresses[MAX_MEMBERS];
+	const unsigned int clients = client_counts[_i];
+	const char *addresses[MAX_CLIENTS];
 
-	nodes_open(NEAR, members);
-	nodes_open(FAR, MAX_MEMBERS);
-	for (unsigned int i = 0; i < members; i++)
+	nodes_open(NEAR, clients);
+	nodes_open(FAR, MAX_CLIENTS);
+	for (unsigned int i = 0; i < clients; i++)
 		addresses[i] = nodes[i].address;
-	ck_assert_int_eq(sluice_set_group(nodes[0].ep, addresses, members), 0);
-	for (unsigned int i = members; i < node_count; i++) {
+	ck_assert_int_eq(sluice_set_group(nodes[0].ep, addresses, clients), 0);
+	for (unsigned int i = clients; i < node_count; i++) {
 		node_connect(&nodes[i], &nodes[0]);
 		while (nodes[i].heard_from == 0)
 			nodes_step();
-		ck_assert_uint_lt(nodes[i].heard_from, 1U << members);
+		ck_assert_uint_lt(nodes[i].heard_from, 1U << clients);
 	}
 
 	unsigned int takers = 0;
 
-	/* A handshake that is sent again takes another turn, so some member may be passed over. */
-	for (unsigned int i = 0; i < members; i++)
+	/* A handshake that is sent again takes another turn, so some client may be passed over. */
+	for (unsigned int i = 0; i < clients; i++)
 		takers += nodes[i].incoming > 0;
 	ck_assert_uint_ge(takers, 2);
 }
@@ -191,11 +191,11 @@ static void *node_live(void *arg)
 	return NULL;
 }
 
-START_TEST(members_sleep_and_close_on_threads_of_their_own)
+START_TEST(clients_sleep_and_close_on_threads_of_their_own)
 {
-	pthread_t threads[2 * MAX_MEMBERS];
+	pthread_t threads[2 * MAX_CLIENTS];
 
-	nodes_open(NEAR, member_counts[_i]);
+	nodes_open(NEAR, client_counts[_i]);
 	nodes_open(FAR, 1);
 	pairs_connect();
 
@@ -218,8 +218,8 @@ static void *node_await_greeting(void *arg)
 	return NULL;
 }
 
-/* The first member has closed, and the second is never polled. */
-START_TEST(a_sleeping_member_needs_no_other)
+/* The first client has closed, and the second is never polled. */
+START_TEST(a_sleeping_client_needs_no_other)
 {
 	struct node *sleeper = &nodes[2];
 	struct node *caller = &nodes[3];
@@ -278,9 +278,9 @@ Suite *test_suite(void)
 
 	tcase_add_checked_fixture(tcase, bed_prepare, nodes_close);
 	tcase_add_loop_test(tcase, every_pair_connects, 0, sizes);
-	tcase_add_loop_test(tcase, a_group_spreads_newcomers_over_its_members, 0, sizes);
-	tcase_add_loop_test(tcase, members_sleep_and_close_on_threads_of_their_own, 0, sizes);
-	tcase_add_test(tcase, a_sleeping_member_needs_no_other);
+	tcase_add_loop_test(tcase, a_group_spreads_newcomers_over_its_clients, 0, sizes);
+	tcase_add_loop_test(tcase, clients_sleep_and_close_on_threads_of_their_own, 0, sizes);
+	tcase_add_test(tcase, a_sleeping_client_needs_no_other);
 	tcase_add_test(tcase, places_and_ports_are_refused_while_taken_and_given_back);
 	return suite;
 }

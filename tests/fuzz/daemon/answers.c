@@ -37,9 +37,9 @@ static void impostor_answer(void)
 	impostor.socket = socket;
 	switch_detach(mock.sw, PORT);
 
-	const struct spoke_ticket ticket = mock_ticket(PORT);
-	int fds[] = { false_memory(tape), ticket.memory_fd, ticket.bell_fd, ticket.call_fd, -1 };
-	struct control_answer answer = { CONTROL_HEADER, .terms = ticket.terms };
+	const struct attach_info info = mock_attach(PORT);
+	int fds[] = { false_memory(tape), info.memory_fd, info.doorbell_fd, info.call_fd, -1 };
+	struct control_answer answer = { CONTROL_HEADER, .params = info.params };
 
 	memset(answer.error.text, 'x', sizeof(answer.error.text));
 	for (unsigned int i = 0; i < CONTROL_FD_COUNT; i++) {

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Requests to the daemon's control plane, whose switch is on the mock device. */
 #include "apps/sluiced/clients.h"
-#include "apps/sluiced/deeds.h"
-#include "apps/sluiced/disposal.h"
+#include "apps/sluiced/closer.h"
+#include "apps/sluiced/port_lock.h"
 #include "tests/fuzz/daemon/scenes.h"
 #include "tests/switch/mock.h"
 
@@ -11,29 +11,29 @@
 
 struct caller {
 	int socket;
-	int deed;
+	int lock;
 };
 
 static struct clients clients;
 static struct caller callers[CALLERS];
 
 /* In place of the threads, so that all is closed when the mock counts descriptors. */
-void disposal_take(int *fd)
+void closer_take(int *fd)
 {
 	control_discard(fd, 1);
 }
 
-bool disposal_is_full(void)
+bool closer_is_full(void)
 {
 	return false;
 }
 
-int disposal_eased_fd(void)
+int closer_eased_fd(void)
 {
 	return mock.drv.wait_fd;
 }
 
-/* Read what has come, and keep the deed of a grant. Returns the count of parts that grant. */
+/* Read what has come, and keep the port lock of a grant. Returns the count of parts that grant. */
 static unsigned int caller_hear(struct caller *caller)
 {
 	struct control_answer answer;
@@ -42,10 +42,10 @@ static unsigned int caller_hear(struct caller *caller)
 
 	while (seqpacket_receive(caller->socket, &answer, sizeof(answer), &fd) == 0) {
 		FUZZ_CHECK(answer.header.magic == CONTROL_MAGIC && answer.status <= 0);
-		FUZZ_CHECK(answer.status == 0 ? answer.terms.addr.port != 0 : fd < 0);
-		if (answer.status == 0 && count++ == CONTROL_FD_DEED && fd >= 0) {
-			control_discard(&caller->deed, 1);
-			caller->deed = fd;
+		FUZZ_CHECK(answer.status == 0 ? answer.params.addr.port != 0 : fd < 0);
+		if (answer.status == 0 && count++ == CONTROL_FD_PORT_LOCK && fd >= 0) {
+			control_discard(&caller->lock, 1);
+			caller->lock = fd;
 		} else {
 			control_discard(&fd, 1);
 		}
@@ -60,11 +60,11 @@ static void caller_dial(struct caller *caller)
 	FUZZ_CHECK(caller->socket >= 0);
 }
 
-/* With nothing attached, someone's deed, or a folder. */
+/* With nothing attached, someone's port lock, or a folder. */
 static void caller_ask(struct tape *tape, struct caller *caller)
 {
 	const uint8_t choice = tape_u8(tape);
-	const int shown[] = { -1, caller->deed, callers[0].deed, clients.deeds_fd };
+	const int shown[] = { -1, caller->lock, callers[0].lock, clients.locks_fd };
 	struct control_request requests[2] = { { .header = CONTROL_HEADER } };
 
 	requests->host = tape_near(tape, choice & 4 ? clients.host : 0);
@@ -85,7 +85,7 @@ static void serve(void)
 static void callers_leave(void)
 {
 	for (struct caller *caller = callers; caller < callers + CALLERS; caller++) {
-		control_discard(&caller->deed, 1);
+		control_discard(&caller->lock, 1);
 		control_discard(&caller->socket, 1);
 	}
 	serve();
@@ -103,7 +103,7 @@ static void callers_act(struct tape *tape)
 	else if (act == 4)
 		caller_dial(caller);
 	else
-		control_discard(act == 5 ? &caller->deed : &caller->socket, 1);
+		control_discard(act == 5 ? &caller->lock : &caller->socket, 1);
 	if (choice & 0x20)
 		serve();
 	if (choice & 0x40)
@@ -122,9 +122,9 @@ void scene_requests(struct tape *tape)
 	clients = (struct clients){ .settings = &settings,
 				    .sw = mock.sw,
 				    .host = inet_host(&mock.drv.addr),
-				    .deeds_fd = deeds_open(name->sun_path),
+				    .locks_fd = port_locks_open(name->sun_path),
 				    .listen_fd = seqpacket_listen(name, sizeof(*name)) };
-	FUZZ_CHECK(clients.deeds_fd >= 0 && clients_open(&clients));
+	FUZZ_CHECK(clients.locks_fd >= 0 && clients_open(&clients));
 	memset(callers, -1, sizeof(callers));
 	for (unsigned int left = MAX_STEPS; left > 0 && tape->left > 0; left--)
 		callers_act(tape);
@@ -138,7 +138,7 @@ void scene_requests(struct tape *tape)
 
 	clients_close(&clients);
 	close(clients.listen_fd);
-	close(clients.deeds_fd);
+	close(clients.locks_fd);
 	unlink(name->sun_path);
 	mock_close();
 }

@@ -71,10 +71,10 @@ static size_t make_icmp(struct tape *tape, uint8_t *frame, const struct frame_en
 {
 	static const uint8_t types[] = { ICMP_DEST_UNREACH, ICMP_TIME_EXCEEDED, ICMP_ECHO };
 	const struct frame_end to = choose_end(tape);
-	struct frame_header *header = (struct frame_header *)frame;
+	struct frame_headers *header = (struct frame_headers *)frame;
 	uint8_t *icmp = (uint8_t *)&header->udp;
 	struct frame_template template;
-	struct frame_header quoted;
+	struct frame_headers quoted;
 
 	frame_template_init(&template, &self, &to);
 	frame_template_from(&template, tape_near(tape, FURTHER_PORT - tape_below(tape, 2)));
@@ -98,7 +98,7 @@ static void checksum_mend(uint8_t *field, const uint8_t *covered, size_t len)
 /* @frame has room for whatever its lengths say. */
 static void checksums_mend(uint8_t *frame)
 {
-	struct rte_ipv4_hdr *ip = &((struct frame_header *)frame)->ip;
+	struct rte_ipv4_hdr *ip = &((struct frame_headers *)frame)->ip;
 	uint8_t *payload = frame + IP_AT + rte_ipv4_hdr_len(ip);
 	const size_t payload_bytes = excess(ntohs(ip->total_length), rte_ipv4_hdr_len(ip));
 
@@ -110,8 +110,8 @@ static void checksums_mend(uint8_t *frame)
 
 static size_t options_insert(uint8_t *frame, size_t len, size_t option_bytes)
 {
-	struct frame_header *header = (struct frame_header *)frame;
-	const size_t payload_at = offsetof(struct frame_header, udp);
+	struct frame_headers *header = (struct frame_headers *)frame;
+	const size_t payload_at = offsetof(struct frame_headers, udp);
 
 	memmove(frame + payload_at + option_bytes, frame + payload_at, len - payload_at);
 	header->ip.version_ihl += option_bytes / RTE_IPV4_IHL_MULTIPLIER;
@@ -147,7 +147,7 @@ static void receive(const uint8_t *data, size_t len)
 
 	FUZZ_CHECK(reply_bytes <= len);
 	FUZZ_CHECK(reply_bytes == 0 ||
-		   frame_ip_is_sound(&((struct frame_header *)reply)->ip, reply_bytes - IP_AT));
+		   frame_ip_is_sound(&((struct frame_headers *)reply)->ip, reply_bytes - IP_AT));
 	read_datagram(frame, len);
 	stack_input(&stack, frame, len);
 	free(reply);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "tests/fuzz/rings/rogue.h"
 
-#include "drivers/switch/advice.h"
+#include "drivers/switch/path_update.h"
 
 /* A ring is two such units for the consumer's words, and then one for each slot. */
 #define UNIT_BYTES 128
@@ -13,10 +13,10 @@ static void rogue_put(struct tape *tape, struct channel *rogue, uint32_t host)
 	const uint8_t choice = tape_u8(tape);
 	struct channel_meta meta = { .ip = host + (choice & 1), .ecn = choice >> 1 & 3 };
 
-	meta.port = tape_near(tape, choice & 8 ? ADVICE_PORT : 9000);
-	meta.len_bytes = choice & 0x10 ? sizeof(struct advice)
+	meta.port = tape_near(tape, choice & 8 ? PATH_UPDATE_PORT : 9000);
+	meta.len_bytes = choice & 0x10 ? sizeof(struct path_update)
 				       : tape_size(tape) & CHANNEL_MAX_DATAGRAM_BYTES;
-	memset(data, choice, sizeof(struct advice));
+	memset(data, choice, sizeof(struct path_update));
 	memcpy(data, &(uint16_t){ 9000 }, sizeof(uint16_t));
 	if (choice & 0x20)
 		tape_read(tape, data, 6);

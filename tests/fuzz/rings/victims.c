@@ -154,7 +154,7 @@ static void scene_shm(struct tape *tape)
 		else if (choice == 13)
 			false_offer(tape, victim.drv);
 		else if (choice == 14)
-			channel_bell_ring(socket);
+			channel_doorbell_ring(socket);
 		else
 			shutdown(socket, SHUT_RDWR);
 	}
@@ -164,7 +164,7 @@ static void scene_shm(struct tape *tape)
 }
 
 /* The rogue is the switch. */
-static void scene_spoke(struct tape *tape)
+static void scene_client(struct tape *tape)
 {
 	struct end victim;
 
@@ -222,9 +222,9 @@ static void scene_switch(struct tape *tape)
 	mock_open(2, setup & 1 ? NEVER : 1);
 	client_open(&honest, HONEST_PORT);
 
-	const struct spoke_ticket ticket = mock_ticket(ROGUE_PORT);
+	const struct attach_info info = mock_attach(ROGUE_PORT);
 
-	FUZZ_CHECK(channel_join(&rogue, ticket.memory_fd) == 0);
+	FUZZ_CHECK(channel_join(&rogue, info.memory_fd) == 0);
 	for (unsigned int left = MAX_STEPS; left > 0 && tape->left > 0; left--) {
 		const unsigned int choice = tape_below(tape, 8);
 
@@ -241,12 +241,12 @@ static void scene_switch(struct tape *tape)
 	if (setup & 2)
 		switch_detach(mock.sw, ROGUE_PORT);
 	check_honest(&honest);
-	close(ticket.memory_fd);
-	close(ticket.bell_fd);
-	close(ticket.call_fd);
+	close(info.memory_fd);
+	close(info.doorbell_fd);
+	close(info.call_fd);
 	channel_close(&rogue);
 	end_close(&honest);
 	mock_close();
 }
 
-scene_fn *const fuzz_scenes[] = { scene_channel, scene_shm, scene_spoke, scene_switch, NULL };
+scene_fn *const fuzz_scenes[] = { scene_channel, scene_shm, scene_client, scene_switch, NULL };

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The program is short enough to write as instructions, which spares the build a BPF compiler. */
-#include "drivers/kernel/xdp_program.h"
+#include "drivers/netdev/xdp_program.h"
 
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
@@ -44,7 +44,7 @@ enum {
 #define MOVE(dst, src)		   INSN(BPF_ALU64 | BPF_MOV | BPF_X, dst, src, 0, 0)
 #define ALU(op, dst, value)	   INSN(BPF_ALU64 | (op), dst, 0, 0, value)
 #define LOAD(size, dst, src, at)   INSN(BPF_LDX | BPF_MEM | (size), dst, src, at, 0)
-#define LOAD_HEADER(size, field)   LOAD(size, R4, R2, offsetof(struct frame_header, field))
+#define LOAD_HEADER(size, field)   LOAD(size, R4, R2, offsetof(struct frame_headers, field))
 #define LOAD_CONTEXT(dst, field)   LOAD(BPF_W, dst, R6, offsetof(struct xdp_md, field))
 #define LOAD_MAP(dst, fd)	   INSN(BPF_LD | BPF_DW, dst, BPF_PSEUDO_MAP_FD, 0, fd), { 0 }
 #define KEY_AT			   (-(int)sizeof(struct address_key))
@@ -67,7 +67,7 @@ static int program_load(const struct xdp_steering *steering, int btf_fd, int fun
 		ALU(BPF_ADD, R4, FRAME_HEADER_BYTES),
 		REQUIRE(BPF_JLE | BPF_X, R4, R3, 0),
 
-		/* Whole UDP datagrams with no IP options. The anchor gets any others of ours. */
+		/* Whole UDP datagrams with no IP options. Our others go to the kernel socket. */
 		LOAD_HEADER(BPF_H, eth.ether_type),
 		REQUIRE(BPF_JEQ, R4, 0, RTE_BE16(RTE_ETHER_TYPE_IPV4)),
 		LOAD_HEADER(BPF_B, ip.version_ihl),

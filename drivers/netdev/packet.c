@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * packet:IFACE, on DPDK's net_af_packet. That is a tap: the kernel gets each frame too, and hands
- * it to the anchor. Two filters give each datagram to just one of them, by its UDP checksum.
+ * it to the kernel socket. Two filters give each datagram to just one of them, by its UDP checksum.
  *
  * Ours have none, and are read from the ring. A kernel sender's have one, and are read from the
- * anchor, because over a virtual link the tap sees a segmentation-offload send as one long frame
- * with no trace of where to cut it.
+ * kernel socket, because over a virtual link the tap sees a segmentation-offload send as one long
+ * frame with no trace of where to cut it.
  */
 #include <errno.h>
 #include <linux/filter.h>
@@ -15,8 +15,8 @@
 #include <unistd.h>
 
 #include "drivers/dpdk/eal.h"
-#include "drivers/kernel/tenant.h"
-#include "drivers/kernel/vdev.h"
+#include "drivers/netdev/netdev.h"
+#include "drivers/netdev/vdev.h"
 
 /* The driver copies both ways, so only buffers lent to the engine are out of the pool. */
 #define PACKET_POOL_MBUFS 512
@@ -24,14 +24,14 @@
 #define SLOT_HEADER_BYTES 96
 #define SLOT_MIN_BYTES	  2048
 
-#define HEADER_AT(field) offsetof(struct frame_header, field)
+#define HEADER_AT(field) offsetof(struct frame_headers, field)
 #define LOAD(size, at)	 BPF_STMT(BPF_LD | (size) | BPF_ABS, (uint32_t)(at))
 #define TAKE		 BPF_STMT(BPF_RET | BPF_K, UINT32_MAX)
 #define LEAVE		 BPF_STMT(BPF_RET | BPF_K, 0)
 #define SKIP_IF(value)	 BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 1, 0)
 
 struct packet {
-	struct tenant tenant;
+	struct netdev netdev;
 	struct vdev vdev;
 	int claim_fd;
 };
@@ -44,12 +44,12 @@ static int filter_attach(int fd, struct sock_filter *code, unsigned short count)
 }
 
 /* A list of ports would be searched for every frame. This takes their span; we drop the others. */
-static int ring_filter(int fd, const struct port *port)
+static int ring_filter(int fd, const struct ethq *ethq)
 {
-	uint16_t lowest = port->drv.addr.port;
+	uint16_t lowest = ethq->drv.addr.port;
 	uint16_t highest = lowest;
 
-	portset_span(&port->further, &lowest, &highest);
+	portset_span(&ethq->further, &lowest, &highest);
 
 	const uint32_t udp_at = sizeof(struct rte_ether_hdr); /* plus the IP header's length */
 	/* clang-format off */
@@ -57,7 +57,7 @@ static int ring_filter(int fd, const struct port *port)
 		LOAD(BPF_W, SKF_AD_OFF + SKF_AD_PKTTYPE), SKIP_IF(PACKET_HOST), LEAVE,
 		LOAD(BPF_H, HEADER_AT(eth.ether_type)), SKIP_IF(RTE_ETHER_TYPE_IPV4), LEAVE,
 		LOAD(BPF_B, HEADER_AT(ip.next_proto_id)), SKIP_IF(IPPROTO_UDP), LEAVE,
-		LOAD(BPF_W, HEADER_AT(ip.dst_addr)), SKIP_IF(ntohl(port->local.host)), LEAVE,
+		LOAD(BPF_W, HEADER_AT(ip.dst_addr)), SKIP_IF(ntohl(ethq->local.host)), LEAVE,
 		BPF_STMT(BPF_LDX | BPF_B | BPF_MSH, HEADER_AT(ip.version_ihl)),
 		BPF_STMT(BPF_LD | BPF_H | BPF_IND, udp_at + offsetof(struct rte_udp_hdr, dst_port)),
 		BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, lowest, 1, 0), LEAVE,
@@ -71,7 +71,7 @@ static int ring_filter(int fd, const struct port *port)
 	return filter_attach(fd, code, RTE_DIM(code));
 }
 
-static int anchor_filter(int fd, unsigned int ifindex)
+static int sock_filter(int fd, unsigned int ifindex)
 {
 	/* clang-format off */
 	struct sock_filter code[] = {
@@ -84,12 +84,12 @@ static int anchor_filter(int fd, unsigned int ifindex)
 	return filter_attach(fd, code, RTE_DIM(code));
 }
 
-static bool packet_steer(struct tenant *tenant, uint16_t number)
+static bool packet_steer(struct netdev *netdev, uint16_t number)
 {
-	const struct packet *packet = container_of(tenant, struct packet, tenant);
+	const struct packet *packet = container_of(netdev, struct packet, netdev);
 
-	return anchor_filter(udp_fd_at(tenant->anchor, number), tenant->ifindex) == 0 &&
-	       ring_filter(packet->vdev.fd, &tenant->port) == 0;
+	return sock_filter(udp_fd_at(netdev->kernel_sock, number), netdev->ifindex) == 0 &&
+	       ring_filter(packet->vdev.fd, &netdev->ethq) == 0;
 }
 
 static int privilege_check(struct driver_error *error)
@@ -118,7 +118,7 @@ static int interface_claim(struct packet *packet, struct driver_error *error)
 	struct sockaddr_un name = { .sun_family = AF_UNIX };
 
 	(void)snprintf(name.sun_path + 1, sizeof(name.sun_path) - 1, "sluice-packet-%d-%u",
-		       getpid(), packet->tenant.ifindex);
+		       getpid(), packet->netdev.ifindex);
 	packet->claim_fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	if (packet->claim_fd >= 0 &&
 	    bind(packet->claim_fd, (struct sockaddr *)&name, sizeof(name)) == 0)
@@ -128,22 +128,22 @@ static int interface_claim(struct packet *packet, struct driver_error *error)
 	return driver_fail(error, -EBUSY,
 			   "This process already has a packet: endpoint on %s. Close it, or use "
 			   "another process.",
-			   packet->tenant.name);
+			   packet->netdev.name);
 }
 
 /* Slots must tile the ring's blocks, which are whole pages. */
 static int ethdev_create(struct packet *packet, struct driver_error *error)
 {
-	struct tenant *tenant = &packet->tenant;
-	const unsigned int needed_bytes = SLOT_HEADER_BYTES + RTE_ETHER_HDR_LEN + tenant->mtu;
+	struct netdev *netdev = &packet->netdev;
+	const unsigned int needed_bytes = SLOT_HEADER_BYTES + RTE_ETHER_HDR_LEN + netdev->mtu;
 	const unsigned int block_bytes = RTE_ALIGN_CEIL(needed_bytes, (unsigned int)getpagesize());
 	const unsigned int slot_bytes =
 		needed_bytes <= SLOT_MIN_BYTES ? SLOT_MIN_BYTES : block_bytes;
 	char args[128];
 
 	(void)snprintf(args, sizeof(args),
-		       "iface=%s,blocksz=%u,framesz=%u,framecnt=%u,qdisc_bypass=0", tenant->name,
-		       block_bytes, slot_bytes, PORT_RING_SLOTS);
+		       "iface=%s,blocksz=%u,framesz=%u,framecnt=%u,qdisc_bypass=0", netdev->name,
+		       block_bytes, slot_bytes, ETHQ_RING_SLOTS);
 
 	int err = vdev_create(&packet->vdev, "af_packet", args, error);
 
@@ -152,16 +152,16 @@ static int ethdev_create(struct packet *packet, struct driver_error *error)
 				   "DPDK could not make a packet port on %s. Check that `ulimit "
 				   "-l` allows %u KiB and that its net_af_packet driver is "
 				   "installed, or set SLUICE_DPDK_LOG=1 to see why.",
-				   tenant->name, 2 * PORT_RING_SLOTS * slot_bytes / 1024);
+				   netdev->name, 2 * ETHQ_RING_SLOTS * slot_bytes / 1024);
 	if (err == 0)
-		err = pool_create(POOL_PRIVATE, PACKET_POOL_MBUFS, slot_bytes, &tenant->port.pool,
+		err = pool_create(POOL_PRIVATE, PACKET_POOL_MBUFS, slot_bytes, &netdev->ethq.pool,
 				  error);
-	return err < 0 ? err : port_configure(packet->vdev.id, tenant->port.pool, error);
+	return err < 0 ? err : ethq_configure(packet->vdev.id, netdev->ethq.pool, error);
 }
 
-static int packet_attach(struct tenant *tenant, struct driver_error *error)
+static int packet_attach(struct netdev *netdev, struct driver_error *error)
 {
-	struct packet *packet = container_of(tenant, struct packet, tenant);
+	struct packet *packet = container_of(netdev, struct packet, netdev);
 	struct vdev_census before;
 	int err = interface_claim(packet, error);
 
@@ -173,35 +173,35 @@ static int packet_attach(struct tenant *tenant, struct driver_error *error)
 		return err;
 	err = ethdev_create(packet, error);
 	if (err == 0)
-		err = vdev_start(&packet->vdev, &before, tenant->link.promiscuous, error);
+		err = vdev_start(&packet->vdev, &before, netdev->link.promiscuous, error);
 	vdev_census_end(&before);
 	if (err < 0)
 		return err;
-	if (!packet_steer(tenant, tenant->port.drv.addr.port))
+	if (!packet_steer(netdev, netdev->ethq.drv.addr.port))
 		return driver_fail(
 			error, -errno,
 			"Cannot filter the packet socket: %s. Raise net.core.optmem_max.",
 			strerror(errno));
-	tenant_queue_add(tenant, packet->vdev.id, packet->vdev.fd);
+	netdev_queue_add(netdev, packet->vdev.id, packet->vdev.fd);
 	return 0;
 }
 
 static void packet_close(struct driver *drv)
 {
-	struct packet *packet = container_of(tenant_of(drv), struct packet, tenant);
+	struct packet *packet = container_of(netdev_of(drv), struct packet, netdev);
 
 	eal_lock();
 	vdev_destroy(&packet->vdev);
 	eal_unlock();
 	if (packet->claim_fd >= 0)
 		close(packet->claim_fd);
-	tenant_free(&packet->tenant);
+	netdev_free(&packet->netdev);
 }
 
 int packet_open(const struct device_spec *spec, struct driver **drv, struct driver_error *error)
 {
-	static const struct driver_ops ops = { TENANT_OPS, .close = packet_close };
-	static const struct tenant_kind kind = {
+	static const struct driver_ops ops = { NETDEV_OPS, .close = packet_close };
+	static const struct netdev_kind kind = {
 		.name = "packet",
 		.bytes = sizeof(struct packet),
 		.max_mtu = DEVICE_MAX_MTU,
@@ -210,5 +210,5 @@ int packet_open(const struct device_spec *spec, struct driver **drv, struct driv
 		.steer = packet_steer,
 	};
 
-	return tenant_open(&kind, spec, drv, error);
+	return netdev_open(&kind, spec, drv, error);
 }

@@ -51,8 +51,8 @@ static bool gid_find(struct verbs *verbs, uint8_t port, int gid_count, uint32_t 
 		memcpy(&gid, &entry.gid, sizeof(gid));
 		if (IN6_IS_ADDR_V4MAPPED(&gid) &&
 		    (wanted_host == 0 || wanted_host == gid.s6_addr32[3])) {
-			verbs->seat = (struct verbs_seat){ .host = gid.s6_addr32[3],
-							   .port = port,
+			verbs->port = (struct verbs_port){ .host = gid.s6_addr32[3],
+							   .number = port,
 							   .gid_index = (uint8_t)index };
 			return true;
 		}
@@ -90,7 +90,7 @@ static void node_find(struct verbs *verbs)
 		verbs->drv.jitter_ns = DRIVER_KERNEL_JITTER_NS;
 }
 
-int verbs_seat_find(struct verbs *verbs, const struct device_spec *spec, struct driver_error *error)
+int verbs_port_find(struct verbs *verbs, const struct device_spec *spec, struct driver_error *error)
 {
 	const int err = context_open(verbs, spec->arg, error);
 	struct ibv_port_attr port;

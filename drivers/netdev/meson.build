@@ -5,18 +5,18 @@ libxdp = dependency('libxdp', required: get_option('xdp'))
 have_packet = get_option('packet').allowed()
 have_xdp = libbpf.found() and libxdp.found()
 
-kernel_sources = []
-kernel_deps = [mnl]
-kernel_args = ['-DHAVE_PACKET=@0@'.format(have_packet.to_int()),
+netdev_sources = []
+netdev_deps = [mnl]
+netdev_args = ['-DHAVE_PACKET=@0@'.format(have_packet.to_int()),
   '-DHAVE_XDP=@0@'.format(have_xdp.to_int())]
 if have_packet or have_xdp
-  kernel_sources += files('tenant.c', 'tenant_ports.c', 'tenant_receive.c',
-    'tenant_transmit.c', 'vdev.c')
+  netdev_sources += files('netdev.c', 'ports.c', 'receive.c',
+    'transmit.c', 'vdev.c')
 endif
 if have_packet
-  kernel_sources += files('packet.c')
+  netdev_sources += files('packet.c')
 endif
 if have_xdp
-  kernel_sources += files('xdp.c', 'xdp_program.c')
-  kernel_deps += [libbpf, libxdp]
+  netdev_sources += files('xdp.c', 'xdp_program.c')
+  netdev_deps += [libbpf, libxdp]
 endif

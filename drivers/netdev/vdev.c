@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "drivers/kernel/vdev.h"
+#include "drivers/netdev/vdev.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -13,7 +13,7 @@
 #include <rte_bus_vdev.h>
 
 #include "drivers/dpdk/eal.h"
-#include "drivers/dpdk/port.h"
+#include "drivers/dpdk/ethq.h"
 
 static ino_t inode_of(int fd)
 {
@@ -112,7 +112,7 @@ int vdev_create(struct vdev *vdev, const char *driver, const char *args, struct 
 	if (err == 0 && rte_eth_dev_get_port_by_name(vdev->name, &vdev->id) == 0)
 		return 0;
 	vdev->name[0] = '\0';
-	return port_fail_create(driver, err, error);
+	return ethq_fail_create(driver, err, error);
 }
 
 int vdev_start(struct vdev *vdev, const struct vdev_census *before, bool promiscuous,
@@ -125,8 +125,7 @@ int vdev_start(struct vdev *vdev, const struct vdev_census *before, bool promisc
 	/* A program that we start must not keep the queue. */
 	(void)fcntl(vdev->fd, F_SETFD, FD_CLOEXEC);
 
-	/* Starting a port gives the interface the port's mode, so that must be the interface's own.
-	 */
+	/* Starting gives the interface the ethdev's mode, so that must be its own. */
 	int err = promiscuous ? rte_eth_promiscuous_enable(vdev->id) : 0;
 
 	if (err == 0)

@@ -15,9 +15,9 @@
 #include <xdp/libxdp.h>
 
 #include "drivers/dpdk/eal.h"
-#include "drivers/kernel/tenant.h"
-#include "drivers/kernel/vdev.h"
-#include "drivers/kernel/xdp_program.h"
+#include "drivers/netdev/netdev.h"
+#include "drivers/netdev/vdev.h"
+#include "drivers/netdev/xdp_program.h"
 
 /* The kernel takes each object of the pool, headers and all, as one chunk of this range. */
 #define CHUNK_MIN_BYTES	 2048
@@ -28,7 +28,7 @@
 	(CHUNK_HEAD_BYTES + RTE_PKTMBUF_HEADROOM + XDP_PACKET_HEADROOM + RTE_ETHER_HDR_LEN)
 
 #define FILL_MBUFS 2048 /* DPDK gives each socket this many to receive into */
-#define SEND_MBUFS (PORT_RING_SLOTS + 512)
+#define SEND_MBUFS (ETHQ_RING_SLOTS + 512)
 
 /* The kernel frees a closed socket's queue in the background, so a restart may have to wait. */
 #define QUEUE_FIRST_WAIT_US 20000 /* doubled each time */
@@ -39,9 +39,9 @@
 	"PROGRAM`, or use the udp device."
 
 struct xdp {
-	struct tenant tenant;
+	struct netdev netdev;
 	struct xdp_steering steering;
-	struct vdev vdevs[TENANT_MAX_QUEUES];
+	struct vdev vdevs[NETDEV_MAX_QUEUES];
 };
 
 /* The libraries' log functions, while ours are in their place. */
@@ -67,18 +67,18 @@ static void hush_end(struct hush hush)
 	libxdp_set_print(hush.xdp);
 }
 
-static unsigned int queues_count(const struct tenant *tenant)
+static unsigned int queues_count(const struct netdev *netdev)
 {
 	struct ethtool_channels channels = { .cmd = ETHTOOL_GCHANNELS };
 	struct ifreq request = { .ifr_data = (char *)&channels };
 
-	memcpy(request.ifr_name, tenant->name, sizeof(request.ifr_name));
-	if (ioctl(tenant->anchor->probe_fd, SIOCETHTOOL, &request) < 0)
+	memcpy(request.ifr_name, netdev->name, sizeof(request.ifr_name));
+	if (ioctl(netdev->kernel_sock->probe_fd, SIOCETHTOOL, &request) < 0)
 		return 1;
 	return RTE_MAX(channels.rx_count + channels.combined_count, 1U);
 }
 
-/* What libxdp will need. Without it, libxdp fails only after DPDK has half made a port. */
+/* What libxdp will need. Without it, libxdp fails only after DPDK has half made an ethdev. */
 static int privilege_check(void)
 {
 	const int fd = socket(AF_XDP, SOCK_RAW | SOCK_CLOEXEC, 0);
@@ -90,9 +90,9 @@ static int privilege_check(void)
 	return bpf_prog_get_next_id(0, &id) == -EPERM ? -EPERM : 0;
 }
 
-static int fail_program(const struct tenant *tenant, int err, struct driver_error *error)
+static int fail_program(const struct netdev *netdev, int err, struct driver_error *error)
 {
-	const char *name = tenant->name;
+	const char *name = netdev->name;
 
 	if (driver_is_shortage(err))
 		return driver_fail_shortage(error, err);
@@ -106,12 +106,12 @@ static int fail_program(const struct tenant *tenant, int err, struct driver_erro
 			"%s already has an XDP program, perhaps another endpoint's. Stop its owner "
 			"(`ip link show %s` names the program), or use packet:%s.",
 			name, name, name);
-	if (err == -ERANGE || tenant->link.mtu > CHUNK_MAX_BYTES - CHUNK_OVERHEAD_BYTES)
+	if (err == -ERANGE || netdev->link.mtu > CHUNK_MAX_BYTES - CHUNK_OVERHEAD_BYTES)
 		return driver_fail(
 			error, err,
 			"%s refuses XDP at its link's MTU (%u here). Lower it with `ip link set %s "
 			"mtu 1500`, on both ends of a veth, or use packet:%s.",
-			name, tenant->link.mtu, name, name);
+			name, netdev->link.mtu, name, name);
 	return driver_fail(error, err,
 			   "The kernel refuses XDP on %s: %s. It takes Linux 5.9 with AF_XDP, and "
 			   "on some NICs fewer channels (`ethtool -L`); otherwise use packet:%s.",
@@ -125,17 +125,17 @@ static int program_attach(struct xdp *xdp, unsigned int queue_count, struct driv
 	if (err == 0)
 		err = privilege_check();
 	if (err == 0)
-		err = xdp_steering_add(&xdp->steering, xdp->tenant.port.local);
+		err = xdp_steering_add(&xdp->steering, xdp->netdev.ethq.local);
 	if (err == 0)
-		err = xdp_steering_attach(&xdp->steering, xdp->tenant.ifindex);
-	return err < 0 ? fail_program(&xdp->tenant, err, error) : 0;
+		err = xdp_steering_attach(&xdp->steering, xdp->netdev.ifindex);
+	return err < 0 ? fail_program(&xdp->netdev, err, error) : 0;
 }
 
 /* DPDK registers the pool with the kernel as if its objects had no gaps, so it must have none. */
-static int umem_create(struct tenant *tenant, unsigned int count, struct driver_error *error)
+static int umem_create(struct netdev *netdev, unsigned int count, struct driver_error *error)
 {
 	const size_t chunk_bytes =
-		RTE_MAX(RTE_CACHE_LINE_ROUNDUP(CHUNK_OVERHEAD_BYTES + tenant->mtu),
+		RTE_MAX(RTE_CACHE_LINE_ROUNDUP(CHUNK_OVERHEAD_BYTES + netdev->mtu),
 			(size_t)CHUNK_MIN_BYTES);
 	char name[RTE_MEMPOOL_NAMESIZE];
 
@@ -146,12 +146,12 @@ static int umem_create(struct tenant *tenant, unsigned int count, struct driver_
 					 RTE_MEMPOOL_F_NO_IOVA_CONTIG | RTE_MEMPOOL_F_NO_SPREAD |
 						 RTE_MEMPOOL_F_SP_PUT | RTE_MEMPOOL_F_SC_GET);
 
-	tenant->port.pool = pool;
+	netdev->ethq.pool = pool;
 	if (pool == NULL || rte_mempool_populate_default(pool) < 0 || pool->nb_mem_chunks != 1)
 		return driver_fail(error, -ENOMEM,
 				   "DPDK has no room for %u frames in one piece. Close some "
 				   "endpoints, or lower the number of queues with `ethtool -L %s`.",
-				   count, tenant->name);
+				   count, netdev->name);
 	rte_pktmbuf_pool_init(pool, NULL);
 	rte_mempool_obj_iter(pool, rte_pktmbuf_init, NULL);
 	pool_move_here(pool);
@@ -170,7 +170,7 @@ static int queue_bind(uint16_t id, struct rte_mempool *pool)
 	}
 	rte_mempool_put_bulk(pool, scratch, count);
 
-	const int err = port_configure(id, pool, NULL);
+	const int err = ethq_configure(id, pool, NULL);
 
 	if (err < 0) {
 		void *mbuf;
@@ -193,14 +193,14 @@ static void queue_discard(struct vdev *vdev)
 	struct rte_mempool *misfit = rte_pktmbuf_pool_create(
 		"sluice_misfit", 1, 0, 0, 2 * RTE_PKTMBUF_HEADROOM, SOCKET_ID_ANY);
 
-	if (misfit != NULL && port_configure(vdev->id, misfit, NULL) < 0)
+	if (misfit != NULL && ethq_configure(vdev->id, misfit, NULL) < 0)
 		vdev_destroy(vdev);
 	vdev->name[0] = '\0';
 	rte_mempool_free(misfit);
 }
 
 /* Gives -EAGAIN, with no sentence, if the socket would not bind. */
-static int queue_try(struct tenant *tenant, struct vdev *vdev, const struct vdev_census *before,
+static int queue_try(struct netdev *netdev, struct vdev *vdev, const struct vdev_census *before,
 		     struct driver_error *error)
 {
 	char args[96];
@@ -210,34 +210,34 @@ static int queue_try(struct tenant *tenant, struct vdev *vdev, const struct vdev
 	 * mode, where DPDK never sleeps on the fill ring; zero copy would need hugepages too.
 	 */
 	(void)snprintf(args, sizeof(args), "iface=%s,start_queue=%u,busy_budget=0,force_copy=1",
-		       tenant->name, tenant->queue_count);
+		       netdev->name, netdev->queue_count);
 
 	int err = vdev_create(vdev, "af_xdp", args, error);
 
 	if (err < 0)
 		return err;
-	if (queue_bind(vdev->id, tenant->port.pool) < 0) {
+	if (queue_bind(vdev->id, netdev->ethq.pool) < 0) {
 		vdev_census_close_new(before);
 		queue_discard(vdev);
 		return -EAGAIN;
 	}
-	err = vdev_start(vdev, before, tenant->link.promiscuous, error);
+	err = vdev_start(vdev, before, netdev->link.promiscuous, error);
 	if (err == 0)
-		tenant_queue_add(tenant, vdev->id, vdev->fd);
+		netdev_queue_add(netdev, vdev->id, vdev->fd);
 	return err;
 }
 
-static int queue_open(struct tenant *tenant, struct vdev *vdev, struct driver_error *error)
+static int queue_open(struct netdev *netdev, struct vdev *vdev, struct driver_error *error)
 {
 	struct vdev_census before;
 	int err = vdev_census_take(&before, AF_XDP, error);
 
 	if (err < 0)
 		return err;
-	err = queue_try(tenant, vdev, &before, error);
+	err = queue_try(netdev, vdev, &before, error);
 	for (int retry = 0; err == -EAGAIN && retry < QUEUE_ATTEMPTS - 1; retry++) {
 		usleep(QUEUE_FIRST_WAIT_US << retry);
-		err = queue_try(tenant, vdev, &before, error);
+		err = queue_try(netdev, vdev, &before, error);
 	}
 	vdev_census_end(&before);
 	if (err != -EAGAIN)
@@ -246,45 +246,45 @@ static int queue_open(struct tenant *tenant, struct vdev *vdev, struct driver_er
 		error, -EBUSY,
 		"Cannot bind an AF_XDP socket to queue %u of %s. Stop any program that has "
 		"one there, and raise `ulimit -l` by %zu KiB for each queue.",
-		tenant->queue_count, tenant->name,
-		STAILQ_FIRST(&tenant->port.pool->mem_list)->len / 1024);
+		netdev->queue_count, netdev->name,
+		STAILQ_FIRST(&netdev->ethq.pool->mem_list)->len / 1024);
 }
 
-static int xdp_attach(struct tenant *tenant, struct driver_error *error)
+static int xdp_attach(struct netdev *netdev, struct driver_error *error)
 {
-	struct xdp *xdp = container_of(tenant, struct xdp, tenant);
-	const unsigned int present = queues_count(tenant);
-	const unsigned int count = RTE_MIN(present, (unsigned int)TENANT_MAX_QUEUES);
+	struct xdp *xdp = container_of(netdev, struct xdp, netdev);
+	const unsigned int present = queues_count(netdev);
+	const unsigned int count = RTE_MIN(present, (unsigned int)NETDEV_MAX_QUEUES);
 	const struct hush hush = hush_begin();
 	int err = program_attach(xdp, count, error);
 
 	if (err == 0)
-		err = umem_create(tenant, count * FILL_MBUFS + SEND_MBUFS, error);
+		err = umem_create(netdev, count * FILL_MBUFS + SEND_MBUFS, error);
 	for (unsigned int i = 0; i < count && err == 0; i++)
-		err = queue_open(tenant, &xdp->vdevs[i], error);
+		err = queue_open(netdev, &xdp->vdevs[i], error);
 	hush_end(hush);
 	if (err == 0 && count < present)
 		return driver_fail(
 			error, 0,
 			"%s has %u queues, and frames on all but the first %u go through the "
 			"kernel. For full speed, run `ethtool -X %s equal %u`.",
-			tenant->name, present, count, tenant->name, count);
+			netdev->name, present, count, netdev->name, count);
 	return err;
 }
 
-static bool xdp_steer(struct tenant *tenant, uint16_t number)
+static bool xdp_steer(struct netdev *netdev, uint16_t number)
 {
-	struct xdp_steering *steering = &container_of(tenant, struct xdp, tenant)->steering;
-	const struct inet_addr local = { tenant->port.local.host, htons(number) };
+	struct xdp_steering *steering = &container_of(netdev, struct xdp, netdev)->steering;
+	const struct inet_addr local = { netdev->ethq.local.host, htons(number) };
 
-	if (portset_has(&tenant->port.further, number))
+	if (portset_has(&netdev->ethq.further, number))
 		return xdp_steering_add(steering, local) == 0;
 	return xdp_steering_remove(steering, local) == 0;
 }
 
 static void xdp_close(struct driver *drv)
 {
-	struct xdp *xdp = container_of(tenant_of(drv), struct xdp, tenant);
+	struct xdp *xdp = container_of(netdev_of(drv), struct xdp, netdev);
 
 	eal_lock();
 	const struct hush hush = hush_begin();
@@ -295,13 +295,13 @@ static void xdp_close(struct driver *drv)
 	xdp_steering_close(&xdp->steering);
 	hush_end(hush);
 	eal_unlock();
-	tenant_free(&xdp->tenant);
+	netdev_free(&xdp->netdev);
 }
 
 int xdp_open(const struct device_spec *spec, struct driver **drv, struct driver_error *error)
 {
-	static const struct driver_ops ops = { TENANT_OPS, .close = xdp_close };
-	static const struct tenant_kind kind = {
+	static const struct driver_ops ops = { NETDEV_OPS, .close = xdp_close };
+	static const struct netdev_kind kind = {
 		.name = "xdp",
 		.bytes = sizeof(struct xdp),
 		.max_mtu = CHUNK_MAX_BYTES - CHUNK_OVERHEAD_BYTES,
@@ -310,5 +310,5 @@ int xdp_open(const struct device_spec *spec, struct driver **drv, struct driver_
 		.steer = xdp_steer,
 	};
 
-	return tenant_open(&kind, spec, drv, error);
+	return netdev_open(&kind, spec, drv, error);
 }

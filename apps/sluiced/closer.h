@@ -4,23 +4,23 @@
  * descriptor that it sent, such as a lingering TCP socket, or of a socket that has one queued.
  * Such a thread cannot be joined, so they all last as long as the process.
  */
-#ifndef SLUICE_APPS_SLUICED_DISPOSAL_H
-#define SLUICE_APPS_SLUICED_DISPOSAL_H
+#ifndef SLUICE_APPS_SLUICED_CLOSER_H
+#define SLUICE_APPS_SLUICED_CLOSER_H
 
 #include <stdbool.h>
 
-#define DISPOSAL_BACKLOG 64
+#define CLOSER_BACKLOG 64
 
 /* Once. On failure, report it and return false. */
-bool disposal_start(void);
+bool closer_start(void);
 
 /* Have *@fd closed, unless it is -1, and set it to that. Never waits. */
-void disposal_take(int *fd);
+void closer_take(int *fd);
 
-/* Whether DISPOSAL_BACKLOG closes are unfinished, so that no more work should be invited. */
-bool disposal_is_full(void);
+/* Whether CLOSER_BACKLOG closes are unfinished, so that no more work should be invited. */
+bool closer_is_full(void);
 
 /* To be watched with EPOLLET, and not read: it fires each time that a full backlog eases. */
-int disposal_eased_fd(void);
+int closer_eased_fd(void);
 
 #endif

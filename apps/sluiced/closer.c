@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "apps/sluiced/disposal.h"
+#include "apps/sluiced/closer.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -19,17 +19,17 @@ static int queue[2]; /* a pipe of descriptors' numbers */
 static int eased_fd;
 static atomic_uint unfinished;
 
-static void *disposal_work(void *unused)
+static void *closer_work(void *unused)
 {
 	for (int fd; TEMP_FAILURE_RETRY(read(queue[0], &fd, sizeof(fd))) == sizeof(fd);) {
 		close(fd);
-		if (atomic_fetch_sub(&unfinished, 1) == DISPOSAL_BACKLOG)
+		if (atomic_fetch_sub(&unfinished, 1) == CLOSER_BACKLOG)
 			eventfd_write(eased_fd, 1);
 	}
 	return unused;
 }
 
-bool disposal_start(void)
+bool closer_start(void)
 {
 	pthread_t thread;
 
@@ -40,7 +40,7 @@ bool disposal_start(void)
 		       fcntl(queue[1], F_SETFL, O_NONBLOCK) == 0;
 
 	for (int i = 0; i < THREADS && started; i++) {
-		errno = pthread_create(&thread, NULL, disposal_work, NULL);
+		errno = pthread_create(&thread, NULL, closer_work, NULL);
 		started = errno == 0;
 	}
 	if (!started)
@@ -48,7 +48,7 @@ bool disposal_start(void)
 	return started;
 }
 
-void disposal_take(int *fd)
+void closer_take(int *fd)
 {
 	if (*fd < 0)
 		return;
@@ -60,12 +60,12 @@ void disposal_take(int *fd)
 	*fd = -1;
 }
 
-bool disposal_is_full(void)
+bool closer_is_full(void)
 {
-	return atomic_load(&unfinished) >= DISPOSAL_BACKLOG;
+	return atomic_load(&unfinished) >= CLOSER_BACKLOG;
 }
 
-int disposal_eased_fd(void)
+int closer_eased_fd(void)
 {
 	return eased_fd;
 }

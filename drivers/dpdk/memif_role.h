@@ -1,16 +1,16 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * Who is at each end of a memif path. The first to come serves the socket at PATH, and the second
- * dials it. Locks on the file PATH.lock settle that, so a killed process leaves its seat at once.
+ * dials it. Locks on the file PATH.lock settle that, so a killed process gives up its role at once.
  */
-#ifndef SLUICE_DRIVERS_DPDK_MEMIF_SEAT_H
-#define SLUICE_DRIVERS_DPDK_MEMIF_SEAT_H
+#ifndef SLUICE_DRIVERS_DPDK_MEMIF_ROLE_H
+#define SLUICE_DRIVERS_DPDK_MEMIF_ROLE_H
 
 #include <sys/un.h>
 
 #include "drivers/device.h"
 
-struct memif_seat {
+struct memif_role {
 	bool server;
 	struct inet_addr local;
 	int listen_fd; /* the server's */
@@ -21,13 +21,13 @@ struct memif_seat {
 };
 
 /* Take a free end of the path in @spec, and an address. */
-int memif_seat_take(struct memif_seat *seat, const struct device_spec *spec,
+int memif_role_take(struct memif_role *role, const struct device_spec *spec,
 		    struct driver_error *error);
 
 /* A non-blocking connection to the other end; negative if nobody is there yet. */
-int memif_seat_meet(const struct memif_seat *seat);
+int memif_role_meet(const struct memif_role *role);
 
 /* The last to leave takes the files away. */
-void memif_seat_leave(struct memif_seat *seat);
+void memif_role_leave(struct memif_role *role);
 
 #endif

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "drivers/dpdk/memif_seat.h"
+#include "drivers/dpdk/memif_role.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -40,20 +40,20 @@ static void bytes_unlock(int fd, off_t byte, off_t count)
 	(void)fcntl(fd, F_OFD_SETLK, &lock);
 }
 
-static bool byte_claim(struct memif_seat *seat, off_t byte)
+static bool byte_claim(struct memif_role *role, off_t byte)
 {
-	if (seat->lock_errno != 0)
+	if (role->lock_errno != 0)
 		return false;
-	if (byte_lock(seat->lock_fd, F_OFD_SETLK, byte))
+	if (byte_lock(role->lock_fd, F_OFD_SETLK, byte))
 		return true;
 	if (errno != EAGAIN && errno != EACCES)
-		seat->lock_errno = errno;
+		role->lock_errno = errno;
 	return false;
 }
 
-static bool address_claim(void *seat, struct inet_addr addr)
+static bool address_claim(void *role, struct inet_addr addr)
 {
-	return byte_claim(seat, BYTE_ADDRESSES + ((off_t)addr.host << 16 | addr.port));
+	return byte_claim(role, BYTE_ADDRESSES + ((off_t)addr.host << 16 | addr.port));
 }
 
 static int fail_path(const char *path, int err, struct driver_error *error)
@@ -66,42 +66,42 @@ static int fail_path(const char *path, int err, struct driver_error *error)
 			   path, strerror(err));
 }
 
-static int paths_init(struct memif_seat *seat, const char *path, struct driver_error *error)
+static int paths_init(struct memif_role *role, const char *path, struct driver_error *error)
 {
-	const size_t room = sizeof(seat->socket.sun_path);
+	const size_t room = sizeof(role->socket.sun_path);
 	const bool relative = path[0] != '/';
 	char dir[PATH_MAX] = "";
 
 	if (relative && getcwd(dir, sizeof(dir)) == NULL)
 		return fail_path(".", errno, error);
-	if (snprintf(seat->socket.sun_path, room, "%s%s%s", dir, relative ? "/" : "", path) >=
+	if (snprintf(role->socket.sun_path, room, "%s%s%s", dir, relative ? "/" : "", path) >=
 	    (int)room)
 		return driver_fail(error, -ENAMETOOLONG,
 				   "The memif path is too long for a socket. Choose one of at most "
 				   "%zu bytes, counted from the root.",
 				   room - 1);
-	(void)snprintf(seat->lock_path, sizeof(seat->lock_path), "%s.lock", seat->socket.sun_path);
+	(void)snprintf(role->lock_path, sizeof(role->lock_path), "%s.lock", role->socket.sun_path);
 	return 0;
 }
 
 /* Open the lock file and hold its door. The last to leave may remove it while we wait. */
-static int door_enter(struct memif_seat *seat, struct driver_error *error)
+static int door_enter(struct memif_role *role, struct driver_error *error)
 {
 	for (;;) {
 		const int fd =
-			open(seat->lock_path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666);
+			open(role->lock_path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666);
 		struct stat file;
 
 		if (fd < 0)
-			return fail_path(seat->lock_path, errno, error);
+			return fail_path(role->lock_path, errno, error);
 		if (!byte_lock(fd, F_OFD_SETLKW, BYTE_DOOR) || fstat(fd, &file) < 0) {
 			const int err = errno;
 
 			close(fd);
-			return fail_path(seat->lock_path, err, error);
+			return fail_path(role->lock_path, err, error);
 		}
 		if (file.st_nlink > 0) {
-			seat->lock_fd = fd;
+			role->lock_fd = fd;
 			return 0;
 		}
 		close(fd);
@@ -109,9 +109,9 @@ static int door_enter(struct memif_seat *seat, struct driver_error *error)
 }
 
 /* Remove the socket of a server that was killed, and nothing else. */
-static int stale_socket_remove(const struct memif_seat *seat, struct driver_error *error)
+static int stale_socket_remove(const struct memif_role *role, struct driver_error *error)
 {
-	const char *path = seat->socket.sun_path;
+	const char *path = role->socket.sun_path;
 	struct stat file;
 
 	if (lstat(path, &file) < 0)
@@ -122,7 +122,7 @@ static int stale_socket_remove(const struct memif_seat *seat, struct driver_erro
 				   "memif path.",
 				   path);
 
-	const int fd = memif_socket_dial(&seat->socket);
+	const int fd = memif_socket_dial(&role->socket);
 
 	if (fd == -ECONNREFUSED)
 		return unlink(path) < 0 ? fail_path(path, errno, error) : 0;
@@ -135,66 +135,66 @@ static int stale_socket_remove(const struct memif_seat *seat, struct driver_erro
 			   path);
 }
 
-static int seat_choose(struct memif_seat *seat, const struct device_spec *spec,
+static int role_choose(struct memif_role *role, const struct device_spec *spec,
 		       struct driver_error *error)
 {
-	seat->server = byte_claim(seat, BYTE_SERVER);
-	if (!seat->server && !byte_claim(seat, BYTE_CLIENT))
+	role->server = byte_claim(role, BYTE_SERVER);
+	if (!role->server && !byte_claim(role, BYTE_CLIENT))
 		return pair_fail_full("memif", spec, error);
 
 	int err =
-		pair_address_choose(spec, !seat->server, address_claim, seat, &seat->local, error);
+		pair_address_choose(spec, !role->server, address_claim, role, &role->local, error);
 
-	if (err < 0 || !seat->server)
+	if (err < 0 || !role->server)
 		return err;
-	err = stale_socket_remove(seat, error);
+	err = stale_socket_remove(role, error);
 	if (err < 0)
 		return err;
-	seat->listen_fd = memif_socket_listen(&seat->socket);
-	if (seat->listen_fd >= 0)
+	role->listen_fd = memif_socket_listen(&role->socket);
+	if (role->listen_fd >= 0)
 		return 0;
-	if (seat->listen_fd != -EADDRINUSE)
-		unlink(seat->socket.sun_path); /* it may have been bound */
-	return fail_path(seat->socket.sun_path, -seat->listen_fd, error);
+	if (role->listen_fd != -EADDRINUSE)
+		unlink(role->socket.sun_path); /* it may have been bound */
+	return fail_path(role->socket.sun_path, -role->listen_fd, error);
 }
 
-int memif_seat_take(struct memif_seat *seat, const struct device_spec *spec,
+int memif_role_take(struct memif_role *role, const struct device_spec *spec,
 		    struct driver_error *error)
 {
-	*seat = (struct memif_seat){ .listen_fd = -1, .socket.sun_family = AF_UNIX };
+	*role = (struct memif_role){ .listen_fd = -1, .socket.sun_family = AF_UNIX };
 
-	int err = paths_init(seat, spec->arg, error);
+	int err = paths_init(role, spec->arg, error);
 
 	if (err == 0)
-		err = door_enter(seat, error);
+		err = door_enter(role, error);
 	if (err < 0)
 		return err;
-	err = seat_choose(seat, spec, error);
-	if (seat->lock_errno != 0)
-		err = fail_path(seat->lock_path, seat->lock_errno, error);
+	err = role_choose(role, spec, error);
+	if (role->lock_errno != 0)
+		err = fail_path(role->lock_path, role->lock_errno, error);
 	if (err < 0)
-		memif_seat_leave(seat);
+		memif_role_leave(role);
 	else
-		bytes_unlock(seat->lock_fd, BYTE_DOOR, 1);
+		bytes_unlock(role->lock_fd, BYTE_DOOR, 1);
 	return err;
 }
 
-int memif_seat_meet(const struct memif_seat *seat)
+int memif_role_meet(const struct memif_role *role)
 {
-	return seat->server ? seqpacket_accept(seat->listen_fd) : memif_socket_dial(&seat->socket);
+	return role->server ? seqpacket_accept(role->listen_fd) : memif_socket_dial(&role->socket);
 }
 
-void memif_seat_leave(struct memif_seat *seat)
+void memif_role_leave(struct memif_role *role)
 {
-	const int fd = seat->lock_fd;
+	const int fd = role->lock_fd;
 
 	(void)byte_lock(fd, F_OFD_SETLKW, BYTE_DOOR);
-	if (seat->listen_fd >= 0) {
-		unlink(seat->socket.sun_path);
-		memif_socket_close(&seat->listen_fd);
+	if (role->listen_fd >= 0) {
+		unlink(role->socket.sun_path);
+		memif_socket_close(&role->listen_fd);
 	}
 	if (byte_lock(fd, F_OFD_SETLK, BYTE_SERVER) && byte_lock(fd, F_OFD_SETLK, BYTE_CLIENT))
-		unlink(seat->lock_path);
+		unlink(role->lock_path);
 	bytes_unlock(fd, 0, 0);
 	close(fd);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "apps/sluiced/deeds.h"
+#include "apps/sluiced/port_lock.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -15,22 +15,22 @@
 #include "drivers/number.h"
 #include "drivers/switch/control.h"
 
-struct deed_name {
+struct port_lock_name {
 	char text[sizeof("65535")];
 };
 
-static struct deed_name deed_name(uint16_t port)
+static struct port_lock_name port_lock_name(uint16_t port)
 {
-	struct deed_name name;
+	struct port_lock_name name;
 
 	snprintf(name.text, sizeof(name.text), "%u", port);
 	return name;
 }
 
 /* Read-only, so that a client cannot fill the daemon's file system through it. */
-int deed_issue(int folder_fd, uint16_t port)
+int port_lock_issue(int folder_fd, uint16_t port)
 {
-	const int fd = openat(folder_fd, deed_name(port).text,
+	const int fd = openat(folder_fd, port_lock_name(port).text,
 			      O_RDONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0400);
 
 	if (fd < 0)
@@ -45,31 +45,31 @@ int deed_issue(int folder_fd, uint16_t port)
 }
 
 /* A stranger's file system may never answer, so only what the kernel knows already is asked. */
-bool deed_is_good(int folder_fd, uint16_t port, int fd)
+bool port_lock_is_good(int folder_fd, uint16_t port, int fd)
 {
 	struct statx ours;
 	struct statx theirs;
 
-	return statx(folder_fd, deed_name(port).text, 0, STATX_INO, &ours) == 0 &&
+	return statx(folder_fd, port_lock_name(port).text, 0, STATX_INO, &ours) == 0 &&
 	       statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO, &theirs) == 0 &&
 	       ours.stx_dev_major == theirs.stx_dev_major &&
 	       ours.stx_dev_minor == theirs.stx_dev_minor && ours.stx_ino == theirs.stx_ino &&
 	       flock(fd, LOCK_EX | LOCK_NB) == 0;
 }
 
-bool deed_tidy(int folder_fd, uint16_t port)
+bool port_lock_tidy(int folder_fd, uint16_t port)
 {
-	const int fd = deed_issue(folder_fd, port);
+	const int fd = port_lock_issue(folder_fd, port);
 
 	if (fd >= 0) {
-		unlinkat(folder_fd, deed_name(port).text, 0);
+		unlinkat(folder_fd, port_lock_name(port).text, 0);
 		close(fd);
 	}
 	return fd != -EADDRINUSE;
 }
 
 /* Clients may have ended while no daemon ran. */
-static void deeds_tidy(int folder_fd, const char *path)
+static void port_locks_tidy(int folder_fd, const char *path)
 {
 	DIR *folder = opendir(path);
 	uint16_t port;
@@ -78,7 +78,7 @@ static void deeds_tidy(int folder_fd, const char *path)
 		return;
 	for (const struct dirent *entry; (entry = readdir(folder)) != NULL;) {
 		if (number_parse_u16(entry->d_name, &port))
-			deed_tidy(folder_fd, port);
+			port_lock_tidy(folder_fd, port);
 	}
 	closedir(folder);
 }
@@ -105,7 +105,7 @@ static bool folder_claim(int fd, const char *path, const char *socket_path)
 	return true;
 }
 
-int deeds_open(const char *socket_path)
+int port_locks_open(const char *socket_path)
 {
 	char path[PATH_MAX];
 
@@ -127,6 +127,6 @@ int deeds_open(const char *socket_path)
 		close(fd);
 		return -1;
 	}
-	deeds_tidy(fd, path);
+	port_locks_tidy(fd, path);
 	return fd;
 }

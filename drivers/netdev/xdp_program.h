@@ -3,8 +3,8 @@
  * The XDP program: it sends UDP for the addresses in its map to the socket on the frame's queue,
  * and all else to the kernel. It is attached by a link, so it goes when its process does.
  */
-#ifndef SLUICE_DRIVERS_KERNEL_XDP_PROGRAM_H
-#define SLUICE_DRIVERS_KERNEL_XDP_PROGRAM_H
+#ifndef SLUICE_DRIVERS_NETDEV_XDP_PROGRAM_H
+#define SLUICE_DRIVERS_NETDEV_XDP_PROGRAM_H
 
 #include "drivers/net/addr.h"
 
