@@ -2,9 +2,14 @@
 #include "drivers/mapping.h"
 
 #include <errno.h>
+#include <limits.h>
+#include <numaif.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 
-#include "drivers/placement.h"
+#define MAX_NODES 1024
 
 int mapping_open(struct mapping *mapping, size_t bytes, int fd, struct driver_error *error)
 {
@@ -26,7 +31,29 @@ void mapping_close(struct mapping mapping)
 	munmap(mapping.base, mapping.bytes);
 }
 
+/* libnuma's own helpers print, and exit if they cannot allocate. */
 void mapping_place(struct mapping mapping, int node)
 {
-	placement_prefer(mapping.base, mapping.bytes, node);
+	unsigned long nodes[MAX_NODES / LONG_BIT] = { 0 };
+	unsigned int chosen = (unsigned int)node;
+
+	if ((node < 0 && getcpu(NULL, &chosen) != 0) || chosen >= MAX_NODES)
+		return;
+	nodes[chosen / LONG_BIT] = 1UL << chosen % LONG_BIT;
+	(void)mbind(mapping.base, mapping.bytes, MPOL_PREFERRED, nodes, MAX_NODES + 1,
+		    MPOL_MF_MOVE);
+}
+
+bool numa_node_read(const char *path, int *node)
+{
+	FILE *file = fopen(path, "re");
+	char text[16];
+
+	*node = -1;
+	if (file == NULL)
+		return false;
+	if (fgets(text, sizeof(text), file) != NULL)
+		*node = (int)strtol(text, NULL, 10);
+	(void)fclose(file);
+	return true;
 }

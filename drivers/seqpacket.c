@@ -21,24 +21,34 @@ static int socket_abandon(int fd)
 	return err;
 }
 
-int seqpacket_listen(const struct sockaddr_un *name, socklen_t name_len)
+/* Every byte of an abstract name counts, so its length must end where its text does. */
+static socklen_t name_bytes(const struct sockaddr_un *name)
+{
+	const size_t text_at = offsetof(struct sockaddr_un, sun_path) + 1;
+
+	return name->sun_path[0] != '\0' ? sizeof(*name) : text_at + strlen(name->sun_path + 1);
+}
+
+int seqpacket_listen(const struct sockaddr_un *name)
 {
 	const int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCKET_FLAGS, 0);
 
 	if (fd < 0)
 		return -errno;
-	if (bind(fd, (const struct sockaddr *)name, name_len) < 0 || listen(fd, SOMAXCONN) < 0)
+	if (bind(fd, (const struct sockaddr *)name, name_bytes(name)) < 0 ||
+	    listen(fd, SOMAXCONN) < 0)
 		return socket_abandon(fd);
 	return fd;
 }
 
-int seqpacket_dial(const struct sockaddr_un *name, socklen_t name_len)
+int seqpacket_dial(const struct sockaddr_un *name)
 {
 	const int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCKET_FLAGS, 0);
 
 	if (fd < 0)
 		return -errno;
-	return connect(fd, (const struct sockaddr *)name, name_len) < 0 ? socket_abandon(fd) : fd;
+	return connect(fd, (const struct sockaddr *)name, name_bytes(name)) < 0 ? socket_abandon(fd)
+										: fd;
 }
 
 int seqpacket_accept(int listener)

@@ -7,9 +7,9 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-/* Each gives a socket, or a negative errno. */
-int seqpacket_listen(const struct sockaddr_un *name, socklen_t name_len);
-int seqpacket_dial(const struct sockaddr_un *name, socklen_t name_len);
+/* Each gives a socket, or a negative errno. A @name that starts with a zero byte is abstract. */
+int seqpacket_listen(const struct sockaddr_un *name);
+int seqpacket_dial(const struct sockaddr_un *name);
 int seqpacket_accept(int listener);
 
 /* Send @message, with a copy of @attached unless that is -1. 0 or a negative errno. */

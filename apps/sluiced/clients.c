@@ -10,6 +10,7 @@
 
 #include "apps/sluiced/closer.h"
 #include "apps/sluiced/port_lock.h"
+#include "drivers/fd.h"
 
 #define SERVE_BATCH 4
 #define PORT_TRIES  64
@@ -143,7 +144,7 @@ static int port_attach(struct clients *clients, struct admission *admission, uin
 		err = switch_attach(clients->sw, port, admission->peer.pid, &info,
 				    &admission->answer.error);
 	if (err != 0) {
-		control_discard(&fds[CONTROL_FD_PORT_LOCK], 1);
+		fd_close(&fds[CONTROL_FD_PORT_LOCK]);
 		port_lock_tidy(clients->locks_fd, port);
 		return err;
 	}
@@ -183,7 +184,7 @@ static int request_grant(struct clients *clients, struct admission *admission)
 		err = port != 0 ? port_attach(clients, admission, port)
 				: port_choose(clients, admission);
 	/* A good lock is our own file, and its release must not wait behind a blocked close. */
-	control_discard(&admission->shown_fd, 1);
+	fd_close(&admission->shown_fd);
 	return err;
 }
 
@@ -203,7 +204,8 @@ static void request_answer(struct clients *clients, struct client *silent,
 
 	for (int i = 0; i < parts && err == 0; i++)
 		err = seqpacket_send(silent->fd, answer, sizeof(*answer), admission->fds[i]);
-	control_discard(admission->fds, CONTROL_FD_COUNT);
+	for (int i = 0; i < CONTROL_FD_COUNT; i++)
+		fd_close(&admission->fds[i]);
 	if (answer->status != 0)
 		return;
 
@@ -295,5 +297,5 @@ void clients_close(struct clients *clients)
 		client_end(clients, &clients->silent[i]);
 	for (size_t i = 0; i < SWITCH_MAX_CLIENTS; i++)
 		client_end(clients, &clients->attached[i]);
-	control_discard(&clients->epoll_fd, 1);
+	fd_close(&clients->epoll_fd);
 }

@@ -18,7 +18,7 @@ static bool path_clear(const struct sockaddr_un *addr)
 	if (lstat(addr->sun_path, &status) != 0)
 		return true;
 
-	const int fd = seqpacket_dial(addr, sizeof(*addr));
+	const int fd = seqpacket_dial(addr);
 
 	if (S_ISSOCK(status.st_mode) && fd == -ECONNREFUSED && unlink(addr->sun_path) == 0)
 		return true;
@@ -39,7 +39,7 @@ int listener_open(const struct settings *settings)
 
 	/* Nobody else may dial until the socket has its group. */
 	const mode_t old_mask = umask(077);
-	const int fd = seqpacket_listen(&addr, sizeof(addr));
+	const int fd = seqpacket_listen(&addr);
 
 	umask(old_mask);
 	if (fd < 0) {

@@ -144,18 +144,13 @@ static int start_locked(enum eal_memory memory, struct driver_error *error)
 	return 0;
 }
 
-int eal_start_with(enum eal_memory memory, struct driver_error *error)
+int eal_start(enum eal_memory memory, struct driver_error *error)
 {
 	eal_lock();
 	const int err = start_locked(memory, error);
 
 	eal_unlock();
 	return err;
-}
-
-int eal_start(struct driver_error *error)
-{
-	return eal_start_with(EAL_PLAIN, error);
 }
 
 void eal_lock(void)
@@ -168,11 +163,14 @@ void eal_unlock(void)
 	pthread_mutex_unlock(&setup_lock);
 }
 
-unsigned int eal_unique_number(void)
+struct eal_name eal_name(const char *prefix)
 {
 	static atomic_uint next;
+	struct eal_name name;
 
-	return atomic_fetch_add(&next, 1);
+	(void)snprintf(name.text, sizeof(name.text), "%ssluice%u", prefix,
+		       atomic_fetch_add(&next, 1));
+	return name;
 }
 
 struct call {

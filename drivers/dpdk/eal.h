@@ -5,24 +5,23 @@
 
 #include "drivers/driver.h"
 
-/* Start the EAL, unless we or the program already have. Safe from any thread. */
-int eal_start(struct driver_error *error);
-
 enum eal_memory {
 	EAL_PLAIN,	   /* ordinary pages, which no device can reach by DMA */
 	EAL_HUGE,	   /* hugepages, behind an IOMMU */
 	EAL_HUGE_PHYSICAL, /* hugepages, known to the device by their physical addresses */
 };
 
-/* eal_start() for a device that needs @memory. The first start settles it for the process. */
-int eal_start_with(enum eal_memory memory, struct driver_error *error);
+/* Start the EAL from any thread, unless it runs already. The first start settles its @memory. */
+int eal_start(enum eal_memory memory, struct driver_error *error);
 
 /* DPDK's set-up calls are not thread-safe: hold this to make or destroy an ethdev or a pool. */
 void eal_lock(void);
 void eal_unlock(void);
 
-/* DPDK names its objects in one space for the process. This number is never given twice. */
-unsigned int eal_unique_number(void);
+/* DPDK names its objects in one space for the process. This name is never given twice. */
+struct eal_name {
+	char text[32];
+} eal_name(const char *prefix);
 
 /*
  * Run @fn on the EAL's interrupt thread, where no device's handler can be running beside it, and

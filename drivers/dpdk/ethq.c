@@ -19,12 +19,7 @@ int ethq_configure(uint16_t id, struct rte_mempool *pool, struct driver_error *e
 	/* Last, since this is what takes an AF_XDP queue from the kernel. */
 	if (err == 0)
 		err = rte_eth_rx_queue_setup(id, 0, ETHQ_RING_SLOTS, node, NULL, pool);
-	if (err < 0)
-		return driver_fail(error, err,
-				   "DPDK could not set up the port's queues: %s. Set "
-				   "SLUICE_DPDK_LOG=1 to see why.",
-				   rte_strerror(-err));
-	return 0;
+	return err < 0 ? ethdev_fail("the port", "set up the queues of", err, error) : 0;
 }
 
 int ethq_fail_create(const char *kind, int err, struct driver_error *error)
@@ -40,6 +35,21 @@ int ethq_fail_create(const char *kind, int err, struct driver_error *error)
 			   "DPDK could not make a %s port. Check that its net_%s driver is "
 			   "installed, or set SLUICE_DPDK_LOG=1 to see why.",
 			   kind, kind);
+}
+
+int ethdev_fail(const char *name, const char *step, int err, struct driver_error *error)
+{
+	return driver_fail(error, err < 0 ? err : -EIO,
+			   "DPDK could not %s %.64s: %s. Set SLUICE_DPDK_LOG=1 to see why.", step,
+			   name, rte_strerror(abs(err)));
+}
+
+bool ethdev_is_up(uint16_t id)
+{
+	struct rte_eth_link link;
+	const int err = rte_eth_link_get_nowait(id, &link);
+
+	return err == -ENOTSUP || (err == 0 && link.link_status == RTE_ETH_LINK_UP);
 }
 
 void ethq_init(struct ethq *ethq, const struct driver_ops *ops, uint16_t id,

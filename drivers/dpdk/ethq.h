@@ -50,6 +50,11 @@ int ethq_configure(uint16_t id, struct rte_mempool *pool, struct driver_error *e
 /* Explain that the ethdev of a @kind device could not be made; @err is what DPDK gave. */
 int ethq_fail_create(const char *kind, int err, struct driver_error *error);
 
+/* Explain that DPDK gave @err at some @step, such as "start", for the ethdev called @name. */
+int ethdev_fail(const char *name, const char *step, int err, struct driver_error *error);
+
+bool ethdev_is_up(uint16_t id);
+
 /* Start @ethq afresh on the ethdev @id, with its link down. */
 void ethq_init(struct ethq *ethq, const struct driver_ops *ops, uint16_t id,
 	       struct rte_mempool *pool, uint16_t mtu, struct inet_addr local);
@@ -89,8 +94,8 @@ void ethq_lcore_leave(struct driver *drv);
 
 /* What every kind's driver_ops shares. */
 #define ETHQ_OPS                                                                                   \
-	.tx_free = ethq_tx_free, .addr_format = inet_format, .lcore_enter = ethq_lcore_enter,      \
-	.lcore_leave = ethq_lcore_leave
+	.tx_alloc = ethq_tx_alloc, .tx_free = ethq_tx_free, .addr_format = inet_format,            \
+	.lcore_enter = ethq_lcore_enter, .lcore_leave = ethq_lcore_leave
 
 /* Those for further ports, where no kernel has a say in them. */
 #define ETHQ_FURTHER_OPS                                                                           \

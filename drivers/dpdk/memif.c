@@ -9,15 +9,41 @@
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "drivers/dpdk/eal.h"
 #include "drivers/dpdk/memif_ethdev.h"
 #include "drivers/dpdk/memif_role.h"
-#include "drivers/dpdk/memif_socket.h"
 #include "drivers/dpdk/pair.h"
+#include "drivers/fd.h"
+#include "drivers/seqpacket.h"
 
 #define MEMIF_DESCRIPTOR_BYTES 16
+
+/* The control messages that we look into, by their numbers in version 2 of the protocol. */
+enum memif_message_type {
+	MEMIF_ADD_REGION = 4,
+	MEMIF_ADD_RING = 5,
+	MEMIF_CONNECTED = 7,
+	MEMIF_DISCONNECT = 8,
+};
+
+struct __attribute__((packed)) memif_message {
+	uint16_t type;
+	union __attribute__((packed)) {
+		struct __attribute__((packed)) {
+			uint16_t index;
+			uint64_t bytes;
+		} region;
+		struct __attribute__((packed)) {
+			uint16_t flags, index, region;
+			uint32_t offset;
+			uint8_t slots_log2;
+		} ring;
+		uint8_t body[126];
+	};
+};
+
+static_assert(sizeof(struct memif_message) == 128, "fixed by the memif protocol");
 
 enum memif_state {
 	MEMIF_ALONE,
@@ -66,8 +92,8 @@ static enum memif_state hang_up(struct memif *memif)
 {
 	ethq_set_link(&memif->ethq, 0);
 	memif->ethq.receiving = false;
-	memif_socket_close(&memif->peer_fd);
-	memif_socket_close(&memif->ethdev_fd);
+	fd_hang_up(&memif->peer_fd);
+	fd_hang_up(&memif->ethdev_fd);
 	if (memif->state >= MEMIF_HANDSHAKE)
 		memif_ethdev_stop(memif->ethdev);
 	return MEMIF_ALONE;
@@ -123,7 +149,7 @@ static enum memif_state handshake_step(struct memif *memif)
 	if (!relay(memif, memif->ethdev_fd, memif->peer_fd) ||
 	    (!memif->agreed && !relay(memif, memif->peer_fd, memif->ethdev_fd)))
 		return hang_up(memif);
-	if (!memif->agreed || !memif_ethdev_is_up(memif->ethdev))
+	if (!memif->agreed || !ethdev_is_up(memif->ethdev->id))
 		return MEMIF_HANDSHAKE;
 	ethq_set_link(&memif->ethq, memif->slot_bytes);
 	memif->ethq.receiving = true;
@@ -188,11 +214,11 @@ int memif_open(const struct device_spec *spec, struct driver **drv, struct drive
 	struct memif *memif = aligned_alloc(alignof(struct memif), sizeof(*memif));
 
 	if (memif == NULL)
-		return driver_fail(error, -ENOMEM, "There is no memory for memif. Free some.");
+		return driver_fail_shortage(error, -ENOMEM);
 	*memif = (struct memif){ .peer_fd = -1, .ethdev_fd = -1 };
 
 	/* The EAL first: while it starts, a killed predecessor has time to give up its role. */
-	int err = eal_start(error);
+	int err = eal_start(EAL_PLAIN, error);
 
 	if (err == 0)
 		err = memif_role_take(&memif->role, spec, error);

@@ -6,8 +6,6 @@
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
 #include <rte_bus_vdev.h>
 #include <rte_ethdev.h>
@@ -15,7 +13,8 @@
 #include "drivers/device.h"
 #include "drivers/dpdk/eal.h"
 #include "drivers/dpdk/ethq.h"
-#include "drivers/dpdk/memif_socket.h"
+#include "drivers/fd.h"
+#include "drivers/seqpacket.h"
 
 /* memif copies both ways, so only buffers lent to the engine are out of the pool. */
 #define MEMIF_POOL_MBUFS 512
@@ -44,17 +43,16 @@ static struct sockaddr_un address_by_fd(int fd, const char *suffix)
 static int vdev_create(struct memif_ethdev *ethdev, const struct sockaddr_un *socket,
 		       struct driver_error *error)
 {
-	char name[RTE_ETH_NAME_MAX_LEN];
+	const struct eal_name name = eal_name("net_memif_");
 	char args[256];
 
-	(void)snprintf(name, sizeof(name), "net_memif_sluice%u", eal_unique_number());
 	(void)snprintf(args, sizeof(args), "role=%s,socket=%s,socket-abstract=no,bsize=%u,rsize=%d",
 		       ethdev->server ? "server" : "client", socket->sun_path, ethdev->slot_bytes,
 		       ETHQ_RING_SLOTS_LOG2);
 
-	const int err = rte_vdev_init(name, args);
+	const int err = rte_vdev_init(name.text, args);
 
-	if (err != 0 || rte_eth_dev_get_port_by_name(name, &ethdev->id) < 0)
+	if (err != 0 || rte_eth_dev_get_port_by_name(name.text, &ethdev->id) < 0)
 		return ethq_fail_create("memif", err, error);
 	/* On failure too the device stays, since removing it would leave a live handler behind. */
 	return ethq_configure(ethdev->id, ethdev->pool, error);
@@ -78,7 +76,7 @@ static int sockets_create(struct memif_ethdev *ethdev, const struct sockaddr_un 
 		if (err < 0)
 			return err;
 	} else {
-		ethdev->listen_fd = memif_socket_listen(socket);
+		ethdev->listen_fd = seqpacket_listen(socket);
 		if (ethdev->listen_fd < 0)
 			return fail_socket(-ethdev->listen_fd, error);
 	}
@@ -99,15 +97,13 @@ static int sockets_create_hidden(struct memif_ethdev *ethdev, const struct memif
 				 struct driver_error *error)
 {
 	char dir[sizeof(role->lock_path) + sizeof(".XXXXXX")];
-	char name[16];
 
 	(void)snprintf(dir, sizeof(dir), "%s.XXXXXX", role->lock_path);
-	(void)snprintf(name, sizeof(name), "/%u", eal_unique_number());
 	if (mkdtemp(dir) == NULL)
 		return fail_socket(errno, error);
 
 	const int dir_fd = open(dir, O_PATH | O_CLOEXEC);
-	const struct sockaddr_un socket = address_by_fd(dir_fd, name);
+	const struct sockaddr_un socket = address_by_fd(dir_fd, eal_name("/").text);
 	const int err =
 		dir_fd < 0 ? fail_socket(errno, error) : sockets_create(ethdev, &socket, error);
 
@@ -135,8 +131,8 @@ static int ethdev_create(struct memif_ethdev *ethdev, const struct memif_role *r
 	if (err < 0) {
 		rte_mempool_free(ethdev->pool);
 		ethdev->pool = NULL;
-		memif_socket_close(&ethdev->listen_fd);
-		memif_socket_close(&ethdev->path_fd);
+		fd_close(&ethdev->listen_fd);
+		fd_close(&ethdev->path_fd);
 	}
 	return err;
 }
@@ -184,7 +180,7 @@ void memif_ethdev_put(struct memif_ethdev *ethdev)
 static int server_dial(const struct memif_ethdev *ethdev)
 {
 	const struct sockaddr_un socket = address_by_fd(ethdev->path_fd, "");
-	struct pollfd watch = { .fd = memif_socket_dial(&socket), .events = POLLIN };
+	struct pollfd watch = { .fd = seqpacket_dial(&socket), .events = POLLIN };
 
 	while (watch.fd >= 0 && poll(&watch, 1, GREETING_WAIT_MS) < 0 && errno == EINTR)
 		continue;
@@ -202,12 +198,4 @@ int memif_ethdev_start(struct memif_ethdev *ethdev)
 void memif_ethdev_stop(struct memif_ethdev *ethdev)
 {
 	(void)eal_call_between_interrupts(rte_eth_dev_stop, ethdev->id);
-}
-
-bool memif_ethdev_is_up(const struct memif_ethdev *ethdev)
-{
-	struct rte_eth_link link;
-
-	return rte_eth_link_get_nowait(ethdev->id, &link) == 0 &&
-	       link.link_status == RTE_ETH_LINK_UP;
 }

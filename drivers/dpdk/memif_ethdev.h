@@ -31,6 +31,4 @@ int memif_ethdev_start(struct memif_ethdev *ethdev);
 /* Unmap the shared rings. No burst may be called until the link is up again. */
 void memif_ethdev_stop(struct memif_ethdev *ethdev);
 
-bool memif_ethdev_is_up(const struct memif_ethdev *ethdev);
-
 #endif

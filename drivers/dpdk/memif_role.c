@@ -6,12 +6,11 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
-#include "drivers/dpdk/memif_socket.h"
 #include "drivers/dpdk/pair.h"
+#include "drivers/fd.h"
+#include "drivers/seqpacket.h"
 
 /* Bytes of the lock file. */
 enum {
@@ -122,7 +121,7 @@ static int stale_socket_remove(const struct memif_role *role, struct driver_erro
 				   "memif path.",
 				   path);
 
-	const int fd = memif_socket_dial(&role->socket);
+	const int fd = seqpacket_dial(&role->socket);
 
 	if (fd == -ECONNREFUSED)
 		return unlink(path) < 0 ? fail_path(path, errno, error) : 0;
@@ -150,7 +149,7 @@ static int role_choose(struct memif_role *role, const struct device_spec *spec,
 	err = stale_socket_remove(role, error);
 	if (err < 0)
 		return err;
-	role->listen_fd = memif_socket_listen(&role->socket);
+	role->listen_fd = seqpacket_listen(&role->socket);
 	if (role->listen_fd >= 0)
 		return 0;
 	if (role->listen_fd != -EADDRINUSE)
@@ -181,7 +180,7 @@ int memif_role_take(struct memif_role *role, const struct device_spec *spec,
 
 int memif_role_meet(const struct memif_role *role)
 {
-	return role->server ? seqpacket_accept(role->listen_fd) : memif_socket_dial(&role->socket);
+	return role->server ? seqpacket_accept(role->listen_fd) : seqpacket_dial(&role->socket);
 }
 
 void memif_role_leave(struct memif_role *role)
@@ -191,7 +190,7 @@ void memif_role_leave(struct memif_role *role)
 	(void)byte_lock(fd, F_OFD_SETLKW, BYTE_DOOR);
 	if (role->listen_fd >= 0) {
 		unlink(role->socket.sun_path);
-		memif_socket_close(&role->listen_fd);
+		fd_hang_up(&role->listen_fd);
 	}
 	if (byte_lock(fd, F_OFD_SETLK, BYTE_SERVER) && byte_lock(fd, F_OFD_SETLK, BYTE_CLIENT))
 		unlink(role->lock_path);

@@ -10,7 +10,6 @@
 #include <rte_pci.h>
 
 #include "drivers/dpdk/nic_queue.h"
-#include "drivers/dpdk/pci.h"
 #include "drivers/net/icmp.h"
 #include "drivers/net/stack.h"
 
@@ -128,7 +127,7 @@ static uint64_t nic_maintain(struct driver *drv, uint64_t now_ns)
 	struct nic *nic = nic_of(drv);
 
 	stack_maintain(&nic->stack, now_ns);
-	link_update(nic, nic_ethdev_is_up(nic->ethdev));
+	link_update(nic, ethdev_is_up(nic->ethq.id));
 	return now_ns + MAINTAIN_NS;
 }
 
@@ -145,9 +144,9 @@ static void nic_close(struct driver *drv)
 }
 
 #define NIC_OPS                                                                                    \
-	ETHQ_OPS, .rx_source = nic_rx_source, .tx_alloc = ethq_tx_alloc, .tx_burst = nic_tx_burst, \
-		  .route_init = nic_route_init, .route_explain = nic_route_explain,                \
-		  .addr_parse = inet_addr_parse, .maintain = nic_maintain, .close = nic_close
+	.rx_source = nic_rx_source, .tx_burst = nic_tx_burst, .route_init = nic_route_init,        \
+	.route_explain = nic_route_explain, .addr_parse = inet_addr_parse,                         \
+	.maintain = nic_maintain, .close = nic_close, ETHQ_OPS
 
 static const struct driver_ops nic_ops = { NIC_OPS, ETHQ_FURTHER_OPS, .rx_burst = ethq_rx_wire };
 static const struct driver_ops queue_ops = { NIC_OPS, .rx_burst = queue_rx_burst };
@@ -209,10 +208,10 @@ static int nic_open(const char *name, enum eal_memory memory, const struct devic
 	struct nic *nic = aligned_alloc(alignof(struct nic), sizeof(*nic));
 
 	if (nic == NULL)
-		return driver_fail(error, -ENOMEM, "There is no memory for the port. Free some.");
+		return driver_fail_shortage(error, -ENOMEM);
 	memset(nic, 0, sizeof(*nic));
 
-	int err = eal_start_with(memory, error);
+	int err = eal_start(memory, error);
 
 	if (err == 0)
 		err = spec->endpoints > 1 ? nic_queue_take(&nic->queue, name, spec, error)

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include <rte_dev.h>
-#include <rte_errno.h>
 #include <rte_ethdev.h>
 #include <rte_kvargs.h>
 
@@ -96,13 +95,6 @@ static void device_release(struct nic_ethdev *ethdev)
 		rte_mempool_free(ethdev->pools[i]);
 }
 
-static int fail_step(const char *name, const char *step, int err, struct driver_error *error)
-{
-	return driver_fail(error, err < 0 ? err : -EIO,
-			   "DPDK could not %s %.64s: %s. Set SLUICE_DPDK_LOG=1 to see why.", step,
-			   name, rte_strerror(abs(err)));
-}
-
 static uint16_t default_mtu(const struct rte_eth_dev_info *info)
 {
 	return RTE_MIN(info->max_mtu, DEVICE_DEFAULT_MTU);
@@ -147,7 +139,7 @@ static int device_configure(struct nic_ethdev *ethdev, const char *name,
 		return driver_fail(error, err,
 				   "%.64s does not take frames of %u bytes. Lower mtu=.", name,
 				   ethdev->mtu);
-	return err != 0 ? fail_step(name, "configure", err, error) : 0;
+	return err != 0 ? ethdev_fail(name, "configure", err, error) : 0;
 }
 
 static int queues_create(struct nic_ethdev *ethdev, uint16_t queue, const char *name,
@@ -158,7 +150,7 @@ static int queues_create(struct nic_ethdev *ethdev, uint16_t queue, const char *
 	int err = rte_eth_dev_adjust_nb_rx_tx_desc(ethdev->id, &rx_slots, &tx_slots);
 
 	if (err != 0)
-		return fail_step(name, "size the queues of", err, error);
+		return ethdev_fail(name, "size the queues of", err, error);
 	err = pool_create_for_nic(rx_slots + tx_slots + SPARE_MBUFS, wire_mtu(ethdev, info),
 				  ethdev->numa_node, &ethdev->pools[queue], error);
 	if (err < 0)
@@ -171,7 +163,7 @@ static int queues_create(struct nic_ethdev *ethdev, uint16_t queue, const char *
 	err = rte_eth_rx_queue_setup(ethdev->id, queue, rx_slots, node, NULL, pool);
 	if (err == 0)
 		err = rte_eth_tx_queue_setup(ethdev->id, queue, tx_slots, node, NULL);
-	return err != 0 ? fail_step(name, "set up the queues of", err, error) : 0;
+	return err != 0 ? ethdev_fail(name, "set up the queues of", err, error) : 0;
 }
 
 static int open_locked(struct nic_ethdev *ethdev, const char *name, const struct device_spec *spec,
@@ -195,7 +187,7 @@ static int open_locked(struct nic_ethdev *ethdev, const char *name, const struct
 	for (uint16_t queue = 0; queue < ethdev->queue_count && err == 0; queue++)
 		err = queues_create(ethdev, queue, name, &info, error);
 	if (err == 0 && (err = rte_eth_dev_start(ethdev->id)) != 0)
-		err = fail_step(name, "start", err, error);
+		err = ethdev_fail(name, "start", err, error);
 	if (err < 0) {
 		device_release(ethdev);
 		return err;
@@ -206,18 +198,10 @@ static int open_locked(struct nic_ethdev *ethdev, const char *name, const struct
 	return 0;
 }
 
-bool nic_ethdev_is_up(const struct nic_ethdev *ethdev)
-{
-	struct rte_eth_link link;
-	const int err = rte_eth_link_get_nowait(ethdev->id, &link);
-
-	return err == -ENOTSUP || (err == 0 && link.link_status == RTE_ETH_LINK_UP);
-}
-
 static bool link_await(const struct nic_ethdev *ethdev)
 {
 	for (unsigned int ms = 0; ms < LINK_WAIT_MS; ms += LINK_LOOK_MS) {
-		if (nic_ethdev_is_up(ethdev))
+		if (ethdev_is_up(ethdev->id))
 			return true;
 		rte_delay_us_sleep(LINK_LOOK_MS * 1000);
 	}

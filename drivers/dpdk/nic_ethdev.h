@@ -6,6 +6,7 @@
 #include <rte_ether.h>
 
 #include "drivers/device.h"
+#include "drivers/dpdk/eal.h"
 #include "drivers/dpdk/pool.h"
 
 struct nic_ethdev {
@@ -21,13 +22,14 @@ struct nic_ethdev {
 	bool through_kernel;
 };
 
+/* Check the device at the full address @name, changing nothing, and say what memory it needs. */
+int pci_check(const char *name, enum eal_memory *memory, struct driver_error *error);
+
 /* Start the device @name with its link up. The EAL must be running. May leave a warning. */
 int nic_ethdev_open(struct nic_ethdev *ethdev, const char *name, const struct device_spec *spec,
 		    struct driver_error *error);
 
 /* Every mbuf that the device does not hold must be back in the pool. */
 void nic_ethdev_close(struct nic_ethdev *ethdev);
-
-bool nic_ethdev_is_up(const struct nic_ethdev *ethdev);
 
 #endif

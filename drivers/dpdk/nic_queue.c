@@ -50,7 +50,7 @@ static int shared_create(const char *name, const struct device_spec *spec,
 	struct shared_ethdev *shared = calloc(1, sizeof(*shared));
 
 	if (shared == NULL)
-		return driver_fail(error, -ENOMEM, "There is no memory for the port. Free some.");
+		return driver_fail_shortage(error, -ENOMEM);
 
 	const int err = nic_ethdev_open(&shared->ethdev, name, spec, error);
 

@@ -30,8 +30,7 @@ void pair_route_init(struct driver *drv, struct route *route);
 
 /* All of a kind's driver_ops but maintain() and close(). */
 #define PAIR_OPS                                                                                   \
-	ETHQ_OPS, ETHQ_FURTHER_OPS, .rx_burst = ethq_rx_burst, .rx_source = ethq_rx_source,        \
-				    .tx_alloc = ethq_tx_alloc, .tx_burst = ethq_tx_burst,          \
-				    .route_init = pair_route_init, .addr_parse = pair_addr_parse
+	.rx_burst = ethq_rx_burst, .rx_source = ethq_rx_source, .tx_burst = ethq_tx_burst,         \
+	.route_init = pair_route_init, .addr_parse = pair_addr_parse, ETHQ_OPS, ETHQ_FURTHER_OPS
 
 #endif

@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "drivers/dpdk/pci.h"
-
+/* What must be true of a PCI device before DPDK can take it. DPDK says only that it failed. */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
+
+#include "drivers/dpdk/nic_ethdev.h"
 
 #define DEVICES "/sys/bus/pci/devices/"
 

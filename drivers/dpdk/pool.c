@@ -2,8 +2,6 @@
 #include "drivers/dpdk/pool.h"
 
 #include <errno.h>
-#include <sched.h>
-#include <stdio.h>
 #include <unistd.h>
 
 #include <rte_errno.h>
@@ -11,88 +9,85 @@
 #include <rte_malloc.h>
 
 #include "drivers/dpdk/eal.h"
-#include "drivers/placement.h"
+#include "drivers/mapping.h"
 
-#define STACK_OPS_NAME "sluice_stack"
+#define LIFO_OPS_NAME "sluice_stack"
 
 /* DPDK's own stack handlers take a lock or an atomic, which an ethq would pay for each frame. */
-struct stack {
+struct lifo {
 	size_t count;
 	void *objects[];
 };
 
-static int stack_alloc(struct rte_mempool *pool)
+static int lifo_alloc(struct rte_mempool *pool)
 {
 	pool->pool_data =
-		rte_zmalloc_socket(NULL, sizeof(struct stack) + pool->size * sizeof(void *),
+		rte_zmalloc_socket(NULL, sizeof(struct lifo) + pool->size * sizeof(void *),
 				   RTE_CACHE_LINE_SIZE, pool->socket_id);
 	return pool->pool_data != NULL ? 0 : -ENOMEM;
 }
 
-static void stack_free(struct rte_mempool *pool)
+static void lifo_free(struct rte_mempool *pool)
 {
 	rte_free(pool->pool_data);
 }
 
-static int stack_push(struct rte_mempool *pool, void *const *objects, unsigned int count)
+static int lifo_push(struct rte_mempool *pool, void *const *objects, unsigned int count)
 {
-	struct stack *stack = pool->pool_data;
+	struct lifo *lifo = pool->pool_data;
 
 	if (likely(count == 1)) {
-		stack->objects[stack->count++] = objects[0];
+		lifo->objects[lifo->count++] = objects[0];
 		return 0;
 	}
 	while (count > 0)
-		stack->objects[stack->count++] = objects[--count];
+		lifo->objects[lifo->count++] = objects[--count];
 	return 0;
 }
 
-static int stack_pop(struct rte_mempool *pool, void **objects, unsigned int count)
+static int lifo_pop(struct rte_mempool *pool, void **objects, unsigned int count)
 {
-	struct stack *stack = pool->pool_data;
+	struct lifo *lifo = pool->pool_data;
 
-	if (unlikely(count > stack->count))
+	if (unlikely(count > lifo->count))
 		return -ENOBUFS;
 	if (likely(count == 1)) {
-		objects[0] = stack->objects[--stack->count];
+		objects[0] = lifo->objects[--lifo->count];
 		return 0;
 	}
 	for (unsigned int i = 0; i < count; i++)
-		objects[i] = stack->objects[--stack->count];
+		objects[i] = lifo->objects[--lifo->count];
 	return 0;
 }
 
-static unsigned int stack_count(const struct rte_mempool *pool)
+static unsigned int lifo_count(const struct rte_mempool *pool)
 {
-	return (unsigned int)((const struct stack *)pool->pool_data)->count;
+	return (unsigned int)((const struct lifo *)pool->pool_data)->count;
 }
 
-static const char *stack_ops(void)
+static const char *lifo_ops(void)
 {
 	static const struct rte_mempool_ops ops = {
-		.name = STACK_OPS_NAME,
-		.alloc = stack_alloc,
-		.free = stack_free,
-		.enqueue = stack_push,
-		.dequeue = stack_pop,
-		.get_count = stack_count,
+		.name = LIFO_OPS_NAME,
+		.alloc = lifo_alloc,
+		.free = lifo_free,
+		.enqueue = lifo_push,
+		.dequeue = lifo_pop,
+		.get_count = lifo_count,
 	};
 	static bool registered;
 
 	if (!registered)
 		registered = rte_mempool_register_ops(&ops) >= 0;
-	return STACK_OPS_NAME;
+	return LIFO_OPS_NAME;
 }
 
 static struct rte_mempool *mbufs_create(enum pool_use use, unsigned int count, uint16_t frame_bytes,
 					int node)
 {
-	char name[RTE_MEMPOOL_NAMESIZE];
-
-	(void)snprintf(name, sizeof(name), "sluice%u", eal_unique_number());
-	return rte_pktmbuf_pool_create_by_ops(name, count, 0, 0, RTE_PKTMBUF_HEADROOM + frame_bytes,
-					      node,
-					      use == POOL_PRIVATE ? stack_ops() : "ring_mp_mc");
+	return rte_pktmbuf_pool_create_by_ops(eal_name("").text, count, 0, 0,
+					      RTE_PKTMBUF_HEADROOM + frame_bytes, node,
+					      use == POOL_PRIVATE ? lifo_ops() : "ring_mp_mc");
 }
 
 int pool_create(enum pool_use use, unsigned int count, uint16_t mtu, struct rte_mempool **pool,
@@ -133,7 +128,7 @@ static void chunk_move(struct rte_mempool *pool, void *unused, struct rte_mempoo
 {
 	void *start = RTE_PTR_ALIGN_FLOOR(chunk->addr, (uintptr_t)getpagesize());
 
-	placement_prefer(start, RTE_PTR_DIFF(chunk->addr, start) + chunk->len, -1);
+	mapping_place((struct mapping){ start, RTE_PTR_DIFF(chunk->addr, start) + chunk->len }, -1);
 }
 
 /* Without hugepages DPDK calls all memory node 0, wherever it is; so we ask the kernel. */

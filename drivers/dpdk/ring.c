@@ -59,34 +59,23 @@ static void link_destroy_if_unused(struct ring_link *link)
 	free(link);
 }
 
-static int fail_no_memory(struct driver_error *error)
+/* Leaves a link in *@out even on failure, unless there is no memory for one. */
+static int link_create(const struct device_spec *spec, struct ring_link **out,
+		       struct driver_error *error)
 {
-	return driver_fail(error, -ENOMEM, "There is no memory for a ring. Close some endpoints.");
-}
-
-static struct ring_link *link_create(const struct device_spec *spec)
-{
-	struct ring_link *link = aligned_alloc(alignof(struct ring_link), sizeof(*link));
+	struct ring_link *link = *out = aligned_alloc(alignof(struct ring_link), sizeof(*link));
 
 	if (link == NULL)
-		return NULL;
+		return driver_fail_shortage(error, -ENOMEM);
 	*link = (struct ring_link){ .mtu = spec->mtu };
 	(void)snprintf(link->name, sizeof(link->name), "%s", spec->arg);
 	LIST_INSERT_HEAD(&links, link, entry);
-	return link;
-}
-
-static int link_furnish(struct ring_link *link, struct driver_error *error)
-{
 	for (unsigned int i = 0; i < PAIR_ENDS; i++) {
-		char name[RTE_RING_NAMESIZE];
-
-		(void)snprintf(name, sizeof(name), "sluice%u", eal_unique_number());
 		link->ends[i].inbox =
-			rte_ring_create(name, ETHQ_RING_SLOTS, SOCKET_ID_ANY,
+			rte_ring_create(eal_name("").text, ETHQ_RING_SLOTS, SOCKET_ID_ANY,
 					RING_F_SP_ENQ | RING_F_SC_DEQ | RING_F_EXACT_SZ);
 		if (link->ends[i].inbox == NULL)
-			return fail_no_memory(error);
+			return driver_fail_shortage(error, -ENOMEM);
 	}
 	return pool_create(POOL_SHARED, RING_POOL_MBUFS, link->mtu, &link->pool, error);
 }
@@ -121,10 +110,8 @@ static void ethdev_destroy(uint16_t id)
 static int ethdev_create(struct rte_ring *rx, struct rte_ring *tx, struct rte_mempool *pool,
 			 struct driver_error *error)
 {
-	char name[RTE_RING_NAMESIZE];
-
-	(void)snprintf(name, sizeof(name), "sluice%u", eal_unique_number());
-	const int id = rte_eth_from_rings(name, &rx, 1, &tx, 1, (unsigned int)SOCKET_ID_ANY);
+	const int id =
+		rte_eth_from_rings(eal_name("").text, &rx, 1, &tx, 1, (unsigned int)SOCKET_ID_ANY);
 
 	if (id < 0)
 		return ethq_fail_create("ring", -rte_errno, error);
@@ -192,7 +179,7 @@ static int link_join(struct ring_link *link, const struct device_spec *spec, str
 	end->ethq.cache = rte_mempool_cache_create(RING_CACHE_MBUFS, SOCKET_ID_ANY);
 	if (end->ethq.cache == NULL) {
 		ethdev_destroy(id);
-		return fail_no_memory(error);
+		return driver_fail_shortage(error, -ENOMEM);
 	}
 	inbox_empty(end->inbox);
 	end->ethq.drv.memory_link = true;
@@ -203,24 +190,6 @@ static int link_join(struct ring_link *link, const struct device_spec *spec, str
 	return 0;
 }
 
-static int open_locked(const struct device_spec *spec, struct driver **drv,
-		       struct driver_error *error)
-{
-	struct ring_link *link = link_find(spec->arg);
-	int err = 0;
-
-	if (link == NULL) {
-		link = link_create(spec);
-		if (link == NULL)
-			return fail_no_memory(error);
-		err = link_furnish(link, error);
-	}
-	if (err == 0)
-		err = link_join(link, spec, drv, error);
-	link_destroy_if_unused(link);
-	return err;
-}
-
 int ring_open(const struct device_spec *spec, struct driver **drv, struct driver_error *error)
 {
 	if (strlen(spec->arg) >= RING_NAME_BYTES)
@@ -228,12 +197,20 @@ int ring_open(const struct device_spec *spec, struct driver **drv, struct driver
 				   "The ring's name is too long. Use at most %d bytes.",
 				   RING_NAME_BYTES - 1);
 
-	int err = eal_start(error);
+	int err = eal_start(EAL_PLAIN, error);
 
 	if (err < 0)
 		return err;
 	eal_lock();
-	err = open_locked(spec, drv, error);
+
+	struct ring_link *link = link_find(spec->arg);
+
+	err = link != NULL ? 0 : link_create(spec, &link, error);
+	if (link != NULL) {
+		if (err == 0)
+			err = link_join(link, spec, drv, error);
+		link_destroy_if_unused(link);
+	}
 	eal_unlock();
 	return err;
 }

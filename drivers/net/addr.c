@@ -26,46 +26,36 @@ static int host_parse(const char *text, uint32_t *host)
 	return 0;
 }
 
-/* The host is left as text, so that a bad port is refused without a look-up. */
-static int inet_split(const char *text, char host[HOST_MAX_BYTES], struct inet_addr *addr)
+/* The port is read first, so that a bad one is refused without a look-up. */
+static int address_parse(const char *text, bool needs_port, struct inet_addr *addr)
 {
 	const size_t host_len = strcspn(text, ":");
 	const char *port_text = text + host_len + (text[host_len] == ':');
+	char host[HOST_MAX_BYTES] = "";
 	uint16_t port = 0;
 
-	if (host_len >= HOST_MAX_BYTES ||
-	    (*port_text != '\0' && !number_parse_u16(port_text, &port)))
+	if (host_len >= sizeof(host) ||
+	    (*port_text != '\0' && !number_parse_u16(port_text, &port)) ||
+	    (needs_port && port == 0))
 		return -EINVAL;
 	memcpy(host, text, host_len);
-	host[host_len] = '\0';
 	*addr = (struct inet_addr){ .port = htons(port) };
-	return 0;
+	return host_len == 0 ? 0 : host_parse(host, &addr->host);
 }
 
 int inet_parse(const char *text, struct inet_addr *addr)
 {
-	char host[HOST_MAX_BYTES];
-	const int err = inet_split(text, host, addr);
-
-	return err < 0 || host[0] == '\0' ? err : host_parse(host, &addr->host);
+	return address_parse(text, false, addr);
 }
 
 int inet_parse_peer(const char *text, uint32_t default_host, struct net_addr *addr)
 {
-	char host[HOST_MAX_BYTES];
 	struct inet_addr peer;
+	const int err = address_parse(text, true, &peer);
 
-	if (inet_split(text, host, &peer) < 0 || peer.port == 0)
-		return -EINVAL;
-
-	const int err = host[0] == '\0' ? 0 : host_parse(host, &peer.host);
-
-	if (err < 0)
-		return err;
-	if (peer.host == 0)
-		peer.host = default_host;
-	*addr = inet_to_net_addr(peer);
-	return 0;
+	if (err == 0)
+		*addr = inet_address(peer.host != 0 ? peer.host : default_host, ntohs(peer.port));
+	return err;
 }
 
 int inet_parse_peer_of(const struct driver *drv, const char *text, uint32_t default_host,

@@ -83,10 +83,10 @@ static inline struct inet_addr inet_from_net_addr(const struct net_addr *addr)
 	return (struct inet_addr){ inet_host(addr), htons(addr->port) };
 }
 
-/* @host with no port, as a next-hop cache of hosts wants it. */
-static inline struct net_addr inet_host_addr(uint32_t host)
+/* Only @host is in network byte order. */
+static inline struct net_addr inet_address(uint32_t host, uint16_t port)
 {
-	struct net_addr addr = { .family = AF_INET };
+	struct net_addr addr = { .port = port, .family = AF_INET };
 
 	memcpy(addr.host, &host, sizeof(host));
 	return addr;
@@ -94,10 +94,7 @@ static inline struct net_addr inet_host_addr(uint32_t host)
 
 static inline struct net_addr inet_to_net_addr(struct inet_addr addr)
 {
-	struct net_addr out = inet_host_addr(addr.host);
-
-	out.port = ntohs(addr.port);
-	return out;
+	return inet_address(addr.host, ntohs(addr.port));
 }
 
 static inline struct sockaddr_in socket_address(struct inet_addr addr)
@@ -109,7 +106,7 @@ static inline struct sockaddr_in socket_address(struct inet_addr addr)
 
 static inline struct net_addr socket_peer(const struct sockaddr_in *name)
 {
-	return inet_to_net_addr((struct inet_addr){ name->sin_addr.s_addr, name->sin_port });
+	return inet_address(name->sin_addr.s_addr, ntohs(name->sin_port));
 }
 
 /* Bind @fd to @local. A port of zero becomes the one that the kernel chose. */

@@ -51,7 +51,7 @@ void arp_init(struct arp *arp, const struct frame_end *self, uint32_t mask, arp_
 
 const struct arp_neighbour *arp_resolve(struct arp *arp, uint32_t host, uint64_t now_ns)
 {
-	const struct net_addr key = inet_host_addr(host);
+	const struct net_addr key = inet_address(host, 0);
 
 	return nexthop_resolve(&arp->neighbours, &key, now_ns);
 }
@@ -79,7 +79,7 @@ bool arp_input(struct arp *arp, const struct arp_frame *in, uint64_t now_ns)
 		return false;
 
 	/* Any message updates a neighbour that we know; only a request for us adds one. */
-	const struct net_addr key = inet_host_addr(host);
+	const struct net_addr key = inet_address(host, 0);
 	struct arp_neighbour *sender = nexthop_find(&arp->neighbours, &key);
 	const bool moved = sender != NULL && !rte_is_same_ether_addr(&sender->mac, &data->arp_sha);
 

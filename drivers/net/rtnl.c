@@ -220,7 +220,8 @@ enum rtnl_change rtnl_change_read(struct rtnl *rtnl, unsigned int ifindex,
 		if (!message_holds(event, sizeof(*entry)) || entry->ndm_family != AF_INET ||
 		    entry->ndm_ifindex != (int)ifindex)
 			return RTNL_OTHER;
-		*neighbour = inet_host_addr(attr_u32(attr_find(event, sizeof(*entry), NDA_DST), 0));
+		*neighbour =
+			inet_address(attr_u32(attr_find(event, sizeof(*entry), NDA_DST), 0), 0);
 		return RTNL_NEIGHBOUR;
 	default:
 		return RTNL_ROUTES;

@@ -19,7 +19,7 @@ void stack_init(struct stack *stack, const struct stack_config *config)
 static const struct stack_host *host_find(const struct stack *stack, uint32_t host)
 {
 	static const struct stack_host nothing;
-	const struct net_addr key = inet_host_addr(host);
+	const struct net_addr key = inet_address(host, 0);
 	const struct stack_host *known = nexthop_find(&stack->hosts, &key);
 
 	return known != NULL ? known : &nothing;
@@ -27,7 +27,7 @@ static const struct stack_host *host_find(const struct stack *stack, uint32_t ho
 
 static struct stack_host *host_claim(struct stack *stack, uint32_t host)
 {
-	const struct net_addr key = inet_host_addr(host);
+	const struct net_addr key = inet_address(host, 0);
 
 	return nexthop_claim(&stack->hosts, &key);
 }

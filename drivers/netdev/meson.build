@@ -10,8 +10,7 @@ netdev_deps = [mnl]
 netdev_args = ['-DHAVE_PACKET=@0@'.format(have_packet.to_int()),
   '-DHAVE_XDP=@0@'.format(have_xdp.to_int())]
 if have_packet or have_xdp
-  netdev_sources += files('netdev.c', 'ports.c', 'receive.c',
-    'transmit.c', 'vdev.c')
+  netdev_sources += files('netdev.c', 'receive.c', 'transmit.c', 'vdev.c')
 endif
 if have_packet
   netdev_sources += files('packet.c')

@@ -1,16 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Opening and closing a netdev. */
+/* A netdev's life, and the ports that it holds. */
 #include "drivers/netdev/netdev.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/epoll.h>
 #include <sys/ioctl.h>
-#include <unistd.h>
 
 #include "drivers/dpdk/eal.h"
-#include "drivers/placement.h"
+#include "drivers/fd.h"
+#include "drivers/mapping.h"
 
 /* Not if_nametoindex(), which opens a socket and reports a lack of descriptors as ENOENT. */
 static int name_resolve(struct netdev *netdev, const char *name)
@@ -116,35 +115,15 @@ static int address_take(struct netdev *netdev, struct inet_addr local, struct dr
 	const struct device_spec spec = { .mtu = netdev->mtu, .local = local };
 	struct driver *kernel_sock;
 
-	err = udp_open_kernel_sock(&spec, &kernel_sock, error);
+	err = udp_create(&spec, true, &kernel_sock, error);
 	if (err == 0)
 		netdev->kernel_sock = udp_of(kernel_sock);
 	return err;
 }
 
-/* The NUMA node of the NIC behind the interface, or -1. */
-static int node_find(const char *name)
-{
-	char path[64];
-	int node;
-
-	(void)snprintf(path, sizeof(path), "/sys/class/net/%s/device/numa_node", name);
-	(void)placement_read_node(path, &node);
-	return node;
-}
-
-void netdev_queue_add(struct netdev *netdev, uint16_t id, int fd)
-{
-	netdev->queue_fds[netdev->queue_count] = fd;
-	netdev->queues[netdev->queue_count++] = id;
-}
-
 bool netdev_watch(struct netdev *netdev, int fd)
 {
-	struct epoll_event event = { .events = EPOLLIN, .data.fd = fd };
-
-	return epoll_ctl(netdev->ethq.drv.wait_fd, EPOLL_CTL_ADD, fd, &event) == 0 ||
-	       errno == EEXIST;
+	return fd_watch(netdev->ethq.drv.wait_fd, fd, (uint32_t)fd) || errno == EEXIST;
 }
 
 static int wait_fd_create(struct netdev *netdev, struct driver_error *error)
@@ -159,31 +138,92 @@ static int wait_fd_create(struct netdev *netdev, struct driver_error *error)
 	return 0;
 }
 
-static int port_attach(struct netdev *netdev, const struct netdev_kind *kind,
-		       struct driver_error *error)
+static void netdev_port_give_up(struct driver *drv, uint16_t number)
 {
-	struct ethq *ethq = &netdev->ethq;
+	struct netdev *netdev = netdev_of(drv);
 
-	ethq_init(ethq, kind->ops, 0, NULL, netdev->mtu,
-		  inet_from_net_addr(&netdev->kernel_sock->drv.addr));
-	ethq->drv.rx_slots = RTE_MIN(ETHQ_RING_SLOTS, netdev->kernel_sock->drv.rx_slots);
+	if (!portset_has(&netdev->ethq.further, number))
+		return;
+	ethq_further_give_up(drv, number);
+	/* If this fails, the frames still come and are dropped as foreign. */
+	(void)netdev->kind->steer(netdev, number);
+	udp_port_give_up(&netdev->kernel_sock->drv, number);
+}
+
+/* The kernel socket holds each further port, and the kind steers its frames to the queues. */
+static int netdev_port_take(struct driver *drv, uint16_t *number, struct driver_error *error)
+{
+	struct netdev *netdev = netdev_of(drv);
+	int err = udp_port_take(&netdev->kernel_sock->drv, number, error);
+
+	if (err < 0)
+		return err;
+	err = ethq_further_take(drv, number, error);
+	if (err == 0 && !netdev->kind->steer(netdev, *number))
+		err = driver_fail(error, -errno,
+				  "The kernel will not steer port %u of %s: %s. Raise `ulimit -l` "
+				  "and net.core.optmem_max.",
+				  *number, netdev->name, strerror(errno));
+	if (err < 0)
+		netdev_port_give_up(drv, *number);
+	return err;
+}
+
+/* Also undoes an open that failed part of the way. */
+static void netdev_close(struct driver *drv)
+{
+	struct netdev *netdev = netdev_of(drv);
+
+	if (drv->ops != NULL) {
+		eal_lock();
+		netdev->kind->detach(netdev);
+		rte_mempool_free(netdev->ethq.pool);
+		eal_unlock();
+		fd_close(&drv->wait_fd);
+	}
+	if (netdev->kernel_sock != NULL)
+		netdev->kernel_sock->drv.ops->close(&netdev->kernel_sock->drv);
+	rtnl_close(&netdev->rtnl);
+	free(netdev);
+}
+
+static const struct driver_ops netdev_ops = {
+	ETHQ_OPS,
+	.rx_burst = netdev_rx_burst,
+	.rx_source = netdev_rx_source,
+	.tx_burst = netdev_tx_burst,
+	.route_init = netdev_route_init,
+	.route_explain = netdev_route_explain,
+	.addr_parse = inet_addr_parse,
+	.maintain = netdev_maintain,
+	.arm = netdev_arm,
+	.port_take = netdev_port_take,
+	.port_give_up = netdev_port_give_up,
+	.rx_port = netdev_rx_port,
+	.route_from = ethq_route_from,
+	.close = netdev_close,
+};
+
+static int queues_attach(struct netdev *netdev, struct driver_error *error)
+{
+	const struct driver *sock = &netdev->kernel_sock->drv;
+	struct ethq *ethq = &netdev->ethq;
+	char path[64];
+
+	ethq_init(ethq, &netdev_ops, 0, NULL, netdev->mtu, inet_from_net_addr(&sock->addr));
+	ethq->drv.rx_slots = RTE_MIN(ETHQ_RING_SLOTS, sock->rx_slots);
 	ethq->drv.jitter_ns = DRIVER_KERNEL_JITTER_NS;
-	ethq->drv.numa_node = node_find(netdev->name);
+	(void)snprintf(path, sizeof(path), "/sys/class/net/%s/device/numa_node", netdev->name);
+	(void)numa_node_read(path, &ethq->drv.numa_node);
 
 	eal_lock();
-	int err = kind->attach(netdev, error);
+	const int err = netdev->kind->attach(netdev, error);
 
 	eal_unlock();
-	if (err == 0)
-		err = wait_fd_create(netdev, error);
-	if (err < 0) {
-		kind->ops->close(&ethq->drv);
-		return err;
-	}
-	ethq->id = netdev->queues[0];
+	ethq->id = netdev->queues[0].id;
 	ethq->receiving = true;
 	netdev_routes_init(netdev);
-	return 0;
+	return err < 0 ? err : wait_fd_create(netdev, error);
 }
 
 int netdev_open(const struct netdev_kind *kind, const struct device_spec *spec, struct driver **drv,
@@ -192,10 +232,9 @@ int netdev_open(const struct netdev_kind *kind, const struct device_spec *spec, 
 	struct netdev *netdev = aligned_alloc(alignof(struct netdev), kind->bytes);
 
 	if (netdev == NULL)
-		return driver_fail(error, -ENOMEM, "There is no memory for the device. Free some.");
+		return driver_fail_shortage(error, -ENOMEM);
 	memset(netdev, 0, kind->bytes);
 	netdev->kind = kind;
-	netdev->ethq.drv.wait_fd = -1;
 
 	int err = link_find(netdev, spec->arg, error);
 
@@ -204,28 +243,12 @@ int netdev_open(const struct netdev_kind *kind, const struct device_spec *spec, 
 	if (err == 0)
 		err = address_take(netdev, spec->local, error);
 	if (err == 0)
-		err = eal_start(error);
-	if (err < 0) {
-		netdev_free(netdev);
-		return err;
-	}
-	err = port_attach(netdev, kind, error);
+		err = eal_start(EAL_PLAIN, error);
 	if (err == 0)
+		err = queues_attach(netdev, error);
+	if (err < 0)
+		netdev_close(&netdev->ethq.drv);
+	else
 		*drv = &netdev->ethq.drv;
 	return err;
-}
-
-void netdev_free(struct netdev *netdev)
-{
-	if (netdev->ethq.pool != NULL) {
-		eal_lock();
-		rte_mempool_free(netdev->ethq.pool);
-		eal_unlock();
-	}
-	if (netdev->ethq.drv.wait_fd >= 0)
-		close(netdev->ethq.drv.wait_fd);
-	if (netdev->kernel_sock != NULL)
-		netdev->kernel_sock->drv.ops->close(&netdev->kernel_sock->drv);
-	rtnl_close(&netdev->rtnl);
-	free(netdev);
 }

@@ -14,6 +14,7 @@
 
 #include "drivers/dpdk/ethq.h"
 #include "drivers/net/rtnl.h"
+#include "drivers/netdev/vdev.h"
 #include "drivers/udp/udp.h"
 
 /* Each takes one of the few ethdevs that DPDK allows a process. */
@@ -48,7 +49,6 @@ struct netdev {
 	uint32_t generation; /* of routes that are up to date */
 	uint16_t queue_count;
 	uint16_t next_queue;
-	uint16_t queues[NETDEV_MAX_QUEUES]; /* ethdevs, all on the ethq's pool */
 	bool dozing;	/* the caller sleeps, so polls keep the time in place of maintain() */
 	bool sock_busy; /* it has received lately, so every poll reads it */
 	bool sock_turn;
@@ -63,9 +63,9 @@ struct netdev {
 	uint64_t generation_ns;
 	uint64_t period_ns; /* since when rtnl has counted its queries */
 
+	struct vdev queues[NETDEV_MAX_QUEUES]; /* all on the ethq's pool */
 	const struct netdev_kind *kind;
 	struct udp *kernel_sock;
-	int queue_fds[NETDEV_MAX_QUEUES];
 	char name[IF_NAMESIZE];
 	unsigned int ifindex;
 	uint16_t mtu;
@@ -87,20 +87,16 @@ struct netdev_kind {
 	const char *name;
 	size_t bytes;
 	uint16_t max_mtu;
-	const struct driver_ops *ops;
-	/* Make ethq.pool and the queues, under eal_lock(). On failure ops->close() is called. */
+	/* Make ethq.pool and the queues, under eal_lock(). */
 	int (*attach)(struct netdev *netdev, struct driver_error *error);
+	/* Destroy the queues, under eal_lock(), however far attach() came. */
+	void (*detach)(struct netdev *netdev);
 	/* Send the frames of @number to the queues, or stop, as ethq.further says. Sets errno. */
 	bool (*steer)(struct netdev *netdev, uint16_t number);
 };
 
 int netdev_open(const struct netdev_kind *kind, const struct device_spec *spec, struct driver **drv,
 		struct driver_error *error);
-/* The end of a kind's close(), once its ethdevs are gone. */
-void netdev_free(struct netdev *netdev);
-
-/* Add the started ethdev @id, which reads the socket @fd. */
-void netdev_queue_add(struct netdev *netdev, uint16_t id, int fd);
 
 /* Put @fd behind wait_fd. */
 bool netdev_watch(struct netdev *netdev, int fd);
@@ -118,21 +114,8 @@ uint16_t netdev_rx_port(struct driver *drv, const struct datagram *dgram);
 bool netdev_arm(struct driver *drv);
 uint64_t netdev_maintain(struct driver *drv, uint64_t now_ns);
 
-unsigned int netdev_tx_alloc(struct driver *drv, struct datagram *dgrams, unsigned int count);
 unsigned int netdev_tx_burst(struct driver *drv, struct datagram *dgrams, unsigned int count);
 void netdev_route_init(struct driver *drv, struct route *route);
 void netdev_route_explain(struct driver *drv, const struct route *route, char *text, size_t len);
-
-int netdev_port_take(struct driver *drv, uint16_t *number, struct driver_error *error);
-void netdev_port_give_up(struct driver *drv, uint16_t number);
-
-/* All of a kind's driver_ops but close(). */
-#define NETDEV_OPS                                                                                 \
-	ETHQ_OPS, .rx_burst = netdev_rx_burst, .rx_source = netdev_rx_source,                      \
-		  .tx_alloc = netdev_tx_alloc, .tx_burst = netdev_tx_burst,                        \
-		  .route_init = netdev_route_init, .route_explain = netdev_route_explain,          \
-		  .addr_parse = inet_addr_parse, .maintain = netdev_maintain, .arm = netdev_arm,   \
-		  .port_take = netdev_port_take, .port_give_up = netdev_port_give_up,              \
-		  .rx_port = netdev_rx_port, .route_from = ethq_route_from
 
 #endif

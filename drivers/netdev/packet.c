@@ -12,11 +12,9 @@
 #include <netpacket/packet.h>
 #include <stdio.h>
 #include <sys/un.h>
-#include <unistd.h>
 
-#include "drivers/dpdk/eal.h"
+#include "drivers/fd.h"
 #include "drivers/netdev/netdev.h"
-#include "drivers/netdev/vdev.h"
 
 /* The driver copies both ways, so only buffers lent to the engine are out of the pool. */
 #define PACKET_POOL_MBUFS 512
@@ -32,7 +30,6 @@
 
 struct packet {
 	struct netdev netdev;
-	struct vdev vdev;
 	int claim_fd;
 };
 
@@ -86,10 +83,8 @@ static int sock_filter(int fd, unsigned int ifindex)
 
 static bool packet_steer(struct netdev *netdev, uint16_t number)
 {
-	const struct packet *packet = container_of(netdev, struct packet, netdev);
-
 	return sock_filter(udp_fd_at(netdev->kernel_sock, number), netdev->ifindex) == 0 &&
-	       ring_filter(packet->vdev.fd, &netdev->ethq) == 0;
+	       ring_filter(netdev->queues[0].fd, &netdev->ethq) == 0;
 }
 
 static int privilege_check(struct driver_error *error)
@@ -132,9 +127,8 @@ static int interface_claim(struct packet *packet, struct driver_error *error)
 }
 
 /* Slots must tile the ring's blocks, which are whole pages. */
-static int ethdev_create(struct packet *packet, struct driver_error *error)
+static int ethdev_create(struct netdev *netdev, struct driver_error *error)
 {
-	struct netdev *netdev = &packet->netdev;
 	const unsigned int needed_bytes = SLOT_HEADER_BYTES + RTE_ETHER_HDR_LEN + netdev->mtu;
 	const unsigned int block_bytes = RTE_ALIGN_CEIL(needed_bytes, (unsigned int)getpagesize());
 	const unsigned int slot_bytes =
@@ -145,7 +139,7 @@ static int ethdev_create(struct packet *packet, struct driver_error *error)
 		       "iface=%s,blocksz=%u,framesz=%u,framecnt=%u,qdisc_bypass=0", netdev->name,
 		       block_bytes, slot_bytes, ETHQ_RING_SLOTS);
 
-	int err = vdev_create(&packet->vdev, "af_packet", args, error);
+	int err = vdev_create(&netdev->queues[0], "af_packet", args, error);
 
 	if (err == -ENODEV)
 		return driver_fail(error, -ENODEV,
@@ -156,14 +150,13 @@ static int ethdev_create(struct packet *packet, struct driver_error *error)
 	if (err == 0)
 		err = pool_create(POOL_PRIVATE, PACKET_POOL_MBUFS, slot_bytes, &netdev->ethq.pool,
 				  error);
-	return err < 0 ? err : ethq_configure(packet->vdev.id, netdev->ethq.pool, error);
+	return err < 0 ? err : ethq_configure(netdev->queues[0].id, netdev->ethq.pool, error);
 }
 
 static int packet_attach(struct netdev *netdev, struct driver_error *error)
 {
-	struct packet *packet = container_of(netdev, struct packet, netdev);
 	struct vdev_census before;
-	int err = interface_claim(packet, error);
+	int err = interface_claim(container_of(netdev, struct packet, netdev), error);
 
 	if (err == 0)
 		err = privilege_check(error);
@@ -171,9 +164,9 @@ static int packet_attach(struct netdev *netdev, struct driver_error *error)
 		err = vdev_census_take(&before, AF_PACKET, error);
 	if (err < 0)
 		return err;
-	err = ethdev_create(packet, error);
+	err = ethdev_create(netdev, error);
 	if (err == 0)
-		err = vdev_start(&packet->vdev, &before, netdev->link.promiscuous, error);
+		err = vdev_start(&netdev->queues[0], &before, netdev->link.promiscuous, error);
 	vdev_census_end(&before);
 	if (err < 0)
 		return err;
@@ -182,31 +175,24 @@ static int packet_attach(struct netdev *netdev, struct driver_error *error)
 			error, -errno,
 			"Cannot filter the packet socket: %s. Raise net.core.optmem_max.",
 			strerror(errno));
-	netdev_queue_add(netdev, packet->vdev.id, packet->vdev.fd);
+	netdev->queue_count = 1;
 	return 0;
 }
 
-static void packet_close(struct driver *drv)
+static void packet_detach(struct netdev *netdev)
 {
-	struct packet *packet = container_of(netdev_of(drv), struct packet, netdev);
-
-	eal_lock();
-	vdev_destroy(&packet->vdev);
-	eal_unlock();
-	if (packet->claim_fd >= 0)
-		close(packet->claim_fd);
-	netdev_free(&packet->netdev);
+	vdev_destroy(&netdev->queues[0]);
+	fd_close(&container_of(netdev, struct packet, netdev)->claim_fd);
 }
 
 int packet_open(const struct device_spec *spec, struct driver **drv, struct driver_error *error)
 {
-	static const struct driver_ops ops = { NETDEV_OPS, .close = packet_close };
 	static const struct netdev_kind kind = {
 		.name = "packet",
 		.bytes = sizeof(struct packet),
 		.max_mtu = DEVICE_MAX_MTU,
-		.ops = &ops,
 		.attach = packet_attach,
+		.detach = packet_detach,
 		.steer = packet_steer,
 	};
 

@@ -19,12 +19,12 @@ static unsigned int queues_receive(struct netdev *netdev, struct datagram *dgram
 	unsigned int count = 0;
 
 	for (unsigned int i = 0; i < netdev->queue_count && count == 0; i++) {
-		ethq->id = netdev->queues[netdev->next_queue];
+		ethq->id = netdev->queues[netdev->next_queue].id;
 		if (++netdev->next_queue == netdev->queue_count)
 			netdev->next_queue = 0;
 		count = ethq_rx_wire(&ethq->drv, dgrams);
 	}
-	ethq->id = netdev->queues[0];
+	ethq->id = netdev->queues[0].id;
 	return count;
 }
 
@@ -76,7 +76,7 @@ static bool news_read(struct netdev *netdev, uint64_t now_ns)
 
 	netdev->now_ns = RTE_MAX(netdev->now_ns, now_ns);
 	for (int i = 0; i < ready; i++) {
-		const int fd = events[i].data.fd;
+		const int fd = (int)events[i].data.u32;
 
 		if (fd == rtnl_events_fd(&netdev->rtnl))
 			netdev_changes_read(netdev);
@@ -136,7 +136,7 @@ uint16_t netdev_rx_port(struct driver *drv, const struct datagram *dgram)
 static bool queues_watch(struct netdev *netdev)
 {
 	for (unsigned int i = 0; !netdev->watched && i < netdev->queue_count; i++) {
-		if (!netdev_watch(netdev, netdev->queue_fds[i]))
+		if (!netdev_watch(netdev, netdev->queues[i].fd))
 			return false;
 	}
 	netdev->watched = true;

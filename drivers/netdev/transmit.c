@@ -2,8 +2,7 @@
 /*
  * A netdev's routes, and sending on them. The kernel's routes and neighbours are cached, and its
  * news expires them. Netlink queries have a budget. A route that cannot be afforded yet goes
- * through the kernel, which needs none, so a flood of strays costs a bounded rate and loses
- * nothing.
+ * through the kernel, which needs none, so strays cost queries only at a bounded rate.
  */
 #include "drivers/netdev/netdev.h"
 
@@ -75,7 +74,7 @@ static uint64_t neighbour_resolve(struct nexthop_cache *cache, void *entry, uint
 static void on_icmp(void *owner, uint32_t host)
 {
 	struct netdev *netdev = owner;
-	const struct net_addr key = inet_host_addr(host);
+	const struct net_addr key = inet_address(host, 0);
 
 	nexthop_expire(&netdev->hosts, &key);
 	netdev->review_due = true;
@@ -145,7 +144,7 @@ void netdev_changes_read(struct netdev *netdev)
 static const void *lookup(struct netdev *netdev, struct nexthop_cache *cache, uint32_t host,
 			  bool may_ask)
 {
-	const struct net_addr key = inet_host_addr(host);
+	const struct net_addr key = inet_address(host, 0);
 
 	return may_ask ? nexthop_resolve(cache, &key, netdev->now_ns) : nexthop_find(cache, &key);
 }
@@ -215,14 +214,6 @@ void netdev_route_explain(struct driver *drv, const struct route *route, char *t
 		(void)snprintf(text, len, "next hop %s %s", inet_name(cached->next_hop).text,
 			       cached->mode == TX_UNRESOLVED ? "does not answer ARP"
 							     : "did not reach it");
-}
-
-unsigned int netdev_tx_alloc(struct driver *drv, struct datagram *dgrams, unsigned int count)
-{
-	/* The ethq asks for fewer until it succeeds, and a ring refuses even a request for none. */
-	if (unlikely(count == 0 || rte_mempool_empty(ethq_of(drv)->pool)))
-		return 0;
-	return ethq_tx_alloc(drv, dgrams, count);
 }
 
 static bool detour(struct driver *drv, const struct datagram *dgram)

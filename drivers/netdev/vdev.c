@@ -104,8 +104,7 @@ void vdev_census_close_new(const struct vdev_census *before)
 
 int vdev_create(struct vdev *vdev, const char *driver, const char *args, struct driver_error *error)
 {
-	(void)snprintf(vdev->name, sizeof(vdev->name), "net_%s_sluice%u", driver,
-		       eal_unique_number());
+	(void)snprintf(vdev->name, sizeof(vdev->name), "net_%s%s", driver, eal_name("_").text);
 
 	const int err = rte_vdev_init(vdev->name, args);
 
@@ -130,13 +129,7 @@ int vdev_start(struct vdev *vdev, const struct vdev_census *before, bool promisc
 
 	if (err == 0)
 		err = rte_eth_dev_start(vdev->id);
-
-	if (err < 0)
-		return driver_fail(
-			error, err,
-			"DPDK could not start the port: %s. Set SLUICE_DPDK_LOG=1 to see why.",
-			rte_strerror(-err));
-	return 0;
+	return err < 0 ? ethdev_fail("the port", "start", err, error) : 0;
 }
 
 void vdev_destroy(struct vdev *vdev)

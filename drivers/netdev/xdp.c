@@ -16,7 +16,6 @@
 
 #include "drivers/dpdk/eal.h"
 #include "drivers/netdev/netdev.h"
-#include "drivers/netdev/vdev.h"
 #include "drivers/netdev/xdp_program.h"
 
 /* The kernel takes each object of the pool, headers and all, as one chunk of this range. */
@@ -41,7 +40,6 @@
 struct xdp {
 	struct netdev netdev;
 	struct xdp_steering steering;
-	struct vdev vdevs[NETDEV_MAX_QUEUES];
 };
 
 /* The libraries' log functions, while ours are in their place. */
@@ -125,7 +123,7 @@ static int program_attach(struct xdp *xdp, unsigned int queue_count, struct driv
 	if (err == 0)
 		err = privilege_check();
 	if (err == 0)
-		err = xdp_steering_add(&xdp->steering, xdp->netdev.ethq.local);
+		err = xdp_steering_set(&xdp->steering, xdp->netdev.ethq.local, true);
 	if (err == 0)
 		err = xdp_steering_attach(&xdp->steering, xdp->netdev.ifindex);
 	return err < 0 ? fail_program(&xdp->netdev, err, error) : 0;
@@ -137,14 +135,11 @@ static int umem_create(struct netdev *netdev, unsigned int count, struct driver_
 	const size_t chunk_bytes =
 		RTE_MAX(RTE_CACHE_LINE_ROUNDUP(CHUNK_OVERHEAD_BYTES + netdev->mtu),
 			(size_t)CHUNK_MIN_BYTES);
-	char name[RTE_MEMPOOL_NAMESIZE];
-
-	(void)snprintf(name, sizeof(name), "sluice%u", eal_unique_number());
-	struct rte_mempool *pool =
-		rte_mempool_create_empty(name, count, chunk_bytes - RTE_CACHE_LINE_SIZE, 0,
-					 sizeof(struct rte_pktmbuf_pool_private), SOCKET_ID_ANY,
-					 RTE_MEMPOOL_F_NO_IOVA_CONTIG | RTE_MEMPOOL_F_NO_SPREAD |
-						 RTE_MEMPOOL_F_SP_PUT | RTE_MEMPOOL_F_SC_GET);
+	struct rte_mempool *pool = rte_mempool_create_empty(
+		eal_name("").text, count, chunk_bytes - RTE_CACHE_LINE_SIZE, 0,
+		sizeof(struct rte_pktmbuf_pool_private), SOCKET_ID_ANY,
+		RTE_MEMPOOL_F_NO_IOVA_CONTIG | RTE_MEMPOOL_F_NO_SPREAD | RTE_MEMPOOL_F_SP_PUT |
+			RTE_MEMPOOL_F_SC_GET);
 
 	netdev->ethq.pool = pool;
 	if (pool == NULL || rte_mempool_populate_default(pool) < 0 || pool->nb_mem_chunks != 1)
@@ -223,7 +218,7 @@ static int queue_try(struct netdev *netdev, struct vdev *vdev, const struct vdev
 	}
 	err = vdev_start(vdev, before, netdev->link.promiscuous, error);
 	if (err == 0)
-		netdev_queue_add(netdev, vdev->id, vdev->fd);
+		netdev->queue_count++;
 	return err;
 }
 
@@ -261,7 +256,7 @@ static int xdp_attach(struct netdev *netdev, struct driver_error *error)
 	if (err == 0)
 		err = umem_create(netdev, count * FILL_MBUFS + SEND_MBUFS, error);
 	for (unsigned int i = 0; i < count && err == 0; i++)
-		err = queue_open(netdev, &xdp->vdevs[i], error);
+		err = queue_open(netdev, &netdev->queues[i], error);
 	hush_end(hush);
 	if (err == 0 && count < present)
 		return driver_fail(
@@ -274,39 +269,31 @@ static int xdp_attach(struct netdev *netdev, struct driver_error *error)
 
 static bool xdp_steer(struct netdev *netdev, uint16_t number)
 {
-	struct xdp_steering *steering = &container_of(netdev, struct xdp, netdev)->steering;
 	const struct inet_addr local = { netdev->ethq.local.host, htons(number) };
 
-	if (portset_has(&netdev->ethq.further, number))
-		return xdp_steering_add(steering, local) == 0;
-	return xdp_steering_remove(steering, local) == 0;
+	return xdp_steering_set(&container_of(netdev, struct xdp, netdev)->steering, local,
+				portset_has(&netdev->ethq.further, number)) == 0;
 }
 
-static void xdp_close(struct driver *drv)
+static void xdp_detach(struct netdev *netdev)
 {
-	struct xdp *xdp = container_of(netdev_of(drv), struct xdp, netdev);
-
-	eal_lock();
 	const struct hush hush = hush_begin();
 
 	/* Closing an ethdev detaches any program but one held by a link, so ours goes last. */
-	for (size_t i = 0; i < RTE_DIM(xdp->vdevs); i++)
-		vdev_destroy(&xdp->vdevs[i]);
-	xdp_steering_close(&xdp->steering);
+	for (size_t i = 0; i < RTE_DIM(netdev->queues); i++)
+		vdev_destroy(&netdev->queues[i]);
+	xdp_steering_close(&container_of(netdev, struct xdp, netdev)->steering);
 	hush_end(hush);
-	eal_unlock();
-	netdev_free(&xdp->netdev);
 }
 
 int xdp_open(const struct device_spec *spec, struct driver **drv, struct driver_error *error)
 {
-	static const struct driver_ops ops = { NETDEV_OPS, .close = xdp_close };
 	static const struct netdev_kind kind = {
 		.name = "xdp",
 		.bytes = sizeof(struct xdp),
 		.max_mtu = CHUNK_MAX_BYTES - CHUNK_OVERHEAD_BYTES,
-		.ops = &ops,
 		.attach = xdp_attach,
+		.detach = xdp_detach,
 		.steer = xdp_steer,
 	};
 

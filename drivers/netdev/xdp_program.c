@@ -7,8 +7,8 @@
 #include <errno.h>
 #include <glob.h>
 #include <stdlib.h>
-#include <unistd.h>
 
+#include "drivers/fd.h"
 #include "drivers/net/headers.h"
 
 /*
@@ -143,8 +143,9 @@ static int program_create(const struct xdp_steering *steering)
 int xdp_steering_load(struct xdp_steering *steering, unsigned int queue_count)
 {
 	*steering = (struct xdp_steering){ -1, -1, -1, -1 };
-	steering->addresses_fd = bpf_map_create(BPF_MAP_TYPE_HASH, "sluice_ports",
-						sizeof(struct address_key), 1, MAX_ADDRESSES, NULL);
+	steering->addresses_fd =
+		bpf_map_create(BPF_MAP_TYPE_HASH, "sluice_ports", sizeof(struct address_key),
+			       sizeof(bool), MAX_ADDRESSES, NULL);
 	if (steering->addresses_fd < 0)
 		return steering->addresses_fd;
 	steering->sockets_fd = bpf_map_create(BPF_MAP_TYPE_XSKMAP, LIBXDP_SOCKETS, sizeof(int),
@@ -162,19 +163,12 @@ int xdp_steering_attach(struct xdp_steering *steering, unsigned int ifindex)
 	return RTE_MIN(steering->link_fd, 0);
 }
 
-int xdp_steering_add(struct xdp_steering *steering, struct inet_addr local)
-{
-	const struct address_key key = { .host = local.host, .port = local.port };
-	const uint8_t present = 1;
-
-	return bpf_map_update_elem(steering->addresses_fd, &key, &present, BPF_NOEXIST);
-}
-
-int xdp_steering_remove(struct xdp_steering *steering, struct inet_addr local)
+int xdp_steering_set(struct xdp_steering *steering, struct inet_addr local, bool ours)
 {
 	const struct address_key key = { .host = local.host, .port = local.port };
 
-	return bpf_map_delete_elem(steering->addresses_fd, &key);
+	return ours ? bpf_map_update_elem(steering->addresses_fd, &key, &ours, BPF_NOEXIST)
+		    : bpf_map_delete_elem(steering->addresses_fd, &key);
 }
 
 static uint32_t program_id(int fd)
@@ -207,12 +201,9 @@ static void program_copies_close(int program_fd)
 
 void xdp_steering_close(struct xdp_steering *steering)
 {
-	const int fds[] = { steering->link_fd, steering->program_fd, steering->sockets_fd,
-			    steering->addresses_fd };
-
 	program_copies_close(steering->program_fd);
-	for (size_t i = 0; i < RTE_DIM(fds); i++) {
-		if (fds[i] >= 0)
-			close(fds[i]);
-	}
+	fd_close(&steering->link_fd);
+	fd_close(&steering->program_fd);
+	fd_close(&steering->sockets_fd);
+	fd_close(&steering->addresses_fd);
 }

@@ -18,8 +18,7 @@ struct xdp_steering {
 /* Each gives 0 or a negative errno. Whatever the outcome of a load, close afterwards. */
 int xdp_steering_load(struct xdp_steering *steering, unsigned int queue_count);
 int xdp_steering_attach(struct xdp_steering *steering, unsigned int ifindex);
-int xdp_steering_add(struct xdp_steering *steering, struct inet_addr local);
-int xdp_steering_remove(struct xdp_steering *steering, struct inet_addr local);
+int xdp_steering_set(struct xdp_steering *steering, struct inet_addr local, bool ours);
 void xdp_steering_close(struct xdp_steering *steering);
 
 #endif

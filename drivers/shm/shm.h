@@ -69,23 +69,18 @@ static inline struct shm *shm_of(struct driver *drv)
 /* Every endpoint is on 127.0.0.1. */
 static inline struct net_addr shm_address(uint16_t port)
 {
-	return inet_to_net_addr((struct inet_addr){ htonl(INADDR_LOOPBACK), htons(port) });
+	return inet_address(htonl(INADDR_LOOPBACK), port);
 }
 
-/* Take @port, or any free one if it is zero. Returns the port, or a negative errno. */
-int shm_listen(struct shm *shm, uint16_t port);
 /* Set by_port[@port], by dialling if need be. 0 or a negative errno. */
 int shm_reach(struct shm *shm, uint16_t port);
 /* Look at the sockets, for callers, doorbells and deaths. */
 void shm_attend(struct shm *shm);
-uint64_t shm_maintain(struct driver *drv, uint64_t now_ns);
-bool shm_arm(struct driver *drv);
 
 /* Have every poll look at @pipe, until it has been unused for a while. */
 void shm_pipe_use(struct shm *shm, struct shm_pipe *pipe);
 /* The same, if a datagram waits in it. */
 void shm_pipe_check(struct shm *shm, struct shm_pipe *pipe);
-void shm_pipe_free(struct shm *shm, struct shm_pipe *pipe);
 
 unsigned int shm_rx_burst(struct driver *drv, struct datagram *dgrams);
 unsigned int shm_tx_burst(struct driver *drv, struct datagram *dgrams, unsigned int count);

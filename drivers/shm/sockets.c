@@ -19,33 +19,27 @@ struct offer {
 	uint16_t port;
 };
 
-static socklen_t port_name(uint16_t port, struct sockaddr_un *name)
+static const struct sockaddr_un *port_name(uint16_t port, struct sockaddr_un *name)
 {
 	*name = (struct sockaddr_un){ .sun_family = AF_UNIX };
-	return offsetof(struct sockaddr_un, sun_path) + 1 +
-	       snprintf(name->sun_path + 1, sizeof(name->sun_path) - 1, "sluice/shm/%u/%u",
-			geteuid(), port);
-}
-
-static int port_listen(uint16_t port)
-{
-	struct sockaddr_un name;
-	const socklen_t len = port_name(port, &name);
-
-	return seqpacket_listen(&name, len);
+	(void)snprintf(name->sun_path + 1, sizeof(name->sun_path) - 1, "sluice/shm/%u/%u",
+		       geteuid(), port);
+	return name;
 }
 
 int shm_socket_listen(uint16_t *port)
 {
+	struct sockaddr_un name;
+
 	if (*port != 0)
-		return port_listen(*port);
+		return seqpacket_listen(port_name(*port, &name));
 
 	const uint32_t first = arc4random_uniform(DYNAMIC_PORTS);
 	int listener = -EADDRINUSE;
 
 	for (uint32_t i = 0; i < DYNAMIC_PORTS && listener == -EADDRINUSE; i++) {
 		*port = INET_FIRST_DYNAMIC_PORT + (first + i) % DYNAMIC_PORTS;
-		listener = port_listen(*port);
+		listener = seqpacket_listen(port_name(*port, &name));
 	}
 	return listener;
 }
@@ -66,9 +60,8 @@ static int socket_vet(int socket)
 int shm_socket_dial(uint16_t port)
 {
 	struct sockaddr_un name;
-	const socklen_t len = port_name(port, &name);
 
-	return socket_vet(seqpacket_dial(&name, len));
+	return socket_vet(seqpacket_dial(port_name(port, &name)));
 }
 
 int shm_socket_accept(int listener)

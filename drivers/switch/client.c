@@ -6,16 +6,13 @@
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/epoll.h>
 #include <sys/eventfd.h>
-#include <unistd.h>
 
 #include "drivers/buffers.h"
+#include "drivers/fd.h"
 #include "drivers/net/addr.h"
 #include "drivers/net/nexthop.h"
 #include "drivers/shm/channel.h"
-#include "drivers/switch/path_update.h"
 
 #define PATHS	   256
 #define LINE_BYTES 64
@@ -40,7 +37,6 @@ struct switch_client {
 	uint32_t generation; /* of `paths` */
 	uint32_t default_host;
 	size_t stride_bytes;
-	const struct switch_client_hooks *hooks;
 	void *owner;
 	struct channel_meta received[DRIVER_BURST];
 	struct buffers tx;
@@ -76,8 +72,7 @@ static __attribute__((noinline)) void rx_other(struct switch_client *client,
 	    update.datagram_bytes > client->drv.datagram_bytes)
 		update.datagram_bytes = client->drv.datagram_bytes;
 
-	const struct net_addr addr =
-		inet_to_net_addr((struct inet_addr){ meta->ip, htons(update.port) });
+	const struct net_addr addr = inet_address(meta->ip, update.port);
 	struct client_path *path = nexthop_claim(&client->paths, &addr);
 
 	path->update = update;
@@ -112,7 +107,7 @@ static void client_rx_source(struct driver *drv, const struct datagram *dgram,
 {
 	const struct channel_meta *meta = dgram->buffer;
 
-	*from = inet_to_net_addr((struct inet_addr){ meta->ip, htons(meta->port) });
+	*from = inet_address(meta->ip, meta->port);
 }
 
 static unsigned int client_tx_alloc(struct driver *drv, struct datagram *dgrams, unsigned int count)
@@ -192,23 +187,13 @@ static int client_addr_parse(struct driver *drv, const char *text, struct net_ad
 	return inet_parse_peer_of(drv, text, client_of(drv)->default_host, addr);
 }
 
-static uint64_t client_maintain(struct driver *drv, uint64_t now_ns)
-{
-	const struct switch_client *client = client_of(drv);
-
-	return client->hooks->maintain != NULL ? client->hooks->maintain(client->owner, now_ns)
-					       : UINT64_MAX;
-}
-
 static void doorbell_close(struct switch_client *client)
 {
 	if (client->doorbell_fd < 0)
 		return;
-	/* Closing is not enough if a child process has a copy. */
-	epoll_ctl(client->epoll_fd, EPOLL_CTL_DEL, client->doorbell_fd, NULL);
-	close(client->doorbell_fd);
-	close(client->call_fd);
-	client->doorbell_fd = -1;
+	fd_unwatch(client->epoll_fd, client->doorbell_fd);
+	fd_close(&client->doorbell_fd);
+	fd_close(&client->call_fd);
 }
 
 bool switch_client_is_cut(struct driver *drv)
@@ -231,23 +216,14 @@ static bool client_arm(struct driver *drv)
 	return channel_arm(&client->channel);
 }
 
-static void client_destroy(struct switch_client *client)
-{
-	doorbell_close(client);
-	channel_close(&client->channel);
-	if (client->epoll_fd >= 0)
-		close(client->epoll_fd);
-	free(client);
-}
-
 static void client_close(struct driver *drv)
 {
-	const struct switch_client_hooks *hooks = client_of(drv)->hooks;
-	void *owner = switch_client_owner(drv);
+	struct switch_client *client = client_of(drv);
 
-	client_destroy(client_of(drv));
-	if (hooks->close != NULL)
-		hooks->close(owner);
+	doorbell_close(client);
+	channel_close(&client->channel);
+	fd_close(&client->epoll_fd);
+	free(client);
 }
 
 const struct driver_ops switch_client_ops = {
@@ -260,25 +236,21 @@ const struct driver_ops switch_client_ops = {
 	.route_explain = client_route_explain,
 	.addr_parse = client_addr_parse,
 	.addr_format = inet_format,
-	.maintain = client_maintain,
 	.arm = client_arm,
 	.close = client_close,
 };
 
-static int info_refuse(const struct attach_info *info, int err)
+void attach_info_close(struct attach_info info)
 {
-	close(info->memory_fd);
-	close(info->doorbell_fd);
-	close(info->call_fd);
-	return err;
+	fd_close(&info.memory_fd);
+	fd_close(&info.doorbell_fd);
+	fd_close(&info.call_fd);
 }
 
-static int fail_resources(int err, struct driver_error *error)
+static int info_refuse(const struct attach_info *info, int err)
 {
-	return driver_fail(error, err,
-			   "Cannot take up the rings to the switch: %s. Check the process's limits "
-			   "(ulimit -a).",
-			   strerror(-err));
+	attach_info_close(*info);
+	return err;
 }
 
 static bool params_suit(const struct link_params *params, const struct driver *drv)
@@ -292,7 +264,6 @@ int switch_client_join(struct driver *drv, const struct attach_info *info,
 		       struct driver_error *error)
 {
 	struct switch_client *client = client_of(drv);
-	struct epoll_event readable = { .events = EPOLLIN };
 	struct channel channel = { 0 };
 
 	if (!params_suit(&info->params, drv))
@@ -303,12 +274,11 @@ int switch_client_join(struct driver *drv, const struct attach_info *info,
 
 	int err = channel_join(&channel, info->memory_fd);
 
-	if (err == 0 &&
-	    epoll_ctl(client->epoll_fd, EPOLL_CTL_ADD, info->doorbell_fd, &readable) != 0)
+	if (err == 0 && !fd_watch(client->epoll_fd, info->doorbell_fd, 0))
 		err = -errno;
 	if (err != 0) {
 		channel_close(&channel);
-		return info_refuse(info, fail_resources(err, error));
+		return info_refuse(info, driver_fail_shortage(error, err));
 	}
 	close(info->memory_fd);
 	doorbell_close(client);
@@ -319,8 +289,8 @@ int switch_client_join(struct driver *drv, const struct attach_info *info,
 	return 0;
 }
 
-int switch_client_open(const struct attach_info *info, const struct switch_client_hooks *hooks,
-		       void *owner, struct driver **drv, struct driver_error *error)
+int switch_client_open(const struct attach_info *info, void *owner, struct driver **drv,
+		       struct driver_error *error)
 {
 	const struct link_params *params = &info->params;
 
@@ -336,11 +306,10 @@ int switch_client_open(const struct attach_info *info, const struct switch_clien
 		LINE_BYTES, sizeof(*client) + (DRIVER_BURST + BUFFERS_COUNT) * stride_bytes);
 
 	if (client == NULL)
-		return info_refuse(info, fail_resources(-ENOMEM, error));
+		return info_refuse(info, driver_fail_shortage(error, -ENOMEM));
 	*client = (struct switch_client){ .doorbell_fd = -1,
 					  .default_host = params->default_host,
 					  .stride_bytes = stride_bytes,
-					  .hooks = hooks,
 					  .owner = owner,
 					  .paths = { NEXTHOP_ENTRIES(client->entries) } };
 	buffers_init(&client->tx, client->memory + DRIVER_BURST * stride_bytes, stride_bytes);
@@ -354,11 +323,12 @@ int switch_client_open(const struct attach_info *info, const struct switch_clien
 				       .numa_node = params->numa_node,
 				       .wait_fd = client->epoll_fd };
 
-	const int err = client->epoll_fd < 0 ? info_refuse(info, fail_resources(-errno, error))
-					     : switch_client_join(&client->drv, info, error);
+	const int err = client->epoll_fd < 0
+				? info_refuse(info, driver_fail_shortage(error, -errno))
+				: switch_client_join(&client->drv, info, error);
 
 	if (err != 0)
-		client_destroy(client);
+		client_close(&client->drv);
 	else
 		*drv = &client->drv;
 	return err;

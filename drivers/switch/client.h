@@ -27,22 +27,32 @@ struct attach_info {
 };
 
 /*
- * What the device that wraps a switch client adds to it. Each is optional, and gets the `owner`
- * that switch_client_open() was given. A wrapper that needs more may point `ops` at its own copy of
- * switch_client_ops.
+ * How a switch tells a client what its device knows of a path. An update travels as a datagram from
+ * the path's host and PATH_UPDATE_PORT, which no real one may have.
+ *
+ * Either side may forget an update, and any may be lost. So in place of ECN bits, each datagram
+ * from a client says whether it takes its path to be impaired, and a switch that disagrees sends
+ * the update again.
  */
-struct switch_client_hooks {
-	/* As a driver's. It may call switch_client_join(). */
-	uint64_t (*maintain)(void *owner, uint64_t now_ns);
-	/* After the switch client is gone. */
-	void (*close)(void *owner);
+#define PATH_UPDATE_PORT 0
+
+struct path_update {
+	uint16_t port;
+	uint16_t datagram_bytes; /* these three as in struct route and route_explain() */
+	uint16_t unreachable;
+	char why[64];
 };
 
+/* A device that wraps a client points `ops` at a copy of these, and finds its state by the owner.
+ */
 extern const struct driver_ops switch_client_ops;
 
-/* Closes the descriptors in @info, or keeps them, even if it fails. @hooks must last. */
-int switch_client_open(const struct attach_info *info, const struct switch_client_hooks *hooks,
-		       void *owner, struct driver **drv, struct driver_error *error);
+/* Close the descriptors in @info. */
+void attach_info_close(struct attach_info info);
+
+/* Closes the descriptors in @info, or keeps them, even if it fails. */
+int switch_client_open(const struct attach_info *info, void *owner, struct driver **drv,
+		       struct driver_error *error);
 
 /*
  * Move to a new channel, and take over @info as switch_client_open() does. Gives -EPROTO, and

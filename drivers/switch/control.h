@@ -7,7 +7,6 @@
 #define SLUICE_DRIVERS_SWITCH_CONTROL_H
 
 #include <assert.h>
-#include <unistd.h>
 
 #include "drivers/seqpacket.h"
 #include "drivers/switch/client.h"
@@ -57,15 +56,5 @@ struct control_answer {
 
 static_assert(sizeof(struct control_request) == 16 && sizeof(struct control_answer) == 568,
 	      "a new layout needs a new CONTROL_VERSION");
-
-/* Close each of @fds that is not -1, and set it to that. */
-static inline void control_discard(int *fds, size_t count)
-{
-	for (size_t i = 0; i < count; i++) {
-		if (fds[i] >= 0)
-			close(fds[i]);
-		fds[i] = -1;
-	}
-}
 
 #endif

@@ -6,10 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
 #include "drivers/device.h"
+#include "drivers/fd.h"
 #include "drivers/switch/control.h"
 
 /* An attached client looks for a hang-up this often. After one, its tries back off to the same. */
@@ -21,7 +20,7 @@
 #define OPEN_STEPS   500
 
 struct daemon_client {
-	struct driver *drv;
+	struct driver_ops ops;
 	struct sockaddr_un daemon;
 	struct control_request request;
 	uint16_t max_datagram_bytes;
@@ -52,7 +51,7 @@ static int dial_explain(const char *path, int err, struct driver_error *error)
 
 static int client_ask(struct daemon_client *client, struct driver_error *error)
 {
-	const int fd = seqpacket_dial(&client->daemon, sizeof(client->daemon));
+	const int fd = seqpacket_dial(&client->daemon);
 
 	if (fd < 0)
 		return fd == -EAGAIN ? fd : dial_explain(client->daemon.sun_path, fd, error);
@@ -86,11 +85,9 @@ static int answer_check(const struct daemon_client *client, const struct control
 
 static void client_hang_up(struct daemon_client *client)
 {
-	control_discard(client->granted, client->granted_count);
-	client->granted_count = 0;
-	if (client->control_fd >= 0)
-		shutdown(client->control_fd, SHUT_RDWR); /* a child process may have a copy */
-	control_discard(&client->control_fd, 1);
+	while (client->granted_count > 0)
+		fd_close(&client->granted[--client->granted_count]);
+	fd_hang_up(&client->control_fd);
 }
 
 /* Read what has come of the answer. -EAGAIN if more is due, and -EPIPE if none will come. */
@@ -117,7 +114,7 @@ static int client_hear(struct daemon_client *client, struct control_answer *answ
 	return 0;
 }
 
-/* Take one step towards a @info, without waiting. -EAGAIN asks for another. */
+/* Take one step towards @info, without waiting. -EAGAIN asks for another. */
 static int client_step(struct daemon_client *client, struct attach_info *info,
 		       struct driver_error *error)
 {
@@ -132,7 +129,7 @@ static int client_step(struct daemon_client *client, struct attach_info *info,
 		return err == -EPIPE ? -EAGAIN : err;
 
 	if (client->granted[CONTROL_FD_PORT_LOCK] >= 0) {
-		control_discard(&client->lock_fd, 1);
+		fd_close(&client->lock_fd);
 		client->lock_fd = client->granted[CONTROL_FD_PORT_LOCK];
 	}
 	if (answer.params.datagram_bytes > client->max_datagram_bytes)
@@ -145,7 +142,7 @@ static int client_step(struct daemon_client *client, struct attach_info *info,
 	return 0;
 }
 
-static bool client_return(struct daemon_client *client)
+static bool client_return(struct daemon_client *client, struct driver *drv)
 {
 	struct attach_info info;
 
@@ -153,25 +150,25 @@ static bool client_return(struct daemon_client *client)
 		return false;
 	/* A daemon on all of its host's addresses may name another of them each time it starts. */
 	if (info.params.default_host == htonl(INADDR_LOOPBACK))
-		info.params.addr = client->drv->addr;
-	if (switch_client_join(client->drv, &info, NULL) == 0)
+		info.params.addr = drv->addr;
+	if (switch_client_join(drv, &info, NULL) == 0)
 		return true;
 	client_hang_up(client);
 	return false;
 }
 
 /* No refusal is final: the next daemon may suit us, and our peers' timeouts say when to give up. */
-static uint64_t client_maintain(void *owner, uint64_t now_ns)
+static uint64_t client_maintain(struct driver *drv, uint64_t now_ns)
 {
-	struct daemon_client *client = owner;
+	struct daemon_client *client = switch_client_owner(drv);
 
-	if (client->attached && switch_client_is_cut(client->drv)) {
+	if (client->attached && switch_client_is_cut(drv)) {
 		client_hang_up(client);
 		client->attached = false;
 		client->retry_ns = FIRST_RETRY_NS;
 	}
 	if (!client->attached)
-		client->attached = client_return(client);
+		client->attached = client_return(client, drv);
 	if (client->attached || client->retry_ns >= CHECK_NS)
 		return now_ns + CHECK_NS;
 	client->retry_ns += client->retry_ns / 2;
@@ -179,20 +176,22 @@ static uint64_t client_maintain(void *owner, uint64_t now_ns)
 }
 
 /* The port lock goes first, so that the daemon finds it free when it sees the hang-up. */
-static void client_close(void *owner)
+static void client_free(struct daemon_client *client)
 {
-	struct daemon_client *client = owner;
-
-	if (client->lock_fd >= 0) {
+	if (client->lock_fd >= 0)
 		flock(client->lock_fd, LOCK_UN); /* a child process may have a copy */
-		close(client->lock_fd);
-	}
+	fd_close(&client->lock_fd);
 	client_hang_up(client);
 	free(client);
 }
 
-static const struct switch_client_hooks client_hooks = { .maintain = client_maintain,
-							 .close = client_close };
+static void client_close(struct driver *drv)
+{
+	struct daemon_client *client = switch_client_owner(drv);
+
+	switch_client_ops.close(drv);
+	client_free(client);
+}
 
 static int client_await(struct daemon_client *client, struct attach_info *info,
 			struct driver_error *error)
@@ -224,7 +223,7 @@ int daemon_open(const struct device_spec *spec, struct driver **drv, struct driv
 	struct daemon_client *client = malloc(sizeof(*client));
 
 	if (client == NULL)
-		return driver_fail(error, -ENOMEM, "There is no memory for the device. Free some.");
+		return driver_fail_shortage(error, -ENOMEM);
 	*client = (struct daemon_client){
 		.daemon.sun_family = AF_UNIX,
 		.request = { CONTROL_HEADER, spec->local.host, ntohs(spec->local.port), 0 },
@@ -238,12 +237,15 @@ int daemon_open(const struct device_spec *spec, struct driver **drv, struct driv
 	int err = client_await(client, &info, error);
 
 	if (err == 0)
-		err = switch_client_open(&info, &client_hooks, client, &client->drv, error);
+		err = switch_client_open(&info, client, drv, error);
 	if (err < 0) {
-		client_close(client);
+		client_free(client);
 		return err;
 	}
-	*drv = client->drv;
-	client->request.port = client->drv->addr.port;
+	client->ops = switch_client_ops;
+	client->ops.maintain = client_maintain;
+	client->ops.close = client_close;
+	(*drv)->ops = &client->ops;
+	client->request.port = (*drv)->addr.port;
 	return 0;
 }

@@ -12,12 +12,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/queue.h>
-#include <unistd.h>
 
 #include "drivers/device.h"
+#include "drivers/fd.h"
 #include "drivers/switch/switch.h"
 
 /* Turns that one call makes for the sake of clients that sent meanwhile. */
@@ -40,18 +39,8 @@ struct mux {
 	char device[DEVICE_MAX_BYTES];
 };
 
-struct mux_client {
-	struct mux *mux;
-	uint16_t port;
-};
-
 static pthread_mutex_t muxes_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, mux) muxes;
-
-static struct mux *mux_of(const struct driver *drv)
-{
-	return ((const struct mux_client *)switch_client_owner(drv))->mux;
-}
 
 static void mux_lock(struct mux *mux)
 {
@@ -117,14 +106,15 @@ static unsigned int client_rx_burst(struct driver *drv, struct datagram *dgrams)
 {
 	const unsigned int count = switch_client_ops.rx_burst(drv, dgrams);
 
-	return count == 0 && mux_move(mux_of(drv)) ? switch_client_ops.rx_burst(drv, dgrams)
-						   : count;
+	return count == 0 && mux_move(switch_client_owner(drv))
+		       ? switch_client_ops.rx_burst(drv, dgrams)
+		       : count;
 }
 
 static unsigned int client_tx_burst(struct driver *drv, struct datagram *dgrams, unsigned int count)
 {
 	const unsigned int done = switch_client_ops.tx_burst(drv, dgrams, count);
-	struct mux *mux = mux_of(drv);
+	struct mux *mux = switch_client_owner(drv);
 
 	atomic_store(&mux->posted, true);
 	mux_move(mux);
@@ -133,7 +123,7 @@ static unsigned int client_tx_burst(struct driver *drv, struct datagram *dgrams,
 
 static bool client_arm(struct driver *drv)
 {
-	struct mux *mux = mux_of(drv);
+	struct mux *mux = switch_client_owner(drv);
 	uint64_t deadline_ns;
 	eventfd_t alarms;
 
@@ -150,9 +140,9 @@ static bool client_arm(struct driver *drv)
 	return quiet && switch_client_ops.arm(drv);
 }
 
-static uint64_t client_maintain(void *owner, uint64_t now_ns)
+static uint64_t client_maintain(struct driver *drv, uint64_t now_ns)
 {
-	struct mux *mux = ((struct mux_client *)owner)->mux;
+	struct mux *mux = switch_client_owner(drv);
 
 	if (now_ns >= atomic_load_explicit(&mux->due_ns, memory_order_relaxed))
 		mux_move(mux);
@@ -166,8 +156,7 @@ static void mux_destroy_if_unused(struct mux *mux)
 	LIST_REMOVE(mux, entry);
 	if (mux->sw != NULL)
 		switch_close(mux->sw);
-	if (mux->alarm_fd >= 0)
-		close(mux->alarm_fd);
+	fd_close(&mux->alarm_fd);
 	pthread_mutex_destroy(&mux->lock);
 	free(mux);
 }
@@ -179,61 +168,49 @@ static void mux_detach(struct mux *mux, uint16_t port)
 	mux_leave_lock(mux);
 }
 
-static void client_close(void *owner)
+static void client_close(struct driver *drv)
 {
-	struct mux_client *client = owner;
-	struct mux *mux = client->mux;
+	struct mux *mux = switch_client_owner(drv);
+	const uint16_t port = drv->addr.port;
 
+	switch_client_ops.close(drv);
 	pthread_mutex_lock(&muxes_lock);
-	mux_detach(mux, client->port);
+	mux_detach(mux, port);
 	mux->client_count--;
 	mux_destroy_if_unused(mux);
 	pthread_mutex_unlock(&muxes_lock);
-	free(client);
-}
-
-static int fail_resources(int err, struct driver_error *error)
-{
-	return driver_fail(error, err,
-			   "Cannot share the device: %s. Check the process's limits (ulimit -a).",
-			   strerror(-err));
 }
 
 /* Have @drv wake when the device does. On one with no descriptor, the engine backs off instead. */
-static int client_watch(const struct mux *mux, struct driver *drv, struct driver_error *error)
+static bool client_watch(const struct mux *mux, struct driver *drv)
 {
-	struct epoll_event readable = { .events = EPOLLIN };
 	const int device_fd = switch_fd(mux->sw);
 
-	if (device_fd < 0)
-		drv->wait_fd = -1;
-	else if (epoll_ctl(drv->wait_fd, EPOLL_CTL_ADD, device_fd, &readable) != 0 ||
-		 epoll_ctl(drv->wait_fd, EPOLL_CTL_ADD, mux->alarm_fd, &readable) != 0)
-		return fail_resources(-errno, error);
-	return 0;
+	if (device_fd >= 0)
+		return fd_watch(drv->wait_fd, device_fd, 0) &&
+		       fd_watch(drv->wait_fd, mux->alarm_fd, 0);
+	drv->wait_fd = -1;
+	return true;
 }
 
 static int mux_join(struct mux *mux, uint16_t port, struct driver **drv, struct driver_error *error)
 {
-	static const struct switch_client_hooks hooks = { client_maintain, client_close };
-	struct mux_client *client = malloc(sizeof(*client));
 	struct attach_info info;
 
-	if (client == NULL)
-		return fail_resources(-ENOMEM, error);
 	mux_lock(mux);
 
 	int err = switch_attach(mux->sw, port, getpid(), &info, error);
 
 	mux_leave_lock(mux);
-	if (err == 0) {
-		*client = (struct mux_client){ mux, info.params.addr.port };
-		err = switch_client_open(&info, &hooks, client, drv, error);
-		if (err != 0)
-			mux_detach(mux, client->port);
+	if (err != 0)
+		return err;
+	err = switch_client_open(&info, mux, drv, error);
+	if (err == 0 && !client_watch(mux, *drv)) {
+		err = driver_fail_shortage(error, -errno);
+		switch_client_ops.close(*drv);
 	}
 	if (err != 0) {
-		free(client);
+		mux_detach(mux, info.params.addr.port);
 		return err;
 	}
 	(*drv)->ops = &mux->ops;
@@ -253,12 +230,9 @@ static int mux_start(struct mux *mux, uint32_t endpoints, const char *address, s
 
 	if (err != 0)
 		return err;
-
-	const struct inet_addr own = inet_from_net_addr(&whole->addr);
-
-	mux->host = own.host;
+	mux->host = inet_host(&whole->addr);
 	err = switch_open(whole, &config, &mux->sw, error);
-	return err != 0 ? err : mux_join(mux, ntohs(own.port), drv, error);
+	return err != 0 ? err : mux_join(mux, whole->addr.port, drv, error);
 }
 
 static int mux_create(const char *device, uint32_t endpoints, const char *address,
@@ -267,7 +241,7 @@ static int mux_create(const char *device, uint32_t endpoints, const char *addres
 	struct mux *mux = calloc(1, sizeof(*mux));
 
 	if (mux == NULL)
-		return fail_resources(-ENOMEM, error);
+		return driver_fail_shortage(error, -ENOMEM);
 	LIST_INSERT_HEAD(&muxes, mux, entry);
 	pthread_mutex_init(&mux->lock, NULL);
 	(void)snprintf(mux->device, sizeof(mux->device), "%s", device);
@@ -275,9 +249,11 @@ static int mux_create(const char *device, uint32_t endpoints, const char *addres
 	mux->ops.rx_burst = client_rx_burst;
 	mux->ops.tx_burst = client_tx_burst;
 	mux->ops.arm = client_arm;
+	mux->ops.maintain = client_maintain;
+	mux->ops.close = client_close;
 	mux->alarm_fd = eventfd(1, EFD_CLOEXEC | EFD_NONBLOCK);
 
-	const int err = mux->alarm_fd < 0 ? fail_resources(-errno, error)
+	const int err = mux->alarm_fd < 0 ? driver_fail_shortage(error, -errno)
 					  : mux_start(mux, endpoints, address, drv, error);
 
 	mux_destroy_if_unused(mux);
@@ -312,17 +288,11 @@ int mux_open(const char *device, const char *address, struct driver **drv,
 	struct mux *mux = mux_find(device, local.host);
 	int err = mux != NULL ? mux_join(mux, ntohs(local.port), drv, error)
 			      : driver_open(device, address, drv, error);
-	const bool switched = mux != NULL || err == -ENOTSUP;
 
-	if (mux == NULL && switched) {
+	if (mux == NULL && err == -ENOTSUP) {
 		error->text[0] = '\0';
 		err = mux_create(device, (uint32_t)endpoints, address, drv, error);
 	}
 	pthread_mutex_unlock(&muxes_lock);
-	if (err == 0 && switched) {
-		err = client_watch(mux_of(*drv), *drv, error);
-		if (err != 0)
-			(*drv)->ops->close(*drv);
-	}
 	return err;
 }

@@ -87,11 +87,6 @@ static inline struct attachment *attachment_at(struct datagram_switch *sw, uint1
 	return sw->slot_after[port] != 0 ? &sw->clients[sw->slot_after[port] - 1] : NULL;
 }
 
-static inline bool batch_waits(const struct datagram_switch *sw)
-{
-	return sw->batch.first != sw->batch.built;
-}
-
 /* Forward what @client left in its ring, and forget whatever refers to it. */
 void switch_drain(struct datagram_switch *sw, struct attachment *client);
 

@@ -3,12 +3,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
+#include "drivers/fd.h"
 #include "drivers/mapping.h"
 #include "drivers/switch/state.h"
 
@@ -150,10 +148,8 @@ void switch_close(struct datagram_switch *sw)
 	sw->drv->ops->close(sw->drv);
 	if (sw->counters != NULL)
 		munmap(sw->counters, counters_bytes(sw->config.max_clients));
-	if (sw->counters_fd >= 0)
-		close(sw->counters_fd);
-	if (sw->epoll_fd >= 0)
-		close(sw->epoll_fd);
+	fd_close(&sw->counters_fd);
+	fd_close(&sw->epoll_fd);
 	munmap(sw, switch_bytes(sw->config.max_clients));
 }
 
@@ -172,60 +168,36 @@ static uint32_t bulk_bytes_for(const struct link_params *params)
  * close blocks, and a pipe has a lock that a splice can hold. So the socket is shut that way, and
  * the client calls on an eventfd, whose edges we watch. We never read it, which could block too.
  */
-static int doorbells_open(struct datagram_switch *sw, struct attachment *client,
-			  struct attach_info *info)
+static bool doorbells_open(struct datagram_switch *sw, struct attachment *client,
+			   struct attach_info *info)
 {
 	int doorbell[2];
 
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, doorbell) != 0)
-		return -errno;
-
-	const int call_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	const int copy_fd = call_fd < 0 ? -1 : fcntl(call_fd, F_DUPFD_CLOEXEC, 0);
-
-	if (copy_fd >= 0 && shutdown(doorbell[0], SHUT_RD) == 0 &&
-	    switch_watch(sw, call_fd, EPOLLIN | EPOLLET)) {
-		client->doorbell_fd = doorbell[0];
-		client->call_fd = call_fd;
-		info->doorbell_fd = doorbell[1];
-		info->call_fd = copy_fd;
-		return 0;
-	}
-
-	const int err = -errno;
-
-	if (copy_fd >= 0)
-		close(copy_fd);
-	if (call_fd >= 0)
-		close(call_fd);
-	close(doorbell[0]);
-	close(doorbell[1]);
-	return err;
+		return false;
+	client->doorbell_fd = doorbell[0];
+	info->doorbell_fd = doorbell[1];
+	client->call_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	info->call_fd = client->call_fd < 0 ? -1 : fcntl(client->call_fd, F_DUPFD_CLOEXEC, 0);
+	return info->call_fd >= 0 && shutdown(client->doorbell_fd, SHUT_RD) == 0 &&
+	       switch_watch(sw, client->call_fd, EPOLLIN | EPOLLET);
 }
 
 /* Give @client its routes, rings and doorbells; 0 or a negative errno. */
 static int client_equip(struct datagram_switch *sw, struct attachment *client,
 			struct attach_info *info)
 {
-	int err = 0;
-
-	*client = (struct attachment){ .routes = memory_map(sizeof(struct switch_routes), -1) };
+	*client = (struct attachment){ .routes = memory_map(sizeof(struct switch_routes), -1),
+				       .doorbell_fd = -1,
+				       .call_fd = -1 };
+	*info = (struct attach_info){ sw->params, -1, -1, -1 };
 	if (client->routes == NULL)
 		return -ENOMEM;
 	client->routes->cache = (struct nexthop_cache){ NEXTHOP_ENTRIES(client->routes->entries) };
 	info->memory_fd = channel_create(&client->channel, bulk_bytes_for(&sw->params));
-	if (info->memory_fd < 0) {
-		err = info->memory_fd;
-		goto unmap;
-	}
-	err = doorbells_open(sw, client, info);
-	if (err == 0)
-		return 0;
-	close(info->memory_fd);
-	channel_close(&client->channel);
-unmap:
-	munmap(client->routes, sizeof(struct switch_routes));
-	return err;
+	if (info->memory_fd < 0)
+		return info->memory_fd;
+	return doorbells_open(sw, client, info) ? 0 : -errno;
 }
 
 /* The device's own port is open already, and goes to whoever asks for it by number. */
@@ -239,8 +211,14 @@ static int port_acquire(struct datagram_switch *sw, uint16_t *port, struct drive
 	return *port == sw->drv->addr.port ? 0 : sw->drv->ops->port_take(sw->drv, port, error);
 }
 
-static void port_release(struct datagram_switch *sw, uint16_t port)
+static void client_release(struct datagram_switch *sw, struct attachment *client, uint16_t port)
 {
+	fd_unwatch(sw->epoll_fd, client->call_fd);
+	fd_close(&client->call_fd);
+	fd_close(&client->doorbell_fd);
+	channel_close(&client->channel);
+	if (client->routes != NULL)
+		munmap(client->routes, sizeof(struct switch_routes));
 	if (port != sw->drv->addr.port)
 		sw->drv->ops->port_give_up(sw->drv, port);
 }
@@ -267,10 +245,10 @@ int switch_attach(struct datagram_switch *sw, uint16_t port, pid_t pid, struct a
 		return err;
 	err = client_equip(sw, client, info);
 	if (err != 0) {
-		port_release(sw, port);
+		attach_info_close(*info);
+		client_release(sw, client, port);
 		return fail_resources(err, "a client's rings", error);
 	}
-	info->params = sw->params;
 	info->params.addr.port = port;
 	client->port = port;
 	client->traffic = &counters->slots[slot].traffic;
@@ -308,13 +286,7 @@ void switch_detach(struct datagram_switch *sw, uint16_t port)
 	traffic_add(&sw->counters->departed, client->traffic);
 	sw->counters->slots[client - sw->clients] = (struct switch_client_counters){ 0 };
 	sw->counters->client_count--;
-
-	epoll_ctl(sw->epoll_fd, EPOLL_CTL_DEL, client->call_fd, NULL);
-	close(client->call_fd);
-	close(client->doorbell_fd);
-	channel_close(&client->channel);
-	munmap(client->routes, sizeof(struct switch_routes));
-	port_release(sw, port);
+	client_release(sw, client, port);
 	sw->slot_after[port] = 0;
 	client->port = 0;
 }
@@ -346,7 +318,7 @@ bool switch_arm(struct datagram_switch *sw, uint64_t *deadline_ns)
 	for (uint32_t i = 0; i < sw->slot_count; i++) {
 		/* Behind a full device, what waits is no reason to stay awake. */
 		if (sw->clients[i].port != 0 && !client_is_quiet(sw, &sw->clients[i]) &&
-		    !batch_waits(sw))
+		    !switch_is_stalled(sw))
 			return false;
 	}
 	if (drv->wait_fd >= 0 && !drv->ops->arm(drv))

@@ -3,17 +3,11 @@
  * The switch's hot path. A client's word is taken for a datagram's destination and nothing else:
  * the channel hands us a private copy of that, and the source comes from the client's own routes.
  */
-#include "drivers/switch/path_update.h"
 #include "drivers/switch/state.h"
 
 #define BUSY_TURNS     256 /* how long a quiet client is still served in every turn */
 #define IDLE_LOOKS     8   /* other slots looked at in each turn */
 #define STALL_RETRY_NS (20 * US_NS)
-
-static struct net_addr address_of(uint32_t host, uint16_t port)
-{
-	return inet_to_net_addr((struct inet_addr){ host, htons(port) });
-}
 
 static void client_mark_busy(struct datagram_switch *sw, struct attachment *client)
 {
@@ -44,8 +38,8 @@ OUT_OF_LINE static void tap_show(struct datagram_switch *sw, const struct channe
 				 uint32_t to_host, uint16_t to_port, const uint8_t *data)
 {
 	const struct tap_record record = { .at_ns = clock_now_ns(&sw->clock),
-					   .from = address_of(meta->ip, meta->port),
-					   .to = address_of(to_host, to_port),
+					   .from = inet_address(meta->ip, meta->port),
+					   .to = inet_address(to_host, to_port),
 					   .len_bytes = meta->len_bytes,
 					   .ecn = meta->ecn };
 
@@ -206,7 +200,7 @@ static bool batch_begin(struct datagram_switch *sw, struct attachment *client)
 OUT_OF_LINE static struct switch_route *
 route_make(struct datagram_switch *sw, struct attachment *client, const struct channel_meta *meta)
 {
-	const struct net_addr to = address_of(meta->ip, meta->port);
+	const struct net_addr to = inet_address(meta->ip, meta->port);
 	struct switch_route *entry = nexthop_claim(&client->routes->cache, &to);
 
 	entry->route.addr = to;
@@ -230,13 +224,13 @@ static bool forward_to_device(struct datagram_switch *sw, struct visit *visit,
 	struct attachment *client = visit->client;
 	struct switch_batch *batch = &sw->batch;
 
-	if (!visit->batching && (batch_waits(sw) || !batch_begin(sw, client)))
+	if (!visit->batching && (switch_is_stalled(sw) || !batch_begin(sw, client)))
 		return false;
 	visit->batching = true;
 	if (unlikely(batch->empty_count == 0))
 		return false;
 
-	const struct net_addr to = address_of(meta->ip, meta->port);
+	const struct net_addr to = inet_address(meta->ip, meta->port);
 	struct switch_route *entry = nexthop_find(&client->routes->cache, &to);
 
 	/*
@@ -385,7 +379,7 @@ FLATTEN unsigned int switch_poll(struct datagram_switch *sw)
 	unsigned int count = device_receive(sw);
 
 	clients_wake(sw);
-	if (unlikely(batch_waits(sw)))
+	if (unlikely(switch_is_stalled(sw)))
 		batch_flush(sw);
 	idle_clients_look(sw);
 	count += clients_serve(sw);
@@ -406,27 +400,27 @@ void switch_rouse(struct datagram_switch *sw)
 
 bool switch_is_stalled(const struct datagram_switch *sw)
 {
-	return batch_waits(sw);
+	return sw->batch.first != sw->batch.built;
 }
 
 uint64_t switch_due_ns(const struct datagram_switch *sw)
 {
-	return batch_waits(sw) ? MIN(sw->maintain_ns, sw->now_ns + STALL_RETRY_NS)
-			       : sw->maintain_ns;
+	return switch_is_stalled(sw) ? MIN(sw->maintain_ns, sw->now_ns + STALL_RETRY_NS)
+				     : sw->maintain_ns;
 }
 
 void switch_drain(struct datagram_switch *sw, struct attachment *client)
 {
 	struct channel_meta meta;
 
-	if (batch_waits(sw))
+	if (switch_is_stalled(sw))
 		batch_flush(sw);
 	/* The client may still be writing, so a ring's worth is the limit. */
 	for (unsigned int total = 0, count = 1;
 	     count > 0 && total < CHANNEL_SLOTS && channel_peek(&client->channel, &meta);
 	     total += count)
 		count = client_serve(sw, client, &meta);
-	if (batch_waits(sw) && sw->batch.owner == client)
+	if (switch_is_stalled(sw) && sw->batch.owner == client)
 		batch_drop(sw);
 	clients_wake(sw);
 	client_mark_idle(sw, client);

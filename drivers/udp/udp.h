@@ -95,12 +95,10 @@ static inline struct udp_route *udp_route_of(struct route *route)
 	return (struct udp_route *)route->cache;
 }
 
-/* udp_open() for a netdev: the sockets are deeper, and send what the bypass would have sent. */
-device_open_fn udp_open_kernel_sock;
+/* udp_open(). The sockets of a netdev's @kernel_sock are deeper, and send as the bypass would. */
+int udp_create(const struct device_spec *spec, bool kernel_sock, struct driver **drv,
+	       struct driver_error *error);
 
-/* Bind the socket of the driver's own port, and make wait_fd. Close them even if this fails. */
-int udp_sockets_open(struct udp *udp, struct inet_addr *local, struct driver_error *error);
-void udp_sockets_close(struct udp *udp);
 /* Put the first socket behind wait_fd. That taxes each arrival, so it waits until it is needed. */
 bool udp_sockets_watch(struct udp *udp);
 /* Count what the kernel has dropped at @sock since the last call. */

@@ -92,10 +92,8 @@ unsigned int verbs_rx_burst(struct driver *drv, struct datagram *dgrams)
 void verbs_rx_source(struct driver *drv, const struct datagram *dgram, struct net_addr *from)
 {
 	const struct ibv_wc *done = dgram->buffer;
-	const struct inet_addr source = { ip_header(dgram->data)->saddr,
-					  htons(ntohl(done->imm_data) >> 16) };
 
-	*from = inet_to_net_addr(source);
+	*from = inet_address(ip_header(dgram->data)->saddr, ntohl(done->imm_data) >> 16);
 	verbs_learn(verbs_of(drv), from, done->src_qp);
 }
 

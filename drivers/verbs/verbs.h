@@ -74,10 +74,6 @@ static inline struct verbs *verbs_of(struct driver *drv)
 	return (struct verbs *)drv;
 }
 
-/* Open the device that @spec names, and choose where on it to sit. */
-int verbs_port_find(struct verbs *verbs, const struct device_spec *spec,
-		    struct driver_error *error);
-
 /* Post the receive buffers that @completions name; 0 or an errno. */
 int verbs_post_receives(struct verbs *verbs, const struct ibv_wc *completions, unsigned int count);
 unsigned int verbs_rx_burst(struct driver *drv, struct datagram *dgrams);

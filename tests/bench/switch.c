@@ -50,11 +50,10 @@ static void link_open(const char *device, struct side *a, struct side *b)
 
 static void client_open(struct side *side)
 {
-	static const struct switch_client_hooks none;
 	struct attach_info info;
 
 	require(switch_attach(sw, 0, 0, &info, &error) == 0);
-	require(switch_client_open(&info, &none, NULL, &side->drv, &error) == 0);
+	require(switch_client_open(&info, NULL, &side->drv, &error) == 0);
 }
 
 static void bed_open(const char *mode, unsigned long idle_count)

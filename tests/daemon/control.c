@@ -28,7 +28,7 @@ static void await_readable(int fd)
 
 static int dial(void)
 {
-	const int fd = seqpacket_dial(&socket_name, sizeof(socket_name));
+	const int fd = seqpacket_dial(&socket_name);
 
 	ck_assert_int_ge(fd, 0);
 	return fd;
@@ -275,7 +275,7 @@ static const struct {
 
 START_TEST(a_client_names_what_answered_it)
 {
-	const int listen_fd = seqpacket_listen(&socket_name, sizeof(socket_name));
+	const int listen_fd = seqpacket_listen(&socket_name);
 	const struct control_answer answer = { .header = impostors[_i].header };
 	const struct program mock = { .pid = fork(), .err = -1 };
 

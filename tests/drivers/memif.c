@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "drivers/dpdk/eal.h"
-#include "drivers/dpdk/memif_socket.h"
+#include "drivers/seqpacket.h"
 #include "tests/drivers/bed.h"
 
 #define DEVICE	   "memif:link"
@@ -31,7 +31,7 @@ static pid_t victim_fork(uint32_t number)
 	if (pid > 0)
 		return pid;
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	ck_assert_int_eq(eal_start(NULL), 0);
+	ck_assert_int_eq(eal_start(EAL_PLAIN, NULL), 0);
 	(void)raise(SIGSTOP);
 	end_open(&b, DEVICE, VICTIM);
 	end_aim(&b, SURVIVOR);
@@ -118,7 +118,7 @@ START_TEST(a_caller_that_talks_nonsense_is_dropped)
 {
 	end_open(&a, DEVICE, NULL);
 	for (int i = 0; i < 200; i++) {
-		const int fd = memif_socket_dial(&link_socket);
+		const int fd = seqpacket_dial(&link_socket);
 
 		ck_assert_int_ge(fd, 0);
 		ck_assert_int_eq(write(fd, "hello", i % 2 ? 5 : 0), i % 2 ? 5 : 0);
@@ -136,7 +136,7 @@ END_TEST
 
 START_TEST(only_a_stale_socket_is_replaced_and_no_file_is_left)
 {
-	const int listener = memif_socket_listen(&link_socket);
+	const int listener = seqpacket_listen(&link_socket);
 
 	ck_assert_int_ge(listener, 0);
 	bed_expect_refusal(DEVICE, NULL, -EADDRINUSE, "Another program");

@@ -372,15 +372,15 @@ END_TEST
 
 START_TEST(another_user_can_neither_call_nor_answer)
 {
-	struct sockaddr_un name, squatted;
+	struct sockaddr_un name = { 0 }, squatted = { 0 };
 	socklen_t len = sizeof(name), squatted_len = sizeof(squatted);
 
 	getsockname(shm_of(a.drv)->listener, (struct sockaddr *)&name, &len);
 	getsockname(shm_of(b.drv)->listener, (struct sockaddr *)&squatted, &squatted_len);
 	end_close(&b);
 	ck_assert_int_eq(seteuid(OTHER_USER), 0);
-	const int caller = seqpacket_dial(&name, len);
-	const int squatter = seqpacket_listen(&squatted, squatted_len);
+	const int caller = seqpacket_dial(&name);
+	const int squatter = seqpacket_listen(&squatted);
 
 	ck_assert_int_eq(seteuid(0), 0);
 	ck_assert(caller >= 0 && squatter >= 0);

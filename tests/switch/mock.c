@@ -211,11 +211,10 @@ struct attach_info mock_attach(uint16_t port)
 
 void client_open(struct end *client, uint16_t port)
 {
-	static const struct switch_client_hooks none;
 	const struct attach_info info = mock_attach(port);
 
 	*client = (struct end){ 0 };
-	ck_assert_int_eq(switch_client_open(&info, &none, NULL, &client->drv, NULL), 0);
+	ck_assert_int_eq(switch_client_open(&info, NULL, &client->drv, NULL), 0);
 	end_aim(client, MOCK_FAR);
 }
 

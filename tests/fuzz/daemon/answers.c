@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "core/sluice.h"
+#include "drivers/fd.h"
 #include "drivers/shm/channel.h"
 #include "tests/fuzz/daemon/scenes.h"
 #include "tests/switch/mock.h"
@@ -33,7 +34,7 @@ static void impostor_answer(void)
 
 	if (socket < 0)
 		return;
-	control_discard(&impostor.socket, 1);
+	fd_close(&impostor.socket);
 	impostor.socket = socket;
 	switch_detach(mock.sw, PORT);
 
@@ -47,7 +48,8 @@ static void impostor_answer(void)
 
 		seqpacket_send(socket, &answer, len, fds[tape_near(tape, i) % COUNT_OF(fds)]);
 	}
-	control_discard(fds, COUNT_OF(fds));
+	for (size_t i = 0; i < COUNT_OF(fds); i++)
+		fd_close(&fds[i]);
 }
 
 /* In place of the C library's, so that nothing sleeps and no second thread is needed. */
@@ -92,7 +94,7 @@ void scene_answers(struct tape *tape)
 
 	mock_open(1, 0);
 	impostor.tape = tape;
-	impostor.listener = seqpacket_listen(name, sizeof(*name));
+	impostor.listener = seqpacket_listen(name);
 	impostor.socket = -1;
 	FUZZ_CHECK(impostor.listener >= 0);
 
@@ -101,7 +103,7 @@ void scene_answers(struct tape *tape)
 	FUZZ_CHECK(err <= 0 && strlen(error.text) < sizeof(error.text));
 	if (err == 0)
 		client_live(&client);
-	control_discard(&impostor.socket, 1);
+	fd_close(&impostor.socket);
 	close(impostor.listener);
 	unlink(name->sun_path);
 	mock_close();

@@ -2,6 +2,7 @@
 /* The daemon's config file. */
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "tests/fuzz/daemon/scenes.h"
 

@@ -3,6 +3,7 @@
 #include "apps/sluiced/clients.h"
 #include "apps/sluiced/closer.h"
 #include "apps/sluiced/port_lock.h"
+#include "drivers/fd.h"
 #include "tests/fuzz/daemon/scenes.h"
 #include "tests/switch/mock.h"
 
@@ -20,7 +21,7 @@ static struct caller callers[CALLERS];
 /* In place of the threads, so that all is closed when the mock counts descriptors. */
 void closer_take(int *fd)
 {
-	control_discard(fd, 1);
+	fd_close(fd);
 }
 
 bool closer_is_full(void)
@@ -44,10 +45,10 @@ static unsigned int caller_hear(struct caller *caller)
 		FUZZ_CHECK(answer.header.magic == CONTROL_MAGIC && answer.status <= 0);
 		FUZZ_CHECK(answer.status == 0 ? answer.params.addr.port != 0 : fd < 0);
 		if (answer.status == 0 && count++ == CONTROL_FD_PORT_LOCK && fd >= 0) {
-			control_discard(&caller->lock, 1);
+			fd_close(&caller->lock);
 			caller->lock = fd;
 		} else {
-			control_discard(&fd, 1);
+			fd_close(&fd);
 		}
 	}
 	return count;
@@ -55,8 +56,8 @@ static unsigned int caller_hear(struct caller *caller)
 
 static void caller_dial(struct caller *caller)
 {
-	control_discard(&caller->socket, 1);
-	caller->socket = seqpacket_dial(scratch_socket(), sizeof(struct sockaddr_un));
+	fd_close(&caller->socket);
+	caller->socket = seqpacket_dial(scratch_socket());
 	FUZZ_CHECK(caller->socket >= 0);
 }
 
@@ -85,8 +86,8 @@ static void serve(void)
 static void callers_leave(void)
 {
 	for (struct caller *caller = callers; caller < callers + CALLERS; caller++) {
-		control_discard(&caller->lock, 1);
-		control_discard(&caller->socket, 1);
+		fd_close(&caller->lock);
+		fd_close(&caller->socket);
 	}
 	serve();
 	FUZZ_CHECK(mock.counters->client_count == 0);
@@ -103,7 +104,7 @@ static void callers_act(struct tape *tape)
 	else if (act == 4)
 		caller_dial(caller);
 	else
-		control_discard(act == 5 ? &caller->lock : &caller->socket, 1);
+		fd_close(act == 5 ? &caller->lock : &caller->socket);
 	if (choice & 0x20)
 		serve();
 	if (choice & 0x40)
@@ -123,7 +124,7 @@ void scene_requests(struct tape *tape)
 				    .sw = mock.sw,
 				    .host = inet_host(&mock.drv.addr),
 				    .locks_fd = port_locks_open(name->sun_path),
-				    .listen_fd = seqpacket_listen(name, sizeof(*name)) };
+				    .listen_fd = seqpacket_listen(name) };
 	FUZZ_CHECK(clients.locks_fd >= 0 && clients_open(&clients));
 	memset(callers, -1, sizeof(callers));
 	for (unsigned int left = MAX_STEPS; left > 0 && tape->left > 0; left--)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "tests/fuzz/rings/rogue.h"
 
-#include "drivers/switch/path_update.h"
+#include "drivers/switch/client.h"
 
 /* A ring is two such units for the consumer's words, and then one for each slot. */
 #define UNIT_BYTES 128

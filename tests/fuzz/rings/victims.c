@@ -113,11 +113,11 @@ static void driver_act(struct tape *tape, struct end *end, bool may_transmit)
 
 	if (choice == 0)
 		driver_receive(end);
-	else if (choice == 1)
+	else if (choice == 1 && end->drv->ops->maintain != NULL)
 		end->drv->ops->maintain(end->drv, 1);
 	else if (choice == 2)
 		end->drv->ops->arm(end->drv);
-	else if (may_transmit)
+	else if (choice == 3 && may_transmit)
 		driver_transmit(tape, end);
 }
 

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* How the pipes of an "shm" device begin, fall quiet, sleep and end. */
+/* The life of the "shm" device, and how its pipes begin, fall quiet, sleep and end. */
+#include <assert.h>
 #include <errno.h>
-#include <sys/epoll.h>
-#include <unistd.h>
+#include <sys/mman.h>
 
+#include "drivers/fd.h"
 #include "drivers/shm/shm.h"
 #include "drivers/shm/sockets.h"
 
@@ -85,15 +86,12 @@ static void pipe_hang_up(struct shm *shm, struct shm_pipe *pipe)
 		shm->by_port[pipe->port] = NULL;
 	if (pipe->socket < 0)
 		return;
-	/* Closing alone would do neither while a child process has a copy. */
-	epoll_ctl(shm->drv.wait_fd, EPOLL_CTL_DEL, pipe->socket, NULL);
-	shutdown(pipe->socket, SHUT_RDWR);
-	close(pipe->socket);
-	pipe->socket = -1;
+	fd_unwatch(shm->drv.wait_fd, pipe->socket);
+	fd_hang_up(&pipe->socket);
 	pipe->rung = false;
 }
 
-void shm_pipe_free(struct shm *shm, struct shm_pipe *pipe)
+static void pipe_free(struct shm *shm, struct shm_pipe *pipe)
 {
 	if (shm->cold == pipe)
 		shm->cold = NULL;
@@ -113,7 +111,7 @@ static int pipe_dial(struct shm *shm, uint16_t port)
 		return err;
 	err = shm_socket_offer(socket, shm->drv.addr.port, &pipe->channel);
 	if (err < 0) {
-		shm_pipe_free(shm, pipe);
+		pipe_free(shm, pipe);
 		return err;
 	}
 	pipe->port = port;
@@ -143,7 +141,7 @@ static void pipe_greet(struct shm *shm, struct shm_pipe *pipe)
 		shm_pipe_use(shm, pipe);
 	} else if (port != -EAGAIN) {
 		shm->drv.drops.rx++;
-		shm_pipe_free(shm, pipe);
+		pipe_free(shm, pipe);
 	}
 }
 
@@ -167,7 +165,8 @@ static int listener_watch(struct shm *shm, int operation, bool deaf)
 	return epoll_ctl(shm->drv.wait_fd, operation, shm->listener, &event) < 0 ? -errno : 0;
 }
 
-int shm_listen(struct shm *shm, uint16_t port)
+/* Take @port, or any free one if it is zero. Returns the port, or a negative errno. */
+static int listener_open(struct shm *shm, uint16_t port)
 {
 	shm->listener = shm_socket_listen(&port);
 
@@ -219,13 +218,13 @@ static void pipe_review(struct shm *shm, struct shm_pipe *pipe)
 	if (pipe->channel.borrowed || pipe_has_datagram(pipe))
 		return;
 	if (pipe->socket < 0)
-		shm_pipe_free(shm, pipe);
+		pipe_free(shm, pipe);
 	else if (!pipe->used)
 		pipe_quieten(shm, pipe);
 	pipe->used = false;
 }
 
-uint64_t shm_maintain(struct driver *drv, uint64_t now_ns)
+static uint64_t shm_maintain(struct driver *drv, uint64_t now_ns)
 {
 	struct shm *shm = shm_of(drv);
 	const bool slept = shm->slept;
@@ -242,7 +241,7 @@ uint64_t shm_maintain(struct driver *drv, uint64_t now_ns)
 	return now_ns + (slept ? SLEEPING_PERIOD_NS : POLLING_PERIOD_NS);
 }
 
-bool shm_arm(struct driver *drv)
+static bool shm_arm(struct driver *drv)
 {
 	struct shm *shm = shm_of(drv);
 
@@ -261,4 +260,104 @@ bool shm_arm(struct driver *drv)
 	shm->polls = 0;
 	shm->slept = true;
 	return true;
+}
+
+static_assert(DEVICE_MAX_MTU - INET_HEADERS_BYTES <= SHM_BUFFER_BYTES,
+	      "a buffer holds any datagram");
+
+static void shm_rx_source(struct driver *drv, const struct datagram *dgram, struct net_addr *from)
+{
+	*from = shm_address(*(const uint16_t *)dgram->buffer);
+}
+
+static unsigned int shm_tx_alloc(struct driver *drv, struct datagram *dgrams, unsigned int count)
+{
+	return buffers_lend(&shm_of(drv)->tx, dgrams, count);
+}
+
+static void shm_tx_free(struct driver *drv, struct datagram *dgrams, unsigned int count)
+{
+	buffers_take_back(&shm_of(drv)->tx, dgrams, count);
+}
+
+static void shm_close(struct driver *drv)
+{
+	struct shm *shm = shm_of(drv);
+
+	fd_close(&shm->listener);
+	while (shm->pipe_count > 0)
+		pipe_free(shm, shm->pipes[0]);
+	fd_close(&drv->wait_fd);
+	munmap(shm, sizeof(*shm));
+}
+
+static const struct driver_ops shm_ops = {
+	.rx_burst = shm_rx_burst,
+	.rx_source = shm_rx_source,
+	.tx_alloc = shm_tx_alloc,
+	.tx_burst = shm_tx_burst,
+	.tx_free = shm_tx_free,
+	.tx_claim = shm_tx_claim,
+	.tx_commit = shm_tx_commit,
+	.route_init = shm_route_init,
+	.route_explain = shm_route_explain,
+	.addr_parse = inet_addr_parse,
+	.addr_format = inet_format,
+	.maintain = shm_maintain,
+	.arm = shm_arm,
+	.close = shm_close,
+};
+
+static int open_explain(int err, uint16_t port, struct driver_error *error)
+{
+	if (err == -EADDRINUSE)
+		return driver_fail(error, err,
+				   "The shm port %u is in use. Choose another, or stop its owner, "
+				   "which `ss -xlp | grep sluice/shm` names.",
+				   port);
+	return driver_fail(error, err,
+			   "Cannot set up the shm device: %s. Check `ulimit -n` and `ulimit -v`, "
+			   "and any sandbox around the process.",
+			   strerror(-err));
+}
+
+int shm_device_open(const struct device_spec *spec, struct driver **drv, struct driver_error *error)
+{
+	const uint16_t datagram_bytes =
+		(spec->mtu != 0 ? spec->mtu : DEVICE_MAX_MTU) - INET_HEADERS_BYTES;
+	const uint16_t wanted = ntohs(spec->local.port);
+
+	if (spec->local.host != 0 && spec->local.host != htonl(INADDR_LOOPBACK))
+		return driver_fail(error, -EADDRNOTAVAIL,
+				   "Every shm endpoint is on 127.0.0.1. Give only a port, as in "
+				   ":7000.");
+
+	/* Mapped, so that the tables cost only the pages that are used. */
+	struct shm *shm = mmap(NULL, sizeof(*shm), PROT_READ | PROT_WRITE,
+			       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (shm == MAP_FAILED)
+		return open_explain(-errno, wanted, error);
+	shm->listener = -1;
+	buffers_init(&shm->tx, shm->tx_memory, SHM_BUFFER_BYTES);
+	shm->drv = (struct driver){
+		.ops = &shm_ops,
+		.datagram_bytes = datagram_bytes,
+		.rx_slots = channel_rx_slots(CHANNEL_BULK_BYTES, SHM_BURST_BYTES + SHM_BUFFER_BYTES,
+					     datagram_bytes),
+		.jitter_ns = DRIVER_KERNEL_JITTER_NS,
+		.memory_link = true,
+		.numa_node = -1,
+		.wait_fd = epoll_create1(EPOLL_CLOEXEC),
+	};
+
+	const int port = shm->drv.wait_fd < 0 ? -errno : listener_open(shm, wanted);
+
+	if (port < 0) {
+		shm_close(&shm->drv);
+		return open_explain(port, wanted, error);
+	}
+	shm->drv.addr = shm_address(port);
+	*drv = &shm->drv;
+	return 0;
 }

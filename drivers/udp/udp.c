@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The sockets of the "udp" device: one for each port, all behind one epoll descriptor. */
+/* The life of the "udp" device, and its sockets: one for each port, behind one epoll descriptor. */
 #include <errno.h>
+#include <ifaddrs.h>
 #include <netinet/udp.h>
-#include <string.h>
-#include <sys/epoll.h>
-#include <unistd.h>
+#include <stdlib.h>
 
+#include <linux/if.h>
 #include <linux/sock_diag.h>
 
+#include "drivers/fd.h"
 #include "drivers/udp/udp.h"
 
 #define SOCKET_BUFFER_BYTES	 (4 << 20)
@@ -69,13 +70,6 @@ static int fail_socket(struct driver_error *error)
 			   strerror(errno));
 }
 
-static void fd_close(int *fd)
-{
-	if (*fd >= 0)
-		close(*fd);
-	*fd = -1;
-}
-
 static int socket_open(struct udp *udp, struct udp_socket *sock, struct inet_addr *local,
 		       struct driver_error *error)
 {
@@ -89,20 +83,13 @@ static int socket_open(struct udp *udp, struct udp_socket *sock, struct inet_add
 	return err;
 }
 
-static bool socket_watch(struct udp *udp, unsigned int index)
-{
-	struct epoll_event event = { .events = EPOLLIN, .data.u32 = index };
-
-	return epoll_ctl(udp->drv.wait_fd, EPOLL_CTL_ADD, udp->sockets[index].fd, &event) == 0;
-}
-
 bool udp_sockets_watch(struct udp *udp)
 {
-	udp->watched = udp->watched || socket_watch(udp, 0);
+	udp->watched = udp->watched || fd_watch(udp->drv.wait_fd, udp->sockets[0].fd, 0);
 	return udp->watched;
 }
 
-int udp_sockets_open(struct udp *udp, struct inet_addr *local, struct driver_error *error)
+static int sockets_open(struct udp *udp, struct inet_addr *local, struct driver_error *error)
 {
 	udp->drv.wait_fd = epoll_create1(EPOLL_CLOEXEC);
 	udp->probe_fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
@@ -116,14 +103,6 @@ int udp_sockets_open(struct udp *udp, struct inet_addr *local, struct driver_err
 		return err;
 	/* Routing rules may depend on the source. */
 	return socket_bind(udp->probe_fd, &(struct inet_addr){ .host = local->host }, error);
-}
-
-void udp_sockets_close(struct udp *udp)
-{
-	for (unsigned int i = 0; i < udp->socket_count; i++)
-		fd_close(&udp->sockets[i].fd);
-	fd_close(&udp->probe_fd);
-	fd_close(&udp->drv.wait_fd);
 }
 
 void udp_socket_count_drops(struct udp *udp, struct udp_socket *sock)
@@ -154,7 +133,7 @@ int udp_port_take(struct driver *drv, uint16_t *port, struct driver_error *error
 	struct udp_socket *sock = &udp->sockets[index];
 	int err = socket_open(udp, sock, &local, error);
 
-	if (err == 0 && (!udp_sockets_watch(udp) || !socket_watch(udp, index)))
+	if (err == 0 && (!udp_sockets_watch(udp) || !fd_watch(drv->wait_fd, sock->fd, index)))
 		err = fail_socket(error);
 	if (err < 0) {
 		fd_close(&sock->fd);
@@ -174,8 +153,115 @@ void udp_port_give_up(struct driver *drv, uint16_t port)
 	if (sock == &udp->sockets[0])
 		return;
 	udp_socket_count_drops(udp, sock);
-	/* Closing is not enough while a forked child has a copy. */
-	(void)epoll_ctl(drv->wait_fd, EPOLL_CTL_DEL, sock->fd, NULL);
+	fd_unwatch(drv->wait_fd, sock->fd);
 	fd_close(&sock->fd);
 	udp->socket_at[port] = 0;
+}
+
+static unsigned int udp_tx_alloc(struct driver *drv, struct datagram *dgrams, unsigned int count)
+{
+	return buffers_lend(&udp_of(drv)->tx, dgrams, count);
+}
+
+static void udp_tx_free(struct driver *drv, struct datagram *dgrams, unsigned int count)
+{
+	buffers_take_back(&udp_of(drv)->tx, dgrams, count);
+}
+
+static int udp_addr_parse(struct driver *drv, const char *text, struct net_addr *addr)
+{
+	return udp_of(drv)->wildcard ? inet_parse_peer_of(drv, text, htonl(INADDR_LOOPBACK), addr)
+				     : inet_addr_parse(drv, text, addr);
+}
+
+static void udp_close(struct driver *drv)
+{
+	struct udp *udp = udp_of(drv);
+
+	for (unsigned int i = 0; i < udp->socket_count; i++)
+		fd_close(&udp->sockets[i].fd);
+	fd_close(&udp->probe_fd);
+	fd_close(&udp->drv.wait_fd);
+	free(udp);
+}
+
+static const struct driver_ops udp_ops = {
+	.rx_burst = udp_rx_burst,
+	.rx_source = udp_rx_source,
+	.tx_alloc = udp_tx_alloc,
+	.tx_burst = udp_tx_burst,
+	.tx_free = udp_tx_free,
+	.route_init = udp_route_init,
+	.route_explain = udp_route_explain,
+	.addr_parse = udp_addr_parse,
+	.addr_format = inet_format,
+	.maintain = udp_maintain,
+	.arm = udp_arm,
+	.port_take = udp_port_take,
+	.port_give_up = udp_port_give_up,
+	.rx_port = udp_rx_port,
+	.route_from = udp_route_from,
+	.close = udp_close,
+};
+
+/*
+ * What to call a wildcard bind: the first address that another host could use, or loopback. This
+ * asks for the carrier itself, which IFF_RUNNING follows up to a second late.
+ */
+static int host_to_advertise(uint32_t *host, struct driver_error *error)
+{
+	struct ifaddrs *all;
+
+	*host = htonl(INADDR_LOOPBACK);
+	/* A sandbox may forbid the question. */
+	if (getifaddrs(&all) != 0)
+		return driver_is_shortage(-errno) ? driver_fail_shortage(error, -errno) : 0;
+	for (const struct ifaddrs *one = all; one != NULL; one = one->ifa_next) {
+		if (one->ifa_addr != NULL && one->ifa_addr->sa_family == AF_INET &&
+		    (one->ifa_flags & (IFF_LOWER_UP | IFF_LOOPBACK)) == IFF_LOWER_UP) {
+			*host = ((const struct sockaddr_in *)one->ifa_addr)->sin_addr.s_addr;
+			break;
+		}
+	}
+	freeifaddrs(all);
+	return 0;
+}
+
+int udp_create(const struct device_spec *spec, bool kernel_sock, struct driver **drv,
+	       struct driver_error *error)
+{
+	const size_t stride_bytes = (spec->mtu + 63U) & ~63U;
+	struct udp *udp = calloc(1, sizeof(*udp) + BUFFERS_COUNT * stride_bytes);
+
+	if (udp == NULL)
+		return driver_fail_shortage(error, -ENOMEM);
+	udp->drv = (struct driver){
+		.ops = &udp_ops,
+		.datagram_bytes = spec->mtu - INET_HEADERS_BYTES,
+		.jitter_ns = DRIVER_KERNEL_JITTER_NS,
+		.numa_node = -1,
+	};
+	udp->wildcard = spec->local.host == 0;
+	udp->kernel_sock = kernel_sock;
+	udp_paths_init(udp);
+	buffers_init(&udp->tx, udp->tx_memory, stride_bytes);
+
+	struct inet_addr local = spec->local;
+	int err = sockets_open(udp, &local, error);
+
+	if (err == 0 && udp->wildcard)
+		err = host_to_advertise(&local.host, error);
+	if (err < 0) {
+		udp_close(&udp->drv);
+		return err;
+	}
+	udp->drv.addr = inet_to_net_addr(local);
+	udp_rx_init(udp);
+	*drv = &udp->drv;
+	return 0;
+}
+
+int udp_open(const struct device_spec *spec, struct driver **drv, struct driver_error *error)
+{
+	return udp_create(spec, false, drv, error);
 }

@@ -4,16 +4,18 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/epoll.h>
-#include <unistd.h>
 
+#include "drivers/fd.h"
+#include "drivers/mapping.h"
 #include "drivers/verbs/verbs.h"
 
 #define MAINTAIN_NS    20000000
 #define INLINE_BYTES   128
 #define PAGE_BYTES     4096
 #define CLOSE_WAITS_MS 100
+
+/* IPv4, UDP, the base and datagram transport headers, immediate data and the invariant CRC. */
+#define ROCE_HEADERS_BYTES (20 + 8 + 12 + 8 + 4 + 4)
 
 static void verbs_route_init(struct driver *drv, struct route *route)
 {
@@ -64,10 +66,8 @@ static void verbs_close(struct driver *drv)
 		ibv_dealloc_pd(verbs->domain);
 	if (verbs->context != NULL)
 		ibv_close_device(verbs->context);
-	if (verbs->directory_fd >= 0)
-		close(verbs->directory_fd);
-	if (drv->wait_fd >= 0)
-		close(drv->wait_fd);
+	fd_close(&verbs->directory_fd);
+	fd_close(&drv->wait_fd);
 	free(verbs->memory);
 	free(verbs);
 }
@@ -86,6 +86,114 @@ static const struct driver_ops verbs_ops = {
 	.arm = verbs_arm,
 	.close = verbs_close,
 };
+
+static int context_open(struct verbs *verbs, const char *name, struct driver_error *error)
+{
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+	int err = ENODEV;
+
+	for (int i = 0; devices != NULL && devices[i] != NULL; i++) {
+		if (strcmp(ibv_get_device_name(devices[i]), name) == 0) {
+			verbs->context = ibv_open_device(devices[i]);
+			err = verbs->context != NULL ? 0 : errno;
+			break;
+		}
+	}
+	if (devices != NULL)
+		ibv_free_device_list(devices);
+	if (err == ENODEV)
+		return driver_fail(
+			error, -err,
+			"There is no RDMA device called \"%.64s\". Choose one that `rdma "
+			"link` lists, and install its provider (ibverbs-providers).",
+			name);
+	if (err != 0)
+		return driver_fail(error, -err,
+				   "Cannot open the RDMA device %s: %s. Give this user read and "
+				   "write access to /dev/infiniband/uverbs*.",
+				   name, strerror(err));
+	return 0;
+}
+
+static bool gid_find(struct verbs *verbs, uint8_t port, int gid_count, uint32_t wanted_host)
+{
+	for (int index = 0; index < gid_count && index <= UINT8_MAX; index++) {
+		struct ibv_gid_entry entry;
+		struct in6_addr gid;
+
+		if (ibv_query_gid_ex(verbs->context, port, index, &entry, 0) != 0 ||
+		    entry.gid_type != IBV_GID_TYPE_ROCE_V2)
+			continue;
+		memcpy(&gid, &entry.gid, sizeof(gid));
+		if (IN6_IS_ADDR_V4MAPPED(&gid) &&
+		    (wanted_host == 0 || wanted_host == gid.s6_addr32[3])) {
+			verbs->port = (struct verbs_port){ .host = gid.s6_addr32[3],
+							   .number = port,
+							   .gid_index = (uint8_t)index };
+			return true;
+		}
+	}
+	return false;
+}
+
+static int sizes_choose(struct verbs *verbs, const struct ibv_port_attr *port,
+			const struct device_spec *spec, struct driver_error *error)
+{
+	const int port_bytes = 128 << port->active_mtu;
+	int bytes = spec->mtu != 0 ? spec->mtu - ROCE_HEADERS_BYTES : port_bytes;
+
+	if (port_bytes < DRIVER_MIN_DATAGRAM_BYTES)
+		return driver_fail(error, -EMSGSIZE,
+				   "%s carries only %d bytes in a datagram. Raise its interface's "
+				   "MTU to 1500.",
+				   spec->arg, port_bytes);
+	if (bytes < DRIVER_MIN_DATAGRAM_BYTES)
+		bytes = DRIVER_MIN_DATAGRAM_BYTES;
+	verbs->drv.datagram_bytes = bytes < port_bytes ? bytes : port_bytes;
+	/* A receive that overflows breaks the queue pair, so there is room for the largest. */
+	verbs->stride_bytes = (VERBS_GRH_BYTES + (128U << port->max_mtu) + 63) & ~63U;
+	return 0;
+}
+
+/* Only a device with hardware behind it has a node; Soft-RoCE runs in the kernel. */
+static void node_find(struct verbs *verbs)
+{
+	char path[IBV_SYSFS_PATH_MAX + 32];
+
+	(void)snprintf(path, sizeof(path), "%s/device/numa_node",
+		       verbs->context->device->ibdev_path);
+	if (!numa_node_read(path, &verbs->drv.numa_node))
+		verbs->drv.jitter_ns = DRIVER_KERNEL_JITTER_NS;
+}
+
+/* Open the device, and find on it an active port with a RoCE v2 GID for an IPv4 address. */
+static int port_find(struct verbs *verbs, const struct device_spec *spec,
+		     struct driver_error *error)
+{
+	const int err = context_open(verbs, spec->arg, error);
+	struct ibv_port_attr port;
+	bool any_active = false;
+
+	if (err < 0)
+		return err;
+	node_find(verbs);
+	for (uint8_t number = 1; ibv_query_port(verbs->context, number, &port) == 0; number++) {
+		if (port.state != IBV_PORT_ACTIVE)
+			continue;
+		any_active = true;
+		if (gid_find(verbs, number, port.gid_tbl_len, spec->local.host))
+			return sizes_choose(verbs, &port, spec, error);
+	}
+	if (!any_active)
+		return driver_fail(error, -ENETDOWN,
+				   "Every port of %s is down. Check the cable, and bring its "
+				   "interface up with `ip link set`.",
+				   spec->arg);
+	return driver_fail(error, -EADDRNOTAVAIL,
+			   "%s has no RoCE v2 GID for %s IPv4 address. Give its Ethernet interface "
+			   "one with `ip addr add`; native InfiniBand is not supported.",
+			   spec->arg, spec->local.host != 0 ? "that" : "any");
+}
 
 static int memory_register(struct verbs *verbs, struct driver_error *error)
 {
@@ -177,16 +285,12 @@ static int queues_open(struct verbs *verbs, const char *name, struct driver_erro
 static int descriptors_open(struct verbs *verbs, uint16_t port, struct driver_error *error)
 {
 	struct inet_addr local = { verbs->port.host, port };
-	struct epoll_event readable = { .events = EPOLLIN };
 	const int wait_fd = verbs->drv.wait_fd = epoll_create1(EPOLL_CLOEXEC);
 
 	verbs->directory_fd = socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	if (wait_fd < 0 || verbs->directory_fd < 0 ||
-	    epoll_ctl(wait_fd, EPOLL_CTL_ADD, verbs->directory_fd, &readable) != 0 ||
-	    epoll_ctl(wait_fd, EPOLL_CTL_ADD, verbs->channel->fd, &readable) != 0)
-		return driver_fail(error, -errno,
-				   "Cannot open a descriptor: %s. Raise `ulimit -n`.",
-				   strerror(errno));
+	if (wait_fd < 0 || verbs->directory_fd < 0 || !fd_watch(wait_fd, verbs->directory_fd, 0) ||
+	    !fd_watch(wait_fd, verbs->channel->fd, 0))
+		return driver_fail_shortage(error, -errno);
 
 	const int err = socket_bind(verbs->directory_fd, &local, error);
 
@@ -199,13 +303,13 @@ int verbs_open(const struct device_spec *spec, struct driver **drv, struct drive
 	struct verbs *verbs = calloc(1, sizeof(*verbs));
 
 	if (verbs == NULL)
-		return driver_fail(error, -ENOMEM, "There is no memory for the device. Free some.");
+		return driver_fail_shortage(error, -ENOMEM);
 	verbs->drv = (struct driver){
 		.ops = &verbs_ops, .rx_slots = VERBS_RX_SLOTS, .numa_node = -1, .wait_fd = -1
 	};
 	verbs_directory_init(verbs);
 
-	int err = verbs_port_find(verbs, spec, error);
+	int err = port_find(verbs, spec, error);
 
 	if (err == 0)
 		err = memory_register(verbs, error);

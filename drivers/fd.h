@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Descriptors that are -1 while they are closed, and watching them. */
+#ifndef SLUICE_DRIVERS_FD_H
+#define SLUICE_DRIVERS_FD_H
+
+#include <stdbool.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+static inline void fd_close(int *fd)
+{
+	if (*fd >= 0)
+		close(*fd);
+	*fd = -1;
+}
+
+/* Close a connected socket so that its peer sees it, even if a child process has a copy. */
+static inline void fd_hang_up(int *fd)
+{
+	if (*fd >= 0)
+		shutdown(*fd, SHUT_RDWR);
+	fd_close(fd);
+}
+
+/* Have @epoll_fd report @fd, with @data, while it is readable. False, with errno, on failure. */
+static inline bool fd_watch(int epoll_fd, int fd, uint32_t data)
+{
+	struct epoll_event event = { .events = EPOLLIN, .data.u32 = data };
+
+	return epoll_ctl(epoll_fd, EPOLL_CTL_ADD, fd, &event) == 0;
+}
+
+/* Do this before a close, which alone ends no watch while a child process has a copy. */
+static inline void fd_unwatch(int epoll_fd, int fd)
+{
+	(void)epoll_ctl(epoll_fd, EPOLL_CTL_DEL, fd, NULL);
+}
+
+#endif
