@@ -93,12 +93,12 @@ static void pipe_hang_up(struct shm *shm, struct shm_pipe *pipe)
 
 static void pipe_free(struct shm *shm, struct shm_pipe *pipe)
 {
-	if (shm->cold == pipe)
-		shm->cold = NULL;
 	pipe_hang_up(shm, pipe);
 	channel_close(&pipe->channel);
 	pipe_quieten(shm, pipe);
 	pipe_move(shm, pipe, --shm->pipe_count);
+	if (shm->cold == pipe)
+		shm->cold = NULL;
 }
 
 static int pipe_dial(struct shm *shm, uint16_t port)
