@@ -4,6 +4,10 @@ if not check.found()
 endif
 check = declare_dependency(dependencies: [check, without_lto], include_directories: root_include)
 
+# Two suites say when a test runs. One in neither is quick, and ./dev test runs it.
+#   full   ./dev test --full adds these, and so does CI.
+#   slow   ./dev test --matrix runs these. The suites `pairs` and `installs` are parts of it.
+
 # Each test program defines test_suite(), and gets its main() from here.
 check_main = declare_dependency(dependencies: check,
   link_with: static_library('check_main', 'support/main.c', dependencies: check))

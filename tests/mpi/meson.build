@@ -26,7 +26,11 @@ places = {
   'netpipe': ['shm 2', 'xdp: routed'],
   'hpcc': ['shm 2'],
 }
-quick = ['basics-default-2', 'basics-xdp-routed', 'reverse-shm-2', 'netpipe-shm-2']
+# A full run has each program in some place, and the matrix has the other places.
+suites = {
+  'basics-default-2': [], 'basics-xdp-routed': [], 'reverse-shm-2': [], 'netpipe-shm-2': [],
+  'threads-default-2': ['full'], 'absent-default-2': ['full'], 'hpcc-shm-2': ['full'],
+}
 
 # Debian's programs cannot load a provider built with the sanitizers, so that build runs no job.
 if get_option('b_sanitize') != 'none'
@@ -39,7 +43,7 @@ foreach program, list : places
     name = '-'.join(program, place.split()).replace(':', '')
     if have_xdp or not place.startswith('xdp:')
       test('mpi-' + name, run, args: [provider, place.split(), programs[program]],
-        suite: name in quick ? 'mpi' : ['mpi', 'slow'], is_parallel: false, timeout: 120)
+        suite: ['mpi'] + suites.get(name, ['slow', 'pairs']), is_parallel: false, timeout: 120)
     endif
   endforeach
 endforeach

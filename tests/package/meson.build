@@ -4,8 +4,8 @@ endif
 
 # Each builds the tree anew, on every core.
 foreach origin : ['package', 'clone']
-  test('install-' + origin, find_program('install.sh'), args: origin, suite: ['package', 'slow'],
-    is_parallel: false, timeout: 600)
+  test('install-' + origin, find_program('install.sh'), args: origin,
+    suite: ['package', 'slow', 'installs'], is_parallel: false, timeout: 600)
 endforeach
 
 # The baseline is of one architecture, as gcc describes it.

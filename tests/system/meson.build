@@ -22,13 +22,14 @@ scenarios = {
   'failures_to_start': with_sockets,
 }
 
-# Both ends spin, so these run one at a time. The quick run takes each scenario's first pair.
+# Both ends spin, so these run one at a time. The matrix has all but each scenario's first pair.
 foreach scenario, pairs : scenarios
   foreach pair : pairs
     test('-'.join(scenario, pair).replace(':', ''), network, args: [sluice_command, scenario, pair],
-      suite: pair == pairs[0] ? 'system' : ['system', 'slow'], is_parallel: false, timeout: 90)
+      suite: pair == pairs[0] ? 'system' : ['system', 'slow', 'pairs'], is_parallel: false,
+      timeout: 90)
   endforeach
 endforeach
 
 test('loss-256M-xdp-udp', network, args: [sluice_command, 'loss', 'xdp:', 'udp', '256'],
-  suite: ['system', 'slow'], is_parallel: false, timeout: 300)
+  suite: ['system', 'slow', 'pairs'], is_parallel: false, timeout: 300)
