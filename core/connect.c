@@ -5,32 +5,47 @@
 #define FIRST_CONNECT_BYTES                                                                        \
 	(offsetof(struct sluice_connect_options, send_cap) + sizeof(struct sluice_cost))
 
-static int connect_new(struct sluice_endpoint *ep, const struct net_addr *addr,
-		       const struct sluice_connect_options *options, struct credit send_cap,
-		       sluice_peer_t *handle)
+static int connect_to(struct sluice_endpoint *ep, const struct net_addr *addr,
+		      const struct sluice_connect_options *options, struct credit send_cap,
+		      sluice_peer_t *handle)
 {
+	GUARD(ep);
+	struct peer *peer = peers_by_addr(&ep->peers, addr);
+
+	if (peer != NULL && peer->conn.state != CONN_ENDED) {
+		if (peer->conn.draining)
+			return -EBUSY;
+		conn_accept(&peer->conn);
+		*handle = peer->conn.stream.handle;
+		return 0;
+	}
 	if (ep->engine.live_count >= ep->max_peers)
 		return -EMFILE;
 	endpoint_tick(ep);
 	endpoint_reap_peers(ep);
 
-	struct peer *peer = endpoint_add_peer(ep, addr);
-
+	peer = endpoint_add_peer(ep, addr);
 	if (peer == NULL)
 		return -EAGAIN;
-	peer->user = options->user;
+	peer->conn.stream.user = options->user;
 	conn_connect(&peer->conn, options->data, options->data_len,
 		     options->timeout_ns != 0 ? options->timeout_ns : peer->conn.timeout_ns);
 	if (!credit_equal(send_cap, CREDIT_UNLIMITED))
-		tx_credit_set_cap(&peer->conn, send_cap);
-	*handle = peer->handle;
+		tx_credit_set_cap(&peer->conn.stream.tx, send_cap);
+	*handle = peer->conn.stream.handle;
 	return 0;
+}
+
+/* A name may be slow to resolve, so that is done outside the guard, while the peers are served. */
+static int address_resolve(struct sluice_endpoint *ep, const char *text, struct net_addr *addr)
+{
+	return text != NULL ? ep->link.driver->ops->addr_parse(ep->link.driver, text, addr)
+			    : -EINVAL;
 }
 
 int sluice_connect(struct sluice_endpoint *ep, const char *address,
 		   const struct sluice_connect_options *options, sluice_peer_t *peer)
 {
-	GUARD(ep);
 	struct sluice_connect_options own;
 	struct credit send_cap;
 	struct net_addr addr;
@@ -43,44 +58,29 @@ int sluice_connect(struct sluice_endpoint *ep, const char *address,
 	if (own.data_len > HANDSHAKE_MAX_DATA_BYTES)
 		return -EMSGSIZE;
 
-	const int err = ep->link.driver->ops->addr_parse(ep->link.driver, address, &addr);
+	const int err = address_resolve(ep, address, &addr);
 
-	if (err != 0)
-		return err;
-
-	struct peer *known = peers_by_addr(&ep->peers, &addr);
-
-	if (known == NULL || known->conn.state == CONN_ENDED)
-		return connect_new(ep, &addr, &own, send_cap, peer);
-	if (known->conn.draining)
-		return -EBUSY;
-	conn_accept(&known->conn);
-	*peer = known->handle;
-	return 0;
+	return err != 0 ? err : connect_to(ep, &addr, &own, send_cap, peer);
 }
 
 int sluice_set_group(struct sluice_endpoint *ep, const char *const *addresses, size_t count)
 {
-	GUARD(ep);
 	struct group group = { .count = (uint32_t)count };
 
 	if (ep == NULL || (addresses == NULL && count > 0))
 		return -EINVAL;
 	if (count > MAX_GROUP_MEMBERS)
 		return -E2BIG;
-
-	struct driver *drv = ep->link.driver;
-
 	for (size_t i = 0; i < count; i++) {
 		struct net_addr member;
-		const int err = addresses[i] != NULL
-					? drv->ops->addr_parse(drv, addresses[i], &member)
-					: -EINVAL;
+		const int err = address_resolve(ep, addresses[i], &member);
 
 		if (err != 0)
 			return err;
 		group.ports[i] = member.port;
 	}
+
+	GUARD(ep);
 	ep->group = group;
 	return 0;
 }
@@ -98,7 +98,7 @@ int sluice_disconnect(struct sluice_endpoint *ep, sluice_peer_t peer, uint32_t r
 	if (flags & SLUICE_ABORT)
 		conn_abort(&found->conn, reason);
 	else
-		conn_drain(&found->conn, reason);
+		conn_drain(&found->conn, reason, false);
 	return 0;
 }
 
@@ -141,7 +141,7 @@ int sluice_peer_set_user(struct sluice_endpoint *ep, sluice_peer_t peer, void *u
 	const int err = endpoint_peer(ep, peer, &found);
 
 	if (err == 0)
-		found->user = user;
+		found->conn.stream.user = user;
 	return err;
 }
 
@@ -172,12 +172,12 @@ int sluice_peer_set_caps(struct sluice_endpoint *ep, sluice_peer_t peer,
 	if (err == 0 && send != NULL)
 		err = cap_resolve(*send, CREDIT_UNLIMITED, &send_cap);
 	if (err == 0 && receive != NULL)
-		err = cap_resolve(*receive, ep->engine.config.receive_cap, &receive_cap);
+		err = cap_resolve(*receive, ep->engine.streams.config.receive_cap, &receive_cap);
 	if (err != 0)
 		return err;
 	if (send != NULL)
-		tx_credit_set_cap(&found->conn, send_cap);
+		tx_credit_set_cap(&found->conn.stream.tx, send_cap);
 	if (receive != NULL)
-		rx_credit_set_cap(&found->conn, receive_cap);
+		conn_set_receive_cap(&found->conn, receive_cap);
 	return 0;
 }

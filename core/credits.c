@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The calls that ask about credit. */
-#include "core/send.h"
+#include "core/endpoint.h"
 
 static_assert((int)SLUICE_LIMIT_RECEIVER == SHORT_OF_RECEIVER &&
 		      (int)SLUICE_LIMIT_NETWORK == SHORT_OF_NETWORK &&
@@ -12,44 +12,45 @@ static_assert((int)SLUICE_LIMIT_RECEIVER == SHORT_OF_RECEIVER &&
 /* A query that finds less than the floor's bytes counts as demand. */
 #define QUERY_COST ((struct credit){ 1, FLOOR_BYTES })
 
-static inline bool tx_credit_is_current(const struct tx_credit *tx_credit)
+static inline bool promise_is_current(const struct tx_credit *tx)
 {
-	return tx_credit->fresh && credit_covers(tx_credit_left(tx_credit), QUERY_COST);
+	return tx->fresh && credit_covers(tx_credit_left(tx), QUERY_COST);
 }
 
-static inline void credits_report(const struct conn *conn, struct sluice_credits *credits)
+static inline void credits_report(const struct stream *stream, struct sluice_credits *credits)
 {
-	const struct credit left = tx_credit_left(&conn->tx_credit);
+	const struct credit left = tx_credit_left(&stream->tx);
 
-	*credits = (struct sluice_credits){ left.sends, left.bytes, conn->tx_credit.shortage,
-					    conn->backlog.count };
+	*credits = (struct sluice_credits){ left.sends, left.bytes, stream->tx.shortage,
+					    stream->backlog.count };
 }
 
-OUT_OF_LINE static int credits_survey(struct sluice_endpoint *ep, sluice_peer_t peer,
+OUT_OF_LINE static int credits_survey(struct sluice_endpoint *ep, sluice_peer_t handle,
 				      struct sluice_credits *credits)
 {
 	GUARD(ep);
-	struct conn *conn;
-	const int err = credits != NULL ? sending_conn(ep, peer, &conn) : -EINVAL;
+	struct peer *peer;
+	const int err = credits != NULL ? endpoint_sending_peer(ep, handle, &peer) : -EINVAL;
 
 	if (unlikely(err != 0))
 		return err;
-	if (!tx_credit_is_current(&conn->tx_credit))
-		tx_credit_request(conn, QUERY_COST);
-	credits_report(conn, credits);
+	if (!promise_is_current(&peer->conn.stream.tx))
+		tx_credit_request(&peer->conn.stream.tx, QUERY_COST);
+	credits_report(&peer->conn.stream, credits);
 	return 0;
 }
 
 /* A peer that takes no sends has no promise, so a promise that stands shows its state too. */
-int sluice_credits(struct sluice_endpoint *ep, sluice_peer_t peer, struct sluice_credits *credits)
+FLATTEN int sluice_credits(struct sluice_endpoint *ep, sluice_peer_t peer,
+			   struct sluice_credits *credits)
 {
 	const struct peer *found =
 		likely(ep != NULL) ? peers_by_handle_unguarded(&ep->peers, peer) : NULL;
 
 	if (unlikely(found == NULL || credits == NULL ||
-		     !tx_credit_is_current(&found->conn.tx_credit)))
+		     !promise_is_current(&found->conn.stream.tx)))
 		return credits_survey(ep, peer, credits);
-	credits_report(&found->conn, credits);
+	credits_report(&found->conn.stream, credits);
 	return 0;
 }
 
@@ -79,10 +80,10 @@ int sluice_cost(const struct sluice_endpoint *ep, enum sluice_op op, size_t len,
 int sluice_notify_credits(struct sluice_endpoint *ep, sluice_peer_t peer, struct sluice_cost cost)
 {
 	GUARD(ep);
-	struct conn *conn;
-	const int err = sending_conn(ep, peer, &conn);
+	struct peer *found;
+	const int err = endpoint_sending_peer(ep, peer, &found);
 
 	if (err == 0)
-		tx_credit_notify(conn, credit_of(cost));
+		tx_credit_notify(&found->conn.stream.tx, credit_of(cost));
 	return err;
 }

@@ -11,14 +11,15 @@ struct endpoint_world {
 	const uint64_t *clock_ns; /* the time: above zero, and never going back */
 	uint64_t seed;		  /* stands in for the kernel's randomness */
 	uint32_t first_number;	  /* where each connection's counters start; zero for random */
+	uint64_t features;	  /* offered in handshakes, beside those of the engine */
 	/* Called between the polls of a lingering sluice_close(), to let time pass. */
 	void (*idle)(void *arg);
 	void *idle_arg;
 };
 
 /*
- * Open an endpoint on @drv, which it closes with itself, or at once on failure. The device and
- * address in @options are unused. A null @world is the real one.
+ * Open an endpoint on @drv, which it closes with itself, or at once on failure. A null @drv is the
+ * device that @options name, and a null @world is the real one.
  */
 int endpoint_open(struct driver *drv, const struct sluice_options *options,
 		  const struct endpoint_world *world, struct sluice_endpoint **ep,
@@ -33,26 +34,7 @@ struct driver *endpoint_driver(struct sluice_endpoint *ep);
  */
 uint64_t endpoint_deadline(struct sluice_endpoint *ep);
 
-/*
- * One step of the progress thread: the part of a poll that keeps every promise made since the last.
- */
+/* One step of the progress thread: the part of a poll that keeps every promise of credit. */
 void endpoint_progress(struct sluice_endpoint *ep);
-
-/* What an endpoint has in use. With no peers and nothing held, the first group is all zero. */
-struct endpoint_usage {
-	size_t peer_slots;
-	size_t blocks;
-	size_t flights;
-	size_t bulk_bytes;
-	struct sluice_cost tx_pool;
-	struct sluice_cost rx_pool;
-	struct sluice_cost backlog;
-
-	size_t touched_bytes;	 /* of message memory, at its highest */
-	size_t peer_state_bytes; /* all that one more idle peer takes */
-	uint64_t peer_visits;	 /* times that a poll has turned to a peer, frames received aside */
-};
-
-void endpoint_usage(const struct sluice_endpoint *ep, struct endpoint_usage *usage);
 
 #endif

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Making and destroying an endpoint. */
+/* Opening and closing an endpoint. */
 #include "core/endpoint.h"
 
 #include <stdio.h>
@@ -26,25 +26,56 @@ static uint32_t slots_for(uint32_t max_peers)
 	return max_peers + max_peers / 8 + 8;
 }
 
-static struct engine_config config_of(const struct sluice_options *options,
-				      const struct driver *drv)
+/* Give each part its share of the arena, which starts with @ep. */
+static void endpoint_lay_out(struct sluice_endpoint *ep, const struct sluice_options *options,
+			     const struct driver *drv)
 {
-	return (struct engine_config){
-		.conn_count = slots_for(options->max_peers),
-		.datagram_bytes = drv->datagram_bytes,
-		.trailer_bytes = link_trailer_bytes(drv),
-		.jitter_ns = drv->jitter_ns,
-		.rx_slots = drv->rx_slots,
-		.pool = credit_of(options->pool),
-		.receive_cap = credit_of(options->receive_cap),
-		.backlog = credit_of(options->backlog),
-		.max_message_bytes = options->max_message_bytes,
-		.bulk_bytes = options->bulk_bytes,
+	const struct engine_config config = {
+		.streams = {
+			.stream_count = slots_for(options->max_peers),
+			.datagram_bytes = drv->datagram_bytes,
+			.pool = credit_of(options->pool),
+			.receive_cap = credit_of(options->receive_cap),
+			.backlog = credit_of(options->backlog),
+			.max_message_bytes = options->max_message_bytes,
+			.bulk_bytes = options->bulk_bytes,
+			.max_unmatched = options->max_unmatched,
+			.unmatched_bytes = options->unmatched_bytes,
+		},
 		.peer_timeout_ns = options->peer_timeout_ns,
-		.max_unmatched = options->max_unmatched,
-		.unmatched_bytes = options->unmatched_bytes,
+		.features = WIRE_FEATURES | ep->world.features,
+		.hash_seed = secret_draw(&ep->peers.secret),
+		.max_receives = options->max_receives,
 		.max_regions = options->max_regions,
 	};
+
+	arena_take(&ep->arena, sizeof(*ep));
+	peers_init(&ep->peers, &ep->arena, config.streams.stream_count);
+	engine_init(&ep->engine, &config, &ep->arena);
+	ep->loopback = arena_take(&ep->arena, sizeof(*ep->loopback) +
+						      (size_t)BUFFERS_COUNT * drv->datagram_bytes);
+}
+
+static size_t endpoint_span(const struct sluice_options *options, const struct driver *drv)
+{
+	struct sluice_endpoint trial = { 0 };
+
+	endpoint_lay_out(&trial, options, drv);
+	return trial.arena.used_bytes;
+}
+
+struct link *endpoint_link_to(struct sluice_endpoint *ep, const struct net_addr *addr)
+{
+	struct loopback_link *loop = ep->loopback;
+
+	if (memcmp(addr, &ep->link.driver->addr, sizeof(*addr)) != 0)
+		return &ep->link;
+	if (ep->link.next == NULL) {
+		loopback_init(&loop->driver, ep->link.driver, loop->memory);
+		link_init(&loop->link, &loop->driver.drv, &ep->clock);
+		ep->link.next = &loop->link;
+	}
+	return &loop->link;
 }
 
 void endpoint_place(struct sluice_endpoint *ep)
@@ -53,139 +84,99 @@ void endpoint_place(struct sluice_endpoint *ep)
 	mapping_place(ep->counters_memory, ep->link.driver->numa_node);
 }
 
-static int counters_open(struct sluice_endpoint *ep, bool shared, struct driver_error *error)
+/* In a made-up world nobody watches them, so they need no file. */
+static int counters_open(struct sluice_endpoint *ep, const char *device, struct driver_error *error)
 {
 	const size_t bytes =
 		sizeof(struct counters) + ep->peers.slot_count * sizeof(struct peer_counters);
-	int err = 0;
 
-	ep->counters_fd = shared ? memfd_create(COUNTERS_FILE_NAME, MFD_CLOEXEC) : -1;
-	if (shared && (ep->counters_fd < 0 || ftruncate(ep->counters_fd, (off_t)bytes) != 0))
-		err = driver_fail(error, -errno,
-				  "Cannot make the file for the endpoint's counters: %s. Check the "
-				  "process's limits (ulimit -a).",
-				  strerror(errno));
-	if (err == 0)
-		err = mapping_open(&ep->counters_memory, bytes, ep->counters_fd, error);
-	if (err != 0) {
-		if (ep->counters_fd >= 0)
-			close(ep->counters_fd);
+	if (ep->world.clock_ns == NULL &&
+	    ((ep->counters_fd = memfd_create(COUNTERS_FILE_NAME, MFD_CLOEXEC)) < 0 ||
+	     ftruncate(ep->counters_fd, (off_t)bytes) != 0))
+		return driver_fail(
+			error, -errno,
+			"Cannot make the file for the endpoint's counters: %s. Check the "
+			"process's limits (ulimit -a).",
+			strerror(errno));
+
+	const int err = mapping_open(&ep->counters_memory, bytes, ep->counters_fd, error);
+
+	if (err != 0)
 		return err;
-	}
 	ep->counters = ep->counters_memory.base;
 	ep->counters->magic = COUNTERS_MAGIC;
 	ep->counters->version = COUNTERS_VERSION;
 	ep->counters->slot_bytes = sizeof(struct peer_counters);
+	ep->counters->checksummed = ep->link.params.protection == PROTECT_CRC;
+	(void)snprintf(ep->counters->device, sizeof(ep->counters->device), "%s", device);
+	sluice_address(ep, ep->counters->address, sizeof(ep->counters->address));
+	ep->link.tap = &ep->counters->tap;
 	return 0;
 }
 
-static int endpoint_choose_key(struct sluice_endpoint *ep, const struct endpoint_world *world,
-			       struct driver_error *error)
+/* All of set-up that can fail. */
+static int endpoint_start(struct sluice_endpoint *ep, const struct sluice_options *options,
+			  struct driver_error *error)
 {
-	uint8_t *key = ep->peers.secret.key;
+	const bool real = ep->world.clock_ns == NULL;
 
-	if (world != NULL)
-		store64(key, world->seed);
-	else if (getrandom(key, SECRET_BYTES, 0) != SECRET_BYTES)
+	store64(ep->peers.secret.key, ep->world.seed);
+	if (real && getrandom(ep->peers.secret.key, SECRET_BYTES, 0) != SECRET_BYTES)
 		return driver_fail(error, -errno,
 				   "The kernel gives no random numbers: %s. Allow getrandom().",
 				   strerror(errno));
-	return 0;
+	endpoint_lay_out(ep, options, ep->link.driver);
+	ep->engine.scheduler.now_ns = clock_now_ns(&ep->clock);
+
+	int err = counters_open(ep, options->device, error);
+
+	if (err == 0 && real) {
+		endpoint_place(ep);
+		err = sleeper_open(&ep->sleeper, ep->link.driver, error);
+	}
+	return err != 0 ? err : progress_start(ep, options, error);
 }
 
-static void counters_describe(struct sluice_endpoint *ep, const char *device)
-{
-	struct counters *counters = ep->counters;
-
-	(void)snprintf(counters->device, sizeof(counters->device), "%s", device);
-	sluice_address(ep, counters->address, sizeof(counters->address));
-	counters->checksummed = ep->link.trailer_bytes != 0;
-}
-
-void endpoint_destroy(struct sluice_endpoint *ep)
+/* However far endpoint_start() got. */
+static void endpoint_destroy(struct sluice_endpoint *ep)
 {
 	sleeper_close(&ep->sleeper);
 	link_close(&ep->link);
-	mapping_close(ep->counters_memory);
+	if (ep->counters != NULL)
+		mapping_close(ep->counters_memory);
 	if (ep->counters_fd >= 0)
 		close(ep->counters_fd);
 	pthread_mutex_destroy(&ep->lcore.lock);
-	engine_destroy(&ep->engine);
-	slab_destroy(&ep->posted_queue.slab);
-	slab_destroy(&ep->unmatched.slab);
+	arena_destroy(&ep->arena);
 	mapping_close(ep->memory);
 }
 
 static int endpoint_create(struct driver *drv, const struct sluice_options *options,
-			   const struct endpoint_world *world, struct sluice_endpoint **out,
+			   const struct endpoint_world *world, struct mapping memory,
 			   struct driver_error *error)
 {
-	const struct engine_config config = config_of(options, drv);
-	const size_t peers_at = align_up(sizeof(struct sluice_endpoint), CACHE_LINE_BYTES);
-	const size_t engine_at = peers_at + peers_span(config.conn_count);
-	const size_t posted_queue_at = engine_at + engine_span(&config);
-	const size_t unmatched_at = posted_queue_at + posted_queue_span(options->max_receives);
-	struct mapping memory;
-	int err = mapping_open(&memory, unmatched_at + unexp_queue_span(&config), -1, error);
-
-	if (err != 0)
-		goto close_driver;
-
 	struct sluice_endpoint *ep = memory.base;
-	uint8_t *base = memory.base;
 
 	ep->memory = memory;
+	ep->arena.base = memory.base;
+	ep->world = world != NULL ? *world : (struct endpoint_world){ 0 };
+	ep->clock.virtual_ns = ep->world.clock_ns;
 	ep->max_peers = options->max_peers;
 	ep->accepts_all = options->flags & SLUICE_ACCEPT_ALL;
 	ep->grace_ns = MAX_GRACE_NS;
 	endpoint_fit_grace(ep, options->peer_timeout_ns);
 	ep->maintain_ns = drv->ops->maintain != NULL ? 0 : NEVER;
 	ep->lcore.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	ep->sleeper = (struct sleeper){ .epoll_fd = -1, .timer_fd = -1, .kick_fd = -1 };
+	ep->spin_ns = options->spin_ns;
+	ep->counters_fd = -1;
 	STAILQ_INIT(&ep->given);
-	ep->sleeper = (struct sleeper){ -1, -1, -1, .spin_ns = options->spin_ns };
-	peers_init(&ep->peers, config.conn_count, base + peers_at);
-	engine_init(&ep->engine, &config, &endpoint_matcher, base + engine_at);
+	link_init(&ep->link, drv, &ep->clock);
 
-	err = endpoint_choose_key(ep, world, error);
-	if (err == 0)
-		err = counters_open(ep, world == NULL, error);
-	if (err != 0)
-		goto unmap;
+	const int err = endpoint_start(ep, options, error);
 
-	const uint64_t hash_seed = secret_draw(&ep->peers.secret);
-
-	posted_queue_init(&ep->posted_queue, options->max_receives, hash_seed,
-			  base + posted_queue_at);
-	unexp_queue_init(&ep->unmatched, &ep->engine, hash_seed, base + unmatched_at);
-	link_init(&ep->link, drv, &ep->clock, &ep->counters->tap);
-	counters_describe(ep, options->device);
-	if (world != NULL) {
-		ep->world = *world;
-		ep->clock.virtual_ns = world->clock_ns;
-	} else {
-		endpoint_place(ep);
-		err = sleeper_open(&ep->sleeper, drv, error);
-	}
-	ep->engine.now_ns = clock_now_ns(&ep->clock);
-	if (err == 0)
-		err = progress_start(ep, options, error);
 	if (err != 0)
 		endpoint_destroy(ep);
-	else
-		*out = ep;
-	return err;
-
-unmap:
-	mapping_close(memory);
-close_driver:
-	drv->ops->close(drv);
-	return err;
-}
-
-static int explain(int err, const struct driver_error *why, struct sluice_error *error)
-{
-	if (error != NULL)
-		memcpy(error->text, why->text, sizeof(error->text));
 	return err;
 }
 
@@ -194,35 +185,94 @@ int endpoint_open(struct driver *drv, const struct sluice_options *options,
 		  struct sluice_error *error)
 {
 	struct driver_error why = { "" };
-	struct sluice_options resolved;
-	int err = options_resolve(options, &resolved, &why);
+	struct sluice_options own;
+	struct mapping memory;
+	int err = ep != NULL ? options_resolve(options, &own, &why)
+			     : driver_fail(&why, -EINVAL,
+					   "sluice_open() needs a place to put the endpoint.");
 
+	if (err == 0 && drv == NULL && (err = mux_open(own.device, own.address, &drv, &why)) != 0)
+		drv = NULL;
 	if (err == 0)
-		err = endpoint_create(drv, &resolved, world, ep, &why);
-	else
+		err = mapping_open(&memory, endpoint_span(&own, drv), -1, &why);
+	if (err != 0 && drv != NULL)
 		drv->ops->close(drv);
-	return explain(err, &why, error);
+	if (err == 0 && (err = endpoint_create(drv, &own, world, memory, &why)) == 0)
+		*ep = memory.base;
+	if (error != NULL)
+		memcpy(error->text, why.text, sizeof(error->text));
+	return err;
 }
 
 int sluice_open(const struct sluice_options *options, struct sluice_endpoint **ep,
 		struct sluice_error *error)
 {
-	struct driver_error why = { "" };
-	struct sluice_options resolved;
-	struct driver *drv;
+	return endpoint_open(NULL, options, NULL, ep, error);
+}
 
+/*
+ * Start to close each peer whose last event the application has not had or, if @force, give up on
+ * it. Returns whether any had ended short before.
+ */
+static bool endpoint_end_peers(struct sluice_endpoint *ep, bool force)
+{
+	bool cut_short = false;
+
+	for (struct peer *peer = ep->peers.slots; peer < ep->peers.slots + ep->peers.used_count;
+	     peer++) {
+		if (!peer->in_use || peer->reported)
+			continue;
+		if (peer->conn.state == CONN_ENDED)
+			cut_short |= peer->conn.stream.cut_short;
+		else if (force)
+			conn_abort(&peer->conn, peer->conn.close.reason);
+		else
+			conn_drain(&peer->conn, 0, true);
+	}
+	return cut_short;
+}
+
+/* Poll until every peer has ended and been told, or @linger_ns has passed. */
+static void endpoint_linger(struct sluice_endpoint *ep, uint64_t linger_ns)
+{
+	const uint64_t deadline_ns = time_after(endpoint_tick(ep), linger_ns);
+	struct sluice_event events[DRIVER_BURST];
+
+	for (;;) {
+		endpoint_poll(ep, events, DRIVER_BURST);
+		if (ep->engine.scheduler.now_ns >= deadline_ns ||
+		    (ep->engine.live_count == 0 && ep->engine.lingering_count == 0))
+			return;
+		if (ep->world.idle != NULL)
+			ep->world.idle(ep->world.idle_arg);
+		else
+			endpoint_sleep(ep, deadline_ns);
+	}
+}
+
+int sluice_close(struct sluice_endpoint *ep, uint64_t linger_ns)
+{
 	if (ep == NULL)
-		return explain(driver_fail(&why, -EINVAL,
-					   "sluice_open() needs a place to put the endpoint."),
-			       &why, error);
+		return -EINVAL;
+	if (lcore_is_current(ep))
+		return -EDEADLK;
+	sluice_stop(ep);
+	progress_stop(ep);
+	ep->closing = true;
 
-	int err = options_resolve(options, &resolved, &why);
+	const uint64_t cut_before = ep->engine.cut_count;
+	int err = endpoint_end_peers(ep, false) ? -EPIPE : 0;
 
-	if (err == 0)
-		err = mux_open(resolved.device, resolved.address, &drv, &why);
-	if (err == 0)
-		err = endpoint_create(drv, &resolved, NULL, ep, &why);
-	return explain(err, &why, error);
+	endpoint_linger(ep, linger_ns);
+
+	const uint64_t cut_lingering = ep->engine.cut_count;
+
+	endpoint_end_peers(ep, true);
+	if (ep->engine.cut_count != cut_before)
+		err = ep->engine.cut_count != cut_lingering ? -ETIMEDOUT : -EPIPE;
+	endpoint_flush(ep);
+	endpoint_destroy(ep);
+	return err;
 }
 
 int sluice_limits(const struct sluice_endpoint *ep, struct sluice_limits *limits)
@@ -236,13 +286,13 @@ int sluice_limits(const struct sluice_endpoint *ep, struct sluice_limits *limits
 		.max_connect_bytes = HANDSHAKE_MAX_DATA_BYTES,
 		.max_inject_bytes = WIRE_EAGER_BYTES,
 		.max_eager_bytes = WIRE_EAGER_BYTES,
-		.max_message_bytes = ep->engine.config.max_message_bytes,
+		.max_message_bytes = ep->engine.streams.config.max_message_bytes,
 		.floor = cost_of(CREDIT_FLOOR),
 		.datagram_bytes = ep->link.driver->datagram_bytes,
 		.alignment = ENTRY_ALIGN,
 		.max_transfer_bytes = WIRE_MAX_TRANSFER_BYTES,
-		.max_unmatched = ep->engine.config.max_unmatched,
-		.max_receives = ep->posted_queue.max_count,
+		.max_unmatched = ep->engine.streams.config.max_unmatched,
+		.max_receives = ep->engine.matcher.posted.max_count,
 	};
 
 	return sized_write(limits, &ours, sizeof(ours), FIRST_LIMITS_BYTES);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* An endpoint: one address, one driver, one engine. */
+/* An endpoint: one address, one engine, and the links that it runs on. */
 #ifndef SLUICE_CORE_ENDPOINT_H
 #define SLUICE_CORE_ENDPOINT_H
 
@@ -7,19 +7,18 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "core/bulk_budget.h"
+#include "core/counters.h"
 #include "core/embed.h"
-#include "core/link.h"
 #include "core/peers.h"
 #include "core/progress.h"
-#include "core/sleep.h"
-#include "core/unexpected.h"
-#include "drivers/clock.h"
+#include "drivers/loopback.h"
 #include "drivers/mapping.h"
+#include "drivers/sleeper.h"
 
 #define MIN_TIMEOUT_NS	  MS_NS
 #define DEFAULT_SPIN_NS	  (50 * US_NS)
 #define MAX_GROUP_MEMBERS 256
+#define ANSWER_BUCKETS	  256
 
 /* The thread that sluice_launch() starts. */
 struct lcore {
@@ -33,6 +32,13 @@ struct lcore {
 	uint32_t flags;
 };
 
+/* The link to our own address. It joins the endpoint's when it is first needed. */
+struct loopback_link {
+	struct link link;
+	struct loopback driver;
+	uint8_t memory[];
+};
+
 struct sluice_endpoint {
 	struct peers peers;
 	struct clock clock;
@@ -40,34 +46,37 @@ struct sluice_endpoint {
 	struct event_queue given; /* what the latest poll reported, to retire in the next */
 	struct rx_desc *partly_given;
 	uint64_t maintain_ns;
-	uint64_t listening_ns;	 /* the caller has undertaken to poll by then */
-	uint64_t grace_ns;	 /* a gap between polls counts as attended up to this long */
-	uint64_t received_ns;	 /* when we last asked the driver */
-	uint32_t stalled_frames; /* still to come, that engine.rx_wait_ns is true of */
-	uint64_t active_ns;
-	uint64_t refresh_ns; /* when the gauges of all peers are next renewed */
+	uint64_t listening_ns; /* the caller has undertaken to poll by then */
+	uint64_t grace_ns;     /* a gap between polls counts as polled up to this long */
+	uint64_t active_ns;    /* when a packet last came or went */
+	uint64_t refresh_ns;   /* when the gauges of all peers are next renewed */
 	uint64_t peer_visits;
-	struct bulk_budget bulk_budget;
-	bool declining; /* the latest poll had room for no events */
+	bool declining;	 /* the latest poll had room for no events */
+	bool links_busy; /* one of them has output that its driver has not taken */
 	bool closing;
 	atomic_bool woken;
 	struct progress progress;
 	struct engine engine;
-	struct link link;
-	struct posted_queue posted_queue;
-	struct unexp_queue unmatched;
+	struct link link; /* the device's, and the first */
 
+	struct loopback_link *loopback;
+	struct list put_off; /* tasks whose review would have had to take back a promise */
 	uint32_t max_peers;
 	bool accepts_all;
 	struct endpoint_world world;
 	struct lcore lcore;
+	uint64_t spin_ns;
 	struct sleeper sleeper;
 	struct group {
 		uint32_t count;
 		uint32_t next;
 		uint16_t ports[MAX_GROUP_MEMBERS];
 	} group;
-	struct mapping memory; /* starts with this struct */
+	/* By address: how far answers to those who have no connection are ahead of their rate. */
+	uint64_t resets_ns[ANSWER_BUCKETS];
+	uint64_t retries_ns[ANSWER_BUCKETS];
+	struct arena arena; /* starts with this struct */
+	struct mapping memory;
 	struct mapping counters_memory;
 	int counters_fd;
 };
@@ -82,25 +91,10 @@ static inline struct sluice_cost cost_of(struct credit credit)
 	return (struct sluice_cost){ credit.sends, credit.bytes };
 }
 
-/* Keep the gaps that count as attended small beside @timeout_ns. */
+/* Keep the gaps that count as polled small beside @timeout_ns. */
 static inline void endpoint_fit_grace(struct sluice_endpoint *ep, uint64_t timeout_ns)
 {
 	ep->grace_ns = min_u64(ep->grace_ns, timeout_ns / 16);
-}
-
-static inline bool endpoint_has_events(const struct sluice_endpoint *ep)
-{
-	return !STAILQ_EMPTY(&ep->engine.events) ||
-	       atomic_load_explicit(&ep->woken, memory_order_relaxed);
-}
-
-/* When a frame last came or went, roughly. Never after the latest tick. */
-static inline uint64_t endpoint_active_ns(struct sluice_endpoint *ep)
-{
-	if (ep->link.has_sent)
-		ep->active_ns = ep->engine.now_ns;
-	ep->link.has_sent = false;
-	return ep->active_ns;
 }
 
 /* Find the peer of @handle, ended or not. */
@@ -112,7 +106,7 @@ static inline int endpoint_peer(const struct sluice_endpoint *ep, sluice_peer_t 
 	*peer = peers_by_handle(&ep->peers, handle);
 	if (likely(*peer != NULL))
 		return 0;
-	return peers_handle_error(&ep->peers, handle) == -EPIPE ? -EPIPE : -EBADF;
+	return peers_had_handle(&ep->peers, handle) ? -EPIPE : -EBADF;
 }
 
 static inline int endpoint_live_peer(const struct sluice_endpoint *ep, sluice_peer_t handle,
@@ -121,6 +115,23 @@ static inline int endpoint_live_peer(const struct sluice_endpoint *ep, sluice_pe
 	const int err = endpoint_peer(ep, handle, peer);
 
 	return err == 0 && (*peer)->conn.state == CONN_ENDED ? -EPIPE : err;
+}
+
+/* The same for one that still takes sends. */
+static inline int endpoint_sending_peer(const struct sluice_endpoint *ep, sluice_peer_t handle,
+					struct peer **peer)
+{
+	const int err = endpoint_peer(ep, handle, peer);
+
+	return err == 0 && (*peer)->conn.stream.tx.closed ? -EPIPE : err;
+}
+
+/* The pointer of a peer, until the application has had its last event. */
+static inline void *endpoint_peer_user(const struct sluice_endpoint *ep, sluice_peer_t handle)
+{
+	const struct peer *peer = peers_by_handle(&ep->peers, handle);
+
+	return peer != NULL && !peer->reported ? peer->conn.stream.user : NULL;
 }
 
 /* Check a caller's gather or scatter list, and add up its lengths. */
@@ -138,16 +149,6 @@ static inline int iov_measure(const struct iovec *iov, size_t iov_count, uint64_
 			return -EMSGSIZE;
 	}
 	return 0;
-}
-
-/* Events are written in place: one built on the stack and copied stalls on its own stores. */
-static inline void event_start(struct sluice_event *event, enum sluice_event_type type,
-			       sluice_peer_t peer, void *user)
-{
-	memset(event, 0, sizeof(*event));
-	event->type = type;
-	event->peer = peer;
-	event->user = user;
 }
 
 /* options.c */
@@ -170,12 +171,15 @@ int cap_resolve(struct sluice_cost given, struct credit fallback, struct credit 
 /* Move the endpoint's memory to the device's NUMA node, or else to that of the calling thread. */
 void endpoint_place(struct sluice_endpoint *ep);
 
-void endpoint_destroy(struct sluice_endpoint *ep);
+/* The link that reaches @addr. */
+struct link *endpoint_link_to(struct sluice_endpoint *ep, const struct net_addr *addr);
 
 /* loop.c */
 
-/* Read the clock, and count the time since the last reading as attended or not. */
+/* Read the clock, and count the time since the last reading as polled or not. */
 uint64_t endpoint_tick(struct sluice_endpoint *ep);
+
+bool endpoint_has_events(const struct sluice_endpoint *ep);
 
 /* sluice_poll(), with the arguments checked and the guard held. */
 int endpoint_poll(struct sluice_endpoint *ep, struct sluice_event *events, size_t max);
@@ -183,18 +187,11 @@ int endpoint_poll(struct sluice_endpoint *ep, struct sluice_event *events, size_
 /* endpoint_progress(), reading all that has arrived whatever events wait. */
 void endpoint_catch_up(struct sluice_endpoint *ep);
 
+/* Whether anything but bulk work waits to leave. */
+bool endpoint_has_output(struct sluice_endpoint *ep);
+
 /* Transmit what is ready, outside a poll. */
 void endpoint_flush(struct sluice_endpoint *ep);
-
-/* transmit.c */
-
-/* Give each ready connection a turn, and then those with rationed work. */
-void endpoint_transmit(struct sluice_endpoint *ep, struct tx_ctx *turn);
-
-/* receive.c */
-
-/* Take in one burst, and return its size. */
-unsigned int endpoint_receive(struct sluice_endpoint *ep, uint64_t now_ns);
 
 /* listen.c */
 
@@ -204,11 +201,12 @@ struct peer *endpoint_add_peer(struct sluice_endpoint *ep, const struct net_addr
 /* Free the slots that nothing refers to any more. */
 void endpoint_reap_peers(struct sluice_endpoint *ep);
 
-void endpoint_on_handshake(struct sluice_endpoint *ep, const uint8_t *data, size_t len,
-			   const struct net_addr *from);
+/* Take in a handshake, or a packet of a connection that we do not have. */
+void endpoint_on_unknown_cid(struct sluice_endpoint *ep, struct link *link,
+			     const struct datagram *dgram);
 
-/* Tell @to that we have no connection with @tag. */
-void endpoint_send_reset(struct sluice_endpoint *ep, const struct net_addr *to, uint64_t tag);
+/* Tell @peer, with a reset, that we know that its connection is over. */
+void endpoint_confirm_close(struct sluice_endpoint *ep, struct peer *peer);
 
 /* events.c */
 
@@ -217,17 +215,7 @@ size_t events_collect(struct sluice_endpoint *ep, struct sluice_event *events, s
 /* End the life of what the last poll reported. */
 void events_retire(struct sluice_endpoint *ep);
 
-/* match.c */
-
-extern const struct matcher_ops endpoint_matcher;
-
-/* Cancel the oldest waiting receive with @context: from @peer, or if that is null, from anyone. */
-bool match_cancel(struct sluice_endpoint *ep, const struct peer *peer, const void *context);
-
-/* Report and free the receive of @notice. */
-void match_collect(struct sluice_endpoint *ep, struct event *notice, struct sluice_event *event);
-
-/* sleep.c */
+/* wait.c */
 
 /* Sleep until a poll is due, or @until_ns. 0 or -EINTR. */
 int endpoint_sleep(struct sluice_endpoint *ep, uint64_t until_ns);

@@ -1,83 +1,96 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Turns the engine's notices into the application's events, and takes them back afterwards. */
+/* Turns the engine's events into the application's, and takes them back afterwards. */
 #include "core/endpoint.h"
 
-/* A message's handle: its arrival's serial, its place in the arrival, and the arrival's block. */
+/* A message's handle: its descriptor's serial, its place in that, and the descriptor's block. */
 #define MESSAGE_SERIAL_SHIFT (64 - SERIAL_BITS)
 #define MESSAGE_INDEX_SHIFT  32
 
 static_assert(sizeof(struct sluice_event) == 80, "its size is fixed");
 
-static inline void peer_event(struct sluice_event *event, enum sluice_event_type type,
-			      struct conn *conn)
+/* Events are written in place: one built on the stack and copied stalls on its own stores. */
+static inline void out_start(struct sluice_event *out, enum sluice_event_type type,
+			     sluice_peer_t peer, void *user)
 {
-	event_start(event, type, conn_peer(conn)->handle, conn_peer(conn)->user);
+	memset(out, 0, sizeof(*out));
+	out->type = type;
+	out->peer = peer;
+	out->user = user;
 }
 
-/* The handle of the first message that @rx_desc has left. */
-static inline sluice_message_t next_message(const struct sluice_endpoint *ep,
-					    const struct rx_desc *rx_desc)
+static inline void out_start_peer(struct sluice_event *out, enum sluice_event_type type,
+				  const struct event *event)
 {
-	return (uint64_t)rx_desc->serial << MESSAGE_SERIAL_SHIFT |
-	       (uint64_t)rx_desc->given << MESSAGE_INDEX_SHIFT |
-	       slab_index(&ep->engine.rx_descs, rx_desc);
+	out_start(out, type, event->stream->handle, event->stream->user);
 }
 
-static inline void event_set_entry(struct sluice_event *event, const uint8_t *entry, uint16_t head)
+static inline void out_set_entry(struct sluice_event *out, const uint8_t *entry, uint16_t head)
 {
 	const bool has_imm = head & ENTRY_HAS_IMM;
 
-	event->data = entry + entry_lead_bytes(has_imm);
-	event->len = head & ENTRY_LEN_MASK;
-	event->imm = has_imm ? load64(entry + ENTRY_HEAD_BYTES) : 0;
+	out->data = entry + entry_lead_bytes(has_imm);
+	out->len = head & ENTRY_LEN_MASK;
+	out->imm = has_imm ? load64(entry + ENTRY_HEAD_BYTES) : 0;
 }
 
-/* Report an arrival that has just one message. */
-static inline void collect_lone(struct sluice_endpoint *ep, struct rx_desc *rx_desc,
-				struct sluice_event *event)
+/* The handle of the first message that @desc has left. */
+static inline sluice_message_t next_message(const struct sluice_endpoint *ep,
+					    const struct rx_desc *desc)
 {
-	peer_event(event, SLUICE_EVENT_MESSAGE, rx_desc->notice.conn);
-	event->message = next_message(ep, rx_desc);
-	rx_desc->given = 1;
-	if (likely(!rx_desc->bulk)) {
-		event_set_entry(event, rx_desc_body(rx_desc), load16(rx_desc_body(rx_desc)));
+	return (uint64_t)desc->serial << MESSAGE_SERIAL_SHIFT |
+	       (uint64_t)desc->given << MESSAGE_INDEX_SHIFT |
+	       slab_index(&ep->engine.streams.rx_descs, desc);
+}
+
+/* Report a descriptor that has just one message. */
+static inline void collect_lone(struct sluice_endpoint *ep, struct rx_desc *desc,
+				struct sluice_event *out)
+{
+	const uint8_t *entry = desc->payload + ENTRY_BODY_OFFSET;
+
+	out_start_peer(out, SLUICE_EVENT_MESSAGE, &desc->event);
+	out->message = next_message(ep, desc);
+	desc->given = 1;
+	if (likely(!desc->ordered)) {
+		out_set_entry(out, entry, load16(entry));
 		return;
 	}
-	event->data = rx_desc_transfer(rx_desc)->data;
-	event->len = rx_desc_msg_hdr(rx_desc)->len_bytes;
-	event->imm = rx_desc_msg_hdr(rx_desc)->imm;
+	out->data = rx_desc_rndv(desc)->space.iov_base;
+	out->len = rx_desc_rndv(desc)->hdr.len_bytes;
+	out->imm = rx_desc_rndv(desc)->hdr.imm;
 }
 
-/* Report up to @max of the messages that a packed @rx_desc has left. */
-OUT_OF_LINE static size_t collect_pack(struct sluice_endpoint *ep, struct rx_desc *rx_desc,
-				       struct sluice_event *event, size_t max)
+/* Report up to @max of the messages that @desc has left. */
+OUT_OF_LINE FLATTEN static size_t collect_pack(struct sluice_endpoint *ep, struct rx_desc *desc,
+					       struct sluice_event *out, size_t max)
 {
-	const size_t count = min_u64(max, rx_desc->count - rx_desc->given);
-	const struct sluice_event *const end = event + count;
-	const sluice_peer_t peer = conn_peer(rx_desc->notice.conn)->handle;
-	void *const user = conn_peer(rx_desc->notice.conn)->user;
-	const uint8_t *entry = rx_desc_body(rx_desc) + rx_desc->read_offset;
-	sluice_message_t message = next_message(ep, rx_desc);
+	const size_t count = min_u64(max, desc->count - desc->given);
+	const struct sluice_event *const end = out + count;
+	const sluice_peer_t peer = desc->event.stream->handle;
+	void *const user = desc->event.stream->user;
+	const uint8_t *const body = desc->payload + ENTRY_BODY_OFFSET;
+	const uint8_t *entry = body + desc->read_offset;
+	sluice_message_t message = next_message(ep, desc);
 
-	rx_desc->given += (uint8_t)count;
-	while (event != end) {
+	desc->given += (uint8_t)count;
+	while (out != end) {
 		const uint16_t head = load16(entry);
-		const uint32_t stride = entry_stride(head & ENTRY_LEN_MASK, head & ENTRY_HAS_IMM);
+		const size_t stride = align_up(entry_bytes(head), ENTRY_ALIGN);
 
 		/* Like entries come in runs, where the next load need not wait for this one. */
 		do {
-			event_start(event, SLUICE_EVENT_MESSAGE, peer, user);
-			event_set_entry(event, entry, head);
-			event->message = message;
+			out_start(out, SLUICE_EVENT_MESSAGE, peer, user);
+			out_set_entry(out, entry, head);
+			out->message = message;
 			message += UINT64_C(1) << MESSAGE_INDEX_SHIFT;
 			entry += stride;
-		} while (++event != end && load16(entry) == head);
+		} while (++out != end && load16(entry) == head);
 	}
-	rx_desc->read_offset = (uint16_t)(entry - rx_desc_body(rx_desc));
+	desc->read_offset = (uint16_t)(entry - body);
 	return count;
 }
 
-static void collect_completion(struct completion *completion, struct sluice_event *event)
+static void collect_completion(struct completion *completion, struct sluice_event *out)
 {
 	static const uint8_t types[] = {
 		[OP_PLAIN] = SLUICE_EVENT_SENT,
@@ -86,95 +99,110 @@ static void collect_completion(struct completion *completion, struct sluice_even
 		[OP_GET] = SLUICE_EVENT_GET_DONE,
 	};
 
-	peer_event(event, types[completion->opcode], completion->notice.conn);
-	event->status = completion->status;
-	event->len = completion->len_bytes;
-	event->context = completion->context;
+	out_start_peer(out, types[completion->opcode], &completion->event);
+	out->status = completion->status;
+	out->len = completion->len_bytes;
+	out->context = completion->context;
 	completion_free(completion);
 }
 
-static void collect_access(struct reply *reply, struct sluice_event *event)
+static void collect_received(struct sluice_endpoint *ep, struct posted_recv *posted,
+			     struct sluice_event *out)
 {
-	const struct tx_desc *request = &reply->parcel;
+	const struct rndv_recv *recv = &posted->recv;
+	const bool cut = recv->status == 0 && recv->len_bytes > recv->sink.room_bytes;
 
-	peer_event(event,
-		   request->opcode == OP_PUT ? SLUICE_EVENT_REMOTE_PUT : SLUICE_EVENT_REMOTE_GET,
-		   reply->notice.conn);
-	event->len = request->message_bytes;
-	event->imm = request->imm;
-	event->context = reply->context;
-	event->offset = request->op_hdr.offset;
-	reply_unref(reply);
+	out_start(out, SLUICE_EVENT_RECEIVED, posted->key.peer,
+		  endpoint_peer_user(ep, posted->key.peer));
+	out->status = cut ? -EMSGSIZE : recv->status;
+	out->len = recv->status == 0 ? min_u64(recv->len_bytes, recv->sink.room_bytes) : 0;
+	out->imm = posted->imm;
+	out->context = posted->context;
+	out->tag = posted->key.tag;
+	out->message_len = recv->len_bytes;
+	posted_recv_free(&ep->engine.matcher.posted, posted);
 }
 
-static void collect_opened(struct conn *conn, struct sluice_event *event)
+OUT_OF_LINE static void collect_rma(struct rma_reply *reply, struct sluice_event *out)
 {
-	const struct opening *opening = &conn->opening;
+	const struct tx_desc *request = &reply->desc;
 
-	peer_event(event, opening->incoming ? SLUICE_EVENT_INCOMING : SLUICE_EVENT_CONNECTED, conn);
-	event->data = opening->peer.data;
-	event->len = opening->peer.len;
+	out_start_peer(
+		out, request->opcode == OP_PUT ? SLUICE_EVENT_REMOTE_PUT : SLUICE_EVENT_REMOTE_GET,
+		&reply->event);
+	out->len = request->message_bytes;
+	out->imm = request->imm;
+	out->context = reply->context;
+	out->offset = request->op_hdr.offset;
+	rma_reply_unref(reply);
 }
 
-static void collect_ended(struct sluice_endpoint *ep, struct conn *conn, struct sluice_event *event)
+static void collect_opened(const struct conn_handshake *handshake, struct sluice_event *out)
 {
-	struct peer *peer = conn_peer(conn);
-	struct driver *drv = ep->link.driver;
+	out_start_peer(out, handshake->incoming ? SLUICE_EVENT_INCOMING : SLUICE_EVENT_CONNECTED,
+		       &handshake->event);
+	out->data = handshake->data->peer;
+	out->len = handshake->peer_len;
+}
 
-	peer_event(event, SLUICE_EVENT_DISCONNECTED, conn);
-	event->status = conn->ending.status;
-	event->reason = conn->ending.reason;
-	event->unacked = conn->ending.unacked;
+OUT_OF_LINE static void collect_ended(struct sluice_endpoint *ep, struct peer *peer,
+				      struct sluice_event *out)
+{
+	struct peer_cold *cold = &ep->peers.cold[peers_index(&ep->peers, peer)];
+	struct driver *drv = peer->link->driver;
+
+	out_start_peer(out, SLUICE_EVENT_DISCONNECTED, &peer->conn.close.event);
+	out->status = peer->conn.close.status;
+	out->reason = peer->conn.close.reason;
+	out->unacked = peer->conn.stream.unacked;
 	peer->reported = true;
 	stats_publish_peer(ep, peer);
-	if (event->status != -ETIMEDOUT || !peer->route.unreachable)
+	if (out->status != -ETIMEDOUT || !peer->route.unreachable)
 		return;
 
-	/* Our private_data will not be sent again, so its room is free. */
-	char *text = (char *)conn->opening.own.data;
-
-	text[0] = '\0';
+	cold->why_unreachable[0] = '\0';
 	if (drv->ops->route_explain != NULL)
-		drv->ops->route_explain(drv, &peer->route, text, sizeof(conn->opening.own.data));
-	event->status = -EHOSTUNREACH;
-	event->data = text;
-	event->len = strlen(text);
+		drv->ops->route_explain(drv, &peer->route, cold->why_unreachable,
+					sizeof(cold->why_unreachable));
+	out->status = -EHOSTUNREACH;
+	out->data = cold->why_unreachable;
+	out->len = strlen(cold->why_unreachable);
 }
 
-/* Report a notice that is not an arrival, and has left the queue. Returns the count of events. */
-OUT_OF_LINE static size_t collect_event(struct sluice_endpoint *ep, struct event *notice,
-					struct sluice_event *event)
+/* Report an event that has no messages, and has left the queue. Returns how many that made. */
+OUT_OF_LINE FLATTEN static size_t collect_other(struct sluice_endpoint *ep, struct event *event,
+						struct sluice_event *out)
 {
-	switch (notice->kind) {
+	switch (event->kind) {
 	case EVENT_COMPLETION:
-		collect_completion(container_of(notice, struct completion, notice), event);
+		collect_completion(container_of(event, struct completion, event), out);
 		return 1;
 	case EVENT_RECEIVED:
-		match_collect(ep, notice, event);
+		collect_received(ep, container_of(event, struct posted_recv, recv.event), out);
 		return 1;
-	case EVENT_ACCESS:
-		collect_access(container_of(notice, struct reply, notice), event);
+	case EVENT_RMA:
+		collect_rma(container_of(event, struct rma_reply, event), out);
 		return 1;
 	case EVENT_CREDITS:
-		if (!tx_credit_event_due(notice->conn))
+		if (!tx_credit_take_event(&event->stream->tx))
 			return 0;
-		peer_event(event, SLUICE_EVENT_CREDITS, notice->conn);
+		out_start_peer(out, SLUICE_EVENT_CREDITS, event);
 		return 1;
 	case EVENT_OPENED:
-		collect_opened(notice->conn, event);
+		collect_opened(container_of(event, struct conn_handshake, event), out);
 		break;
 	default:
-		collect_ended(ep, notice->conn, event);
+		collect_ended(ep, stream_peer(event->stream), out);
 		break;
 	}
-	STAILQ_INSERT_TAIL(&ep->given, notice, link);
+	STAILQ_INSERT_TAIL(&ep->given, event, link);
 	return 1;
 }
 
-OUT_OF_LINE size_t events_collect(struct sluice_endpoint *ep, struct sluice_event *events,
-				  size_t max)
+OUT_OF_LINE FLATTEN size_t events_collect(struct sluice_endpoint *ep, struct sluice_event *events,
+					  size_t max)
 {
-	struct event_queue *queue = &ep->engine.events;
+	struct event_queue *queue = &ep->engine.scheduler.events;
 	size_t count = 0;
 
 	if (unlikely(atomic_load_explicit(&ep->woken, memory_order_relaxed)) && max > 0) {
@@ -183,70 +211,70 @@ OUT_OF_LINE size_t events_collect(struct sluice_endpoint *ep, struct sluice_even
 		events[count++] = (struct sluice_event){ .type = SLUICE_EVENT_WAKE };
 	}
 	while (count < max && !STAILQ_EMPTY(queue)) {
-		struct event *notice = STAILQ_FIRST(queue);
+		struct event *event = STAILQ_FIRST(queue);
 
-		if (notice->kind != EVENT_RX_DESC) {
+		if (event->kind != EVENT_MESSAGES) {
 			STAILQ_REMOVE_HEAD(queue, link);
-			count += collect_event(ep, notice, &events[count]);
+			count += collect_other(ep, event, &events[count]);
 			continue;
 		}
 
-		struct rx_desc *rx_desc = container_of(notice, struct rx_desc, notice);
+		struct rx_desc *desc = container_of(event, struct rx_desc, event);
 
-		if (rx_desc->count == 1)
-			collect_lone(ep, rx_desc, &events[count++]);
+		if (desc->count == 1)
+			collect_lone(ep, desc, &events[count++]);
 		else
-			count += collect_pack(ep, rx_desc, &events[count], max - count);
-		if (rx_desc->given < rx_desc->count) {
-			ep->partly_given = rx_desc;
+			count += collect_pack(ep, desc, &events[count], max - count);
+		if (desc->given < desc->count) {
+			ep->partly_given = desc;
 			break;
 		}
 		STAILQ_REMOVE_HEAD(queue, link);
-		STAILQ_INSERT_TAIL(&ep->given, notice, link);
+		STAILQ_INSERT_TAIL(&ep->given, event, link);
 	}
 	return count;
 }
 
-OUT_OF_LINE static void retire_peer_event(struct event *notice)
+OUT_OF_LINE static void retire_peer_event(struct event *event)
 {
-	if (notice->kind == EVENT_OPENED) {
-		conn_accept(notice->conn);
+	if (event->kind == EVENT_OPENED) {
+		conn_accept(&stream_peer(event->stream)->conn);
 		return;
 	}
-	conn_peer(notice->conn)->handle = 0;
-	conn_unref(notice->conn);
+	event->stream->handle = 0;
+	task_unref(event->stream->task);
 }
 
-OUT_OF_LINE void events_retire(struct sluice_endpoint *ep)
+OUT_OF_LINE FLATTEN void events_retire(struct sluice_endpoint *ep)
 {
 	if (ep->partly_given != NULL) {
 		rx_desc_expire(ep->partly_given);
 		ep->partly_given = NULL;
 	}
-	for (struct event *notice = STAILQ_FIRST(&ep->given); notice != NULL;) {
-		if (likely(notice->kind == EVENT_RX_DESC)) {
-			notice = rx_descs_retire(notice);
+	for (struct event *event = STAILQ_FIRST(&ep->given); event != NULL;) {
+		if (likely(event->kind == EVENT_MESSAGES)) {
+			event = rx_descs_retire(event);
 		} else {
-			retire_peer_event(notice);
-			notice = STAILQ_NEXT(notice, link);
+			retire_peer_event(event);
+			event = STAILQ_NEXT(event, link);
 		}
 	}
 	STAILQ_INIT(&ep->given);
 }
 
 static int with_message(struct sluice_endpoint *ep, sluice_message_t message,
-			int (*action)(struct rx_desc *rx_desc, uint32_t index))
+			int (*action)(struct rx_desc *desc, uint32_t index))
 {
 	GUARD(ep);
 	if (ep == NULL)
 		return -EINVAL;
 
-	struct rx_desc *rx_desc = slab_find(&ep->engine.rx_descs, (uint32_t)message);
+	struct rx_desc *desc = slab_find(&ep->engine.streams.rx_descs, (uint32_t)message);
 	const uint64_t serial = message >> MESSAGE_SERIAL_SHIFT;
 
-	if (rx_desc == NULL || serial == 0 || rx_desc->serial != serial)
+	if (desc == NULL || serial == 0 || desc->serial != serial)
 		return -EBADF;
-	return action(rx_desc, (uint8_t)(message >> MESSAGE_INDEX_SHIFT));
+	return action(desc, (uint8_t)(message >> MESSAGE_INDEX_SHIFT));
 }
 
 int sluice_hold(struct sluice_endpoint *ep, sluice_message_t message)

@@ -1,39 +1,116 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "core/link.h"
 
-#include <isa-l/crc.h>
+/* Smaller packets gain more from leaving in bursts than from saving a copy. */
+#define CLAIM_BYTES 1024
+
+/*
+ * Where a device does its work within the call, a poll's budget of bulk data can take 200 us, and a
+ * small message to another peer waits as long. So while there are such messages, bulk data leaves
+ * in slices of time. That costs it throughput, and only then.
+ */
+#define SLICE_NS (10 * US_NS)
+/* Below this, the price of a system call outweighs that of its packets. */
+#define SLICE_MIN_PACKETS 3
+/* How long one lone message keeps the slices short. */
+#define SLICE_MEMORY_NS MS_NS
 
 static_assert(DRIVER_MIN_DATAGRAM_BYTES == WIRE_MIN_DATAGRAM_BYTES, "the layers agree");
 
-void link_init(struct link *link, struct driver *driver, struct clock *clock, struct tap *tap)
+void link_init(struct link *link, struct driver *driver, struct clock *clock)
 {
 	link->driver = driver;
 	link->clock = clock;
-	link->tap = tap;
-	link->trailer_bytes = link_trailer_bytes(driver);
-}
-
-static void link_give_back(struct link *link, struct datagram *dgrams, uint32_t count)
-{
-	for (uint32_t done = 0; done < count; done += DRIVER_BURST)
-		link->driver->ops->tx_free(link->driver, dgrams + done,
-					   min_u32(count - done, DRIVER_BURST));
+	link->params = (struct path_link){
+		.datagram_bytes = driver->datagram_bytes,
+		.jitter_ns = driver->jitter_ns,
+		.rx_slots = driver->rx_slots,
+		.memory_link = driver->memory_link,
+		.protection = driver->memory_link ? PROTECT_NONE : PROTECT_CRC,
+	};
+	list_init(&link->waiters);
 }
 
 void link_close(struct link *link)
 {
-	link_give_back(link, &link->batch[link->first], link->lent - link->first);
-	link_give_back(link, link->loop, link->loop_count);
+	if (link->lent > link->first)
+		link->driver->ops->tx_free(link->driver, &link->batch[link->first],
+					   link->lent - link->first);
 	link->driver->ops->close(link->driver);
 }
 
-uint32_t link_crc(const uint8_t *data, size_t len)
+static bool link_is_tapped(const struct link *link)
 {
-	return ~crc32_iscsi((unsigned char *)data, (int)len, ~0u);
+	return likely(link->tap != NULL) && unlikely(tap_is_open(link->tap));
 }
 
-/* Frames in hand and empty buffers make one burst together, so a burst is never split. */
-OUT_OF_LINE uint8_t *link_refill(struct link *link)
+OUT_OF_LINE static void link_tap(struct link *link, const struct datagram *dgram,
+				 const struct datagram *end, bool received)
+{
+	struct driver *drv = link->driver;
+	struct tap_record record = { clock_now_ns(link->clock), .from = drv->addr,
+				     .to = drv->addr };
+
+	for (; dgram < end; dgram++) {
+		if (received)
+			drv->ops->rx_source(drv, dgram, &record.from);
+		else
+			record.to = dgram->route->addr;
+		record.len_bytes = dgram->len_bytes;
+		record.ecn = received ? dgram->ecn : ECN_CAPABLE;
+		tap_write(link->tap, &record, dgram->data);
+	}
+}
+
+/* ---- Receiving ---- */
+
+unsigned int link_receive(struct link *link, struct datagram *dgrams)
+{
+	const unsigned int count = link->driver->ops->rx_burst(link->driver, dgrams);
+
+	if (count > 0 && link_is_tapped(link))
+		link_tap(link, dgrams, dgrams + count, true);
+	return count;
+}
+
+/*
+ * What we find may have waited since we last looked, unless we slept until it came. That holds
+ * until the ring has been emptied, or has turned over once.
+ */
+void link_time_receive(struct link *link, unsigned int count, uint64_t before_ns, uint64_t after_ns,
+		       uint64_t listening_ns)
+{
+	const bool wakes_us = link->driver->wait_fd >= 0 || link->clock->virtual_ns != NULL;
+	const uint64_t awake_ns = wakes_us ? min_u64(listening_ns, before_ns) : 0;
+	const uint64_t gap_ns = after_ns - max_u64(link->looked_ns, awake_ns);
+
+	if (link->waiting_count == 0 || gap_ns > link->params.rx_wait_ns) {
+		link->params.rx_wait_ns = gap_ns;
+		link->waiting_count = link->params.rx_slots;
+	}
+	link->waiting_count =
+		count < DRIVER_BURST ? 0 : (uint32_t)excess(link->waiting_count, count);
+	link->looked_ns = before_ns;
+}
+
+/* ---- Sending ---- */
+
+void link_flush(struct link *link)
+{
+	if (link->first == link->built)
+		return;
+	if (link_is_tapped(link))
+		link_tap(link, &link->batch[link->first + link->tapped_count],
+			 &link->batch[link->built], false);
+	link->first += link->driver->ops->tx_burst(link->driver, &link->batch[link->first],
+						   link->built - link->first);
+	link->tapped_count = link->built - link->first;
+	link->stalled = link->first != link->built;
+	link->stall_count += link->stalled;
+}
+
+/* Packets in hand and empty buffers make one burst together, so a burst is never split. */
+OUT_OF_LINE static uint8_t *link_refill(struct link *link)
 {
 	if (link->built - link->first == DRIVER_BURST)
 		link_flush(link);
@@ -51,88 +128,88 @@ OUT_OF_LINE uint8_t *link_refill(struct link *link)
 	return link->stalled ? NULL : link->batch[pending].data;
 }
 
-/* A claimed frame must overtake none that is queued, and neither CRC nor tap may read it back. */
-OUT_OF_LINE uint8_t *link_claim(struct link *link, struct route *route)
+bool link_prefers_in_place(const struct link *link, uint64_t len)
+{
+	return len >= CLAIM_BYTES && link->driver->ops->tx_claim != NULL;
+}
+
+/* A claimed packet must overtake none that is queued, and neither CRC nor tap may read it back. */
+OUT_OF_LINE static uint8_t *link_claim(struct link *link, struct route *route)
 {
 	link_flush(link);
-	if (link_pending(link) || link->trailer_bytes != 0 || tap_is_open(link->tap))
+	if (link->first != link->built || link->params.protection != PROTECT_NONE ||
+	    link_is_tapped(link))
 		return NULL;
 	return link->driver->ops->tx_claim(link->driver, route);
 }
 
-OUT_OF_LINE void link_loop_back(struct link *link)
+uint8_t *link_buffer(struct link *link, struct route *route, bool in_place)
 {
-	struct datagram *dgram = &link->batch[--link->built];
-
-	dgram->ecn = ECN_NONE;
-	link->loop[link->loop_count++] = *dgram;
-	*dgram = link->batch[--link->lent];
+	if (in_place)
+		return link_claim(link, route);
+	return likely(link->built != link->lent) ? link->batch[link->built].data
+						 : link_refill(link);
 }
 
-unsigned int link_take_loop(struct link *link, struct datagram *dgrams)
+void link_queue(struct link *link, struct route *route, size_t len, bool in_place)
 {
-	const uint32_t count = min_u32(link->loop_count, DRIVER_BURST);
+	if (in_place) {
+		link->driver->ops->tx_commit(link->driver, (uint16_t)len);
+		return;
+	}
 
-	memcpy(dgrams, link->loop, count * sizeof(*dgrams));
-	link->loop_count -= count;
-	memmove(link->loop, link->loop + count, link->loop_count * sizeof(*dgrams));
-	return count;
+	struct datagram *dgram = &link->batch[link->built++];
+
+	dgram->route = route;
+	dgram->len_bytes = (uint16_t)len;
 }
 
-static struct route *link_spare_route(struct link *link)
+static struct route *link_take_spare(struct link *link)
 {
 	return &link->spare_routes[link->next_spare++ % (2 * DRIVER_BURST)];
 }
 
-void link_send_to(struct link *link, const struct net_addr *to, size_t len)
+struct route *link_spare_route(struct link *link, const struct net_addr *to)
 {
-	if (link_is_own(link, to)) {
-		if (!link_loop_full(link)) {
-			link_send(link, NULL, len);
-			link_loop_back(link);
-		}
-		return;
-	}
-
-	struct route *route = link_spare_route(link);
+	struct route *route = link_take_spare(link);
 
 	*route = (struct route){ .addr = *to };
 	link->driver->ops->route_init(link->driver, route);
-	link_send(link, route, len);
+	return route;
 }
 
 void link_forget_route(struct link *link, const struct route *route)
 {
 	for (uint32_t i = link->first; i < link->built; i++) {
 		if (link->batch[i].route == route) {
-			link->batch[i].route = link_spare_route(link);
+			link->batch[i].route = link_take_spare(link);
 			*link->batch[i].route = *route;
 		}
 	}
 }
 
-OUT_OF_LINE void link_tap_received(struct link *link, const struct datagram *dgrams,
-				   unsigned int count)
+bool link_has_output(const struct link *link)
 {
-	struct tap_record record = { .at_ns = clock_now_ns(link->clock), .to = link->driver->addr };
-
-	for (const struct datagram *dgram = dgrams; dgram < dgrams + count; dgram++) {
-		link->driver->ops->rx_source(link->driver, dgram, &record.from);
-		record.len_bytes = dgram->len_bytes;
-		record.ecn = dgram->ecn;
-		tap_write(link->tap, &record, dgram->data);
-	}
+	return link->first != link->built || !list_empty(&link->waiters);
 }
 
-OUT_OF_LINE void link_tap_pending(struct link *link)
+/* A device that makes system calls sends packets some time after they were stamped. */
+void link_time_transmit(struct link *link, uint64_t stamp_ns, uint32_t bulk_count)
 {
-	struct tap_record record = { .at_ns = clock_now_ns(link->clock),
-				     .from = link->driver->addr,
-				     .ecn = ECN_CAPABLE };
+	const uint64_t elapsed_ns = clock_now_ns(link->clock) - stamp_ns;
+	uint64_t *wait_ns = &link->params.tx_wait_ns;
 
-	for (uint32_t i = link->first + link->tapped_count; i < link->built; i++) {
-		record.to = link->batch[i].route->addr;
-		record.len_bytes = link->batch[i].len_bytes;
-		tap_write(link->tap, &record, link->batch[i].data);
-	}
+	*wait_ns = max_u64(elapsed_ns, *wait_ns - *wait_ns / 16);
+	/* One stall of the CPU must not shrink many slices. */
+	if (bulk_count > 0)
+		link->bulk_packet_ns =
+			(3 * link->bulk_packet_ns + min_u64(elapsed_ns / bulk_count, SLICE_NS)) / 4;
+}
+
+uint32_t link_bulk_budget(const struct link *link, const void *sender, uint64_t now_ns)
+{
+	if (link->bulk_packet_ns == 0 || link->lone_sender == sender ||
+	    now_ns >= link->lone_ns + SLICE_MEMORY_NS)
+		return UINT32_MAX;
+	return max_u32((uint32_t)(SLICE_NS / link->bulk_packet_ns), SLICE_MIN_PACKETS);
 }

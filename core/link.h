@@ -1,137 +1,94 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The engine's side of a driver: gathers frames into bursts, and seals and checks their CRC. */
+/*
+ * One device, as the engine uses it. A link gathers packets into bursts, keeps the line of those
+ * who wait for room, and measures how long packets wait in this host.
+ */
 #ifndef SLUICE_CORE_LINK_H
 #define SLUICE_CORE_LINK_H
 
 #include "drivers/clock.h"
 #include "drivers/driver.h"
 #include "drivers/tap.h"
-#include "proto/wire.h"
-
-#define LINK_LOOP_SLOTS 64
-
-/* Smaller frames gain more from leaving in bursts than from saving a copy. */
-#define LINK_CLAIM_BYTES 1024
+#include "proto/path/path.h"
 
 struct link {
 	struct driver *driver;
-	struct tap *tap;
+	struct link *next; /* of the endpoint's */
+	struct tap *tap;   /* or null */
 	struct clock *clock;
-	uint32_t trailer_bytes;
+	struct path_link params;
+	struct list waiters; /* tasks that found it full, in turn */
 
 	/* From `first` to `built` wait for the driver; from there to `lent` are empty. */
 	uint32_t first;
 	uint32_t built;
 	uint32_t lent;
 	bool stalled;	       /* the driver took less than we offered, or lent us nothing */
-	bool has_sent;	       /* since somebody last cleared this */
-	uint32_t tapped_count; /* of the waiting frames, those that the tap has seen */
-	uint32_t loop_count;
+	uint32_t tapped_count; /* of the waiting packets, those that the tap has seen */
 	uint64_t stall_count;
+
+	uint64_t looked_ns;	/* just before we last asked the driver for packets */
+	uint32_t waiting_count; /* packets still to come, that params.rx_wait_ns is true of */
+
+	const void
+		*lone_sender; /* of the latest message that was sent inline; only ever compared */
+	uint64_t lone_ns;
+	uint64_t bulk_packet_ns; /* what one has lately taken, or zero if that is not timed */
+
 	struct datagram batch[DRIVER_BURST];
 
-	/* Frames to our own address never reach the driver. */
-	struct datagram loop[LINK_LOOP_SLOTS];
-
-	/* Routes of frames that have no peer. A slot is reused only after its frame has left. */
+	/* Routes of packets that have no peer. A slot is reused only after its packet has left. */
 	uint32_t next_spare;
 	struct route spare_routes[2 * DRIVER_BURST];
 };
 
-/* Links made of memory need no checksum. */
-static inline uint32_t link_trailer_bytes(const struct driver *driver)
-{
-	return driver->memory_link ? 0 : WIRE_CRC_BYTES;
-}
+void link_init(struct link *link, struct driver *driver, struct clock *clock);
 
-void link_init(struct link *link, struct driver *driver, struct clock *clock, struct tap *tap);
-
-/* Close the driver. Frames that it has not taken are lost. */
+/* Close the driver. Packets that it has not taken are lost. */
 void link_close(struct link *link);
 
-uint8_t *link_refill(struct link *link);
+/* ---- Receiving ---- */
 
-/* Where to build the next frame, or null if the driver is full. Commits to nothing. */
-static inline uint8_t *link_buffer(struct link *link)
-{
-	if (unlikely(link->built == link->lent))
-		return link_refill(link);
-	return link->batch[link->built].data;
-}
+/* Fill in up to DRIVER_BURST datagrams, which last until the next call. */
+unsigned int link_receive(struct link *link, struct datagram *dgrams);
 
-uint32_t link_crc(const uint8_t *data, size_t len);
+/*
+ * That call was made between @before_ns and @after_ns, and gave @count. If we slept before it, an
+ * arrival would have woken us up to @listening_ns.
+ */
+void link_time_receive(struct link *link, unsigned int count, uint64_t before_ns, uint64_t after_ns,
+		       uint64_t listening_ns);
 
-/* Queue the @len bytes at link_buffer(). @route must last until they leave, or be forgotten. */
-static inline void link_send(struct link *link, struct route *route, size_t len)
-{
-	struct datagram *dgram = &link->batch[link->built++];
+/* ---- Sending ---- */
 
-	if (link->trailer_bytes != 0)
-		store32(dgram->data + len, link_crc(dgram->data, len));
-	dgram->route = route;
-	dgram->len_bytes = (uint16_t)(len + link->trailer_bytes);
-}
+/* Whether a packet with about @len bytes of data is better written in the link's own memory. */
+bool link_prefers_in_place(const struct link *link, uint64_t len);
 
-static inline bool link_is_own(const struct link *link, const struct net_addr *addr)
-{
-	return memcmp(addr, &link->driver->addr, sizeof(*addr)) == 0;
-}
+/*
+ * Where to write the next packet, or null if the link is full. Commits to nothing. What is
+ * @in_place may never be read, and may be null though a buffer of the usual kind is not.
+ */
+uint8_t *link_buffer(struct link *link, struct route *route, bool in_place);
 
-static inline bool link_loop_full(const struct link *link)
-{
-	return link->loop_count == LINK_LOOP_SLOTS;
-}
+/* Queue the @len bytes there; in place, they leave now. @route must last, or be forgotten. */
+void link_queue(struct link *link, struct route *route, size_t len, bool in_place);
 
-/* Turn the frame just queued back to ourselves. The loop is not full. */
-void link_loop_back(struct link *link);
+/* A route to an address that is no peer, for one packet that is about to be queued. */
+struct route *link_spare_route(struct link *link, const struct net_addr *to);
 
-/* Move up to a burst of such frames to @dgrams. They go to the driver's tx_free() afterwards. */
-unsigned int link_take_loop(struct link *link, struct datagram *dgrams);
-
-/* Queue a frame for an address that is no peer. */
-void link_send_to(struct link *link, const struct net_addr *to, size_t len);
-
-/* @route is about to go away: give its queued frames a copy. */
+/* @route is about to go away: give its queued packets a copy. */
 void link_forget_route(struct link *link, const struct route *route);
 
-static inline bool link_pending(const struct link *link)
-{
-	return link->first != link->built;
-}
-
-/* Show the tap a burst that was received, or the frames that wait to leave. */
-void link_tap_received(struct link *link, const struct datagram *dgrams, unsigned int count);
-void link_tap_pending(struct link *link);
-
 /* Offer the driver what is queued, once. */
-static inline void link_flush(struct link *link)
-{
-	if (!link_pending(link))
-		return;
-	if (unlikely(tap_is_open(link->tap)))
-		link_tap_pending(link);
-	link->first += link->driver->ops->tx_burst(link->driver, &link->batch[link->first],
-						   link->built - link->first);
-	link->has_sent = true;
-	link->tapped_count = link->built - link->first;
-	link->stalled = link_pending(link);
-	link->stall_count += link->stalled;
-}
+void link_flush(struct link *link);
 
-/* Whether a frame with about @len bytes of data is better built in the link's own memory. */
-static inline bool link_should_claim(const struct link *link, uint64_t len)
-{
-	return len >= LINK_CLAIM_BYTES && link->driver->ops->tx_claim != NULL;
-}
+/* Whether anything is queued, or waits to be. */
+bool link_has_output(const struct link *link);
 
-/* Where to build that frame, never to read it; or null, and link_buffer() has to serve. */
-uint8_t *link_claim(struct link *link, struct route *route);
+/* Packets that were stamped at @stamp_ns have been flushed, @bulk_count of them bulk data. */
+void link_time_transmit(struct link *link, uint64_t stamp_ns, uint32_t bulk_count);
 
-/* Send the @len bytes at link_claim() now. */
-static inline void link_commit(struct link *link, size_t len)
-{
-	link->driver->ops->tx_commit(link->driver, (uint16_t)len);
-	link->has_sent = true;
-}
+/* The most packets of bulk data that @sender should send in this poll. */
+uint32_t link_bulk_budget(const struct link *link, const void *sender, uint64_t now_ns);
 
 #endif

@@ -2,12 +2,24 @@
 /* How peers come and go: the handshake's decisions, which need the table of peers. */
 #include "core/endpoint.h"
 
+/*
+ * Anyone can draw a RETRY, a REFUSE or a RESET, and in another's name. So the addresses in one
+ * bucket get them at this rate, after a burst.
+ */
+#define ANSWER_PERIOD_NS MS_NS
+#define ANSWER_BURST	 64
+
 static void peer_aim(struct sluice_endpoint *ep, struct peer *peer, const struct net_addr *addr)
 {
-	link_forget_route(&ep->link, &peer->route);
+	struct link *link = endpoint_link_to(ep, addr);
+
+	if (peer->link != NULL)
+		link_forget_route(peer->link, &peer->route);
+	peer->link = link;
 	peer->route = (struct route){ .addr = *addr };
-	peer->local = link_is_own(&ep->link, addr);
-	ep->link.driver->ops->route_init(ep->link.driver, &peer->route);
+	link->driver->ops->route_init(link->driver, &peer->route);
+	path_bind(&peer->conn.path, &link->params);
+	path_set_route(&peer->conn.path, peer->route.datagram_bytes);
 }
 
 struct peer *endpoint_add_peer(struct sluice_endpoint *ep, const struct net_addr *addr)
@@ -18,26 +30,28 @@ struct peer *endpoint_add_peer(struct sluice_endpoint *ep, const struct net_addr
 	if (peer == NULL)
 		return NULL;
 
-	struct peer_counters *slot = &ep->counters->slots[peers_index(peers, peer)];
+	const uint32_t index = peers_index(peers, peer);
+	struct peer_counters *slot = &ep->counters->slots[index];
 	const uint32_t first_number = ep->world.first_number != 0
 					      ? ep->world.first_number
 					      : (uint32_t)secret_draw(&peers->secret);
 
-	slot->handle = peer->handle;
-	ep->counters->slot_count = peers->used_count;
-	conn_init(&peer->conn, &ep->engine, (struct conn_counters *)(void *)&slot->traffic,
-		  peers_draw_id(peers, peer), first_number);
+	conn_init(&peer->conn, &ep->engine, (struct traffic *)(void *)&slot->traffic,
+		  &peers->cold[index].private_data, peers_draw_id(peers, peer), first_number);
+	peer->conn.stream.handle = peers_handle(peers, peer);
 	peer_aim(ep, peer, addr);
-	conn_set_path(&peer->conn, peer->route.datagram_bytes);
+	slot->handle = peer->conn.stream.handle;
 	ep->link.driver->ops->addr_format(addr, slot->address, sizeof(slot->address));
+	ep->counters->slot_count = peers->used_count;
 	return peer;
 }
 
 OUT_OF_LINE void endpoint_reap_peers(struct sluice_endpoint *ep)
 {
-	while (!list_empty(&ep->engine.unused)) {
-		struct peer *peer =
-			conn_peer(list_first(&ep->engine.unused, struct conn, bulk_ready));
+	struct list *unused = &ep->engine.scheduler.unused;
+
+	while (!list_empty(unused)) {
+		struct peer *peer = task_peer(list_first(unused, struct task, review));
 
 		stats_retire_peer(ep, peer);
 		conn_destroy(&peer->conn);
@@ -45,22 +59,51 @@ OUT_OF_LINE void endpoint_reap_peers(struct sluice_endpoint *ep)
 	}
 }
 
-/* Answer with no state kept. If the link is full the answer is lost, and is asked for again. */
+/* Queue @hs in the buffer that @link has just given. */
+static void handshake_queue(struct sluice_endpoint *ep, struct link *link, struct route *route,
+			    uint8_t *data, struct handshake hs)
+{
+	hs.version = WIRE_VERSION;
+	ep->links_busy = true;
+	link_queue(link, route,
+		   wire_seal(link->params.protection, data, handshake_write(data, &hs)), false);
+}
+
+/* Answer with no state kept. An answer that is dropped here is asked for again. */
 static bool endpoint_answer(struct sluice_endpoint *ep, const struct net_addr *to,
 			    struct handshake hs)
 {
-	uint8_t *data = link_buffer(&ep->link);
+	const uint64_t now_ns = ep->engine.scheduler.now_ns;
+	/* A flood that draws resets must leave newcomers their answers. */
+	uint64_t *buckets = hs.kind == HANDSHAKE_RESET ? ep->resets_ns : ep->retries_ns;
+	uint64_t *paid_ns = &buckets[peers_hash_addr(&ep->peers, to) % ANSWER_BUCKETS];
+	struct link *link = endpoint_link_to(ep, to);
+	uint8_t *data = link_buffer(link, NULL, false);
 
-	hs.version = WIRE_VERSION;
-	if (data != NULL)
-		link_send_to(&ep->link, to, handshake_write(data, &hs));
-	return data != NULL;
+	if (data == NULL || *paid_ns >= now_ns + ANSWER_BURST * ANSWER_PERIOD_NS)
+		return false;
+	*paid_ns = max_u64(*paid_ns, now_ns) + ANSWER_PERIOD_NS;
+	handshake_queue(ep, link, link_spare_route(link, to), data, hs);
+	return true;
 }
 
-void endpoint_send_reset(struct sluice_endpoint *ep, const struct net_addr *to, uint64_t tag)
+/* Tell @to that we have no connection with @cid. */
+static void endpoint_send_reset(struct sluice_endpoint *ep, const struct net_addr *to, uint64_t cid)
 {
 	ep->counters->stats.resets_sent += endpoint_answer(
-		ep, to, (struct handshake){ .kind = HANDSHAKE_RESET, .from_id = tag });
+		ep, to, (struct handshake){ .kind = HANDSHAKE_RESET, .from_id = cid });
+}
+
+void endpoint_confirm_close(struct sluice_endpoint *ep, struct peer *peer)
+{
+	const struct handshake reset = { .kind = HANDSHAKE_RESET,
+					 .from_id = peer->conn.path.cid_in };
+	uint8_t *data = link_buffer(peer->link, NULL, false);
+
+	if (data == NULL)
+		return;
+	handshake_queue(ep, peer->link, &peer->route, data, reset);
+	ep->counters->stats.resets_sent++;
 }
 
 static bool endpoint_refuse(struct sluice_endpoint *ep, const struct handshake *hello,
@@ -79,7 +122,6 @@ static void endpoint_establish(struct sluice_endpoint *ep, struct peer *peer,
 	conn_establish(&peer->conn, hs);
 	if (ep->accepts_all)
 		conn_accept(&peer->conn);
-	conn_set_path(&peer->conn, peer->route.datagram_bytes);
 	peers_establish(&ep->peers, peer);
 	ep->counters->stats.peers_opened++;
 	stats_publish_peer(ep, peer);
@@ -87,7 +129,7 @@ static void endpoint_establish(struct sluice_endpoint *ep, struct peer *peer,
 }
 
 /*
- * Whether @hello shows that its sender is at @from, and was there after our latest conn_ext with
+ * Whether @hello shows that its sender is at @from, and was there after our latest dealings with
  * that address. If not, give it the chance to.
  */
 static bool validate_address(struct sluice_endpoint *ep, const struct handshake *hello,
@@ -95,10 +137,10 @@ static bool validate_address(struct sluice_endpoint *ep, const struct handshake 
 {
 	struct peers *peers = &ep->peers;
 	const uint64_t addr_hash = peers_hash_addr(peers, from);
-	const uint64_t now_ns = ep->engine.now_ns;
+	const uint64_t now_ns = ep->engine.scheduler.now_ns;
 
 	if (cookie_valid(&peers->secret, hello->cookie, addr_hash, hello->from_id,
-			 peers_barrier(peers, from), now_ns))
+			 *peers_barrier(peers, from), now_ns))
 		return true;
 	ep->counters->stats.drop_handshake += hello->cookie.stamp != 0;
 	endpoint_answer(
@@ -139,8 +181,8 @@ static void endpoint_on_hello(struct sluice_endpoint *ep, const struct handshake
 		endpoint_refuse(ep, hello, from, CLOSE_VERSION);
 		return;
 	}
-	if (peer != NULL && peer->conn.cid_in != 0 &&
-	    peer->conn.opening.peer_id == hello->from_id) {
+	if (peer != NULL && peer->conn.path.cid_in != 0 &&
+	    peer->conn.handshake.peer_id == hello->from_id) {
 		ep->counters->stats.drop_duplicate++;
 		conn_on_repeated_hello(&peer->conn);
 		return;
@@ -176,8 +218,7 @@ static void endpoint_on_retry(struct sluice_endpoint *ep, struct peer *peer,
 {
 	struct net_addr sibling = peer->route.addr;
 
-	/*
-	 * Copies of our HELLO may draw different answers. The first decides, so one member accepts.
+	/* Copies of a HELLO may draw different answers. The first decides, so one member accepts.
 	 */
 	if (retry->port != 0 && peer->redirected)
 		return;
@@ -195,28 +236,28 @@ static void endpoint_on_answer(struct sluice_endpoint *ep, const struct handshak
 {
 	struct peer *peer = peers_by_index(&ep->peers, hs->to_id);
 
-	if (peer != NULL && (!peer->in_use || peer->conn.opening.id != hs->to_id))
+	if (peer != NULL && (!peer->in_use || peer->conn.handshake.id != hs->to_id))
 		peer = NULL;
 	if (peer == NULL || peer->conn.state != CONN_CONNECTING) {
 		ep->counters->stats.drop_handshake++;
 		/* It has made a connection that we have given up on, or made with another. */
 		if (hs->kind == HANDSHAKE_WELCOME &&
-		    (peer == NULL || peer->conn.opening.peer_id != hs->from_id))
+		    (peer == NULL || peer->conn.handshake.peer_id != hs->from_id))
 			endpoint_send_reset(ep, from, wire_cid(hs->to_id, hs->from_id));
 	} else if (hs->kind == HANDSHAKE_REFUSE) {
 		conn_on_close(&peer->conn, hs->cause, hs->reason);
 	} else if (hs->kind == HANDSHAKE_RETRY) {
 		endpoint_on_retry(ep, peer, hs);
-	} else if (hs->version != WIRE_VERSION || hs->features != 0) {
+	} else if (hs->version != WIRE_VERSION || (hs->features & ~peer->conn.features)) {
 		conn_on_close(&peer->conn, CLOSE_VERSION, 0);
 	} else {
 		endpoint_establish(ep, peer, hs);
 	}
 }
 
-static void endpoint_on_reset(struct sluice_endpoint *ep, uint64_t tag)
+static void endpoint_on_reset(struct sluice_endpoint *ep, uint64_t cid)
 {
-	struct peer *peer = peers_by_cid_out(&ep->peers, tag);
+	struct peer *peer = peers_by_cid_out(&ep->peers, cid);
 
 	if (peer != NULL)
 		conn_on_close(&peer->conn, CLOSE_ABORTED, 0);
@@ -224,8 +265,8 @@ static void endpoint_on_reset(struct sluice_endpoint *ep, uint64_t tag)
 		ep->counters->stats.drop_unknown_peer++;
 }
 
-void endpoint_on_handshake(struct sluice_endpoint *ep, const uint8_t *data, size_t len,
-			   const struct net_addr *from)
+static void endpoint_on_handshake(struct sluice_endpoint *ep, const uint8_t *data, size_t len,
+				  const struct net_addr *from)
 {
 	struct handshake hs;
 
@@ -237,4 +278,42 @@ void endpoint_on_handshake(struct sluice_endpoint *ep, const uint8_t *data, size
 		endpoint_on_reset(ep, hs.from_id);
 	else
 		endpoint_on_answer(ep, &hs, from);
+}
+
+/* A packet may overtake the WELCOME that would let us recognise it. */
+static bool cid_is_expected(const struct peers *peers, uint64_t cid)
+{
+	const struct peer *peer = peers_by_index(peers, cid);
+
+	return peer != NULL && peer->in_use && peer->conn.state == CONN_CONNECTING &&
+	       (peer->conn.handshake.id ^ cid) % (UINT64_C(1) << WIRE_INDEX_BITS) == 0;
+}
+
+OUT_OF_LINE void endpoint_on_unknown_cid(struct sluice_endpoint *ep, struct link *link,
+					 const struct datagram *dgram)
+{
+	const enum protection protection = link->params.protection;
+	struct sluice_stats *stats = &ep->counters->stats;
+	struct net_addr from;
+
+	if (dgram->len_bytes < WIRE_CID_BYTES + wire_trailer_bytes(protection)) {
+		stats->drop_malformed++;
+		return;
+	}
+
+	const size_t len = wire_open(protection, dgram->data, dgram->len_bytes);
+	const uint64_t cid = load64(dgram->data);
+
+	link->driver->ops->rx_source(link->driver, dgram, &from);
+	if (len == 0) {
+		stats->drop_checksum++;
+	} else if (cid == 0) {
+		endpoint_on_handshake(ep, dgram->data, len, &from);
+	} else if (len < WIRE_HEADER_BYTES) {
+		stats->drop_malformed++;
+	} else {
+		stats->drop_unknown_peer++;
+		if (!cid_is_expected(&ep->peers, cid))
+			endpoint_send_reset(ep, &from, cid);
+	}
 }

@@ -1,149 +1,377 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The run-to-completion loop. Each step does a bounded amount, and leaves the rest for the next. */
+/*
+ * The run-to-completion loop: receive, run timers, transmit. What one step leaves over waits for
+ * the next. Timers, reviews, resends and bulk data have the bounds below; new parcels have only
+ * credit and the congestion window.
+ */
 #include "core/endpoint.h"
 
-#define POLL_BUDGET_FRAMES 64 /* resends and bulk data */
-#define POLL_TIMERS	   64
-#define POLL_REVIEWS	   256
+#define POLL_BUDGET_PACKETS 64 /* resends and bulk data */
+#define POLL_TIMERS	    64
+#define POLL_REVIEWS	    256
+
+/* The most of that budget in one turn, so that connections with much to send take turns. */
+#define BULK_TURN_PACKETS DRIVER_BURST
 
 /* How soon to try again a driver that would take no more. */
 #define STALL_RETRY_NS (5 * US_NS)
 
+static_assert(DRIVER_BURST <= RX_BURST_PACKETS, "the reader takes a whole burst");
+
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
+#define EACH_LINK(link, ep) for (struct link *link = &(ep)->link; link != NULL; link = link->next)
+
+enum step_kind {
+	STEP_POLL,     /* the only one that may take back a promise of credit */
+	STEP_PROGRESS, /* the progress thread's */
+	STEP_PROBE,    /* reads all that has arrived, whatever events wait */
+};
+
 uint64_t endpoint_tick(struct sluice_endpoint *ep)
 {
-	struct engine *engine = &ep->engine;
+	struct scheduler *scheduler = &ep->engine.scheduler;
 	const uint64_t now_ns = clock_now_ns(&ep->clock);
-	uint64_t gap_ns = now_ns - engine->now_ns;
+	uint64_t gap_ns = now_ns - scheduler->now_ns;
 
 	if (unlikely(gap_ns > ep->grace_ns))
-		gap_ns = min_u64(
-			gap_ns, time_after(excess(ep->listening_ns, engine->now_ns), ep->grace_ns));
-	engine->polled_ns += gap_ns;
-	engine->now_ns = now_ns;
+		gap_ns = min_u64(gap_ns, time_after(excess(ep->listening_ns, scheduler->now_ns),
+						    ep->grace_ns));
+	scheduler->polled_ns += gap_ns;
+	scheduler->now_ns = now_ns;
 	return now_ns;
 }
 
-OUT_OF_LINE static void engine_review(struct sluice_endpoint *ep)
+bool endpoint_has_events(const struct sluice_endpoint *ep)
 {
-	struct list *review = &ep->engine.review;
+	return !STAILQ_EMPTY(&ep->engine.scheduler.events) ||
+	       atomic_load_explicit(&ep->woken, memory_order_relaxed);
+}
+
+/* ---- Transmitting ---- */
+
+/* Plan, write and book the bursts of @peer for this turn. False if its link could not take them. */
+static inline bool transmit_bursts(struct peer *peer, struct tx_ctx *ctx, bool in_place)
+{
+	struct link *link = peer->link;
+	uint8_t *data = link_buffer(link, &peer->route, in_place);
+	struct tx_burst burst;
+
+	while (data != NULL && conn_plan(&peer->conn, &burst, ctx)) {
+		do {
+			link_queue(link, &peer->route, conn_write(&peer->conn, &burst, NULL, data),
+				   in_place);
+			data = link_buffer(link, &peer->route, in_place);
+		} while (data != NULL && burst.count < burst.max_count);
+		conn_on_sent(&peer->conn, &burst, ctx);
+	}
+	return data != NULL;
+}
+
+/* Each packet leaves once it is written, so the receiver copies one while we copy the next. */
+OUT_OF_LINE FLATTEN static bool transmit_in_place(struct peer *peer, struct tx_ctx *ctx)
+{
+	return transmit_bursts(peer, ctx, true);
+}
+
+OUT_OF_LINE FLATTEN static bool transmit_turn(struct peer *peer, struct tx_ctx *ctx)
+{
+	path_set_route(&peer->conn.path, peer->route.datagram_bytes);
+	return (link_prefers_in_place(peer->link, conn_next_bytes(&peer->conn)) &&
+		transmit_in_place(peer, ctx)) ||
+	       transmit_bursts(peer, ctx, false);
+}
+
+/* False if its link is full. It then goes last in line, so that nobody keeps a link to itself. */
+static bool transmit_task(struct sluice_endpoint *ep, struct task *task, struct tx_ctx *ctx)
+{
+	struct peer *peer = task_peer(task);
+
+	ep->peer_visits++;
+	if (unlikely(!transmit_turn(peer, ctx))) {
+		list_move_last(&peer->link->waiters, &task->work);
+		return false;
+	}
+	task_end_turn(task);
+	if (unlikely(ctx->over_budget))
+		list_join(&ep->engine.scheduler.bulk_ready, &task->bulk);
+	return true;
+}
+
+/* Returns the count of packets sent. A task stays on the list only by using up its own budget. */
+OUT_OF_LINE static uint32_t transmit_bulk(struct sluice_endpoint *ep, struct tx_ctx *ctx)
+{
+	struct list *bulk_ready = &ep->engine.scheduler.bulk_ready;
+	uint32_t count = 0;
+
+	for (bool room = true; room && ctx->budget > 0 && !list_empty(bulk_ready);) {
+		struct task *task = list_first(bulk_ready, struct task, bulk);
+		struct peer *peer = task_peer(task);
+
+		ctx->budget = min_u32(ctx->budget, link_bulk_budget(peer->link, peer, ctx->now_ns));
+
+		const uint32_t budget = min_u32(ctx->budget, BULK_TURN_PACKETS);
+		struct tx_ctx turn = { .now_ns = ctx->now_ns, .budget = budget, .bulk = true };
+
+		ep->peer_visits++;
+		room = list_empty(&peer->link->waiters) && transmit_turn(peer, &turn);
+		ctx->budget -= budget - turn.budget;
+		count += budget - turn.budget;
+		list_leave(&task->bulk);
+		if (!room || turn.over_budget)
+			list_join(bulk_ready, &task->bulk);
+	}
+	return count;
+}
+
+/* Give a turn to those who wait for a link, then to the ready, and then to those with bulk work. */
+OUT_OF_LINE FLATTEN static void endpoint_transmit(struct sluice_endpoint *ep, struct tx_ctx *ctx)
+{
+	struct scheduler *scheduler = &ep->engine.scheduler;
+
+	EACH_LINK(link, ep)
+	{
+		while (unlikely(!list_empty(&link->waiters)) &&
+		       transmit_task(ep, list_first(&link->waiters, struct task, work), ctx))
+			;
+	}
+	while (!list_empty(&scheduler->ready)) {
+		struct task *task = list_first(&scheduler->ready, struct task, work);
+		struct list *waiters = &task_peer(task)->link->waiters;
+
+		if (likely(list_empty(waiters)))
+			transmit_task(ep, task, ctx);
+		else
+			list_move_last(waiters, &task->work);
+	}
+
+	const uint32_t bulk_count = list_empty(&scheduler->bulk_ready) ? 0 : transmit_bulk(ep, ctx);
+
+	ep->active_ns = ctx->now_ns;
+	ep->links_busy = false;
+	EACH_LINK(link, ep)
+	{
+		link_flush(link);
+		ep->links_busy |= link_has_output(link);
+		if (!link->params.memory_link)
+			link_time_transmit(link, ctx->now_ns, bulk_count);
+	}
+}
+
+bool endpoint_has_output(struct sluice_endpoint *ep)
+{
+	return ep->links_busy || !list_empty(&ep->engine.scheduler.ready);
+}
+
+OUT_OF_LINE FLATTEN void endpoint_flush(struct sluice_endpoint *ep)
+{
+	if (endpoint_has_output(ep))
+		endpoint_transmit(ep, &(struct tx_ctx){ .now_ns = clock_now_ns(&ep->clock) });
+}
+
+OUT_OF_LINE static void step_review(struct sluice_endpoint *ep, bool may_revoke)
+{
+	struct list *review = &ep->engine.scheduler.review;
 
 	for (unsigned int left = POLL_REVIEWS; left > 0 && !list_empty(review); left--) {
-		conn_review(list_first(review, struct conn, review));
+		struct task *task = list_first(review, struct task, review);
+
+		if (conn_review(&task_peer(task)->conn, may_revoke))
+			list_join(&ep->put_off, &task->review);
 		ep->peer_visits++;
 	}
 }
 
-/* Stop waiting for a reply that the owed acks could ride on. */
-static void engine_release_acks(struct sluice_endpoint *ep)
+/* If @with_acks, stop waiting for a reply that the owed acks could ride on. */
+static inline void step_transmit(struct sluice_endpoint *ep, struct tx_ctx *ctx,
+				 enum step_kind kind, bool with_acks)
 {
-	struct list *ack_pending = &ep->engine.ack_pending;
+	struct scheduler *scheduler = &ep->engine.scheduler;
 
-	while (!list_empty(ack_pending))
-		conn_send_soon(list_first(ack_pending, struct conn, work));
+	if (unlikely(!list_empty(&scheduler->review)))
+		step_review(ep, kind == STEP_POLL);
+	while (with_acks && !list_empty(&scheduler->ack_pending))
+		task_send_soon(list_first(&scheduler->ack_pending, struct task, work));
+	if (endpoint_has_output(ep) || !list_empty(&scheduler->bulk_ready))
+		endpoint_transmit(ep, ctx);
 }
 
-static bool engine_has_output(const struct sluice_endpoint *ep)
+/* ---- Receiving ---- */
+
+OUT_OF_LINE static void receive_verdict(struct sluice_endpoint *ep, struct peer *peer,
+					enum verdict verdict)
 {
-	return !list_empty(&ep->engine.ready) || !list_empty(&ep->engine.bulk_ready) ||
-	       link_pending(&ep->link);
+	struct sluice_stats *stats = &ep->counters->stats;
+
+	stats->drop_duplicate += verdict == VERDICT_DUPLICATE;
+	stats->drop_scattered += verdict == VERDICT_SCATTERED;
+	stats->drop_malformed += verdict == VERDICT_MALFORMED;
+	stats->drop_violation += verdict == VERDICT_VIOLATION;
+	stats->drop_unknown_peer += verdict == VERDICT_ENDED;
+	if (verdict == VERDICT_CLOSED || verdict == VERDICT_ENDED)
+		endpoint_confirm_close(ep, peer);
 }
 
-static inline void engine_transmit(struct sluice_endpoint *ep, struct tx_ctx *turn, bool with_acks)
+static void receive_packets(struct sluice_endpoint *ep, struct peer *peer,
+			    const struct received *packets, uint32_t count)
 {
-	if (unlikely(!list_empty(&ep->engine.review)))
-		engine_review(ep);
-	if (with_acks)
-		engine_release_acks(ep);
-	if (engine_has_output(ep))
-		endpoint_transmit(ep, turn);
+	struct rx_burst burst;
+
+	for (; count > 0; packets += burst.count, count -= burst.count) {
+		burst = (struct rx_burst){ .packets = packets, .max_count = count };
+
+		const enum verdict verdict = conn_receive(&peer->conn, &burst);
+
+		if (unlikely(verdict != VERDICT_TAKEN))
+			receive_verdict(ep, peer, verdict);
+	}
 }
 
-static bool engine_has_given(const struct sluice_endpoint *ep)
+static uint64_t datagram_cid(const struct datagram *dgram)
 {
-	return !STAILQ_EMPTY(&ep->given) || ep->partly_given != NULL;
+	return likely(dgram->len_bytes >= WIRE_HEADER_BYTES) ? load64(dgram->data) : 0;
 }
 
-static uint64_t engine_next_timer_ns(const struct sluice_endpoint *ep)
+/* Find each datagram's path, let that open it, and hand those in a row to their connection. */
+OUT_OF_LINE FLATTEN static void receive_burst(struct sluice_endpoint *ep, struct link *link,
+					      const struct datagram *dgram,
+					      const struct datagram *end)
+{
+	struct received packets[DRIVER_BURST];
+
+	while (dgram != end) {
+		const uint64_t cid = datagram_cid(dgram);
+		struct peer *peer = peers_by_cid_in(&ep->peers, cid);
+		uint32_t count = 0;
+
+		if (unlikely(peer == NULL || peer->link != link)) {
+			endpoint_on_unknown_cid(ep, link, dgram++);
+			continue;
+		}
+		do {
+			const size_t len =
+				path_open(&peer->conn.path, dgram->data, dgram->len_bytes);
+
+			if (likely(len != 0))
+				packets[count++] = (struct received){ dgram->data, (uint16_t)len,
+								      dgram->ecn == ECN_CONGESTED };
+			else
+				ep->counters->stats.drop_checksum++;
+		} while (++dgram != end && datagram_cid(dgram) == cid);
+		receive_packets(ep, peer, packets, count);
+	}
+}
+
+/*
+ * Take in one burst, and return its size. Its time is read after the driver has handed it over,
+ * or else an ack that came while we were busy or stalled would seem to have come sooner.
+ */
+static unsigned int receive_link(struct sluice_endpoint *ep, struct link *link, struct tx_ctx *ctx)
+{
+	struct datagram dgrams[DRIVER_BURST];
+	const uint64_t before_ns = ctx->now_ns;
+	const unsigned int count = link_receive(link, dgrams);
+	const uint64_t listening_ns = ep->listening_ns;
+
+	ep->listening_ns = 0;
+	if (!link->params.memory_link) {
+		if (count > 0)
+			ctx->now_ns = endpoint_tick(ep);
+		link_time_receive(link, count, before_ns, ctx->now_ns, listening_ns);
+	}
+	if (count > 0) {
+		ep->active_ns = ctx->now_ns;
+		receive_burst(ep, link, dgrams, dgrams + count);
+	}
+	return count;
+}
+
+/* Read past acks, up to a whole receive ring, to find an event. Answer them along the way. */
+static void step_receive(struct sluice_endpoint *ep, struct tx_ctx *ctx, enum step_kind kind)
+{
+	for (unsigned int total = 0;;) {
+		unsigned int count = 0;
+
+		EACH_LINK(link, ep)
+		count += receive_link(ep, link, ctx);
+		total += count;
+		if (count == 0 || (kind != STEP_PROBE && endpoint_has_events(ep)) ||
+		    total >= ep->link.params.rx_slots)
+			return;
+		step_transmit(ep, ctx, kind, true);
+		ctx->now_ns = endpoint_tick(ep);
+	}
+}
+
+/* ---- Timers ---- */
+
+static uint64_t endpoint_next_timer_ns(const struct sluice_endpoint *ep)
 {
 	const struct engine *engine = &ep->engine;
 
-	return min_u64(min_u64(engine->timers.next_ns, ep->maintain_ns),
-		       min_u64(engine->tx_pool.sweep_ns, engine->rx_pool.sweep_ns));
+	return min_u64(min_u64(engine->scheduler.timer_ns, ep->maintain_ns),
+		       min_u64(engine->streams.tx_pool.sweep_ns, engine->streams.rx_pool.sweep_ns));
 }
 
-OUT_OF_LINE static void engine_expire(struct sluice_endpoint *ep, uint64_t now_ns)
+OUT_OF_LINE static void step_expire(struct sluice_endpoint *ep, bool may_revoke)
 {
-	struct engine *engine = &ep->engine;
+	struct streams *streams = &ep->engine.streams;
 	struct driver *drv = ep->link.driver;
-	struct timer *timer;
+	const uint64_t now_ns = ep->engine.scheduler.now_ns;
+	struct task *task;
 
-	recovery_catch_up(engine);
+	conn_catch_up(&ep->engine);
 	for (unsigned int left = POLL_TIMERS;
-	     left > 0 && (timer = timers_pop(&engine->timers, now_ns)) != NULL; left--) {
-		struct peer *peer = container_of(timer, struct peer, conn.timer);
-
-		conn_expire(&peer->conn, now_ns);
-		stats_on_timer(ep, peer);
+	     left > 0 && (task = scheduler_pop_timer(&ep->engine.scheduler)) != NULL; left--) {
+		conn_expire(&task_peer(task)->conn);
+		stats_on_timer(ep, task_peer(task));
 		ep->peer_visits++;
 	}
-	if (now_ns >= engine->tx_pool.sweep_ns && !engine->promises_stand)
-		credit_pool_sweep(&engine->tx_pool, now_ns, tx_credit_sweep);
-	if (now_ns >= engine->rx_pool.sweep_ns)
-		credit_pool_sweep(&engine->rx_pool, now_ns, rx_credit_sweep);
+	if (now_ns >= streams->tx_pool.sweep_ns && may_revoke)
+		credit_pool_sweep(&streams->tx_pool, now_ns, tx_credit_sweep);
+	if (now_ns >= streams->rx_pool.sweep_ns)
+		credit_pool_sweep(&streams->rx_pool, now_ns, rx_credit_sweep);
 	if (now_ns >= ep->maintain_ns)
 		ep->maintain_ns = drv->ops->maintain(drv, now_ns);
 	stats_publish(ep);
 }
 
-/*
- * Read past acks, up to a whole receive ring, to find an event; answer them along the way. If
- * @thorough, read past events too.
- */
-static void engine_receive(struct sluice_endpoint *ep, struct tx_ctx *turn, bool thorough)
-{
-	unsigned int total = 0;
+/* ---- The step, and who takes it ---- */
 
-	for (;;) {
-		const unsigned int count = endpoint_receive(ep, turn->now_ns);
-
-		total += count;
-		if (count == 0 || (!thorough && endpoint_has_events(ep)) ||
-		    total >= ep->link.driver->rx_slots)
-			return;
-		engine_transmit(ep, turn, true);
-		turn->now_ns = endpoint_tick(ep);
-	}
-}
-
-static inline void engine_step(struct sluice_endpoint *ep, struct tx_ctx *turn, bool thorough)
+static inline void endpoint_step(struct sluice_endpoint *ep, struct tx_ctx *ctx,
+				 enum step_kind kind)
 {
 	/* First what the caller left behind: SLUICE_MORE, and acks that found no reply. */
-	recovery_catch_up(&ep->engine);
-	engine_transmit(ep, turn, true);
+	conn_catch_up(&ep->engine);
+	step_transmit(ep, ctx, kind, true);
 
 	/* Receive before the timers run: an ack that is already waiting may cancel one. */
-	engine_receive(ep, turn, thorough);
-	if (unlikely(turn->now_ns >= engine_next_timer_ns(ep)))
-		engine_expire(ep, turn->now_ns);
-	engine_transmit(ep, turn, !endpoint_has_events(ep));
+	step_receive(ep, ctx, kind);
+	if (unlikely(ctx->now_ns >= endpoint_next_timer_ns(ep)))
+		step_expire(ep, kind == STEP_POLL);
+	step_transmit(ep, ctx, kind, !endpoint_has_events(ep));
 
-	if (unlikely(!list_empty(&ep->engine.unused)))
+	if (unlikely(!list_empty(&ep->engine.scheduler.unused)))
 		endpoint_reap_peers(ep);
+}
+
+static bool endpoint_has_given(const struct sluice_endpoint *ep)
+{
+	return !STAILQ_EMPTY(&ep->given) || ep->partly_given != NULL;
 }
 
 OUT_OF_LINE FLATTEN int endpoint_poll(struct sluice_endpoint *ep, struct sluice_event *events,
 				      size_t max)
 {
-	struct tx_ctx turn = { .now_ns = endpoint_tick(ep), .budget = POLL_BUDGET_FRAMES };
+	struct tx_ctx ctx = { .now_ns = endpoint_tick(ep), .budget = POLL_BUDGET_PACKETS };
 
 	atomic_store_explicit(&ep->sleeper.armed, false, memory_order_relaxed);
 	ep->declining = max == 0;
 	ep->counters->asleep = false;
 	ep->counters->stats.polls++;
 
-	if (engine_has_given(ep))
+	if (endpoint_has_given(ep))
 		events_retire(ep);
-	engine_step(ep, &turn, false);
+	endpoint_step(ep, &ctx, STEP_POLL);
 	return endpoint_has_events(ep) ? (int)events_collect(ep, events, min_u64(max, INT32_MAX))
 				       : 0;
 }
@@ -164,36 +392,26 @@ int sluice_poll(struct sluice_endpoint *ep, struct sluice_event *events, size_t 
 }
 
 /* A step that keeps every promise made since the last poll. */
-static void engine_step_aside(struct sluice_endpoint *ep, bool thorough)
+static void endpoint_step_aside(struct sluice_endpoint *ep, enum step_kind kind)
 {
-	struct engine *engine = &ep->engine;
+	struct tx_ctx ctx = { .now_ns = endpoint_tick(ep), .budget = POLL_BUDGET_PACKETS };
 
-	engine->promises_stand = true;
-	engine_step(ep,
-		    &(struct tx_ctx){ .now_ns = endpoint_tick(ep), .budget = POLL_BUDGET_FRAMES },
-		    thorough);
-	engine->promises_stand = false;
-
+	list_init(&ep->put_off);
+	endpoint_step(ep, &ctx, kind);
 	/* Each is looked at again in every step, until the owner's poll can finish with it. */
-	while (!list_empty(&engine->deferred))
-		list_move_last(&engine->review, engine->deferred.next);
+	while (!list_empty(&ep->put_off))
+		list_move_last(&ep->engine.scheduler.review, ep->put_off.next);
 }
 
 void endpoint_progress(struct sluice_endpoint *ep)
 {
-	engine_step_aside(ep, false);
+	endpoint_step_aside(ep, STEP_PROGRESS);
 }
 
 void endpoint_catch_up(struct sluice_endpoint *ep)
 {
 	ep->counters->stats.polls++;
-	engine_step_aside(ep, true);
-}
-
-OUT_OF_LINE void endpoint_flush(struct sluice_endpoint *ep)
-{
-	if (!list_empty(&ep->engine.ready) || link_pending(&ep->link))
-		endpoint_transmit(ep, &(struct tx_ctx){ .now_ns = clock_now_ns(&ep->clock) });
+	endpoint_step_aside(ep, STEP_PROBE);
 }
 
 int sluice_flush(struct sluice_endpoint *ep)
@@ -207,19 +425,21 @@ int sluice_flush(struct sluice_endpoint *ep)
 
 uint64_t endpoint_deadline(struct sluice_endpoint *ep)
 {
-	const struct engine *engine = &ep->engine;
+	const struct scheduler *scheduler = &ep->engine.scheduler;
+	uint64_t deadline_ns = endpoint_next_timer_ns(ep);
 
-	uint64_t deadline_ns = engine_next_timer_ns(ep);
-
-	if ((endpoint_has_events(ep) && !ep->declining) || engine_has_given(ep) ||
-	    !list_empty(&engine->review) || !list_empty(&engine->ack_pending) ||
-	    !list_empty(&engine->unused) || engine->unread_ack.conn != NULL ||
-	    ep->link.loop_count > 0)
+	if ((endpoint_has_events(ep) && !ep->declining) || endpoint_has_given(ep) ||
+	    !list_empty(&scheduler->review) || !list_empty(&scheduler->ack_pending) ||
+	    !list_empty(&scheduler->unused) || ep->engine.unread_ack.conn != NULL)
 		return 0;
-	if (engine_has_output(ep) && !ep->link.stalled)
+	if (ep->link.next != NULL &&
+	    (loopback_has_input(&ep->loopback->driver) || link_has_output(&ep->loopback->link)))
 		return 0;
-	if (engine_has_output(ep))
-		deadline_ns = min_u64(deadline_ns, engine->now_ns + STALL_RETRY_NS);
+	if (endpoint_has_output(ep) || !list_empty(&scheduler->bulk_ready)) {
+		if (!ep->link.stalled)
+			return 0;
+		deadline_ns = min_u64(deadline_ns, scheduler->now_ns + STALL_RETRY_NS);
+	}
 
 	/* What passed since the last poll was not spent waiting. */
 	endpoint_tick(ep);

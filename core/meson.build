@@ -1,9 +1,8 @@
-core_dependencies = [proto_dep, drivers_dep, dependency('libisal'), numa, threads]
+core_dependencies = [proto_dep, drivers_dep, numa, threads]
 
 core_lib = static_library('sluice_core',
-  files('close.c', 'connect.c', 'credits.c', 'endpoint.c', 'events.c', 'lcore.c', 'link.c',
-    'listen.c', 'loop.c', 'match.c', 'options.c', 'peers.c', 'posted.c', 'progress.c', 'receive.c',
-    'remote.c', 'reserve.c', 'send.c', 'sleep.c', 'stats.c', 'transmit.c', 'unexpected.c'),
+  files('connect.c', 'credits.c', 'endpoint.c', 'events.c', 'lcore.c', 'link.c', 'listen.c',
+    'loop.c', 'options.c', 'peers.c', 'progress.c', 'recv.c', 'send.c', 'stats.c', 'wait.c'),
   dependencies: core_dependencies,
   pic: true)
 

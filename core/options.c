@@ -66,69 +66,41 @@ int cap_resolve(struct sluice_cost given, struct credit fallback, struct credit 
 	return 0;
 }
 
-#define DEFAULT_TO(field, value) ((field) = (field) != 0 ? (field) : (value))
-
-static void options_fill(struct sluice_options *options)
+static bool option_fits(const char *name, uint64_t value, uint64_t least, uint64_t most,
+			struct driver_error *error)
 {
-	if (options->device == NULL || options->device[0] == '\0')
-		options->device = secure_getenv("SLUICE_DEV");
-	if (options->device == NULL || options->device[0] == '\0')
-		options->device = "udp";
-	DEFAULT_TO(options->spin_ns, DEFAULT_SPIN_NS);
-	DEFAULT_TO(options->max_peers, 1024);
-	DEFAULT_TO(options->peer_timeout_ns, 10 * S_NS);
-	DEFAULT_TO(options->max_message_bytes, 16 * MIB);
-	DEFAULT_TO(options->bulk_bytes, PEER_SHARES * options->max_message_bytes);
-	DEFAULT_TO(options->pool.sends, 32768);
-	DEFAULT_TO(options->pool.bytes, 32 * MIB);
-	DEFAULT_TO(options->receive_cap.sends, 4096);
-	DEFAULT_TO(options->receive_cap.bytes, 4 * MIB);
-	DEFAULT_TO(options->backlog.sends, 4096);
-	DEFAULT_TO(options->backlog.bytes, 4 * MIB);
-	DEFAULT_TO(options->max_unmatched, 262144);
-	DEFAULT_TO(options->unmatched_bytes, 32 * MIB);
-	DEFAULT_TO(options->max_receives, 262144);
-	DEFAULT_TO(options->max_regions, 1024);
+	if (value >= least && value <= most)
+		return true;
+	driver_fail(error, -EINVAL,
+		    "The option %s is %" PRIu64 ". Give a value from %" PRIu64 " to %" PRIu64
+		    ", or zero for the default.",
+		    name, value, least, most);
+	return false;
 }
 
-static int options_check(const struct sluice_options *options, struct driver_error *error)
-{
-#define BOUND(field, least, most)                                                                  \
-	{                                                                                          \
-#field, options->field, least, most                                                \
-	}
-	const struct bound {
-		const char *name;
-		uint64_t value;
-		uint64_t least;
-		uint64_t most;
-	} bounds[] = {
-		BOUND(max_peers, 1, MAX_PEERS),
-		BOUND(peer_timeout_ns, MIN_TIMEOUT_NS, SLUICE_FOREVER),
-		BOUND(max_message_bytes, WIRE_EAGER_BYTES, WIRE_MAX_PLAIN_BYTES),
-		BOUND(bulk_bytes, options->max_message_bytes, MAX_BULK_BYTES),
-		BOUND(pool.sends, 1, MAX_CREDIT_SENDS),
-		BOUND(pool.bytes, 1, MAX_POOL_BYTES),
-		BOUND(receive_cap.sends, 1, MAX_CREDIT_SENDS),
-		BOUND(receive_cap.bytes, FLOOR_BYTES, MAX_POOL_BYTES),
-		BOUND(backlog.sends, 1, MAX_CREDIT_SENDS),
-		BOUND(backlog.bytes, FLOOR_BYTES, MAX_BACKLOG_BYTES),
-		BOUND(max_unmatched, 1, MAX_QUEUED),
-		BOUND(unmatched_bytes, 1, MAX_POOL_BYTES),
-		BOUND(max_receives, 1, MAX_QUEUED),
-		BOUND(max_regions, 1, MAX_REGIONS),
-	};
-#undef BOUND
+/* Give @field its default if it is zero, and say whether it is within its bounds. */
+#define OPTION(field, fallback, least, most)                                                       \
+	option_fits(#field, options->field = options->field != 0 ? options->field : (fallback),    \
+		    least, most, error)
 
-	for (const struct bound *b = bounds; b < bounds + sizeof(bounds) / sizeof(*b); b++) {
-		if (b->value < b->least || b->value > b->most)
-			return driver_fail(error, -EINVAL,
-					   "The option %s is %" PRIu64
-					   ". Give a value from %" PRIu64 " to %" PRIu64
-					   ", or zero for the default.",
-					   b->name, b->value, b->least, b->most);
-	}
-	return 0;
+static bool options_settle(struct sluice_options *options, struct driver_error *error)
+{
+	return OPTION(spin_ns, DEFAULT_SPIN_NS, 1, SLUICE_FOREVER) &&
+	       OPTION(max_peers, 1024, 1, MAX_PEERS) &&
+	       OPTION(peer_timeout_ns, 10 * S_NS, MIN_TIMEOUT_NS, SLUICE_FOREVER) &&
+	       OPTION(max_message_bytes, 16 * MIB, WIRE_EAGER_BYTES, WIRE_MAX_PLAIN_BYTES) &&
+	       OPTION(bulk_bytes, PEER_SHARES * options->max_message_bytes,
+		      options->max_message_bytes, MAX_BULK_BYTES) &&
+	       OPTION(pool.sends, 32768, 1, MAX_CREDIT_SENDS) &&
+	       OPTION(pool.bytes, 32 * MIB, 1, MAX_POOL_BYTES) &&
+	       OPTION(receive_cap.sends, 4096, 1, MAX_CREDIT_SENDS) &&
+	       OPTION(receive_cap.bytes, 4 * MIB, FLOOR_BYTES, MAX_POOL_BYTES) &&
+	       OPTION(backlog.sends, 4096, 1, MAX_CREDIT_SENDS) &&
+	       OPTION(backlog.bytes, 4 * MIB, FLOOR_BYTES, MAX_BACKLOG_BYTES) &&
+	       OPTION(max_unmatched, 262144, 1, MAX_QUEUED) &&
+	       OPTION(unmatched_bytes, 32 * MIB, 1, MAX_POOL_BYTES) &&
+	       OPTION(max_receives, 262144, 1, MAX_QUEUED) &&
+	       OPTION(max_regions, 1024, 1, MAX_REGIONS);
 }
 
 int options_resolve(const struct sluice_options *given, struct sluice_options *options,
@@ -145,6 +117,9 @@ int options_resolve(const struct sluice_options *given, struct sluice_options *o
 				   "The options have flags (%#" PRIx32
 				   ") that Sluice %s does not know. Clear them.",
 				   options->flags, SLUICE_VERSION);
-	options_fill(options);
-	return options_check(options, error);
+	if (options->device == NULL || options->device[0] == '\0')
+		options->device = secure_getenv("SLUICE_DEV");
+	if (options->device == NULL || options->device[0] == '\0')
+		options->device = "udp";
+	return options_settle(options, error) ? 0 : -EINVAL;
 }

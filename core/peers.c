@@ -1,29 +1,26 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "core/peers.h"
 
-#include <errno.h>
-
 #define HANDLE_GENERATION_SHIFT 32
 
-static uint32_t bucket_count(uint32_t slot_count)
-{
-	return 1u << (32 - __builtin_clz(slot_count));
-}
+/* The second word of a key in the table. */
+enum peer_key {
+	PEER_BY_ADDR,
+	PEER_BY_CID_OUT,
+};
 
-size_t peers_span(uint32_t slot_count)
+void peers_init(struct peers *peers, struct arena *arena, uint32_t slot_count)
 {
-	return align_up(slot_count * sizeof(struct peer) +
-				bucket_count(slot_count) * sizeof(struct peer_bucket),
-			CACHE_LINE_BYTES);
-}
+	const uint32_t index_count = 1u << (32 - __builtin_clz(slot_count));
 
-void peers_init(struct peers *peers, uint32_t slot_count, void *memory)
-{
-	peers->slots = memory;
+	assert(index_count <= 1u << WIRE_INDEX_BITS);
 	peers->slot_count = slot_count;
-	peers->index_mask = bucket_count(slot_count) - 1;
-	peers->buckets = (struct peer_bucket *)(void *)(peers->slots + slot_count);
-	assert(peers->index_mask < 1u << WIRE_INDEX_BITS);
+	peers->index_mask = index_count - 1;
+	peers->slots = arena_take(arena, slot_count * sizeof(*peers->slots));
+	peers->cold = arena_take(arena, slot_count * sizeof(*peers->cold));
+	peers->barriers = arena_take(arena, index_count * sizeof(*peers->barriers));
+	table_init(&peers->table, arena, 2 * (size_t)slot_count, 0);
+	list_init(&peers->free);
 }
 
 uint64_t peers_hash_addr(const struct peers *peers, const struct net_addr *addr)
@@ -31,57 +28,36 @@ uint64_t peers_hash_addr(const struct peers *peers, const struct net_addr *addr)
 	return secret_hash(&peers->secret, addr, sizeof(*addr));
 }
 
-static struct peer_bucket *addr_bucket(const struct peers *peers, const struct net_addr *addr)
+static struct table_key addr_key(const struct peers *peers, const struct net_addr *addr)
 {
-	return &peers->buckets[peers_hash_addr(peers, addr) & peers->index_mask];
+	return (struct table_key){ peers_hash_addr(peers, addr), PEER_BY_ADDR };
 }
 
-static struct peer_bucket *cid_bucket(const struct peers *peers, uint64_t tag)
+static struct table_key cid_key(const struct peers *peers, uint64_t cid)
 {
-	return &peers->buckets[secret_hash(&peers->secret, &tag, sizeof(tag)) & peers->index_mask];
-}
-
-static void chain_insert(struct peer_bucket *bucket, struct peer *peer, enum peer_key key)
-{
-	peer->next[key] = bucket->first[key];
-	peer->previous[key] = &bucket->first[key];
-	if (peer->next[key] != NULL)
-		peer->next[key]->previous[key] = &peer->next[key];
-	bucket->first[key] = peer;
-}
-
-static void chain_remove(struct peer *peer, enum peer_key key)
-{
-	if (peer->previous[key] == NULL)
-		return;
-	*peer->previous[key] = peer->next[key];
-	if (peer->next[key] != NULL)
-		peer->next[key]->previous[key] = peer->previous[key];
-	peer->previous[key] = NULL;
+	return (struct table_key){ secret_hash(&peers->secret, &cid, sizeof(cid)),
+				   PEER_BY_CID_OUT };
 }
 
 struct peer *peers_take(struct peers *peers, const struct net_addr *addr)
 {
-	struct peer_bucket *bucket = addr_bucket(peers, addr);
-	struct peer *peer = peers->free;
+	struct peer *peer;
 
-	if (peer != NULL)
-		peers->free = peer->next[PEER_BY_ADDR];
-	else if (peers->used_count < peers->slot_count)
+	if (!list_empty(&peers->free)) {
+		peer = list_first(&peers->free, struct peer, by_addr.alike);
+		list_leave(&peer->by_addr.alike);
+	} else if (peers->used_count < peers->slot_count) {
 		peer = &peers->slots[peers->used_count++];
-	else
+	} else {
 		return NULL;
-
+	}
 	peer->generation = max_u32(peer->generation + 1, 1);
-	peer->handle =
-		(uint64_t)peer->generation << HANDLE_GENERATION_SHIFT | peers_index(peers, peer);
-	peer->user = NULL;
 	peer->redirected = false;
 	peer->in_use = true;
 	peer->reported = false;
 	peer->addr = *addr;
-	chain_insert(bucket, peer, PEER_BY_ADDR);
-	bucket->barrier = peers->secret.last_stamp;
+	table_add(&peers->table, &peer->by_addr, addr_key(peers, addr));
+	peers_raise_barrier(peers, addr);
 	peers->taken_count++;
 	if (!peers->guarded)
 		peers->unguarded_count = peers->used_count;
@@ -90,13 +66,18 @@ struct peer *peers_take(struct peers *peers, const struct net_addr *addr)
 
 void peers_give_back(struct peers *peers, struct peer *peer)
 {
-	chain_remove(peer, PEER_BY_ADDR);
-	chain_remove(peer, PEER_BY_CID_OUT);
+	table_remove(&peers->table, &peer->by_addr);
+	if (peer->conn.path.cid_in != 0)
+		table_remove(&peers->table, &peer->by_cid);
 	peer->in_use = false;
-	peer->conn.cid_in = 0;
-	peer->next[PEER_BY_ADDR] = peers->free;
-	peers->free = peer;
+	peer->conn.path.cid_in = 0;
+	list_insert_before(peers->free.next, &peer->by_addr.alike);
 	peers->taken_count--;
+}
+
+uint64_t peers_handle(const struct peers *peers, const struct peer *peer)
+{
+	return (uint64_t)peer->generation << HANDLE_GENERATION_SHIFT | peers_index(peers, peer);
 }
 
 uint64_t peers_draw_id(struct peers *peers, const struct peer *peer)
@@ -107,45 +88,41 @@ uint64_t peers_draw_id(struct peers *peers, const struct peer *peer)
 
 void peers_establish(struct peers *peers, struct peer *peer)
 {
-	chain_insert(cid_bucket(peers, peer->conn.cid_out), peer, PEER_BY_CID_OUT);
+	if (peer->conn.path.cid_in != 0)
+		table_add(&peers->table, &peer->by_cid, cid_key(peers, peer->conn.path.cid_out));
 	peers_raise_barrier(peers, &peer->addr);
+}
+
+uint64_t *peers_barrier(const struct peers *peers, const struct net_addr *addr)
+{
+	return &peers->barriers[peers_hash_addr(peers, addr) & peers->index_mask];
 }
 
 void peers_raise_barrier(struct peers *peers, const struct net_addr *addr)
 {
-	addr_bucket(peers, addr)->barrier = peers->secret.last_stamp;
+	*peers_barrier(peers, addr) = peers->secret.last_stamp;
 }
 
-uint64_t peers_barrier(const struct peers *peers, const struct net_addr *addr)
-{
-	return addr_bucket(peers, addr)->barrier;
-}
-
+/* Keys are 64 bits of a secret hash, so nobody can make two of them alike. */
 struct peer *peers_by_addr(struct peers *peers, const struct net_addr *addr)
 {
-	struct peer *peer = addr_bucket(peers, addr)->first[PEER_BY_ADDR];
+	struct table_node *oldest = table_first(&peers->table, addr_key(peers, addr));
 
-	while (peer != NULL && memcmp(&peer->addr, addr, sizeof(*addr)) != 0)
-		peer = peer->next[PEER_BY_ADDR];
-	return peer;
+	return oldest != NULL ? container_of(oldest->alike.prev, struct peer, by_addr.alike) : NULL;
 }
 
-struct peer *peers_by_cid_out(struct peers *peers, uint64_t tag)
+struct peer *peers_by_cid_out(struct peers *peers, uint64_t cid)
 {
-	struct peer *peer = cid_bucket(peers, tag)->first[PEER_BY_CID_OUT];
+	struct table_node *oldest = table_first(&peers->table, cid_key(peers, cid));
 
-	while (peer != NULL && peer->conn.cid_out != tag)
-		peer = peer->next[PEER_BY_CID_OUT];
-	return peer;
+	return oldest != NULL ? container_of(oldest->alike.prev, struct peer, by_cid.alike) : NULL;
 }
 
-int peers_handle_error(const struct peers *peers, sluice_peer_t handle)
+bool peers_had_handle(const struct peers *peers, uint64_t handle)
 {
 	const uint32_t index = (uint32_t)handle;
 	const uint64_t generation = handle >> HANDLE_GENERATION_SHIFT;
 
-	if (index >= peers->used_count || generation == 0 ||
-	    generation > peers->slots[index].generation)
-		return -EBADF;
-	return -EPIPE;
+	return index < peers->used_count && generation != 0 &&
+	       generation <= peers->slots[index].generation;
 }

@@ -81,19 +81,20 @@ static bool progress_pause(struct progress *progress, uint64_t pause_ns)
 /* Work for as long as there is traffic and the owner stays away. Returns how long to pause. */
 static uint64_t progress_work(struct sluice_endpoint *ep)
 {
-	const uint64_t active_before_ns = endpoint_active_ns(ep);
+	const uint64_t active_before_ns = ep->active_ns;
 	uint64_t quiet_ns;
 
 	do {
 		endpoint_progress(ep);
-		quiet_ns = ep->engine.now_ns - endpoint_active_ns(ep);
+		quiet_ns = ep->engine.scheduler.now_ns - ep->active_ns;
 		/* What we took from the device, or queued, the owner's descriptor has not seen. */
 		if (atomic_load(&ep->sleeper.armed) &&
-		    (endpoint_active_ns(ep) != active_before_ns || endpoint_has_events(ep)))
+		    (ep->active_ns != active_before_ns || endpoint_has_events(ep)))
 			sleeper_kick(&ep->sleeper);
 	} while (quiet_ns < DEFAULT_SPIN_NS && progress_owner(&ep->progress) == OWNER_AWAY);
 
-	return min_u64(back_off_ns(quiet_ns), excess(ep->engine.timers.next_ns, ep->engine.now_ns));
+	return min_u64(back_off_ns(quiet_ns),
+		       excess(ep->engine.scheduler.timer_ns, ep->engine.scheduler.now_ns));
 }
 
 static void *progress_main(void *arg)

@@ -1,91 +1,127 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The calls that send messages. */
-#include "core/send.h"
+/* The calls that send: messages, reservations, puts and gets. All go through send_message(). */
+#include "core/endpoint.h"
 
-OUT_OF_LINE static int inject_slowly(struct sluice_endpoint *ep, sluice_peer_t peer,
-				     const void *buf, size_t len, uint64_t imm, uint32_t flags)
+#define COMMIT_FLAGS (SLUICE_MORE | SLUICE_NO_PACK)
+#define INJECT_FLAGS (COMMIT_FLAGS | SLUICE_QUEUE)
+#define SEND_FLAGS   (INJECT_FLAGS | SLUICE_COMPLETION)
+#define RMA_FLAGS    (SLUICE_MORE | SLUICE_QUEUE | SLUICE_NOTIFY)
+
+static_assert(SLUICE_COMPLETION == MESSAGE_COMPLETION && SLUICE_NO_PACK == MESSAGE_NO_PACK &&
+		      !((SEND_FLAGS | RMA_FLAGS) & MESSAGE_INLINE),
+	      "flags pass through");
+static_assert(SLUICE_REMOTE_READ == REGION_READ && SLUICE_REMOTE_WRITE == REGION_WRITE,
+	      "rights pass through");
+
+static inline bool send_is_promised(const struct peer *peer, struct credit cost)
 {
-	if (flags & ~INJECT_FLAGS)
-		return -EINVAL;
-	return sluice_send(ep, peer, &(struct iovec){ (void *)buf, len }, 1, imm, NULL, flags);
+	return likely(credit_covers(tx_credit_left(&peer->conn.stream.tx), cost));
 }
 
-/*
- * The connection, if the promise already covers the inject. A peer that takes no sends has no
- * promise, so that comparison covers its state too.
- */
-static inline struct conn *inject_promised(struct sluice_endpoint *ep, sluice_peer_t peer,
-					   const void *buf, size_t len, uint64_t imm)
+static inline bool send_is_covered(struct peer *peer, struct credit cost)
 {
-	struct peer *found =
-		likely(ep != NULL) ? peers_by_handle_unguarded(&ep->peers, peer) : NULL;
-
-	if (unlikely(found == NULL || buf == NULL ||
-		     !credit_covers(tx_credit_left(&found->conn.tx_credit),
-				    message_cost(len, imm != 0))))
-		return NULL;
-	return &found->conn;
+	return send_is_promised(peer, cost) || tx_credit_request(&peer->conn.stream.tx, cost);
 }
 
-OUT_OF_LINE FLATTEN static int inject_any(struct sluice_endpoint *ep, sluice_peer_t peer,
-					  const void *buf, size_t len, uint64_t imm, uint32_t flags)
+static inline int send_refuse(struct peer *peer)
 {
-	struct conn *conn = len <= WIRE_EAGER_BYTES && !(flags & ~INJECT_FLAGS)
-				    ? inject_promised(ep, peer, buf, len, imm)
-				    : NULL;
-
-	if (unlikely(conn == NULL))
-		return inject_slowly(ep, peer, buf, len, imm, flags);
-
-	/* The message that ends a burst. */
-	if ((flags & SLUICE_NO_PACK) && len <= SHORT_COPY_BYTES &&
-	    sendq_try_string(conn, buf, (uint32_t)len, imm))
-		return sent(ep, flags);
-
-	const struct iovec iov = { (void *)buf, len };
-
-	return send_covered(ep, conn,
-			    &(struct message){ .iov = &iov,
-					       .iov_count = 1,
-					       .len_bytes = len,
-					       .imm = imm,
-					       .flags = flags & INJECT_FLAGS });
+	peer->conn.stream.traffic->refusals++;
+	return -EAGAIN;
 }
 
-/* The two ways in which a short message waits. The bound on @len tells the compiler that it is. */
-OUT_OF_LINE FLATTEN static int inject_first(struct conn *conn, const void *buf, size_t len,
-					    uint64_t imm, uint32_t flags)
+static inline int send_finish(struct sluice_endpoint *ep, uint32_t flags)
 {
-	const uint32_t short_len = (uint32_t)min_u64(len, SHORT_COPY_BYTES);
-
-	if (flags & SLUICE_NO_PACK)
-		sendq_string(conn, buf, short_len, imm);
-	else
-		sendq_inject(conn, buf, short_len, imm, 0);
+	if (!(flags & SLUICE_MORE))
+		endpoint_flush(ep);
 	return 0;
 }
 
-static inline int inject_short(struct sluice_endpoint *ep, sluice_peer_t peer, const void *buf,
-			       size_t len, uint64_t imm, uint32_t flags)
+/*
+ * A short cut: with nothing else waiting to leave, write the packet and hand it to the driver
+ * first, and queue the message while it is on its way. docs/architecture.md has what that saves.
+ */
+static inline bool send_inline(struct sluice_endpoint *ep, struct peer *peer,
+			       const struct message *message)
 {
-	struct conn *conn = inject_promised(ep, peer, buf, len, imm);
+	struct link *link = peer->link;
+	struct conn *conn = &peer->conn;
+	struct tx_burst burst;
 
-	if (unlikely(conn == NULL))
-		return inject_slowly(ep, peer, buf, len, imm, flags);
-	if (likely(flags & SLUICE_NO_PACK ? sendq_try_string(conn, buf, (uint32_t)len, imm)
-					  : sendq_try_pack(conn, buf, (uint32_t)len, imm)))
-		return 0;
-	return inject_first(conn, buf, len, imm, flags);
+	if (endpoint_has_output(ep))
+		return false;
+
+	uint8_t *claimed = link_prefers_in_place(link, message->len_bytes)
+				   ? link_buffer(link, &peer->route, true)
+				   : NULL;
+	uint8_t *data = claimed != NULL ? claimed : link_buffer(link, &peer->route, false);
+	/* Only the ack delay needs the time, and it steers nothing on a link made of memory. */
+	const bool timed = !link->params.memory_link;
+	const uint64_t now_ns = timed ? clock_now_ns(&ep->clock) : ep->engine.scheduler.now_ns;
+
+	path_set_route(&conn->path, peer->route.datagram_bytes);
+	if (data == NULL || !conn_plan_inline(conn, &burst, message, now_ns))
+		return false;
+	link_queue(link, &peer->route, conn_write(conn, &burst, message, data), claimed != NULL);
+	link_flush(link);
+	ep->links_busy = link->first != link->built;
+	ep->active_ns = timed ? now_ns : clock_now_ns(&ep->clock);
+	conn_on_sent_inline(conn, &burst, *message, ep->active_ns);
+	link->lone_sender = peer;
+	link->lone_ns = now_ns;
+	return true;
 }
 
-/* Joining the last parcel calls nothing. With no immediate value, it is compiled apart. */
-FLATTEN int sluice_inject(struct sluice_endpoint *ep, sluice_peer_t peer, const void *buf,
-			  size_t len, uint64_t imm, uint32_t flags)
+/* The promise covers @message. */
+static inline int send_covered(struct sluice_endpoint *ep, struct peer *peer,
+			       const struct message *message)
 {
-	if ((flags & ~(SLUICE_QUEUE | SLUICE_NO_PACK)) != SLUICE_MORE || len > SHORT_COPY_BYTES)
-		return inject_any(ep, peer, buf, len, imm, flags);
-	return imm == 0 ? inject_short(ep, peer, buf, len, 0, flags)
-			: inject_short(ep, peer, buf, len, imm, flags);
+	if (!(message->flags & SLUICE_MORE) && send_inline(ep, peer, message))
+		return 0;
+	sendq_accept(&peer->conn.stream, message);
+	return send_finish(ep, message->flags);
+}
+
+static inline uint64_t message_max_bytes(const struct stream *stream, const struct message *message)
+{
+	if (!(message->flags & SLUICE_COMPLETION))
+		return WIRE_EAGER_BYTES;
+	return message->opcode == OP_PLAIN
+		       ? min_u64(stream->max_message_bytes, WIRE_MAX_PLAIN_BYTES)
+		       : WIRE_MAX_TRANSFER_BYTES;
+}
+
+static inline int send_message(struct sluice_endpoint *ep, sluice_peer_t handle,
+			       const struct message *message)
+{
+	GUARD(ep);
+	struct peer *peer;
+	const int err = endpoint_sending_peer(ep, handle, &peer);
+
+	if (unlikely(err != 0))
+		return err;
+	if (unlikely(message->len_bytes > WIRE_EAGER_BYTES) &&
+	    message->len_bytes > message_max_bytes(&peer->conn.stream, message))
+		return -EMSGSIZE;
+	if (send_is_covered(peer, message_price(message)))
+		return send_covered(ep, peer, message);
+
+	/* A copy goes out of line, so that the usual message can stay in registers. */
+	const struct message copy = *message;
+
+	if (!(message->flags & SLUICE_QUEUE) || !backlog_add(&peer->conn.stream, &copy))
+		return send_refuse(peer);
+	return send_finish(ep, message->flags);
+}
+
+/* Send the bytes of @iov as @message, of which the rest is filled in. */
+static inline int send_iov(struct sluice_endpoint *ep, sluice_peer_t handle,
+			   const struct iovec *iov, size_t iov_count, struct message message)
+{
+	const int err = iov_measure(iov, iov_count, &message.len_bytes);
+
+	message.iov = iov;
+	message.iov_count = (uint16_t)iov_count;
+	return likely(err == 0) ? send_message(ep, handle, &message) : err;
 }
 
 OUT_OF_LINE FLATTEN int sluice_send(struct sluice_endpoint *ep, sluice_peer_t peer,
@@ -94,8 +130,9 @@ OUT_OF_LINE FLATTEN int sluice_send(struct sluice_endpoint *ep, sluice_peer_t pe
 {
 	if (unlikely(flags & ~SEND_FLAGS))
 		return -EINVAL;
-	return send_gathered(ep, peer, iov, iov_count,
-			     (struct message){ .imm = imm, .context = context, .flags = flags });
+	return send_iov(
+		ep, peer, iov, iov_count,
+		(struct message){ .imm = imm, .context = context, .flags = flags & SEND_FLAGS });
 }
 
 FLATTEN int sluice_send_tagged(struct sluice_endpoint *ep, sluice_peer_t peer,
@@ -106,24 +143,208 @@ FLATTEN int sluice_send_tagged(struct sluice_endpoint *ep, sluice_peer_t peer,
 
 	if (unlikely(flags & ~SEND_FLAGS))
 		return -EINVAL;
-	return send_gathered(ep, peer, iov, iov_count,
-			     (struct message){ .opcode = OP_TAGGED,
-					       .op_hdr = &op_hdr,
-					       .imm = imm,
-					       .context = context,
-					       .flags = flags });
+	return send_iov(ep, peer, iov, iov_count,
+			(struct message){ .opcode = OP_TAGGED,
+					  .op_hdr = &op_hdr,
+					  .imm = imm,
+					  .context = context,
+					  .flags = flags & SEND_FLAGS });
 }
 
-int sluice_cancel(struct sluice_endpoint *ep, sluice_peer_t peer, void *context)
+/* ---- Injects: the same steps, compiled for one buffer and no completion ---- */
+
+static inline struct message inject_message(const struct iovec *iov, uint64_t imm, uint32_t flags)
+{
+	return (struct message){ .iov = iov,
+				 .iov_count = 1,
+				 .len_bytes = iov->iov_len,
+				 .imm = imm,
+				 .flags = flags & INJECT_FLAGS };
+}
+
+/*
+ * The peer, if its promise already covers @message. One that takes no sends has no promise, so that
+ * comparison covers its state too.
+ */
+static inline struct peer *inject_peer(struct sluice_endpoint *ep, sluice_peer_t handle,
+				       const struct message *message)
+{
+	struct peer *peer =
+		likely(ep != NULL) ? peers_by_handle_unguarded(&ep->peers, handle) : NULL;
+
+	if (unlikely(peer == NULL || message->iov->iov_base == NULL ||
+		     !send_is_promised(peer, message_price(message))))
+		return NULL;
+	return peer;
+}
+
+OUT_OF_LINE FLATTEN static int inject_any(struct sluice_endpoint *ep, sluice_peer_t handle,
+					  const void *buf, size_t len, uint64_t imm, uint32_t flags)
+{
+	const struct iovec iov = { (void *)buf, len };
+	const struct message message = inject_message(&iov, imm, flags);
+
+	if (unlikely(flags & ~INJECT_FLAGS))
+		return -EINVAL;
+
+	struct peer *peer = len <= WIRE_EAGER_BYTES ? inject_peer(ep, handle, &message) : NULL;
+
+	if (unlikely(peer == NULL))
+		return sluice_send(ep, handle, &(struct iovec){ (void *)buf, len }, 1, imm, NULL,
+				   flags);
+	return send_covered(ep, peer, &message);
+}
+
+/* A short cut: the first step of sendq_accept() alone, which calls nothing for a short message. */
+static inline int inject_short(struct sluice_endpoint *ep, sluice_peer_t handle, const void *buf,
+			       size_t len, uint64_t imm, uint32_t flags)
+{
+	const struct iovec iov = { (void *)buf, len };
+	const struct message message = inject_message(&iov, imm, flags);
+	struct peer *peer = inject_peer(ep, handle, &message);
+
+	if (likely(peer != NULL && sendq_join(&peer->conn.stream, &message)))
+		return 0;
+	return inject_any(ep, handle, buf, len, imm, flags);
+}
+
+FLATTEN int sluice_inject(struct sluice_endpoint *ep, sluice_peer_t peer, const void *buf,
+			  size_t len, uint64_t imm, uint32_t flags)
+{
+	if ((flags & ~(SLUICE_QUEUE | SLUICE_NO_PACK)) != SLUICE_MORE || len > SHORT_COPY_BYTES)
+		return inject_any(ep, peer, buf, len, imm, flags);
+	if (imm != 0)
+		return inject_short(ep, peer, buf, len, imm, flags);
+	/* The usual cases are compiled apart. */
+	return flags & SLUICE_NO_PACK
+		       ? inject_short(ep, peer, buf, len, 0, flags | SLUICE_NO_PACK)
+		       : inject_short(ep, peer, buf, len, 0, flags & ~SLUICE_NO_PACK);
+}
+
+/* ---- Messages that the application builds in place ---- */
+
+FLATTEN int sluice_reserve(struct sluice_endpoint *ep, sluice_peer_t peer, size_t len, void **data,
+			   sluice_reservation_t *reservation)
 {
 	GUARD(ep);
-	struct peer *found = NULL;
-	const int err =
-		ep != NULL && peer == SLUICE_ANY_PEER ? 0 : endpoint_live_peer(ep, peer, &found);
+	struct peer *found;
+	const int err = data != NULL && reservation != NULL
+				? endpoint_sending_peer(ep, peer, &found)
+				: -EINVAL;
 
-	if (err != 0)
+	if (unlikely(err != 0))
 		return err;
-	if (found != NULL && backlog_cancel(&found->conn, context))
-		return 0;
-	return match_cancel(ep, found, context) ? 0 : -ENOENT;
+	if (unlikely(len > WIRE_EAGER_BYTES))
+		return -EMSGSIZE;
+	if (!send_is_covered(found, wire_message_cost(OP_PLAIN, len, true)))
+		return send_refuse(found);
+
+	struct tx_desc *desc = sendq_reserve(&found->conn.stream, (uint32_t)len);
+
+	*data = desc->payload + TX_DESC_DATA_OFFSET;
+	*reservation = slab_handle(&ep->engine.streams.tx_descs, desc, desc->serial);
+	return 0;
+}
+
+static int find_reservation(struct sluice_endpoint *ep, sluice_reservation_t reservation,
+			    struct tx_desc **desc)
+{
+	if (unlikely(ep == NULL))
+		return -EINVAL;
+	*desc = slab_find(&ep->engine.streams.tx_descs, (uint32_t)reservation);
+	if (unlikely(*desc == NULL || !slab_handle_names(reservation, (*desc)->serial) ||
+		     (*desc)->kind != DESC_RESERVED))
+		return -EBADF;
+	return 0;
+}
+
+FLATTEN int sluice_commit(struct sluice_endpoint *ep, sluice_reservation_t reservation, size_t len,
+			  uint64_t imm, uint32_t flags)
+{
+	GUARD(ep);
+	struct tx_desc *desc;
+	const int err = flags & ~COMMIT_FLAGS ? -EINVAL : find_reservation(ep, reservation, &desc);
+
+	if (unlikely(err != 0))
+		return err;
+	if (unlikely(len > desc->total_bytes))
+		return -EMSGSIZE;
+	if (unlikely(stream_peer(desc->stream)->conn.state == CONN_ENDED)) {
+		sendq_abandon(desc);
+		return -EPIPE;
+	}
+	sendq_commit(desc, (uint32_t)len, imm, flags);
+	return send_finish(ep, flags);
+}
+
+int sluice_abandon(struct sluice_endpoint *ep, sluice_reservation_t reservation)
+{
+	GUARD(ep);
+	struct tx_desc *desc;
+	const int err = find_reservation(ep, reservation, &desc);
+
+	if (err == 0)
+		sendq_abandon(desc);
+	return err;
+}
+
+/* ---- Remote memory ---- */
+
+int sluice_register(struct sluice_endpoint *ep, void *base, size_t len, uint32_t rights,
+		    void *context, sluice_key_t *key)
+{
+	GUARD(ep);
+	if (ep == NULL || key == NULL || (base == NULL && len > 0) ||
+	    len > UINTPTR_MAX - (uintptr_t)base || rights == 0 ||
+	    (rights & ~(SLUICE_REMOTE_READ | SLUICE_REMOTE_WRITE)))
+		return -EINVAL;
+
+	const struct region region = {
+		.base = base, .len_bytes = len, .rights = rights, .context = context
+	};
+	const uint64_t made =
+		regions_add(&ep->engine.rma.regions, region, secret_draw(&ep->peers.secret));
+
+	if (made == 0)
+		return -ENOBUFS;
+	*key = made;
+	return 0;
+}
+
+int sluice_deregister(struct sluice_endpoint *ep, sluice_key_t key)
+{
+	GUARD(ep);
+	if (ep == NULL)
+		return -EINVAL;
+	return regions_remove(&ep->engine.rma.regions, key) ? 0 : -EBADF;
+}
+
+OUT_OF_LINE FLATTEN static int send_rma(struct sluice_endpoint *ep, sluice_peer_t peer,
+					const struct iovec *iov, size_t iov_count,
+					struct op_hdr op_hdr, struct message message)
+{
+	if (unlikely(message.flags & ~RMA_FLAGS))
+		return -EINVAL;
+	op_hdr.notify = message.flags & SLUICE_NOTIFY;
+	message.op_hdr = &op_hdr;
+	message.flags |= SLUICE_COMPLETION;
+	return send_iov(ep, peer, iov, iov_count, message);
+}
+
+int sluice_put(struct sluice_endpoint *ep, sluice_peer_t peer, const struct iovec *iov,
+	       size_t iov_count, sluice_key_t key, uint64_t offset, uint64_t imm, void *context,
+	       uint32_t flags)
+{
+	return send_rma(ep, peer, iov, iov_count, (struct op_hdr){ .key = key, .offset = offset },
+			(struct message){
+				.opcode = OP_PUT, .imm = imm, .context = context, .flags = flags });
+}
+
+int sluice_get(struct sluice_endpoint *ep, sluice_peer_t peer, const struct iovec *iov,
+	       size_t iov_count, sluice_key_t key, uint64_t offset, uint64_t imm, void *context,
+	       uint32_t flags)
+{
+	return send_rma(ep, peer, iov, iov_count, (struct op_hdr){ .key = key, .offset = offset },
+			(struct message){
+				.opcode = OP_GET, .imm = imm, .context = context, .flags = flags });
 }

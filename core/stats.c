@@ -12,8 +12,8 @@
 /* And however often its timer fires, no more than once in about 8 ms. */
 #define BUSY_PERIOD_SHIFT 23
 
-static_assert(sizeof(struct conn_counters) == sizeof(struct sluice_traffic) &&
-		      offsetof(struct conn_counters, blocked_ns) ==
+static_assert(sizeof(struct traffic) == sizeof(struct sluice_traffic) &&
+		      offsetof(struct traffic, blocked_ns) ==
 			      offsetof(struct sluice_traffic, blocked_ns),
 	      "a connection counts straight into its slot");
 static_assert((int)PHASE_OPEN == CONN_OPEN && (int)PHASE_CONNECTING == CONN_CONNECTING &&
@@ -25,7 +25,7 @@ static struct peer_counters *slot_of(struct sluice_endpoint *ep, const struct pe
 	return &ep->counters->slots[peers_index(&ep->peers, peer)];
 }
 
-static void traffic_add(struct sluice_traffic *sum, const struct conn_counters *part)
+static void traffic_add(struct sluice_traffic *sum, const struct traffic *part)
 {
 	for (size_t at = 0; at < sizeof(*sum); at += sizeof(uint64_t)) {
 		uint8_t *word = (uint8_t *)sum + at;
@@ -36,65 +36,66 @@ static void traffic_add(struct sluice_traffic *sum, const struct conn_counters *
 
 static void traffic_add_peer(struct sluice_traffic *sum, struct peer *peer)
 {
-	tx_credit_count_blocked(&peer->conn);
-	traffic_add(sum, peer->conn.counters);
+	tx_credit_count_blocked(&peer->conn.stream.tx);
+	traffic_add(sum, peer->conn.stream.traffic);
 }
 
 /*
- * Some changes set no timer, such as a frame that is answered at once, so set one for whoever may
+ * Some changes set no timer, such as a packet that is answered at once, so set one for whoever may
  * be watching. All peers get the same instant, which costs a sleeper one wake-up. A peer without a
  * timeout has been promised no timers.
  */
 static bool stats_plan_refresh(struct sluice_endpoint *ep, struct conn *conn)
 {
-	const struct engine *engine = &ep->engine;
+	const uint64_t now_ns = ep->engine.scheduler.now_ns;
 
 	if (ep->counters_fd < 0 || conn->timeout_ns == NEVER ||
 	    (conn->state != CONN_OPEN && conn->state != CONN_OFFERED))
 		return false;
-	if (engine->now_ns >= ep->refresh_ns)
-		ep->refresh_ns =
-			engine->now_ns + REFRESH_NS * (1 + engine->live_count / REFRESH_PEERS);
-	conn_wake_by(conn, ep->refresh_ns);
+	if (now_ns >= ep->refresh_ns)
+		ep->refresh_ns = now_ns + REFRESH_NS * (1 + ep->engine.live_count / REFRESH_PEERS);
+	task_wake_by(&conn->task, ep->refresh_ns);
 	return true;
 }
 
 void stats_publish_peer(struct sluice_endpoint *ep, struct peer *peer)
 {
-	const struct engine *engine = &ep->engine;
+	const struct scheduler *scheduler = &ep->engine.scheduler;
 	const struct conn *conn = &peer->conn;
-	const struct tx_credit *tx_credit = &conn->tx_credit;
-	const struct rx_credit *window = &conn->window;
-	const struct recovery *recovery = &conn->recovery;
+	const struct path *path = &conn->path;
+	const struct stream_ext *ext = conn->stream.ext;
+	const struct rx_credit *rx = &conn->stream.rx;
+	struct tx_credit *tx = &peer->conn.stream.tx;
 
-	tx_credit_count_blocked(&peer->conn);
+	tx_credit_count_blocked(tx);
 	stats_plan_refresh(ep, &peer->conn);
 	slot_of(ep, peer)->gauges = (struct peer_gauges){
-		.heard_ns = engine->now_ns - (engine->polled_ns - conn->heard_ns),
-		.blocked_ns = credit_any(tx_credit->blocked_cost) ? tx_credit->blocked_ns : 0,
-		.rtt_ns = (uint32_t)min_u64(recovery->rtt.smoothed_ns, UINT32_MAX),
-		.window_bytes = recovery->congestion.window_bytes,
-		.in_flight_bytes = recovery->in_flight_bytes,
-		.backlog = conn->backlog.count,
-		.granted = cost_of(tx_credit_granted(tx_credit)),
-		.window = cost_of(credit_sub(window->limit, window->freed)),
-		.unconsumed = cost_of(credit_sub(window->used, window->freed)),
-		.datagram_bytes = (uint16_t)(conn->packet_bytes + ep->link.trailer_bytes),
+		.heard_ns = scheduler->now_ns - (scheduler->polled_ns - conn->heard_ns),
+		.blocked_ns = credit_any(tx->blocked_cost) ? tx->blocked_ns : 0,
+		.rtt_ns = (uint32_t)min_u64(path->rtt.smoothed_ns, UINT32_MAX),
+		.window_bytes = path->congestion.window_bytes,
+		.in_flight_bytes = path->capacity.in_flight_bytes,
+		.backlog = conn->stream.backlog.count,
+		.granted = cost_of(tx_credit_granted(tx)),
+		.window = cost_of(credit_sub(rx->limit, rx->freed)),
+		.unconsumed = cost_of(credit_sub(rx->used, rx->freed)),
+		.datagram_bytes = (uint16_t)(path->capacity.packet_bytes +
+					     wire_trailer_bytes(path->protection)),
 		.phase = conn->draining && conn->state == CONN_OPEN ? PHASE_DRAINING : conn->state,
-		.blocked_by = tx_credit->blocked_by,
-		.awaiting_grant = !STAILQ_EMPTY(&conn->sendq.announced) &&
-				  STAILQ_EMPTY(&conn->sendq.streaming),
-		.withholding = !list_empty(&conn->bulk.waiting) && list_empty(&conn->bulk.filling),
-		.starving = window->sender_waiting,
-		.window_full = conn_has_loads(conn) && !recovery_may_send(recovery, engine->now_ns),
-		.unanswered = recovery->in_flight_bytes > 0 || recovery->controls.unacked != 0 ||
+		.blocked_by = tx->blocked_by,
+		.awaiting_grant = ext != NULL && !STAILQ_EMPTY(&ext->announced) &&
+				  STAILQ_EMPTY(&conn->stream.sendq.granted),
+		.withholding = ext != NULL && !list_empty(&ext->waiting) && ext->ordered_count == 0,
+		.starving = rx->sender_waiting,
+		.window_full = conn_has_chunks(conn) && !path_may_send(path, scheduler->now_ns),
+		.unanswered = path->in_flight_packets > 0 || path->controls_in_flight ||
 			      conn->keepalive_ns > conn->heard_ns,
 	};
 }
 
 void stats_on_timer(struct sluice_endpoint *ep, struct peer *peer)
 {
-	const uint32_t period = (uint32_t)(ep->engine.now_ns >> BUSY_PERIOD_SHIFT);
+	const uint32_t period = (uint32_t)(ep->engine.scheduler.now_ns >> BUSY_PERIOD_SHIFT);
 
 	/* What is left out now, the refresh will show. */
 	if (period != peer->published_period || !stats_plan_refresh(ep, &peer->conn))
@@ -105,6 +106,7 @@ void stats_on_timer(struct sluice_endpoint *ep, struct peer *peer)
 void stats_publish(struct sluice_endpoint *ep)
 {
 	const struct driver_drops *drops = &ep->link.driver->drops;
+	const struct matcher *matcher = &ep->engine.matcher;
 	struct sluice_stats *stats = &ep->counters->stats;
 
 	stats->peers = ep->engine.live_count;
@@ -113,19 +115,19 @@ void stats_publish(struct sluice_endpoint *ep)
 	stats->drop_foreign = drops->foreign;
 	stats->drop_device_rx = drops->rx;
 	stats->drop_device_tx = drops->tx;
-	stats->unmatched = ep->unmatched.slab.blocks;
-	stats->unmatched_bytes = ep->unmatched.bytes;
+	stats->unmatched = matcher->unexpected.slab.blocks;
+	stats->unmatched_bytes = matcher->unexpected.bytes;
 	stats->unmatched_overflows =
-		ep->unmatched.unexp_budget.overflows + ep->engine.offered.overflows;
-	stats->match_steps = ep->unmatched.steps + ep->posted_queue.steps;
-	stats->accesses_refused = ep->engine.regions.refusals;
+		matcher->unexpected.budget.overflows + ep->engine.streams.rndv_budget.overflows;
+	stats->match_steps = matcher->unexpected.steps + matcher->posted.steps;
+	stats->accesses_refused = ep->engine.rma.regions.refusals;
 	ep->counters->has_events = ep->declining && endpoint_has_events(ep);
-	ep->counters->due_ns = ep->engine.timers.next_ns;
+	ep->counters->due_ns = ep->engine.scheduler.timer_ns;
 }
 
 void stats_retire_peer(struct sluice_endpoint *ep, struct peer *peer)
 {
-	traffic_add(&ep->counters->stats.traffic, peer->conn.counters);
+	traffic_add(&ep->counters->stats.traffic, peer->conn.stream.traffic);
 	*slot_of(ep, peer) = (struct peer_counters){ 0 };
 	stats_publish(ep);
 }
@@ -160,7 +162,7 @@ int sluice_peer_stats(struct sluice_endpoint *ep, sluice_peer_t peer,
 	stats_publish_peer(ep, found);
 
 	const struct conn *conn = &found->conn;
-	const struct rtt *rtt = &conn->recovery.rtt;
+	const struct rtt *rtt = &conn->path.rtt;
 	const struct peer_gauges *gauges = &slot_of(ep, found)->gauges;
 	struct sluice_peer_stats ours = {
 		.datagram_bytes = gauges->datagram_bytes,
@@ -168,7 +170,7 @@ int sluice_peer_stats(struct sluice_endpoint *ep, sluice_peer_t peer,
 		.min_rtt_ns = min_u64(rtt->min_ns, rtt->smoothed_ns),
 		.window_bytes = gauges->window_bytes,
 		.in_flight_bytes = gauges->in_flight_bytes,
-		.max_message_bytes = conn->cid_in != 0 ? conn->max_message_bytes : 0,
+		.max_message_bytes = conn->path.cid_in != 0 ? conn->stream.max_message_bytes : 0,
 		.granted = gauges->granted,
 		.window = gauges->window,
 		.unconsumed = gauges->unconsumed,
@@ -176,32 +178,4 @@ int sluice_peer_stats(struct sluice_endpoint *ep, sluice_peer_t peer,
 
 	traffic_add_peer(&ours.traffic, found);
 	return sized_write(stats, &ours, sizeof(ours), FIRST_PEER_STATS_BYTES);
-}
-
-void endpoint_usage(const struct sluice_endpoint *ep, struct endpoint_usage *usage)
-{
-	const struct engine *engine = &ep->engine;
-	const struct slab *const slabs[] = { &engine->parcels,	   &engine->rx_descs,
-					     &engine->completions, &engine->bulk,
-					     &engine->offers,	   &engine->reasms,
-					     &engine->replies,	   &ep->posted_queue.slab,
-					     &ep->unmatched.slab };
-
-	*usage = (struct endpoint_usage){
-		.peer_slots = ep->peers.taken_count,
-		.flights = engine->flights.blocks,
-		.bulk_bytes = engine->bulk_used_bytes,
-		.tx_pool = cost_of(credit_sub(engine->tx_pool.size, engine->tx_pool.free)),
-		.rx_pool = cost_of(credit_sub(engine->rx_pool.size, engine->rx_pool.free)),
-		.backlog = cost_of(engine->backlog_used),
-		.touched_bytes = engine->flights.carved_bytes,
-		/* There are at most two buckets for each slot. */
-		.peer_state_bytes = sizeof(struct peer) + sizeof(struct peer_counters) +
-				    2 * sizeof(struct peer_bucket) + sizeof(struct timer *),
-		.peer_visits = ep->peer_visits,
-	};
-	for (size_t i = 0; i < sizeof(slabs) / sizeof(const struct slab *); i++) {
-		usage->blocks += slabs[i]->blocks;
-		usage->touched_bytes += slabs[i]->carved_bytes;
-	}
 }

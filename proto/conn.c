@@ -1,39 +1,344 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * A connection's life: how it opens, stays alive and closes. docs/architecture.md draws its states.
+ * It has one timer, and conn_expire() lists all that it serves.
+ */
 #include "proto/conn.h"
 
 #include <errno.h>
+
+#define HELLO_FIRST_WAIT_NS (500 * US_NS)
+#define HELLO_MAX_DOUBLINGS 7
 
 /* Ask for a sign of life after a quarter of the timeout, and then each sixteenth. */
 #define KEEPALIVE_FIRST_PARTS 4
 #define KEEPALIVE_NEXT_PARTS  16
 
-void conn_init(struct conn *conn, struct engine *engine, struct conn_counters *counters,
-	       uint64_t id, uint32_t first_number)
+/* How often a last word is said before we trust to a reset or the peer's timeout. */
+#define LINGER_TRIES 5
+
+static struct scheduler *conn_scheduler(const struct conn *conn)
+{
+	return &conn->engine->scheduler;
+}
+
+void conn_init(struct conn *conn, struct engine *engine, struct traffic *traffic,
+	       struct private_data *data, uint64_t id, uint32_t first_number)
 {
 	*conn = (struct conn){
 		.engine = engine,
-		.counters = counters,
 		.state = CONN_OFFERED,
-		.ack_by_ns = NEVER,
-		.heard_ns = engine->polled_ns,
-		.timer = { .at_ns = NEVER },
-		.refs = 1,
-		.peer_datagram_bytes = WIRE_MIN_DATAGRAM_BYTES,
-		.max_message_bytes = UINT64_MAX,
-		.timeout_ns = engine->config.peer_timeout_ns,
-		.opening = { .id = id,
-			     .first_number = first_number,
-			     .notice = { .conn = conn, .kind = EVENT_OPENED } },
-		.ending = { .notice = { .conn = conn, .kind = EVENT_ENDED } },
+		.heard_ns = engine->scheduler.polled_ns,
+		.features = engine->features,
+		.timeout_ns = engine->peer_timeout_ns,
+		.handshake = { .id = id,
+			       .data = data,
+			       .first_number = first_number,
+			       .event = { .stream = &conn->stream, .kind = EVENT_OPENED } },
+		.close.event = { .stream = &conn->stream, .kind = EVENT_ENDED },
 	};
-	sendq_init(&conn->sendq, first_number);
-	tx_credit_init(conn, first_number);
-	recovery_init(&conn->recovery, first_number);
-	backlog_init(&conn->backlog);
-	recvq_init(&conn->recvq);
-	rx_credit_init(conn);
-	bulk_init(&conn->bulk);
+	task_init(&conn->task, &engine->scheduler);
+	path_init(&conn->path, &engine->sent, first_number);
+	stream_init(&conn->stream, &engine->streams, &conn->task, &conn->path.capacity, traffic,
+		    first_number);
 	engine->live_count++;
+}
+
+void conn_destroy(struct conn *conn)
+{
+	list_leave(&conn->task.review);
+	stream_destroy(&conn->stream);
+}
+
+/* ---- Opening ---- */
+
+static void conn_send_handshake(struct conn *conn, enum handshake_kind kind)
+{
+	conn->handshake_due = (uint8_t)kind;
+	task_send_soon(&conn->task);
+}
+
+COLD OUT_OF_LINE size_t conn_write_handshake(struct conn *conn, uint8_t *data)
+{
+	const struct conn_handshake *own = &conn->handshake;
+	const struct path_link *link = conn->path.link;
+	struct handshake hs = {
+		.kind = conn->handshake_due,
+		.version = WIRE_VERSION,
+		.from_id = own->id,
+		.to_id = own->peer_id,
+	};
+
+	if (hs.kind == HANDSHAKE_REFUSE) {
+		hs.cause = conn->close.cause;
+		hs.reason = conn->close.reason;
+	} else {
+		hs.datagram_bytes = (uint16_t)link->datagram_bytes;
+		hs.first_number = own->first_number;
+		hs.features = conn->features;
+		hs.max_message_bytes = conn->engine->streams.config.max_message_bytes;
+		hs.credit = conn->stream.rx.opening;
+		hs.jitter_ns = link->jitter_ns;
+		hs.rx_slots = (uint16_t)link->rx_slots;
+		hs.data_len = own->own_len;
+		memcpy(hs.data, own->data->own, own->own_len);
+	}
+	if (hs.kind == HANDSHAKE_HELLO)
+		hs.cookie = own->cookie;
+	conn->handshake_due = 0;
+	return wire_seal(link->protection, data, handshake_write(data, &hs));
+}
+
+static uint64_t conn_next_hello_ns(const struct conn *conn)
+{
+	return conn->handshake.hello_ns + (HELLO_FIRST_WAIT_NS << conn->handshake.tries);
+}
+
+static void conn_say_hello(struct conn *conn)
+{
+	conn->handshake.hello_ns = conn_scheduler(conn)->now_ns;
+	conn_send_handshake(conn, HANDSHAKE_HELLO);
+	task_wake_by(&conn->task, conn_next_hello_ns(conn));
+}
+
+void conn_connect(struct conn *conn, const void *data, size_t len, uint64_t timeout_ns)
+{
+	conn->state = CONN_CONNECTING;
+	conn->handshake.timeout_ns = timeout_ns;
+	conn->handshake.own_len = (uint8_t)len;
+	copy_bytes(conn->handshake.data->own, data, len);
+	conn_say_hello(conn);
+}
+
+void conn_on_retry(struct conn *conn, struct cookie cookie)
+{
+	if (conn->handshake.cookie_ns == 0)
+		conn->handshake.cookie_ns = conn_scheduler(conn)->now_ns;
+	conn->handshake.cookie = cookie;
+	conn_say_hello(conn);
+}
+
+void conn_establish(struct conn *conn, const struct handshake *hs)
+{
+	struct conn_handshake *own = &conn->handshake;
+	const bool by_hello = hs->kind == HANDSHAKE_HELLO;
+	/* Whichever copy of the HELLO got through, it left after the cookie was there. */
+	const uint64_t since_ns = by_hello ? hs->cookie.stamp : own->cookie_ns;
+	const struct path_params params = {
+		.cid_in = wire_cid(own->id, hs->from_id),
+		.cid_out = wire_cid(hs->from_id, own->id),
+		.handshake_ns = excess(conn_scheduler(conn)->now_ns, since_ns),
+		.first_number = hs->first_number,
+		.jitter_ns = hs->jitter_ns,
+		.datagram_bytes = hs->datagram_bytes,
+		.rx_slots = hs->rx_slots,
+	};
+
+	own->peer_id = hs->from_id;
+	own->incoming = conn->state == CONN_OFFERED;
+	own->peer_len = hs->data_len;
+	copy_bytes(own->data->peer, hs->data, hs->data_len);
+	conn->features &= hs->features;
+	path_establish(&conn->path, &params);
+	stream_open(&conn->stream, hs->first_number, hs->credit, hs->max_message_bytes);
+
+	if (!own->incoming) {
+		conn->state = CONN_OPEN;
+		conn->handshake_due = 0;
+		if (by_hello)
+			conn_send_handshake(conn, HANDSHAKE_WELCOME);
+		conn_set_receive_cap(conn, conn->stream.rx.own_cap);
+		task_review_soon(&conn->task);
+	}
+	conn_set_timeout(conn, conn->timeout_ns);
+	scheduler_post(conn_scheduler(conn), &own->event);
+}
+
+void conn_on_repeated_hello(struct conn *conn)
+{
+	conn->heard_ns = conn_scheduler(conn)->polled_ns;
+	if (conn->state == CONN_OPEN)
+		conn_send_handshake(conn, HANDSHAKE_WELCOME);
+	else if (conn->close.tries_left > 0)
+		conn_send_handshake(conn, HANDSHAKE_REFUSE);
+}
+
+void conn_accept(struct conn *conn)
+{
+	if (conn->state != CONN_OFFERED)
+		return;
+	conn->state = CONN_OPEN;
+	conn_send_handshake(conn, HANDSHAKE_WELCOME);
+}
+
+/* Whether the application may still refuse it. To send to it is to accept it. */
+static bool conn_is_undecided(const struct conn *conn)
+{
+	return conn->state == CONN_OFFERED && !stream_has_sends(&conn->stream);
+}
+
+void conn_set_receive_cap(struct conn *conn, struct credit cap)
+{
+	rx_credit_set_cap(&conn->stream.rx, cap, conn_is_undecided(conn));
+}
+
+/* ---- Closing ---- */
+
+/* Fail all that is outstanding, and queue the last event. */
+static void conn_finish(struct conn *conn, int status)
+{
+	struct engine *engine = conn->engine;
+
+	conn_catch_up(engine);
+	conn->state = CONN_ENDED;
+	conn->handshake_due = 0;
+	path_end(&conn->path);
+	stream_end(&conn->stream, status == 0);
+	task_cancel(&conn->task);
+
+	/* A peer that closes in good order while we still have messages for it has cut them off. */
+	conn->close.status = status == 0 && conn->stream.cut_short ? -ECONNRESET : status;
+	engine->live_count--;
+	engine->cut_count += conn->stream.cut_short;
+	engine->failed_count += status == -ETIMEDOUT || status == -ECONNRESET || status == -EPROTO;
+	scheduler_post(&engine->scheduler, &conn->close.event);
+}
+
+static void conn_say_last_word(struct conn *conn)
+{
+	if (conn->close.cause == CLOSE_REFUSED)
+		conn->handshake_due = HANDSHAKE_REFUSE;
+	else
+		conn->task.ack_due = true;
+	task_send_soon(&conn->task);
+	task_wake_by(&conn->task,
+		     conn_scheduler(conn)->now_ns + rtt_probe_wait_ns(&conn->path.rtt));
+}
+
+/* Finish, and stay a little to tell the peer why. */
+static void conn_close(struct conn *conn, int status, enum close_cause cause)
+{
+	const bool established = conn->state != CONN_CONNECTING;
+
+	conn_finish(conn, status);
+	if (!established)
+		return;
+	conn->close.cause = (uint8_t)cause;
+	conn->close.tries_left = LINGER_TRIES;
+	conn->engine->lingering_count++;
+	task_ref(&conn->task);
+	conn_say_last_word(conn);
+}
+
+static void conn_stop_lingering(struct conn *conn)
+{
+	if (conn->close.tries_left == 0)
+		return;
+	conn->close.tries_left = 0;
+	conn->engine->lingering_count--;
+	task_cancel(&conn->task);
+	task_unref(&conn->task);
+}
+
+void conn_abort(struct conn *conn, uint32_t reason)
+{
+	conn->close.reason = reason;
+	conn_close(conn, -ECONNABORTED,
+		   conn->state == CONN_OFFERED ? CLOSE_REFUSED : CLOSE_ABORTED);
+}
+
+void conn_drain(struct conn *conn, uint32_t reason, bool hasty)
+{
+	if (conn_is_undecided(conn)) {
+		conn_abort(conn, reason);
+		return;
+	}
+	conn_accept(conn);
+	if (!conn->draining)
+		conn->close.reason = reason;
+	conn->draining = true;
+	conn->close.hasty |= hasty;
+	tx_credit_close(&conn->stream.tx);
+	task_review_soon(&conn->task);
+}
+
+/* Once all of ours is acknowledged: say so, or close if the peer has said the same. */
+static void conn_continue_drain(struct conn *conn)
+{
+	struct conn_close *close = &conn->close;
+
+	if (!stream_is_drained(&conn->stream) ||
+	    (conn->stream.reservation_count > 0 && !close->hasty))
+		return;
+	if (close->peer_drained || close->hasty || conn->state == CONN_CONNECTING) {
+		conn_close(conn, 0, CLOSE_DONE);
+	} else if (!close->said_drained) {
+		close->said_drained = true;
+		task_send_control(&conn->task, RECORD_CLOSE);
+	}
+}
+
+COLD OUT_OF_LINE void conn_on_violation(struct conn *conn)
+{
+	conn_close(conn, -EPROTO, CLOSE_VIOLATION);
+}
+
+static int close_status(enum close_cause cause, bool established)
+{
+	switch (cause) {
+	case CLOSE_VIOLATION:
+		return -EPROTO;
+	case CLOSE_FULL:
+		return -EUSERS;
+	case CLOSE_VERSION:
+		return -EPROTONOSUPPORT;
+	default:
+		if (!established)
+			return -ECONNREFUSED;
+		return cause == CLOSE_DONE ? 0 : -ECONNRESET;
+	}
+}
+
+OUT_OF_LINE void conn_on_close(struct conn *conn, enum close_cause cause, uint32_t reason)
+{
+	const bool established = conn->state != CONN_CONNECTING;
+
+	if (conn->state == CONN_ENDED) {
+		conn_stop_lingering(conn);
+		return;
+	}
+	if (!conn->draining || (cause > CLOSE_DONE && reason != 0))
+		conn->close.reason = reason;
+	if (cause == CLOSE_DRAINED && established) {
+		conn->close.peer_drained = true;
+		task_review_soon(&conn->task);
+	} else {
+		conn_finish(conn, close_status(cause, established));
+	}
+}
+
+/* ---- Reviews and timers ---- */
+
+bool conn_review(struct conn *conn, bool may_revoke)
+{
+	struct stream *stream = &conn->stream;
+
+	if (may_revoke && conn->close.peer_drained)
+		conn_drain(conn, conn->close.reason, false);
+	/* That refuses a connection which was still undecided. */
+	if (conn->state == CONN_ENDED)
+		return false;
+	if (may_revoke)
+		tx_credit_return(&stream->tx);
+	backlog_admit(stream);
+	tx_credit_review(&stream->tx);
+	if (unlikely(stream->overrun))
+		conn_close(conn, -EOVERFLOW, CLOSE_ABORTED);
+	else if (conn->draining)
+		conn_continue_drain(conn);
+	list_leave(&conn->task.review);
+	return !may_revoke && conn->state != CONN_ENDED &&
+	       (tx_credit_owes(&stream->tx) || (conn->close.peer_drained && !conn->draining));
 }
 
 void conn_set_timeout(struct conn *conn, uint64_t timeout_ns)
@@ -41,53 +346,27 @@ void conn_set_timeout(struct conn *conn, uint64_t timeout_ns)
 	conn->timeout_ns = timeout_ns;
 	if (conn->state == CONN_CONNECTING)
 		return;
-	conn->heard_ns = conn->engine->polled_ns;
+	conn->heard_ns = conn_scheduler(conn)->polled_ns;
 	if (timeout_ns != NEVER)
-		conn_wake_by(conn, conn->engine->now_ns + timeout_ns / KEEPALIVE_FIRST_PARTS);
-}
-
-/* Whether there is something to do that may take back credit from the application. */
-static bool conn_would_revoke(const struct conn *conn)
-{
-	return tx_credit_owes(&conn->tx_credit) || (conn->ending.peer_drained && !conn->draining);
-}
-
-void conn_review(struct conn *conn)
-{
-	const bool may_revoke = !conn->engine->promises_stand;
-
-	if (unlikely(conn->ending.overrun) && conn->state != CONN_ENDED)
-		conn_close(conn, -EOVERFLOW, CLOSE_ABORTED);
-	if (conn->state != CONN_ENDED) {
-		if (may_revoke && conn->ending.peer_drained)
-			conn_drain(conn, conn->ending.reason);
-		if (may_revoke)
-			tx_credit_return(conn);
-		backlog_admit(conn);
-		tx_credit_review(conn);
-		if (conn->draining)
-			conn_continue_drain(conn);
-	}
-	list_leave(&conn->review);
-	if (!may_revoke && conn->state != CONN_ENDED && conn_would_revoke(conn))
-		list_join(&conn->engine->deferred, &conn->review);
+		task_wake_by(&conn->task,
+			     conn_scheduler(conn)->now_ns + timeout_ns / KEEPALIVE_FIRST_PARTS);
 }
 
 /* How long the peer may still be silent: zero if it has failed. */
 static uint64_t conn_idle_left_ns(const struct conn *conn)
 {
-	const bool connecting = conn->state == CONN_CONNECTING;
-	const uint64_t timeout_ns = connecting ? conn->opening.timeout_ns : conn->timeout_ns;
+	const uint64_t timeout_ns =
+		conn->state == CONN_CONNECTING ? conn->handshake.timeout_ns : conn->timeout_ns;
 
 	if (timeout_ns == NEVER)
 		return NEVER;
-	return excess(timeout_ns, conn->engine->polled_ns - conn->heard_ns);
+	return excess(timeout_ns, conn_scheduler(conn)->polled_ns - conn->heard_ns);
 }
 
 /* Ask for a sign of life if it is time, and return how long until the next. */
 static uint64_t conn_keep_alive(struct conn *conn)
 {
-	const uint64_t polled_ns = conn->engine->polled_ns;
+	const uint64_t polled_ns = conn_scheduler(conn)->polled_ns;
 	const uint64_t period_ns = conn->timeout_ns / KEEPALIVE_NEXT_PARTS;
 
 	if (conn->timeout_ns == NEVER)
@@ -99,56 +378,59 @@ static uint64_t conn_keep_alive(struct conn *conn)
 	if (polled_ns < due_ns)
 		return due_ns - polled_ns;
 	conn->keepalive_ns = polled_ns;
-	conn->recovery.probe_due = true;
-	conn_send_soon(conn);
+	conn->path.probe_due = true;
+	task_send_soon(&conn->task);
 	return period_ns;
+}
+
+static void conn_expire_connecting(struct conn *conn, uint64_t now_ns)
+{
+	if (now_ns < conn_next_hello_ns(conn)) {
+		task_wake_by(&conn->task, conn_next_hello_ns(conn));
+		return;
+	}
+	conn->handshake.tries += conn->handshake.tries < HELLO_MAX_DOUBLINGS;
+	conn_say_hello(conn);
 }
 
 static void conn_expire_open(struct conn *conn, uint64_t now_ns)
 {
-	if (now_ns >= conn->ack_by_ns) {
-		conn->ack_by_ns = NEVER;
-		conn_send_ack(conn);
+	struct task *task = &conn->task;
+
+	/* The delayed ack, and the next request for credit. */
+	if (now_ns >= task->ack_by_ns) {
+		task->ack_by_ns = NEVER;
+		task_send_ack(task);
 	}
-	if (now_ns >= conn->tx_credit.ask_again_ns) {
-		conn->tx_credit.ask_again_ns = NEVER;
-		conn_review_soon(conn);
-	}
-	conn_wake_by(conn, min_u64(conn->ack_by_ns, conn->tx_credit.ask_again_ns));
-	conn_wake_by(conn, recovery_expire(conn, now_ns));
-	conn_wake_by(conn, time_after(now_ns, conn_keep_alive(conn)));
+	task_wake_by(task, min_u64(task->ack_by_ns, tx_credit_expire(&conn->stream.tx)));
+
+	/* Loss, probes after silence, and probes of the MTU. */
+	conn_on_path_news(conn, path_expire(&conn->path, now_ns));
+
+	/* Pacing. If it still holds a chunk back, the turn sets the timer again. */
+	if (conn_has_chunks(conn) && conn->path.congestion.resume_ns != 0)
+		task_send_soon(task);
+
+	task_wake_by(task, time_after(now_ns, conn_keep_alive(conn)));
 }
 
-void conn_expire(struct conn *conn, uint64_t now_ns)
+void conn_expire(struct conn *conn)
 {
-	if (conn->state == CONN_ENDED) {
-		conn_expire_ended(conn);
-		return;
-	}
-
+	const uint64_t now_ns = conn_scheduler(conn)->now_ns;
 	const uint64_t idle_left_ns = conn_idle_left_ns(conn);
 
-	if (idle_left_ns == 0) {
+	if (conn->state == CONN_ENDED && conn->close.tries_left > 1) {
+		conn->close.tries_left--;
+		conn_say_last_word(conn);
+	} else if (conn->state == CONN_ENDED) {
+		conn_stop_lingering(conn);
+	} else if (idle_left_ns == 0) {
 		conn_finish(conn, -ETIMEDOUT);
-		return;
+	} else {
+		if (conn->state == CONN_CONNECTING)
+			conn_expire_connecting(conn, now_ns);
+		else
+			conn_expire_open(conn, now_ns);
+		task_wake_by(&conn->task, time_after(now_ns, idle_left_ns));
 	}
-	if (conn->state == CONN_CONNECTING)
-		conn_expire_connecting(conn, now_ns);
-	else
-		conn_expire_open(conn, now_ns);
-	conn_wake_by(conn, time_after(now_ns, idle_left_ns));
-}
-
-void conn_unref(struct conn *conn)
-{
-	if (--conn->refs == 0)
-		list_join(&conn->engine->unused, &conn->bulk_ready);
-}
-
-void conn_destroy(struct conn *conn)
-{
-	list_leave(&conn->bulk_ready);
-	credit_pool_repay(&conn->engine->tx_pool, &conn->tx_credit.loan, CREDIT_NONE);
-	if (conn->conn_ext != NULL)
-		conn_ext_destroy(conn);
 }

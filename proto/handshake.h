@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The frames that belong to no connection yet, and the cookie that keeps a listener stateless. */
+/* The packets that belong to no connection yet, and the cookie that keeps a listener stateless. */
 #ifndef SLUICE_PROTO_HANDSHAKE_H
 #define SLUICE_PROTO_HANDSHAKE_H
 
@@ -22,13 +22,13 @@ struct cookie {
 	uint64_t mac;
 };
 
-/* Laid out as on the wire, after the zero tag. Each kind leaves zero what it does not use. */
+/* Laid out as on the wire, after the zero CID. Each kind leaves zero what it does not use. */
 struct handshake {
 	uint8_t kind;
 	uint8_t version;
 	uint16_t datagram_bytes;
 	uint32_t first_number;
-	uint64_t from_id; /* a RESET ends here, and holds the offending tag instead */
+	uint64_t from_id; /* a RESET ends here, and holds the offending CID instead */
 	uint64_t to_id;
 	uint64_t features;
 	uint64_t max_message_bytes;
@@ -51,7 +51,7 @@ static_assert(WIRE_CID_BYTES + offsetof(struct handshake, data) == HANDSHAKE_BYT
 
 bool handshake_parse(const uint8_t *data, size_t len, struct handshake *hs);
 
-/* Returns the frame's length. */
+/* Returns the packet's length. */
 size_t handshake_write(uint8_t *data, const struct handshake *hs);
 
 #define SECRET_BYTES 16

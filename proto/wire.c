@@ -1,24 +1,131 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The parser. The datagram may be memory that the sender can still write: read each byte once. */
+/* What is read may be memory that the sender can still write, so each byte is read once. */
 #include "proto/wire.h"
 
-static struct credit load_credit(const uint8_t *at)
+#include <isa-l/crc.h>
+
+/* The part of a header that carries acks and credit. */
+#define HEADER_ACKS_OFFSET 12
+
+#define CHUNK_OPCODE_SHIFT 2
+#define CHUNK_OPCODE_MASK  0x0c
+#define CHUNK_TYPE_MASK	   0x33
+
+/* A held message keeps the bytes of all that was coalesced with it. */
+#define COALESCE_MAX_BYTES 1400
+
+#define LIST_ITEM_BYTES sizeof(uint32_t)
+
+#define FIELDS(first, len) .offset = offsetof(struct packet, first), .bytes = (len)
+#define LIST(field)                                                                                \
+	.list_offset = offsetof(struct packet, field),                                             \
+	.list_bytes = sizeof(((struct packet *)NULL)->field)
+
+/* Where each control record lies in a struct packet. It has a type, fields, and then a list. */
+static const struct layout {
+	bool known;
+	uint8_t bytes;
+	uint16_t offset;
+	uint16_t list_offset;
+	uint16_t list_bytes; /* at the most */
+} layouts[RECORD_FIRST_CHUNK] = {
+	[RECORD_PAD] = { .known = true },
+	[RECORD_PING] = { .known = true },
+	[RECORD_ACK] = { .known = true, FIELDS(congested_count, 5), LIST(ranges) },
+	[RECORD_REQUEST] = { .known = true },
+	[RECORD_RETURN] = { .known = true, FIELDS(returned, 16) },
+	[RECORD_RECALL] = { .known = true, FIELDS(recall, 8) },
+	[RECORD_GRANT] = { .known = true, FIELDS(grant_count, 1), LIST(grants) },
+	[RECORD_CLOSE] = { .known = true, FIELDS(close_cause, 5) },
+	[RECORD_CROWD] = { .known = true },
+};
+
+/* ---- Writing ---- */
+
+uint64_t wire_cid(uint64_t to_id, uint64_t from_id)
 {
-	return (struct credit){ load32(at), load32(at + 4) };
+	return to_id + (from_id << WIRE_INDEX_BITS);
 }
 
-struct packet_header wire_parse_header(const struct header_words *words)
+uint8_t *wire_put_credit(uint8_t *at, struct credit credit)
 {
-	const uint16_t run = (uint16_t)(words->acks >> 32);
+	return store32(store32(at, credit.sends), credit.bytes);
+}
 
-	return (struct packet_header){
-		.number = words->number,
-		.ack = (uint32_t)words->acks,
-		.ack_run = run & WIRE_MAX_ACK_RUN,
-		.signals = run & ~WIRE_MAX_ACK_RUN,
-		.ack_delay = (uint16_t)(words->acks >> 48),
-		.limit = { (uint32_t)words->limit, (uint32_t)(words->limit >> 32) },
-	};
+uint8_t *wire_put_header(uint8_t *at, uint64_t cid, const struct packet_header *header)
+{
+	at = store32(store32(store64(at, cid), header->number), header->ack);
+	at = store16(store16(at, header->ack_run | header->signals), header->ack_delay);
+	return wire_put_credit(at, header->limit);
+}
+
+/* The size of the list of @layout in @packet, whose count is the last of its fixed fields. */
+static size_t list_bytes(const struct layout *layout, const struct packet *packet)
+{
+	const uint8_t *count = (const uint8_t *)packet + layout->offset + layout->bytes - 1;
+
+	return layout->list_bytes != 0 ? *count * LIST_ITEM_BYTES : 0;
+}
+
+/* PAD has the lowest type, but takes the rest of the packet. */
+OUT_OF_LINE static uint8_t *put_controls(uint8_t *at, const struct packet *packet)
+{
+	for (unsigned int left = packet->records & ~RECORD_BIT(RECORD_PAD); left != 0;
+	     left &= left - 1) {
+		const uint8_t type = (uint8_t)__builtin_ctz(left);
+		const struct layout *layout = &layouts[type];
+
+		at = mempcpy(store8(at, type), (const uint8_t *)packet + layout->offset,
+			     layout->bytes);
+		at = mempcpy(at, (const uint8_t *)packet + layout->list_offset,
+			     list_bytes(layout, packet));
+	}
+	if (packet->records & RECORD_BIT(RECORD_PAD))
+		at = (uint8_t *)memset(at, RECORD_PAD, packet->pad_bytes) + packet->pad_bytes;
+	return at;
+}
+
+uint8_t *wire_put_chunk(uint8_t *at, const struct chunk *chunk)
+{
+	at = store8(at,
+		    (uint8_t)(chunk->type | chunk->opcode << CHUNK_OPCODE_SHIFT |
+			      chunk->urgent * RECORD_URGENT | chunk->cwnd_low * RECORD_SQUEEZED));
+	if (likely(chunk->type == RECORD_PARCEL))
+		return store32(store8(at, chunk->count), chunk->seq);
+
+	switch (chunk->type) {
+	case RECORD_FRAGMENT:
+		at = store32(store8(at, chunk->count), chunk->seq);
+		return store16(store16(at, (uint16_t)chunk->total_bytes), (uint16_t)chunk->offset);
+	case RECORD_ANNOUNCE:
+		return store64(store64(store32(at, chunk->seq), chunk->total_bytes), chunk->imm);
+	case RECORD_RESULT:
+		return store8(store32(at, chunk->seq), chunk->refused);
+	default:
+		return store64(store32(at, chunk->seq), chunk->offset);
+	}
+}
+
+uint8_t *wire_write(uint8_t *at, uint64_t cid, const struct packet *packet)
+{
+	at = wire_put_header(at, cid, &packet->header);
+	if (unlikely(packet->records != 0))
+		at = put_controls(at, packet);
+	return packet->chunk.type != RECORD_PAD ? wire_put_chunk(at, &packet->chunk) : at;
+}
+
+/* ---- Reading ---- */
+
+static void parse_header(const uint8_t *data, struct packet_header *header)
+{
+	const uint16_t run = load16(data + 16);
+
+	header->number = load32(data + 8);
+	header->ack = load32(data + 12);
+	header->ack_run = run & WIRE_MAX_ACK_RUN;
+	header->signals = run & ~WIRE_MAX_ACK_RUN;
+	header->ack_delay = load16(data + 18);
+	header->limit = (struct credit){ load32(data + 20), load32(data + 24) };
 }
 
 static bool rts_valid(const struct chunk *chunk)
@@ -74,12 +181,12 @@ static bool parse_rare_chunk(const uint8_t *at, size_t len, struct chunk *chunk,
 	}
 }
 
-bool wire_parse_chunk(uint8_t type, const uint8_t *at, size_t len, struct chunk *chunk)
+static bool parse_chunk(uint8_t type, const uint8_t *at, size_t len, struct chunk *chunk)
 {
 	size_t head_bytes = RECORD_PARCEL_BYTES;
 
-	chunk->type = type & RECORD_TYPE_MASK;
-	chunk->opcode = (type & RECORD_OPCODE_MASK) >> RECORD_OPCODE_SHIFT;
+	chunk->type = type & CHUNK_TYPE_MASK;
+	chunk->opcode = (type & CHUNK_OPCODE_MASK) >> CHUNK_OPCODE_SHIFT;
 	chunk->urgent = type & RECORD_URGENT;
 	chunk->cwnd_low = type & RECORD_SQUEEZED;
 	if (chunk->type == RECORD_PARCEL) {
@@ -96,80 +203,192 @@ bool wire_parse_chunk(uint8_t type, const uint8_t *at, size_t len, struct chunk 
 	}
 	chunk->data = at + head_bytes;
 	chunk->len_bytes = (uint32_t)(len - head_bytes);
+	chunk->more_count = 0;
 	return true;
 }
 
-/* Returns the record's size, which may be more than @len if it is cut short or malformed. */
+/* Returns the record's size, which is more than @len if it is cut short or malformed. */
 OUT_OF_LINE static size_t parse_control(uint8_t type, const uint8_t *at, size_t len,
-					struct packet *frame)
+					struct packet *packet)
 {
-	static const uint8_t fixed_bytes[RECORD_CROWD + 1] = {
-		[RECORD_PAD] = 1,     [RECORD_PING] = 1,    [RECORD_ACK] = RECORD_ACK_BYTES,
-		[RECORD_REQUEST] = 1, [RECORD_RETURN] = 17, [RECORD_RECALL] = 9,
-		[RECORD_GRANT] = 2,   [RECORD_CLOSE] = 6,   [RECORD_CROWD] = 1,
-	};
-	const size_t size = fixed_bytes[type];
+	const struct layout *layout = &layouts[type];
+	const size_t size = 1 + layout->bytes;
 
-	if (size > len || (frame->records & RECORD_BIT(type)))
+	if (!layout->known || size > len || (packet->records & RECORD_BIT(type)))
 		return SIZE_MAX;
-	frame->records |= RECORD_BIT(type);
+	packet->records |= RECORD_BIT(type);
+	memcpy((uint8_t *)packet + layout->offset, at + 1, layout->bytes);
 
-	switch (type) {
-	case RECORD_PAD:
-		return len;
-	case RECORD_ACK:
-		frame->congested_count = load32(at + 1);
-		frame->range_count = load8(at + 5);
-		frame->ranges = at + size;
-		if (frame->range_count > WIRE_MAX_ACK_RANGES)
-			return SIZE_MAX;
-		return size + (size_t)frame->range_count * RECORD_ACK_RANGE_BYTES;
-	case RECORD_RETURN:
-		frame->returned = load_credit(at + 1);
-		frame->cap = load_credit(at + 9);
-		return size;
-	case RECORD_RECALL:
-		frame->recall = load_credit(at + 1);
-		return size;
-	case RECORD_GRANT:
-		frame->grant_count = load8(at + 1);
-		frame->grants = at + size;
-		if (frame->grant_count > WIRE_MAX_GRANTS)
-			return SIZE_MAX;
-		return size + frame->grant_count * sizeof(uint32_t);
-	case RECORD_CLOSE:
-		frame->close_cause = load8(at + 1);
-		frame->close_reason = load32(at + 2);
-		return size;
-	default:
-		return size;
-	}
+	const size_t listed_bytes = list_bytes(layout, packet);
+
+	if (listed_bytes > min_u64(layout->list_bytes, len - size))
+		return SIZE_MAX;
+	memcpy((uint8_t *)packet + layout->list_offset, at + size, listed_bytes);
+	return type == RECORD_PAD ? len : size + listed_bytes;
 }
 
-bool wire_parse(const uint8_t *data, size_t len, struct packet *frame)
+bool wire_parse(const uint8_t *data, size_t len, struct packet *packet)
 {
 	if (len < WIRE_HEADER_BYTES)
 		return false;
-
-	const struct header_words words = wire_load_words(data);
-
-	frame->header = wire_parse_header(&words);
-	frame->records = 0;
-	frame->chunk.type = RECORD_PAD;
+	parse_header(data, &packet->header);
+	packet->records = 0;
 
 	for (size_t at = WIRE_HEADER_BYTES; at < len;) {
 		const uint8_t type = load8(data + at);
 
-		if (likely(type > RECORD_CROWD))
-			return wire_parse_chunk(type, data + at, len - at, &frame->chunk);
+		if (likely(type >= RECORD_FIRST_CHUNK))
+			return parse_chunk(type, data + at, len - at, &packet->chunk);
 
-		const size_t size = parse_control(type, data + at, len - at, frame);
+		const size_t size = parse_control(type, data + at, len - at, packet);
 
 		if (size > len - at)
 			return false;
 		at += size;
 	}
+	packet->chunk.type = RECORD_PAD;
 	return true;
+}
+
+/* The next of @burst, if it has room for a parcel and only its number differs from @first. */
+static inline const struct received *burst_peek(const struct rx_burst *burst,
+						const struct packet *first)
+{
+	const struct received *next = &burst->packets[burst->count];
+
+	if (burst->count == burst->max_count ||
+	    next->len_bytes <= WIRE_HEADER_BYTES + RECORD_PARCEL_BYTES ||
+	    next->congested != burst->packets->congested ||
+	    load32(next->data + WIRE_CID_BYTES) != first->header.number + burst->count ||
+	    memcmp(next->data + HEADER_ACKS_OFFSET, burst->packets->data + HEADER_ACKS_OFFSET,
+		   WIRE_HEADER_BYTES - HEADER_ACKS_OFFSET) != 0)
+		return NULL;
+	return next;
+}
+
+bool wire_parse_next(struct rx_burst *burst, struct packet *first)
+{
+	const struct received *next = burst_peek(burst, first);
+
+	if (next == NULL)
+		return false;
+
+	const uint8_t *record = next->data + WIRE_HEADER_BYTES;
+
+	if (!parse_chunk(load8(record), record, next->len_bytes - WIRE_HEADER_BYTES, &first->chunk))
+		return false;
+	burst->count++;
+	burst->len_bytes += next->len_bytes;
+	return true;
+}
+
+void wire_coalesce(struct rx_burst *burst, struct packet *first, struct iovec *bodies)
+{
+	struct chunk *chunk = &first->chunk;
+	const uint8_t type = (uint8_t)(RECORD_PARCEL | chunk->urgent * RECORD_URGENT);
+	uint32_t body_bytes = chunk->len_bytes;
+	uint32_t message_count = chunk->count;
+	uint32_t added = 0;
+
+	for (const struct received *next; (next = burst_peek(burst, first)) != NULL; added++) {
+		const uint8_t *record = next->data + WIRE_HEADER_BYTES;
+		const uint32_t len = next->len_bytes - WIRE_HEADER_BYTES - RECORD_PARCEL_BYTES;
+		const uint32_t joined_bytes = (uint32_t)align_up(body_bytes, ENTRY_ALIGN) + len;
+		const uint8_t count = load8(record + 1);
+
+		if (record[0] != type || load32(record + 2) != chunk->seq + 1 + added ||
+		    count == 0 || message_count + count > WIRE_MAX_ENTRIES ||
+		    joined_bytes > COALESCE_MAX_BYTES)
+			break;
+		bodies[added] = (struct iovec){ (void *)(record + RECORD_PARCEL_BYTES), len };
+		message_count += count;
+		body_bytes = joined_bytes;
+		burst->count++;
+		burst->len_bytes += next->len_bytes;
+	}
+	chunk->count = (uint8_t)message_count;
+	chunk->total_bytes = body_bytes;
+	chunk->more_count = added;
+	chunk->more = bodies;
+}
+
+/* ---- Protection ---- */
+
+uint32_t wire_trailer_bytes(enum protection protection)
+{
+	return protection == PROTECT_CRC ? WIRE_CRC_BYTES : 0;
+}
+
+uint32_t wire_crc(const uint8_t *data, size_t len)
+{
+	return ~crc32_iscsi((unsigned char *)data, (int)len, ~0u);
+}
+
+size_t wire_seal(enum protection protection, uint8_t *data, size_t len)
+{
+	if (protection == PROTECT_NONE)
+		return len;
+	store32(data + len, wire_crc(data, len));
+	return len + WIRE_CRC_BYTES;
+}
+
+size_t wire_open(enum protection protection, const uint8_t *data, size_t len)
+{
+	if (protection == PROTECT_NONE)
+		return len;
+	len -= WIRE_CRC_BYTES;
+	return likely(load32(data + len) == wire_crc(data, len)) ? len : 0;
+}
+
+/* ---- Messages ---- */
+
+bool opcode_is_rma(enum opcode opcode)
+{
+	return opcode >= OP_PUT;
+}
+
+uint32_t op_hdr_bytes(enum opcode opcode)
+{
+	if (opcode == OP_PLAIN)
+		return 0;
+	return opcode == OP_TAGGED ? sizeof(uint64_t) : OP_HDR_MAX_BYTES;
+}
+
+uint8_t *op_hdr_put(uint8_t *at, enum opcode opcode, const struct op_hdr *op_hdr)
+{
+	if (opcode != OP_PLAIN)
+		at = store64(at, op_hdr->tag);
+	return opcode_is_rma(opcode) ? store8(store64(at, op_hdr->offset), op_hdr->notify) : at;
+}
+
+uint32_t entry_lead_bytes(bool has_imm)
+{
+	return has_imm ? ENTRY_MAX_LEAD : ENTRY_HEAD_BYTES;
+}
+
+uint8_t *entry_put_lead(uint8_t *at, uint32_t len, uint64_t imm)
+{
+	if (imm == 0)
+		return store16(at, (uint16_t)len);
+	return store64(store16(at, (uint16_t)(len | ENTRY_HAS_IMM)), imm);
+}
+
+uint32_t entry_bytes(uint16_t head)
+{
+	return entry_lead_bytes(head & ENTRY_HAS_IMM) + (head & ENTRY_LEN_MASK);
+}
+
+struct credit wire_parcel_cost(uint32_t count, uint32_t body_bytes)
+{
+	return (struct credit){ count, (uint32_t)align_up(body_bytes, ENTRY_ALIGN) };
+}
+
+struct credit wire_message_cost(enum opcode opcode, uint64_t len_bytes, bool has_imm)
+{
+	if (len_bytes > WIRE_EAGER_BYTES || opcode == OP_GET)
+		return WIRE_ANNOUNCE_COST;
+	return wire_parcel_cost(1, entry_lead_bytes(has_imm) + op_hdr_bytes(opcode) +
+					   (uint32_t)len_bytes);
 }
 
 bool wire_body_valid(const uint8_t *body, uint32_t body_bytes, uint32_t count)
@@ -182,10 +401,9 @@ bool wire_body_valid(const uint8_t *body, uint32_t body_bytes, uint32_t count)
 			return false;
 
 		const uint16_t head = load16(body + at);
-		const uint32_t len = head & ENTRY_LEN_MASK;
-		const uint32_t size = entry_lead_bytes(head & ENTRY_HAS_IMM) + len;
+		const uint32_t size = entry_bytes(head);
 
-		if ((head & ENTRY_RESERVED) || len > WIRE_EAGER_BYTES)
+		if ((head & ENTRY_RESERVED) || (head & ENTRY_LEN_MASK) > WIRE_EAGER_BYTES)
 			return false;
 		/* Like entries come in runs, where the next load need not wait for this one. */
 		do {
@@ -197,7 +415,7 @@ bool wire_body_valid(const uint8_t *body, uint32_t body_bytes, uint32_t count)
 	return end == body_bytes;
 }
 
-/* In place: a label built on the stack and copied stalls on its own stores. */
+/* In place: a header built on the stack and copied stalls on its own stores. */
 static inline void parse_op_hdr(const uint8_t *at, enum opcode opcode, struct op_hdr *op_hdr)
 {
 	op_hdr->tag = opcode != OP_PLAIN ? load64(at) : 0;
@@ -205,34 +423,34 @@ static inline void parse_op_hdr(const uint8_t *at, enum opcode opcode, struct op
 	op_hdr->notify = opcode_is_rma(opcode) && (load8(at + 16) & 1);
 }
 
-struct msg_hdr wire_parse_rts(const struct chunk *chunk)
+uint32_t wire_parse_entry(const uint8_t *entry, uint32_t len, struct msg_hdr *hdr)
 {
-	struct msg_hdr msg_hdr = { .opcode = chunk->opcode,
-				   .seq = chunk->seq,
-				   .imm = chunk->imm,
-				   .len_bytes = chunk->total_bytes };
-
-	parse_op_hdr(chunk->data, chunk->opcode, &msg_hdr.op_hdr);
-	return msg_hdr;
-}
-
-uint32_t wire_parse_entry(const uint8_t *entry, uint32_t len, struct msg_hdr *msg_hdr)
-{
-	const enum opcode opcode = msg_hdr->opcode;
+	const enum opcode opcode = hdr->opcode;
 
 	if (len < ENTRY_HEAD_BYTES)
 		return 0;
 
 	const uint16_t head = load16(entry);
 	const uint32_t lead_bytes = entry_lead_bytes(head & ENTRY_HAS_IMM);
-	const uint32_t size = lead_bytes + (head & ENTRY_LEN_MASK);
+	const uint32_t size = entry_bytes(head);
 	const uint32_t data_at = lead_bytes + op_hdr_bytes(opcode);
 
 	if ((head & ENTRY_RESERVED) || size > len || size - data_at > WIRE_EAGER_BYTES)
 		return 0;
-	msg_hdr->imm = head & ENTRY_HAS_IMM ? load64(entry + ENTRY_HEAD_BYTES) : 0;
-	parse_op_hdr(entry + lead_bytes, opcode, &msg_hdr->op_hdr);
-	msg_hdr->data = entry + data_at;
-	msg_hdr->len_bytes = size - data_at;
+	hdr->imm = head & ENTRY_HAS_IMM ? load64(entry + ENTRY_HEAD_BYTES) : 0;
+	parse_op_hdr(entry + lead_bytes, opcode, &hdr->op_hdr);
+	hdr->data = entry + data_at;
+	hdr->len_bytes = size - data_at;
 	return size;
+}
+
+struct msg_hdr wire_parse_rts(const struct chunk *chunk)
+{
+	struct msg_hdr hdr = { .opcode = chunk->opcode,
+			       .seq = chunk->seq,
+			       .imm = chunk->imm,
+			       .len_bytes = chunk->total_bytes };
+
+	parse_op_hdr(chunk->data, chunk->opcode, &hdr.op_hdr);
+	return hdr;
 }

@@ -1,6 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "proto/base/ranges.h"
 
+struct ranges *ranges_init(void *memory, size_t bytes)
+{
+	struct ranges *set = memory;
+
+	set->count = 0;
+	set->capacity = (uint32_t)((bytes - sizeof(*set)) / sizeof(*set->items));
+	return set;
+}
+
 /* How many ranges start at or below @value. What arrives is mostly near the top. */
 static uint32_t ranges_up_to(const struct ranges *set, uint64_t value)
 {
@@ -38,10 +47,4 @@ bool ranges_contain(const struct ranges *set, uint64_t start, uint64_t end)
 	const uint32_t count = ranges_up_to(set, start);
 
 	return count > 0 && set->items[count - 1].end >= end;
-}
-
-void ranges_drop_lowest(struct ranges *set)
-{
-	set->count--;
-	memmove(set->items, set->items + 1, set->count * sizeof(*set->items));
 }

@@ -1,6 +1,20 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "proto/base/slab.h"
 
+void *arena_take(struct arena *arena, size_t bytes)
+{
+	void *at = arena->base != NULL ? arena->base + arena->used_bytes : NULL;
+
+	arena->used_bytes += align_up(bytes, CACHE_LINE_BYTES);
+	return at;
+}
+
+void arena_destroy(struct arena *arena)
+{
+	for (const struct slab *slab = arena->slabs; slab != NULL; slab = slab->next)
+		ASAN_UNPOISON_MEMORY_REGION(slab->base, slab->carved_bytes);
+}
+
 size_t slab_span(size_t header_bytes, size_t count, size_t bytes, size_t largest)
 {
 	size_t span = count * (header_bytes + SLAB_MIN_PAYLOAD_BYTES);
@@ -14,17 +28,18 @@ size_t slab_span(size_t header_bytes, size_t count, size_t bytes, size_t largest
 	return span;
 }
 
-uint8_t *slab_init(struct slab *slab, void *base, size_t span_bytes, size_t header_bytes)
+void slab_init(struct slab *slab, struct arena *arena, size_t header_bytes, size_t span_bytes)
 {
 	*slab = (struct slab){ .header_bytes = header_bytes,
-			       .base = base,
-			       .span_bytes = span_bytes };
-	return slab->base + span_bytes;
+			       .base = arena_take(arena, span_bytes),
+			       .span_bytes = span_bytes,
+			       .next = arena->slabs };
+	arena->slabs = slab;
 }
 
-void slab_destroy(struct slab *slab)
+void slab_init_fixed(struct slab *slab, struct arena *arena, size_t count, size_t bytes)
 {
-	ASAN_UNPOISON_MEMORY_REGION(slab->base, slab->carved_bytes);
+	slab_init(slab, arena, 0, count * slab_class_bytes(slab_class(bytes)));
 }
 
 OUT_OF_LINE void *slab_carve(struct slab *slab, unsigned int size_class)

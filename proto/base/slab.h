@@ -28,6 +28,16 @@
 #define SLAB_MIN_PAYLOAD_BYTES ((size_t)64)
 #define SLAB_CLASSES	       25 /* up to 1 GiB */
 
+/*
+ * Address space, handed out once at set-up. Set-up runs twice: first with no `base`, to learn how
+ * much to reserve. So it must not touch what it takes, which starts zeroed.
+ */
+struct arena {
+	uint8_t *base;
+	size_t used_bytes;
+	struct slab *slabs; /* all that were made from it */
+};
+
 struct slab {
 	size_t header_bytes;
 	size_t blocks; /* in use */
@@ -35,18 +45,23 @@ struct slab {
 	uint8_t *base;
 	size_t carved_bytes;
 	size_t span_bytes;
+	struct slab *next;
 };
+
+/* Room for @bytes, aligned to a cache line. */
+void *arena_take(struct arena *arena, size_t bytes);
+
+/* Make the memory fit to be unmapped. */
+void arena_destroy(struct arena *arena);
 
 /* The address space for up to @count blocks with @bytes of payload in all, and @largest in one. */
 size_t slab_span(size_t header_bytes, size_t count, size_t bytes, size_t largest);
 
-/*
- * @base is aligned to a cache line and zeroed; @header_bytes is a whole number of lines. Returns
- * the end of the span.
- */
-uint8_t *slab_init(struct slab *slab, void *base, size_t span_bytes, size_t header_bytes);
+/* @header_bytes is a whole number of cache lines. */
+void slab_init(struct slab *slab, struct arena *arena, size_t header_bytes, size_t span_bytes);
 
-void slab_destroy(struct slab *slab);
+/* The same for up to @count blocks of @bytes, with no header. */
+void slab_init_fixed(struct slab *slab, struct arena *arena, size_t count, size_t bytes);
 
 void *slab_carve(struct slab *slab, unsigned int size_class);
 
@@ -60,11 +75,6 @@ static inline unsigned int slab_class(size_t payload_bytes)
 static inline size_t slab_class_bytes(unsigned int size_class)
 {
 	return SLAB_MIN_PAYLOAD_BYTES << size_class;
-}
-
-static inline size_t slab_span_of_one_size(size_t header_bytes, size_t count, size_t payload_bytes)
-{
-	return count * (header_bytes + slab_class_bytes(slab_class(payload_bytes)));
 }
 
 static inline void *slab_alloc(struct slab *slab, size_t payload_bytes)

@@ -3,15 +3,13 @@
 
 #define FIRST_BUCKETS 64
 
-size_t table_span(size_t key_count)
+void table_init(struct table *table, struct arena *arena, size_t key_count, uint64_t seed)
 {
-	return align_up((FIRST_BUCKETS + key_count) * sizeof(struct table_node *),
-			CACHE_LINE_BYTES);
-}
-
-void table_init(struct table *table, void *memory, uint64_t seed)
-{
-	*table = (struct table){ .buckets = memory, .seed = seed, .mask = FIRST_BUCKETS - 1 };
+	*table = (struct table){
+		.buckets = arena_take(arena, (FIRST_BUCKETS + key_count) * sizeof(void *)),
+		.seed = seed,
+		.mask = FIRST_BUCKETS - 1,
+	};
 }
 
 static inline uint64_t folded_product(uint64_t a, uint64_t b)

@@ -6,7 +6,7 @@
 #ifndef SLUICE_PROTO_BASE_TABLE_H
 #define SLUICE_PROTO_BASE_TABLE_H
 
-#include "proto/base/list.h"
+#include "proto/base/slab.h"
 
 struct table_key {
 	uint64_t word;
@@ -29,11 +29,8 @@ struct table {
 	uint32_t key_count;
 };
 
-/* The address space for up to @key_count different keys. */
-size_t table_span(size_t key_count);
-
-/* @memory is zeroed. */
-void table_init(struct table *table, void *memory, uint64_t seed);
+/* A table for up to @key_count different keys. */
+void table_init(struct table *table, struct arena *arena, size_t key_count, uint64_t seed);
 
 void table_add(struct table *table, struct table_node *node, struct table_key key);
 void table_remove(struct table *table, struct table_node *node);

@@ -3,81 +3,143 @@
 
 #define NEWS_REPEATS 4
 
-/* A packet further off than this could be from before the numbers wrapped. */
+/* A packet further off than this could be from before the wire's 32 bits wrapped. */
 #define MAX_LATE_PACKETS  (1 << 15)
 #define MAX_AHEAD_PACKETS (1 << 24)
 
-void acks_init(struct acks *acks, uint32_t first_number)
-{
-	const uint64_t first = (UINT64_C(1) << 32) + first_number;
+#define SEEN_WORD(acks, number) ((acks)->seen[(number) % ACKS_WINDOW / 64])
 
-	*acks = (struct acks){
-		.next = first,
-		.run_start = first,
-		.older = { .items = acks->storage, .capacity = ACKS_RANGES },
-	};
+void acks_init(struct acks *acks, uint64_t first_number)
+{
+	*acks = (struct acks){ .next = first_number,
+			       .run_start = first_number,
+			       .news_start = UINT64_MAX };
+	memset(acks->seen, 0xff, sizeof(acks->seen));
 }
 
-enum packet_age acks_classify_unordered(const struct acks *acks, uint32_t number)
+uint64_t acks_widen(const struct acks *acks, uint32_t number)
 {
-	const uint64_t wide = acks_widen(acks, number);
+	return acks->next + (uint64_t)(int32_t)(number - (uint32_t)acks->next);
+}
 
-	if (wide > acks->next)
-		return wide - acks->next < MAX_AHEAD_PACKETS ? PACKET_AHEAD : PACKET_DUPLICATE;
-	if (acks->next - wide > MAX_LATE_PACKETS || wide >= acks->run_start ||
-	    ranges_contain(&acks->older, wide, wide + 1))
+enum packet_age acks_classify(const struct acks *acks, uint64_t number)
+{
+	if (likely(number == acks->next))
+		return PACKET_NEXT;
+	if (number > acks->next)
+		return number - acks->next < MAX_AHEAD_PACKETS ? PACKET_AHEAD : PACKET_DUPLICATE;
+	if (number >= acks->run_start || acks->run_start - number > ACKS_WINDOW ||
+	    acks->next - number > MAX_LATE_PACKETS || (SEEN_WORD(acks, number) >> number % 64 & 1))
 		return PACKET_DUPLICATE;
 	return PACKET_LATE;
 }
 
-static void acks_remember(struct acks *acks, uint64_t start, uint64_t end)
+static void window_fill(struct acks *acks, uint64_t start, uint64_t end, bool seen)
 {
-	if (start < end && !ranges_add(&acks->older, start, end)) {
-		ranges_drop_lowest(&acks->older);
-		ranges_add(&acks->older, start, end);
+	for (uint64_t len; start < end; start += len) {
+		len = min_u64(end - start, 64 - start % 64);
+
+		const uint64_t bits = UINT64_MAX >> (64 - len) << start % 64;
+
+		SEEN_WORD(acks, start) = (SEEN_WORD(acks, start) & ~bits) | (seen ? bits : 0);
 	}
+}
+
+/* Go down from @end, to @floor at the most, past the numbers whose bit is @seen. */
+static uint64_t window_skip(const struct acks *acks, uint64_t end, uint64_t floor, bool seen)
+{
+	while (end > floor) {
+		const unsigned int top = (end - 1) % 64;
+		const uint64_t word = SEEN_WORD(acks, end - 1);
+		const uint64_t others = (seen ? ~word : word) << (63 - top);
+
+		if (others != 0)
+			return max_u64(end - (uint64_t)__builtin_clzll(others), floor);
+		end -= top + 1;
+	}
+	return floor;
+}
+
+static void acks_report_from(struct acks *acks, uint64_t number)
+{
+	acks->news_start = min_u64(acks->news_start, number);
 	acks->repeats = NEWS_REPEATS;
 }
 
-OUT_OF_LINE void acks_record_unordered(struct acks *acks, uint32_t number, uint64_t now_ns)
+/* Slide the window up to @number, where a new run starts. */
+OUT_OF_LINE static void acks_start_run(struct acks *acks, uint64_t number)
 {
-	const uint64_t wide = acks_widen(acks, number);
+	const uint64_t floor = number - ACKS_WINDOW;
 
-	if (wide < acks->next) {
-		acks_remember(acks, wide, wide + 1);
+	if (acks->run_start < min_u64(acks->next, floor))
+		acks->beyond = (struct range){ acks->run_start, min_u64(acks->next, floor) };
+	window_fill(acks, max_u64(acks->run_start, floor), acks->next, true);
+	window_fill(acks, max_u64(acks->next, floor), number, false);
+	acks_report_from(acks, acks->run_start);
+	acks->run_start = number;
+}
+
+void acks_record(struct acks *acks, uint64_t number, uint32_t count, uint64_t now_ns)
+{
+	if (unlikely(number < acks->next)) {
+		SEEN_WORD(acks, number) |= UINT64_C(1) << number % 64;
+		acks_report_from(acks, number);
 		return;
 	}
-	acks_remember(acks, acks->run_start, acks->next);
-	acks->run_start = wide;
-	acks->next = wide + 1;
+	if (unlikely(number > acks->next))
+		acks_start_run(acks, number);
+	acks->next = number + count;
 	acks->latest_ns = now_ns;
 }
 
-void acks_record_congested(struct acks *acks)
+void acks_record_congested(struct acks *acks, uint32_t count)
 {
-	acks->congested_count++;
+	acks->congested_count += count;
 	acks->repeats = NEWS_REPEATS;
 }
 
-uint8_t *acks_put_record(struct acks *acks, uint8_t *at)
+void acks_fill_header(const struct acks *acks, struct packet_header *header, uint64_t now_ns)
 {
+	header->ack = (uint32_t)acks->next - 1;
+	header->ack_run = (uint16_t)min_u64(acks->next - acks->run_start, WIRE_MAX_ACK_RUN);
+	header->ack_delay = (uint16_t)min_u64((now_ns - acks->latest_ns) >> WIRE_ACK_DELAY_SHIFT,
+					      WIRE_ACK_DELAY_UNKNOWN);
+}
+
+/* Add @run to the record, below the range that starts at *@above, as far as 16 bits can say. */
+static void record_add(struct packet *packet, uint64_t *above, struct range run)
+{
+	const uint64_t len = min_u64(run.end - run.start, UINT16_MAX);
+
+	if (len == 0 || *above - run.end > UINT16_MAX || packet->range_count == ACKS_RANGES)
+		return;
+	packet->ranges[packet->range_count++] =
+		(struct ack_range){ (uint16_t)(*above - run.end), (uint16_t)len };
+	*above = run.end - len;
+}
+
+OUT_OF_LINE static uint32_t acks_report(struct acks *acks, struct packet *packet)
+{
+	const uint64_t floor = max_u64(acks->news_start, acks->run_start - ACKS_WINDOW);
 	uint64_t above = max_u64(acks->run_start, acks->next - WIRE_MAX_ACK_RUN);
-	uint8_t *const count_at = store32(store8(at, RECORD_ACK), acks->congested_count);
-	uint8_t count = 0;
+	struct range run = { .start = acks->run_start };
 
-	at = count_at + 1;
-	for (uint32_t i = acks->older.count; i-- > 0;) {
-		const struct range *range = &acks->older.items[i];
-		const uint64_t run = min_u64(range->end - range->start, UINT16_MAX);
-
-		if (above - range->end > UINT16_MAX)
-			break;
-		at = store16(store16(at, (uint16_t)(above - range->end)), (uint16_t)run);
-		above = range->end - run;
-		count++;
+	packet->records |= RECORD_BIT(RECORD_ACK);
+	packet->congested_count = acks->congested_count;
+	packet->range_count = 0;
+	while (run.start > floor && packet->range_count < ACKS_RANGES) {
+		run.end = window_skip(acks, run.start, floor, false);
+		run.start = window_skip(acks, run.end, floor, true);
+		record_add(packet, &above, run);
 	}
-	store8(count_at, count);
+	if (acks->beyond.start >= acks->news_start)
+		record_add(packet, &above, acks->beyond);
 	if (--acks->repeats == 0)
-		acks->older.count = 0;
-	return at;
+		acks->news_start = UINT64_MAX;
+	return RECORD_ACK_BYTES + packet->range_count * RECORD_ACK_RANGE_BYTES;
+}
+
+uint32_t acks_fill_record(struct acks *acks, struct packet *packet)
+{
+	return unlikely(acks->repeats > 0) ? acks_report(acks, packet) : 0;
 }

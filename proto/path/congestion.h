@@ -9,10 +9,8 @@
 
 #include "proto/base/base.h"
 
-/* What the network carries for each load besides its data: headers and framing, roughly. */
+/* What the network carries for each chunk besides its data: headers and framing, roughly. */
 #define PACKET_OVERHEAD_BYTES 112
-
-#define PACE_SHIFT 10
 
 /* What the handshake tells of the path's two ends. */
 struct congestion_ends {
@@ -24,32 +22,33 @@ struct congestion_ends {
 
 /* What one ack told us. */
 struct congestion_signal {
-	uint64_t sent_ns; /* of the newest frame that it covers */
+	uint64_t sent_ns; /* of the newest packet that it covers */
 	uint32_t acked_packets;
 	uint32_t marked_packets;
 	uint64_t delay_ns; /* a round trip without the hosts' part, or NEVER */
-	uint64_t base_ns;  /* the least round trip ever seen */
+	uint64_t base_ns;  /* the least round trip lately seen */
 };
 
 struct congestion {
-	uint64_t resume_ns; /* pacing holds loads back until then */
+	uint64_t resume_ns; /* pacing holds chunks back until then */
 	uint32_t window_bytes;
 	uint32_t window_packets;
 	uint32_t pace;	     /* nanoseconds for each byte, shifted */
 	uint32_t burst_ns;   /* how far sending may run ahead of the pace */
 	uint32_t peak_bytes; /* the most in flight in this round */
 
-	/* A round ends with the ack of a frame that was sent during it. */
+	/* A round ends with the ack of a packet that was sent during it. */
 	uint32_t least_delay_ns;
 	uint64_t round_ns;
 	float delay_sum_ns;
 	uint32_t delay_count;
 	uint32_t acked_packets;
 	uint32_t marked_packets;
-	/* These two run on until there are enough frames to judge by. */
+	/* These two run on until there are enough packets to judge by. */
 	uint32_t judged_packets;
 	uint32_t lost_packets;
 
+	uint64_t incast_ns; /* when the receiver last reported incast */
 	float marked_share;
 	uint32_t tolerance_ns; /* delay that backing off did not remove, and so is not ours */
 	uint32_t jitter_ns;
@@ -59,7 +58,7 @@ struct congestion {
 	uint8_t calm_rounds;
 	bool starting;
 	bool draining; /* the last round made a deep cut, which this one cannot show yet */
-	bool cwnd_low; /* the window is so small that every frame is spaced */
+	bool cwnd_low; /* the window is so small that every packet is spaced */
 	uint8_t trust; /* enum base_trust */
 	bool fixed;
 };
@@ -70,28 +69,13 @@ void congestion_on_ack(struct congestion *cc, const struct congestion_signal *si
 void congestion_on_loss(struct congestion *cc, uint32_t lost_packets);
 
 /* The receiver says that several of its senders are down to small windows. */
-void congestion_on_incast(struct congestion *cc);
+void congestion_on_incast(struct congestion *cc, uint64_t now_ns);
 
-/* How many frames of @bytes the pace lets leave in a row, given that it lets one. */
-static inline uint32_t congestion_paced_frames(const struct congestion *cc, uint64_t bytes,
-					       uint64_t now_ns)
-{
-	const uint64_t step_ns = bytes * cc->pace >> PACE_SHIFT;
+/* How many packets of @bytes the pace lets leave in a row, given that it lets one. */
+uint32_t congestion_paced_packets(const struct congestion *cc, uint64_t bytes, uint64_t now_ns);
 
-	if (step_ns == 0)
-		return UINT32_MAX;
-	return 1 + (uint32_t)(min_u64(now_ns - cc->resume_ns, cc->burst_ns) / step_ns);
-}
-
-/* Frames of @bytes in all have left, which makes @in_flight_bytes. */
-static inline void congestion_on_sent(struct congestion *cc, uint64_t bytes,
-				      uint64_t in_flight_bytes, uint64_t now_ns)
-{
-	if (cc->fixed)
-		return;
-	cc->peak_bytes = max_u32(cc->peak_bytes, (uint32_t)in_flight_bytes);
-	cc->resume_ns = max_u64(cc->resume_ns, excess(now_ns, cc->burst_ns)) +
-			(bytes * cc->pace >> PACE_SHIFT);
-}
+/* Packets of @bytes in all have left, which makes @in_flight_bytes. */
+void congestion_on_sent(struct congestion *cc, uint64_t bytes, uint64_t in_flight_bytes,
+			uint64_t now_ns);
 
 #endif

@@ -8,70 +8,81 @@
 /* A narrow path is tried again this often, in case the route has changed. */
 #define RETRY_NS (30 * S_NS)
 
-/* No load up to this size can make a frame that is too large. */
-#define SAFE_LOAD_BYTES                                                                            \
+/* No chunk up to this size can make a packet that is too large. */
+#define SAFE_CHUNK_BYTES                                                                           \
 	(WIRE_MIN_DATAGRAM_BYTES - WIRE_HEADER_BYTES - WIRE_CRC_BYTES - RECORD_BULK_BYTES)
 
-static void pmtud_search(struct pmtud *path)
+void pmtud_init(struct pmtud *pmtud)
 {
-	path->too_large_bytes = 0;
-	path->probe_bytes = 0;
-	path->tries = 0;
-	path->probe_due = true;
-	path->probe_ns = NEVER;
+	*pmtud = (struct pmtud){ .datagram_bytes = UINT16_MAX, .probe_ns = NEVER };
 }
 
-void pmtud_on_loss(struct pmtud *path, uint32_t len_bytes)
+static void pmtud_search(struct pmtud *pmtud)
 {
-	/* What is larger than our frames are now was cut before we last fell back. */
-	if (len_bytes <= SAFE_LOAD_BYTES || len_bytes + WIRE_HEADER_BYTES > path->datagram_bytes)
+	pmtud->too_large_bytes = 0;
+	pmtud->probe_bytes = 0;
+	pmtud->tries = 0;
+	pmtud->probe_due = true;
+	pmtud->probe_ns = NEVER;
+}
+
+void pmtud_on_loss(struct pmtud *pmtud, uint32_t len_bytes)
+{
+	/* What is larger than our packets are now was cut before we last fell back. */
+	if (len_bytes <= SAFE_CHUNK_BYTES || len_bytes + WIRE_HEADER_BYTES > pmtud->datagram_bytes)
 		return;
-	path->suspect_bytes = (uint16_t)len_bytes;
-	if (++path->strikes < STRIKES)
+	pmtud->suspect_bytes = (uint16_t)len_bytes;
+	if (++pmtud->strikes < STRIKES)
 		return;
-	path->strikes = 0;
-	path->datagram_bytes = WIRE_MIN_DATAGRAM_BYTES;
-	pmtud_search(path);
+	pmtud->strikes = 0;
+	pmtud->datagram_bytes = WIRE_MIN_DATAGRAM_BYTES;
+	pmtud_search(pmtud);
+}
+
+void pmtud_on_delivery(struct pmtud *pmtud, uint32_t len_bytes)
+{
+	if (len_bytes >= pmtud->suspect_bytes)
+		pmtud->strikes = 0;
 }
 
 /* First the full size, and then by halves. */
-uint32_t pmtud_on_probe_sent(struct pmtud *path, uint32_t number, uint64_t give_up_ns)
+uint32_t pmtud_on_probe_sent(struct pmtud *pmtud, uint64_t number, uint64_t give_up_ns)
 {
-	const uint32_t halfway = (path->datagram_bytes + path->too_large_bytes) / 2U;
+	const uint32_t halfway = (pmtud->datagram_bytes + pmtud->too_large_bytes) / 2U;
 
-	path->probe_bytes = (uint16_t)min_u32(path->too_large_bytes == 0 ? UINT16_MAX : halfway,
-					      path->route_bytes);
-	path->probe_number = number;
-	path->probe_ns = give_up_ns;
-	path->probe_due = false;
-	return path->probe_bytes;
+	pmtud->probe_bytes = (uint16_t)min_u32(pmtud->too_large_bytes == 0 ? UINT16_MAX : halfway,
+					       pmtud->route_bytes);
+	pmtud->probe_number = number;
+	pmtud->probe_ns = give_up_ns;
+	pmtud->probe_due = false;
+	return pmtud->probe_bytes;
 }
 
-void pmtud_on_probe_result(struct pmtud *path, bool arrived, uint64_t now_ns)
+void pmtud_on_probe_result(struct pmtud *pmtud, bool arrived, uint64_t now_ns)
 {
 	if (arrived) {
-		path->datagram_bytes = path->probe_bytes;
-		path->tries = 0;
-	} else if (++path->tries == PROBE_TRIES) {
-		path->too_large_bytes = path->probe_bytes;
-		path->tries = 0;
+		pmtud->datagram_bytes = pmtud->probe_bytes;
+		pmtud->tries = 0;
+	} else if (++pmtud->tries == PROBE_TRIES) {
+		pmtud->too_large_bytes = pmtud->probe_bytes;
+		pmtud->tries = 0;
 	}
-	path->probe_bytes = 0;
-	path->probe_ns = NEVER;
+	pmtud->probe_bytes = 0;
+	pmtud->probe_ns = NEVER;
 
-	if (arrived && path->datagram_bytes >= path->route_bytes)
-		path->datagram_bytes = UINT16_MAX;
-	else if (path->too_large_bytes != 0 &&
-		 path->too_large_bytes <= path->datagram_bytes + STEP_BYTES)
-		path->probe_ns = now_ns + RETRY_NS;
+	if (arrived && pmtud->datagram_bytes >= pmtud->route_bytes)
+		pmtud->datagram_bytes = UINT16_MAX;
+	else if (pmtud->too_large_bytes != 0 &&
+		 pmtud->too_large_bytes <= pmtud->datagram_bytes + STEP_BYTES)
+		pmtud->probe_ns = now_ns + RETRY_NS;
 	else
-		path->probe_due = true;
+		pmtud->probe_due = true;
 }
 
-void pmtud_expire(struct pmtud *path, uint64_t now_ns)
+void pmtud_expire(struct pmtud *pmtud, uint64_t now_ns)
 {
-	if (path->probe_bytes != 0)
-		pmtud_on_probe_result(path, false, now_ns);
+	if (pmtud->probe_bytes != 0)
+		pmtud_on_probe_result(pmtud, false, now_ns);
 	else
-		pmtud_search(path);
+		pmtud_search(pmtud);
 }

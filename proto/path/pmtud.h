@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * The largest datagram that gets through, where the network drops larger ones without a word. When
- * large frames are lost time after time, we fall to the size that every path carries, and climb
- * back with padded probes. A false alarm costs one round trip of small frames.
+ * large packets are lost time after time, we fall to the size that every path carries, and climb
+ * back with padded probes. A false alarm costs one round trip of small packets.
  */
 #ifndef SLUICE_PROTO_PATH_PMTUD_H
 #define SLUICE_PROTO_PATH_PMTUD_H
@@ -18,30 +18,24 @@ struct pmtud {
 	uint8_t strikes;
 	uint8_t tries;
 	bool probe_due;
-	uint32_t probe_number;
+	uint64_t probe_number;
 	uint64_t probe_ns; /* when to give up on the probe, or send the next; or NEVER */
 };
 
-static inline void pmtud_init(struct pmtud *path)
-{
-	*path = (struct pmtud){ .datagram_bytes = UINT16_MAX, .probe_ns = NEVER };
-}
+void pmtud_init(struct pmtud *pmtud);
 
-/* The largest of some loads that were found lost together had @len_bytes. */
-void pmtud_on_loss(struct pmtud *path, uint32_t len_bytes);
+/* The largest of some chunks that were found lost together had @len_bytes. */
+void pmtud_on_loss(struct pmtud *pmtud, uint32_t len_bytes);
 
-static inline void pmtud_on_delivery(struct pmtud *path, uint32_t len_bytes)
-{
-	if (unlikely(path->strikes > 0) && len_bytes >= path->suspect_bytes)
-		path->strikes = 0;
-}
+/* A chunk of @len_bytes has arrived. It matters only while there are strikes. */
+void pmtud_on_delivery(struct pmtud *pmtud, uint32_t len_bytes);
 
 /* The due probe leaves as packet @number. Returns its size. */
-uint32_t pmtud_on_probe_sent(struct pmtud *path, uint32_t number, uint64_t give_up_ns);
+uint32_t pmtud_on_probe_sent(struct pmtud *pmtud, uint64_t number, uint64_t give_up_ns);
 
-void pmtud_on_probe_result(struct pmtud *path, bool arrived, uint64_t now_ns);
+void pmtud_on_probe_result(struct pmtud *pmtud, bool arrived, uint64_t now_ns);
 
-/* Due at path->probe_ns. */
-void pmtud_expire(struct pmtud *path, uint64_t now_ns);
+/* Due at pmtud->probe_ns. */
+void pmtud_expire(struct pmtud *pmtud, uint64_t now_ns);
 
 #endif

@@ -1,176 +1,167 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+/* Messages sent with SLUICE_QUEUE that wait for credit. */
 #include <errno.h>
 
-#include "proto/conn.h"
+#include "proto/stream/internal.h"
 
-void backlog_init(struct backlog *backlog)
+static struct credit waiting_cost(const struct tx_desc *desc)
 {
-	*backlog = (struct backlog){ 0 };
-	STAILQ_INIT(&backlog->waiting);
-}
-
-static struct credit waiting_cost(const struct tx_desc *parcel)
-{
-	return wire_message_cost(parcel->opcode, parcel->total_bytes, parcel->imm != 0);
+	return wire_message_cost(desc->opcode, desc->total_bytes, desc->imm != 0);
 }
 
 /* A parked message still takes the whole block that was reserved for it. */
-static struct credit parked_cost(const struct tx_desc *parcel)
+static struct credit parked_cost(const struct tx_desc *desc)
 {
-	return message_cost(parcel->payload_bytes - TX_DESC_DATA_OFFSET, true);
+	return wire_message_cost(OP_PLAIN, desc->payload_bytes - TX_DESC_DATA_OFFSET, true);
 }
 
-static void backlog_append(struct conn *conn, struct tx_desc *parcel, const struct message *message)
+static void backlog_append(struct stream *stream, struct tx_desc *desc,
+			   const struct message *message, bool borrows)
 {
-	tx_desc_describe(parcel, message);
-	parcel->context = message->context;
-	STAILQ_INSERT_TAIL(&conn->backlog.waiting, parcel, link);
-	conn->backlog.count++;
-	tx_credit_revoke(&conn->tx_credit);
-	conn_review_soon(conn);
+	tx_desc_describe(desc, message);
+	desc->context = message->context;
+	if (!borrows)
+		desc->iov_count = 0;
+	STAILQ_INSERT_TAIL(&stream->backlog.waiting, desc, link);
+	stream->backlog.count++;
+	tx_credit_set_backlogged(&stream->tx, true);
+	task_review_soon(stream->task);
 }
 
-OUT_OF_LINE bool backlog_add(struct conn *conn, const struct message *message)
+OUT_OF_LINE bool backlog_add(struct stream *stream, const struct message *message)
 {
-	struct engine *engine = conn->engine;
+	struct streams *shared = stream->shared;
 	const struct credit cost = message_price(message);
-	const struct credit own = credit_add(conn->backlog.used, cost);
-	const struct credit all = credit_add(engine->backlog_used, cost);
-	const struct credit bound = engine->config.backlog;
+	const struct credit own = credit_add(stream->backlog.used, cost);
+	const struct credit all = credit_add(shared->backlog_used, cost);
+	const struct credit bound = shared->config.backlog;
 
 	if (!credit_covers(bound, own) ||
 	    !credit_covers((struct credit){ bound.sends * PEER_SHARES, bound.bytes * PEER_SHARES },
 			   all))
 		return false;
-	conn->backlog.used = own;
-	engine->backlog_used = all;
+	stream->backlog.used = own;
+	shared->backlog_used = all;
 
 	/* Keep the gather list of a send that borrows, unless its data is the shorter. */
 	const size_t iov_bytes = message->iov_count * sizeof(struct iovec);
 	const bool borrows = (message->flags & MESSAGE_COMPLETION) &&
 			     message->len_bytes > (message->opcode == OP_GET ? 0 : iov_bytes);
-	struct tx_desc *parcel = tx_desc_alloc(
-		conn, DESC_WAITING, borrows ? iov_bytes : TX_DESC_DATA_OFFSET + message->len_bytes);
+	struct tx_desc *desc =
+		tx_desc_alloc(stream, DESC_WAITING,
+			      borrows ? iov_bytes : TX_DESC_DATA_OFFSET + message->len_bytes);
 
-	backlog_append(conn, parcel, message);
-	if (borrows) {
-		memcpy(tx_desc_iov(parcel), message->iov, iov_bytes);
-	} else {
-		message_read(message, tx_desc_payload(parcel) + TX_DESC_DATA_OFFSET);
-		parcel->iov_count = 0;
-	}
+	backlog_append(stream, desc, message, borrows);
+	if (borrows)
+		memcpy(desc->payload, message->iov, iov_bytes);
+	else
+		message_read(message, desc->payload + TX_DESC_DATA_OFFSET);
 	return true;
 }
 
-void backlog_park(struct conn *conn, struct tx_desc *parcel, uint32_t len, uint64_t imm,
-		  uint32_t flags)
+OUT_OF_LINE void backlog_park(struct stream *stream, struct tx_desc *desc, struct message message)
 {
-	parcel->kind = DESC_PARKED;
-	conn->tx_credit.parked = credit_add(conn->tx_credit.parked, parked_cost(parcel));
-	backlog_append(conn, parcel,
-		       &(struct message){ .len_bytes = len, .imm = imm, .flags = flags });
+	desc->kind = DESC_PARKED;
+	stream->tx.parked = credit_add(stream->tx.parked, parked_cost(desc));
+	backlog_append(stream, desc, &message, false);
 }
 
-void backlog_uncharge(struct conn *conn, struct credit amount)
+void backlog_uncharge(struct stream *stream, struct credit amount)
 {
-	conn->backlog.used = credit_sub(conn->backlog.used, amount);
-	conn->engine->backlog_used = credit_sub(conn->engine->backlog_used, amount);
+	stream->backlog.used = credit_sub(stream->backlog.used, amount);
+	stream->shared->backlog_used = credit_sub(stream->shared->backlog_used, amount);
 }
 
-/* Free @parcel and all of its charge but @kept. */
-static void backlog_remove(struct conn *conn, struct tx_desc *parcel, struct credit kept)
+/* Free @desc and all of its charge but @kept. */
+static void backlog_remove(struct stream *stream, struct tx_desc *desc, struct credit kept)
 {
-	STAILQ_REMOVE(&conn->backlog.waiting, parcel, tx_desc, link);
-	conn->backlog.count--;
-	if (parcel->kind == DESC_PARKED)
-		conn->tx_credit.parked = credit_sub(conn->tx_credit.parked, parked_cost(parcel));
+	STAILQ_REMOVE(&stream->backlog.waiting, desc, tx_desc, link);
+	tx_credit_set_backlogged(&stream->tx, --stream->backlog.count > 0);
+	if (desc->kind == DESC_PARKED)
+		stream->tx.parked = credit_sub(stream->tx.parked, parked_cost(desc));
 	else
-		backlog_uncharge(conn, credit_sub(waiting_cost(parcel), kept));
-	tx_desc_free(conn, parcel);
+		backlog_uncharge(stream, credit_sub(waiting_cost(desc), kept));
+	tx_desc_free(stream, desc);
 }
 
-/* The message that waits in @parcel. If it holds a copy, *@copy is made to describe that. */
-static struct message waiting_message(struct tx_desc *parcel, struct iovec *copy)
+/* The message that waits in @desc. If it holds a copy, *@copy is made to describe that. */
+static struct message waiting_message(struct tx_desc *desc, struct iovec *copy)
 {
-	const bool borrows = parcel->iov_count > 0;
+	const bool borrows = desc->iov_count > 0;
 
-	*copy = (struct iovec){ tx_desc_payload(parcel) + TX_DESC_DATA_OFFSET,
-				parcel->total_bytes };
+	*copy = (struct iovec){ desc->payload + TX_DESC_DATA_OFFSET, desc->total_bytes };
 	return (struct message){
-		.iov = borrows ? tx_desc_iov(parcel) : copy,
-		.iov_count = borrows ? parcel->iov_count : 1,
-		.len_bytes = parcel->total_bytes,
-		.imm = parcel->imm,
-		.context = parcel->context,
-		.flags = parcel->flags,
-		.opcode = parcel->opcode,
-		.op_hdr = &parcel->op_hdr,
+		.iov = borrows ? tx_desc_iov(desc) : copy,
+		.iov_count = borrows ? desc->iov_count : 1,
+		.len_bytes = desc->total_bytes,
+		.imm = desc->imm,
+		.context = desc->context,
+		.flags = desc->flags,
+		.opcode = desc->opcode,
+		.op_hdr = &desc->op_hdr,
 	};
 }
 
 /* Complete a send that never left. Its completion stays charged to the backlog. */
-static void backlog_fail(struct conn *conn, struct tx_desc *parcel, int status)
+static void backlog_fail(struct stream *stream, struct tx_desc *desc, int status)
 {
+	struct completion *completion =
+		slab_alloc(&stream->shared->completions, sizeof(*completion));
 	struct iovec copy;
-	const struct message message = waiting_message(parcel, &copy);
-	struct completion *completion = completion_alloc(conn, &message);
+	const struct message message = waiting_message(desc, &copy);
 
+	completion_init(completion, stream, &message);
 	completion->status = status;
 	completion->account = ACCOUNT_BACKLOG;
-	conn_notify(conn, &completion->notice);
-	backlog_remove(conn, parcel, (struct credit){ 1, 0 });
+	scheduler_post(stream->shared->scheduler, &completion->event);
+	backlog_remove(stream, desc, (struct credit){ 1, 0 });
 }
 
-bool backlog_cancel(struct conn *conn, void *context)
+bool backlog_cancel(struct stream *stream, void *context)
 {
-	struct tx_desc *parcel;
+	struct tx_desc *desc;
 
-	STAILQ_FOREACH(parcel, &conn->backlog.waiting, link) {
-		if ((parcel->flags & MESSAGE_COMPLETION) && parcel->context == context) {
-			backlog_fail(conn, parcel, -ECANCELED);
-			conn_review_soon(conn);
+	STAILQ_FOREACH(desc, &stream->backlog.waiting, link) {
+		if ((desc->flags & MESSAGE_COMPLETION) && desc->context == context) {
+			backlog_fail(stream, desc, -ECANCELED);
+			task_review_soon(stream->task);
 			return true;
 		}
 	}
 	return false;
 }
 
-static void backlog_accept(struct conn *conn, struct tx_desc *parcel)
+void backlog_admit(struct stream *stream)
 {
-	struct iovec copy;
-	const struct message message = waiting_message(parcel, &copy);
+	struct tx_desc *desc;
 
-	/* Only a list that points at the caller's data is long enough to be borrowed in turn. */
-	sendq_accept(conn, &message);
-	tx_credit_revoke(&conn->tx_credit);
-	backlog_remove(conn, parcel, CREDIT_NONE);
-}
+	while ((desc = STAILQ_FIRST(&stream->backlog.waiting)) != NULL) {
+		struct iovec copy;
+		const struct message message = waiting_message(desc, &copy);
 
-void backlog_admit(struct conn *conn)
-{
-	while (!backlog_empty(&conn->backlog)) {
-		struct tx_desc *parcel = STAILQ_FIRST(&conn->backlog.waiting);
-
-		if (parcel->opcode == OP_PLAIN && parcel->total_bytes > conn->max_message_bytes)
-			backlog_fail(conn, parcel, -EMSGSIZE);
-		else if (tx_credit_admits(conn, waiting_cost(parcel)))
-			backlog_accept(conn, parcel);
-		else
+		if (desc->opcode == OP_PLAIN && desc->total_bytes > stream->max_message_bytes) {
+			backlog_fail(stream, desc, -EMSGSIZE);
+			continue;
+		}
+		if (!tx_credit_admits(&stream->tx, waiting_cost(desc)))
 			break;
+		/* Only a list of the caller's own data is long enough to be borrowed in turn. */
+		sendq_accept(stream, &message);
+		backlog_remove(stream, desc, CREDIT_NONE);
 	}
 }
 
-void backlog_end(struct conn *conn)
+void backlog_end(struct stream *stream)
 {
-	while (!backlog_empty(&conn->backlog)) {
-		struct tx_desc *parcel = STAILQ_FIRST(&conn->backlog.waiting);
+	struct tx_desc *desc;
 
-		conn->ending.cut_short = true;
-		if (parcel->flags & MESSAGE_COMPLETION) {
-			backlog_fail(conn, parcel, -ECANCELED);
+	while ((desc = STAILQ_FIRST(&stream->backlog.waiting)) != NULL) {
+		stream->cut_short = true;
+		if (desc->flags & MESSAGE_COMPLETION) {
+			backlog_fail(stream, desc, -ECANCELED);
 		} else {
-			conn->ending.unacked++;
-			backlog_remove(conn, parcel, CREDIT_NONE);
+			stream->unacked++;
+			backlog_remove(stream, desc, CREDIT_NONE);
 		}
 	}
 }

@@ -7,8 +7,17 @@
 #ifndef SLUICE_PROTO_STREAM_CREDIT_POOL_H
 #define SLUICE_PROTO_STREAM_CREDIT_POOL_H
 
-#include "proto/base/list.h"
-#include "proto/credit.h"
+#include "proto/wire.h"
+
+/* Each peer's own credit, both ways: some sends, and the bytes of one largest eager message. */
+#define FLOOR_SENDS  16
+#define FLOOR_BYTES  (WIRE_EAGER_BYTES + 4 * ENTRY_ALIGN)
+#define CREDIT_FLOOR ((struct credit){ FLOOR_SENDS, FLOOR_BYTES })
+
+static_assert(FLOOR_BYTES >= WIRE_MAX_BODY_BYTES, "the floor covers any one operation");
+
+/* How many peers' worth the shared budgets hold, so that a few stalled peers cannot empty them. */
+#define PEER_SHARES 4
 
 struct loan {
 	struct credit amount;

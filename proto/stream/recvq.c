@@ -1,118 +1,184 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "proto/conn.h"
+/*
+ * The receive queue: parcels are put together and put in order. Plain messages are then kept until
+ * the application has consumed them. The others take effect at once, and their credit goes back
+ * but for what the effect keeps.
+ */
+#include <errno.h>
 
-/* Enough for every other fragment of a largest parcel on the narrowest path. */
-#define FRAGMENT_RANGES 10
+#include "proto/stream/internal.h"
 
-/* Follows the body of a parcel that comes in fragments. */
-struct assembly {
-	struct ranges received;
-	struct range storage[FRAGMENT_RANGES];
-};
+/*
+ * Which fragments of a parcel have come, noted behind its body. There is room for every other
+ * fragment of a largest parcel on the narrowest path.
+ */
+#define FRAGMENTS_BYTES RANGES_BYTES(10)
 
-static_assert(ENTRY_ALIGN + sizeof(struct assembly) <= RX_DESC_SLACK_BYTES, "the slab has room");
+static_assert(ENTRY_ALIGN + FRAGMENTS_BYTES <= RX_DESC_SLACK_BYTES, "the slab has room");
 
-void recvq_init(struct recvq *recvq)
+uint32_t streams_next_serial(struct streams *shared)
 {
-	list_init(&recvq->early);
-	list_init(&recvq->blocked);
+	shared->serial = (shared->serial + 2) & ((1u << SERIAL_BITS) - 1);
+	return shared->serial | 1;
 }
 
-static size_t assembly_offset(size_t body_bytes)
-{
-	return align_up(ENTRY_BODY_OFFSET + body_bytes, ENTRY_ALIGN);
-}
+/* ---- Descriptors ---- */
 
-static struct assembly *rx_desc_assembly(struct rx_desc *rx_desc)
+static uint8_t *rx_desc_body(struct rx_desc *desc)
 {
-	return (void *)(rx_desc_payload(rx_desc) + assembly_offset(rx_desc->body_bytes));
+	return desc->payload + ENTRY_BODY_OFFSET;
 }
 
 /* Null if the sender has no credit for it. */
-static inline struct rx_desc *rx_desc_alloc(struct conn *conn, const struct chunk *chunk,
-					    uint32_t body_bytes, size_t payload_bytes,
-					    uint64_t now_ns)
+static inline struct rx_desc *rx_desc_alloc(struct stream *stream, const struct chunk *chunk,
+					    uint32_t body_bytes, size_t payload_bytes)
 {
-	if (!rx_credit_charge(&conn->window, wire_parcel_cost(chunk->count, body_bytes), now_ns))
+	if (!rx_credit_charge(&stream->rx, wire_parcel_cost(chunk->count, body_bytes)))
 		return NULL;
 
-	struct rx_desc *rx_desc = slab_alloc(&conn->engine->rx_descs, payload_bytes);
+	struct rx_desc *desc = slab_alloc(&stream->shared->rx_descs, payload_bytes);
 
-	memset(rx_desc, 0, offsetof(struct rx_desc, held));
-	rx_desc->notice.conn = conn;
-	rx_desc->seq = chunk->seq;
-	rx_desc->payload_bytes = (uint16_t)payload_bytes;
-	rx_desc->body_bytes = (uint16_t)body_bytes;
-	rx_desc->count = chunk->count;
-	rx_desc->opcode = chunk->opcode;
-	rx_desc->charged = chunk->count;
-	return rx_desc;
+	memset(desc, 0, offsetof(struct rx_desc, held));
+	desc->event.stream = stream;
+	desc->seq = chunk->seq;
+	desc->payload_bytes = (uint16_t)payload_bytes;
+	desc->body_bytes = (uint16_t)body_bytes;
+	desc->count = chunk->count;
+	desc->opcode = chunk->opcode;
+	desc->charged = chunk->count;
+	return desc;
 }
 
-static void recvq_deliver(struct conn *conn, struct rx_desc *rx_desc)
+/* Free @desc, and return the credit that it kept. */
+static struct credit rx_desc_discard(struct rx_desc *desc)
 {
-	rx_desc->serial = engine_next_serial(conn->engine);
-	conn->counters->messages_received += rx_desc->count;
-	conn_notify(conn, &rx_desc->notice);
+	struct stream *stream = desc->event.stream;
+	const struct credit cost = wire_parcel_cost(desc->charged, desc->body_bytes);
+
+	if (unlikely(desc->ordered))
+		rndv_ordered_free(stream, rx_desc_rndv(desc));
+	desc->serial = 0;
+	slab_free(&stream->shared->rx_descs, desc, desc->payload_bytes);
+	return cost;
 }
 
-/* Let a labelled @rx_desc take effect, and free it. False if its body is bad. */
-static bool recvq_carry_out(struct conn *conn, struct rx_desc *rx_desc)
+OUT_OF_LINE static void rx_desc_free(struct rx_desc *desc)
 {
-	const struct chunk parcel = {
-		.opcode = rx_desc->opcode,
-		.count = rx_desc->count,
-		.seq = rx_desc->seq,
-		.data = rx_desc_body(rx_desc),
-		.len_bytes = rx_desc->body_bytes,
-	};
-	struct credit kept = CREDIT_NONE;
-	bool valid = true;
+	struct stream *stream = desc->event.stream;
 
-	if (rx_desc->announced)
-		kept = labelled_take(conn, rx_desc_msg_hdr(rx_desc),
-				     wire_parcel_cost(1, rx_desc->body_bytes));
-	else
-		valid = labelled_take_parcel(conn, &parcel, &kept);
-	rx_credit_free(conn, credit_sub(rx_desc_discard(rx_desc), kept));
-	return valid;
+	rx_credit_free(&stream->rx, rx_desc_discard(desc));
 }
 
-bool recvq_unblock(struct conn *conn)
+/* ---- Taking effect ---- */
+
+static void recvq_deliver(struct stream *stream, struct rx_desc *desc)
 {
-	struct list *blocked = &conn->recvq.blocked;
+	desc->serial = streams_next_serial(stream->shared);
+	stream->traffic->messages_received += desc->count;
+	scheduler_post(stream->shared->scheduler, &desc->event);
+}
 
-	while (!list_empty(blocked)) {
-		struct rx_desc *rx_desc = list_first(blocked, struct rx_desc, link);
+/* Hand a message that is not plain to the layer above. Returns what that keeps of its @price. */
+static struct credit dispatch(struct stream *stream, const struct msg_hdr *hdr, struct credit price)
+{
+	stream->traffic->messages_received++;
+	if (hdr->opcode == OP_TAGGED)
+		return stream->shared->matcher->on_message(stream, hdr, price) ? price
+									       : CREDIT_NONE;
+	stream->shared->target->on_request(stream, hdr);
+	return REPLY_CREDIT;
+}
 
-		if (!rx_desc->whole)
-			break;
-		list_leave(&rx_desc->link);
-		if (rx_desc->opcode == OP_PLAIN)
-			recvq_deliver(conn, rx_desc);
-		else if (!recvq_carry_out(conn, rx_desc))
+/*
+ * The same for each entry of @parcel, adding to *@kept. False at one that is malformed. The body
+ * may be memory that the sender can still write.
+ */
+static inline bool dispatch_parcel(struct stream *stream, const struct chunk *parcel,
+				   enum opcode opcode, struct credit *kept)
+{
+	struct msg_hdr hdr;
+	uint32_t at = 0;
+
+	hdr.seq = parcel->seq;
+
+	/* A reply names a parcel, so a put has one to itself. */
+	if (opcode == OP_PUT && parcel->count != 1)
+		return false;
+	for (uint32_t left = parcel->count; left > 0; left--) {
+		/* Set each time, so that the compiler still knows it after the matcher's call. */
+		hdr.opcode = (uint8_t)opcode;
+
+		const uint32_t size =
+			at < parcel->len_bytes
+				? wire_parse_entry(parcel->data + at, parcel->len_bytes - at, &hdr)
+				: 0;
+		const struct credit price = wire_parcel_cost(1, size);
+
+		if (size == 0 || (left == 1 && at + size != parcel->len_bytes))
 			return false;
+		*kept = credit_add(*kept, dispatch(stream, &hdr, price));
+		at += price.bytes;
 	}
-	bulk_serve(conn);
 	return true;
 }
 
-/* Move past the parcels that are now in order. Bulk ones ask for space only here, so in order. */
-static bool recvq_advance(struct conn *conn)
+/* Dispatch all of @desc, and free it. False if its body is bad. */
+static bool dispatch_desc(struct stream *stream, struct rx_desc *desc)
 {
-	struct recvq *recvq = &conn->recvq;
+	const struct chunk parcel = { .count = desc->count,
+				      .seq = desc->seq,
+				      .data = rx_desc_body(desc),
+				      .len_bytes = desc->body_bytes };
+	struct credit kept = CREDIT_NONE;
+	bool valid = true;
+
+	if (desc->announced)
+		kept = dispatch(stream, &rx_desc_rndv(desc)->hdr,
+				wire_parcel_cost(1, desc->body_bytes));
+	else
+		valid = dispatch_parcel(stream, &parcel, desc->opcode, &kept);
+	rx_credit_free(&stream->rx, credit_sub(rx_desc_discard(desc), kept));
+	return valid;
+}
+
+bool recvq_unblock(struct stream *stream)
+{
+	struct list *blocked = &stream->recvq.blocked;
+
+	while (!list_empty(blocked)) {
+		struct rx_desc *desc = list_first(blocked, struct rx_desc, link);
+
+		if (!desc->whole)
+			break;
+		list_leave(&desc->link);
+		if (desc->opcode == OP_PLAIN)
+			recvq_deliver(stream, desc);
+		else if (!dispatch_desc(stream, desc))
+			return false;
+	}
+	if (stream->ext != NULL)
+		rndv_serve(stream);
+	return true;
+}
+
+/* ---- Parcels that are early, cut up or announced ---- */
+
+/* Move past the parcels that are now in order. Large ones ask for space only here, so in order. */
+static bool recvq_advance(struct stream *stream)
+{
+	struct recvq *recvq = &stream->recvq;
 
 	while (!list_empty(&recvq->early)) {
-		struct rx_desc *rx_desc = list_first(&recvq->early, struct rx_desc, link);
+		struct rx_desc *desc = list_first(&recvq->early, struct rx_desc, link);
 
-		if (rx_desc->seq != recvq->next_seq || !(rx_desc->whole || rx_desc->bulk))
+		if (desc->seq != recvq->next_seq || !(desc->whole || desc->ordered))
 			break;
 		recvq->next_seq++;
-		list_move_last(&recvq->blocked, &rx_desc->link);
-		if (rx_desc->bulk)
-			bulk_request(conn, rx_desc_transfer(rx_desc));
+		list_move_last(&recvq->blocked, &desc->link);
+		if (desc->ordered)
+			list_join(&stream->ext->waiting, &rx_desc_rndv(desc)->recv.link);
 	}
-	return recvq_unblock(conn);
+	return recvq_unblock(stream);
 }
 
 static uint32_t early_seq(const struct list *node)
@@ -138,80 +204,74 @@ static struct list *recvq_seek(struct recvq *recvq, uint32_t seq)
 	return at;
 }
 
-static struct rx_desc *recvq_start_announced(struct conn *conn, const struct chunk *chunk,
-					     uint64_t now_ns)
+static struct rx_desc *recvq_start_announced(struct stream *stream, const struct chunk *chunk)
 {
-	const bool bulk = chunk->opcode == OP_PLAIN || chunk->opcode == OP_PUT;
+	const bool ordered = chunk->opcode == OP_PLAIN || chunk->opcode == OP_PUT;
 	const struct credit price =
 		wire_message_cost(chunk->opcode, chunk->total_bytes, chunk->imm != 0);
 
 	if (chunk->opcode == OP_PLAIN &&
-	    chunk->total_bytes > conn->engine->config.max_message_bytes)
+	    chunk->total_bytes > stream->shared->config.max_message_bytes)
 		return NULL;
 
-	struct rx_desc *rx_desc =
-		rx_desc_alloc(conn, chunk, price.bytes,
-			      bulk ? sizeof(struct transfer) : sizeof(struct msg_hdr), now_ns);
+	struct rx_desc *desc =
+		rx_desc_alloc(stream, chunk, price.bytes,
+			      ordered ? sizeof(struct rndv_ordered) : sizeof(struct msg_hdr));
 
-	if (rx_desc == NULL)
+	if (desc == NULL)
 		return NULL;
-	*rx_desc_msg_hdr(rx_desc) = wire_parse_rts(chunk);
-	rx_desc->announced = true;
-	rx_desc->bulk = bulk;
-	rx_desc->whole = !bulk;
-	if (bulk)
-		transfer_init(rx_desc_transfer(rx_desc));
-	return rx_desc;
+	rx_desc_rndv(desc)->hdr = wire_parse_rts(chunk);
+	desc->announced = true;
+	desc->ordered = ordered;
+	desc->whole = !ordered;
+	if (ordered)
+		rndv_ordered_init(stream, rx_desc_rndv(desc));
+	return desc;
 }
 
-/* Make the arrival that the first load of a parcel starts. */
-static struct rx_desc *recvq_start(struct conn *conn, const struct chunk *chunk, uint64_t now_ns)
+static size_t fragments_offset(size_t body_bytes)
 {
-	const uint32_t body_bytes = (uint32_t)chunk->total_bytes;
+	return align_up(ENTRY_BODY_OFFSET + body_bytes, ENTRY_ALIGN);
+}
 
-	if (chunk->type == RECORD_ANNOUNCE)
-		return recvq_start_announced(conn, chunk, now_ns);
+static struct rx_desc *recvq_start_body(struct stream *stream, const struct chunk *chunk)
+{
+	const size_t offset = fragments_offset(chunk->total_bytes);
+	struct rx_desc *desc = rx_desc_alloc(stream, chunk, (uint32_t)chunk->total_bytes,
+					     offset + FRAGMENTS_BYTES);
 
-	struct rx_desc *rx_desc =
-		rx_desc_alloc(conn, chunk, body_bytes,
-			      assembly_offset(body_bytes) + sizeof(struct assembly), now_ns);
-	if (rx_desc != NULL) {
-		struct assembly *assembly = rx_desc_assembly(rx_desc);
-
-		assembly->received = (struct ranges){ assembly->storage, 0, FRAGMENT_RANGES };
-	}
-	return rx_desc;
+	if (desc != NULL)
+		ranges_init(desc->payload + offset, FRAGMENTS_BYTES);
+	return desc;
 }
 
 /* A resend may be cut anew, so a whole parcel can meet its own fragments, and they can overlap. */
-static enum verdict rx_desc_fill(struct rx_desc *rx_desc, const struct chunk *chunk)
+static enum verdict rx_desc_fill(struct rx_desc *desc, const struct chunk *chunk)
 {
 	const uint64_t offset = chunk->type == RECORD_FRAGMENT ? chunk->offset : 0;
 
-	if (chunk->opcode != rx_desc->opcode || chunk->count != rx_desc->count ||
-	    chunk->total_bytes != rx_desc->body_bytes)
+	if (chunk->opcode != desc->opcode || chunk->count != desc->count ||
+	    chunk->total_bytes != desc->body_bytes)
 		return VERDICT_VIOLATION;
 
-	struct ranges *received = &rx_desc_assembly(rx_desc)->received;
+	struct ranges *received = (void *)(desc->payload + fragments_offset(desc->body_bytes));
 
 	if (!ranges_add(received, offset, offset + chunk->len_bytes))
 		return VERDICT_SCATTERED;
-	memcpy(rx_desc_body(rx_desc) + offset, chunk->data, chunk->len_bytes);
-	if (!ranges_contain(received, 0, rx_desc->body_bytes))
+	memcpy(rx_desc_body(desc) + offset, chunk->data, chunk->len_bytes);
+	if (!ranges_contain(received, 0, desc->body_bytes))
 		return VERDICT_TAKEN;
-	/* A labelled body is checked as it is carried out. */
-	rx_desc->whole =
-		rx_desc->opcode != OP_PLAIN ||
-		wire_body_valid(rx_desc_body(rx_desc), rx_desc->body_bytes, rx_desc->count);
-	return rx_desc->whole ? VERDICT_TAKEN : VERDICT_VIOLATION;
+	/* A body that is not plain is checked as it is dispatched. */
+	desc->whole = desc->opcode != OP_PLAIN ||
+		      wire_body_valid(rx_desc_body(desc), desc->body_bytes, desc->count);
+	return desc->whole ? VERDICT_TAKEN : VERDICT_VIOLATION;
 }
 
-OUT_OF_LINE static enum verdict recvq_on_unordered(struct conn *conn, const struct chunk *chunk,
-						   uint64_t now_ns)
+OUT_OF_LINE static enum verdict recvq_on_unordered(struct stream *stream, const struct chunk *chunk)
 {
-	struct recvq *recvq = &conn->recvq;
+	struct recvq *recvq = &stream->recvq;
 	enum verdict verdict = VERDICT_TAKEN;
-	struct rx_desc *rx_desc;
+	struct rx_desc *desc;
 
 	if (seq_before(chunk->seq, recvq->next_seq))
 		return VERDICT_DUPLICATE;
@@ -219,102 +279,176 @@ OUT_OF_LINE static enum verdict recvq_on_unordered(struct conn *conn, const stru
 	struct list *at = recvq_seek(recvq, chunk->seq);
 
 	if (at != &recvq->early && early_seq(at) == chunk->seq) {
-		rx_desc = container_of(at, struct rx_desc, link);
-		if (rx_desc->whole || rx_desc->announced || chunk->type == RECORD_ANNOUNCE)
+		desc = container_of(at, struct rx_desc, link);
+		if (desc->whole || desc->announced || chunk->type == RECORD_ANNOUNCE)
 			return VERDICT_DUPLICATE;
 	} else {
-		rx_desc = recvq_start(conn, chunk, now_ns);
-		if (rx_desc == NULL)
+		desc = chunk->type == RECORD_ANNOUNCE ? recvq_start_announced(stream, chunk)
+						      : recvq_start_body(stream, chunk);
+		if (desc == NULL)
 			return VERDICT_VIOLATION;
-		list_insert_before(at, &rx_desc->link);
+		list_insert_before(at, &desc->link);
 	}
-	if (!rx_desc->announced)
-		verdict = rx_desc_fill(rx_desc, chunk);
-	return recvq_advance(conn) ? verdict : VERDICT_VIOLATION;
+	if (!desc->announced)
+		verdict = rx_desc_fill(desc, chunk);
+	return recvq_advance(stream) ? verdict : VERDICT_VIOLATION;
 }
 
-enum verdict recvq_on_labelled(struct conn *conn, const struct chunk *chunk, uint64_t now_ns)
+/* ---- Whole parcels in order ---- */
+
+bool recvq_expects(const struct recvq *recvq, uint32_t seq)
+{
+	return seq == recvq->next_seq && list_empty(&recvq->early) && list_empty(&recvq->blocked);
+}
+
+/* These need no copy. */
+static inline enum verdict recvq_on_ops(struct stream *stream, const struct chunk *chunk,
+					enum opcode opcode)
 {
 	const struct credit cost = wire_parcel_cost(chunk->count, chunk->len_bytes);
 	struct credit kept = CREDIT_NONE;
 
-	if (unlikely(!rx_credit_charge(&conn->window, cost, now_ns)))
+	if (unlikely(!rx_credit_charge(&stream->rx, cost)))
 		return VERDICT_VIOLATION;
-	conn->recvq.next_seq++;
+	stream->recvq.next_seq++;
 
-	const bool valid = labelled_take_parcel(conn, chunk, &kept);
+	const bool valid = dispatch_parcel(stream, chunk, opcode, &kept);
 
-	rx_credit_free(conn, credit_sub(cost, kept));
+	rx_credit_free(&stream->rx, credit_sub(cost, kept));
 	return valid ? VERDICT_TAKEN : VERDICT_VIOLATION;
 }
 
-/* Deliver a plain @rx_desc that is in order. We check our copy, which the sender cannot change. */
-static inline enum verdict recvq_on_copied(struct conn *conn, struct rx_desc *rx_desc,
-					   uint32_t parcel_count)
+/* We check our copy, which the sender cannot change. */
+static inline enum verdict recvq_on_plain(struct stream *stream, const struct chunk *chunk)
 {
-	if (unlikely(
-		    !wire_body_valid(rx_desc_body(rx_desc), rx_desc->body_bytes, rx_desc->count))) {
-		rx_desc_free(rx_desc);
+	const uint32_t body_bytes = (uint32_t)chunk->total_bytes;
+	struct rx_desc *desc =
+		rx_desc_alloc(stream, chunk, body_bytes, ENTRY_BODY_OFFSET + body_bytes);
+
+	if (unlikely(desc == NULL))
+		return VERDICT_VIOLATION;
+
+	const uint32_t more_count = chunk->more_count;
+	struct iovec body = { (void *)chunk->data, chunk->len_bytes };
+	uint8_t *at = rx_desc_body(desc);
+
+	for (uint32_t i = 0; i < more_count; body = chunk->more[i++]) {
+		const size_t stride = align_up(body.iov_len, ENTRY_ALIGN);
+
+		/* A lying entry may reach into the padding, which must not show what was here. */
+		store64(at + stride - ENTRY_ALIGN, 0);
+		copy_bytes(at, body.iov_base, body.iov_len);
+		at += stride;
+	}
+	copy_bytes(at, body.iov_base, body.iov_len);
+	if (unlikely(!wire_body_valid(rx_desc_body(desc), body_bytes, desc->count))) {
+		rx_desc_free(desc);
 		return VERDICT_VIOLATION;
 	}
-	conn->recvq.next_seq += parcel_count;
-	recvq_deliver(conn, rx_desc);
+	stream->recvq.next_seq += 1 + more_count;
+	recvq_deliver(stream, desc);
 	return VERDICT_TAKEN;
 }
 
-enum verdict recvq_on_load(struct conn *conn, const struct chunk *chunk, uint64_t now_ns)
+enum verdict recvq_on_chunk(struct stream *stream, const struct chunk *chunk)
 {
-	if (chunk->type != RECORD_PARCEL || !recvq_expects(&conn->recvq, chunk->seq))
-		return recvq_on_unordered(conn, chunk, now_ns);
-	if (chunk->opcode != OP_PLAIN)
-		return recvq_on_labelled(conn, chunk, now_ns);
-
-	struct rx_desc *rx_desc = rx_desc_alloc(conn, chunk, chunk->len_bytes,
-						ENTRY_BODY_OFFSET + chunk->len_bytes, now_ns);
-
-	if (unlikely(rx_desc == NULL))
-		return VERDICT_VIOLATION;
-	copy_bytes(rx_desc_body(rx_desc), chunk->data, chunk->len_bytes);
-	return recvq_on_copied(conn, rx_desc, 1);
+	if (chunk->type != RECORD_PARCEL || !recvq_expects(&stream->recvq, chunk->seq))
+		return recvq_on_unordered(stream, chunk);
+	if (chunk->opcode == OP_PLAIN)
+		return recvq_on_plain(stream, chunk);
+	/* Each opcode is compiled apart. */
+	return chunk->opcode == OP_TAGGED ? recvq_on_ops(stream, chunk, OP_TAGGED)
+					  : recvq_on_ops(stream, chunk, OP_PUT);
 }
 
-enum verdict recvq_on_run(struct conn *conn, const struct received *frames, uint32_t count,
-			  uint32_t message_count, uint32_t body_bytes, uint64_t now_ns)
+static void rx_descs_drop(struct list *descs)
 {
-	const struct chunk whole = { .count = (uint8_t)message_count };
-	struct rx_desc *rx_desc =
-		rx_desc_alloc(conn, &whole, body_bytes, ENTRY_BODY_OFFSET + body_bytes, now_ns);
+	while (!list_empty(descs)) {
+		struct rx_desc *desc = list_first(descs, struct rx_desc, link);
 
-	if (unlikely(rx_desc == NULL))
-		return VERDICT_VIOLATION;
-
-	uint8_t *at = rx_desc_body(rx_desc);
-
-	for (uint32_t i = 0; i < count; i++) {
-		const size_t len = frames[i].len_bytes - USUAL_HEAD_BYTES;
-		const size_t stride = align_up(len, ENTRY_ALIGN);
-
-		/* A lying entry may reach into the padding, which must not show what was here. */
-		if (i + 1 < count)
-			store64(at + stride - ENTRY_ALIGN, 0);
-		copy_bytes(at, frames[i].data + USUAL_HEAD_BYTES, len);
-		at += stride;
-	}
-	return recvq_on_copied(conn, rx_desc, count);
-}
-
-static void rx_descs_drop(struct list *rx_descs)
-{
-	while (!list_empty(rx_descs)) {
-		struct rx_desc *rx_desc = list_first(rx_descs, struct rx_desc, link);
-
-		list_leave(&rx_desc->link);
-		rx_desc_free(rx_desc);
+		list_leave(&desc->link);
+		rx_desc_free(desc);
 	}
 }
 
-void recvq_end(struct conn *conn)
+void recvq_end(struct stream *stream)
 {
-	rx_descs_drop(&conn->recvq.early);
-	rx_descs_drop(&conn->recvq.blocked);
+	rx_descs_drop(&stream->recvq.early);
+	rx_descs_drop(&stream->recvq.blocked);
+}
+
+/* ---- Consuming: by the next poll, or by a hold and its release ---- */
+
+/* Free @sends of those that @desc keeps. Its bytes go back only with the whole of it. */
+static void rx_desc_free_sends(struct rx_desc *desc, uint32_t sends)
+{
+	desc->charged -= (uint8_t)sends;
+	rx_credit_free(&desc->event.stream->rx, (struct credit){ sends, 0 });
+}
+
+void rx_desc_expire(struct rx_desc *desc)
+{
+	const uint32_t kept = desc->count - desc->given + desc->held_count;
+
+	desc->expired = desc->given;
+	rx_desc_free_sends(desc, desc->charged - kept);
+}
+
+OUT_OF_LINE static void rx_desc_pin(struct rx_desc *desc)
+{
+	desc->retired = true;
+	task_ref(desc->event.stream->task);
+	rx_desc_expire(desc);
+}
+
+struct event *rx_descs_retire(struct event *event)
+{
+	struct stream *stream = event->stream;
+	struct credit freed = CREDIT_NONE;
+
+	do {
+		struct rx_desc *desc = container_of(event, struct rx_desc, event);
+
+		event = STAILQ_NEXT(event, link);
+		if (likely(desc->held_count == 0))
+			freed = credit_add(freed, rx_desc_discard(desc));
+		else
+			rx_desc_pin(desc);
+	} while (event != NULL && event->stream == stream && event->kind == EVENT_MESSAGES);
+	rx_credit_free(&stream->rx, freed);
+	return event;
+}
+
+static bool rx_desc_holds(const struct rx_desc *desc, uint32_t index)
+{
+	return desc->held_count > 0 && (desc->held[index / 64] >> (index % 64) & 1);
+}
+
+int rx_desc_hold(struct rx_desc *desc, uint32_t index)
+{
+	if (rx_desc_holds(desc, index))
+		return -EALREADY;
+	if (index < desc->expired || index >= desc->given)
+		return -EBADF;
+	if (desc->held_count++ == 0)
+		memset(desc->held, 0, sizeof(desc->held));
+	desc->held[index / 64] |= UINT64_C(1) << (index % 64);
+	return 0;
+}
+
+int rx_desc_release(struct rx_desc *desc, uint32_t index)
+{
+	struct task *task = desc->event.stream->task;
+
+	if (!rx_desc_holds(desc, index))
+		return -EBADF;
+	desc->held[index / 64] &= ~(UINT64_C(1) << (index % 64));
+	desc->held_count--;
+	if (desc->retired && desc->held_count == 0) {
+		rx_desc_free(desc);
+		task_unref(task);
+	} else if (index < desc->expired) {
+		rx_desc_free_sends(desc, 1);
+	}
+	return 0;
 }

@@ -1,200 +1,266 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "proto/conn.h"
+/*
+ * The receiver's half of a rendezvous: what to grant, and where its data goes. A plain message gets
+ * all of its space at once, first come first served, so those that have started can always finish.
+ * A put lands in its region, and a tagged message in the receive that it has matched.
+ */
+#include <errno.h>
+
+#include "proto/stream/internal.h"
 
 /* Grant this far ahead of the data: enough to keep the link busy, and no more to keep in cache. */
 #define GRANT_AHEAD_BYTES (2 * MIB)
-#define MAX_FILLING	  16
 
-static_assert(MAX_FILLING + PULL_LANES * LANE_PULLS <= WIRE_MAX_GRANTS, "one record holds them");
+static_assert((RNDV_CLASSES + 1) * RNDV_CLASS_GRANTS <= WIRE_MAX_GRANTS, "one record holds them");
 
-void bulk_init(struct bulk *bulk)
+static void recv_grant(struct stream *stream, struct rndv_recv *recv)
 {
-	*bulk = (struct bulk){ 0 };
-	list_init(&bulk->waiting);
-	list_init(&bulk->filling);
+	recv->received = ranges_init(slab_alloc(&stream->shared->reasms, REASM_BYTES), REASM_BYTES);
+	list_move_last(&stream->ext->granted, &recv->link);
+	task_send_control(stream->task, RECORD_GRANT);
 }
 
-void transfer_init(struct transfer *transfer)
+static void recv_withdraw(struct stream *stream, struct rndv_recv *recv)
 {
-	transfer->link = (struct list){ 0 };
-	transfer->data = NULL;
-	reasm_init(&transfer->reasm);
+	if (recv->received != NULL)
+		slab_free(&stream->shared->reasms, recv->received, REASM_BYTES);
+	recv->received = NULL;
+	list_leave(&recv->link);
 }
 
-static struct rx_desc *transfer_rx_desc(struct transfer *transfer)
+enum verdict reasm_take(struct ranges *received, uint64_t len_bytes, struct sink sink,
+			const struct chunk *chunk)
 {
-	return (struct rx_desc *)(void *)((uint8_t *)transfer - RX_DESC_HEADER_BYTES);
+	const uint64_t end = chunk->offset + chunk->len_bytes;
+
+	if (unlikely(end > len_bytes))
+		return VERDICT_VIOLATION;
+	if (unlikely(!ranges_add(received, chunk->offset, end)))
+		return VERDICT_SCATTERED;
+	iov_scatter(sink.iov, chunk->offset, chunk->data,
+		    min_u64(chunk->len_bytes, excess(sink.room_bytes, chunk->offset)));
+	return VERDICT_TAKEN;
+}
+
+/* ---- Plain messages and puts, in order ---- */
+
+static struct rx_desc *ordered_desc(struct rndv_ordered *rndv)
+{
+	return container_of(rndv, struct rx_desc, payload);
+}
+
+void rndv_ordered_init(struct stream *stream, struct rndv_ordered *rndv)
+{
+	stream_ext(stream);
+	rndv->space = (struct iovec){ NULL, rndv->hdr.len_bytes };
+	rndv->recv = (struct rndv_recv){ .sink = { &rndv->space, rndv->hdr.len_bytes },
+					 .len_bytes = rndv->hdr.len_bytes,
+					 .seq = rndv->hdr.seq };
 }
 
 /* Whether two puts touch no byte in common. Different keys may name the same memory. */
-static bool puts_are_apart(const struct regions *regions, const struct msg_hdr *a,
-			   const struct msg_hdr *b)
+static bool puts_are_apart(struct stream *stream, const struct msg_hdr *a, const struct msg_hdr *b)
 {
-	const struct region *of_a = regions_reach(regions, &a->op_hdr, a->len_bytes, REGION_WRITE);
-	const struct region *of_b = regions_reach(regions, &b->op_hdr, b->len_bytes, REGION_WRITE);
+	const uintptr_t at_a = (uintptr_t)stream->shared->target->locate_put(stream, a);
+	const uintptr_t at_b = (uintptr_t)stream->shared->target->locate_put(stream, b);
 
-	if (of_a == NULL || of_b == NULL)
-		return true;
-
-	const uintptr_t at_a = (uintptr_t)of_a->base + a->op_hdr.offset;
-	const uintptr_t at_b = (uintptr_t)of_b->base + b->op_hdr.offset;
-
-	return at_a + a->len_bytes <= at_b || at_b + b->len_bytes <= at_a;
+	return at_a == 0 || at_b == 0 || at_a + a->len_bytes <= at_b || at_b + b->len_bytes <= at_a;
 }
 
 /* A put lands as it comes, so all that is still ahead of it must be large puts to other bytes. */
-static bool put_is_clear(const struct conn *conn, struct transfer *put)
+static bool put_is_clear(struct stream *stream, struct rndv_ordered *put)
 {
 	uint32_t ahead_count = 0;
 
-	LIST_EACH(ahead, &conn->recvq.blocked, struct rx_desc, link) {
-		if (ahead == transfer_rx_desc(put))
+	LIST_EACH(ahead, &stream->recvq.blocked, struct rx_desc, link) {
+		if (ahead == ordered_desc(put))
 			break;
-		if (!ahead->bulk || ahead->opcode != OP_PUT || ++ahead_count == MAX_FILLING ||
-		    !puts_are_apart(&conn->engine->regions, rx_desc_msg_hdr(ahead), &put->msg_hdr))
+		if (!ahead->ordered || ahead->opcode != OP_PUT ||
+		    ++ahead_count == RNDV_CLASS_GRANTS ||
+		    !puts_are_apart(stream, &rx_desc_rndv(ahead)->hdr, &put->hdr))
 			return false;
 	}
 	return true;
 }
 
-/* The first waiting transfer, if the connection's own limits let it start. */
-static struct transfer *bulk_next(const struct conn *conn)
+/* The first that waits, if the stream's own limits let it start. */
+static struct rndv_ordered *ordered_next(struct stream *stream)
 {
-	const struct bulk *bulk = &conn->bulk;
+	const struct stream_ext *ext = stream->ext;
 
-	if (conn->state == CONN_ENDED || list_empty(&bulk->waiting))
+	if (!stream->rx.open || list_empty(&ext->waiting))
 		return NULL;
 
-	struct transfer *transfer = list_first(&bulk->waiting, struct transfer, link);
+	struct rndv_ordered *rndv = list_first(&ext->waiting, struct rndv_ordered, recv.link);
 	const uint64_t share_bytes =
-		min_u64(conn->engine->config.bulk_bytes / PEER_SHARES, conn->window.cap.bytes);
+		min_u64(stream->shared->config.bulk_bytes / PEER_SHARES, stream->rx.cap.bytes);
 	/* On a long path, a round trip's worth of data must be granted before the last is in. */
 	const uint64_t ahead_bytes =
-		GRANT_AHEAD_BYTES * (1 + conn->recovery.rtt.smoothed_ns / (200 * US_NS));
+		GRANT_AHEAD_BYTES * (1 + stream->rx.network->rtt_ns / (200 * US_NS));
 
-	if (bulk->filling_count == MAX_FILLING || bulk->filling_bytes >= ahead_bytes)
+	if (ext->ordered_count == RNDV_CLASS_GRANTS || ext->ordered_bytes >= ahead_bytes)
 		return NULL;
-	if (transfer->msg_hdr.opcode == OP_PUT)
-		return put_is_clear(conn, transfer) ? transfer : NULL;
-	return bulk->used_bytes == 0 ||
-			       bulk->used_bytes + transfer->msg_hdr.len_bytes <= share_bytes
-		       ? transfer
-		       : NULL;
+	if (rndv->hdr.opcode == OP_PUT)
+		return put_is_clear(stream, rndv) ? rndv : NULL;
+	return ext->bulk_bytes == 0 || ext->bulk_bytes + rndv->hdr.len_bytes <= share_bytes ? rndv
+											    : NULL;
 }
 
-static void bulk_start(struct conn *conn, struct transfer *transfer)
+static void ordered_grant(struct stream *stream, struct rndv_ordered *rndv)
 {
-	conn->bulk.filling_bytes += transfer->msg_hdr.len_bytes;
-	conn->bulk.filling_count++;
-	list_move_last(&conn->bulk.filling, &transfer->link);
-	conn_send_control(conn, RECORD_GRANT);
+	stream->ext->ordered_bytes += rndv->hdr.len_bytes;
+	stream->ext->ordered_count++;
+	recv_grant(stream, &rndv->recv);
 }
 
-/* Start the puts that can, and join the queue for space if a message is next. */
-static void bulk_take_turn(struct conn *conn)
+/* Grant the puts that can start, and join the queue for space if a message is next. */
+static void ordered_advance(struct stream *stream)
 {
-	struct transfer *transfer;
+	struct rndv_ordered *rndv;
 
-	while ((transfer = bulk_next(conn)) != NULL && transfer->msg_hdr.opcode == OP_PUT)
-		bulk_start(conn, transfer);
-	if (transfer != NULL)
-		list_join(&conn->engine->granting, &conn->bulk.turn);
+	while ((rndv = ordered_next(stream)) != NULL && rndv->hdr.opcode == OP_PUT)
+		ordered_grant(stream, rndv);
+	if (rndv != NULL)
+		list_join(&stream->shared->bulk_waiters, &stream->ext->bulk_link);
 	else
-		list_leave(&conn->bulk.turn);
+		list_leave(&stream->ext->bulk_link);
 }
 
-void bulk_serve(struct conn *conn)
+void rndv_serve(struct stream *stream)
 {
-	struct engine *engine = conn->engine;
+	struct streams *shared = stream->shared;
 
-	bulk_take_turn(conn);
-	while (!list_empty(&engine->granting)) {
-		struct conn *first = list_first(&engine->granting, struct conn, bulk.turn);
-		struct transfer *transfer = list_first(&first->bulk.waiting, struct transfer, link);
-		const uint64_t len_bytes = transfer->msg_hdr.len_bytes;
+	ordered_advance(stream);
+	while (!list_empty(&shared->bulk_waiters)) {
+		struct stream_ext *first =
+			list_first(&shared->bulk_waiters, struct stream_ext, bulk_link);
+		struct rndv_ordered *rndv =
+			list_first(&first->waiting, struct rndv_ordered, recv.link);
+		const uint64_t len_bytes = rndv->hdr.len_bytes;
 
-		if (engine->bulk_used_bytes + len_bytes > engine->config.bulk_bytes)
+		if (shared->bulk_used_bytes + len_bytes > shared->config.bulk_bytes)
 			break;
-		transfer->data = slab_alloc(&engine->bulk, len_bytes);
-		engine->bulk_used_bytes += len_bytes;
-		first->bulk.used_bytes += len_bytes;
-		bulk_start(first, transfer);
-		list_leave(&first->bulk.turn);
-		bulk_take_turn(first);
+		rndv->space.iov_base = slab_alloc(&shared->bulk, len_bytes);
+		shared->bulk_used_bytes += len_bytes;
+		first->bulk_bytes += len_bytes;
+		ordered_grant(first->stream, rndv);
+		list_leave(&first->bulk_link);
+		ordered_advance(first->stream);
 	}
 }
 
-void bulk_request(struct conn *conn, struct transfer *transfer)
+OUT_OF_LINE static enum verdict ordered_finish(struct stream *stream, struct rndv_ordered *rndv)
 {
-	list_join(&conn->bulk.waiting, &transfer->link);
+	recv_withdraw(stream, &rndv->recv);
+	stream->ext->ordered_count--;
+	stream->ext->ordered_bytes -= rndv->hdr.len_bytes;
+	ordered_desc(rndv)->whole = true;
+	return recvq_unblock(stream) ? VERDICT_TAKEN : VERDICT_VIOLATION;
 }
 
-OUT_OF_LINE static enum verdict bulk_finish(struct conn *conn, struct transfer *transfer)
+/* One that is still on a list belongs to a stream that has ended. */
+OUT_OF_LINE void rndv_ordered_free(struct stream *stream, struct rndv_ordered *rndv)
 {
-	list_leave(&transfer->link);
-	conn->bulk.filling_count--;
-	conn->bulk.filling_bytes -= transfer->msg_hdr.len_bytes;
-	transfer_rx_desc(transfer)->whole = true;
-	return recvq_unblock(conn) ? VERDICT_TAKEN : VERDICT_VIOLATION;
+	const uint64_t len_bytes = rndv->hdr.len_bytes;
+
+	recv_withdraw(stream, &rndv->recv);
+	if (rndv->hdr.opcode == OP_PLAIN && rndv->space.iov_base != NULL) {
+		slab_free(&stream->shared->bulk, rndv->space.iov_base, len_bytes);
+		stream->shared->bulk_used_bytes -= len_bytes;
+		stream->ext->bulk_bytes -= len_bytes;
+	}
+	rndv_serve(stream);
 }
 
-static enum verdict bulk_fill(struct conn *conn, struct transfer *transfer,
+/* ---- Tagged messages, as they are matched ---- */
+
+static struct rndv_class *recv_class(struct stream *stream, const struct rndv_recv *recv)
+{
+	return &stream_ext(stream)->classes[recv->len_bytes <= WIRE_EAGER_BYTES];
+}
+
+static void class_serve(struct stream *stream, struct rndv_class *class)
+{
+	for (; !list_empty(&class->waiting) && class->granted_count < RNDV_CLASS_GRANTS;
+	     class->granted_count++)
+		recv_grant(stream, list_first(&class->waiting, struct rndv_recv, link));
+}
+
+OUT_OF_LINE void rndv_recv_start(struct stream *stream, struct rndv_recv *recv)
+{
+	struct rndv_class *class = recv_class(stream, recv);
+
+	recv->received = NULL;
+	list_insert_before(&class->waiting, &recv->link);
+	class_serve(stream, class);
+}
+
+static void tagged_complete(struct stream *stream, struct rndv_recv *recv, int status)
+{
+	recv_class(stream, recv)->granted_count -= recv->received != NULL;
+	recv_withdraw(stream, recv);
+	recv->status = status;
+	scheduler_post(stream->shared->scheduler, &recv->event);
+}
+
+static void tagged_fail(struct stream *stream, struct list *recvs)
+{
+	while (!list_empty(recvs))
+		tagged_complete(stream, list_first(recvs, struct rndv_recv, link), -ECONNABORTED);
+}
+
+void rndv_end_recvs(struct stream *stream)
+{
+	tagged_fail(stream, &stream->ext->granted);
+	for (size_t i = 0; i < RNDV_CLASSES; i++)
+		tagged_fail(stream, &stream->ext->classes[i].waiting);
+}
+
+/* ---- The data of either ---- */
+
+static enum verdict recv_fill(struct stream *stream, struct rndv_recv *recv,
 			      const struct chunk *chunk)
 {
-	const struct msg_hdr *msg_hdr = &transfer->msg_hdr;
-	struct ranges *received = &transfer->reasm.received;
-	struct iovec space = { transfer->data, msg_hdr->len_bytes };
+	struct rndv_ordered *ordered = recv->event.kind == EVENT_MESSAGES
+					       ? container_of(recv, struct rndv_ordered, recv)
+					       : NULL;
 
-	if (msg_hdr->opcode == OP_PUT) {
-		const struct region *region = regions_reach(
-			&conn->engine->regions, &msg_hdr->op_hdr, msg_hdr->len_bytes, REGION_WRITE);
-
-		/* When its turn comes it is refused, for the same reason. */
-		if (unlikely(region == NULL))
-			return bulk_finish(conn, transfer);
-		space.iov_base = region->base + msg_hdr->op_hdr.offset;
+	if (ordered != NULL && ordered->hdr.opcode == OP_PUT) {
+		ordered->space.iov_base = stream->shared->target->locate_put(stream, &ordered->hdr);
+		/* When its turn comes, it is refused for the same reason. */
+		if (unlikely(ordered->space.iov_base == NULL))
+			return ordered_finish(stream, ordered);
 	}
 
-	const enum verdict verdict =
-		reasm_take(received, space.iov_len, (struct sink){ &space, space.iov_len }, chunk);
+	const enum verdict verdict = reasm_take(recv->received, recv->len_bytes, recv->sink, chunk);
 
-	return ranges_contain(received, 0, space.iov_len) ? bulk_finish(conn, transfer) : verdict;
+	if (!ranges_contain(recv->received, 0, recv->len_bytes))
+		return verdict;
+	if (ordered != NULL)
+		return ordered_finish(stream, ordered);
+	tagged_complete(stream, recv, 0);
+	class_serve(stream, recv_class(stream, recv));
+	return VERDICT_TAKEN;
 }
 
-enum verdict bulk_on_data(struct conn *conn, const struct chunk *chunk)
+OUT_OF_LINE FLATTEN enum verdict rndv_on_chunk(struct stream *stream, const struct chunk *chunk)
 {
-	LIST_EACH(transfer, &conn->bulk.filling, struct transfer, link) {
-		if (transfer->msg_hdr.seq == chunk->seq)
-			return bulk_fill(conn, transfer, chunk);
+	if (stream->ext == NULL)
+		return VERDICT_DUPLICATE;
+	LIST_EACH(recv, &stream->ext->granted, struct rndv_recv, link) {
+		if (recv->seq == chunk->seq)
+			return recv_fill(stream, recv, chunk);
 	}
-	return conn->conn_ext != NULL ? pulls_on_data(conn, chunk) : VERDICT_DUPLICATE;
+	return VERDICT_DUPLICATE;
 }
 
-uint8_t *bulk_put_grants(struct conn *conn, uint8_t *at)
+uint8_t rndv_list_grants(const struct stream *stream, uint32_t grants[WIRE_MAX_GRANTS])
 {
-	uint8_t *const count = store8(at, RECORD_GRANT);
+	uint8_t count = 0;
 
-	at = count + 1;
-	LIST_EACH(transfer, &conn->bulk.filling, struct transfer, link) {
-		if (transfer->reasm.received.count == 0)
-			at = store32(at, transfer->msg_hdr.seq);
+	LIST_EACH(recv, &stream->ext->granted, struct rndv_recv, link) {
+		if (recv->received->count == 0)
+			grants[count++] = recv->seq;
 	}
-	if (conn->conn_ext != NULL)
-		at = pulls_put_grants(conn, at);
-	*count = (uint8_t)((size_t)(at - count) / sizeof(uint32_t));
-	return at;
-}
-
-/* A transfer that is still on a list belongs to a connection that has ended. */
-OUT_OF_LINE void bulk_free(struct conn *conn, struct transfer *transfer)
-{
-	const uint64_t len_bytes = transfer->msg_hdr.len_bytes;
-
-	list_leave(&transfer->link);
-	if (transfer->data != NULL) {
-		slab_free(&conn->engine->bulk, transfer->data, len_bytes);
-		conn->engine->bulk_used_bytes -= len_bytes;
-		conn->bulk.used_bytes -= len_bytes;
-	}
-	bulk_serve(conn);
+	return count;
 }

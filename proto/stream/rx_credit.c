@@ -1,181 +1,168 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "proto/conn.h"
+#include "proto/stream/rx_credit.h"
 
-void rx_credit_init(struct conn *conn)
+void rx_credit_init(struct rx_credit *rx, struct credit cap)
 {
-	const struct credit cap = conn->engine->config.receive_cap;
-
-	conn->window = (struct rx_credit){
-		.cap = cap,
-		.own_cap = cap,
-		.sender_cap = CREDIT_UNLIMITED,
-		.opening = credit_min(cap, CREDIT_FLOOR),
-	};
+	rx->cap = rx->own_cap = cap;
+	rx->sender_cap = CREDIT_UNLIMITED;
+	rx->opening = credit_min(cap, CREDIT_FLOOR);
 }
 
-void rx_credit_open(struct conn *conn, uint32_t first_number)
+void rx_credit_open(struct rx_credit *rx, uint32_t first_number)
 {
-	struct rx_credit *window = &conn->window;
-
-	window->used = (struct credit){ first_number, first_number };
-	window->freed = window->used;
-	window->limit = credit_add(window->used, window->opening);
-	window->told = window->limit;
+	rx->used = rx->freed = (struct credit){ first_number, first_number };
+	rx->limit = rx->told = credit_add(rx->used, rx->opening);
+	rx->open = true;
 }
 
 /* The size that the window should have. */
-static struct credit rx_credit_target(const struct conn *conn)
+static struct credit rx_credit_target(const struct rx_credit *rx)
 {
-	const struct rx_credit *window = &conn->window;
-	const struct credit lent = credit_min(window->loan.amount, conn->engine->rx_pool.share);
+	const struct credit lent = credit_min(rx->loan.amount, rx->pool->share);
 
-	return credit_min(window->cap,
-			  credit_add(CREDIT_FLOOR, window->shrinking ? CREDIT_NONE : lent));
+	return credit_min(rx->cap, credit_add(CREDIT_FLOOR, rx->shrinking ? CREDIT_NONE : lent));
 }
 
-/* A higher limit rides on the next frame. Decide how long it may wait for one. */
-static void rx_credit_advertise(struct conn *conn, struct credit size)
+/* A higher limit rides on the next packet. Decide how long it may wait for one. */
+static void rx_credit_advertise(struct rx_credit *rx, struct credit size)
 {
-	struct rx_credit *window = &conn->window;
-
-	if (unlikely(window->sender_waiting)) {
-		window->sender_waiting = false;
-		conn_send_control(conn, RECORD_PING);
-	} else if (!credit_covers(credit_divide(size, 2),
-				  credit_sub(window->limit, window->told))) {
-		conn_send_ack(conn);
+	if (unlikely(rx->sender_waiting)) {
+		rx->sender_waiting = false;
+		task_send_control(rx->task, RECORD_PING);
+	} else if (!credit_covers(credit_divide(size, 2), credit_sub(rx->limit, rx->told))) {
+		task_send_ack(rx->task);
 	} else {
-		conn_delay_ack(conn);
+		task_delay_ack(rx->task);
 	}
 }
 
 /* Raise the limit to the target, or let the window shrink towards it and repay the difference. */
-static void rx_credit_adjust(struct conn *conn)
+static void rx_credit_adjust(struct rx_credit *rx)
 {
-	struct rx_credit *window = &conn->window;
+	if (likely(rx->open))
+		rx->limit = credit_latest(rx->limit, credit_add(rx->freed, rx_credit_target(rx)));
 
-	if (likely(conn->state != CONN_ENDED))
-		window->limit = credit_latest(window->limit,
-					      credit_add(window->freed, rx_credit_target(conn)));
-
-	const struct credit size = credit_sub(window->limit, window->freed);
+	const struct credit size = credit_sub(rx->limit, rx->freed);
 	const struct credit needed = credit_excess(size, CREDIT_FLOOR);
 
-	if (unlikely(!credit_covers(needed, window->loan.amount)))
-		credit_pool_repay(&conn->engine->rx_pool, &window->loan, needed);
-	if (conn->state != CONN_ENDED && !credit_equal(window->limit, window->told))
-		rx_credit_advertise(conn, size);
+	if (unlikely(!credit_covers(needed, rx->loan.amount)))
+		credit_pool_repay(rx->pool, &rx->loan, needed);
+	if (rx->open && !credit_equal(rx->limit, rx->told))
+		rx_credit_advertise(rx, size);
 }
 
-void rx_credit_free(struct conn *conn, struct credit amount)
+static bool rx_credit_use(struct rx_credit *rx, struct credit cost)
 {
-	conn->window.freed = credit_add(conn->window.freed, amount);
-	rx_credit_adjust(conn);
+	if (unlikely(!credit_covers(credit_sub(rx->limit, rx->used), cost)))
+		return false;
+	rx->used = credit_add(rx->used, cost);
+	return true;
 }
 
-static void rx_credit_grow(struct conn *conn)
+bool rx_credit_charge(struct rx_credit *rx, struct credit cost)
 {
-	struct rx_credit *window = &conn->window;
+	rx->active_ns = rx->task->scheduler->now_ns;
+	return rx_credit_use(rx, cost);
+}
 
-	credit_pool_borrow(&conn->engine->rx_pool, &window->loan,
-			   credit_excess(window->cap, CREDIT_FLOOR));
-	rx_credit_adjust(conn);
+void rx_credit_free(struct rx_credit *rx, struct credit amount)
+{
+	rx->freed = credit_add(rx->freed, amount);
+	rx_credit_adjust(rx);
+}
+
+void rx_credit_on_told(struct rx_credit *rx)
+{
+	rx->told = rx->limit;
+}
+
+static void rx_credit_grow(struct rx_credit *rx)
+{
+	credit_pool_borrow(rx->pool, &rx->loan, credit_excess(rx->cap, CREDIT_FLOOR));
+	rx_credit_adjust(rx);
 }
 
 /* Ask for whatever is granted beyond the target and still unspent. */
-static void rx_credit_recall(struct conn *conn)
+static void rx_credit_recall(struct rx_credit *rx)
 {
-	struct rx_credit *window = &conn->window;
-	const struct credit size = credit_sub(window->limit, window->freed);
-	const struct credit amount = credit_min(credit_excess(size, rx_credit_target(conn)),
-						credit_sub(window->limit, window->used));
-	const struct credit recall = credit_add(window->returned, amount);
+	const struct credit size = credit_sub(rx->limit, rx->freed);
+	const struct credit amount = credit_min(credit_excess(size, rx_credit_target(rx)),
+						credit_sub(rx->limit, rx->used));
+	const struct credit recall = credit_add(rx->returned, amount);
 
 	if (!credit_any(amount) ||
-	    (conn_control_pending(conn, RECORD_RECALL) && credit_equal(recall, window->recall)))
+	    (task_control_pending(rx->task, RECORD_RECALL) && credit_equal(recall, rx->recall)))
 		return;
-	window->recall = recall;
-	conn_send_control(conn, RECORD_RECALL);
+	rx->recall = recall;
+	task_send_control(rx->task, RECORD_RECALL);
 }
 
-void rx_credit_on_request(struct conn *conn)
+void rx_credit_on_request(struct rx_credit *rx)
 {
-	struct rx_credit *window = &conn->window;
-
-	window->sender_waiting = true;
-	window->shrinking = false;
-	window->active_ns = conn->engine->now_ns;
-	rx_credit_grow(conn);
+	rx->sender_waiting = true;
+	rx->shrinking = false;
+	rx->active_ns = rx->task->scheduler->now_ns;
+	rx_credit_grow(rx);
 }
 
-static void rx_credit_apply_caps(struct conn *conn)
+static void rx_credit_apply_caps(struct rx_credit *rx)
 {
-	struct rx_credit *window = &conn->window;
-
-	window->cap = credit_min(window->own_cap, window->sender_cap);
-	if (conn->state == CONN_CONNECTING)
+	rx->cap = credit_min(rx->own_cap, rx->sender_cap);
+	if (!rx->open)
 		return;
-	rx_credit_adjust(conn);
-	rx_credit_recall(conn);
+	rx_credit_adjust(rx);
+	rx_credit_recall(rx);
 }
 
-bool rx_credit_on_return(struct conn *conn, const struct packet *frame)
+bool rx_credit_on_return(struct rx_credit *rx, struct credit returned, struct credit cap)
 {
-	struct rx_credit *window = &conn->window;
-	const uint64_t number = acks_widen(&conn->acks, frame->header.number);
-	const struct credit amount = credit_excess(frame->returned, window->returned);
-	const struct credit cap = credit_max(frame->cap, (struct credit){ 1, FLOOR_BYTES });
+	const struct credit amount = credit_excess(returned, rx->returned);
 
-	if (number < window->return_number)
-		return true;
-	if (!rx_credit_charge(window, amount, window->active_ns))
+	if (!rx_credit_use(rx, amount))
 		return false;
-	window->return_number = number;
-	window->returned = credit_add(window->returned, amount);
-	window->freed = credit_add(window->freed, amount);
+	rx->returned = credit_add(rx->returned, amount);
+	rx->freed = credit_add(rx->freed, amount);
+	cap = credit_max(cap, (struct credit){ 1, FLOOR_BYTES });
 	/* A sender with nothing to give is not asked again, or the two would never stop. */
-	if (credit_any(amount) || !credit_equal(window->sender_cap, cap)) {
-		window->sender_cap = cap;
-		rx_credit_apply_caps(conn);
+	if (credit_any(amount) || !credit_equal(rx->sender_cap, cap)) {
+		rx->sender_cap = cap;
+		rx_credit_apply_caps(rx);
 	}
 	return true;
 }
 
-void rx_credit_set_cap(struct conn *conn, struct credit cap)
+void rx_credit_set_cap(struct rx_credit *rx, struct credit cap, bool untold)
 {
-	struct rx_credit *window = &conn->window;
-
-	window->own_cap = cap;
-	if (conn->state == CONN_OFFERED && !conn_answered(conn)) {
-		/* Nothing has been offered yet, so the cap holds from the first message. */
-		window->opening = credit_min(cap, CREDIT_FLOOR);
-		rx_credit_open(conn, window->used.sends);
+	rx->own_cap = cap;
+	if (untold) {
+		rx->opening = credit_min(cap, CREDIT_FLOOR);
+		rx_credit_open(rx, rx->used.sends);
 	}
-	rx_credit_apply_caps(conn);
-	if (window->sender_waiting)
-		rx_credit_grow(conn);
+	rx_credit_apply_caps(rx);
+	if (rx->sender_waiting)
+		rx_credit_grow(rx);
 }
 
 void rx_credit_sweep(struct loan *loan)
 {
-	struct conn *conn = container_of(loan, struct conn, window.loan);
-	struct rx_credit *window = &conn->window;
+	struct rx_credit *rx = container_of(loan, struct rx_credit, loan);
 
-	if (conn->state == CONN_ENDED)
+	if (!rx->open)
 		return;
-	if (conn_idle_since(conn, window->active_ns)) {
-		window->shrinking = true;
-		credit_pool_content(&conn->engine->rx_pool, loan);
+	if (capacity_idle_since(rx->network, rx->active_ns, rx->task->scheduler->now_ns)) {
+		rx->shrinking = true;
+		credit_pool_content(rx->pool, loan);
 	} else if (loan->wanting) {
-		rx_credit_grow(conn);
+		rx_credit_grow(rx);
 	}
-	rx_credit_recall(conn);
+	rx_credit_recall(rx);
 }
 
 /* Failure takes back what was unspent. The rest follows as the last messages are freed. */
-void rx_credit_end(struct conn *conn)
+void rx_credit_end(struct rx_credit *rx)
 {
-	conn->window.limit = conn->window.used;
-	credit_pool_content(&conn->engine->rx_pool, &conn->window.loan);
-	rx_credit_adjust(conn);
+	rx->open = false;
+	rx->limit = rx->used;
+	credit_pool_content(rx->pool, &rx->loan);
+	rx_credit_adjust(rx);
 }

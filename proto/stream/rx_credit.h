@@ -6,52 +6,55 @@
 #ifndef SLUICE_PROTO_STREAM_RX_CREDIT_H
 #define SLUICE_PROTO_STREAM_RX_CREDIT_H
 
+#include "proto/capacity.h"
+#include "proto/scheduler.h"
 #include "proto/stream/credit_pool.h"
-#include "proto/stream/tx_desc.h"
 
 struct rx_credit {
 	/* Running totals. Credit that the sender returns counts as used and freed. */
 	struct credit limit;
 	struct credit used;
 	struct credit freed;
-	struct credit told; /* the limit in our latest frame */
+	struct credit told; /* the limit in our latest packet */
 	uint64_t active_ns;
 	struct credit cap; /* the lower of the two below */
+	struct task *task;
+	struct credit_pool *pool;
 	struct loan loan;
+	bool open;	     /* the sender has its first limit, and has not ended */
 	bool sender_waiting; /* it has asked, so the next rise must not get lost */
 	bool shrinking;	     /* it was idle when others wanted credit: back to the floor */
 
+	const struct capacity *network;
 	struct credit own_cap;
 	struct credit sender_cap;
 	struct credit returned;
-	struct credit recall;	/* where we want that total */
-	struct credit opening;	/* the window that the handshake offers */
-	uint64_t return_number; /* the packet that brought the sender's cap */
+	struct credit recall;  /* where we want that total */
+	struct credit opening; /* the window that the handshake offers */
 };
 
-void rx_credit_init(struct conn *conn);
-void rx_credit_open(struct conn *conn, uint32_t first_number);
+/* The owner has set the three pointers, and zeroed the rest. */
+void rx_credit_init(struct rx_credit *rx, struct credit cap);
+void rx_credit_open(struct rx_credit *rx, uint32_t first_number);
+void rx_credit_end(struct rx_credit *rx);
 
 /* Charge what has arrived. False if the sender has overspent. */
-static inline bool rx_credit_charge(struct rx_credit *window, struct credit cost, uint64_t now_ns)
-{
-	if (unlikely(!credit_covers(credit_sub(window->limit, window->used), cost)))
-		return false;
-	window->used = credit_add(window->used, cost);
-	window->active_ns = now_ns;
-	return true;
-}
+bool rx_credit_charge(struct rx_credit *rx, struct credit cost);
 
 /* The application is done with @amount. */
-void rx_credit_free(struct conn *conn, struct credit amount);
+void rx_credit_free(struct rx_credit *rx, struct credit amount);
 
-void rx_credit_on_request(struct conn *conn);
+/* A packet with the limit is about to leave. */
+void rx_credit_on_told(struct rx_credit *rx);
+
+void rx_credit_on_request(struct rx_credit *rx);
 
 /* False if the sender returns what it does not have. */
-bool rx_credit_on_return(struct conn *conn, const struct packet *frame);
+bool rx_credit_on_return(struct rx_credit *rx, struct credit returned, struct credit cap);
 
-void rx_credit_set_cap(struct conn *conn, struct credit cap);
+/* If @untold, the handshake has offered nothing yet, and @cap holds from the first message. */
+void rx_credit_set_cap(struct rx_credit *rx, struct credit cap, bool untold);
+
 void rx_credit_sweep(struct loan *loan);
-void rx_credit_end(struct conn *conn);
 
 #endif

@@ -1,368 +1,616 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+/* The send queue: messages go in, chunks come out, and acks free them. */
 #include <errno.h>
 
-#include "proto/conn.h"
+#include "proto/stream/internal.h"
 
-static_assert(MESSAGE_MAX_IOV_BYTES <= WIRE_ANNOUNCE_COST_BYTES, "a bulk parcel is paid for");
-static_assert(sizeof(struct completion) <= SLAB_MIN_PAYLOAD_BYTES, "one smallest block");
+/* The longest entry in a run. It fits any path beside any ACK record, and so is never cut. */
+#define RUN_ENTRY_BYTES 384
 
-void sendq_init(struct sendq *sendq, uint32_t first_number)
+/* How many packets of new parcels may pass a long message before it has one. */
+#define LONG_RNDV_PASSES 3
+
+static_assert(MESSAGE_MAX_IOV_BYTES <= WIRE_ANNOUNCE_COST_BYTES, "an announcement pays for a list");
+static_assert(WIRE_HEADER_BYTES + RECORD_ACK_BYTES + WIRE_MAX_ACK_RANGES * RECORD_ACK_RANGE_BYTES +
+			      RECORD_PARCEL_BYTES + RUN_ENTRY_BYTES + WIRE_CRC_BYTES <=
+		      WIRE_MIN_DATAGRAM_BYTES,
+	      "it fits");
+
+/* ---- Messages and descriptors ---- */
+
+struct credit message_price(const struct message *message)
 {
-	*sendq = (struct sendq){ .next_seq = first_number };
-	STAILQ_INIT(&sendq->parcels);
-	STAILQ_INIT(&sendq->streaming);
-	STAILQ_INIT(&sendq->announced);
+	return wire_message_cost(message->opcode, message->len_bytes, message->imm != 0);
 }
 
-struct tx_desc *tx_desc_alloc(struct conn *conn, enum tx_desc_kind kind, size_t payload_bytes)
+uint32_t message_entry_bytes(const struct message *message)
 {
-	struct tx_desc *parcel = slab_alloc(&conn->engine->parcels, payload_bytes);
-
-	tx_desc_init(parcel, kind, payload_bytes);
-	return parcel;
+	return entry_lead_bytes(message->imm != 0) + op_hdr_bytes(message->opcode) +
+	       (uint32_t)message->len_bytes;
 }
 
-void tx_desc_free(struct conn *conn, struct tx_desc *parcel)
+void message_read(const struct message *message, uint8_t *to)
 {
-	slab_free(&conn->engine->parcels, parcel, parcel->payload_bytes);
+	if (message->iov_count == 1)
+		copy_bytes(to, message->iov->iov_base, message->len_bytes);
+	else
+		iov_gather(to, message->iov, 0, message->len_bytes);
 }
 
-struct completion *completion_alloc(struct conn *conn, const struct message *message)
+void message_put_entry(const struct message *message, uint8_t *to)
 {
-	struct completion *completion = slab_alloc(&conn->engine->completions, sizeof(*completion));
+	const uint32_t len = op_hdr_bytes(message->opcode) + (uint32_t)message->len_bytes;
 
-	completion_init(completion, conn, message);
-	return completion;
+	to = entry_put_lead(to, len, message->imm);
+	message_read(message, op_hdr_put(to, message->opcode, message->op_hdr));
+}
+
+void tx_desc_init(struct tx_desc *desc, enum tx_desc_kind kind, size_t payload_bytes)
+{
+	desc->total_bytes = 0;
+	desc->sent_bytes = 0;
+	desc->unacked_bytes = 0;
+	STAILQ_INIT(&desc->completions);
+	desc->payload_bytes = (uint16_t)payload_bytes;
+	desc->body_offset = ENTRY_BODY_OFFSET;
+	desc->kind = (uint8_t)kind;
+	desc->count = 0;
+	desc->opcode = OP_PLAIN;
+	desc->awaits = AWAIT_DEPARTURE;
+	desc->sent_count = 0;
+}
+
+struct tx_desc *tx_desc_alloc(struct stream *stream, enum tx_desc_kind kind, size_t payload_bytes)
+{
+	struct tx_desc *desc = slab_alloc(&stream->shared->tx_descs, payload_bytes);
+
+	tx_desc_init(desc, kind, payload_bytes);
+	return desc;
+}
+
+void tx_desc_free(struct stream *stream, struct tx_desc *desc)
+{
+	slab_free(&stream->shared->tx_descs, desc, desc->payload_bytes);
+}
+
+void tx_desc_describe(struct tx_desc *desc, const struct message *message)
+{
+	desc->total_bytes = message->len_bytes;
+	desc->message_bytes = message->len_bytes;
+	desc->count = 1;
+	desc->opcode = message->opcode;
+	desc->imm = message->imm;
+	desc->iov_count = (uint8_t)message->iov_count;
+	desc->flags = (uint8_t)message->flags;
+	if (message->opcode != OP_PLAIN)
+		desc->op_hdr = *message->op_hdr;
+}
+
+static bool tx_desc_is_rndv(const struct tx_desc *desc)
+{
+	return desc->kind >= DESC_RNDV;
+}
+
+static struct credit tx_desc_cost(const struct tx_desc *desc)
+{
+	if (unlikely(tx_desc_is_rndv(desc)))
+		return wire_message_cost(desc->opcode, desc->message_bytes, desc->imm != 0);
+	return wire_parcel_cost(desc->count, (uint32_t)desc->total_bytes);
+}
+
+void completion_init(struct completion *completion, struct stream *stream,
+		     const struct message *message)
+{
+	*completion = (struct completion){
+		.event = { .stream = stream, .kind = EVENT_COMPLETION },
+		.context = message->context,
+		.len_bytes = message->len_bytes,
+		.opcode = message->opcode,
+	};
 }
 
 void completion_free(struct completion *completion)
 {
-	struct conn *conn = completion->notice.conn;
+	struct stream *stream = completion->event.stream;
 	const struct credit one_send = { 1, 0 };
 
-	if (unlikely(completion->account == ACCOUNT_OFFER)) {
-		offer_free(completion);
+	if (unlikely(completion->account == ACCOUNT_RNDV)) {
+		rndv_send_free(container_of(completion, struct rndv_send, completion));
 		return;
 	}
 	if (completion->account == ACCOUNT_BACKLOG)
-		backlog_uncharge(conn, one_send);
+		backlog_uncharge(stream, one_send);
 	else
-		tx_credit_release(conn, one_send);
-	slab_free(&conn->engine->completions, completion, sizeof(*completion));
+		tx_credit_release(&stream->tx, one_send);
+	slab_free(&stream->shared->completions, completion, sizeof(*completion));
 }
 
-void sendq_append(struct conn *conn, struct tx_desc *parcel)
-{
-	struct sendq *sendq = &conn->sendq;
+/* ---- Accepting ---- */
 
-	parcel->seq = sendq->next_seq++;
-	STAILQ_INSERT_TAIL(&sendq->parcels, parcel, link);
+bool sendq_announces(const struct stream *stream, const struct message *message)
+{
+	return message->len_bytes > WIRE_EAGER_BYTES || message->opcode == OP_GET ||
+	       (message->opcode == OP_TAGGED && (stream->tx.peer_signals & SIGNAL_NO_EAGER) &&
+		message->len_bytes > 0);
+}
+
+/* Give @desc its place in the order. */
+static void sendq_append(struct stream *stream, struct tx_desc *desc, uint32_t flags)
+{
+	struct sendq *sendq = &stream->sendq;
+
+	desc->seq = sendq->next_seq++;
+	STAILQ_INSERT_TAIL(&sendq->descs, desc, link);
 	if (sendq->unsent == NULL)
-		sendq->unsent = parcel;
-	sendq->pack = NULL;
-	conn_send_soon(conn);
+		sendq->unsent = desc;
+	sendq->tail_key = TAIL_CLOSED;
+	if (!(flags & MESSAGE_INLINE))
+		task_send_soon(stream->task);
 }
 
-/* The longest body that fits one frame. */
-static uint32_t sendq_frame_body_bytes(const struct conn *conn)
+/* The longest body that fits one packet. */
+static uint32_t sendq_body_bytes(const struct stream *stream)
 {
-	return min_u32(conn->packet_bytes - WIRE_HEADER_BYTES - RECORD_PARCEL_BYTES,
+	return min_u32(stream->tx.network->packet_bytes - WIRE_HEADER_BYTES - RECORD_PARCEL_BYTES,
 		       WIRE_MAX_BODY_BYTES);
 }
 
-bool sendq_packs(const struct conn *conn, uint32_t stride, uint32_t flags)
+/* Whether @message is small enough to share a descriptor, and may. */
+static bool sendq_shares(const struct stream *stream, const struct message *message)
 {
-	return !(flags & MESSAGE_NO_PACK) && 2 * stride <= sendq_frame_body_bytes(conn);
+	if ((message->flags & MESSAGE_INLINE) || opcode_is_rma(message->opcode))
+		return false;
+	if (message->flags & MESSAGE_NO_PACK)
+		return message_entry_bytes(message) <= RUN_ENTRY_BYTES;
+	return 2 * message_price(message).bytes <= sendq_body_bytes(stream);
 }
 
-/* Start a parcel for an entry of @stride, and leave it open if others could follow. */
-static struct tx_desc *sendq_start(struct conn *conn, enum opcode opcode, uint32_t stride,
-				   uint32_t flags)
+static uint8_t message_key(const struct message *message)
 {
-	const bool packs = !opcode_is_rma(opcode) && sendq_packs(conn, stride, flags);
-	const uint32_t body_bytes = packs ? sendq_frame_body_bytes(conn) : stride;
-	struct tx_desc *parcel = tx_desc_alloc(
-		conn, DESC_COPIED, ENTRY_BODY_OFFSET + align_up(body_bytes, ENTRY_ALIGN));
-
-	parcel->opcode = (uint8_t)opcode;
-	sendq_append(conn, parcel);
-	if (packs) {
-		conn->sendq.pack = parcel;
-		conn->sendq.pack_bytes[opcode] = (uint16_t)body_bytes;
-		conn->sendq.pack_bytes[!opcode] = 0;
-	}
-	return parcel;
+	return (uint8_t)(message->opcode | (message->flags & MESSAGE_NO_PACK));
 }
 
-/* Whether an entry for @len bytes can join the last parcel. */
-static inline bool sendq_has_room(const struct sendq *sendq, enum opcode opcode, uint32_t len,
-				  uint64_t imm, uint32_t flags)
+/* Copy @message to the end of the body of @desc. */
+static inline void sendq_put(struct stream *stream, struct tx_desc *desc,
+			     const struct message *message)
 {
-	const struct tx_desc *pack = sendq->pack;
+	const uint32_t size = message_entry_bytes(message);
+	const struct credit cost = wire_parcel_cost(1, size);
+	const size_t at = align_up(desc->total_bytes, ENTRY_ALIGN);
+	uint8_t *entry = desc->payload + ENTRY_BODY_OFFSET + at;
 
-	return pack != NULL && !(flags & MESSAGE_NO_PACK) && !opcode_is_rma(opcode) &&
-	       pack->count < WIRE_MAX_ENTRIES &&
-	       align_up(pack->total_bytes, ENTRY_ALIGN) + entry_lead_bytes(imm != 0) + len <=
-		       sendq->pack_bytes[opcode];
-}
-
-/* Add an entry to @parcel, and return where its data goes. */
-static inline uint8_t *sendq_put_entry(struct conn *conn, struct tx_desc *parcel, uint32_t len,
-				       uint64_t imm)
-{
-	const struct credit cost = { 1, entry_stride(len, imm != 0) };
-	const size_t at = align_up(parcel->total_bytes, ENTRY_ALIGN);
-	uint8_t *entry = tx_desc_payload(parcel) + ENTRY_BODY_OFFSET + at;
-
-	parcel->total_bytes = at + entry_lead_bytes(imm != 0) + len;
-	parcel->count++;
-	conn->tx_credit.accepted = credit_add(conn->tx_credit.accepted, cost);
+	desc->total_bytes = at + size;
+	desc->count++;
+	tx_credit_spend(&stream->tx, cost);
 
 	/* The padding goes on the wire, and must not carry what was here before. */
 	store64(entry + cost.bytes - ENTRY_ALIGN, 0);
-	return entry_put_lead(entry, len, imm);
+	message_put_entry(message, entry);
 }
 
-static inline uint8_t *sendq_add_entry(struct conn *conn, enum opcode opcode, uint32_t len,
-				       uint64_t imm, uint32_t flags)
+bool sendq_join(struct stream *stream, const struct message *message)
 {
-	struct tx_desc *parcel =
-		sendq_has_room(&conn->sendq, opcode, len, imm, flags)
-			? conn->sendq.pack
-			: sendq_start(conn, opcode, entry_stride(len, imm != 0), flags);
+	struct sendq *sendq = &stream->sendq;
+	struct tx_desc *tail = sendq->tail;
+	const uint32_t size = message_entry_bytes(message);
+	const bool own_parcel = message->flags & MESSAGE_NO_PACK;
 
-	return sendq_put_entry(conn, parcel, len, imm);
-}
-
-bool sendq_try_pack(struct conn *conn, const void *data, uint32_t len, uint64_t imm)
-{
-	if (!sendq_has_room(&conn->sendq, OP_PLAIN, len, imm, 0))
+	if ((message->flags & MESSAGE_INLINE) || sendq->tail_key != message_key(message) ||
+	    tail->count == WIRE_MAX_ENTRIES ||
+	    align_up(tail->total_bytes, ENTRY_ALIGN) + size > sendq->tail_bytes ||
+	    (own_parcel && size > RUN_ENTRY_BYTES))
 		return false;
-	copy_bytes(sendq_put_entry(conn, conn->sendq.pack, len, imm), data, len);
+	sendq->next_seq += own_parcel;
+	sendq_put(stream, tail, message);
 	return true;
 }
 
-void sendq_inject(struct conn *conn, const void *data, uint32_t len, uint64_t imm, uint32_t flags)
+/* Copy @message into a new descriptor, and leave that open if others could follow. */
+static inline struct tx_desc *sendq_start(struct stream *stream, const struct message *message)
 {
-	copy_bytes(sendq_add_entry(conn, OP_PLAIN, len, imm, flags), data, len);
-}
+	const bool shares = sendq_shares(stream, message);
+	const uint32_t body_bytes =
+		shares ? sendq_body_bytes(stream) : message_entry_bytes(message);
+	struct tx_desc *desc = tx_desc_alloc(
+		stream, shares && (message->flags & MESSAGE_NO_PACK) ? DESC_RUN : DESC_PACK,
+		ENTRY_BODY_OFFSET + align_up(body_bytes, ENTRY_ALIGN));
 
-static inline void sendq_thread(struct conn *conn, struct tx_desc *string, const void *data,
-				uint32_t len, uint64_t imm)
-{
-	uint8_t *entry = tx_desc_payload(string) + string->total_bytes;
-
-	string->total_bytes += string->entry_bytes;
-	string->count++;
-	conn->tx_credit.accepted =
-		credit_add(conn->tx_credit.accepted, message_cost(len, imm != 0));
-	copy_bytes(entry_put_lead(entry, len, imm), data, len);
-}
-
-bool sendq_try_string(struct conn *conn, const void *data, uint32_t len, uint64_t imm)
-{
-	struct tx_desc *string = conn->sendq.pack;
-
-	if (string == NULL || string->kind != DESC_RUN ||
-	    string->entry_bytes != entry_lead_bytes(imm != 0) + len ||
-	    string->count == STRING_ENTRIES)
-		return false;
-	conn->sendq.next_seq++;
-	sendq_thread(conn, string, data, len, imm);
-	return true;
-}
-
-void sendq_string(struct conn *conn, const void *data, uint32_t len, uint64_t imm)
-{
-	const uint32_t entry_bytes = entry_lead_bytes(imm != 0) + len;
-	struct tx_desc *string =
-		tx_desc_alloc(conn, DESC_RUN, (size_t)STRING_ENTRIES * entry_bytes);
-
-	string->body_offset = 0;
-	string->entry_bytes = entry_bytes;
-	sendq_append(conn, string);
-	conn->sendq.pack = string;
-	conn->sendq.pack_bytes[OP_PLAIN] = 0;
-	conn->sendq.pack_bytes[OP_TAGGED] = 0;
-	sendq_thread(conn, string, data, len, imm);
-}
-
-static struct tx_desc *parcel_borrow(struct conn *conn, enum tx_desc_kind kind,
-				     const struct message *message)
-{
-	const size_t iov_bytes = message->iov_count * sizeof(struct iovec);
-	struct tx_desc *parcel = tx_desc_alloc(conn, kind, iov_bytes);
-
-	tx_desc_describe(parcel, message);
-	memcpy(tx_desc_iov(parcel), message->iov, iov_bytes);
-	return parcel;
-}
-
-/* Give @message a parcel of its own that is not a plain copy. */
-OUT_OF_LINE static void sendq_set_apart(struct conn *conn, struct message message)
-{
-	struct tx_desc *parcel;
-
-	/* A grant could not tell the two apart. The review comes before any is read. */
-	if (unlikely(conn_announces(conn, &message) &&
-		     offer_keeps_number(conn, conn->sendq.next_seq))) {
-		conn->ending.overrun = true;
-		conn_review_soon(conn);
+	desc->opcode = message->opcode;
+	sendq_append(stream, desc, message->flags);
+	if (shares) {
+		stream->sendq.tail = desc;
+		stream->sendq.tail_bytes = (uint16_t)body_bytes;
+		stream->sendq.tail_key = message_key(message);
 	}
-	if (message.opcode == OP_TAGGED) {
-		parcel = offer_make(conn, &message);
-	} else if (conn_announces(conn, &message)) {
-		parcel = message.opcode == OP_GET ? access_make_get(conn, &message)
-						  : parcel_borrow(conn, DESC_RNDV, &message);
-		tx_desc_await(parcel, 1);
-	} else {
-		parcel = parcel_borrow(conn, DESC_BORROWED, &message);
-		parcel->total_bytes += entry_lead_bytes(message.imm != 0);
-	}
-	conn->tx_credit.accepted = credit_add(conn->tx_credit.accepted, tx_desc_cost(parcel));
-	sendq_append(conn, parcel);
+	sendq_put(stream, desc, message);
+	return desc;
 }
 
 /* A gather list is kept only for a message that costs more than the longest list takes. */
-static inline bool sendq_borrows(const struct conn *conn, const struct message *message)
+static bool sendq_borrows(const struct stream *stream, const struct message *message)
 {
 	return message->opcode == OP_PLAIN && (message->flags & MESSAGE_COMPLETION) &&
-	       message->len_bytes > MESSAGE_MAX_IOV_BYTES &&
-	       !sendq_packs(conn, message_price(message).bytes, message->flags);
+	       message->len_bytes > MESSAGE_MAX_IOV_BYTES && !sendq_shares(stream, message);
 }
 
-void sendq_accept(struct conn *conn, const struct message *message)
+/* Queue @message with no body. It comes by value, so that the usual one needs no address. */
+OUT_OF_LINE static struct tx_desc *sendq_refer(struct stream *stream, struct message message)
 {
-	if (conn_announces(conn, message) || sendq_borrows(conn, message)) {
-		sendq_set_apart(conn, *message);
-		/* An offer has its completion within it. */
-		if (message->opcode == OP_TAGGED)
-			return;
+	const size_t iov_bytes = message.iov_count * sizeof(struct iovec);
+	struct tx_desc *desc;
+
+	if (sendq_announces(stream, &message)) {
+		desc = rndv_make(stream, &message);
 	} else {
-		message_put(message,
-			    sendq_add_entry(conn, message->opcode, message_entry_bytes(message),
-					    message->imm, message->flags));
+		desc = tx_desc_alloc(stream, DESC_BORROWED, sizeof(struct iovec) + iov_bytes);
+		tx_desc_describe(desc, &message);
+		desc->total_bytes = message_entry_bytes(&message);
+		entry_put_lead(desc->lead, (uint32_t)message.len_bytes, message.imm);
+		*tx_desc_iov(desc) =
+			(struct iovec){ desc->lead, entry_lead_bytes(message.imm != 0) };
+		memcpy(tx_desc_iov(desc) + 1, message.iov, iov_bytes);
 	}
-	if (message->flags & MESSAGE_COMPLETION) {
-		/* The queue's tail pointer is the last parcel's first field. */
-		struct tx_desc *last =
-			container_of(conn->sendq.parcels.stqh_last, struct tx_desc, link);
-		struct completion *completion = completion_alloc(conn, message);
+	tx_credit_spend(&stream->tx, tx_desc_cost(desc));
+	sendq_append(stream, desc, message.flags);
+	return desc;
+}
 
-		STAILQ_INSERT_TAIL(&last->completions, &completion->notice, link);
-		tx_desc_await(last, opcode_is_rma(message->opcode));
+struct tx_desc *sendq_accept(struct stream *stream, const struct message *message)
+{
+	struct tx_desc *desc;
+
+	if ((!(message->flags & MESSAGE_INLINE) && sendq_announces(stream, message)) ||
+	    sendq_borrows(stream, message))
+		desc = sendq_refer(stream, *message);
+	else
+		desc = sendq_join(stream, message) ? stream->sendq.tail
+						   : sendq_start(stream, message);
+
+	if ((message->flags & MESSAGE_COMPLETION) && desc->kind != DESC_RNDV_TAGGED) {
+		struct completion *completion =
+			slab_alloc(&stream->shared->completions, sizeof(*completion));
+
+		completion_init(completion, stream, message);
+		STAILQ_INSERT_TAIL(&desc->completions, &completion->event, link);
+		if (opcode_is_rma(message->opcode))
+			desc->awaits |= AWAIT_ANSWER;
+	}
+	return desc;
+}
+
+struct tx_desc *sendq_reserve(struct stream *stream, uint32_t len)
+{
+	struct tx_desc *desc = tx_desc_alloc(stream, DESC_RESERVED, TX_DESC_DATA_OFFSET + len);
+
+	desc->total_bytes = len;
+	desc->stream = stream;
+	desc->serial = streams_next_serial(stream->shared);
+	tx_credit_reserve(&stream->tx, wire_message_cost(OP_PLAIN, len, true));
+	stream->reservation_count++;
+	task_ref(stream->task);
+	return desc;
+}
+
+/* Undo what sendq_reserve() charged, but for @kept. The block stays the caller's. */
+static void sendq_unreserve(struct stream *stream, struct tx_desc *desc, struct credit kept)
+{
+	desc->serial = 0;
+	tx_credit_unreserve(&stream->tx, wire_message_cost(OP_PLAIN, desc->total_bytes, true),
+			    kept);
+	stream->reservation_count--;
+	task_unref(stream->task);
+}
+
+void sendq_abandon(struct tx_desc *reservation)
+{
+	sendq_unreserve(reservation->stream, reservation, CREDIT_NONE);
+	tx_desc_free(reservation->stream, reservation);
+}
+
+void sendq_commit(struct tx_desc *reservation, uint32_t len, uint64_t imm, uint32_t flags)
+{
+	struct stream *stream = reservation->stream;
+	const struct iovec data = { reservation->payload + TX_DESC_DATA_OFFSET, len };
+	const struct message message = { .iov = &data,
+					 .iov_count = 1,
+					 .len_bytes = len,
+					 .imm = imm,
+					 .flags = flags & MESSAGE_NO_PACK };
+
+	sendq_unreserve(stream, reservation, message_price(&message));
+	if (unlikely(stream->backlog.count > 0)) {
+		backlog_park(stream, reservation, message);
+	} else if (sendq_shares(stream, &message) ||
+		   slab_class(TX_DESC_DATA_OFFSET + len) !=
+			   slab_class(reservation->payload_bytes)) {
+		/* It is better off among others, or it no longer pays for all of its block. */
+		sendq_accept(stream, &message);
+		tx_desc_free(stream, reservation);
+	} else {
+		reservation->kind = DESC_PACK;
+		reservation->body_offset =
+			(uint16_t)(TX_DESC_DATA_OFFSET - entry_lead_bytes(imm != 0));
+		reservation->total_bytes = message_entry_bytes(&message);
+		reservation->count = 1;
+		entry_put_lead(reservation->payload + reservation->body_offset, len, imm);
+		tx_credit_spend(&stream->tx, message_price(&message));
+		sendq_append(stream, reservation, 0);
 	}
 }
 
-static inline void sendq_count_departure(struct conn *conn, struct credit cost)
+/* ---- Cutting chunks ---- */
+
+/* Whether granted data goes next. Against new parcels it gets a share, so that neither starves. */
+static bool sendq_grant_is_next(const struct sendq *sendq, enum rndv_share share)
 {
-	conn->tx_credit.departed = credit_add(conn->tx_credit.departed, cost);
-	conn->counters->messages_sent += cost.sends;
+	const bool is_short = sendq->last_short != NULL;
+
+	if (likely(STAILQ_EMPTY(&sendq->granted)) || share == RNDV_NONE)
+		return false;
+	if (sendq->unsent != NULL)
+		return sendq->rndv_passes >= (is_short ? 1 : LONG_RNDV_PASSES);
+	return is_short || share == RNDV_ALL;
 }
 
-void sendq_on_departure(struct conn *conn, struct tx_desc *parcel, uint32_t len_bytes)
+bool sendq_next(const struct stream *stream, enum rndv_share share, struct piece *piece)
 {
-	struct sendq *sendq = &conn->sendq;
+	const struct sendq *sendq = &stream->sendq;
+	const bool granted = sendq_grant_is_next(sendq, share);
+	struct tx_desc *desc = granted ? STAILQ_FIRST(&sendq->granted) : sendq->unsent;
 
-	parcel->cut_bytes += len_bytes;
-	if (parcel == sendq->pack)
-		sendq->pack = NULL;
+	if (desc == NULL)
+		return false;
+	*piece = (struct piece){ .desc = desc };
+	if (granted || !tx_desc_is_rndv(desc)) {
+		piece->offset = desc->sent_bytes;
+		piece->len_bytes = desc->total_bytes - desc->sent_bytes;
+	}
+	return true;
+}
 
-	if (parcel->kind == DESC_RUN) {
-		const uint32_t count = len_bytes / parcel->entry_bytes;
+/* Each entry is a chunk, and those of one size leave together. */
+static uint32_t cut_run(struct piece *piece, struct chunk *chunk)
+{
+	const struct tx_desc *desc = piece->desc;
+	const uint8_t *body = desc->payload + ENTRY_BODY_OFFSET;
+	const uint8_t *end = body + piece->offset + piece->len_bytes;
+	const uint16_t head = load16(body + piece->offset);
+	uint32_t count = 0;
 
-		sendq_count_departure(conn, string_cost(parcel, count));
-		if (parcel->cut_bytes == parcel->total_bytes)
-			sendq->unsent = STAILQ_NEXT(parcel, link);
+	chunk->count = 1;
+	chunk->len_bytes = entry_bytes(head);
+	piece->len_bytes = align_up(chunk->len_bytes, ENTRY_ALIGN);
+	if (likely(piece->offset == desc->sent_bytes)) {
+		chunk->seq += desc->sent_count;
+	} else {
+		for (size_t at = 0; at < piece->offset; chunk->seq++)
+			at += align_up(entry_bytes(load16(body + at)), ENTRY_ALIGN);
+	}
+	for (body += piece->offset; body < end && load16(body) == head; body += piece->len_bytes)
+		count++;
+	return count;
+}
+
+static uint32_t cut_rndv(const struct stream *stream, struct piece *piece, uint32_t room_bytes,
+			 struct chunk *chunk)
+{
+	struct tx_desc *desc = piece->desc;
+	const uint64_t left_bytes = piece->len_bytes;
+	const bool is_reply = desc->kind == DESC_REPLY;
+	const enum reply_content content =
+		is_reply ? stream->shared->target->reply_content(desc) : REPLY_DATA;
+
+	if (unlikely(content != REPLY_DATA)) {
+		/* A result ends the reply, or stands in for the whole of a piece that was lost. */
+		*chunk = (struct chunk){ RECORD_RESULT, .refused = content == REPLY_REFUSED,
+					 .seq = desc->seq };
+		if (piece->offset == desc->sent_bytes)
+			piece->len_bytes = 0;
+		return 1;
+	}
+	if (left_bytes == 0) {
+		chunk->type = RECORD_ANNOUNCE;
+		chunk->total_bytes = desc->message_bytes;
+		chunk->imm = desc->imm;
+		chunk->len_bytes = op_hdr_bytes(desc->opcode);
+		return 1;
+	}
+	/* Data finds its message by number alone. A get's is numbered by the peer. */
+	chunk->type = RECORD_BULK;
+	chunk->opcode = is_reply ? OP_GET : OP_PLAIN;
+	piece->len_bytes = min_u64(left_bytes, room_bytes - RECORD_BULK_BYTES);
+	chunk->len_bytes = (uint32_t)piece->len_bytes;
+	/* The end leaves by itself, since it may need a prompt ack. */
+	return (uint32_t)min_u64(max_u64((left_bytes - 1) / piece->len_bytes, 1), UINT32_MAX);
+}
+
+uint32_t sendq_cut(const struct stream *stream, struct piece *piece, uint32_t room_bytes,
+		   struct chunk *chunk)
+{
+	const struct tx_desc *desc = piece->desc;
+	uint32_t count = 1;
+
+	chunk->type = RECORD_PARCEL;
+	chunk->opcode = desc->opcode;
+	chunk->count = desc->count;
+	chunk->seq = desc->seq;
+	chunk->offset = piece->offset;
+	if (desc->kind == DESC_RUN) {
+		count = cut_run(piece, chunk);
+	} else if (tx_desc_is_rndv(desc)) {
+		count = cut_rndv(stream, piece, room_bytes, chunk);
+	} else {
+		if (unlikely(piece->len_bytes != desc->total_bytes ||
+			     piece->len_bytes + RECORD_PARCEL_BYTES > room_bytes)) {
+			chunk->type = RECORD_FRAGMENT;
+			chunk->total_bytes = desc->total_bytes;
+			piece->len_bytes =
+				min_u64(piece->len_bytes, room_bytes - RECORD_FRAGMENT_BYTES);
+		}
+		chunk->len_bytes = (uint32_t)piece->len_bytes;
+		return 1;
+	}
+	/* While new parcels and granted data both wait, they take turns by the packet. */
+	return stream->sendq.unsent != NULL && !STAILQ_EMPTY(&stream->sendq.granted) ? 1 : count;
+}
+
+void sendq_read(const struct piece *piece, struct chunk *chunk, uint8_t *to)
+{
+	struct tx_desc *desc = piece->desc;
+	const uint64_t offset = chunk->offset;
+
+	chunk->offset += piece->len_bytes;
+	if (likely(desc->kind <= DESC_RUN)) {
+		chunk->seq++;
+		copy_bytes(to, desc->payload + desc->body_offset + offset, chunk->len_bytes);
+	} else if (chunk->type == RECORD_ANNOUNCE) {
+		op_hdr_put(to, desc->opcode, &desc->op_hdr);
+	} else {
+		iov_gather(to, tx_desc_iov(desc), offset, chunk->len_bytes);
+	}
+}
+
+/* The reply to a put or a get acknowledges it too. */
+bool sendq_is_awaited(const struct piece *piece, uint32_t count)
+{
+	const struct tx_desc *desc = piece->desc;
+
+	return (desc->kind == DESC_RNDV_TAGGED ||
+		(!STAILQ_EMPTY(&desc->completions) && !opcode_is_rma(desc->opcode))) &&
+	       piece->offset + count * piece->len_bytes >= desc->total_bytes;
+}
+
+static void sendq_count_departure(struct stream *stream, struct credit cost)
+{
+	tx_credit_depart(&stream->tx, cost);
+	stream->traffic->messages_sent += cost.sends;
+}
+
+void sendq_on_sent(struct stream *stream, const struct piece *piece, uint32_t count)
+{
+	struct sendq *sendq = &stream->sendq;
+	struct tx_desc *desc = piece->desc;
+	const uint32_t len_bytes = count * (uint32_t)piece->len_bytes;
+
+	desc->sent_bytes += len_bytes;
+	desc->unacked_bytes += len_bytes;
+	if (unlikely(len_bytes == 0))
+		desc->awaits |= AWAIT_BARE_ACK;
+
+	if (desc != sendq->unsent) {
+		sendq->rndv_passes = 0;
+		if (desc->sent_bytes == desc->total_bytes || len_bytes == 0)
+			rndv_on_all_sent(stream, desc);
 		return;
 	}
-	if (likely(!tx_desc_is_rndv(parcel))) {
-		if (parcel->cut_bytes < parcel->total_bytes)
-			return;
-	} else if (len_bytes > 0) {
-		if (parcel->cut_bytes == parcel->total_bytes)
-			sendq_end_stream(conn, parcel);
-		return;
-	} else if (parcel->kind == DESC_RNDV_TAGGED) {
-		offer_on_departure(parcel);
-	} else if (parcel->opcode != OP_GET) {
-		STAILQ_INSERT_TAIL(&sendq->announced, parcel, stream_link);
+	if (unlikely(!STAILQ_EMPTY(&sendq->granted)))
+		sendq->rndv_passes += sendq->rndv_passes < LONG_RNDV_PASSES;
+	if (STAILQ_NEXT(desc, link) == NULL)
+		sendq->tail_key = TAIL_CLOSED;
+	if (desc->kind == DESC_RUN) {
+		desc->sent_count += count;
+		sendq_count_departure(stream, (struct credit){ count, len_bytes });
 	}
-	sendq->unsent = STAILQ_NEXT(parcel, link);
-	sendq_count_departure(conn, tx_desc_cost(parcel));
+
+	if (unlikely(tx_desc_is_rndv(desc)))
+		rndv_on_announced(stream, desc);
+	else if (desc->sent_bytes >= desc->total_bytes)
+		desc->awaits &= (uint8_t)~AWAIT_DEPARTURE;
+	else
+		return;
+	sendq->unsent = STAILQ_NEXT(desc, link);
+	if (desc->kind != DESC_RUN)
+		sendq_count_departure(stream, tx_desc_cost(desc));
+}
+
+/* ---- Completing ---- */
+
+void tx_desc_on_delivered(struct tx_desc *desc, uint32_t len_bytes)
+{
+	desc->unacked_bytes -= len_bytes;
+	if (unlikely(len_bytes == 0))
+		desc->awaits &= (uint8_t)~AWAIT_BARE_ACK;
+}
+
+bool tx_desc_is_done(const struct tx_desc *desc)
+{
+	return (desc->unacked_bytes | desc->awaits) == 0;
 }
 
 /*
- * Free the first parcel, queue its completions, and return the credit that this frees. The send of
- * a message with a completion is not in that: it pays for the completion until the application has
+ * Free the first descriptor, queue its completions, and return the credit that this frees. The send
+ * of a message with a completion is not in that: it pays for the event until the application has
  * it.
  */
-static inline struct credit sendq_complete_first(struct conn *conn, int failure)
+static inline struct credit sendq_complete_first(struct stream *stream, int failure)
 {
-	struct tx_desc *parcel = STAILQ_FIRST(&conn->sendq.parcels);
-	struct credit freed = tx_desc_cost(parcel);
-	struct event *notice;
+	struct tx_desc *desc = STAILQ_FIRST(&stream->sendq.descs);
+	struct credit freed = tx_desc_cost(desc);
+	struct event *event;
 
-	STAILQ_REMOVE_HEAD(&conn->sendq.parcels, link);
-	STAILQ_FOREACH(notice, &parcel->completions, link) {
+	STAILQ_REMOVE_HEAD(&stream->sendq.descs, link);
+	STAILQ_FOREACH(event, &desc->completions, link) {
 		if (failure != 0)
-			container_of(notice, struct completion, notice)->status = failure;
+			container_of(event, struct completion, event)->status = failure;
 		freed.sends--;
 	}
-	STAILQ_CONCAT(&conn->engine->events, &parcel->completions);
-	tx_desc_free(conn, parcel);
+	STAILQ_CONCAT(&stream->shared->scheduler->events, &desc->completions);
+	tx_desc_free(stream, desc);
 	return freed;
 }
 
-void sendq_retire(struct conn *conn)
+void sendq_retire(struct stream *stream)
 {
-	struct sendq *sendq = &conn->sendq;
+	struct sendq *sendq = &stream->sendq;
 	struct credit freed = CREDIT_NONE;
 	struct tx_desc *first;
 
-	while ((first = STAILQ_FIRST(&sendq->parcels)) != NULL) {
-		if (likely(tx_desc_acked(first))) {
-			freed = credit_add(freed, sendq_complete_first(conn, 0));
-		} else if (first->kind == DESC_RNDV_TAGGED && offer_is_known(first)) {
-			STAILQ_REMOVE_HEAD(&sendq->parcels, link);
-			offer_unexp_budget(first);
+	while ((first = STAILQ_FIRST(&sendq->descs)) != NULL) {
+		if (likely(tx_desc_is_done(first))) {
+			freed = credit_add(freed, sendq_complete_first(stream, 0));
+		} else if (first->kind == DESC_RNDV_TAGGED && !(first->awaits & AWAIT_BARE_ACK)) {
+			STAILQ_REMOVE_HEAD(&sendq->descs, link);
+			rndv_on_unordered(first);
 		} else {
 			break;
 		}
 	}
-	tx_credit_release(conn, freed);
-	if (conn->conn_ext != NULL && !STAILQ_EMPTY(&conn->conn_ext->settling))
-		conn_ext_settle(conn);
+	tx_credit_release(&stream->tx, freed);
+	if (stream->ext != NULL && !STAILQ_EMPTY(&stream->ext->settling))
+		rndv_settle(stream);
 }
 
-void sendq_end(struct conn *conn)
+bool sendq_ack_can_wait(const struct stream *stream)
 {
-	struct sendq *sendq = &conn->sendq;
+	const struct tx_desc *first = STAILQ_FIRST(&stream->sendq.descs);
+
+	return first != NULL && STAILQ_NEXT(first, link) == NULL && first->kind == DESC_PACK &&
+	       STAILQ_EMPTY(&first->completions) && stream->sendq.unsent == NULL &&
+	       STAILQ_EMPTY(&stream->sendq.granted) && !stream->tx.watched;
+}
+
+void sendq_end(struct stream *stream)
+{
+	struct sendq *sendq = &stream->sendq;
 	const uint32_t unsent_seq = sendq->unsent != NULL ? sendq->unsent->seq : sendq->next_seq;
+	const struct tx_desc *first;
 
-	while (!sendq_empty(sendq)) {
-		const struct tx_desc *first = STAILQ_FIRST(&sendq->parcels);
-
+	while ((first = STAILQ_FIRST(&sendq->descs)) != NULL) {
 		if (first->kind == DESC_RNDV_TAGGED) {
-			STAILQ_REMOVE_HEAD(&sendq->parcels, link);
+			STAILQ_REMOVE_HEAD(&sendq->descs, link);
 			continue;
 		}
 
 		/* A get has no data, and may have been served once it was announced. */
 		const bool left = first->opcode == OP_GET ? seq_before(first->seq, unsent_seq)
-							  : first->cut_bytes > 0;
+							  : first->sent_bytes > 0;
 		const struct credit freed =
-			sendq_complete_first(conn, left ? -ECONNABORTED : -ECANCELED);
+			sendq_complete_first(stream, left ? -ECONNABORTED : -ECANCELED);
 
-		conn->ending.unacked += freed.sends;
-		conn->ending.cut_short = true;
-		tx_credit_release(conn, freed);
+		stream->unacked += freed.sends;
+		stream->cut_short = true;
+		tx_credit_release(&stream->tx, freed);
 	}
-	if (conn->conn_ext != NULL)
-		offers_end(conn);
-	conn->has_short_stream = false;
-	sendq->pack = NULL;
+	sendq->tail_key = TAIL_CLOSED;
 	sendq->unsent = NULL;
-	STAILQ_INIT(&sendq->streaming);
-	STAILQ_INIT(&sendq->announced);
 }

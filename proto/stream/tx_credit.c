@@ -1,76 +1,102 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "proto/conn.h"
+#include "proto/stream/tx_credit.h"
 
 /* While acks are due, each brings credit anyway, and asking only serves to widen the window. */
 #define ASK_WHILE_SENDING_NS (1 * MS_NS)
 /* The receiver's pool may have refilled since it last could not help. */
 #define ASK_AGAIN_NS (50 * MS_NS)
 
-void tx_credit_init(struct conn *conn, uint32_t first_number)
+static uint64_t tx_credit_now_ns(const struct tx_credit *tx)
 {
-	const struct credit first = { first_number, first_number };
-
-	conn->tx_credit = (struct tx_credit){
-		.accepted = first,
-		.promised = first,
-		.limit = first,
-		.departed = first,
-		.released = first,
-		.shortage = SHORT_OF_HANDSHAKE,
-		.cap = CREDIT_UNLIMITED,
-		.ask_again_ns = NEVER,
-		.notice = { .conn = conn, .kind = EVENT_CREDITS },
-	};
+	return tx->task->scheduler->now_ns;
 }
 
-static struct credit memory_used(const struct tx_credit *tx_credit)
+void tx_credit_init(struct tx_credit *tx, uint32_t first_number)
 {
-	return credit_add(credit_sub(tx_credit->accepted, tx_credit->released), tx_credit->parked);
+	tx->accepted = (struct credit){ first_number, first_number };
+	tx->promised = tx->limit = tx->departed = tx->released = tx->accepted;
+	tx->shortage = SHORT_OF_HANDSHAKE;
+	tx->cap = CREDIT_UNLIMITED;
+	tx->ask_again_ns = NEVER;
+	tx->event.kind = EVENT_CREDITS;
 }
 
-static struct credit memory_size(const struct tx_credit *tx_credit)
+void tx_credit_open(struct tx_credit *tx, struct credit granted)
 {
-	return credit_add(CREDIT_FLOOR, tx_credit->loan.amount);
+	tx->limit = credit_add(tx->limit, granted);
+	tx->opened = true;
+}
+
+struct credit tx_credit_left(const struct tx_credit *tx)
+{
+	return credit_sub(tx->promised, tx->accepted);
+}
+
+struct credit tx_credit_granted(const struct tx_credit *tx)
+{
+	return credit_excess(tx->limit, credit_add(tx->accepted, tx->returned));
+}
+
+static void tx_credit_revoke(struct tx_credit *tx)
+{
+	tx->promised = tx->accepted;
+	tx->fresh = false;
+}
+
+void tx_credit_changed(struct tx_credit *tx)
+{
+	tx->fresh = false;
+	if (unlikely(tx->watched))
+		task_review_soon(tx->task);
+}
+
+/* ---- Making the promise ---- */
+
+static struct credit memory_used(const struct tx_credit *tx)
+{
+	return credit_add(credit_sub(tx->accepted, tx->released), tx->parked);
+}
+
+static struct credit memory_size(const struct tx_credit *tx)
+{
+	return credit_add(CREDIT_FLOOR, tx->loan.amount);
 }
 
 /* The open part of the window, and one floor's worth that may wait behind it to be packed. */
-static struct credit network_room(const struct conn *conn)
+static struct credit network_room(const struct tx_credit *tx)
 {
-	const struct tx_credit *tx_credit = &conn->tx_credit;
-	const uint32_t waiting =
-		tx_credit->accepted.bytes - tx_credit->departed.bytes - tx_credit->reserved.bytes;
-	const uint64_t room = excess(recovery_room_bytes(&conn->recovery) + FLOOR_BYTES, waiting);
+	const uint32_t waiting = tx->accepted.bytes - tx->departed.bytes - tx->reserved.bytes;
+	const uint64_t room = excess(tx->network->room_bytes + FLOOR_BYTES, waiting);
 
 	return (struct credit){ CREDIT_UNLIMITED.sends,
 				(uint32_t)min_u64(room, CREDIT_UNLIMITED.bytes) };
 }
 
 /* Our own room, after borrowing what it takes to have @useful. */
-static struct credit memory_room(struct conn *conn, struct credit useful)
+static struct credit memory_room(struct tx_credit *tx, struct credit useful)
 {
-	struct tx_credit *tx_credit = &conn->tx_credit;
-	struct credit_pool *pool = &conn->engine->tx_pool;
-	const struct credit used = memory_used(tx_credit);
+	const struct credit used = memory_used(tx);
 	const struct credit wanted =
 		credit_min(credit_excess(credit_add(used, useful), CREDIT_FLOOR),
-			   credit_divide(pool->size, PEER_SHARES));
+			   credit_divide(tx->pool->size, PEER_SHARES));
 
-	if (!credit_covers(tx_credit->loan.amount, wanted)) {
-		credit_pool_borrow(pool, &tx_credit->loan, wanted);
-		tx_credit->borrowed_ns = conn->engine->now_ns;
+	if (!credit_covers(tx->loan.amount, wanted)) {
+		credit_pool_borrow(tx->pool, &tx->loan, wanted);
+		tx->borrowed_ns = tx_credit_now_ns(tx);
 	}
-	return credit_excess(memory_size(tx_credit), used);
+	return credit_excess(memory_size(tx), used);
 }
 
-/* Fill in the room under each limit, and name the one that @cost runs into, or would first. */
-static enum shortage tx_credit_survey(struct conn *conn, struct credit cost, struct credit room[3])
+/* Fill in the room under each limit, and return the one that @cost runs into, or would first. */
+static enum shortage tx_credit_survey(struct tx_credit *tx, struct credit cost,
+				      struct credit room[3])
 {
 	enum shortage tightest = SHORT_OF_RECEIVER;
 
-	room[SHORT_OF_RECEIVER] = tx_credit_granted(&conn->tx_credit);
-	room[SHORT_OF_NETWORK] = network_room(conn);
+	room[SHORT_OF_RECEIVER] = tx_credit_granted(tx);
+	room[SHORT_OF_NETWORK] = network_room(tx);
 	room[SHORT_OF_MEMORY] =
-		memory_room(conn, credit_min(room[SHORT_OF_RECEIVER], room[SHORT_OF_NETWORK]));
+		memory_room(tx, credit_min(room[SHORT_OF_RECEIVER], room[SHORT_OF_NETWORK]));
 
 	for (enum shortage kind = SHORT_OF_RECEIVER; kind <= SHORT_OF_MEMORY; kind++) {
 		if (!credit_covers(room[kind], cost))
@@ -82,246 +108,292 @@ static enum shortage tx_credit_survey(struct conn *conn, struct credit cost, str
 }
 
 /* Name the cause behind @shortage, if it is that unmatched messages keep their credit. */
-static uint8_t shortage_cause(const struct conn *conn, enum shortage shortage)
+static uint8_t shortage_cause(const struct tx_credit *tx, enum shortage shortage)
 {
-	if (shortage == SHORT_OF_RECEIVER && (conn->peer_signals & SIGNAL_UNMATCHED_FULL))
-		return SHORT_OF_MATCHES;
-	if (shortage == SHORT_OF_MEMORY && unexp_budget_overflowing(&conn->engine->offered) &&
-	    conn->conn_ext != NULL && !list_empty(&conn->conn_ext->offers))
+	if ((shortage == SHORT_OF_RECEIVER && (tx->peer_signals & SIGNAL_UNMATCHED_FULL)) ||
+	    (shortage == SHORT_OF_MEMORY && tx->overdrawn_count > 0))
 		return SHORT_OF_MATCHES;
 	return (uint8_t)shortage;
 }
 
-static bool tx_credit_has_waiter(const struct conn *conn)
+static bool tx_credit_has_waiter(const struct tx_credit *tx)
 {
-	return conn->tx_credit.notify_armed || !backlog_empty(&conn->backlog);
+	return tx->notify_armed || tx->backlogged;
 }
 
 /* The ack of a request carries the receiver's limit, and any later rise is sent reliably. */
-static void tx_credit_ask(struct conn *conn)
+static void tx_credit_ask(struct tx_credit *tx)
 {
-	struct tx_credit *tx_credit = &conn->tx_credit;
-	const uint64_t now_ns = conn->engine->now_ns;
+	const uint64_t now_ns = tx_credit_now_ns(tx);
 	uint64_t wait_ns = ASK_AGAIN_NS;
 
-	if (!credit_equal(tx_credit->asked_at, tx_credit->limit))
-		wait_ns = conn->recovery.in_flight_bytes > 0 ? ASK_WHILE_SENDING_NS : 0;
-	if (tx_credit->asked_ns == 0 || now_ns - tx_credit->asked_ns >= wait_ns) {
-		tx_credit->asked_at = tx_credit->limit;
-		tx_credit->asked_ns = now_ns;
-		conn_send_control(conn, RECORD_REQUEST);
+	if (!credit_equal(tx->asked_at, tx->limit))
+		wait_ns = tx->network->in_flight_bytes > 0 ? ASK_WHILE_SENDING_NS : 0;
+	if (tx->asked_ns == 0 || now_ns - tx->asked_ns >= wait_ns) {
+		tx->asked_at = tx->limit;
+		tx->asked_ns = now_ns;
+		task_send_control(tx->task, RECORD_REQUEST);
 	}
-	if (tx_credit_has_waiter(conn)) {
-		tx_credit->ask_again_ns = tx_credit->asked_ns + ASK_AGAIN_NS;
-		conn_wake_by(conn, tx_credit->ask_again_ns);
+	if (tx_credit_has_waiter(tx)) {
+		tx->ask_again_ns = tx->asked_ns + ASK_AGAIN_NS;
+		task_wake_by(tx->task, tx->ask_again_ns);
 	}
 }
 
-void tx_credit_count_blocked(struct conn *conn)
+void tx_credit_count_blocked(struct tx_credit *tx)
 {
-	struct tx_credit *tx_credit = &conn->tx_credit;
-	const uint64_t now_ns = conn->engine->now_ns;
+	const uint64_t now_ns = tx_credit_now_ns(tx);
 
-	if (credit_any(tx_credit->blocked_cost))
-		conn->counters->blocked_ns[tx_credit->blocked_by] += now_ns - tx_credit->blocked_ns;
-	tx_credit->blocked_ns = now_ns;
+	if (credit_any(tx->blocked_cost))
+		tx->blocked_totals_ns[tx->blocked_by] += now_ns - tx->blocked_ns;
+	tx->blocked_ns = now_ns;
 }
 
 /* Record that @cost does or does not fit, and pass that on. */
-static bool tx_credit_conclude(struct conn *conn, struct credit cost, bool fits)
+static bool tx_credit_conclude(struct tx_credit *tx, struct credit cost, bool fits)
 {
-	struct tx_credit *tx_credit = &conn->tx_credit;
-
-	tx_credit_count_blocked(conn);
-	tx_credit->blocked_cost = fits ? CREDIT_NONE : cost;
+	tx_credit_count_blocked(tx);
+	tx->blocked_cost = fits ? CREDIT_NONE : cost;
 	if (fits)
 		return true;
-	tx_credit->blocked_by = tx_credit->shortage;
-	tx_credit->watched = true;
-	if (conn->state != CONN_CONNECTING && !credit_covers(tx_credit_granted(tx_credit), cost))
-		tx_credit_ask(conn);
+	tx->blocked_by = tx->shortage;
+	tx->watched = true;
+	if (tx->opened && !credit_covers(tx_credit_granted(tx), cost))
+		tx_credit_ask(tx);
 	return false;
 }
 
-OUT_OF_LINE bool tx_credit_request(struct conn *conn, struct credit cost)
+OUT_OF_LINE bool tx_credit_request(struct tx_credit *tx, struct credit cost)
 {
-	struct tx_credit *tx_credit = &conn->tx_credit;
 	struct credit room[3];
 
 	/* The backlog's head has recorded its own demand. */
-	if (conn->draining || conn->state == CONN_ENDED || !backlog_empty(&conn->backlog))
+	if (tx->closed || tx->backlogged)
 		return false;
-	if (conn->state == CONN_CONNECTING)
-		return tx_credit_conclude(conn, cost, false);
+	if (!tx->opened)
+		return tx_credit_conclude(tx, cost, false);
 
-	tx_credit->shortage = shortage_cause(conn, tx_credit_survey(conn, cost, room));
-	tx_credit->promised = credit_latest(
-		tx_credit->promised,
-		credit_add(tx_credit->accepted, credit_min(credit_min(room[0], room[1]), room[2])));
-	tx_credit->fresh = true;
-	return tx_credit_conclude(conn, cost, credit_covers(tx_credit_left(tx_credit), cost));
+	tx->shortage = shortage_cause(tx, tx_credit_survey(tx, cost, room));
+	tx->promised = credit_latest(
+		tx->promised,
+		credit_add(tx->accepted, credit_min(credit_min(room[0], room[1]), room[2])));
+	tx->fresh = true;
+	return tx_credit_conclude(tx, cost, credit_covers(tx_credit_left(tx), cost));
 }
 
-bool tx_credit_admits(struct conn *conn, struct credit cost)
+void tx_credit_set_backlogged(struct tx_credit *tx, bool backlogged)
 {
-	struct tx_credit *tx_credit = &conn->tx_credit;
+	tx->backlogged = backlogged;
+	tx_credit_revoke(tx);
+}
+
+bool tx_credit_admits(struct tx_credit *tx, struct credit cost)
+{
 	struct credit room[3];
 
-	if (conn->state == CONN_CONNECTING)
-		return tx_credit_conclude(conn, cost, false);
+	if (!tx->opened)
+		return tx_credit_conclude(tx, cost, false);
 
-	const enum shortage shortage = tx_credit_survey(conn, cost, room);
+	const enum shortage shortage = tx_credit_survey(tx, cost, room);
 	/* What is parked behind the head may fill our memory, so an idle one may overdraw. */
-	const bool idle = credit_equal(credit_sub(tx_credit->accepted, tx_credit->released),
-				       tx_credit->reserved);
+	const bool idle = credit_equal(credit_sub(tx->accepted, tx->released), tx->reserved);
 
-	tx_credit->shortage = shortage_cause(conn, shortage);
-	return tx_credit_conclude(conn, cost,
+	tx->shortage = shortage_cause(tx, shortage);
+	return tx_credit_conclude(tx, cost,
 				  credit_covers(room[shortage], cost) ||
 					  (shortage == SHORT_OF_MEMORY && idle));
 }
 
-void tx_credit_refund(struct conn *conn, struct credit amount)
-{
-	struct tx_credit *tx_credit = &conn->tx_credit;
+/* ---- Spending ---- */
 
-	tx_credit->accepted = credit_sub(tx_credit->accepted, amount);
-	tx_credit->promised = credit_sub(tx_credit->promised, amount);
-	conn_credit_changed(conn);
-	if (unlikely(!credit_equal(tx_credit->recalled, tx_credit->returned)) &&
-	    conn->state != CONN_ENDED)
-		conn_review_soon(conn);
+void tx_credit_spend(struct tx_credit *tx, struct credit cost)
+{
+	tx->accepted = credit_add(tx->accepted, cost);
 }
 
-void tx_credit_release(struct conn *conn, struct credit amount)
+void tx_credit_depart(struct tx_credit *tx, struct credit cost)
 {
-	conn->tx_credit.released = credit_add(conn->tx_credit.released, amount);
-	conn_credit_changed(conn);
+	tx->departed = credit_add(tx->departed, cost);
 }
 
-bool tx_credit_tight(const struct conn *conn)
+void tx_credit_release(struct tx_credit *tx, struct credit cost)
 {
-	const struct tx_credit *tx_credit = &conn->tx_credit;
-	const struct credit sent = credit_sub(tx_credit->departed, tx_credit->released);
-
-	return tx_credit->watched && !credit_covers(credit_divide(memory_size(tx_credit), 2), sent);
+	tx->released = credit_add(tx->released, cost);
+	tx_credit_changed(tx);
 }
 
-void tx_credit_set_cap(struct conn *conn, struct credit cap)
+void tx_credit_reserve(struct tx_credit *tx, struct credit cost)
 {
-	conn->tx_credit.cap = cap;
-	conn->tx_credit.cap_changed = true;
-	conn_review_soon(conn);
+	tx_credit_spend(tx, cost);
+	tx->reserved = credit_add(tx->reserved, cost);
 }
 
-void tx_credit_on_congestion(struct conn *conn)
+void tx_credit_unreserve(struct tx_credit *tx, struct credit cost, struct credit kept)
 {
-	conn->tx_credit.congested = true;
-	conn_review_soon(conn);
+	tx->reserved = credit_sub(tx->reserved, cost);
+	tx->accepted = credit_sub(tx->accepted, cost);
+	tx->promised = credit_sub(tx->promised, credit_sub(cost, kept));
+	tx_credit_changed(tx);
+	if (unlikely(!credit_equal(tx->recalled, tx->returned)) && !tx->ended)
+		task_review_soon(tx->task);
 }
 
-void tx_credit_notify(struct conn *conn, struct credit cost)
+bool tx_credit_is_tight(const struct tx_credit *tx)
 {
-	conn->tx_credit.notify_cost = cost;
-	conn->tx_credit.notify_armed = true;
-	conn_review_soon(conn);
+	return tx->watched && !credit_covers(credit_divide(memory_size(tx), 2),
+					     credit_sub(tx->departed, tx->released));
 }
 
-bool tx_credit_event_due(struct conn *conn)
-{
-	struct tx_credit *tx_credit = &conn->tx_credit;
+/* ---- Waiting for more ---- */
 
-	tx_credit->notify_queued = false;
-	if (!tx_credit->notify_armed || !tx_credit_request(conn, tx_credit->notify_cost))
+/* The signals come with the limit, so no credit is ever spent under older ones. */
+void tx_credit_on_limit(struct tx_credit *tx, struct credit limit, uint16_t signals)
+{
+	if (credit_equal(tx->limit, limit) && tx->peer_signals == signals)
+		return;
+	tx->limit = credit_latest(tx->limit, limit);
+	tx->peer_signals = signals;
+	tx_credit_changed(tx);
+}
+
+void tx_credit_notify(struct tx_credit *tx, struct credit cost)
+{
+	tx->notify_cost = cost;
+	tx->notify_armed = true;
+	task_review_soon(tx->task);
+}
+
+bool tx_credit_take_event(struct tx_credit *tx)
+{
+	tx->notify_queued = false;
+	if (!tx->notify_armed || !tx_credit_request(tx, tx->notify_cost))
 		return false;
-	tx_credit->notify_armed = false;
+	tx->notify_armed = false;
 	return true;
+}
+
+void tx_credit_review(struct tx_credit *tx)
+{
+	if (credit_any(tx->blocked_cost))
+		tx_credit_request(tx, tx->blocked_cost);
+	if (tx->notify_armed && !tx->notify_queued && tx_credit_request(tx, tx->notify_cost)) {
+		tx->notify_queued = true;
+		scheduler_post(tx->task->scheduler, &tx->event);
+	}
+	/* Whoever has closed it waits for the last ack. */
+	tx->watched = credit_any(tx->blocked_cost) || tx_credit_has_waiter(tx) || tx->closed;
+}
+
+uint64_t tx_credit_expire(struct tx_credit *tx)
+{
+	if (tx_credit_now_ns(tx) >= tx->ask_again_ns) {
+		tx->ask_again_ns = NEVER;
+		task_review_soon(tx->task);
+	}
+	return tx->ask_again_ns;
+}
+
+/* ---- Giving back ---- */
+
+void tx_credit_set_cap(struct tx_credit *tx, struct credit cap)
+{
+	tx->cap = cap;
+	tx->cap_changed = true;
+	task_review_soon(tx->task);
+}
+
+void tx_credit_on_recall(struct tx_credit *tx, struct credit recall)
+{
+	tx->recalled = credit_latest(tx->recalled, recall);
+	task_review_soon(tx->task);
+}
+
+void tx_credit_on_congestion(struct tx_credit *tx)
+{
+	tx->congested = true;
+	task_review_soon(tx->task);
+}
+
+bool tx_credit_owes(const struct tx_credit *tx)
+{
+	return tx->congested || tx->cap_changed || !credit_equal(tx->recalled, tx->returned);
 }
 
 /*
  * Follow the window down. Give back what the receiver has recalled, or our cap rules out, as far as
  * it is unspent.
  */
-void tx_credit_return(struct conn *conn)
+void tx_credit_return(struct tx_credit *tx)
 {
-	struct tx_credit *tx_credit = &conn->tx_credit;
-	const struct credit granted = tx_credit_granted(tx_credit);
-	const struct credit recalled = credit_excess(tx_credit->recalled, tx_credit->returned);
+	const struct credit granted = tx_credit_granted(tx);
+	const struct credit recalled = credit_excess(tx->recalled, tx->returned);
 
-	if (tx_credit->congested)
-		tx_credit_revoke(tx_credit);
-	tx_credit->congested = false;
-	if (conn->state == CONN_CONNECTING || (!tx_credit->cap_changed && !credit_any(recalled)))
+	if (tx->congested)
+		tx_credit_revoke(tx);
+	tx->congested = false;
+	if (!tx->opened || (!tx->cap_changed && !credit_any(recalled)))
 		return;
 
 	const struct credit given =
-		credit_max(credit_min(recalled, granted), credit_excess(granted, tx_credit->cap));
+		credit_max(credit_min(recalled, granted), credit_excess(granted, tx->cap));
 
-	tx_credit->returned = credit_add(tx_credit->returned, given);
+	tx->returned = credit_add(tx->returned, given);
 	/* What reservations hold may yet come free, so that much of the recall stands. */
-	tx_credit->recalled =
-		credit_add(tx_credit->returned,
-			   credit_min(credit_excess(recalled, given), tx_credit->reserved));
+	tx->recalled =
+		credit_add(tx->returned, credit_min(credit_excess(recalled, given), tx->reserved));
 	/* An empty answer would only draw the same recall again. */
-	if (!credit_any(given) && !tx_credit->cap_changed)
+	if (!credit_any(given) && !tx->cap_changed)
 		return;
-	tx_credit->cap_changed = false;
-	tx_credit->asked_ns = 0;
-	tx_credit_revoke(tx_credit);
-	conn_send_control(conn, RECORD_RETURN);
-}
-
-void tx_credit_review(struct conn *conn)
-{
-	struct tx_credit *tx_credit = &conn->tx_credit;
-
-	if (credit_any(tx_credit->blocked_cost))
-		tx_credit_request(conn, tx_credit->blocked_cost);
-	if (tx_credit->notify_armed && !tx_credit->notify_queued &&
-	    tx_credit_request(conn, tx_credit->notify_cost)) {
-		tx_credit->notify_queued = true;
-		conn_notify(conn, &tx_credit->notice);
-	}
-	tx_credit->watched =
-		credit_any(tx_credit->blocked_cost) || tx_credit_has_waiter(conn) || conn->draining;
+	tx->cap_changed = false;
+	tx->asked_ns = 0;
+	tx_credit_revoke(tx);
+	task_send_control(tx->task, RECORD_RETURN);
 }
 
 /* Keep @kept of the loan, or what is in use if that is more. */
-static void tx_credit_repay(struct conn *conn, struct credit kept)
+static void tx_credit_repay(struct tx_credit *tx, struct credit kept)
 {
-	struct tx_credit *tx_credit = &conn->tx_credit;
-
-	kept = credit_max(kept, credit_excess(memory_used(tx_credit), CREDIT_FLOOR));
-	if (!credit_covers(kept, tx_credit->loan.amount)) {
-		credit_pool_repay(&conn->engine->tx_pool, &tx_credit->loan, kept);
-		tx_credit_revoke(tx_credit);
+	kept = credit_max(kept, credit_excess(memory_used(tx), CREDIT_FLOOR));
+	if (!credit_covers(kept, tx->loan.amount)) {
+		credit_pool_repay(tx->pool, &tx->loan, kept);
+		tx_credit_revoke(tx);
 	}
 }
 
 void tx_credit_sweep(struct loan *loan)
 {
-	struct conn *conn = container_of(loan, struct conn, tx_credit.loan);
-	struct credit_pool *pool = &conn->engine->tx_pool;
-	const uint64_t active_ns = max_u64(conn->recovery.sent_ns, conn->tx_credit.borrowed_ns);
-	const bool idle = conn->state == CONN_ENDED ||
-			  (conn_idle_since(conn, active_ns) && !tx_credit_has_waiter(conn));
+	struct tx_credit *tx = container_of(loan, struct tx_credit, loan);
+	const uint64_t active_ns = max_u64(tx->network->sent_ns, tx->borrowed_ns);
+	const bool idle =
+		tx->ended || (capacity_idle_since(tx->network, active_ns, tx_credit_now_ns(tx)) &&
+			      !tx_credit_has_waiter(tx));
 
-	tx_credit_repay(conn, idle ? CREDIT_NONE : pool->share);
+	tx_credit_repay(tx, idle ? CREDIT_NONE : tx->pool->share);
 	/* Whoever still wants more says so at its next look. */
 	if (loan->wanting) {
-		credit_pool_content(pool, loan);
-		conn_credit_changed(conn);
+		credit_pool_content(tx->pool, loan);
+		tx_credit_changed(tx);
 	}
 }
 
-void tx_credit_end(struct conn *conn)
+void tx_credit_close(struct tx_credit *tx)
 {
-	struct tx_credit *tx_credit = &conn->tx_credit;
+	tx->closed = true;
+	tx_credit_revoke(tx);
+}
 
-	tx_credit_conclude(conn, CREDIT_NONE, true);
-	tx_credit_revoke(tx_credit);
-	tx_credit->notify_armed = false;
-	tx_credit->watched = false;
-	credit_pool_content(&conn->engine->tx_pool, &tx_credit->loan);
-	tx_credit_repay(conn, CREDIT_NONE);
+void tx_credit_end(struct tx_credit *tx)
+{
+	tx_credit_conclude(tx, CREDIT_NONE, true);
+	tx_credit_close(tx);
+	tx->ended = true;
+	tx->notify_armed = false;
+	tx->watched = false;
+	credit_pool_content(tx->pool, &tx->loan);
+	tx_credit_repay(tx, CREDIT_NONE);
+}
+
+void tx_credit_destroy(struct tx_credit *tx)
+{
+	credit_pool_repay(tx->pool, &tx->loan, CREDIT_NONE);
 }

@@ -1,14 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * The sender's credit. Three things limit it: the receiver's grant, the network, and our own
- * memory. The least of them is turned into a promise, which only a poll may take back; so the fast
- * path is one comparison, and what sluice_credits() reports is binding.
+ * memory. The least of them becomes a promise, which only a poll may take back. So a send costs one
+ * comparison, and what sluice_credits() reports is binding.
  */
 #ifndef SLUICE_PROTO_STREAM_TX_CREDIT_H
 #define SLUICE_PROTO_STREAM_TX_CREDIT_H
 
+#include "proto/capacity.h"
+#include "proto/scheduler.h"
 #include "proto/stream/credit_pool.h"
-#include "proto/stream/tx_desc.h"
 
 enum shortage {
 	SHORT_OF_RECEIVER,
@@ -26,9 +27,18 @@ struct tx_credit {
 	struct credit limit;	/* the receiver's */
 	struct credit departed; /* has left at least once */
 	struct credit released; /* takes our memory no more */
-	bool fresh;		/* nothing has happened that could raise the promise */
-	bool watched;		/* something waits: review the connection after each change */
+	uint16_t peer_signals;	/* which came with the limit */
 	uint8_t shortage;	/* what holds the promise down */
+	bool fresh;		/* nothing has happened that could raise the promise */
+	bool watched;		/* something waits: ask for a review after each change */
+	bool opened;		/* the receiver has given its first limit */
+	bool closed;		/* it promises nothing more */
+	bool backlogged;	/* the same, until the backlog is empty */
+
+	struct task *task;
+	struct credit_pool *pool;
+	const struct capacity *network;
+	uint64_t *blocked_totals_ns; /* by enum shortage */
 
 	struct credit returned; /* total given back unspent */
 	struct credit recalled; /* where the receiver wants that total */
@@ -44,75 +54,77 @@ struct tx_credit {
 
 	struct credit blocked_cost; /* of the latest thing that did not fit; none once it does */
 	uint64_t blocked_ns;
+	uint32_t overdrawn_count; /* tagged messages of ours that wait, and keep their credit */
 	uint8_t blocked_by;
 
+	bool ended;
 	bool congested; /* the window has shrunk under the promise */
 	bool cap_changed;
 	bool notify_armed;
 	bool notify_queued;
 	struct credit notify_cost;
-	struct event notice;
+	struct event event;
 };
 
-void tx_credit_init(struct conn *conn, uint32_t first_number);
+/* The owner has set the four pointers and the event's stream, and zeroed the rest. */
+void tx_credit_init(struct tx_credit *tx, uint32_t first_number);
+void tx_credit_open(struct tx_credit *tx, struct credit granted);
+void tx_credit_close(struct tx_credit *tx);
+void tx_credit_end(struct tx_credit *tx);
+void tx_credit_destroy(struct tx_credit *tx);
 
-static inline struct credit tx_credit_left(const struct tx_credit *tx_credit)
-{
-	return credit_sub(tx_credit->promised, tx_credit->accepted);
-}
-
-static inline void tx_credit_revoke(struct tx_credit *tx_credit)
-{
-	tx_credit->promised = tx_credit->accepted;
-	tx_credit->fresh = false;
-}
+/* What is left of the promise. */
+struct credit tx_credit_left(const struct tx_credit *tx);
 
 /* What the receiver has granted and we have not spent. */
-static inline struct credit tx_credit_granted(const struct tx_credit *tx_credit)
-{
-	return credit_excess(tx_credit->limit,
-			     credit_add(tx_credit->accepted, tx_credit->returned));
-}
+struct credit tx_credit_granted(const struct tx_credit *tx);
 
 /* Raise the promise as far as it goes. If it does not cover @cost, record the demand. */
-bool tx_credit_request(struct conn *conn, struct credit cost);
+bool tx_credit_request(struct tx_credit *tx, struct credit cost);
 
-/* Whether the head of the backlog, of @cost, may go now. If not, record the demand. */
-bool tx_credit_admits(struct conn *conn, struct credit cost);
+/* A message's @cost is spent when it is accepted, departs with it, and is released on its ack. */
+void tx_credit_spend(struct tx_credit *tx, struct credit cost);
+void tx_credit_depart(struct tx_credit *tx, struct credit cost);
+void tx_credit_release(struct tx_credit *tx, struct credit cost);
 
-/* Take back @amount of what was accepted, which will not be sent after all. */
-void tx_credit_refund(struct conn *conn, struct credit amount);
+/* Spend @cost on a reservation. Undoing that leaves @kept of it in the promise. */
+void tx_credit_reserve(struct tx_credit *tx, struct credit cost);
+void tx_credit_unreserve(struct tx_credit *tx, struct credit cost, struct credit kept);
 
-/* @amount of our memory is free again. */
-void tx_credit_release(struct conn *conn, struct credit amount);
+/* While there is a backlog nothing is promised, and its head asks whether it may go. */
+void tx_credit_set_backlogged(struct tx_credit *tx, bool backlogged);
+bool tx_credit_admits(struct tx_credit *tx, struct credit cost);
 
 /* Whether so much is unacknowledged that a delayed ack could stall us. */
-bool tx_credit_tight(const struct conn *conn);
+bool tx_credit_is_tight(const struct tx_credit *tx);
 
-void tx_credit_set_cap(struct conn *conn, struct credit cap);
-void tx_credit_notify(struct conn *conn, struct credit cost);
+void tx_credit_set_cap(struct tx_credit *tx, struct credit cap);
 
-/* The notice has reached the head of the queue: whether it still holds. */
-bool tx_credit_event_due(struct conn *conn);
+/* Ask for an event once @cost fits; and, when that heads the queue, whether it still holds. */
+void tx_credit_notify(struct tx_credit *tx, struct credit cost);
+bool tx_credit_take_event(struct tx_credit *tx);
 
-/* Add the current wait, if any, to the counters. */
-void tx_credit_count_blocked(struct conn *conn);
+/* Add the current wait, if any, to the totals. */
+void tx_credit_count_blocked(struct tx_credit *tx);
 
-void tx_credit_on_congestion(struct conn *conn);
+void tx_credit_on_limit(struct tx_credit *tx, struct credit limit, uint16_t signals);
+void tx_credit_on_recall(struct tx_credit *tx, struct credit recall);
+void tx_credit_on_congestion(struct tx_credit *tx);
+
+/* Something has happened that may raise the promise. */
+void tx_credit_changed(struct tx_credit *tx);
+
+/* Look again for whoever waits. */
+void tx_credit_review(struct tx_credit *tx);
+
+/* Act on its timer, and return when that is next due. */
+uint64_t tx_credit_expire(struct tx_credit *tx);
 
 /* Whether tx_credit_return() has anything to do. */
-static inline bool tx_credit_owes(const struct tx_credit *tx_credit)
-{
-	return tx_credit->congested || tx_credit->cap_changed ||
-	       !credit_equal(tx_credit->recalled, tx_credit->returned);
-}
+bool tx_credit_owes(const struct tx_credit *tx);
 
 /* These two may lower a promise, and so run only inside a poll. */
-void tx_credit_return(struct conn *conn);
+void tx_credit_return(struct tx_credit *tx);
 void tx_credit_sweep(struct loan *loan);
-
-void tx_credit_review(struct conn *conn);
-
-void tx_credit_end(struct conn *conn);
 
 #endif

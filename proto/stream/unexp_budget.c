@@ -1,58 +1,50 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "proto/conn.h"
+#include "proto/stream/unexp_budget.h"
 
-void unexp_budget_init(struct unexp_budget *unexp_budget, uint32_t max_count, uint64_t max_bytes,
-		       void (*repay)(struct conn *conn, struct credit price))
+void unexp_budget_init(struct unexp_budget *budget, uint32_t max_count, uint64_t max_bytes,
+		       void (*repay)(struct unexp_charge *charge))
 {
-	*unexp_budget = (struct unexp_budget){ .max_count = max_count,
-					       .max_bytes = max_bytes,
-					       .repay = repay };
-	list_init(&unexp_budget->overdrawn);
+	*budget = (struct unexp_budget){ .max_count = max_count,
+					 .max_bytes = max_bytes,
+					 .repay = repay };
+	list_init(&budget->overdrawn);
 }
 
-static bool unexp_budget_admit(struct unexp_budget *unexp_budget,
-			       const struct unexp_charge *unexp_charge)
+static bool budget_admit(struct unexp_budget *budget, const struct unexp_charge *charge)
 {
-	if (unexp_budget->count == unexp_budget->max_count ||
-	    unexp_budget->bytes + unexp_charge->bytes > unexp_budget->max_bytes)
+	if (budget->count == budget->max_count || budget->bytes + charge->bytes > budget->max_bytes)
 		return false;
-	unexp_budget->count++;
-	unexp_budget->bytes += unexp_charge->bytes;
+	budget->count++;
+	budget->bytes += charge->bytes;
 	return true;
 }
 
-bool unexp_budget_charge(struct unexp_budget *unexp_budget, struct unexp_charge *unexp_charge)
+bool unexp_budget_charge(struct unexp_budget *budget, struct unexp_charge *charge)
 {
-	unexp_charge->link.next = NULL;
-	if (likely(unexp_budget_admit(unexp_budget, unexp_charge)))
+	charge->link.next = NULL;
+	if (likely(budget_admit(budget, charge)))
 		return true;
-	unexp_budget->overflows++;
-	list_join(&unexp_budget->overdrawn, &unexp_charge->link);
-	conn_ref(unexp_charge->conn);
+	budget->overflows++;
+	list_join(&budget->overdrawn, &charge->link);
 	return false;
 }
 
-static void unexp_budget_settle(struct unexp_budget *unexp_budget, struct unexp_charge *debtor)
+void unexp_budget_refund(struct unexp_budget *budget, struct unexp_charge *charge)
 {
-	list_leave(&debtor->link);
-	unexp_budget->repay(debtor->conn, debtor->price);
-	conn_unref(debtor->conn);
-}
-
-void unexp_budget_refund(struct unexp_budget *unexp_budget, struct unexp_charge *unexp_charge)
-{
-	if (unlikely(list_linked(&unexp_charge->link))) {
-		unexp_budget_settle(unexp_budget, unexp_charge);
+	if (unlikely(list_linked(&charge->link))) {
+		list_leave(&charge->link);
+		budget->repay(charge);
 	} else {
-		unexp_budget->count--;
-		unexp_budget->bytes -= unexp_charge->bytes;
+		budget->count--;
+		budget->bytes -= charge->bytes;
 	}
-	while (unlikely(unexp_budget_overflowing(unexp_budget))) {
+	while (unlikely(unexp_budget_overflowing(budget))) {
 		struct unexp_charge *first =
-			list_first(&unexp_budget->overdrawn, struct unexp_charge, link);
+			list_first(&budget->overdrawn, struct unexp_charge, link);
 
-		if (!unexp_budget_admit(unexp_budget, first))
+		if (!budget_admit(budget, first))
 			break;
-		unexp_budget_settle(unexp_budget, first);
+		list_leave(&first->link);
+		budget->repay(first);
 	}
 }

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 
 #include "apps/capture/dump.h"
-#include "core/link.h"
 #include "drivers/net/addr.h"
 #include "proto/handshake.h"
+#include "proto/wire.h"
 #include "tests/apps/program.h"
 #include "tests/apps/shell.h"
 
@@ -274,7 +274,7 @@ static void capture_add(struct specimen specimen, uint32_t crc)
 
 static uint32_t crc_of(const struct specimen *specimen)
 {
-	return link_crc(specimen->data, specimen->len);
+	return wire_crc(specimen->data, specimen->len);
 }
 
 static bool body_is_valid(const struct chunk *parcel)

@@ -7,9 +7,13 @@ executable('switch', dependencies: sluice_internal_dep, build_by_default: false,
   link_whole: static_library('switch', 'switch.c', dependencies: sluice_internal_dep))
 
 if cc.has_header('valgrind/callgrind.h')
-  # It links what users link. The internal headers only let it set the endpoints' clocks.
-  instructions = executable('instructions', 'instructions.c', dependencies: [sluice_dep,
-    sluice_internal_dep.partial_dependency(compile_args: true, includes: true)])
+  # These link what users link. The internal headers only let them set the endpoints' clocks.
+  traced = [sluice_dep, sluice_internal_dep.partial_dependency(compile_args: true, includes: true)]
+  instructions = executable('instructions', 'instructions.c', dependencies: traced)
+  if get_option('debug') and get_option('b_sanitize') == 'none' and cc.get_id() == 'gcc'
+    test('route', find_program('route.sh'), suite: 'bench', timeout: 120,
+      args: [executable('route', 'route.c', dependencies: traced), '20'])
+  endif
 
   # The budgets hold for one compiler's code, in the default build.
   if (cc.get_id() == 'gcc' and cc.version().startswith('12.')

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "core/link.h"
+#include "proto/wire.h"
 #include "tests/compat/fixture.h"
 #include "tests/sim/sim.h"
 #include "tests/support/suite.h"
@@ -154,7 +154,7 @@ static void play(struct sim *s, struct fixture *fixture)
 
 	if (load64(frame) == 0 && (frame[AT_KIND] == KIND_HELLO || frame[AT_KIND] == KIND_WELCOME))
 		tested.recorded_id = load64(frame + AT_FROM);
-	store32(frame + len, link_crc(frame, len));
+	store32(frame + len, wire_crc(frame, len));
 	sim_release(s, sim_frame_new(s, SIM_A, SIM_B, frame, len + WIRE_CRC_BYTES), 0);
 	sim_run_for(s, STEP_NS);
 }

@@ -5,7 +5,7 @@
 #include <sodium/utils.h>
 #include <stdlib.h>
 
-#include "core/link.h"
+#include "proto/wire.h"
 
 #define SHOWN_BYTES 32
 
@@ -78,7 +78,7 @@ void fixture_describe_data(FILE *out, const uint8_t *data, size_t len)
 	char hex[2 * SHOWN_BYTES + 1];
 
 	if (len > SHOWN_BYTES)
-		fprintf(out, " data=%zu:%08x", len, link_crc(data, len));
+		fprintf(out, " data=%zu:%08x", len, wire_crc(data, len));
 	else if (len > 0)
 		fprintf(out, " data=%s", sodium_bin2hex(hex, sizeof(hex), data, len));
 }
@@ -121,8 +121,8 @@ static void describe_controls(FILE *out, const struct packet *frame)
 		if (type == RECORD_ACK) {
 			field(out, "marked", frame->congested_count);
 			for (size_t i = 0; i < frame->range_count; i++)
-				fprintf(out, " range=%u,%u", load16(frame->ranges + 4 * i),
-					load16(frame->ranges + 4 * i + 2));
+				fprintf(out, " range=%u,%u", frame->ranges[i].gap,
+					frame->ranges[i].len);
 		} else if (type == RECORD_RETURN) {
 			credit_field(out, "returned", frame->returned);
 			credit_field(out, "cap", frame->cap);
@@ -130,7 +130,7 @@ static void describe_controls(FILE *out, const struct packet *frame)
 			credit_field(out, "recall", frame->recall);
 		} else if (type == RECORD_GRANT) {
 			for (size_t i = 0; i < frame->grant_count; i++)
-				field(out, "parcel", load32(frame->grants + 4 * i));
+				field(out, "parcel", frame->grants[i]);
 		} else if (type == RECORD_CLOSE) {
 			fprintf(out, " cause=%u", frame->close_cause);
 			field(out, "reason", frame->close_reason);
@@ -219,7 +219,7 @@ void fixture_describe(FILE *out, const uint8_t *data, size_t len)
 
 	ck_assert_uint_ge(len, WIRE_CID_BYTES + WIRE_CRC_BYTES);
 	len -= WIRE_CRC_BYTES;
-	if (load32(data + len) != link_crc(data, len))
+	if (load32(data + len) != wire_crc(data, len))
 		fputs(" damaged", out);
 	else if (load64(data) == 0 && handshake_parse(data, len, &hs))
 		describe_handshake(out, &hs);

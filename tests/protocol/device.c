@@ -70,7 +70,7 @@ START_TEST(acks_to_256_peers_through_a_32_slot_ring_leak_nothing)
 	ck_assert_uint_gt(sim_stats(s, SIM_A).transmit_stalls, 0);
 	sim_poll(s, SIM_A);
 	ck_assert_uint_eq(sim_usage(s, SIM_A).blocks, before.blocks);
-	ck_assert_uint_eq(sim_usage(s, SIM_A).flights, before.flights);
+	ck_assert_uint_eq(sim_usage(s, SIM_A).sent_packets, before.sent_packets);
 	sim_destroy(s);
 }
 END_TEST

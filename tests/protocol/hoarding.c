@@ -71,7 +71,8 @@ START_TEST(ignoring_the_no_eager_signal_ends_in_no_credit)
 	struct liar *liar = liar_connect(s);
 	/* The budget has room for all the credit that could be out when the signal was raised. */
 	const size_t budget_bytes =
-		modest.unmatched_bytes + engine_most_bytes(&sim_ep(s, SIM_B)->engine.config);
+		modest.unmatched_bytes +
+		stream_bounds(&sim_ep(s, SIM_B)->engine.streams.config).in_bytes;
 	const uint32_t count = spend_all(liar, true, OP_TAGGED, LIAR_TAG, KIB);
 
 	ck_assert_uint_eq(liar->signals, SIGNAL_NO_EAGER | SIGNAL_UNMATCHED_FULL);

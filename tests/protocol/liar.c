@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "tests/protocol/liar.h"
 
-#include "core/link.h"
+#include "proto/wire.h"
 
 #define MAX_LIARS    8
 #define FIRST_NUMBER 0xfffffff0
@@ -66,7 +66,7 @@ void forge(struct sim *s, unsigned int from, const uint8_t *data, size_t len)
 
 	SIM_CHECK(s, len + WIRE_CRC_BYTES <= sizeof(sealed), "no frame has %zu bytes", len);
 	memcpy(sealed, data, len);
-	store32(sealed + len, link_crc(data, len));
+	store32(sealed + len, wire_crc(data, len));
 	sim_release(s, sim_frame_new(s, from, SIM_B, sealed, len + WIRE_CRC_BYTES), 0);
 	sim_run_for(s, 2 * SIM_POLL_NS);
 }

@@ -11,7 +11,7 @@ START_TEST(a_wait_ends_though_pacing_has_been_switched_off)
 {
 	struct sim *s = sim_connected_pair();
 	struct peer *peer = peers_by_handle(&sim_ep(s, SIM_A)->peers, handle_of(s, SIM_A, SIM_B));
-	struct congestion *cc = &peer->conn.recovery.congestion;
+	struct congestion *cc = &peer->conn.path.congestion;
 
 	cc->pace = 0;
 	cc->resume_ns = sim_now(s) + SIM_MS;

@@ -51,7 +51,7 @@ START_TEST(ten_thousand_idle_peers_are_small_and_cost_a_poll_nothing)
 	       alone.polls);
 	ck_assert_uint_lt(idle.peer_state_bytes, 2 * KIB);
 	ck_assert_uint_eq(idle.blocks, 0);
-	ck_assert_uint_eq(idle.flights, 0);
+	ck_assert_uint_eq(idle.sent_packets, 0);
 	ck_assert_uint_gt(alone.visits, 0);
 	ck_assert_uint_le(crowded.visits, alone.visits + alone.visits / 10);
 	sim_destroy(s);

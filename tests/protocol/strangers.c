@@ -9,7 +9,7 @@ static void forge_message(struct sim *s, unsigned int from, uint64_t tag,
 			  const struct packet_header *header, uint32_t seq)
 {
 	const struct chunk chunk = { .type = RECORD_PARCEL, .count = 1, .seq = seq };
-	uint8_t data[USUAL_HEAD_BYTES + ENTRY_HEAD_BYTES];
+	uint8_t data[WIRE_HEADER_BYTES + RECORD_PARCEL_BYTES + ENTRY_HEAD_BYTES];
 
 	entry_put_lead(wire_put_chunk(wire_put_header(data, tag, header), &chunk), 0, 0);
 	forge(s, from, data, sizeof(data));
@@ -144,6 +144,36 @@ START_TEST(an_answer_draws_no_answer)
 }
 END_TEST
 
+/* One address gets a burst of 64 answers, and then one a millisecond. */
+static void expect_answers_limited(struct sim *s, const struct liar *victim, uint64_t since_ns)
+{
+	const uint64_t allowed = 64 + (sim_now(s) - since_ns) / SIM_MS;
+
+	ck_assert_uint_le(victim->heard_frames, allowed + 1);
+	ck_assert_uint_ge(victim->heard_frames, allowed - 1);
+}
+
+START_TEST(a_flood_of_unknown_packets_draws_few_resets_and_stops_no_connect)
+{
+	struct sim *s = liars_world(NULL);
+	struct liar *victim = liar_new(s);
+	const uint64_t start_ns = sim_now(s);
+	uint8_t packet[WIRE_HEADER_BYTES] = { 0 };
+
+	for (uint64_t cid = 1; cid <= FLOOD_FRAMES; cid++) {
+		store64(packet, cid);
+		forge(s, victim->host, packet, sizeof(packet));
+	}
+	expect_answers_limited(s, victim, start_ns);
+	ck_assert_uint_eq(sim_stats(s, SIM_B).resets_sent, victim->heard_frames);
+	ck_assert_uint_eq(sim_stats(s, SIM_B).drop_unknown_peer, FLOOD_FRAMES);
+
+	forge_handshake(s, victim->host, hello_from(1));
+	ck_assert_uint_eq(victim->handshake.kind, HANDSHAKE_RETRY);
+	ops_destroy(s);
+}
+END_TEST
+
 START_TEST(a_flood_of_hellos_takes_no_memory_and_stops_nobody)
 {
 	struct sim *s = liars_world(NULL);
@@ -154,6 +184,7 @@ START_TEST(a_flood_of_hellos_takes_no_memory_and_stops_nobody)
 
 	const struct endpoint_usage before = sim_usage(s, SIM_B);
 	const uint64_t delivered = sim_delivered(s, SIM_B);
+	const uint64_t start_ns = sim_now(s);
 
 	for (uint64_t i = 0; i < FLOOD_FRAMES; i++) {
 		struct handshake hello = hello_from(i);
@@ -163,7 +194,7 @@ START_TEST(a_flood_of_hellos_takes_no_memory_and_stops_nobody)
 		if (i % 10 == 0)
 			ck_assert_int_eq(sim_send(s, SIM_A, SIM_B, SMALL_BYTES, 0), 0);
 	}
-	ck_assert_uint_eq(victim->heard_frames, FLOOD_FRAMES);
+	expect_answers_limited(s, victim, start_ns);
 	ck_assert_uint_eq(sim_delivered(s, SIM_B) - delivered, FLOOD_FRAMES / 10);
 	ck_assert_uint_eq(sim_usage(s, SIM_B).peer_slots, before.peer_slots);
 	ck_assert_uint_le(sim_usage(s, SIM_B).touched_bytes, before.touched_bytes + 64 * KIB);
@@ -180,5 +211,6 @@ void add_strangers_tests(TCase *tc)
 	tcase_add_test(tc, an_answer_to_a_connect_needs_every_bit_of_the_identifier);
 	tcase_add_test(tc, no_answer_to_a_stranger_is_longer_than_what_drew_it);
 	tcase_add_test(tc, an_answer_draws_no_answer);
+	tcase_add_test(tc, a_flood_of_unknown_packets_draws_few_resets_and_stops_no_connect);
 	tcase_add_test(tc, a_flood_of_hellos_takes_no_memory_and_stops_nobody);
 }

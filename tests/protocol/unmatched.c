@@ -293,12 +293,12 @@ START_TEST(an_offer_whose_number_comes_round_ends_its_connection)
 	const struct op *old = send_ahead(s, 1, LARGE_BYTES);
 
 	/* As if 2^32 parcels, less one, had passed. */
-	peer->conn.sendq.next_seq--;
+	peer->conn.stream.sendq.next_seq--;
 
 	const struct op *young = send_tag(s, 2, LARGE_BYTES);
 
 	sim_poll(s, SIM_A);
-	ck_assert_int_eq(peer->conn.ending.status, -EOVERFLOW);
+	ck_assert_int_eq(peer->conn.close.status, -EOVERFLOW);
 	await_op(s, old, -ECONNABORTED);
 	await_op(s, young, -ECONNABORTED);
 	ops_destroy(s);

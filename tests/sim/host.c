@@ -2,6 +2,7 @@
 /* Hosts: an endpoint on a port, polled whenever a frame or its deadline calls for it. */
 #include <string.h>
 
+#include "core/endpoint.h"
 #include "tests/sim/world.h"
 
 /* The time between the polls of a lingering close. */
@@ -195,9 +196,28 @@ void sim_restart(struct sim *s, unsigned int host)
 
 struct endpoint_usage sim_usage(struct sim *s, unsigned int host)
 {
-	struct endpoint_usage usage;
+	const struct sluice_endpoint *ep = host_at(s, host)->ep;
+	const struct streams *streams = &ep->engine.streams;
+	struct endpoint_usage usage = {
+		.peer_slots = ep->peers.taken_count,
+		.sent_packets = ep->engine.sent.slab.blocks,
+		.bulk_bytes = streams->bulk_used_bytes,
+		.tx_pool = cost_of(credit_sub(streams->tx_pool.size, streams->tx_pool.free)),
+		.rx_pool = cost_of(credit_sub(streams->rx_pool.size, streams->rx_pool.free)),
+		.backlog = cost_of(streams->backlog_used),
+		/* A slot has two buckets in the table, up to two barriers, and a place in the heap.
+		 */
+		.peer_state_bytes =
+			sizeof(struct peer) + sizeof(struct peer_counters) + 5 * sizeof(uint64_t),
+		.peer_visits = ep->peer_visits,
+	};
 
-	endpoint_usage(host_at(s, host)->ep, &usage);
+	for (const struct slab *slab = ep->arena.slabs; slab != NULL; slab = slab->next) {
+		if (slab != &ep->engine.sent.slab && slab != &streams->exts)
+			usage.blocks += slab->blocks;
+		if (slab != &streams->exts)
+			usage.touched_bytes += slab->carved_bytes;
+	}
 	return usage;
 }
 
@@ -242,12 +262,13 @@ void host_retire(struct sim *s, unsigned int host)
 
 		const struct endpoint_usage u = sim_usage(s, host);
 
-		SIM_CHECK(s, is_unused(u),
-			  "host %u leaked: %zu peers, %zu blocks, %zu flights, %zu bulk bytes, "
-			  "send pool %u/%u, receive pool %u/%u, backlog %u/%u",
-			  host, u.peer_slots, u.blocks, u.flights, u.bulk_bytes, u.tx_pool.sends,
-			  u.tx_pool.bytes, u.rx_pool.sends, u.rx_pool.bytes, u.backlog.sends,
-			  u.backlog.bytes);
+		SIM_CHECK(
+			s, is_unused(u),
+			"host %u leaked: %zu peers, %zu blocks, %zu sent packets, %zu bulk bytes, "
+			"send pool %u/%u, receive pool %u/%u, backlog %u/%u",
+			host, u.peer_slots, u.blocks, u.sent_packets, u.bulk_bytes, u.tx_pool.sends,
+			u.tx_pool.bytes, u.rx_pool.sends, u.rx_pool.bytes, u.backlog.sends,
+			u.backlog.bytes);
 		sim_kill(s, host);
 	}
 }

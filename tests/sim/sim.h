@@ -231,6 +231,21 @@ uint64_t sim_delivered(const struct sim *s, unsigned int host);
 /* Check and release all that sim_record() holds at @host. Returns their count. */
 size_t sim_release_held(struct sim *s, unsigned int host);
 
+/* What an endpoint has in use. With no peers and nothing held, the first group is all zero. */
+struct endpoint_usage {
+	size_t peer_slots;
+	size_t blocks;
+	size_t sent_packets;
+	size_t bulk_bytes;
+	struct sluice_cost tx_pool;
+	struct sluice_cost rx_pool;
+	struct sluice_cost backlog;
+
+	size_t touched_bytes;	 /* of message memory, at its highest */
+	size_t peer_state_bytes; /* all that one more idle peer takes */
+	uint64_t peer_visits; /* times that a poll has turned to a peer, packets received aside */
+};
+
 struct sluice_stats sim_stats(struct sim *s, unsigned int host);
 struct sluice_peer_stats sim_peer_stats(struct sim *s, unsigned int host, unsigned int other);
 struct endpoint_usage sim_usage(struct sim *s, unsigned int host);

@@ -1,6 +1,6 @@
 unit_needs = [check_main, get_variable('sluice_internal_dep', disabler())]
-foreach module : ['acks', 'credit', 'handshake', 'launch', 'lodge', 'parcel', 'pool', 'ranges',
-  'regions', 'rtt', 'slab', 'table', 'timers', 'wire']
+foreach module : ['acks', 'credit', 'handshake', 'launch', 'iov', 'credit_pool', 'unexp_budget', 'ranges',
+  'regions', 'rtt', 'slab', 'table', 'scheduler', 'wire']
   test(module, executable(module + '_test', module + '_test.c', dependencies: unit_needs),
     suite: 'unit')
 endforeach

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "proto/ops/regions.h"
+#include "proto/ops/rma.h"
 #include "tests/support/suite.h"
 
 /* Not a power of two, so some keys have an index past the last slot. */
@@ -10,7 +10,7 @@ static struct regions regions;
 
 static void setup(void)
 {
-	regions_init(&regions, SLOT_COUNT, slots);
+	regions_init(&regions, &(struct arena){ .base = (uint8_t *)slots }, SLOT_COUNT);
 }
 
 static uint64_t add(uint64_t random)

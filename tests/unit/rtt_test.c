@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "proto/path/rtt.h"
+#include "proto/path/path.h"
 #include "tests/support/suite.h"
 
 START_TEST(first_sample_replaces_the_guess)
@@ -7,7 +7,7 @@ START_TEST(first_sample_replaces_the_guess)
 	struct rtt rtt;
 
 	rtt_init(&rtt, S_NS);
-	rtt_sample(&rtt, 10 * US_NS, 0);
+	rtt_sample(&rtt, 10 * US_NS, 0, S_NS);
 	ck_assert_uint_eq(rtt.smoothed_ns, 10 * US_NS);
 	ck_assert_uint_eq(rtt.min_ns, 10 * US_NS);
 	ck_assert_uint_lt(rtt_probe_wait_ns(&rtt), MS_NS);
@@ -19,9 +19,9 @@ START_TEST(estimate_follows_a_slower_path_and_the_minimum_stays)
 	struct rtt rtt;
 
 	rtt_init(&rtt, S_NS);
-	rtt_sample(&rtt, 10 * US_NS, 0);
+	rtt_sample(&rtt, 10 * US_NS, 0, S_NS);
 	for (unsigned int i = 0; i < 100; i++)
-		rtt_sample(&rtt, MS_NS, 0);
+		rtt_sample(&rtt, MS_NS, 0, S_NS);
 	ck_assert_uint_gt(rtt.smoothed_ns, MS_NS - US_NS);
 	ck_assert_uint_le(rtt.smoothed_ns, MS_NS);
 	ck_assert_uint_eq(rtt.min_ns, 10 * US_NS);
@@ -35,7 +35,7 @@ START_TEST(probe_wait_is_bounded)
 	struct rtt rtt;
 
 	rtt_init(&rtt, S_NS);
-	rtt_sample(&rtt, 3600 * S_NS, 0);
+	rtt_sample(&rtt, 3600 * S_NS, 0, S_NS);
 	ck_assert_uint_eq(rtt_probe_wait_ns(&rtt), RTT_MAX_PROBE_WAIT_NS);
 }
 END_TEST

@@ -16,7 +16,8 @@ static void begin(void)
 	const size_t span_bytes = slab_span(HEADER_BYTES, MAX_BLOCKS, MAX_BYTES, LARGEST);
 	void *base = aligned_alloc(CACHE_LINE_BYTES, span_bytes);
 
-	slab_init(&slab, memset(base, 0, span_bytes), span_bytes, HEADER_BYTES);
+	slab_init(&slab, &(struct arena){ .base = memset(base, 0, span_bytes) }, HEADER_BYTES,
+		  span_bytes);
 }
 
 START_TEST(payload_gets_the_smallest_class_that_holds_it)

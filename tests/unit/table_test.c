@@ -12,7 +12,11 @@ static struct table_node nodes[NODE_COUNT];
 /* With not a byte to spare, so that ASan sees a table that outgrows its span. */
 static void setup(void)
 {
-	table_init(&table, calloc(1, table_span(NODE_COUNT)), 1);
+	struct arena arena = { 0 };
+
+	table_init(&table, &arena, NODE_COUNT, 1);
+	arena = (struct arena){ .base = calloc(1, arena.used_bytes) };
+	table_init(&table, &arena, NODE_COUNT, 1);
 }
 
 static void teardown(void)

@@ -15,8 +15,8 @@ static sluice_peer_t liar_handle(struct stage *stage)
 {
 	const struct peer *peer = liar_peer(stage);
 
-	if (peer != NULL && peer->handle != 0)
-		stage->liar->handle = peer->handle;
+	if (peer != NULL && peer->conn.stream.handle != 0)
+		stage->liar->handle = peer->conn.stream.handle;
 	return stage->liar->handle;
 }
 

@@ -49,8 +49,8 @@ static bool names_honest(const struct stage *stage, const uint8_t *data, size_t 
 		peers_by_handle(&stage->ep->peers, sim_peer(stage->sim, VICTIM, HONEST)->handle);
 
 	FUZZ_CHECK(honest != NULL);
-	return (len >= WIRE_CID_BYTES && load64(data) == honest->conn.cid_in) ||
-	       (len >= HANDSHAKE_RESET_BYTES && load64(data + 16) == honest->conn.cid_out);
+	return (len >= WIRE_CID_BYTES && load64(data) == honest->conn.path.cid_in) ||
+	       (len >= HANDSHAKE_RESET_BYTES && load64(data + 16) == honest->conn.path.cid_out);
 }
 
 /* It arrives when time next passes, in one burst with the others. @data has room for the CRC. */
@@ -58,10 +58,11 @@ static void liar_send(struct stage *stage, uint8_t *data, size_t len, bool conge
 {
 	if (names_honest(stage, data, len))
 		return;
-	store32(data + len, link_crc(data, len));
+	store32(data + len, wire_crc(data, len));
 
-	struct sim_frame *frame = sim_frame_new(stage->sim, stage->liar->host, VICTIM, data,
-						len + stage->ep->link.trailer_bytes);
+	struct sim_frame *frame =
+		sim_frame_new(stage->sim, stage->liar->host, VICTIM, data,
+			      len + wire_trailer_bytes(stage->ep->link.params.protection));
 
 	frame->ecn = congested ? ECN_CONGESTED : ECN_CAPABLE;
 	sim_release(stage->sim, frame, 0);
@@ -83,10 +84,10 @@ void liar_noise(struct stage *stage)
 		return;
 	}
 	if (depth >= 2 && peer != NULL)
-		store64(data, peer->conn.cid_in);
+		store64(data, peer->conn.path.cid_in);
 	if (depth == 3 && peer != NULL)
 		store32(store32(data + WIRE_CID_BYTES, stage->liar->number++),
-			peer->conn.recovery.largest_acked);
+			peer->conn.path.largest_acked);
 	liar_send(stage, data, len, false);
 }
 
@@ -101,8 +102,8 @@ static struct handshake good_handshake(struct stage *stage, uint8_t kind, uint64
 		.version = WIRE_VERSION,
 		.datagram_bytes = UINT16_MAX,
 		.first_number = UINT32_MAX - 20,
-		.from_id = kind == HANDSHAKE_RESET && peer != NULL ? peer->conn.cid_out : id,
-		.to_id = peer != NULL ? peer->conn.opening.id : 0,
+		.from_id = kind == HANDSHAKE_RESET && peer != NULL ? peer->conn.path.cid_out : id,
+		.to_id = peer != NULL ? peer->conn.handshake.id : 0,
 		.max_message_bytes = MESSAGE_BYTES,
 		.credit = CREDIT_FLOOR,
 		.cookie = cookie_issue(&peers->secret, peers_hash_addr(peers, &addr), id,
@@ -156,7 +157,7 @@ static struct credit credit_above(struct tape *tape, struct credit base)
 /* One of the victim's latest parcels. */
 static uint32_t victim_seq(struct tape *tape, const struct conn *conn)
 {
-	return conn->sendq.next_seq - 1 - tape_below(tape, RECENT_SEQS);
+	return conn->stream.sendq.next_seq - 1 - tape_below(tape, RECENT_SEQS);
 }
 
 static uint8_t *put_control(struct tape *tape, const struct conn *conn, uint8_t type, uint8_t *at)
@@ -166,7 +167,7 @@ static uint8_t *put_control(struct tape *tape, const struct conn *conn, uint8_t 
 	at = store8(at, type);
 	switch (type) {
 	case RECORD_ACK:
-		at = store32(at, tape_near(tape, conn->recovery.congested_count + tape_u8(tape)));
+		at = store32(at, tape_near(tape, conn->path.congested_count + tape_u8(tape)));
 		count = tape_below(tape, WIRE_MAX_ACK_RANGES + 2);
 		for (at = store8(at, count); count > 0; count--) {
 			const uint8_t range = tape_near(tape, 0x11);
@@ -175,10 +176,10 @@ static uint8_t *put_control(struct tape *tape, const struct conn *conn, uint8_t 
 		}
 		return at;
 	case RECORD_RETURN:
-		at = wire_put_credit(at, credit_above(tape, conn->window.returned));
+		at = wire_put_credit(at, credit_above(tape, conn->stream.rx.returned));
 		return wire_put_credit(at, credit_above(tape, CREDIT_NONE));
 	case RECORD_RECALL:
-		return wire_put_credit(at, credit_above(tape, conn->tx_credit.recalled));
+		return wire_put_credit(at, credit_above(tape, conn->stream.tx.recalled));
 	case RECORD_GRANT:
 		count = tape_below(tape, WIRE_MAX_GRANTS + 2);
 		at = store8(at, count);
@@ -208,7 +209,7 @@ static void row_add_acks(struct row *row)
 	struct tape *tape = row->stage->tape;
 	struct packet_header *header = &row->header;
 
-	header->ack = tape_near(tape, row->conn->recovery.next_number - 1);
+	header->ack = tape_near(tape, row->conn->path.next_number - 1);
 	header->ack_run = WIRE_MAX_ACK_RUN & tape_near(tape, (uint64_t)tape_u8(tape) - 1);
 	header->ack_delay = tape_near(tape, 0);
 	header->signals = tape_u8(tape) << 8 & ~WIRE_MAX_ACK_RUN;
@@ -221,20 +222,20 @@ static bool row_start(struct stage *stage, struct row *row)
 	struct liar *liar = stage->liar;
 	struct peer *peer = liar_peer(stage);
 
-	if (peer == NULL || peer->conn.cid_in == 0)
+	if (peer == NULL || peer->conn.path.cid_in == 0)
 		return false;
 
 	struct conn *conn = &peer->conn;
 
-	if (liar->tag != conn->cid_in) {
-		liar->tag = conn->cid_in;
-		liar->number = (uint32_t)conn->acks.next;
-		liar->seq = conn->recvq.next_seq;
+	if (liar->tag != conn->path.cid_in) {
+		liar->tag = conn->path.cid_in;
+		liar->number = (uint32_t)conn->path.acks.next;
+		liar->seq = conn->stream.recvq.next_seq;
 	}
 	*row = (struct row){
 		.stage = stage,
 		.conn = conn,
-		.header = { .ack = conn->recovery.largest_acked, .limit = conn->tx_credit.limit },
+		.header = { .ack = conn->path.largest_acked, .limit = conn->stream.tx.limit },
 		.style = tape_u8(stage->tape),
 	};
 	row->count = row->style & STYLE_ROW ? 1 + tape_below(stage->tape, MAX_ROW) : 1;
@@ -318,7 +319,7 @@ static void parcel_make(struct stage *stage)
 	const uint32_t len = op_hdr_bytes(opcode) + tape_size(tape) % (WIRE_EAGER_BYTES + 1);
 	const uint64_t imm = choice & 4;
 	const uint32_t size = entry_lead_bytes(imm) + len;
-	const uint32_t stride = entry_stride(len, imm);
+	const uint32_t stride = align_up(size, ENTRY_ALIGN);
 	const uint32_t count = min_u32(choice & 8 ? 1 + tape_below(tape, WIRE_MAX_ENTRIES) : 1,
 				       1 + (WIRE_MAX_BODY_BYTES - size) / stride);
 
@@ -402,15 +403,14 @@ void liar_announce(struct stage *stage)
 }
 
 /* The number of a message whose data the victim has asked for, or else @otherwise. */
-static uint32_t granted_seq(struct conn *conn, bool tagged_first, uint32_t otherwise)
+static uint32_t granted_seq(struct conn *conn, bool newest, uint32_t otherwise)
 {
-	const bool pulling = conn->conn_ext != NULL && !list_empty(&conn->conn_ext->pulling);
-	const bool filling = !list_empty(&conn->bulk.filling);
+	const struct stream_ext *ext = conn->stream.ext;
 
-	if (pulling && (tagged_first || !filling))
-		return list_first(&conn->conn_ext->pulling, struct pull, link)->seq;
-	return filling ? list_first(&conn->bulk.filling, struct transfer, link)->msg_hdr.seq
-		       : otherwise;
+	if (ext == NULL || list_empty(&ext->granted))
+		return otherwise;
+	return container_of(newest ? ext->granted.prev : ext->granted.next, struct rndv_recv, link)
+		->seq;
 }
 
 void liar_bulk(struct stage *stage)
@@ -450,7 +450,7 @@ void liar_answer(struct stage *stage)
 		row_send(&row, &chunk);
 		return;
 	}
-	STAILQ_FOREACH(parcel, &row.conn->sendq.parcels, link) {
+	STAILQ_FOREACH(parcel, &row.conn->stream.sendq.descs, link) {
 		if (parcel->seq == chunk.seq && parcel->opcode == OP_GET)
 			total_bytes = parcel->message_bytes;
 	}

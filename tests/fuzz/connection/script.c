@@ -160,7 +160,7 @@ static void drop_liars(struct stage *stage)
 	struct sluice_match match;
 
 	for (uint32_t i = 0; i < stage->ep->peers.used_count; i++) {
-		const sluice_peer_t handle = stage->ep->peers.slots[i].handle;
+		const sluice_peer_t handle = stage->ep->peers.slots[i].conn.stream.handle;
 
 		if (handle != honest)
 			sluice_disconnect(stage->ep, handle, 0, SLUICE_ABORT);

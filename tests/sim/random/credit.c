@@ -21,7 +21,7 @@ static void check_refusal(struct side *side, const struct snapshot *before, int 
 
 	SIDE_CHECK(side,
 		   now.frames == before->frames && now.usage.blocks == before->usage.blocks &&
-			   now.usage.flights == before->usage.flights &&
+			   now.usage.sent_packets == before->usage.sent_packets &&
 			   now.usage.backlog.sends == before->usage.backlog.sends &&
 			   now.usage.backlog.bytes == before->usage.backlog.bytes &&
 			   now.stats.granted.sends == before->stats.granted.sends &&

@@ -1,0 +1,196 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "proto/ops/unexpected.h"
+
+static void unexp_msg_repay(struct unexp_charge *charge)
+{
+	struct stream *stream = container_of(charge, struct unexp_msg, charge)->stream;
+
+	rx_credit_free(&stream->rx, charge->price);
+	task_unref(stream->task);
+}
+
+void unexp_queue_init(struct unexp_queue *queue, struct streams *streams, struct arena *arena,
+		      uint64_t seed)
+{
+	const struct stream_config *config = &streams->config;
+	const struct stream_bounds most = stream_bounds(config);
+	const size_t most_count = config->max_unmatched + most.in_sends;
+	/*
+	 * Once the eager space is spent, every packet says so, and so all new credit comes with
+	 * that news. Only the credit that was already out can bring more data, so add room for
+	 * that.
+	 */
+	const size_t budget_bytes = config->unmatched_bytes + most.in_bytes;
+
+	*queue = (struct unexp_queue){ .streams = streams };
+	list_init(&queue->messages);
+	unexp_budget_init(&queue->budget, config->max_unmatched, budget_bytes, unexp_msg_repay);
+	slab_init(&queue->slab, arena, sizeof(struct unexp_msg),
+		  slab_span(sizeof(struct unexp_msg), most_count, budget_bytes + most.in_bytes,
+			    WIRE_EAGER_BYTES));
+	table_init(&queue->table, arena, 2 * most_count, seed);
+}
+
+static void unexp_queue_signal(struct unexp_queue *queue)
+{
+	struct streams *streams = queue->streams;
+
+	streams->signals = (queue->bytes >= streams->config.unmatched_bytes ? SIGNAL_NO_EAGER : 0) |
+			   (unexp_budget_overflowing(&queue->budget) ? SIGNAL_UNMATCHED_FULL : 0);
+}
+
+static void unexp_msg_index(struct unexp_queue *queue, struct unexp_msg *msg)
+{
+	const uint64_t word = msg->tag & ~queue->ignore;
+
+	table_add(&queue->table, &msg->by_peer, (struct table_key){ word, msg->peer });
+	table_add(&queue->table, &msg->by_tag, (struct table_key){ word, MATCH_ANY_PEER });
+}
+
+static void unexp_msg_unindex(struct unexp_queue *queue, struct unexp_msg *msg)
+{
+	table_remove(&queue->table, &msg->by_peer);
+	table_remove(&queue->table, &msg->by_tag);
+}
+
+OUT_OF_LINE bool unexp_queue_add(struct unexp_queue *queue, struct stream *stream,
+				 const struct msg_hdr *hdr, struct credit price)
+{
+	const bool announced = hdr->data == NULL;
+	const uint32_t bytes = announced ? 0 : (uint32_t)hdr->len_bytes;
+	struct unexp_msg *msg = slab_alloc(&queue->slab, bytes);
+
+	msg->rts_link.next = NULL;
+	msg->charge = (struct unexp_charge){ .price = price, .bytes = bytes };
+	msg->stream = stream;
+	msg->peer = stream->handle;
+	msg->tag = hdr->op_hdr.tag;
+	msg->imm = hdr->imm;
+	msg->len_bytes = hdr->len_bytes;
+	msg->seq = hdr->seq;
+	msg->serial = 0;
+	msg->announced = announced;
+	if (announced) {
+		list_join(&stream_ext(stream)->unexp_rts, &msg->rts_link);
+		msg->whole_before = stream->ext->whole_count;
+	} else {
+		copy_bytes(msg->data, hdr->data, bytes);
+		if (stream->ext != NULL)
+			stream->ext->whole_count++;
+	}
+	list_insert_before(&queue->messages, &msg->link);
+	unexp_msg_index(queue, msg);
+	queue->bytes += bytes;
+
+	const bool fits = unexp_budget_charge(&queue->budget, &msg->charge);
+
+	if (!fits)
+		task_ref(stream->task);
+	unexp_queue_signal(queue);
+	return !fits;
+}
+
+/* Each goes in its turn to the end of its new key's queue, which keeps the order. */
+static void unexp_queue_reindex(struct unexp_queue *queue, uint64_t ignore)
+{
+	queue->ignore = ignore;
+	queue->wasted_steps = 0;
+	LIST_EACH(msg, &queue->messages, struct unexp_msg, link) {
+		unexp_msg_unindex(queue, msg);
+		unexp_msg_index(queue, msg);
+		queue->steps++;
+	}
+}
+
+static bool unexp_msg_matches(struct unexp_queue *queue, const struct unexp_msg *msg,
+			      const struct match_key *key)
+{
+	const bool suits = match_key_matches(key, msg->peer, msg->tag);
+
+	queue->steps++;
+	queue->wasted_steps += !suits;
+	return suits;
+}
+
+OUT_OF_LINE static struct unexp_msg *unexp_queue_search(struct unexp_queue *queue,
+							const struct match_key *key)
+{
+	if (key->ignore != queue->ignore && queue->wasted_steps >= queue->slab.blocks)
+		unexp_queue_reindex(queue, key->ignore);
+
+	if (key->ignore & ~queue->ignore) {
+		LIST_EACH(msg, &queue->messages, struct unexp_msg, link) {
+			if (unexp_msg_matches(queue, msg, key))
+				return msg;
+		}
+		return NULL;
+	}
+
+	const struct table_key index_key = { key->tag & ~queue->ignore, key->peer };
+
+	for (struct table_node *node = table_first(&queue->table, index_key); node != NULL;
+	     node = table_next(node)) {
+		struct unexp_msg *msg = key->peer == MATCH_ANY_PEER
+						? container_of(node, struct unexp_msg, by_tag)
+						: container_of(node, struct unexp_msg, by_peer);
+
+		if (unexp_msg_matches(queue, msg, key))
+			return msg;
+	}
+	return NULL;
+}
+
+struct unexp_msg *unexp_queue_find(struct unexp_queue *queue, const struct match_key *key)
+{
+	if (!list_empty(&queue->messages))
+		return unexp_queue_search(queue, key);
+	/* With nothing to move, the index follows the latest mask for free. */
+	queue->ignore = key->ignore;
+	return NULL;
+}
+
+static void unexp_msg_withdraw(struct unexp_queue *queue, struct unexp_msg *msg)
+{
+	list_leave(&msg->link);
+	unexp_msg_unindex(queue, msg);
+}
+
+uint64_t unexp_queue_claim(struct unexp_queue *queue, struct unexp_msg *msg)
+{
+	unexp_msg_withdraw(queue, msg);
+	msg->serial = streams_next_serial(queue->streams);
+	return slab_handle(&queue->slab, msg, msg->serial);
+}
+
+struct unexp_msg *unexp_queue_by_claim(struct unexp_queue *queue, uint64_t claim)
+{
+	struct unexp_msg *msg = slab_find(&queue->slab, (uint32_t)claim);
+
+	return msg != NULL && slab_handle_names(claim, msg->serial) ? msg : NULL;
+}
+
+void unexp_queue_remove(struct unexp_queue *queue, struct unexp_msg *msg)
+{
+	if (msg->serial == 0)
+		unexp_msg_withdraw(queue, msg);
+	msg->serial = 0;
+	list_leave(&msg->rts_link);
+	queue->bytes -= msg->charge.bytes;
+	unexp_budget_refund(&queue->budget, &msg->charge);
+	unexp_queue_signal(queue);
+	slab_free(&queue->slab, msg, msg->charge.bytes);
+}
+
+void unexp_queue_end(struct unexp_queue *queue, struct stream *stream)
+{
+	struct list *announcements = &stream->ext->unexp_rts;
+
+	while (!list_empty(announcements)) {
+		struct unexp_msg *msg = list_first(announcements, struct unexp_msg, rts_link);
+
+		if (msg->serial != 0 || msg->whole_before != stream->ext->whole_count)
+			list_leave(&msg->rts_link);
+		else
+			unexp_queue_remove(queue, msg);
+	}
+}

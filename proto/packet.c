@@ -1,0 +1,585 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Where a connection's path and stream meet: the one writer of packets, and the one reader.
+ *
+ * Whatever is sent is planned, written and booked, a burst at a time, and every packet carries acks
+ * and credit. Of what is received, the acks go to the path, and the credit and the chunk go to the
+ * stream. Packets in a row that share a header are booked together.
+ */
+#include "proto/conn.h"
+
+/* Chunks are acknowledged at least this often. On a link made of memory, no window needs news. */
+#define ACK_EVERY_PACKETS	16
+#define ACK_EVERY_PACKETS_FIXED 128
+
+#define INCAST_MEMORY_NS MS_NS
+
+#define RECORDS_NEEDING_ACK                                                                        \
+	(~(RECORD_BIT(RECORD_ACK) | RECORD_BIT(RECORD_PAD) | RECORD_BIT(RECORD_CROWD)))
+
+/* ---- Planning ---- */
+
+bool conn_has_chunks(const struct conn *conn)
+{
+	const struct sendq *sendq = &conn->stream.sendq;
+
+	return sendq->unsent != NULL || !STAILQ_EMPTY(&sendq->granted) ||
+	       !STAILQ_EMPTY(&conn->path.lost);
+}
+
+uint64_t conn_next_bytes(const struct conn *conn)
+{
+	const struct sendq *sendq = &conn->stream.sendq;
+	const struct tx_desc *next =
+		sendq->unsent != NULL ? sendq->unsent : STAILQ_FIRST(&sendq->granted);
+
+	return next != NULL && next->kind != DESC_RUN ? next->total_bytes : 0;
+}
+
+/* Whether a packet with no chunk is due before any that has one. */
+static bool conn_has_controls(const struct conn *conn)
+{
+	static_assert(CONN_OPEN == 0, "the usual values test as one");
+	return (conn->state | conn->handshake_due | conn->task.controls_due | conn->path.probe_due |
+		conn->path.pmtud.probe_due) != 0;
+}
+
+/* Begin a burst of one packet that has only its header. */
+static void burst_init(struct conn *conn, struct tx_burst *burst, enum tx_kind kind,
+		       uint64_t now_ns)
+{
+	burst->kind = kind;
+	burst->count = 0;
+	burst->max_count = 1;
+	burst->len_bytes = 0;
+	burst->packet.records = 0;
+	burst->packet.chunk.type = RECORD_PAD;
+	burst->packet.header.signals = conn->engine->streams.signals;
+	burst->packet.header.limit = conn->stream.rx.limit;
+	acks_fill_header(&conn->path.acks, &burst->packet.header, now_ns);
+}
+
+/* The packet that is being planned pays whatever ack we owe. */
+static void conn_pay_ack(struct conn *conn)
+{
+	rx_credit_on_told(&conn->stream.rx);
+	conn->task.ack_due = false;
+	conn->task.ack_by_ns = NEVER;
+	conn->unacked_packets = 0;
+}
+
+/* Both of those. Returns the size of the ACK record, if there is news of holes to add. */
+static uint32_t burst_begin(struct conn *conn, struct tx_burst *burst, enum tx_kind kind,
+			    uint64_t now_ns)
+{
+	burst_init(conn, burst, kind, now_ns);
+	conn_pay_ack(conn);
+	return acks_fill_record(&conn->path.acks, &burst->packet);
+}
+
+/* Add @records, each of which says how things stand now. */
+static void burst_add_controls(const struct conn *conn, struct packet *packet, record_set_t records)
+{
+	packet->records |= records;
+	packet->returned = conn->stream.tx.returned;
+	packet->cap = conn->stream.tx.cap;
+	packet->recall = conn->stream.rx.recall;
+	packet->close_cause = conn->state == CONN_ENDED ? conn->close.cause : CLOSE_DRAINED;
+	packet->close_reason = conn->close.reason;
+	if (records & RECORD_BIT(RECORD_GRANT))
+		packet->grant_count = rndv_list_grants(&conn->stream, packet->grants);
+}
+
+OUT_OF_LINE static bool conn_plan_controls(struct conn *conn, struct tx_burst *burst,
+					   uint64_t now_ns)
+{
+	struct task *task = &conn->task;
+	struct packet *packet = &burst->packet;
+
+	if (conn->state == CONN_OFFERED && stream_has_sends(&conn->stream))
+		conn_accept(conn);
+
+	if (conn->handshake_due != 0) {
+		/* It has no packet number, and so does not count. */
+		burst_init(conn, burst, TX_HANDSHAKE, now_ns);
+		burst->max_count = 0;
+	} else if (conn->state == CONN_ENDED && task->ack_due) {
+		burst_begin(conn, burst, TX_CLOSE, now_ns);
+		burst_add_controls(conn, packet, RECORD_BIT(RECORD_CLOSE));
+	} else if (conn->state != CONN_OPEN) {
+		return false;
+	} else if (task->controls_due != 0 || conn->path.probe_due) {
+		burst_begin(conn, burst, TX_CONTROLS, now_ns);
+		burst_add_controls(conn, packet,
+				   RECORD_BIT(RECORD_PING) | task->controls_due |
+					   task->controls_unacked);
+	} else {
+		/* It may well be lost, so it pays no ack that we owe. */
+		burst_init(conn, burst, TX_MTU_PROBE, now_ns);
+		packet->records = RECORD_BIT(RECORD_PING) | RECORD_BIT(RECORD_PAD);
+		packet->pad_bytes =
+			path_start_mtu_probe(&conn->path, now_ns) - WIRE_HEADER_BYTES - 1;
+	}
+	return true;
+}
+
+static void burst_make_bare(const struct conn *conn, struct tx_burst *burst, uint64_t now_ns)
+{
+	burst->kind = TX_ACK;
+	burst->packet.chunk.type = RECORD_PAD;
+	if (unlikely(now_ns < conn->engine->incast.until_ns))
+		burst->packet.records |= RECORD_BIT(RECORD_CROWD);
+}
+
+/* Whether a chunk may leave now. An ack ends a wait for the window, a timer one for the pace. */
+static bool conn_may_send(struct conn *conn, uint64_t now_ns)
+{
+	if (likely(path_may_send(&conn->path, now_ns)))
+		return true;
+	if (conn->path.congestion.resume_ns > now_ns)
+		task_wake_by(&conn->task, conn->path.congestion.resume_ns);
+	return false;
+}
+
+/* Find the next piece to send, and say if it is TX_NEW or a TX_RESEND. TX_ACK if there is none. */
+static enum tx_kind conn_choose(struct conn *conn, struct tx_ctx *ctx, struct piece *piece)
+{
+	const struct sent_packet *lost = STAILQ_FIRST(&conn->path.lost);
+	enum rndv_share share = RNDV_NONE;
+
+	if (!conn_has_chunks(conn) || !conn_may_send(conn, ctx->now_ns))
+		return TX_ACK;
+	if (unlikely(lost != NULL)) {
+		*piece = (struct piece){ lost->desc, lost->offset, lost->len_bytes };
+		if (ctx->budget > 0)
+			return TX_RESEND;
+	} else if (!STAILQ_EMPTY(&conn->stream.sendq.granted) && path_takes_bulk(&conn->path)) {
+		share = ctx->bulk && ctx->budget > 0 ? RNDV_ALL : RNDV_FAIR;
+	}
+	if (sendq_next(&conn->stream, share, piece))
+		return TX_NEW;
+	ctx->over_budget = lost != NULL || share == RNDV_FAIR;
+	return TX_ACK;
+}
+
+/* Resends come out of the poll's budget, and so does the data of all but short messages. */
+static bool burst_is_budgeted(const struct conn *conn, const struct tx_burst *burst)
+{
+	return burst->kind == TX_RESEND ||
+	       (burst->packet.chunk.type == RECORD_BULK && conn->stream.sendq.last_short == NULL);
+}
+
+/* Ask for a prompt ack if it is @awaited, or if a delayed one could stall us. */
+static void burst_set_flags(const struct conn *conn, struct tx_burst *burst, bool awaited)
+{
+	struct chunk *chunk = &burst->packet.chunk;
+
+	chunk->cwnd_low = conn->path.congestion.cwnd_low;
+	chunk->urgent = awaited ||
+			path_needs_acks(&conn->path, burst->max_count,
+					burst->max_count * chunk->len_bytes) ||
+			tx_credit_is_tight(&conn->stream.tx);
+}
+
+/* Whether @piece would be cut in two only because @news_bytes of its packet's room are taken. */
+OUT_OF_LINE static bool news_would_split(const struct stream *stream, struct piece piece,
+					 uint32_t room_bytes, uint32_t news_bytes)
+{
+	struct piece beside = piece;
+	struct piece alone = piece;
+	struct chunk chunk;
+
+	sendq_cut(stream, &beside, room_bytes - news_bytes, &chunk);
+	sendq_cut(stream, &alone, room_bytes, &chunk);
+	return beside.len_bytes < piece.len_bytes && alone.len_bytes == piece.len_bytes;
+}
+
+static void conn_plan_chunks(struct conn *conn, struct tx_burst *burst, const struct tx_ctx *ctx,
+			     uint32_t news_bytes)
+{
+	const uint32_t room_bytes = conn->path.capacity.packet_bytes - WIRE_HEADER_BYTES;
+	struct piece *piece = &burst->piece;
+
+	if (unlikely(news_bytes > 0) &&
+	    news_would_split(&conn->stream, *piece, room_bytes, news_bytes)) {
+		burst_make_bare(conn, burst, ctx->now_ns);
+		return;
+	}
+
+	uint32_t count =
+		sendq_cut(&conn->stream, piece, room_bytes - news_bytes, &burst->packet.chunk);
+
+	if (count > 1 && news_bytes == 0) {
+		if (burst_is_budgeted(conn, burst))
+			count = min_u32(count, max_u32(ctx->budget, 1));
+		burst->max_count = min_u32(
+			count, path_admit(&conn->path, (uint32_t)piece->len_bytes, ctx->now_ns));
+	}
+	burst_set_flags(conn, burst,
+			burst->kind == TX_RESEND || sendq_is_awaited(piece, burst->max_count));
+}
+
+bool conn_plan(struct conn *conn, struct tx_burst *burst, struct tx_ctx *ctx)
+{
+	ctx->over_budget = false;
+	if (unlikely(conn_has_controls(conn)))
+		return conn_plan_controls(conn, burst, ctx->now_ns);
+
+	const enum tx_kind kind = conn_choose(conn, ctx, &burst->piece);
+
+	if (kind != TX_ACK) {
+		conn_plan_chunks(conn, burst, ctx, burst_begin(conn, burst, kind, ctx->now_ns));
+		return true;
+	}
+	/* If its turn for bulk data comes next, the ack rides on that. */
+	if (!conn->task.ack_due || (ctx->over_budget && ctx->budget > 0 &&
+				    list_empty(&conn->engine->scheduler.bulk_ready)))
+		return false;
+	burst_begin(conn, burst, TX_ACK, ctx->now_ns);
+	burst_make_bare(conn, burst, ctx->now_ns);
+	return true;
+}
+
+bool conn_plan_inline(struct conn *conn, struct tx_burst *burst, const struct message *message,
+		      uint64_t now_ns)
+{
+	const struct stream *stream = &conn->stream;
+	const uint32_t body_bytes = message_entry_bytes(message);
+
+	if (conn_has_controls(conn) || conn->path.acks.repeats > 0 ||
+	    stream->sendq.unsent != NULL || stream->sendq.last_short != NULL ||
+	    !STAILQ_EMPTY(&conn->path.lost) || sendq_announces(stream, message) ||
+	    WIRE_HEADER_BYTES + RECORD_PARCEL_BYTES + body_bytes >
+		    conn->path.capacity.packet_bytes ||
+	    !path_may_send(&conn->path, now_ns))
+		return false;
+
+	burst_init(conn, burst, TX_NEW, now_ns);
+	conn_pay_ack(conn);
+	burst->packet.chunk = (struct chunk){ .type = RECORD_PARCEL,
+					      .opcode = message->opcode,
+					      .count = 1,
+					      .seq = stream->sendq.next_seq,
+					      .len_bytes = body_bytes };
+	burst_set_flags(conn, burst,
+			(message->flags & MESSAGE_COMPLETION) && !opcode_is_rma(message->opcode));
+	return true;
+}
+
+/* ---- Writing ---- */
+
+size_t conn_write(struct conn *conn, struct tx_burst *burst, const struct message *message,
+		  uint8_t *data)
+{
+	struct chunk *chunk = &burst->packet.chunk;
+
+	if (unlikely(burst->kind == TX_HANDSHAKE))
+		return conn_write_handshake(conn, data);
+	burst->packet.header.number = (uint32_t)conn->path.next_number;
+
+	uint8_t *at = wire_write(data, conn->path.cid_out, &burst->packet);
+
+	if (chunk->type != RECORD_PAD) {
+		if (message != NULL)
+			message_put_entry(message, at);
+		else
+			sendq_read(&burst->piece, chunk, at);
+		at += chunk->len_bytes;
+	}
+	burst->count++;
+	burst->len_bytes = path_seal(&conn->path, data, (size_t)(at - data));
+	return burst->len_bytes;
+}
+
+/* ---- Booking ---- */
+
+static void conn_on_chunks_sent(struct conn *conn, const struct tx_burst *burst, struct tx_ctx *ctx)
+{
+	const struct piece *piece = &burst->piece;
+	const uint32_t len_bytes = burst->count * (uint32_t)piece->len_bytes;
+
+	task_wake_by(&conn->task, path_on_sent(&conn->path, piece->desc, piece->offset, len_bytes,
+					       burst->count, ctx->now_ns));
+	if (burst_is_budgeted(conn, burst))
+		ctx->budget -= min_u32(ctx->budget, burst->count);
+	if (unlikely(burst->kind == TX_RESEND)) {
+		path_on_resent(&conn->path, len_bytes);
+		conn->stream.traffic->retransmits += burst->count;
+	} else {
+		sendq_on_sent(&conn->stream, piece, burst->count);
+		conn->stream.traffic->data_frames_sent += burst->count;
+	}
+}
+
+void conn_on_sent(struct conn *conn, const struct tx_burst *burst, struct tx_ctx *ctx)
+{
+	struct traffic *traffic = conn->stream.traffic;
+	struct task *task = &conn->task;
+
+	if (likely(burst->kind <= TX_RESEND)) {
+		conn_on_chunks_sent(conn, burst, ctx);
+	} else if (burst->kind == TX_ACK) {
+		traffic->bare_acks_sent++;
+	} else if (burst->kind == TX_CONTROLS) {
+		traffic->probes_sent += conn->path.probe_due;
+		task_wake_by(task,
+			     path_on_ping_sent(&conn->path, task->controls_due != 0, ctx->now_ns));
+		task->controls_unacked |= task->controls_due;
+		task->controls_due = 0;
+	} else if (burst->kind == TX_MTU_PROBE) {
+		traffic->probes_sent++;
+		task_wake_by(task, path_deadline_ns(&conn->path));
+	}
+	traffic->frames_sent += burst->count;
+	traffic->bytes_sent += burst->count * burst->len_bytes;
+}
+
+void conn_on_sent_inline(struct conn *conn, struct tx_burst *burst, struct message message,
+			 uint64_t now_ns)
+{
+	message.flags |= MESSAGE_INLINE;
+	burst->piece = (struct piece){ .desc = sendq_accept(&conn->stream, &message),
+				       .len_bytes = burst->packet.chunk.len_bytes };
+	conn_on_sent(conn, burst, &(struct tx_ctx){ .now_ns = now_ns });
+	task_end_turn(&conn->task);
+}
+
+/* ---- Reading acks ---- */
+
+static bool packet_has(const struct packet *packet, enum record type)
+{
+	return packet->records & RECORD_BIT(type);
+}
+
+static bool packet_is_final(const struct packet *packet)
+{
+	return packet_has(packet, RECORD_CLOSE) && packet->close_cause != CLOSE_DRAINED;
+}
+
+void conn_on_path_news(struct conn *conn, unsigned int news)
+{
+	struct task *task = &conn->task;
+
+	if (news & PATH_DELIVERED)
+		sendq_retire(&conn->stream);
+	if ((news & (PATH_DELIVERED | PATH_LOST)) && conn_has_chunks(conn))
+		task_send_soon(task);
+	if (likely((news & ~PATH_DELIVERED) == 0))
+		return;
+
+	if (news & PATH_CWND_CUT)
+		tx_credit_on_congestion(&conn->stream.tx);
+	if (news & PATH_LOST)
+		tx_credit_changed(&conn->stream.tx);
+	if (news & PATH_CONTROLS_DELIVERED)
+		task->controls_unacked = 0;
+	if (news & PATH_CONTROLS_LOST)
+		task->controls_due |= task->controls_unacked;
+	if ((news & PATH_CONTROLS_LOST) || conn->path.probe_due || conn->path.pmtud.probe_due)
+		task_send_soon(task);
+	if (news & PATH_TIMER)
+		task_wake_by(task, path_deadline_ns(&conn->path));
+}
+
+OUT_OF_LINE FLATTEN static void conn_read_acks(struct conn *conn, const struct packet *packet,
+					       uint64_t now_ns)
+{
+	conn_on_path_news(conn, path_on_ack(&conn->path, packet, now_ns, tx_desc_on_delivered));
+}
+
+void conn_catch_up(struct engine *engine)
+{
+	struct unread_ack *unread = &engine->unread_ack;
+	struct conn *conn = unread->conn;
+	struct packet packet;
+
+	if (conn == NULL)
+		return;
+	unread->conn = NULL;
+	packet.header = unread->header;
+	packet.records = 0;
+	conn_read_acks(conn, &packet, unread->at_ns);
+}
+
+/*
+ * Whether @packet is a lone message whose ack could only free our last one, for which nobody waits.
+ * That ack is read at the next poll, so that the application's reply leaves sooner.
+ */
+static bool conn_ack_can_wait(const struct conn *conn, const struct rx_burst *burst,
+			      const struct packet *packet)
+{
+	const struct path *path = &conn->path;
+
+	return burst->max_count == 1 && packet->records == 0 &&
+	       packet->chunk.type == RECORD_PARCEL && path->in_flight_packets == 1 &&
+	       STAILQ_EMPTY(&path->lost) && !path->congestion.cwnd_low &&
+	       path->capacity.room_bytes > 0 && sendq_ack_can_wait(&conn->stream);
+}
+
+/* False if it acknowledges what was never sent. */
+static bool conn_on_acks(struct conn *conn, const struct rx_burst *burst,
+			 const struct packet *packet, uint64_t now_ns)
+{
+	if (unlikely(!path_ack_is_valid(&conn->path, &packet->header)))
+		return false;
+	if (!path_ack_is_new(&conn->path, &packet->header) &&
+	    likely(!packet_has(packet, RECORD_ACK)))
+		return true;
+	if (conn_ack_can_wait(conn, burst, packet))
+		conn->engine->unread_ack = (struct unread_ack){ conn, now_ns, packet->header };
+	else
+		conn_read_acks(conn, packet, now_ns);
+	return true;
+}
+
+/* ---- Reading records ---- */
+
+OUT_OF_LINE static enum verdict conn_on_controls(struct conn *conn, const struct packet *packet,
+						 uint64_t number)
+{
+	struct stream *stream = &conn->stream;
+
+	if (packet_is_final(packet)) {
+		conn_on_close(conn, packet->close_cause, packet->close_reason);
+		return VERDICT_CLOSED;
+	}
+	/* Its cap is not a total, so only the latest counts. */
+	if (packet_has(packet, RECORD_RETURN) && number >= conn->return_number) {
+		conn->return_number = number;
+		if (!rx_credit_on_return(&stream->rx, packet->returned, packet->cap))
+			return VERDICT_VIOLATION;
+	}
+	if (packet_has(packet, RECORD_REQUEST))
+		rx_credit_on_request(&stream->rx);
+	if (packet_has(packet, RECORD_RECALL))
+		tx_credit_on_recall(&stream->tx, packet->recall);
+	for (size_t i = 0; packet_has(packet, RECORD_GRANT) && i < packet->grant_count; i++)
+		rndv_on_grant(stream, packet->grants[i]);
+	if (packet_has(packet, RECORD_CLOSE))
+		conn_on_close(conn, CLOSE_DRAINED, packet->close_reason);
+	task_send_ack(&conn->task);
+	return VERDICT_TAKEN;
+}
+
+static void incast_on_low_window(struct incast *incast, const struct conn *sender, uint64_t now_ns)
+{
+	if (incast->sender != sender && now_ns < incast->heard_ns + INCAST_MEMORY_NS)
+		incast->until_ns = now_ns + INCAST_MEMORY_NS;
+	incast->sender = sender;
+	incast->heard_ns = now_ns;
+}
+
+/* Take in the chunk of @packet. Plain parcels in order take those that follow along with them. */
+static enum verdict conn_on_chunk(struct conn *conn, struct rx_burst *burst, struct packet *packet)
+{
+	const struct chunk *chunk = &packet->chunk;
+	struct stream *stream = &conn->stream;
+	struct iovec bodies[RX_BURST_PACKETS];
+
+	if (chunk->type >= RECORD_BULK)
+		return chunk->type == RECORD_BULK && chunk->opcode == OP_PLAIN
+			       ? rndv_on_chunk(stream, chunk)
+			       : rma_on_reply(stream, chunk);
+	if (burst->count < burst->max_count && chunk->type == RECORD_PARCEL &&
+	    chunk->opcode == OP_PLAIN && recvq_expects(&stream->recvq, chunk->seq))
+		wire_coalesce(burst, packet, bodies);
+	return recvq_on_chunk(stream, chunk);
+}
+
+static enum verdict conn_on_chunks(struct conn *conn, struct rx_burst *burst, struct packet *packet,
+				   bool in_order, uint64_t now_ns)
+{
+	const uint32_t ack_every =
+		conn->path.congestion.fixed ? ACK_EVERY_PACKETS_FIXED : ACK_EVERY_PACKETS;
+	bool urgent = !in_order;
+	enum verdict verdict;
+
+	do {
+		urgent |= packet->chunk.urgent;
+		if (unlikely(packet->chunk.cwnd_low))
+			incast_on_low_window(&conn->engine->incast, conn, now_ns);
+		verdict = conn_on_chunk(conn, burst, packet);
+	} while (verdict == VERDICT_TAKEN && wire_parse_next(burst, packet));
+
+	conn->unacked_packets += (uint16_t)burst->count;
+	if (urgent || conn->unacked_packets >= ack_every)
+		task_send_ack(&conn->task);
+	else
+		task_delay_ack(&conn->task);
+	return verdict;
+}
+
+/* ---- Reading packets ---- */
+
+static enum verdict conn_on_packet(struct conn *conn, struct rx_burst *burst, struct packet *packet,
+				   uint64_t number, enum packet_age age, uint64_t now_ns)
+{
+	if (unlikely(packet_has(packet, RECORD_CROWD)))
+		congestion_on_incast(&conn->path.congestion, now_ns);
+	if (unlikely(!conn_on_acks(conn, burst, packet, now_ns)))
+		return VERDICT_VIOLATION;
+	/* A late packet brings no credit, and its followers may be duplicates. */
+	if (likely(age != PACKET_LATE))
+		tx_credit_on_limit(&conn->stream.tx, packet->header.limit, packet->header.signals);
+	else
+		burst->max_count = 1;
+	if (unlikely(packet->records & RECORDS_NEEDING_ACK)) {
+		const enum verdict verdict = conn_on_controls(conn, packet, number);
+
+		if (verdict != VERDICT_TAKEN)
+			return verdict;
+	}
+	if (packet->chunk.type == RECORD_PAD)
+		return VERDICT_TAKEN;
+	return conn_on_chunks(conn, burst, packet, age == PACKET_NEXT, now_ns);
+}
+
+/* The peer has not heard our last word, or has had one of its own. */
+COLD static enum verdict conn_receive_ended(struct conn *conn, const struct packet *packet)
+{
+	if (conn->close.tries_left > 0 && !packet_is_final(packet)) {
+		conn->task.ack_due = true;
+		task_send_soon(&conn->task);
+		return VERDICT_DUPLICATE;
+	}
+	conn_on_close(conn, CLOSE_DONE, 0);
+	return VERDICT_ENDED;
+}
+
+enum verdict conn_receive(struct conn *conn, struct rx_burst *burst)
+{
+	const struct scheduler *scheduler = &conn->engine->scheduler;
+	const uint64_t now_ns = scheduler->now_ns;
+	struct path *path = &conn->path;
+	struct packet packet;
+
+	burst->count = 1;
+	burst->len_bytes = burst->packets->len_bytes;
+	if (unlikely(!wire_parse(burst->packets->data, burst->len_bytes, &packet)))
+		return VERDICT_MALFORMED;
+	if (unlikely(conn->state == CONN_ENDED))
+		return conn_receive_ended(conn, &packet);
+
+	const uint64_t number = acks_widen(&path->acks, packet.header.number);
+	const enum packet_age age = acks_classify(&path->acks, number);
+
+	if (unlikely(age == PACKET_DUPLICATE))
+		return VERDICT_DUPLICATE;
+	conn_catch_up(conn->engine);
+
+	const enum verdict verdict = conn_on_packet(conn, burst, &packet, number, age, now_ns);
+	const uint32_t taken =
+		burst->count - (verdict != VERDICT_TAKEN && verdict != VERDICT_DUPLICATE);
+
+	conn->heard_ns = scheduler->polled_ns;
+	conn->stream.traffic->frames_received += burst->count;
+	conn->stream.traffic->bytes_received +=
+		burst->len_bytes + burst->count * wire_trailer_bytes(path->protection);
+	if (unlikely(burst->packets->congested))
+		acks_record_congested(&path->acks, burst->count);
+	if (likely(taken > 0))
+		acks_record(&path->acks, number, taken, now_ns - path->link->rx_wait_ns);
+	if (unlikely(verdict == VERDICT_VIOLATION))
+		conn_on_violation(conn);
+	return verdict;
+}

@@ -1,0 +1,493 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "proto/path/path.h"
+
+#define MAX_PROBE_DOUBLINGS 16
+
+/* Longer bursts would save little, and split into more when one packet is lost. */
+#define MAX_BURST_PACKETS 32
+
+/* Numbers start above this, so that no sum on a window below them wraps. */
+#define NUMBER_BASE (UINT64_C(1) << 32)
+
+static_assert(sizeof(struct sent_packet) <= SLAB_MIN_PAYLOAD_BYTES, "one smallest block");
+
+/* ---- The round trip, after RFC 9002, section 5 ---- */
+
+void rtt_init(struct rtt *rtt, uint64_t handshake_ns)
+{
+	const uint64_t guess_ns = min_u64(handshake_ns, 10 * MS_NS);
+
+	*rtt = (struct rtt){ .smoothed_ns = guess_ns,
+			     .variation_ns = guess_ns / 4,
+			     .period_min_ns = max_u64(handshake_ns, 1),
+			     .min_ns = max_u64(handshake_ns, 1) };
+}
+
+void rtt_sample(struct rtt *rtt, uint64_t elapsed_ns, uint64_t ack_delay_ns, uint64_t now_ns)
+{
+	const bool first = rtt->period_end_ns == 0;
+
+	if (unlikely(now_ns >= rtt->period_end_ns)) {
+		rtt->min_ns = rtt->period_min_ns;
+		rtt->period_min_ns = NEVER;
+		rtt->period_end_ns = now_ns + RTT_MIN_PERIOD_NS;
+	}
+	if (unlikely(elapsed_ns < rtt->period_min_ns)) {
+		rtt->period_min_ns = max_u64(elapsed_ns, 1);
+		rtt->min_ns = min_u64(rtt->min_ns, rtt->period_min_ns);
+	}
+
+	/* Longer delays are the peer's habit of polling, which the next ack must be given too. */
+	const uint64_t sample_ns = max_u64(
+		excess(elapsed_ns, min_u64(ack_delay_ns, WIRE_MAX_ACK_DELAY_NS)), rtt->min_ns);
+	const uint64_t error_ns = sample_ns > rtt->smoothed_ns ? sample_ns - rtt->smoothed_ns
+							       : rtt->smoothed_ns - sample_ns;
+
+	rtt->variation_ns =
+		unlikely(first) ? sample_ns / 2 : (3 * rtt->variation_ns + error_ns) / 4;
+	rtt->smoothed_ns = unlikely(first) ? sample_ns : (7 * rtt->smoothed_ns + sample_ns) / 8;
+}
+
+uint64_t rtt_probe_wait_ns(const struct rtt *rtt)
+{
+	return min_u64(rtt->smoothed_ns + 4 * rtt->variation_ns + 2 * WIRE_MAX_ACK_DELAY_NS,
+		       RTT_MAX_PROBE_WAIT_NS);
+}
+
+uint64_t rtt_reorder_wait_ns(const struct rtt *rtt)
+{
+	return US_NS + (rtt->smoothed_ns + min_u64(rtt->min_ns, rtt->smoothed_ns)) / 8;
+}
+
+/* ---- Its life ---- */
+
+static void path_update_room(struct path *path)
+{
+	path->capacity.room_bytes = path->in_flight_packets < path->congestion.window_packets
+					    ? (uint32_t)excess(path->congestion.window_bytes,
+							       path->capacity.in_flight_bytes)
+					    : 0;
+}
+
+OUT_OF_LINE static void path_update_mtu(struct path *path)
+{
+	struct pmtud *pmtud = &path->pmtud;
+
+	pmtud->route_bytes = (uint16_t)min_u32(path->route_bytes, path->peer_datagram_bytes);
+	path->capacity.packet_bytes = min_u32(pmtud->route_bytes, pmtud->datagram_bytes) -
+				      wire_trailer_bytes(path->protection);
+}
+
+void path_init(struct path *path, struct sent_pool *pool, uint32_t first_number)
+{
+	*path = (struct path){
+		.pool = pool,
+		.next_number = NUMBER_BASE + first_number,
+		.largest_acked = NUMBER_BASE + first_number - 1,
+		.route_bytes = WIRE_MIN_DATAGRAM_BYTES,
+		.peer_datagram_bytes = WIRE_MIN_DATAGRAM_BYTES,
+		.loss_ns = NEVER,
+	};
+	STAILQ_INIT(&path->sent);
+	STAILQ_INIT(&path->lost);
+	pmtud_init(&path->pmtud);
+}
+
+void path_bind(struct path *path, struct path_link *link)
+{
+	path->link = link;
+	path->protection = link->protection;
+	path_update_mtu(path);
+}
+
+void path_establish(struct path *path, const struct path_params *params)
+{
+	const struct congestion_ends ends = {
+		.packet_bytes = min_u32(path->link->datagram_bytes, params->datagram_bytes),
+		.jitter_ns = path->link->jitter_ns + min_u32(params->jitter_ns, WIRE_MAX_JITTER_NS),
+		.rx_slots = params->rx_slots,
+		.memory_link = path->link->memory_link,
+	};
+
+	path->cid_in = params->cid_in;
+	path->cid_out = params->cid_out;
+	path->peer_datagram_bytes = params->datagram_bytes;
+	acks_init(&path->acks, NUMBER_BASE + params->first_number);
+	rtt_init(&path->rtt, params->handshake_ns);
+	congestion_init(&path->congestion, &ends);
+	path->capacity.rtt_ns = path->rtt.smoothed_ns;
+	path_update_room(path);
+	path_update_mtu(path);
+}
+
+void path_set_route(struct path *path, uint16_t datagram_bytes)
+{
+	if (likely(datagram_bytes == path->route_bytes))
+		return;
+	path->route_bytes = datagram_bytes;
+	path_update_mtu(path);
+}
+
+static void sent_packet_free(struct path *path, struct sent_packet *sent)
+{
+	path->pool->packet_count -= sent->count;
+	slab_free(&path->pool->slab, sent, sizeof(*sent));
+}
+
+void path_end(struct path *path)
+{
+	struct sent_packet *sent;
+
+	STAILQ_CONCAT(&path->sent, &path->lost);
+	while ((sent = STAILQ_FIRST(&path->sent)) != NULL) {
+		STAILQ_REMOVE_HEAD(&path->sent, link);
+		sent_packet_free(path, sent);
+	}
+	path->capacity.in_flight_bytes = 0;
+	path->in_flight_packets = 0;
+	path->controls_in_flight = false;
+	path->probe_due = false;
+	pmtud_init(&path->pmtud);
+}
+
+/* ---- Sending ---- */
+
+bool path_may_send(const struct path *path, uint64_t now_ns)
+{
+	return path->capacity.room_bytes > 0 && now_ns >= path->congestion.resume_ns;
+}
+
+bool path_takes_bulk(const struct path *path)
+{
+	return path->pool->packet_count < SHARED_SENT_PACKETS || path->in_flight_packets == 0;
+}
+
+uint32_t path_admit(const struct path *path, uint32_t len_bytes, uint64_t now_ns)
+{
+	const struct congestion *cc = &path->congestion;
+	const uint32_t each_bytes = len_bytes + PACKET_OVERHEAD_BYTES;
+	const uint32_t by_window = min_u32(1 + (path->capacity.room_bytes - 1) / each_bytes,
+					   cc->window_packets - path->in_flight_packets);
+	const uint64_t by_pool = max_u64(excess(SHARED_SENT_PACKETS, path->pool->packet_count), 1);
+
+	return min_u32(min_u32(by_window, congestion_paced_packets(cc, each_bytes, now_ns)),
+		       (uint32_t)min_u64(by_pool, MAX_BURST_PACKETS));
+}
+
+bool path_needs_acks(const struct path *path, uint32_t count, uint32_t len_bytes)
+{
+	return 2 * (path->capacity.in_flight_bytes + len_bytes) >= path->congestion.window_bytes ||
+	       2 * (path->in_flight_packets + count - 1) >= path->congestion.window_packets;
+}
+
+size_t path_seal(struct path *path, uint8_t *data, size_t len)
+{
+	path->next_number++;
+	return wire_seal(path->protection, data, len);
+}
+
+static uint32_t sent_packet_bytes(const struct sent_packet *sent)
+{
+	return sent->len_bytes + sent->count * PACKET_OVERHEAD_BYTES;
+}
+
+static uint64_t path_probe_ns(const struct path *path)
+{
+	const uint64_t wait_ns = rtt_probe_wait_ns(&path->rtt) << path->probe_count;
+
+	return path->capacity.sent_ns + min_u64(wait_ns, RTT_MAX_PROBE_WAIT_NS);
+}
+
+uint64_t path_on_sent(struct path *path, struct tx_desc *desc, uint64_t offset, uint32_t len_bytes,
+		      uint32_t count, uint64_t now_ns)
+{
+	struct sent_packet *sent = slab_alloc(&path->pool->slab, sizeof(*sent));
+
+	*sent = (struct sent_packet){ .desc = desc,
+				      .offset = offset,
+				      .sent_ns = now_ns,
+				      .number = path->next_number - count,
+				      .len_bytes = len_bytes,
+				      .count = count };
+
+	const uint32_t bytes = sent_packet_bytes(sent);
+
+	STAILQ_INSERT_TAIL(&path->sent, sent, link);
+	path->pool->packet_count += count;
+	path->in_flight_packets += count;
+	path->capacity.in_flight_bytes += bytes;
+	path->capacity.sent_ns = now_ns;
+	congestion_on_sent(&path->congestion, bytes, path->capacity.in_flight_bytes, now_ns);
+	path_update_room(path);
+	return path_probe_ns(path);
+}
+
+uint64_t path_on_ping_sent(struct path *path, bool new_controls, uint64_t now_ns)
+{
+	path->controls_last = path->next_number - 1;
+	if (new_controls) {
+		path->controls_in_flight = true;
+		path->controls_first = path->controls_last;
+		path->controls_ns = now_ns;
+	}
+	path->probe_due = false;
+	path->capacity.sent_ns = now_ns;
+	return path_probe_ns(path);
+}
+
+uint32_t path_start_mtu_probe(struct path *path, uint64_t now_ns)
+{
+	return pmtud_on_probe_sent(&path->pmtud, path->next_number,
+				   now_ns + 2 * rtt_probe_wait_ns(&path->rtt)) -
+	       wire_trailer_bytes(path->protection);
+}
+
+void path_on_resent(struct path *path, uint32_t len_bytes)
+{
+	struct sent_packet *lost = STAILQ_FIRST(&path->lost);
+
+	lost->offset += len_bytes;
+	lost->len_bytes -= len_bytes;
+	if (lost->len_bytes == 0) {
+		STAILQ_REMOVE_HEAD(&path->lost, link);
+		sent_packet_free(path, lost);
+	}
+}
+
+/* ---- Receiving ---- */
+
+size_t path_open(const struct path *path, const uint8_t *data, size_t len)
+{
+	return wire_open(path->protection, data, len);
+}
+
+bool path_ack_is_valid(const struct path *path, const struct packet_header *header)
+{
+	return seq_before(header->ack, (uint32_t)path->next_number);
+}
+
+bool path_ack_is_new(const struct path *path, const struct packet_header *header)
+{
+	return seq_before((uint32_t)path->largest_acked, header->ack);
+}
+
+/* The acks of one packet, in whole numbers. */
+struct ack {
+	const struct packet *packet;
+	uint64_t largest;
+	uint64_t run_start;
+	uint64_t now_ns;
+};
+
+static bool ack_covers(const struct ack *ack, uint64_t number)
+{
+	const struct packet *packet = ack->packet;
+	uint64_t start = ack->run_start;
+
+	if (likely(number >= start))
+		return number <= ack->largest;
+	if (!(packet->records & RECORD_BIT(RECORD_ACK)))
+		return false;
+	for (uint32_t i = 0; i < packet->range_count; i++) {
+		start -= packet->ranges[i].gap + packet->ranges[i].len;
+		if (number >= start)
+			return number - start < packet->ranges[i].len;
+	}
+	return false;
+}
+
+/*
+ * Time the largest packet that @ack covers, since the ack delay is that one's. Returns the round
+ * trip less all the time that it may have spent in either host.
+ */
+static uint64_t path_sample(struct path *path, const struct ack *ack, uint64_t sent_ns)
+{
+	const uint16_t ack_delay = ack->packet->header.ack_delay;
+	const uint64_t peer_ns = (uint64_t)ack_delay << WIRE_ACK_DELAY_SHIFT;
+	const uint64_t elapsed_ns = ack->now_ns - sent_ns;
+
+	/* A peer that was away so long tells us nothing against the network. */
+	if (ack_delay == WIRE_ACK_DELAY_UNKNOWN)
+		return 0;
+	rtt_sample(&path->rtt, elapsed_ns, peer_ns, ack->now_ns);
+	path->capacity.rtt_ns = path->rtt.smoothed_ns;
+	return excess(elapsed_ns, peer_ns + path->link->rx_wait_ns + path->link->tx_wait_ns);
+}
+
+static uint32_t path_count_marks(struct path *path, const struct packet *packet)
+{
+	const uint32_t before = path->congested_count;
+
+	if (unlikely(packet->records & RECORD_BIT(RECORD_ACK)) &&
+	    seq_before(before, packet->congested_count))
+		path->congested_count = packet->congested_count;
+	return path->congested_count - before;
+}
+
+/* Cut @sent down to the packets at its start that @ack says the same of. */
+static void path_split(struct path *path, struct sent_packet *sent, const struct ack *ack)
+{
+	const uint64_t count = sent->number >= ack->run_start ? ack->largest + 1 - sent->number : 1;
+
+	if (count >= sent->count)
+		return;
+
+	struct sent_packet *rest = slab_alloc(&path->pool->slab, sizeof(*rest));
+
+	*rest = *sent;
+	sent->len_bytes = sent->len_bytes / sent->count * (uint32_t)count;
+	sent->count = (uint32_t)count;
+	rest->offset += sent->len_bytes;
+	rest->number += count;
+	rest->len_bytes -= sent->len_bytes;
+	rest->count -= sent->count;
+	STAILQ_INSERT_AFTER(&path->sent, sent, rest, link);
+}
+
+static unsigned int path_ack_chunks(struct path *path, const struct ack *ack,
+				    path_delivered_fn *delivered)
+{
+	struct congestion_signal signal = { .delay_ns = NEVER };
+	struct sent_queue missing = STAILQ_HEAD_INITIALIZER(missing);
+	struct sent_packet *sent;
+
+	while ((sent = STAILQ_FIRST(&path->sent)) != NULL && sent->number <= ack->largest) {
+		if (sent->count > 1)
+			path_split(path, sent, ack);
+		STAILQ_REMOVE_HEAD(&path->sent, link);
+		if (unlikely(!ack_covers(ack, sent->number))) {
+			STAILQ_INSERT_TAIL(&missing, sent, link);
+			continue;
+		}
+		if (sent->number + sent->count - 1 == ack->largest)
+			signal.delay_ns = path_sample(path, ack, sent->sent_ns);
+		signal.sent_ns = sent->sent_ns;
+		signal.acked_packets += sent->count;
+		path->capacity.in_flight_bytes -= sent_packet_bytes(sent);
+		if (unlikely(path->pmtud.strikes > 0))
+			pmtud_on_delivery(&path->pmtud, sent->len_bytes / sent->count);
+		delivered(sent->desc, sent->len_bytes);
+		sent_packet_free(path, sent);
+	}
+	if (unlikely(!STAILQ_EMPTY(&missing))) {
+		STAILQ_CONCAT(&missing, &path->sent);
+		STAILQ_CONCAT(&path->sent, &missing);
+	}
+	if (signal.acked_packets == 0)
+		return 0;
+
+	const uint32_t window_bytes = path->congestion.window_bytes;
+
+	path->in_flight_packets -= signal.acked_packets;
+	signal.marked_packets = path_count_marks(path, ack->packet);
+	signal.base_ns = path->rtt.min_ns;
+	congestion_on_ack(&path->congestion, &signal, ack->now_ns);
+	path_update_room(path);
+	return PATH_DELIVERED | (path->congestion.window_bytes < window_bytes ? PATH_CWND_CUT : 0);
+}
+
+static unsigned int path_ack_controls(struct path *path, const struct ack *ack)
+{
+	if (!ack_covers(ack, path->controls_first) && !ack_covers(ack, path->controls_last))
+		return path->controls_last < ack->largest ? PATH_CONTROLS_LOST : 0;
+	if (ack->largest == path->controls_first)
+		path_sample(path, ack, path->controls_ns);
+	path->controls_in_flight = false;
+	return PATH_CONTROLS_DELIVERED;
+}
+
+/* If the first packet in flight has been overtaken, start the wait that ends in its loss. */
+static unsigned int path_suspect(struct path *path, uint64_t now_ns)
+{
+	const struct sent_packet *first = STAILQ_FIRST(&path->sent);
+
+	if (likely(first == NULL || first->number >= path->largest_acked)) {
+		path->loss_ns = NEVER;
+	} else if (path->loss_ns == NEVER) {
+		path->suspect_below = path->largest_acked;
+		path->loss_ns = now_ns + rtt_reorder_wait_ns(&path->rtt);
+		return PATH_TIMER;
+	}
+	return 0;
+}
+
+unsigned int path_on_ack(struct path *path, const struct packet *packet, uint64_t now_ns,
+			 path_delivered_fn *delivered)
+{
+	const uint64_t largest =
+		path->next_number - ((uint32_t)path->next_number - packet->header.ack);
+	const struct ack ack = { packet, largest, largest + 1 - packet->header.ack_run, now_ns };
+
+	path->largest_acked = max_u64(path->largest_acked, largest);
+
+	unsigned int news = path_ack_chunks(path, &ack, delivered);
+
+	if (unlikely(path->controls_in_flight))
+		news |= path_ack_controls(path, &ack);
+	if (unlikely(path->probe_count > 0) &&
+	    (news & (PATH_DELIVERED | PATH_CONTROLS_DELIVERED))) {
+		path->probe_count = 0;
+		news |= PATH_TIMER;
+	}
+	if (unlikely(path->pmtud.probe_bytes != 0) && largest >= path->pmtud.probe_number) {
+		pmtud_on_probe_result(&path->pmtud, ack_covers(&ack, path->pmtud.probe_number),
+				      now_ns);
+		path_update_mtu(path);
+		news |= PATH_TIMER;
+	}
+	return news | path_suspect(path, now_ns);
+}
+
+/* ---- Time ---- */
+
+static unsigned int path_declare_losses(struct path *path, uint64_t now_ns)
+{
+	uint32_t lost_packets = 0;
+	uint32_t largest_bytes = 0;
+	struct sent_packet *sent;
+
+	while ((sent = STAILQ_FIRST(&path->sent)) != NULL && sent->number < path->suspect_below) {
+		STAILQ_REMOVE_HEAD(&path->sent, link);
+		STAILQ_INSERT_TAIL(&path->lost, sent, link);
+		path->capacity.in_flight_bytes -= sent_packet_bytes(sent);
+		largest_bytes = max_u32(largest_bytes, sent->len_bytes);
+		lost_packets++;
+	}
+	path->loss_ns = NEVER;
+	path_suspect(path, now_ns);
+	if (lost_packets == 0)
+		return 0;
+	path->in_flight_packets -= lost_packets;
+	path->probe_count = 0;
+	congestion_on_loss(&path->congestion, lost_packets);
+	pmtud_on_loss(&path->pmtud, largest_bytes);
+	path_update_room(path);
+	path_update_mtu(path);
+	return PATH_LOST;
+}
+
+/* When silence next draws a probe. While one is due, it is sending it that sets the timer. */
+static uint64_t path_silence_ns(const struct path *path)
+{
+	if (path->probe_due || (STAILQ_EMPTY(&path->sent) && !path->controls_in_flight))
+		return NEVER;
+	return path_probe_ns(path);
+}
+
+unsigned int path_expire(struct path *path, uint64_t now_ns)
+{
+	const unsigned int news = now_ns >= path->loss_ns ? path_declare_losses(path, now_ns) : 0;
+
+	if (now_ns >= path->pmtud.probe_ns)
+		pmtud_expire(&path->pmtud, now_ns);
+	if (now_ns >= path_silence_ns(path)) {
+		path->probe_due = true;
+		path->probe_count += path->probe_count < MAX_PROBE_DOUBLINGS;
+	}
+	return news | PATH_TIMER;
+}
+
+uint64_t path_deadline_ns(const struct path *path)
+{
+	return min_u64(min_u64(path->loss_ns, path->pmtud.probe_ns), path_silence_ns(path));
+}

@@ -1,0 +1,201 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * One way through the network to a peer, and all that is true of that way alone: connection IDs,
+ * packet numbers, protection, what is in flight, the round trip, the congestion window and the MTU.
+ * A path knows packets and times. What a packet carried is a pointer to it, which it hands back.
+ *
+ * A packet is lost once a later one has been acknowledged and a short wait for reordering has
+ * passed. Silence alone only ever draws a probe, whose ack shows the holes. So a stalled peer, or a
+ * stall of our own, causes no resend.
+ */
+#ifndef SLUICE_PROTO_PATH_PATH_H
+#define SLUICE_PROTO_PATH_PATH_H
+
+#include <sys/queue.h>
+
+#include "proto/base/slab.h"
+#include "proto/capacity.h"
+#include "proto/path/acks.h"
+#include "proto/path/congestion.h"
+#include "proto/path/pmtud.h"
+
+/* Past this many packets in flight on all paths, one that has some sends no more bulk data. */
+#define SHARED_SENT_PACKETS 65536
+
+#define RTT_MAX_PROBE_WAIT_NS (250 * MS_NS)
+/* The least round trip is that of the present period of this length, and the one before. */
+#define RTT_MIN_PERIOD_NS (5 * S_NS)
+
+struct tx_desc;
+
+/* What paths know of the link that they run on. */
+struct path_link {
+	uint32_t datagram_bytes; /* the device's largest */
+	uint32_t jitter_ns;
+	uint32_t rx_slots;
+	bool memory_link;
+	uint8_t protection; /* of handshakes, and of a path until it agrees on another */
+	/* The most that a packet may lately have waited in this host, outside the network. */
+	uint64_t rx_wait_ns;
+	uint64_t tx_wait_ns;
+};
+
+/* Packets in a row, each with an equal share of some bytes. It is split if an ack parts them. */
+struct sent_packet {
+	STAILQ_ENTRY(sent_packet) link;
+	struct tx_desc *desc;
+	uint64_t offset;
+	uint64_t sent_ns;
+	uint64_t number; /* of the first */
+	uint32_t len_bytes;
+	uint32_t count;
+};
+
+STAILQ_HEAD(sent_queue, sent_packet);
+
+/* Where all the paths of an endpoint keep those. */
+struct sent_pool {
+	struct slab slab;
+	size_t packet_count; /* the blocks that there would be if each were split */
+};
+
+struct rtt {
+	uint64_t smoothed_ns;
+	uint64_t variation_ns;
+	uint64_t min_ns; /* with nothing taken off for the peer's delay */
+	uint64_t period_min_ns;
+	uint64_t period_end_ns; /* zero before the first sample */
+};
+
+struct path {
+	uint64_t cid_in; /* zero until the handshake is done */
+	uint64_t cid_out;
+	struct path_link *link;
+	struct sent_pool *pool;
+	uint64_t next_number;
+	uint64_t largest_acked;
+	struct capacity capacity;
+	struct sent_queue sent; /* by number */
+	struct sent_queue lost; /* one packet each, to be sent again */
+	uint32_t in_flight_packets;
+	uint16_t route_bytes;	      /* the largest datagram, by the driver's word */
+	uint16_t peer_datagram_bytes; /* and by the peer's */
+	uint8_t protection;
+	bool probe_due;
+	bool controls_in_flight;
+	uint8_t probe_count; /* since the last progress */
+	uint32_t congested_count;
+	uint64_t loss_ns;
+	struct rtt rtt;
+	struct congestion congestion;
+	struct pmtud pmtud;
+	struct acks acks;
+
+	uint64_t suspect_below; /* what is still unacknowledged below this at loss_ns is lost */
+	/* The first and the latest packet that have said all of the control records. */
+	uint64_t controls_first;
+	uint64_t controls_last;
+	uint64_t controls_ns;
+};
+
+/* What the handshake settled. */
+struct path_params {
+	uint64_t cid_in;
+	uint64_t cid_out;
+	uint64_t handshake_ns; /* its round trip, which may hold retries and pauses */
+	/* The peer's. */
+	uint32_t first_number;
+	uint32_t jitter_ns;
+	uint16_t datagram_bytes;
+	uint16_t rx_slots;
+};
+
+/* What an ack or a timer has changed, for the path's owner to act on. */
+enum path_news {
+	PATH_DELIVERED = 1 << 0,
+	PATH_LOST = 1 << 1,
+	PATH_CWND_CUT = 1 << 2,
+	PATH_CONTROLS_DELIVERED = 1 << 3,
+	PATH_CONTROLS_LOST = 1 << 4,
+	PATH_TIMER = 1 << 5, /* a probe may be due, or path_deadline_ns() earlier */
+};
+
+void path_init(struct path *path, struct sent_pool *pool, uint32_t first_number);
+
+/* Choose its link, before the handshake is done. */
+void path_bind(struct path *path, struct path_link *link);
+void path_establish(struct path *path, const struct path_params *params);
+
+/* Pass on the largest datagram that the driver's route allows now. */
+void path_set_route(struct path *path, uint16_t datagram_bytes);
+
+/* Forget all that is in flight. */
+void path_end(struct path *path);
+
+/* ---- Sending ---- */
+
+/* Whether the window and the pace let a chunk leave. */
+bool path_may_send(const struct path *path, uint64_t now_ns);
+
+/* No credit pays for the records of bulk data, so that alone can run out of them. */
+bool path_takes_bulk(const struct path *path);
+
+/* If a chunk may leave: how many in a row, of @len_bytes each. */
+uint32_t path_admit(const struct path *path, uint32_t len_bytes, uint64_t now_ns);
+
+/* Whether a delayed ack could stall it, after @count more packets of @len_bytes in all. */
+bool path_needs_acks(const struct path *path, uint32_t count, uint32_t len_bytes);
+
+/* Protect the packet that has path->next_number, and use that up. Returns the datagram's length. */
+size_t path_seal(struct path *path, uint8_t *data, size_t len);
+
+/*
+ * The last @count packets sealed carry @len_bytes of @desc from @offset. This and the next return
+ * a time by which path_expire() is due.
+ */
+uint64_t path_on_sent(struct path *path, struct tx_desc *desc, uint64_t offset, uint32_t len_bytes,
+		      uint32_t count, uint64_t now_ns);
+
+/* The last one has a PING, which serves as any probe that was due, and maybe @new_controls. */
+uint64_t path_on_ping_sent(struct path *path, bool new_controls, uint64_t now_ns);
+
+/* The next one is the MTU probe that is due. Returns the length to pad it to. */
+uint32_t path_start_mtu_probe(struct path *path, uint64_t now_ns);
+
+/* The first @len_bytes of the first lost packet have been sent again. */
+void path_on_resent(struct path *path, uint32_t len_bytes);
+
+/* ---- Receiving ---- */
+
+/* Check a datagram that is longer than its trailer. Returns its packet's length, or zero. */
+size_t path_open(const struct path *path, const uint8_t *data, size_t len);
+
+/* Whether @header acknowledges only what was sent; and if so, whether it says anything new. */
+bool path_ack_is_valid(const struct path *path, const struct packet_header *header);
+bool path_ack_is_new(const struct path *path, const struct packet_header *header);
+
+typedef void path_delivered_fn(struct tx_desc *desc, uint32_t len_bytes);
+
+/* Read the valid acks of @packet, and call @delivered for what they cover. Gives enum path_news. */
+unsigned int path_on_ack(struct path *path, const struct packet *packet, uint64_t now_ns,
+			 path_delivered_fn *delivered);
+
+/* ---- Time ---- */
+
+/* Act on the timers that are due. Gives enum path_news. */
+unsigned int path_expire(struct path *path, uint64_t now_ns);
+uint64_t path_deadline_ns(const struct path *path);
+
+/* Start from a time that any sample replaces. */
+void rtt_init(struct rtt *rtt, uint64_t handshake_ns);
+
+/* An ack came after @elapsed_ns, and says that the peer kept it for @ack_delay_ns. */
+void rtt_sample(struct rtt *rtt, uint64_t elapsed_ns, uint64_t ack_delay_ns, uint64_t now_ns);
+
+/* How long an ack may take before we ask for one. */
+uint64_t rtt_probe_wait_ns(const struct rtt *rtt);
+
+/* How long a packet that a later one has overtaken may still turn up. */
+uint64_t rtt_reorder_wait_ns(const struct rtt *rtt);
+
+#endif

@@ -1,0 +1,99 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * What an endpoint has to do, and when: its clocks, its lists of work, its timers and its queue of
+ * events. A connection's parts ask for all that through its task, and so need not know of it.
+ */
+#ifndef SLUICE_PROTO_SCHEDULER_H
+#define SLUICE_PROTO_SCHEDULER_H
+
+#include <sys/queue.h>
+
+#include "proto/base/slab.h"
+#include "proto/wire.h"
+
+struct stream;
+
+/* Something to tell the application. It is a field of what it tells about. */
+struct event {
+	STAILQ_ENTRY(event) link;
+	struct stream *stream; /* null for a receive */
+	enum event_kind {
+		EVENT_MESSAGES,	  /* struct rx_desc */
+		EVENT_COMPLETION, /* struct completion */
+		EVENT_OPENED,
+		EVENT_ENDED,
+		EVENT_CREDITS,
+		EVENT_RECEIVED, /* struct posted_recv */
+		EVENT_RMA,	/* struct rma_reply */
+	} kind;
+};
+
+STAILQ_HEAD(event_queue, event);
+
+struct scheduler {
+	uint64_t now_ns;    /* the latest reading */
+	uint64_t polled_ns; /* a clock that runs only while the endpoint is being polled */
+
+	struct event_queue events;
+	struct list ready;	 /* tasks with a packet to send now */
+	struct list ack_pending; /* with an ack that can wait for the application's reply */
+	struct list bulk_ready;	 /* with resends or bulk data, which each poll has a budget for */
+	struct list review;	 /* with something that waits for credit or for acks */
+	struct list unused;	 /* that nothing refers to any more */
+
+	uint64_t timer_ns; /* the earliest, or NEVER */
+	struct task **heap;
+	uint32_t heap_count;
+};
+
+/* One connection, as the scheduler sees it. */
+struct task {
+	struct scheduler *scheduler;
+	struct list work; /* in `ready` or `ack_pending`, or waiting for room on its link */
+	bool is_ready;
+	bool ack_due; /* send a packet, even an empty one */
+	/* Control records state totals, so each control packet repeats all that are unacked. */
+	record_set_t controls_due;
+	record_set_t controls_unacked;
+	uint64_t ack_by_ns; /* when ack_due comes on by itself, or NEVER */
+	uint64_t timer_ns;  /* NEVER while it is not in the heap */
+	uint32_t heap_index;
+	uint32_t refs;
+	struct list bulk;
+	struct list review; /* or, after its last reference, in `unused` */
+};
+
+void scheduler_init(struct scheduler *scheduler, struct arena *arena, uint32_t task_count);
+void scheduler_post(struct scheduler *scheduler, struct event *event);
+
+/* A task whose timer is due, if there is any. Its timer is then off. */
+struct task *scheduler_pop_timer(struct scheduler *scheduler);
+
+/* It starts with one reference. */
+void task_init(struct task *task, struct scheduler *scheduler);
+void task_ref(struct task *task);
+void task_unref(struct task *task);
+
+/* Drop all its work, and its timer. */
+void task_cancel(struct task *task);
+
+/*
+ * See that its timer fires no later than @at_ns. A timer only ever moves earlier, and whoever is
+ * woken too soon sets it again. So a deadline that each packet pushes back costs one comparison.
+ */
+void task_wake_by(struct task *task, uint64_t at_ns);
+
+/* Give it a turn to transmit in the next flush or poll, and take it out of line after that. */
+void task_send_soon(struct task *task);
+void task_end_turn(struct task *task);
+
+void task_send_control(struct task *task, enum record type);
+bool task_control_pending(const struct task *task, enum record type);
+
+/* Send acks and credit once the application has had its chance to reply; or within the delay. */
+void task_send_ack(struct task *task);
+void task_delay_ack(struct task *task);
+
+void task_review_soon(struct task *task);
+
+#endif

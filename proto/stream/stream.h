@@ -1,0 +1,338 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * An ordered flow of messages each way: what is queued, what has arrived, and the credit for both.
+ * Messages come in and chunks go out; chunks come in and events go out. A stream never sees a
+ * packet number. It numbers parcels, each of which is some small messages or one large one.
+ */
+#ifndef SLUICE_PROTO_STREAM_STREAM_H
+#define SLUICE_PROTO_STREAM_STREAM_H
+
+#include "proto/stream/desc.h"
+#include "proto/stream/rx_credit.h"
+#include "proto/stream/tx_credit.h"
+
+/* Laid out as struct sluice_traffic, which says what each counts. */
+struct traffic {
+	uint64_t messages_sent;
+	uint64_t messages_received;
+	uint64_t bytes_sent;
+	uint64_t bytes_received;
+	uint64_t frames_sent;
+	uint64_t frames_received;
+	uint64_t data_frames_sent;
+	uint64_t bare_acks_sent;
+	uint64_t retransmits;
+	uint64_t probes_sent;
+	uint64_t refusals;
+	uint64_t blocked_ns[SHORTAGE_KINDS];
+};
+
+/* ---- The layer above, which gives a meaning to all but plain messages ---- */
+
+struct stream_matcher {
+	/* Take a tagged message. True if it keeps @price, which it then frees itself. */
+	bool (*on_message)(struct stream *stream, const struct msg_hdr *hdr, struct credit price);
+	void (*on_end)(struct stream *stream);
+};
+
+/* A put or a get keeps this much of its price, until the target frees it. */
+#define REPLY_CREDIT ((struct credit){ 1, 0 })
+
+enum reply_content {
+	REPLY_DATA,
+	REPLY_DONE,
+	REPLY_REFUSED,
+};
+
+struct stream_target {
+	/* Carry out a put or a get, and call rndv_reply(). A large put has landed already. */
+	void (*on_request)(struct stream *stream, const struct msg_hdr *hdr);
+	/* Where the data of a large put goes, or null if it is to be refused. */
+	uint8_t *(*locate_put)(struct stream *stream, const struct msg_hdr *hdr);
+	/* What the next chunk of a reply is to say. */
+	enum reply_content (*reply_content)(struct tx_desc *reply);
+	void (*on_reply_done)(struct tx_desc *reply, bool acknowledged);
+};
+
+/* ---- What the streams of one endpoint share ---- */
+
+struct stream_config {
+	uint32_t stream_count;
+	uint32_t datagram_bytes; /* the largest on any link */
+	struct credit pool;
+	struct credit receive_cap;
+	struct credit backlog;
+	uint64_t max_message_bytes;
+	uint64_t bulk_bytes;
+	uint32_t max_unmatched;
+	uint32_t unmatched_bytes;
+};
+
+#define SERIAL_BITS 24
+
+struct streams {
+	struct scheduler *scheduler;
+	struct stream_matcher *matcher;
+	struct stream_target *target;
+	uint32_t serial;  /* tells the successive uses of a block apart */
+	uint16_t signals; /* for the header of every packet; the matcher sets them */
+	struct slab tx_descs;
+	struct slab rx_descs;
+	struct slab completions;
+	struct credit_pool tx_pool;
+	struct credit_pool rx_pool;
+	struct credit backlog_used;
+	struct stream_config config;
+
+	struct slab exts;
+	struct slab rndv_sends;
+	struct table ungranted;		 /* of those */
+	struct unexp_budget rndv_budget; /* for those */
+	struct slab reasms;
+	struct slab bulk; /* the space of large plain messages */
+	uint64_t bulk_used_bytes;
+	struct list bulk_waiters; /* first come, first served */
+};
+
+/* Bounds on all the streams together. */
+struct stream_bounds {
+	size_t in_sends; /* the credit that can be out at once */
+	size_t in_bytes;
+	size_t out_sends; /* and what we can have accepted, backlogs included */
+	size_t out_bytes;
+};
+
+struct stream_bounds stream_bounds(const struct stream_config *config);
+
+/* Reserve the worst that credit allows, which is why no allocation can fail. */
+void streams_init(struct streams *shared, const struct stream_config *config,
+		  struct scheduler *scheduler, struct arena *arena);
+
+/* ---- One stream ---- */
+
+/* Accepted, and not yet acknowledged. */
+struct sendq {
+	struct tx_desc *tail; /* the last descriptor, while small messages may join it */
+	uint16_t tail_bytes;  /* the longest that its body may get */
+	uint8_t tail_key;     /* the opcode and MESSAGE_NO_PACK of those that may */
+	uint8_t rndv_passes;  /* packets of new parcels that have left while `granted` waited */
+	uint32_t next_seq;
+	struct tx_desc *unsent;	      /* the first that has not left whole, or been announced */
+	struct tx_desc_queue descs;   /* in order */
+	struct tx_desc_queue granted; /* those with data to send apart, the short ones first */
+	struct tx_desc *last_short;   /* or null if none is */
+};
+
+/* Arrived, and not yet deliverable. */
+struct recvq {
+	uint32_t next_seq;
+	struct list early;   /* from next_seq up, by number: beyond a hole, or still in fragments */
+	struct list blocked; /* below it, from the first large message that is not whole */
+};
+
+/* Waiting, in order, for credit that they did not have when they were sent. */
+struct backlog {
+	struct tx_desc_queue waiting;
+	uint32_t count;
+	struct credit used;
+};
+
+/* Long tagged messages and short ones are granted apart, so that neither waits for the other. */
+#define RNDV_CLASSES	  2
+#define RNDV_CLASS_GRANTS 16 /* and as many of the ordered */
+
+/* What only large messages, tags and remote memory need. It is made on first use. */
+struct stream_ext {
+	struct stream *stream;
+
+	/* Ours. */
+	struct tx_desc_queue announced; /* waiting for a grant, but for the tagged */
+	struct tx_desc_queue settling;	/* out of the order, all sent, and awaiting acks */
+	struct list rndv_sends;
+	uint32_t reply_count;
+
+	/* The peer's. */
+	struct list granted;
+	struct list waiting;	/* of the ordered */
+	struct list bulk_link;	/* while only the lack of space stops the first of those */
+	uint32_t ordered_count; /* among the granted */
+	uint64_t ordered_bytes;
+	uint64_t bulk_bytes;
+	struct rndv_class {
+		struct list waiting;
+		uint32_t granted_count;
+	} classes[RNDV_CLASSES];
+
+	/* The matcher's. */
+	struct list posted;
+	struct list unexp_rts;
+	uint64_t whole_count; /* messages with their data that have had to wait for a receive */
+};
+
+struct stream {
+	uint64_t handle; /* the application's name for it; zero once that is void */
+	void *user;
+	struct streams *shared;
+	struct task *task;
+	struct traffic *traffic;
+	struct stream_ext *ext;
+	struct sendq sendq;
+	struct tx_credit tx;
+	struct recvq recvq;
+	struct rx_credit rx;
+	struct backlog backlog;
+
+	uint64_t max_message_bytes; /* the peer's */
+	uint64_t unacked;	    /* at its end, of the messages that had no completion */
+	uint32_t reservation_count;
+	bool cut_short; /* at its end, something that we had accepted was not acknowledged */
+	bool overrun;	/* two announcements have one number, so it must end */
+};
+
+/* stream.c */
+
+void stream_init(struct stream *stream, struct streams *shared, struct task *task,
+		 const struct capacity *network, struct traffic *traffic, uint32_t first_number);
+
+/* The peer has said where its numbers start, what credit we have, and what it accepts. */
+void stream_open(struct stream *stream, uint32_t first_number, struct credit granted,
+		 uint64_t max_message_bytes);
+
+struct stream_ext *stream_ext(struct stream *stream);
+
+/* Whether the application has sent anything that is not yet acknowledged. */
+bool stream_has_sends(const struct stream *stream);
+
+/* Whether it owes the peer nothing: none of those, and no reply. */
+bool stream_is_drained(const struct stream *stream);
+
+/* Fail all that is outstanding. A peer closes @in_good_order only once it has every reply. */
+void stream_end(struct stream *stream, bool in_good_order);
+
+/* Nothing refers to it any more. */
+void stream_destroy(struct stream *stream);
+
+/* sendq.c */
+
+struct credit message_price(const struct message *message);
+
+void tx_desc_init(struct tx_desc *desc, enum tx_desc_kind kind, size_t payload_bytes);
+
+/* Whether @message is to be announced, and its data sent apart. */
+bool sendq_announces(const struct stream *stream, const struct message *message);
+
+/* The length of the entry of an eager @message, and the entry itself. */
+uint32_t message_entry_bytes(const struct message *message);
+void message_put_entry(const struct message *message, uint8_t *to);
+
+/* Take in @message, which the promise covers. Returns the descriptor that holds it. */
+struct tx_desc *sendq_accept(struct stream *stream, const struct message *message);
+
+/* Its first step, for one with no completion: false unless @message has joined the last of them. */
+bool sendq_join(struct stream *stream, const struct message *message);
+
+/* Set aside room for @len bytes, which the promise covers, at TX_DESC_DATA_OFFSET. */
+struct tx_desc *sendq_reserve(struct stream *stream, uint32_t len);
+void sendq_commit(struct tx_desc *reservation, uint32_t len, uint64_t imm, uint32_t flags);
+void sendq_abandon(struct tx_desc *reservation);
+
+/* How much data that is sent apart may leave. */
+enum rndv_share {
+	RNDV_NONE,
+	RNDV_FAIR, /* short messages, and what keeps a long one from starving */
+	RNDV_ALL,
+};
+
+/* What has not left yet and should go next. False if there is nothing within @share. */
+bool sendq_next(const struct stream *stream, enum rndv_share share, struct piece *piece);
+
+/*
+ * Describe the first @chunk of @piece, to fit in @room_bytes, and cut @piece down to what that
+ * covers. Returns how many chunks of that size may leave in a row, each by sendq_read().
+ */
+uint32_t sendq_cut(const struct stream *stream, struct piece *piece, uint32_t room_bytes,
+		   struct chunk *chunk);
+
+/* Copy the data of @chunk to @to, and make it the next in that row. */
+void sendq_read(const struct piece *piece, struct chunk *chunk, uint8_t *to);
+
+/* Whether the application waits for the ack of @count such pieces. */
+bool sendq_is_awaited(const struct piece *piece, uint32_t count);
+
+/* They have left, for the first time. */
+void sendq_on_sent(struct stream *stream, const struct piece *piece, uint32_t count);
+
+/* Count what an ack covers, and then complete and free all that is done. */
+void tx_desc_on_delivered(struct tx_desc *desc, uint32_t len_bytes);
+void sendq_retire(struct stream *stream);
+
+/* Whether all that an ack could do is to free one descriptor, for which nobody waits. */
+bool sendq_ack_can_wait(const struct stream *stream);
+
+/* The application has had @completion. */
+void completion_free(struct completion *completion);
+
+/* backlog.c */
+
+/* False if the backlog is full. */
+bool backlog_add(struct stream *stream, const struct message *message);
+
+/* False if no send with a completion has @context. */
+bool backlog_cancel(struct stream *stream, void *context);
+
+/* Move to the send queue all that credit now covers. */
+void backlog_admit(struct stream *stream);
+
+/* recvq.c */
+
+/* For a handle to a block. Never zero. */
+uint32_t streams_next_serial(struct streams *shared);
+
+/* Whether the parcel numbered @seq would be delivered at once. */
+bool recvq_expects(const struct recvq *recvq, uint32_t seq);
+
+/* Take in a PARCEL, a FRAGMENT or an ANNOUNCE. Only a plain parcel that it expects has `more`. */
+enum verdict recvq_on_chunk(struct stream *stream, const struct chunk *chunk);
+
+/* The poll that gave out some of the messages of @desc is over. */
+void rx_desc_expire(struct rx_desc *desc);
+
+/*
+ * The poll that gave out the last messages of @event is over. Those of the same stream that follow
+ * it go too. Returns the first event after them.
+ */
+struct event *rx_descs_retire(struct event *event);
+
+/* Both return 0 or a negative errno. */
+int rx_desc_hold(struct rx_desc *desc, uint32_t index);
+int rx_desc_release(struct rx_desc *desc, uint32_t index);
+
+/* rndv_send.c */
+
+/* Queue a DESC_REPLY, which has its number, its length and its gather list. */
+void rndv_reply(struct stream *stream, struct tx_desc *desc);
+
+void rndv_on_grant(struct stream *stream, uint32_t seq);
+
+/* The last of the granted @desc has left, or the rest is not wanted. */
+void rndv_on_all_sent(struct stream *stream, struct tx_desc *desc);
+
+/* Which bytes of its reply the get @desc has had. */
+struct ranges *rndv_get_received(struct tx_desc *desc);
+
+/* rndv_recv.c */
+
+/* Fetch the tagged message numbered recv->seq. */
+void rndv_recv_start(struct stream *stream, struct rndv_recv *recv);
+
+/* Take in a BULK chunk of a message or a put. */
+enum verdict rndv_on_chunk(struct stream *stream, const struct chunk *chunk);
+
+/* List what is granted and has not begun to arrive. Returns the count. */
+uint8_t rndv_list_grants(const struct stream *stream, uint32_t grants[WIRE_MAX_GRANTS]);
+
+/* Take in a BULK chunk of something of @len_bytes, of which we have @received. */
+enum verdict reasm_take(struct ranges *received, uint64_t len_bytes, struct sink sink,
+			const struct chunk *chunk);
+
+#endif
