@@ -262,8 +262,9 @@ OUT_OF_LINE FLATTEN static void receive_burst(struct sluice_endpoint *ep, struct
 }
 
 /*
- * Take in one burst, and return its size. Its time is read after the driver has handed it over,
- * or else an ack that came while we were busy or stalled would seem to have come sooner.
+ * Take in one burst, and return its size. Its time is read after the driver has handed it over, or
+ * an ack that came while we were busy or stalled would seem to have come sooner. On a link made of
+ * memory no window follows the delay, so that reading is saved unless we have just transmitted.
  */
 static unsigned int receive_link(struct sluice_endpoint *ep, struct link *link, struct tx_ctx *ctx)
 {
@@ -273,11 +274,10 @@ static unsigned int receive_link(struct sluice_endpoint *ep, struct link *link, 
 	const uint64_t listening_ns = ep->listening_ns;
 
 	ep->listening_ns = 0;
-	if (!link->params.memory_link) {
-		if (count > 0)
-			ctx->now_ns = endpoint_tick(ep);
+	if (count > 0 && (!link->params.memory_link || ep->active_ns == before_ns))
+		ctx->now_ns = endpoint_tick(ep);
+	if (!link->params.memory_link)
 		link_time_receive(link, count, before_ns, ctx->now_ns, listening_ns);
-	}
 	if (count > 0) {
 		ep->active_ns = ctx->now_ns;
 		receive_burst(ep, link, dgrams, dgrams + count);

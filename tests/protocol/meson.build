@@ -1,6 +1,6 @@
 topics = ['arguments', 'backlog', 'buffers', 'closing', 'congestion', 'credits', 'delivery',
   'device', 'frames', 'handshake', 'hoarding', 'liveness', 'memory', 'pacing', 'parting', 'path',
-  'prices', 'probing', 'recovery', 'remote', 'scale', 'strangers', 'tagged', 'timing', 'unmatched',
+  'prices', 'probing', 'recovery', 'remote', 'scale', 'stalls', 'strangers', 'tagged', 'timing', 'unmatched',
   'violations']
 
 protocol_sources = files('main.c', 'all_to_all.c', 'liar.c', 'ops.c', 'scenario.c', 'vast.c')

@@ -41,7 +41,7 @@ static void host_schedule(struct sim *s, struct host *host)
 {
 	uint64_t at_ns = UINT64_MAX;
 
-	if (host->ep && host->config.mode != SIM_MANUAL) {
+	if (host->ep && !host->in_poll && host->config.mode != SIM_MANUAL) {
 		at_ns = endpoint_deadline(host->ep);
 		if (host->port.rx_waiting > 0 || host->resumed)
 			at_ns = 0;
@@ -64,12 +64,39 @@ void hosts_schedule(struct sim *s)
 	}
 }
 
+void host_spend(struct sim *s, unsigned int host)
+{
+	const struct sim_cpu *cpu = sim_cpu(s, host);
+	uint64_t spent_ns = cpu->call_ns;
+
+	if (!s->hosts[host]->in_poll)
+		return;
+	if (sim_chance(s, cpu->stall_chance)) {
+		const uint64_t stall_ns = 1 + sim_random(s, cpu->stall_ns);
+
+		spent_ns += stall_ns;
+		s->counters.stalled_ns += stall_ns;
+	}
+	if (spent_ns > 0)
+		sim_run_for(s, spent_ns);
+}
+
+struct sim_cpu *sim_cpu(struct sim *s, unsigned int host)
+{
+	return &host_at(s, host)->config.cpu;
+}
+
 static size_t host_poll(struct sim *s, unsigned int id, size_t max)
 {
 	struct host *host = s->hosts[id];
 	struct sluice_event events[SIM_MAX_BATCH];
+
+	host->in_poll = true;
+
 	const int count = sluice_poll(host_ep(s, id), events, max);
 
+	host->in_poll = false;
+	host_touch(s, host);
 	SIM_CHECK(s, count >= 0 && (size_t)count <= max, "host %u: poll gave %d", id, count);
 	host->resumed = false;
 	host->next_poll_ns = s->now_ns + SIM_POLL_NS;
@@ -100,6 +127,7 @@ static void host_open(struct sim *s, struct host *host)
 		.clock_ns = &s->now_ns,
 		.seed = sim_random(s, UINT64_MAX),
 		.first_number = s->config.first_number,
+		.features = host->config.features,
 		.idle = linger,
 		.idle_arg = s,
 	};

@@ -109,6 +109,7 @@ static unsigned int rx_burst(struct driver *drv, struct datagram *dgrams)
 {
 	struct port *port = port_of(drv);
 
+	host_spend(port->sim, port->host);
 	while (port->rx_lent_count > 0)
 		sim_frame_free(port->sim, &port->rx_lent[--port->rx_lent_count]->frame);
 	for (; port->rx_waiting > 0 && port->rx_lent_count < DRIVER_BURST; port->rx_waiting--) {
@@ -123,6 +124,7 @@ static unsigned int rx_burst(struct driver *drv, struct datagram *dgrams)
 		};
 		port->rx_lent[port->rx_lent_count++] = packet;
 	}
+	host_spend(port->sim, port->host);
 	return port->rx_lent_count;
 }
 
@@ -206,6 +208,7 @@ static unsigned int tx_burst(struct driver *drv, struct datagram *dgrams, unsign
 	struct port *port = port_of(drv);
 
 	SIM_CHECK(port->sim, count <= DRIVER_BURST, "offered %u frames at once", count);
+	host_spend(port->sim, port->host);
 	tx_reclaim(port);
 
 	const unsigned int taken = tx_room(port, count);
@@ -217,6 +220,7 @@ static unsigned int tx_burst(struct driver *drv, struct datagram *dgrams, unsign
 		port->tx_free_ns = port->sim->now_ns + port->config.free_delay_ns;
 	port->tx_unfreed += taken;
 	port->sim->counters.short_transmits += taken < count;
+	host_spend(port->sim, port->host);
 	return taken;
 }
 

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * A deterministic world for real endpoints: only the driver, the network and the clock are made
- * up. Hosts are numbered from zero. Time moves only in sim_run_*() and sim_close(), from one
- * arrival or deadline to the next, so idle hosts and long timeouts cost nothing.
+ * up. Hosts are numbered from zero. Time moves in sim_run_*() and sim_close(), from one arrival or
+ * deadline to the next, so idle hosts and long timeouts cost nothing. It also moves inside the poll
+ * of a host whose CPU is given a cost, while the rest of the world runs on.
  *
  * Whatever goes wrong in here, such as a leak or a damaged message, fails the running Check test.
  */
@@ -69,6 +70,13 @@ struct sim_port {
 	bool stalled;		 /* takes nothing */
 };
 
+/* A host's CPU. Within a poll, this is what passes on the way into a burst, and again out of it. */
+struct sim_cpu {
+	uint64_t call_ns;
+	double stall_chance; /* that up to stall_ns passes too */
+	uint64_t stall_ns;
+};
+
 /* Gets the events of each automatic poll, even if there are none. May not let time pass. */
 typedef void sim_handler_fn(struct sim *s, unsigned int host, const struct sluice_event *events,
 			    size_t count, void *arg);
@@ -83,6 +91,8 @@ struct sim_host_config {
 	/* Defaults are Sluice's, but for max_peers (16) and max_message_bytes (1 MiB). */
 	struct sluice_options options;
 	struct sim_port port;
+	struct sim_cpu cpu;
+	uint64_t features; /* that its handshakes offer */
 	enum sim_mode mode;
 	sim_handler_fn *handler; /* default sim_record() */
 	void *arg;
@@ -135,9 +145,10 @@ struct sim_link *sim_default_link(struct sim *s);
 /* The link from @from to @to, which from now on is its own copy of the default. */
 struct sim_link *sim_link(struct sim *s, unsigned int from, unsigned int to);
 struct sim_port *sim_port(struct sim *s, unsigned int host);
+struct sim_cpu *sim_cpu(struct sim *s, unsigned int host);
 /* Set `down` both ways. */
 void sim_partition(struct sim *s, unsigned int a, unsigned int b, bool down);
-/* Clear every fault of every link and port. Delays and ring sizes stay. */
+/* Clear every fault of every link, port and CPU. Delays and ring sizes stay. */
 void sim_heal(struct sim *s);
 /* Lose one more of the next frames from @from to @to. */
 void sim_drop_next(struct sim *s, unsigned int from, unsigned int to);
@@ -178,6 +189,7 @@ struct sim_counters {
 	uint64_t corrupted;
 	uint64_t overflowed; /* met a full receive ring */
 	uint64_t short_transmits;
+	uint64_t stalled_ns; /* by all CPUs, inside polls */
 };
 
 const struct sim_counters *sim_counters(const struct sim *s);

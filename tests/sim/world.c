@@ -175,5 +175,6 @@ void sim_heal(struct sim *s)
 	for (unsigned int i = 0; i < s->host_count; i++) {
 		sim_port(s, i)->short_transmit = 0;
 		sim_port(s, i)->stalled = false;
+		sim_cpu(s, i)->stall_chance = 0;
 	}
 }

@@ -52,6 +52,7 @@ struct host {
 	uint64_t next_poll_ns; /* the earliest that the next automatic one may be */
 	bool resumed; /* its mode has changed, so events that it had declined may be waiting */
 	bool watched; /* the test has had its endpoint, and may call it at any time */
+	bool in_poll;
 	bool touched; /* its deadline may have moved */
 	SLIST_ENTRY(host) next_watched;
 	SLIST_ENTRY(host) next_touched;
@@ -99,6 +100,8 @@ struct host *host_at(const struct sim *s, unsigned int host);
 /* The endpoint, for one call by the simulator itself. */
 struct sluice_endpoint *host_ep(struct sim *s, unsigned int host);
 void host_touch(struct sim *s, struct host *host);
+/* Let the time pass that its CPU takes at this point of a poll, if it is in one. */
+void host_spend(struct sim *s, unsigned int host);
 void hosts_schedule(struct sim *s);
 /* End the host's peers, check that nothing is left in use, and close it. */
 void host_retire(struct sim *s, unsigned int host);

@@ -56,6 +56,7 @@ void node_restart(struct node *node, bool kill, uint64_t linger_ns)
 {
 	struct sim *s = node->model->sim;
 	const uint64_t start_ns = sim_now(s);
+	const uint64_t stalled_before_ns = sim_counters(s)->stalled_ns;
 	int result = -EPIPE;
 
 	node_count_recovery(node);
@@ -67,7 +68,11 @@ void node_restart(struct node *node, bool kill, uint64_t linger_ns)
 		result = sim_close(s, node->host, linger_ns);
 	NODE_CHECK(node, result == 0 || result == -ETIMEDOUT || result == -EPIPE, "close gave %d",
 		   result);
-	NODE_CHECK(node, sim_now(s) - start_ns <= linger_ns + 100 * SIM_US, "close overstayed");
+	/* The world runs on one stack, so we cannot return before a stall that began meanwhile. */
+	NODE_CHECK(node,
+		   sim_now(s) - start_ns <= linger_ns + 100 * SIM_US + sim_counters(s)->stalled_ns -
+						    stalled_before_ns,
+		   "close overstayed");
 	NODE_CHECK(node, result != -ETIMEDOUT || sim_now(s) - start_ns >= linger_ns,
 		   "close gave up early");
 	while (node->side_count > 0)

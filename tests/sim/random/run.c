@@ -214,12 +214,24 @@ static struct sim_port port_pick(struct model *m)
 	return port;
 }
 
+static struct sim_cpu cpu_pick(struct model *m)
+{
+	struct sim_cpu cpu = { .call_ns = PICK(m, 0, 50, 500) };
+
+	if (m->faulty) {
+		cpu.stall_chance = (double)PICK(m, 0, 1, 20) / 1000;
+		cpu.stall_ns = PICK(m, 4 * m->delay_ns, 3 * SIM_MS);
+	}
+	return cpu;
+}
+
 static void node_add(struct model *m, struct node *node)
 {
 	struct sim_host_config config = { .handler = handle, .arg = node };
 
 	config.options = options_pick(m);
 	config.port = port_pick(m);
+	config.cpu = cpu_pick(m);
 	config.batch = PICK(m, 1, 3, 16, SIM_MAX_BATCH);
 	node->model = m;
 	node->options = config.options;
@@ -287,6 +299,7 @@ void model_run(uint64_t seed, uint64_t sights[SIGHTS])
 	play(m);
 	model_settle(m);
 	buffers_audit(m);
+	sights[SAW_CPU_STALL] += sim_counters(m->sim)->stalled_ns > 0;
 	sim_destroy(m->sim);
 	regions_free(m);
 	free(m);
