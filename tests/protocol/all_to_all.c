@@ -94,6 +94,7 @@ START_TEST(a_thousand_endpoints_exchange_all_to_all)
 	 */
 	ck_assert_double_ge(goodput_gbit, 40);
 	ck_assert_uint_le(resends, counters.dropped);
+	ck_assert_uint_le(counters.dropped, counters.forwarded * 15 / 100);
 	sim_destroy(s);
 }
 END_TEST

@@ -2,6 +2,8 @@
 /* How peers begin. */
 #include "tests/protocol/scenario.h"
 
+#include "core/endpoint.h"
+
 static void expect_one_working_connection(struct sim *s)
 {
 	SIM_RUN_UNTIL(s,
@@ -279,8 +281,55 @@ START_TEST(first_frame_of_a_connect_costs_the_listener_nothing)
 }
 END_TEST
 
+static uint64_t features_of(struct sim *s, unsigned int host, unsigned int other)
+{
+	return peers_by_handle(&sim_ep(s, host)->peers, handle_of(s, host, other))->conn.features;
+}
+
+START_TEST(a_connection_has_the_features_that_both_sides_offer)
+{
+	struct sim *s = sim_create(NULL);
+
+	sim_add_host(s, &(struct sim_host_config){ .features = 0x3 });
+	sim_add_host(s, &(struct sim_host_config){ .features = _i == 2 ? 0 : 0x6 });
+	/* The connects may cross. */
+	if (_i == 1)
+		ck_assert_int_eq(sim_start_connect(s, SIM_B, SIM_A, NULL), 0);
+	sim_connect(s, SIM_A, SIM_B);
+	transfer(s, SIM_A, SIM_B, 100, 1);
+	ck_assert_uint_eq(features_of(s, SIM_A, SIM_B), _i == 2 ? 0 : 0x2);
+	ck_assert_uint_eq(features_of(s, SIM_B, SIM_A), _i == 2 ? 0 : 0x2);
+	sim_destroy(s);
+}
+END_TEST
+
+static enum sim_verdict choose_another_feature(struct sim *s, struct sim_frame *frame, void *arg)
+{
+	struct handshake hs;
+
+	if (load64(frame->data) == 0 && handshake_parse(frame->data, frame->len_bytes, &hs) &&
+	    hs.kind == HANDSHAKE_WELCOME) {
+		hs.features = 0x4;
+		wire_seal(PROTECT_CRC, frame->data, handshake_write(frame->data, &hs));
+	}
+	return SIM_PASS;
+}
+
+START_TEST(a_welcome_may_choose_no_feature_that_was_not_offered)
+{
+	struct sim *s = two_hosts(NULL, &(struct sim_host_config){ .features = 0x3 });
+
+	sim_set_filter(s, choose_another_feature, NULL);
+	ck_assert_int_eq(sim_start_connect(s, SIM_A, SIM_B, NULL), 0);
+	expect_end(s, SIM_A, SIM_B, -EPROTONOSUPPORT);
+	sim_destroy(s);
+}
+END_TEST
+
 void add_handshake_tests(TCase *tc)
 {
+	tcase_add_loop_test(tc, a_connection_has_the_features_that_both_sides_offer, 0, 3);
+	tcase_add_test(tc, a_welcome_may_choose_no_feature_that_was_not_offered);
 	tcase_add_test(tc, connect_carries_the_callers_bytes_and_pointer);
 	tcase_add_test(tc, connect_retries_until_the_other_side_is_there);
 	tcase_add_test(tc, unanswered_connect_ends_at_its_timeout);

@@ -24,6 +24,7 @@ static void liar_hear(struct liar *liar, const uint8_t *data, size_t len)
 	liar->limit = frame.header.limit;
 	liar->signals = frame.header.signals;
 	liar->grants += frame.records & RECORD_BIT(RECORD_GRANT) ? frame.grant_count : 0;
+	liar->incast_reports += !!(frame.records & RECORD_BIT(RECORD_CROWD));
 	liar->refusals += frame.chunk.type == RECORD_RESULT && frame.chunk.refused;
 	liar->bulk_frames += frame.chunk.type == RECORD_BULK;
 }

@@ -26,6 +26,7 @@ struct liar {
 	struct credit limit;
 	uint16_t signals;
 	uint64_t grants;
+	uint64_t incast_reports;
 	uint64_t refusals;
 	uint64_t bulk_frames;
 };

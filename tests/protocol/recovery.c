@@ -163,8 +163,61 @@ START_TEST(peers_with_different_mtus_use_the_smaller)
 }
 END_TEST
 
+START_TEST(reordering_alone_draws_few_resends)
+{
+	/* Within the wait for reordering; and at five times that, where each late packet is resent.
+	 */
+	static const struct {
+		uint64_t reorder_ns;
+		uint64_t most_per_mille;
+	} cases[] = { { SIM_RTT_NS / 6, 0 }, { 5 * SIM_RTT_NS / 4, 100 } };
+	struct sim *s = warm_pair();
+
+	sim_link(s, SIM_A, SIM_B)->reordering = 0.1;
+	sim_link(s, SIM_A, SIM_B)->reorder_ns = cases[_i].reorder_ns;
+	transfer(s, SIM_A, SIM_B, 1000, 20000);
+
+	const struct sluice_traffic traffic = sim_stats(s, SIM_A).traffic;
+
+	ck_assert_uint_gt(sim_counters(s)->reordered, 1000);
+	ck_assert_uint_le(traffic.retransmits * 1000,
+			  traffic.data_frames_sent * cases[_i].most_per_mille);
+	sim_destroy(s);
+}
+END_TEST
+
+START_TEST(a_replayed_packet_is_no_sign_of_life_even_after_a_hole)
+{
+	struct sim *s = warm_pair();
+	struct wiretap tap = { .verdict = SIM_PASS };
+
+	sim_set_filter(s, tap_frames, &tap);
+	transfer(s, SIM_A, SIM_B, 100, 1);
+	sim_set_filter(s, NULL, NULL);
+	sim_drop_next(s, SIM_A, SIM_B);
+	for (unsigned int i = 0; i < 20; i++) {
+		transfer(s, SIM_A, SIM_B, 100, 1);
+		sim_run_for(s, SIM_MS);
+	}
+
+	const struct sluice_stats before = sim_stats(s, SIM_B);
+
+	for (unsigned int i = 0; i < 5; i++) {
+		sim_release(s, sim_frame_copy(s, tap.frames[0]), 0);
+		sim_run_for(s, SIM_MS);
+	}
+	ck_assert_uint_eq(sim_stats(s, SIM_B).drop_duplicate, before.drop_duplicate + 5);
+	ck_assert_uint_eq(sim_stats(s, SIM_B).traffic.frames_received,
+			  before.traffic.frames_received);
+	ck_assert_uint_eq(sim_stats(s, SIM_B).traffic.frames_sent, before.traffic.frames_sent);
+	sim_destroy(s);
+}
+END_TEST
+
 void add_recovery_tests(TCase *tc)
 {
+	tcase_add_loop_test(tc, reordering_alone_draws_few_resends, 0, 2);
+	tcase_add_test(tc, a_replayed_packet_is_no_sign_of_life_even_after_a_hole);
 	tcase_add_test(tc, lost_last_frame_is_repaired_within_a_millisecond);
 	tcase_add_test(tc, frame_lost_ahead_of_others_is_resent_alone_within_round_trips);
 	tcase_add_test(tc, lost_ack_brings_no_second_delivery);

@@ -295,12 +295,24 @@ START_TEST(an_offer_whose_number_comes_round_ends_its_connection)
 	/* As if 2^32 parcels, less one, had passed. */
 	peer->conn.stream.sendq.next_seq--;
 
-	const struct op *young = send_tag(s, 2, LARGE_BYTES);
+	struct op *young = op_source(2, LARGE_BYTES);
 
+	/* It is accepted by the call itself, or else from the backlog during a review. */
+	if (_i == 0)
+		ck_assert_int_eq(try_send(s, SIM_A, young, SLUICE_COMPLETION), 0);
+	else
+		ck_assert(backlog_add(&peer->conn.stream,
+				      &(struct message){ .iov = &young->iov,
+							 .iov_count = 1,
+							 .len_bytes = LARGE_BYTES,
+							 .context = young,
+							 .opcode = OP_TAGGED,
+							 .flags = MESSAGE_COMPLETION,
+							 .op_hdr = &(struct op_hdr){ .tag = 2 } }));
 	sim_poll(s, SIM_A);
 	ck_assert_int_eq(peer->conn.close.status, -EOVERFLOW);
 	await_op(s, old, -ECONNABORTED);
-	await_op(s, young, -ECONNABORTED);
+	await_op(s, young, _i == 0 ? -ECONNABORTED : -ECANCELED);
 	ops_destroy(s);
 }
 END_TEST
@@ -308,7 +320,7 @@ END_TEST
 void add_unmatched_tests(TCase *tc)
 {
 	tcase_add_test(tc, a_matched_message_flows_beside_an_endless_backlog);
-	tcase_add_test(tc, an_offer_whose_number_comes_round_ends_its_connection);
+	tcase_add_loop_test(tc, an_offer_whose_number_comes_round_ends_its_connection, 0, 2);
 	tcase_add_loop_test(tc, matching_under_one_mask_does_not_slow_with_the_queues, 0, 2);
 	tcase_add_test(tc, unmatched_messages_are_counted_and_take_no_credit);
 	tcase_add_loop_test(tc, small_messages_wait_at_the_sender_while_the_eager_space_is_spent, 0,

@@ -1,5 +1,5 @@
 unit_needs = [check_main, get_variable('sluice_internal_dep', disabler())]
-foreach module : ['acks', 'credit', 'handshake', 'launch', 'iov', 'credit_pool', 'unexp_budget', 'ranges',
+foreach module : ['acks', 'credit', 'handshake', 'launch', 'iov', 'path', 'stream', 'credit_pool', 'unexp_budget', 'ranges',
   'regions', 'rtt', 'slab', 'table', 'scheduler', 'wire']
   test(module, executable(module + '_test', module + '_test.c', dependencies: unit_needs),
     suite: 'unit')

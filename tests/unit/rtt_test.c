@@ -30,6 +30,21 @@ START_TEST(estimate_follows_a_slower_path_and_the_minimum_stays)
 }
 END_TEST
 
+START_TEST(a_minimum_that_is_not_seen_again_is_forgotten_within_two_periods)
+{
+	struct rtt rtt;
+	uint64_t now_ns = S_NS;
+
+	rtt_init(&rtt, MS_NS);
+	rtt_sample(&rtt, 0, 0, now_ns);
+	for (; rtt.min_ns < MS_NS && now_ns < 60 * S_NS; now_ns += MS_NS)
+		rtt_sample(&rtt, MS_NS, 0, now_ns);
+	ck_assert_uint_eq(rtt.min_ns, MS_NS);
+	ck_assert_uint_gt(now_ns - S_NS, RTT_MIN_PERIOD_NS);
+	ck_assert_uint_le(now_ns - S_NS, 2 * RTT_MIN_PERIOD_NS + MS_NS);
+}
+END_TEST
+
 START_TEST(probe_wait_is_bounded)
 {
 	struct rtt rtt;
@@ -47,6 +62,7 @@ Suite *test_suite(void)
 
 	tcase_add_test(tc, first_sample_replaces_the_guess);
 	tcase_add_test(tc, estimate_follows_a_slower_path_and_the_minimum_stays);
+	tcase_add_test(tc, a_minimum_that_is_not_seen_again_is_forgotten_within_two_periods);
 	tcase_add_test(tc, probe_wait_is_bounded);
 	suite_add_tcase(suite, tc);
 	return suite;
