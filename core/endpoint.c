@@ -151,10 +151,19 @@ static void endpoint_destroy(struct sluice_endpoint *ep)
 	mapping_close(ep->memory);
 }
 
+/* It takes over @drv, and closes that if it fails. */
 static int endpoint_create(struct driver *drv, const struct sluice_options *options,
-			   const struct endpoint_world *world, struct mapping memory,
+			   const struct endpoint_world *world, struct sluice_endpoint **out,
 			   struct driver_error *error)
 {
+	struct mapping memory;
+	int err = mapping_open(&memory, endpoint_span(options, drv), -1, error);
+
+	if (err != 0) {
+		drv->ops->close(drv);
+		return err;
+	}
+
 	struct sluice_endpoint *ep = memory.base;
 
 	ep->memory = memory;
@@ -173,10 +182,11 @@ static int endpoint_create(struct driver *drv, const struct sluice_options *opti
 	STAILQ_INIT(&ep->given);
 	link_init(&ep->link, drv, &ep->clock);
 
-	const int err = endpoint_start(ep, options, error);
-
+	err = endpoint_start(ep, options, error);
 	if (err != 0)
 		endpoint_destroy(ep);
+	else
+		*out = ep;
 	return err;
 }
 
@@ -184,21 +194,20 @@ int endpoint_open(struct driver *drv, const struct sluice_options *options,
 		  const struct endpoint_world *world, struct sluice_endpoint **ep,
 		  struct sluice_error *error)
 {
-	struct driver_error why = { "" };
+	struct driver_error why = { "sluice_open() needs a place to put the endpoint." };
 	struct sluice_options own;
-	struct mapping memory;
-	int err = ep != NULL ? options_resolve(options, &own, &why)
-			     : driver_fail(&why, -EINVAL,
-					   "sluice_open() needs a place to put the endpoint.");
+	int err = -EINVAL;
 
-	if (err == 0 && drv == NULL && (err = mux_open(own.device, own.address, &drv, &why)) != 0)
-		drv = NULL;
-	if (err == 0)
-		err = mapping_open(&memory, endpoint_span(&own, drv), -1, &why);
-	if (err != 0 && drv != NULL)
+	if (ep != NULL) {
+		why.text[0] = '\0';
+		err = options_resolve(options, &own, &why);
+	}
+	if (drv == NULL && err == 0)
+		err = mux_open(own.device, own.address, &drv, &why);
+	else if (drv != NULL && err != 0)
 		drv->ops->close(drv);
-	if (err == 0 && (err = endpoint_create(drv, &own, world, memory, &why)) == 0)
-		*ep = memory.base;
+	if (err == 0)
+		err = endpoint_create(drv, &own, world, ep, &why);
 	if (error != NULL)
 		memcpy(error->text, why.text, sizeof(error->text));
 	return err;

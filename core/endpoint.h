@@ -10,7 +10,6 @@
 #include "core/counters.h"
 #include "core/embed.h"
 #include "core/peers.h"
-#include "core/progress.h"
 #include "drivers/loopback.h"
 #include "drivers/mapping.h"
 #include "drivers/sleeper.h"
@@ -18,7 +17,6 @@
 #define MIN_TIMEOUT_NS	  MS_NS
 #define DEFAULT_SPIN_NS	  (50 * US_NS)
 #define MAX_GROUP_MEMBERS 256
-#define ANSWER_BUCKETS	  256
 
 /* The thread that sluice_launch() starts. */
 struct lcore {
@@ -30,6 +28,31 @@ struct lcore {
 	sluice_handler_fn *handler;
 	void *arg;
 	uint32_t flags;
+};
+
+enum owner_state {
+	OWNER_AWAY,
+	OWNER_INSIDE,  /* in a call */
+	OWNER_WAITING, /* for the thread to get out */
+};
+
+/*
+ * The owner enters at every call and the thread seldom, so the lock is biased. The owner writes
+ * `owner` and then reads `biased`; the thread clears `biased` and then reads `owner`. For one to
+ * see the other, each needs a fence between the two, and the thread's membarrier() is both.
+ */
+struct progress {
+	bool on; /* fixed at open; while it is false nothing below exists */
+	bool stop;
+	bool may_bias;	    /* the kernel gives us membarrier() */
+	atomic_bool biased; /* the owner need not take `lock`; changed only under it */
+	_Atomic enum owner_state owner;
+	const uint64_t *polls;
+	_Atomic uint64_t polls_shown; /* *`polls` after the owner's latest call */
+	pthread_mutex_t lock;	      /* the thread's while it works */
+	pthread_mutex_t stop_lock;
+	pthread_cond_t stopped;
+	pthread_t thread;
 };
 
 /* The link to our own address. It joins the endpoint's when it is first needed. */
@@ -72,9 +95,9 @@ struct sluice_endpoint {
 		uint32_t next;
 		uint16_t ports[MAX_GROUP_MEMBERS];
 	} group;
-	/* By address: how far answers to those who have no connection are ahead of their rate. */
-	uint64_t resets_ns[ANSWER_BUCKETS];
-	uint64_t retries_ns[ANSWER_BUCKETS];
+	/* When the answers so far to those with no connection would have left, at their rates. */
+	uint64_t resets_paid_ns;
+	uint64_t retries_paid_ns;
 	struct arena arena; /* starts with this struct */
 	struct mapping memory;
 	struct mapping counters_memory;
@@ -184,8 +207,8 @@ bool endpoint_has_events(const struct sluice_endpoint *ep);
 /* sluice_poll(), with the arguments checked and the guard held. */
 int endpoint_poll(struct sluice_endpoint *ep, struct sluice_event *events, size_t max);
 
-/* endpoint_progress(), reading all that has arrived whatever events wait. */
-void endpoint_catch_up(struct sluice_endpoint *ep);
+/* A step that keeps every promise. If @thorough, waiting events do not end its reading. */
+void endpoint_step_aside(struct sluice_endpoint *ep, bool thorough);
 
 /* Whether anything but bulk work waits to leave. */
 bool endpoint_has_output(struct sluice_endpoint *ep);
@@ -214,6 +237,44 @@ size_t events_collect(struct sluice_endpoint *ep, struct sluice_event *events, s
 
 /* End the life of what the last poll reported. */
 void events_retire(struct sluice_endpoint *ep);
+
+/* progress.c */
+
+int progress_start(struct sluice_endpoint *ep, const struct sluice_options *options,
+		   struct driver_error *error);
+
+/* End the thread, if there is one. The endpoint then needs no guard. */
+void progress_stop(struct sluice_endpoint *ep);
+
+/* Wait until the thread is out, and bias the lock again. */
+void progress_reclaim(struct progress *progress);
+
+static inline void progress_leave(struct progress *const *guard)
+{
+	struct progress *progress = *guard;
+
+	if (likely(progress == NULL))
+		return;
+	atomic_store_explicit(&progress->polls_shown, *progress->polls, memory_order_relaxed);
+	/* Pairs with the load in progress_owner(). */
+	atomic_store_explicit(&progress->owner, OWNER_AWAY, memory_order_release);
+}
+
+static inline struct progress *progress_enter(struct progress *progress)
+{
+	if (likely(progress == NULL || !progress->on))
+		return NULL;
+	atomic_store_explicit(&progress->owner, OWNER_INSIDE, memory_order_relaxed);
+	atomic_signal_fence(memory_order_seq_cst);
+	if (unlikely(!atomic_load_explicit(&progress->biased, memory_order_acquire)))
+		progress_reclaim(progress);
+	return progress;
+}
+
+/* Keep the progress thread out of @ep, which may be null, until the block ends. Never nest. */
+#define GUARD(ep)                                                                                  \
+	struct progress *const guard_ __attribute__((cleanup(progress_leave), unused)) =           \
+		progress_enter((ep) != NULL ? (struct progress *)&(ep)->progress : NULL)
 
 /* wait.c */
 

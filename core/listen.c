@@ -3,11 +3,12 @@
 #include "core/endpoint.h"
 
 /*
- * Anyone can draw a RETRY, a REFUSE or a RESET, and in another's name. So the addresses in one
- * bucket get them at this rate, after a burst.
+ * Anyone can draw an answer, and in another's name, so each kind has a rate and a burst. Newcomers
+ * share theirs with any flood of HELLOs, so it is far the higher.
  */
-#define ANSWER_PERIOD_NS MS_NS
-#define ANSWER_BURST	 64
+#define RESET_PERIOD_NS (100 * US_NS)
+#define RETRY_PERIOD_NS (4 * US_NS)
+#define ANSWER_BURST	1024
 
 static void peer_aim(struct sluice_endpoint *ep, struct peer *peer, const struct net_addr *addr)
 {
@@ -25,7 +26,8 @@ static void peer_aim(struct sluice_endpoint *ep, struct peer *peer, const struct
 struct peer *endpoint_add_peer(struct sluice_endpoint *ep, const struct net_addr *addr)
 {
 	struct peers *peers = &ep->peers;
-	struct peer *peer = peers_take(peers, addr);
+	sluice_peer_t handle;
+	struct peer *peer = peers_take(peers, addr, &handle);
 
 	if (peer == NULL)
 		return NULL;
@@ -38,9 +40,9 @@ struct peer *endpoint_add_peer(struct sluice_endpoint *ep, const struct net_addr
 
 	conn_init(&peer->conn, &ep->engine, (struct traffic *)(void *)&slot->traffic,
 		  &peers->cold[index].private_data, peers_draw_id(peers, peer), first_number);
-	peer->conn.stream.handle = peers_handle(peers, peer);
+	peer->conn.stream.handle = handle;
 	peer_aim(ep, peer, addr);
-	slot->handle = peer->conn.stream.handle;
+	slot->handle = handle;
 	ep->link.driver->ops->addr_format(addr, slot->address, sizeof(slot->address));
 	ep->counters->slot_count = peers->used_count;
 	return peer;
@@ -74,15 +76,14 @@ static bool endpoint_answer(struct sluice_endpoint *ep, const struct net_addr *t
 			    struct handshake hs)
 {
 	const uint64_t now_ns = ep->engine.scheduler.now_ns;
-	/* A flood that draws resets must leave newcomers their answers. */
-	uint64_t *buckets = hs.kind == HANDSHAKE_RESET ? ep->resets_ns : ep->retries_ns;
-	uint64_t *paid_ns = &buckets[peers_hash_addr(&ep->peers, to) % ANSWER_BUCKETS];
+	const uint64_t period_ns = hs.kind == HANDSHAKE_RESET ? RESET_PERIOD_NS : RETRY_PERIOD_NS;
+	uint64_t *paid_ns = hs.kind == HANDSHAKE_RESET ? &ep->resets_paid_ns : &ep->retries_paid_ns;
 	struct link *link = endpoint_link_to(ep, to);
 	uint8_t *data = link_buffer(link, NULL, false);
 
-	if (data == NULL || *paid_ns >= now_ns + ANSWER_BURST * ANSWER_PERIOD_NS)
+	if (data == NULL || *paid_ns >= now_ns + ANSWER_BURST * period_ns)
 		return false;
-	*paid_ns = max_u64(*paid_ns, now_ns) + ANSWER_PERIOD_NS;
+	*paid_ns = max_u64(*paid_ns, now_ns) + period_ns;
 	handshake_queue(ep, link, link_spare_route(link, to), data, hs);
 	return true;
 }
@@ -218,8 +219,7 @@ static void endpoint_on_retry(struct sluice_endpoint *ep, struct peer *peer,
 {
 	struct net_addr sibling = peer->route.addr;
 
-	/* Copies of a HELLO may draw different answers. The first decides, so one member accepts.
-	 */
+	/* Copies of a HELLO may draw different answers. The first decides, so only one accepts. */
 	if (retry->port != 0 && peer->redirected)
 		return;
 	if (retry->port != 0) {

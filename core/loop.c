@@ -63,6 +63,7 @@ static inline bool transmit_bursts(struct peer *peer, struct tx_ctx *ctx, bool i
 			data = link_buffer(link, &peer->route, in_place);
 		} while (data != NULL && burst.count < burst.max_count);
 		conn_on_sent(&peer->conn, &burst, ctx);
+		ctx->has_sent = true;
 	}
 	return data != NULL;
 }
@@ -97,7 +98,7 @@ static bool transmit_task(struct sluice_endpoint *ep, struct task *task, struct 
 	return true;
 }
 
-/* Returns the count of packets sent. A task stays on the list only by using up its own budget. */
+/* Returns the count of packets sent. Each turn spends budget, empties its task, or ends it all. */
 OUT_OF_LINE static uint32_t transmit_bulk(struct sluice_endpoint *ep, struct tx_ctx *ctx)
 {
 	struct list *bulk_ready = &ep->engine.scheduler.bulk_ready;
@@ -146,7 +147,9 @@ OUT_OF_LINE FLATTEN static void endpoint_transmit(struct sluice_endpoint *ep, st
 
 	const uint32_t bulk_count = list_empty(&scheduler->bulk_ready) ? 0 : transmit_bulk(ep, ctx);
 
-	ep->active_ns = ctx->now_ns;
+	ctx->has_sent |= bulk_count > 0;
+	if (ctx->has_sent)
+		ep->active_ns = ctx->now_ns;
 	ep->links_busy = false;
 	EACH_LINK(link, ep)
 	{
@@ -264,7 +267,7 @@ OUT_OF_LINE FLATTEN static void receive_burst(struct sluice_endpoint *ep, struct
 /*
  * Take in one burst, and return its size. Its time is read after the driver has handed it over, or
  * an ack that came while we were busy or stalled would seem to have come sooner. On a link made of
- * memory no window follows the delay, so that reading is saved unless we have just transmitted.
+ * memory no window follows the delay, so that reading is saved unless this step has transmitted.
  */
 static unsigned int receive_link(struct sluice_endpoint *ep, struct link *link, struct tx_ctx *ctx)
 {
@@ -274,7 +277,7 @@ static unsigned int receive_link(struct sluice_endpoint *ep, struct link *link, 
 	const uint64_t listening_ns = ep->listening_ns;
 
 	ep->listening_ns = 0;
-	if (count > 0 && (!link->params.memory_link || ep->active_ns == before_ns))
+	if (count > 0 && (!link->params.memory_link || ctx->has_sent))
 		ctx->now_ns = endpoint_tick(ep);
 	if (!link->params.memory_link)
 		link_time_receive(link, count, before_ns, ctx->now_ns, listening_ns);
@@ -391,13 +394,12 @@ int sluice_poll(struct sluice_endpoint *ep, struct sluice_event *events, size_t 
 					 : endpoint_poll(ep, events, max);
 }
 
-/* A step that keeps every promise made since the last poll. */
-static void endpoint_step_aside(struct sluice_endpoint *ep, enum step_kind kind)
+void endpoint_step_aside(struct sluice_endpoint *ep, bool thorough)
 {
 	struct tx_ctx ctx = { .now_ns = endpoint_tick(ep), .budget = POLL_BUDGET_PACKETS };
 
 	list_init(&ep->put_off);
-	endpoint_step(ep, &ctx, kind);
+	endpoint_step(ep, &ctx, thorough ? STEP_PROBE : STEP_PROGRESS);
 	/* Each is looked at again in every step, until the owner's poll can finish with it. */
 	while (!list_empty(&ep->put_off))
 		list_move_last(&ep->engine.scheduler.review, ep->put_off.next);
@@ -405,13 +407,7 @@ static void endpoint_step_aside(struct sluice_endpoint *ep, enum step_kind kind)
 
 void endpoint_progress(struct sluice_endpoint *ep)
 {
-	endpoint_step_aside(ep, STEP_PROGRESS);
-}
-
-void endpoint_catch_up(struct sluice_endpoint *ep)
-{
-	ep->counters->stats.polls++;
-	endpoint_step_aside(ep, STEP_PROBE);
+	endpoint_step_aside(ep, false);
 }
 
 int sluice_flush(struct sluice_endpoint *ep)

@@ -39,7 +39,7 @@ static struct table_key cid_key(const struct peers *peers, uint64_t cid)
 				   PEER_BY_CID_OUT };
 }
 
-struct peer *peers_take(struct peers *peers, const struct net_addr *addr)
+struct peer *peers_take(struct peers *peers, const struct net_addr *addr, uint64_t *handle)
 {
 	struct peer *peer;
 
@@ -52,6 +52,7 @@ struct peer *peers_take(struct peers *peers, const struct net_addr *addr)
 		return NULL;
 	}
 	peer->generation = max_u32(peer->generation + 1, 1);
+	*handle = (uint64_t)peer->generation << HANDLE_GENERATION_SHIFT | peers_index(peers, peer);
 	peer->redirected = false;
 	peer->in_use = true;
 	peer->reported = false;
@@ -73,11 +74,6 @@ void peers_give_back(struct peers *peers, struct peer *peer)
 	peer->conn.path.cid_in = 0;
 	list_insert_before(peers->free.next, &peer->by_addr.alike);
 	peers->taken_count--;
-}
-
-uint64_t peers_handle(const struct peers *peers, const struct peer *peer)
-{
-	return (uint64_t)peer->generation << HANDLE_GENERATION_SHIFT | peers_index(peers, peer);
 }
 
 uint64_t peers_draw_id(struct peers *peers, const struct peer *peer)

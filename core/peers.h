@@ -55,12 +55,9 @@ static inline struct peer *task_peer(struct task *task)
 /* The caller has set the secret's key. */
 void peers_init(struct peers *peers, struct arena *arena, uint32_t slot_count);
 
-/* A slot for @addr, or null. */
-struct peer *peers_take(struct peers *peers, const struct net_addr *addr);
+/* A slot for @addr, and its new *@handle; or null. */
+struct peer *peers_take(struct peers *peers, const struct net_addr *addr, uint64_t *handle);
 void peers_give_back(struct peers *peers, struct peer *peer);
-
-/* The handle of a slot that was just taken. */
-uint64_t peers_handle(const struct peers *peers, const struct peer *peer);
 
 /* A new connection identifier, from whose low bits peers_by_index() finds @peer. */
 uint64_t peers_draw_id(struct peers *peers, const struct peer *peer);

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "core/progress.h"
-
+/* The optional thread that keeps an endpoint going while its owner is outside the library. */
 #include <linux/membarrier.h>
 #include <sched.h>
 #include <sys/syscall.h>

@@ -46,7 +46,9 @@ FLATTEN int sluice_recv(struct sluice_endpoint *ep, sluice_peer_t peer, const st
 	if (msg != NULL)
 		recv_take(ep, posted, msg);
 	else
-		matcher_post(matcher, posted, from != NULL ? &from->conn.stream : NULL);
+		posted_queue_add(&matcher->posted, posted,
+				 from != NULL ? &stream_ext(&from->conn.stream)->posted
+					      : &matcher->posted.any_peer);
 	return 0;
 }
 
@@ -79,7 +81,8 @@ int sluice_probe(struct sluice_endpoint *ep, sluice_peer_t peer, uint64_t tag, u
 		return -EINVAL;
 	if (peer != SLUICE_ANY_PEER && endpoint_peer(ep, peer, &from) == -EBADF)
 		return -EBADF;
-	endpoint_catch_up(ep);
+	ep->counters->stats.polls++;
+	endpoint_step_aside(ep, true);
 
 	struct unexp_queue *queue = &ep->engine.matcher.unexpected;
 	struct unexp_msg *msg = unexp_queue_find(queue, &(struct match_key){ peer, tag, ignore });

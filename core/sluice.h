@@ -3,7 +3,7 @@
  * Sluice: reliable messaging on kernel bypass. docs/guide.md is the tour; this is the reference.
  *
  * Threads. An endpoint belongs to one thread at a time, and every call that takes one is made on
- * that thread, except sluice_wake() and sluice_stop(). Endpoints share nothing.
+ * that thread, except sluice_wake() and sluice_stop(). Other endpoints may be on other threads.
  *
  * Errors. A call that fails returns a negative errno and has changed nothing. Any call may give:
  *   -EINVAL  a null pointer, an unknown flag, or a non-zero field that this version does not know

@@ -106,7 +106,10 @@ struct driver_ops {
 	/* Optional. Say in under 64 bytes why @route is `unreachable`, naming the next hop. */
 	void (*route_explain)(struct driver *drv, const struct route *route, char *text,
 			      size_t len);
-	/* Read a peer's address; 0 or a negative errno. */
+	/*
+	 * Read a peer's address; 0 or a negative errno. It may block, and may run beside any other
+	 * call, so it reads only what was fixed at open.
+	 */
 	int (*addr_parse)(struct driver *drv, const char *text, struct net_addr *addr);
 	/* Write an address, and return what snprintf() would. */
 	int (*addr_format)(const struct net_addr *addr, char *text, size_t len);

@@ -17,11 +17,6 @@
 /* How often a last word is said before we trust to a reset or the peer's timeout. */
 #define LINGER_TRIES 5
 
-static struct scheduler *conn_scheduler(const struct conn *conn)
-{
-	return &conn->engine->scheduler;
-}
-
 void conn_init(struct conn *conn, struct engine *engine, struct traffic *traffic,
 	       struct private_data *data, uint64_t id, uint32_t first_number)
 {
@@ -96,7 +91,7 @@ static uint64_t conn_next_hello_ns(const struct conn *conn)
 
 static void conn_say_hello(struct conn *conn)
 {
-	conn->handshake.hello_ns = conn_scheduler(conn)->now_ns;
+	conn->handshake.hello_ns = conn->task.scheduler->now_ns;
 	conn_send_handshake(conn, HANDSHAKE_HELLO);
 	task_wake_by(&conn->task, conn_next_hello_ns(conn));
 }
@@ -113,7 +108,7 @@ void conn_connect(struct conn *conn, const void *data, size_t len, uint64_t time
 void conn_on_retry(struct conn *conn, struct cookie cookie)
 {
 	if (conn->handshake.cookie_ns == 0)
-		conn->handshake.cookie_ns = conn_scheduler(conn)->now_ns;
+		conn->handshake.cookie_ns = conn->task.scheduler->now_ns;
 	conn->handshake.cookie = cookie;
 	conn_say_hello(conn);
 }
@@ -127,7 +122,7 @@ void conn_establish(struct conn *conn, const struct handshake *hs)
 	const struct path_params params = {
 		.cid_in = wire_cid(own->id, hs->from_id),
 		.cid_out = wire_cid(hs->from_id, own->id),
-		.handshake_ns = excess(conn_scheduler(conn)->now_ns, since_ns),
+		.handshake_ns = excess(conn->task.scheduler->now_ns, since_ns),
 		.first_number = hs->first_number,
 		.jitter_ns = hs->jitter_ns,
 		.datagram_bytes = hs->datagram_bytes,
@@ -151,12 +146,12 @@ void conn_establish(struct conn *conn, const struct handshake *hs)
 		task_review_soon(&conn->task);
 	}
 	conn_set_timeout(conn, conn->timeout_ns);
-	scheduler_post(conn_scheduler(conn), &own->event);
+	scheduler_post(conn->task.scheduler, &own->event);
 }
 
 void conn_on_repeated_hello(struct conn *conn)
 {
-	conn->heard_ns = conn_scheduler(conn)->polled_ns;
+	conn->heard_ns = conn->task.scheduler->polled_ns;
 	if (conn->state == CONN_OPEN)
 		conn_send_handshake(conn, HANDSHAKE_WELCOME);
 	else if (conn->close.tries_left > 0)
@@ -192,7 +187,7 @@ static void conn_finish(struct conn *conn, int status)
 	conn_catch_up(engine);
 	conn->state = CONN_ENDED;
 	conn->handshake_due = 0;
-	path_end(&conn->path);
+	path_end(&conn->path, tx_desc_on_abandoned);
 	stream_end(&conn->stream, status == 0);
 	task_cancel(&conn->task);
 
@@ -212,7 +207,7 @@ static void conn_say_last_word(struct conn *conn)
 		conn->task.ack_due = true;
 	task_send_soon(&conn->task);
 	task_wake_by(&conn->task,
-		     conn_scheduler(conn)->now_ns + rtt_probe_wait_ns(&conn->path.rtt));
+		     conn->task.scheduler->now_ns + rtt_probe_wait_ns(&conn->path.rtt));
 }
 
 /* Finish, and stay a little to tell the peer why. */
@@ -326,16 +321,16 @@ bool conn_review(struct conn *conn, bool may_revoke)
 	if (may_revoke && conn->close.peer_drained)
 		conn_drain(conn, conn->close.reason, false);
 	/* That refuses a connection which was still undecided. */
-	if (conn->state == CONN_ENDED)
-		return false;
-	if (may_revoke)
-		tx_credit_return(&stream->tx);
-	backlog_admit(stream);
-	tx_credit_review(&stream->tx);
-	if (unlikely(stream->overrun))
-		conn_close(conn, -EOVERFLOW, CLOSE_ABORTED);
-	else if (conn->draining)
-		conn_continue_drain(conn);
+	if (conn->state != CONN_ENDED) {
+		if (may_revoke)
+			tx_credit_return(&stream->tx);
+		backlog_admit(stream);
+		tx_credit_review(&stream->tx);
+		if (unlikely(stream->overrun))
+			conn_close(conn, -EOVERFLOW, CLOSE_ABORTED);
+		else if (conn->draining)
+			conn_continue_drain(conn);
+	}
 	list_leave(&conn->task.review);
 	return !may_revoke && conn->state != CONN_ENDED &&
 	       (tx_credit_owes(&stream->tx) || (conn->close.peer_drained && !conn->draining));
@@ -346,10 +341,10 @@ void conn_set_timeout(struct conn *conn, uint64_t timeout_ns)
 	conn->timeout_ns = timeout_ns;
 	if (conn->state == CONN_CONNECTING)
 		return;
-	conn->heard_ns = conn_scheduler(conn)->polled_ns;
+	conn->heard_ns = conn->task.scheduler->polled_ns;
 	if (timeout_ns != NEVER)
 		task_wake_by(&conn->task,
-			     conn_scheduler(conn)->now_ns + timeout_ns / KEEPALIVE_FIRST_PARTS);
+			     conn->task.scheduler->now_ns + timeout_ns / KEEPALIVE_FIRST_PARTS);
 }
 
 /* How long the peer may still be silent: zero if it has failed. */
@@ -360,13 +355,13 @@ static uint64_t conn_idle_left_ns(const struct conn *conn)
 
 	if (timeout_ns == NEVER)
 		return NEVER;
-	return excess(timeout_ns, conn_scheduler(conn)->polled_ns - conn->heard_ns);
+	return excess(timeout_ns, conn->task.scheduler->polled_ns - conn->heard_ns);
 }
 
 /* Ask for a sign of life if it is time, and return how long until the next. */
 static uint64_t conn_keep_alive(struct conn *conn)
 {
-	const uint64_t polled_ns = conn_scheduler(conn)->polled_ns;
+	const uint64_t polled_ns = conn->task.scheduler->polled_ns;
 	const uint64_t period_ns = conn->timeout_ns / KEEPALIVE_NEXT_PARTS;
 
 	if (conn->timeout_ns == NEVER)
@@ -416,7 +411,7 @@ static void conn_expire_open(struct conn *conn, uint64_t now_ns)
 
 void conn_expire(struct conn *conn)
 {
-	const uint64_t now_ns = conn_scheduler(conn)->now_ns;
+	const uint64_t now_ns = conn->task.scheduler->now_ns;
 	const uint64_t idle_left_ns = conn_idle_left_ns(conn);
 
 	if (conn->state == CONN_ENDED && conn->close.tries_left > 1) {

@@ -121,6 +121,7 @@ struct tx_ctx {
 	uint64_t now_ns;
 	uint32_t budget;  /* resends and bulk data, in packets; each one sent counts it down */
 	bool bulk;	  /* this turn is for those */
+	bool has_sent;	  /* in this step */
 	bool over_budget; /* set by the latest plan, if only those two kept a packet back */
 };
 

@@ -256,11 +256,11 @@ bool conn_plan_inline(struct conn *conn, struct tx_burst *burst, const struct me
 
 	burst_init(conn, burst, TX_NEW, now_ns);
 	conn_pay_ack(conn);
-	burst->packet.chunk = (struct chunk){ .type = RECORD_PARCEL,
-					      .opcode = message->opcode,
-					      .count = 1,
-					      .seq = stream->sendq.next_seq,
-					      .len_bytes = body_bytes };
+	burst->packet.chunk.type = RECORD_PARCEL;
+	burst->packet.chunk.opcode = message->opcode;
+	burst->packet.chunk.count = 1;
+	burst->packet.chunk.seq = stream->sendq.next_seq;
+	burst->packet.chunk.len_bytes = body_bytes;
 	burst_set_flags(conn, burst,
 			(message->flags & MESSAGE_COMPLETION) && !opcode_is_rma(message->opcode));
 	return true;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What is read may be memory that the sender can still write, so each byte is read once. */
+/* The sender may still be able to write what is read, so what is checked is not read again. */
 #include "proto/wire.h"
 
 #include <isa-l/crc.h>
@@ -108,8 +108,10 @@ uint8_t *wire_put_chunk(uint8_t *at, const struct chunk *chunk)
 
 uint8_t *wire_write(uint8_t *at, uint64_t cid, const struct packet *packet)
 {
+	const bool has_controls = packet->records != 0;
+
 	at = wire_put_header(at, cid, &packet->header);
-	if (unlikely(packet->records != 0))
+	if (unlikely(has_controls))
 		at = put_controls(at, packet);
 	return packet->chunk.type != RECORD_PAD ? wire_put_chunk(at, &packet->chunk) : at;
 }

@@ -77,12 +77,6 @@ void matcher_init(struct matcher *matcher, struct streams *streams, struct arena
 	unexp_queue_init(&matcher->unexpected, streams, arena, seed);
 }
 
-void matcher_post(struct matcher *matcher, struct posted_recv *posted, struct stream *stream)
-{
-	posted_queue_add(&matcher->posted, posted,
-			 stream != NULL ? &stream_ext(stream)->posted : &matcher->posted.any_peer);
-}
-
 OUT_OF_LINE bool matcher_take(struct matcher *matcher, struct posted_recv *posted,
 			      struct unexp_msg *msg)
 {

@@ -16,9 +16,6 @@ struct matcher {
 void matcher_init(struct matcher *matcher, struct streams *streams, struct arena *arena,
 		  uint32_t max_receives, uint64_t seed);
 
-/* Let @posted wait for its key: from @stream, or from anyone if that is null. */
-void matcher_post(struct matcher *matcher, struct posted_recv *posted, struct stream *stream);
-
 /* Receive @msg into @posted. True if that has granted data which waits at its sender. */
 bool matcher_take(struct matcher *matcher, struct posted_recv *posted, struct unexp_msg *msg);
 

@@ -72,7 +72,7 @@ OUT_OF_LINE static void acks_start_run(struct acks *acks, uint64_t number)
 	const uint64_t floor = number - ACKS_WINDOW;
 
 	if (acks->run_start < min_u64(acks->next, floor))
-		acks->beyond = (struct range){ acks->run_start, min_u64(acks->next, floor) };
+		acks->beyond = (struct range){ acks->run_start, acks->next };
 	window_fill(acks, max_u64(acks->run_start, floor), acks->next, true);
 	window_fill(acks, max_u64(acks->next, floor), number, false);
 	acks_report_from(acks, acks->run_start);
@@ -133,7 +133,8 @@ OUT_OF_LINE static uint32_t acks_report(struct acks *acks, struct packet *packet
 		record_add(packet, &above, run);
 	}
 	if (acks->beyond.start >= acks->news_start)
-		record_add(packet, &above, acks->beyond);
+		record_add(packet, &above,
+			   (struct range){ acks->beyond.start, min_u64(acks->beyond.end, floor) });
 	if (--acks->repeats == 0)
 		acks->news_start = UINT64_MAX;
 	return RECORD_ACK_BYTES + packet->range_count * RECORD_ACK_RANGE_BYTES;

@@ -3,7 +3,7 @@
 #ifndef SLUICE_PROTO_PATH_ACKS_H
 #define SLUICE_PROTO_PATH_ACKS_H
 
-#include "proto/base/ranges.h"
+#include "proto/base/pieces.h"
 #include "proto/wire.h"
 
 #define ACKS_WINDOW 1024
@@ -22,7 +22,7 @@ struct acks {
 	 */
 	uint8_t repeats;
 	uint64_t news_start; /* the lowest number that is still to be reported */
-	struct range beyond; /* the latest run to leave the window at once, for those reports */
+	struct range beyond; /* the latest run that did not fit the window, for those reports */
 	/* The replay window: a bit for each number just below the run. Lower ones count as seen. */
 	uint64_t seen[ACKS_WINDOW / 64];
 };

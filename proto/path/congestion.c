@@ -43,7 +43,7 @@
 
 /*
  * In incast, many small windows never empty the queue, so a newcomer cannot see past it; if each
- * added its own tx_credit on top, the queue would grow until it overflowed.
+ * added its own allowance on top, the queue would grow until it overflowed.
  */
 enum base_trust {
 	BASE_ASSUMED,

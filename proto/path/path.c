@@ -134,13 +134,14 @@ static void sent_packet_free(struct path *path, struct sent_packet *sent)
 	slab_free(&path->pool->slab, sent, sizeof(*sent));
 }
 
-void path_end(struct path *path)
+void path_end(struct path *path, void (*abandoned)(struct tx_desc *desc, uint64_t offset))
 {
 	struct sent_packet *sent;
 
 	STAILQ_CONCAT(&path->sent, &path->lost);
 	while ((sent = STAILQ_FIRST(&path->sent)) != NULL) {
 		STAILQ_REMOVE_HEAD(&path->sent, link);
+		abandoned(sent->desc, sent->offset);
 		sent_packet_free(path, sent);
 	}
 	path->capacity.in_flight_bytes = 0;
@@ -345,7 +346,7 @@ static void path_split(struct path *path, struct sent_packet *sent, const struct
 }
 
 static unsigned int path_ack_chunks(struct path *path, const struct ack *ack,
-				    path_delivered_fn *delivered)
+				    void (*delivered)(struct tx_desc *desc, uint32_t len_bytes))
 {
 	struct congestion_signal signal = { .delay_ns = NEVER };
 	struct sent_queue missing = STAILQ_HEAD_INITIALIZER(missing);
@@ -412,7 +413,7 @@ static unsigned int path_suspect(struct path *path, uint64_t now_ns)
 }
 
 unsigned int path_on_ack(struct path *path, const struct packet *packet, uint64_t now_ns,
-			 path_delivered_fn *delivered)
+			 void (*delivered)(struct tx_desc *desc, uint32_t len_bytes))
 {
 	const uint64_t largest =
 		path->next_number - ((uint32_t)path->next_number - packet->header.ack);

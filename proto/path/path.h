@@ -2,7 +2,7 @@
 /*
  * One way through the network to a peer, and all that is true of that way alone: connection IDs,
  * packet numbers, protection, what is in flight, the round trip, the congestion window and the MTU.
- * A path knows packets and times. What a packet carried is a pointer to it, which it hands back.
+ * A path knows packets and times. Of a packet's data it keeps only an opaque pointer and a range.
  *
  * A packet is lost once a later one has been acknowledged and a short wait for reordering has
  * passed. Silence alone only ever draws a probe, whose ack shows the holes. So a stalled peer, or a
@@ -34,7 +34,7 @@ struct path_link {
 	uint32_t jitter_ns;
 	uint32_t rx_slots;
 	bool memory_link;
-	uint8_t protection; /* of handshakes, and of a path until it agrees on another */
+	uint8_t protection; /* of handshakes, and the first of each path */
 	/* The most that a packet may lately have waited in this host, outside the network. */
 	uint64_t rx_wait_ns;
 	uint64_t tx_wait_ns;
@@ -129,8 +129,8 @@ void path_establish(struct path *path, const struct path_params *params);
 /* Pass on the largest datagram that the driver's route allows now. */
 void path_set_route(struct path *path, uint16_t datagram_bytes);
 
-/* Forget all that is in flight. */
-void path_end(struct path *path);
+/* Forget all that is in flight or lost, and tell @abandoned where each piece started. */
+void path_end(struct path *path, void (*abandoned)(struct tx_desc *desc, uint64_t offset));
 
 /* ---- Sending ---- */
 
@@ -174,11 +174,9 @@ size_t path_open(const struct path *path, const uint8_t *data, size_t len);
 bool path_ack_is_valid(const struct path *path, const struct packet_header *header);
 bool path_ack_is_new(const struct path *path, const struct packet_header *header);
 
-typedef void path_delivered_fn(struct tx_desc *desc, uint32_t len_bytes);
-
 /* Read the valid acks of @packet, and call @delivered for what they cover. Gives enum path_news. */
 unsigned int path_on_ack(struct path *path, const struct packet *packet, uint64_t now_ns,
-			 path_delivered_fn *delivered);
+			 void (*delivered)(struct tx_desc *desc, uint32_t len_bytes));
 
 /* ---- Time ---- */
 

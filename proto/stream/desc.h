@@ -5,8 +5,7 @@
 
 #include <stdalign.h>
 
-#include "proto/base/iov.h"
-#include "proto/base/ranges.h"
+#include "proto/base/pieces.h"
 #include "proto/base/table.h"
 #include "proto/scheduler.h"
 #include "proto/stream/unexp_budget.h"
@@ -157,12 +156,13 @@ struct rndv_recv {
 	struct ranges *received; /* while it is granted */
 	uint32_t seq;
 	int status;
+	bool ordered; /* it is part of the struct below */
 };
 
 /* A large plain message or put, which holds back the parcels behind it until it is whole. */
 struct rndv_ordered {
 	struct msg_hdr hdr;
-	struct rndv_recv recv; /* whose event is of no other use, and has the kind EVENT_MESSAGES */
+	struct rndv_recv recv;
 	struct iovec space; /* a message's own, once it has any; or a put's place in its region */
 };
 

@@ -55,7 +55,8 @@ void rndv_ordered_init(struct stream *stream, struct rndv_ordered *rndv)
 	rndv->space = (struct iovec){ NULL, rndv->hdr.len_bytes };
 	rndv->recv = (struct rndv_recv){ .sink = { &rndv->space, rndv->hdr.len_bytes },
 					 .len_bytes = rndv->hdr.len_bytes,
-					 .seq = rndv->hdr.seq };
+					 .seq = rndv->hdr.seq,
+					 .ordered = true };
 }
 
 /* Whether two puts touch no byte in common. Different keys may name the same memory. */
@@ -191,6 +192,7 @@ OUT_OF_LINE void rndv_recv_start(struct stream *stream, struct rndv_recv *recv)
 	struct rndv_class *class = recv_class(stream, recv);
 
 	recv->received = NULL;
+	recv->ordered = false;
 	list_insert_before(&class->waiting, &recv->link);
 	class_serve(stream, class);
 }
@@ -221,9 +223,8 @@ void rndv_end_recvs(struct stream *stream)
 static enum verdict recv_fill(struct stream *stream, struct rndv_recv *recv,
 			      const struct chunk *chunk)
 {
-	struct rndv_ordered *ordered = recv->event.kind == EVENT_MESSAGES
-					       ? container_of(recv, struct rndv_ordered, recv)
-					       : NULL;
+	struct rndv_ordered *ordered =
+		recv->ordered ? container_of(recv, struct rndv_ordered, recv) : NULL;
 
 	if (ordered != NULL && ordered->hdr.opcode == OP_PUT) {
 		ordered->space.iov_base = stream->shared->target->locate_put(stream, &ordered->hdr);

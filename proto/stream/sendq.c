@@ -165,9 +165,12 @@ static bool sendq_shares(const struct stream *stream, const struct message *mess
 	return 2 * message_price(message).bytes <= sendq_body_bytes(stream);
 }
 
+/* In a run, all entries have completions or none has, so that each can get its own outcome. */
 static uint8_t message_key(const struct message *message)
 {
-	return (uint8_t)(message->opcode | (message->flags & MESSAGE_NO_PACK));
+	const uint32_t run_flags = message->flags & (MESSAGE_NO_PACK | MESSAGE_COMPLETION);
+
+	return (uint8_t)(message->opcode | (message->flags & MESSAGE_NO_PACK ? run_flags : 0));
 }
 
 /* Copy @message to the end of the body of @desc. */
@@ -229,8 +232,9 @@ static inline struct tx_desc *sendq_start(struct stream *stream, const struct me
 /* A gather list is kept only for a message that costs more than the longest list takes. */
 static bool sendq_borrows(const struct stream *stream, const struct message *message)
 {
-	return message->opcode == OP_PLAIN && (message->flags & MESSAGE_COMPLETION) &&
-	       message->len_bytes > MESSAGE_MAX_IOV_BYTES && !sendq_shares(stream, message);
+	return (message->flags & MESSAGE_COMPLETION) &&
+	       message->len_bytes > MESSAGE_MAX_IOV_BYTES && message->opcode == OP_PLAIN &&
+	       !sendq_shares(stream, message);
 }
 
 /* Queue @message with no body. It comes by value, so that the usual one needs no address. */
@@ -368,6 +372,17 @@ bool sendq_next(const struct stream *stream, enum rndv_share share, struct piece
 	return true;
 }
 
+/* How many entries of the run @desc start below @offset. */
+static uint32_t run_count_below(const struct tx_desc *desc, uint64_t offset)
+{
+	uint32_t count = 0;
+
+	for (size_t at = 0; at < offset; count++)
+		at += align_up(entry_bytes(load16(desc->payload + ENTRY_BODY_OFFSET + at)),
+			       ENTRY_ALIGN);
+	return count;
+}
+
 /* Each entry is a chunk, and those of one size leave together. */
 static uint32_t cut_run(struct piece *piece, struct chunk *chunk)
 {
@@ -380,12 +395,9 @@ static uint32_t cut_run(struct piece *piece, struct chunk *chunk)
 	chunk->count = 1;
 	chunk->len_bytes = entry_bytes(head);
 	piece->len_bytes = align_up(chunk->len_bytes, ENTRY_ALIGN);
-	if (likely(piece->offset == desc->sent_bytes)) {
-		chunk->seq += desc->sent_count;
-	} else {
-		for (size_t at = 0; at < piece->offset; chunk->seq++)
-			at += align_up(entry_bytes(load16(body + at)), ENTRY_ALIGN);
-	}
+	chunk->seq += likely(piece->offset == desc->sent_bytes)
+			      ? desc->sent_count
+			      : run_count_below(desc, piece->offset);
 	for (body += piece->offset; body < end && load16(body) == head; body += piece->len_bytes)
 		count++;
 	return count;
@@ -542,18 +554,15 @@ bool tx_desc_is_done(const struct tx_desc *desc)
  * of a message with a completion is not in that: it pays for the event until the application has
  * it.
  */
-static inline struct credit sendq_complete_first(struct stream *stream, int failure)
+static inline struct credit sendq_complete_first(struct stream *stream)
 {
 	struct tx_desc *desc = STAILQ_FIRST(&stream->sendq.descs);
 	struct credit freed = tx_desc_cost(desc);
 	struct event *event;
 
 	STAILQ_REMOVE_HEAD(&stream->sendq.descs, link);
-	STAILQ_FOREACH(event, &desc->completions, link) {
-		if (failure != 0)
-			container_of(event, struct completion, event)->status = failure;
+	STAILQ_FOREACH(event, &desc->completions, link)
 		freed.sends--;
-	}
 	STAILQ_CONCAT(&stream->shared->scheduler->events, &desc->completions);
 	tx_desc_free(stream, desc);
 	return freed;
@@ -567,7 +576,7 @@ void sendq_retire(struct stream *stream)
 
 	while ((first = STAILQ_FIRST(&sendq->descs)) != NULL) {
 		if (likely(tx_desc_is_done(first))) {
-			freed = credit_add(freed, sendq_complete_first(stream, 0));
+			freed = credit_add(freed, sendq_complete_first(stream));
 		} else if (first->kind == DESC_RNDV_TAGGED && !(first->awaits & AWAIT_BARE_ACK)) {
 			STAILQ_REMOVE_HEAD(&sendq->descs, link);
 			rndv_on_unordered(first);
@@ -589,27 +598,51 @@ bool sendq_ack_can_wait(const struct stream *stream)
 	       STAILQ_EMPTY(&stream->sendq.granted) && !stream->tx.watched;
 }
 
+/* In a run, `sent_bytes` comes down to where the acknowledged entries at its start end. */
+void tx_desc_on_abandoned(struct tx_desc *desc, uint64_t offset)
+{
+	if (desc->kind == DESC_RUN)
+		desc->sent_bytes = min_u64(desc->sent_bytes, offset);
+}
+
+/* Fail the first descriptor, but for @acked messages at its start. Up to @left may have arrived. */
+static void sendq_fail_first(struct stream *stream, uint32_t acked, uint32_t left)
+{
+	struct event *event;
+	uint32_t index = 0;
+
+	STAILQ_FOREACH(event, &STAILQ_FIRST(&stream->sendq.descs)->completions, link) {
+		if (index++ >= acked)
+			container_of(event, struct completion, event)->status =
+				index <= left ? -ECONNABORTED : -ECANCELED;
+	}
+
+	const struct credit freed = sendq_complete_first(stream);
+
+	stream->unacked += excess(freed.sends, acked);
+	stream->cut_short = true;
+	tx_credit_release(&stream->tx, freed);
+}
+
 void sendq_end(struct stream *stream)
 {
 	struct sendq *sendq = &stream->sendq;
 	const uint32_t unsent_seq = sendq->unsent != NULL ? sendq->unsent->seq : sendq->next_seq;
-	const struct tx_desc *first;
+	const struct tx_desc *desc;
 
-	while ((first = STAILQ_FIRST(&sendq->descs)) != NULL) {
-		if (first->kind == DESC_RNDV_TAGGED) {
-			STAILQ_REMOVE_HEAD(&sendq->descs, link);
-			continue;
-		}
-
+	for (bool first = true; (desc = STAILQ_FIRST(&sendq->descs)) != NULL; first = false) {
 		/* A get has no data, and may have been served once it was announced. */
-		const bool left = first->opcode == OP_GET ? seq_before(first->seq, unsent_seq)
-							  : first->sent_bytes > 0;
-		const struct credit freed =
-			sendq_complete_first(stream, left ? -ECONNABORTED : -ECANCELED);
+		const bool left = desc->opcode == OP_GET ? seq_before(desc->seq, unsent_seq)
+							 : desc->sent_bytes > 0;
 
-		stream->unacked += freed.sends;
-		stream->cut_short = true;
-		tx_credit_release(&stream->tx, freed);
+		if (desc->kind == DESC_RNDV_TAGGED)
+			STAILQ_REMOVE_HEAD(&sendq->descs, link);
+		else if (desc->kind == DESC_RUN)
+			sendq_fail_first(stream,
+					 first ? run_count_below(desc, desc->sent_bytes) : 0,
+					 desc->sent_count);
+		else
+			sendq_fail_first(stream, 0, left ? desc->count : 0);
 	}
 	sendq->tail_key = TAIL_CLOSED;
 	sendq->unsent = NULL;

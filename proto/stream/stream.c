@@ -93,8 +93,11 @@ void stream_open(struct stream *stream, uint32_t first_number, struct credit gra
 	rx_credit_open(&stream->rx, first_number);
 }
 
-OUT_OF_LINE static void stream_extend(struct stream *stream)
+struct stream_ext *stream_ext(struct stream *stream)
 {
+	if (likely(stream->ext != NULL))
+		return stream->ext;
+
 	struct stream_ext *ext = slab_alloc(&stream->shared->exts, sizeof(*ext));
 
 	*ext = (struct stream_ext){ .stream = stream };
@@ -108,13 +111,7 @@ OUT_OF_LINE static void stream_extend(struct stream *stream)
 	list_init(&ext->posted);
 	list_init(&ext->unexp_rts);
 	stream->ext = ext;
-}
-
-struct stream_ext *stream_ext(struct stream *stream)
-{
-	if (unlikely(stream->ext == NULL))
-		stream_extend(stream);
-	return stream->ext;
+	return ext;
 }
 
 bool stream_has_sends(const struct stream *stream)
@@ -148,7 +145,7 @@ void stream_end(struct stream *stream, bool in_good_order)
 
 void stream_destroy(struct stream *stream)
 {
-	tx_credit_destroy(&stream->tx);
+	credit_pool_repay(&stream->shared->tx_pool, &stream->tx.loan, CREDIT_NONE);
 	if (stream->ext != NULL)
 		slab_free(&stream->shared->exts, stream->ext, sizeof(*stream->ext));
 }

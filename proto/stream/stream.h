@@ -114,7 +114,7 @@ void streams_init(struct streams *shared, const struct stream_config *config,
 struct sendq {
 	struct tx_desc *tail; /* the last descriptor, while small messages may join it */
 	uint16_t tail_bytes;  /* the longest that its body may get */
-	uint8_t tail_key;     /* the opcode and MESSAGE_NO_PACK of those that may */
+	uint8_t tail_key;     /* the opcode and flags of those that may */
 	uint8_t rndv_passes;  /* packets of new parcels that have left while `granted` waited */
 	uint32_t next_seq;
 	struct tx_desc *unsent;	      /* the first that has not left whole, or been announced */
@@ -228,7 +228,7 @@ void message_put_entry(const struct message *message, uint8_t *to);
 /* Take in @message, which the promise covers. Returns the descriptor that holds it. */
 struct tx_desc *sendq_accept(struct stream *stream, const struct message *message);
 
-/* Its first step, for one with no completion: false unless @message has joined the last of them. */
+/* Its first step: copy @message into the last descriptor, if it may share that. */
 bool sendq_join(struct stream *stream, const struct message *message);
 
 /* Set aside room for @len bytes, which the promise covers, at TX_DESC_DATA_OFFSET. */
@@ -265,6 +265,9 @@ void sendq_on_sent(struct stream *stream, const struct piece *piece, uint32_t co
 /* Count what an ack covers, and then complete and free all that is done. */
 void tx_desc_on_delivered(struct tx_desc *desc, uint32_t len_bytes);
 void sendq_retire(struct stream *stream);
+
+/* Before the stream ends: what left from @offset was never acknowledged. */
+void tx_desc_on_abandoned(struct tx_desc *desc, uint64_t offset);
 
 /* Whether all that an ack could do is to free one descriptor, for which nobody waits. */
 bool sendq_ack_can_wait(const struct stream *stream);

@@ -392,8 +392,3 @@ void tx_credit_end(struct tx_credit *tx)
 	credit_pool_content(tx->pool, &tx->loan);
 	tx_credit_repay(tx, CREDIT_NONE);
 }
-
-void tx_credit_destroy(struct tx_credit *tx)
-{
-	credit_pool_repay(tx->pool, &tx->loan, CREDIT_NONE);
-}

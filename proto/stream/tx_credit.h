@@ -71,7 +71,6 @@ void tx_credit_init(struct tx_credit *tx, uint32_t first_number);
 void tx_credit_open(struct tx_credit *tx, struct credit granted);
 void tx_credit_close(struct tx_credit *tx);
 void tx_credit_end(struct tx_credit *tx);
-void tx_credit_destroy(struct tx_credit *tx);
 
 /* What is left of the promise. */
 struct credit tx_credit_left(const struct tx_credit *tx);

@@ -186,8 +186,39 @@ START_TEST(close_reports_a_loss_that_no_event_has)
 }
 END_TEST
 
+/* Passes as many more packets from SIM_A as *@arg says. */
+static enum sim_verdict pass_some(struct sim *s, struct sim_frame *frame, void *arg)
+{
+	unsigned int *left = arg;
+
+	if (frame->from != SIM_A)
+		return SIM_PASS;
+	if (*left == 0)
+		return SIM_DROP;
+	--*left;
+	return SIM_PASS;
+}
+
+START_TEST(unpacked_messages_each_have_their_own_outcome)
+{
+	struct sim *s = sim_connected_pair();
+	const uint32_t flags = SLUICE_NO_PACK | SLUICE_MORE | (_i ? SLUICE_COMPLETION : 0);
+	unsigned int passing = 4;
+
+	sim_set_filter(s, pass_some, &passing);
+	for (size_t len = 0; len < 10; len++)
+		ck_assert_int_eq(sim_send(s, SIM_A, SIM_B, 20 + len / 3, flags), 0);
+	sim_run_for(s, SIM_MS);
+	disconnect(s, SIM_A, SIM_B, 0, SLUICE_ABORT);
+	ck_assert_uint_eq(expect_end(s, SIM_A, SIM_B, -ECONNABORTED).unacked, _i ? 0 : 6);
+	ck_assert_uint_eq(sim_peer(s, SIM_A, SIM_B)->completed, _i ? 4 : 0);
+	sim_destroy(s);
+}
+END_TEST
+
 void add_closing_tests(TCase *tc)
 {
+	tcase_add_loop_test(tc, unpacked_messages_each_have_their_own_outcome, 0, 2);
 	tcase_add_loop_test(tc, drain_delivers_what_both_sides_had_accepted, 0, 8);
 	tcase_add_loop_test(tc, drain_ends_in_good_order_whichever_frame_is_lost, 0, 12);
 	tcase_add_test(tc, abort_tells_never_left_from_may_have_arrived);

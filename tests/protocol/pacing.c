@@ -70,8 +70,7 @@ START_TEST(low_windows_are_incast_only_if_they_are_reported_together)
 }
 END_TEST
 
-/* The window after rounds of 200 us on a path of that length, some time after a report of incast.
- */
+/* The window after three rounds on a path of 200 us, @quiet_ns after a report of incast. */
 static uint32_t window_after_incast(uint64_t quiet_ns)
 {
 	const uint64_t rtt_ns = 200 * SIM_US;

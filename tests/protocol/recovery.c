@@ -165,8 +165,7 @@ END_TEST
 
 START_TEST(reordering_alone_draws_few_resends)
 {
-	/* Within the wait for reordering; and at five times that, where each late packet is resent.
-	 */
+	/* Within the wait for reordering, and at five times that, where late packets are resent. */
 	static const struct {
 		uint64_t reorder_ns;
 		uint64_t most_per_mille;

@@ -144,11 +144,13 @@ START_TEST(an_answer_draws_no_answer)
 }
 END_TEST
 
-/* One address gets a burst of 64 answers, and then one a millisecond. */
-static void expect_answers_limited(struct sim *s, const struct liar *victim, uint64_t since_ns)
+/* After a burst of 1,024 answers, there is one in each @period_ns. */
+static void expect_answers_limited(struct sim *s, const struct liar *victim, uint64_t since_ns,
+				   uint64_t period_ns)
 {
-	const uint64_t allowed = 64 + (sim_now(s) - since_ns) / SIM_MS;
+	const uint64_t allowed = 1024 + (sim_now(s) - since_ns) / period_ns;
 
+	ck_assert_uint_lt(allowed, FLOOD_FRAMES);
 	ck_assert_uint_le(victim->heard_frames, allowed + 1);
 	ck_assert_uint_ge(victim->heard_frames, allowed - 1);
 }
@@ -164,12 +166,33 @@ START_TEST(a_flood_of_unknown_packets_draws_few_resets_and_stops_no_connect)
 		store64(packet, cid);
 		forge(s, victim->host, packet, sizeof(packet));
 	}
-	expect_answers_limited(s, victim, start_ns);
+	expect_answers_limited(s, victim, start_ns, 100 * SIM_US);
 	ck_assert_uint_eq(sim_stats(s, SIM_B).resets_sent, victim->heard_frames);
 	ck_assert_uint_eq(sim_stats(s, SIM_B).drop_unknown_peer, FLOOD_FRAMES);
 
 	forge_handshake(s, victim->host, hello_from(1));
 	ck_assert_uint_eq(victim->handshake.kind, HANDSHAKE_RETRY);
+	ops_destroy(s);
+}
+END_TEST
+
+START_TEST(a_newcomer_gets_through_a_flood_of_hellos)
+{
+	struct sim *s = liars_world(NULL);
+	const struct liar *victim = liar_new(s);
+	const unsigned int newcomer = sim_add_host(s, NULL);
+	uint64_t i = 0;
+
+	/* Without some jitter, its tries would keep step with the limit. */
+	sim_link(s, newcomer, SIM_B)->reordering = 1;
+	for (; !sim_peer(s, newcomer, SIM_B)->connected; i++) {
+		SIM_CHECK(s, i < 100 * FLOOD_FRAMES, "the newcomer is kept out");
+		forge_handshake(s, victim->host, hello_from(i));
+		sim_run_for(s, sim_random(s, SIM_US));
+		if (i == FLOOD_FRAMES)
+			ck_assert_int_eq(sim_start_connect(s, newcomer, SIM_B, NULL), 0);
+	}
+	ck_assert_uint_lt(victim->heard_frames, i - FLOOD_FRAMES / 10);
 	ops_destroy(s);
 }
 END_TEST
@@ -194,10 +217,11 @@ START_TEST(a_flood_of_hellos_takes_no_memory_and_stops_nobody)
 		if (i % 10 == 0)
 			ck_assert_int_eq(sim_send(s, SIM_A, SIM_B, SMALL_BYTES, 0), 0);
 	}
-	expect_answers_limited(s, victim, start_ns);
+	expect_answers_limited(s, victim, start_ns, 4 * SIM_US);
 	ck_assert_uint_eq(sim_delivered(s, SIM_B) - delivered, FLOOD_FRAMES / 10);
 	ck_assert_uint_eq(sim_usage(s, SIM_B).peer_slots, before.peer_slots);
 	ck_assert_uint_le(sim_usage(s, SIM_B).touched_bytes, before.touched_bytes + 64 * KIB);
+	sim_run_for(s, SIM_MS);
 	ck_assert(liar_peer(liar_connect(s))->connected);
 	ops_destroy(s);
 }
@@ -212,5 +236,6 @@ void add_strangers_tests(TCase *tc)
 	tcase_add_test(tc, no_answer_to_a_stranger_is_longer_than_what_drew_it);
 	tcase_add_test(tc, an_answer_draws_no_answer);
 	tcase_add_test(tc, a_flood_of_unknown_packets_draws_few_resets_and_stops_no_connect);
+	tcase_add_test(tc, a_newcomer_gets_through_a_flood_of_hellos);
 	tcase_add_test(tc, a_flood_of_hellos_takes_no_memory_and_stops_nobody);
 }

@@ -233,8 +233,7 @@ struct endpoint_usage sim_usage(struct sim *s, unsigned int host)
 		.tx_pool = cost_of(credit_sub(streams->tx_pool.size, streams->tx_pool.free)),
 		.rx_pool = cost_of(credit_sub(streams->rx_pool.size, streams->rx_pool.free)),
 		.backlog = cost_of(streams->backlog_used),
-		/* A slot has two buckets in the table, up to two barriers, and a place in the heap.
-		 */
+		/* A slot also has two buckets, up to two barriers and a place in the heap. */
 		.peer_state_bytes =
 			sizeof(struct peer) + sizeof(struct peer_counters) + 5 * sizeof(uint64_t),
 		.peer_visits = ep->peer_visits,

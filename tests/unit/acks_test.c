@@ -120,6 +120,23 @@ START_TEST(a_run_is_reported_though_a_long_hole_pushes_it_out_of_the_window)
 }
 END_TEST
 
+START_TEST(a_long_run_is_reported_whole_after_further_holes)
+{
+	uint32_t reported = 0;
+
+	acks_init(&acks, FIRST);
+	acks_record(&acks, FIRST, 2000, 1000);
+	acks_record(&acks, FIRST + 2001, 1, 1000);
+	acks_record(&acks, FIRST + 2003, 1, 1000);
+
+	const struct packet packet = next_packet();
+
+	for (unsigned int i = 0; i < packet.range_count; i++)
+		reported += packet.ranges[i].len;
+	ck_assert_uint_eq(reported, 2001);
+}
+END_TEST
+
 START_TEST(no_packet_is_taken_twice_and_none_is_reported_that_did_not_come)
 {
 	enum {
@@ -167,6 +184,7 @@ Suite *test_suite(void)
 	tcase_add_test(tc, too_many_holes_report_the_newest_and_forget_none);
 	tcase_add_test(tc, a_duplicate_is_known_after_the_news_of_its_hole_has_stopped);
 	tcase_add_test(tc, a_run_is_reported_though_a_long_hole_pushes_it_out_of_the_window);
+	tcase_add_test(tc, a_long_run_is_reported_whole_after_further_holes);
 	tcase_add_loop_test(tc, no_packet_is_taken_twice_and_none_is_reported_that_did_not_come, 1,
 			    5);
 	suite_add_tcase(suite, tc);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "proto/base/iov.h"
+#include "proto/base/pieces.h"
 #include "proto/wire.h"
 #include "tests/support/suite.h"
 

@@ -34,9 +34,13 @@ static void setup(void)
 	path_establish(&path, &params);
 }
 
+static void ignore(struct tx_desc *desc, uint64_t offset)
+{
+}
+
 static void teardown(void)
 {
-	path_end(&path);
+	path_end(&path, ignore);
 	ck_assert_uint_eq(pool.slab.blocks, 0);
 	ck_assert_uint_eq(pool.packet_count, 0);
 }

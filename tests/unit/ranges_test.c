@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <stdlib.h>
 
-#include "proto/base/ranges.h"
+#include "proto/base/pieces.h"
 #include "tests/support/suite.h"
 
 START_TEST(set_agrees_with_a_bitmap)

@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A bounded set of byte offsets, as sorted ranges that do not touch. */
-#ifndef SLUICE_PROTO_BASE_RANGES_H
-#define SLUICE_PROTO_BASE_RANGES_H
+/* Pieces of a message: noting which have come, and copying them to and from a gather list. */
+#ifndef SLUICE_PROTO_BASE_PIECES_H
+#define SLUICE_PROTO_BASE_PIECES_H
+
+#include <sys/uio.h>
 
 #include "proto/base/base.h"
 
@@ -10,6 +12,7 @@ struct range {
 	uint64_t end; /* one past the last */
 };
 
+/* A bounded set of offsets, as sorted ranges that do not touch. */
 struct ranges {
 	uint32_t count;
 	uint32_t capacity;
@@ -27,5 +30,11 @@ bool ranges_add(struct ranges *set, uint64_t start, uint64_t end);
 
 /* Whether all of [@start, @end) is in the set. */
 bool ranges_contain(const struct ranges *set, uint64_t start, uint64_t end);
+
+/* Copy @len bytes to @to, from @offset bytes into a gather list that has that many. */
+void iov_gather(uint8_t *to, const struct iovec *iov, uint64_t offset, size_t len);
+
+/* The reverse. */
+void iov_scatter(const struct iovec *iov, uint64_t offset, const uint8_t *from, size_t len);
 
 #endif
