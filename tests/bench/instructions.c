@@ -2,14 +2,12 @@
 /*
  * Small messages through the shared library, with both endpoints on one thread, for callgrind to
  * count. Each case leaves two dumps, named "OPERATION FRAMING SIDE MESSAGES": the sender's calls
- * and polls, and the receiver's. Time is virtual, so the counts repeat however busy the machine is.
+ * and polls, and the receiver's.
  */
-#include <err.h>
 #include <stdio.h>
 #include <string.h>
-#include <valgrind/callgrind.h>
 
-#include "core/endpoint.h"
+#include "tests/bench/traced.h"
 
 #define MESSAGE_BYTES 32
 #define MESSAGES      8192
@@ -130,19 +128,6 @@ static void case_run(const struct operation *op, const struct framing *framing,
 	CALLGRIND_DUMP_STATS_AT(name);
 }
 
-static struct sluice_endpoint *side_open(void)
-{
-	const struct sluice_options options = { .size = sizeof(options), .device = "ring:count" };
-	struct sluice_endpoint *ep;
-	struct sluice_error error;
-
-	if (sluice_open(&options, &ep, &error) != 0)
-		errx(1, "%s", error.text);
-	now_ns = max_u64(now_ns, ep->clock.latest_ns);
-	ep->clock = (struct clock){ .virtual_ns = &now_ns };
-	return ep;
-}
-
 int main(void)
 {
 	static const struct operation operations[] = {
@@ -158,8 +143,8 @@ int main(void)
 	};
 	char address[SLUICE_ADDRESS_MAX];
 
-	sender = side_open();
-	receiver = side_open();
+	sender = traced_open("ring:count", NULL, &now_ns);
+	receiver = traced_open("ring:count", NULL, &now_ns);
 	check(sluice_address(receiver, address, sizeof(address)));
 	check(sluice_connect(sender, address, NULL, &peer));
 	CALLGRIND_START_INSTRUMENTATION;

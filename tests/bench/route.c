@@ -3,31 +3,13 @@
  * One short message, from sluice_inject() to its ack, for callgrind to trace. Earlier messages have
  * opened the windows. The message draws no reply, so its ack waits for the timer.
  */
-#include <err.h>
-#include <valgrind/callgrind.h>
-
-#include "core/endpoint.h"
+#include "tests/bench/traced.h"
 
 #define WARM_MESSAGES 100
 #define TURNS	      20
 #define TURN_NS	      2000
 
 static uint64_t now_ns;
-
-static struct sluice_endpoint *side_open(void)
-{
-	const struct sluice_options options = { .size = sizeof(options),
-						.device = "udp",
-						.address = "127.0.0.1:" };
-	struct sluice_endpoint *ep;
-	struct sluice_error error;
-
-	if (sluice_open(&options, &ep, &error) != 0)
-		errx(1, "%s", error.text);
-	now_ns = max_u64(now_ns, ep->clock.latest_ns);
-	ep->clock = (struct clock){ .virtual_ns = &now_ns };
-	return ep;
-}
 
 /* Returns how many messages arrived. */
 static unsigned int run(struct sluice_endpoint *sender, struct sluice_endpoint *receiver)
@@ -45,8 +27,8 @@ static unsigned int run(struct sluice_endpoint *sender, struct sluice_endpoint *
 
 int main(void)
 {
-	struct sluice_endpoint *sender = side_open();
-	struct sluice_endpoint *receiver = side_open();
+	struct sluice_endpoint *sender = traced_open("udp", "127.0.0.1:", &now_ns);
+	struct sluice_endpoint *receiver = traced_open("udp", "127.0.0.1:", &now_ns);
 	struct sluice_peer_stats stats = { .size = sizeof(stats) };
 	char address[SLUICE_ADDRESS_MAX];
 	const char message[32] = "";
