@@ -11,7 +11,7 @@ endforeach
 protocol_test = executable('protocol_test', protocol_sources, dependencies: [check_main, sim_dep])
 foreach topic : topics
   test(topic, protocol_test, env: {'CK_RUN_CASE': topic}, timeout: 120,
-    suite: topic == 'congestion' ? ['protocol', 'slow'] : 'protocol')
+    suite: topic == 'congestion' ? ['protocol', 'full'] : 'protocol')
 endforeach
 # These start first, so that the short tests run beside them.
 foreach topic : ['all_to_all', 'vast']
