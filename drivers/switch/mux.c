@@ -132,7 +132,10 @@ static bool client_arm(struct driver *drv)
 	/* The engine's timer covers housekeeping, but not a retry of a full device. */
 	const bool quiet = switch_arm(mux->sw, &deadline_ns) && !switch_is_stalled(mux->sw);
 
-	if (quiet && !mux->watched) {
+	/* While clients queue for the lock here, nobody else can turn the switch. */
+	if (!quiet) {
+		mux_turn(mux);
+	} else if (!mux->watched) {
 		eventfd_read(mux->alarm_fd, &alarms);
 		mux->watched = true;
 	}
