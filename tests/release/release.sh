@@ -5,6 +5,9 @@
 #   release.sh BUILD SCENARIO [DEVICE]
 set -euo pipefail
 
+# shellcheck source=tests/support/checks.sh
+source "$(dirname "$0")/../support/checks.sh"
+
 declare -A build=([new]=$(realpath "$1"))
 release=${build[new]}/release
 build[old]=$release/build
@@ -14,21 +17,6 @@ scratch=$(mktemp -d)
 trap 'kill -KILL $(jobs -p) 2>/dev/null || true; rm -rf "$scratch"' EXIT
 cd "$scratch"
 head -c 4M /dev/urandom >stream
-
-fail() {
-	echo "FAIL: $*" >&2
-	exit 1
-}
-
-# await WHAT COMMAND...: until COMMAND succeeds.
-await() {
-	local deadline=$((SECONDS + 30))
-
-	until "${@:2}"; do
-		((SECONDS < deadline)) || fail "gave up waiting for $1"
-		sleep 0.02
-	done
-}
 
 # find_address VERSION PID: set `address` to that of the process's endpoint.
 find_address() {

@@ -9,10 +9,8 @@
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
 
-fail() {
-	echo "FAIL: $*" >&2
-	exit 1
-}
+# shellcheck source=tests/support/checks.sh
+source "$(dirname "${BASH_SOURCE[0]}")/../support/checks.sh"
 
 skip() {
 	[[ -z ${SLUICE_TEST_FULL-} ]] || fail "a full run skips nothing, and this $*"
@@ -41,16 +39,6 @@ spawn() {
 
 address_of() {
 	echo "${subnet[$1]}.2"
-}
-
-# await WHAT COMMAND...: until COMMAND succeeds.
-await() {
-	local deadline=$((SECONDS + 30))
-
-	until "${@:2}"; do
-		((SECONDS < deadline)) || fail "gave up waiting for $1"
-		sleep 0.02
-	done
 }
 
 # offloads on|off. Off gives frames as on a wire: cut to the MTU, with finished checksums.
