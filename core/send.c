@@ -63,7 +63,7 @@ static inline bool send_inline(struct sluice_endpoint *ep, struct peer *peer,
 		return false;
 	link_queue(link, &peer->route, conn_write(conn, &burst, message, data), claimed != NULL);
 	link_flush(link);
-	ep->links_busy = link->first != link->built;
+	ep->links_busy = link_has_output(link);
 	ep->active_ns = timed ? now_ns : clock_now_ns(&ep->clock);
 	conn_on_sent_inline(conn, &burst, *message, ep->active_ns);
 	link->lone_sender = peer;

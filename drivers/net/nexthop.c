@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "drivers/net/nexthop.h"
 
+#include "drivers/base.h"
+
 static bool is_free(const struct nexthop *hop)
 {
 	return hop->addr.family == 0;
@@ -23,8 +25,8 @@ static struct nexthop *victim_choose(const struct nexthop_cache *cache, const st
 	return oldest;
 }
 
-static __attribute__((noinline)) struct nexthop *
-entry_make(struct nexthop_cache *cache, const struct net_addr *addr, bool may_evict)
+OUT_OF_LINE static struct nexthop *entry_make(struct nexthop_cache *cache,
+					      const struct net_addr *addr, bool may_evict)
 {
 	struct nexthop *hop = victim_choose(cache, addr);
 
