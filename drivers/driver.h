@@ -44,6 +44,8 @@ struct route {
 	/* The driver may change these two whenever it transmits on the route. */
 	uint16_t datagram_bytes; /* the largest that may fit the path */
 	bool unreachable;	 /* advice only: no next hop answers, or ICMP said so */
+	/* The owner may change this at any time after route_init(), which clears it. */
+	bool without_ecn; /* send ECN_NONE, since the path drops what is ECN_CAPABLE */
 };
 
 /* The two ECN bits of the IP header. */
@@ -59,6 +61,9 @@ struct datagram {
 	struct route *route; /* transmit only */
 	uint16_t len_bytes;
 	uint8_t ecn; /* receive only; drivers that can read the bits send ECN_CAPABLE */
+	/* Receive only, and only if the driver `times_arrivals`: how long ago it reached this host.
+	 */
+	uint32_t waited_ns;
 };
 
 /* What a driver dropped. */
@@ -154,8 +159,14 @@ struct driver {
 	uint16_t rx_slots;	 /* datagrams that can wait to be received */
 	uint32_t jitter_ns;	 /* delay that the kernel, or a wake-up, commonly adds on the way */
 	bool memory_link;	 /* nothing on the way can damage a datagram */
-	int numa_node;		 /* the device's, or -1 */
-	int wait_fd;		 /* readable after arm() when something arrives, or -1 */
+	bool times_arrivals;	 /* it sets each received datagram's waited_ns */
+	/*
+	 * For a driver whose datagrams wait for another thread after tx_burst(): the longest that
+	 * one did, since the owner last cleared this. Any burst may raise it.
+	 */
+	uint32_t tx_waited_ns;
+	int numa_node; /* the device's, or -1 */
+	int wait_fd;   /* readable after arm() when something arrives, or -1 */
 	struct driver_drops drops;
 };
 

@@ -380,6 +380,7 @@ static unsigned int path_ack_chunks(struct path *path, const struct ack *ack,
 	const uint32_t window_bytes = path->congestion.window_bytes;
 
 	path->in_flight_packets -= signal.acked_packets;
+	path->delivered_packets += signal.acked_packets;
 	signal.marked_packets = path_count_marks(path, ack->packet);
 	signal.base_ns = path->rtt.min_ns;
 	congestion_on_ack(&path->congestion, &signal, ack->now_ns);

@@ -85,6 +85,7 @@ struct path {
 	bool controls_in_flight;
 	uint8_t probe_count; /* since the last progress */
 	uint32_t congested_count;
+	uint64_t delivered_packets; /* that carried chunks */
 	uint64_t loss_ns;
 	struct rtt rtt;
 	struct congestion congestion;
