@@ -2,14 +2,15 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Run COMMAND in a fresh bed. Each bash that it starts has the bed's functions.
 #
-#   enter.sh host|direct|routed COMMAND...
+#   enter.sh host|direct|routed|cabled COMMAND...
 #
 # `host` has only loopback. `direct` joins a and b by one veth pair, with its offloads on.
+# `cabled` is `routed` with the link to b cut, and its ends left here as `to-router` and `to-b`.
 
 # shellcheck source=tests/mpi/launch.sh
 source "$(dirname "$0")/../mpi/launch.sh"
 
-place "${1/direct/routed}"
+if [[ $1 == host ]]; then place host; else place routed; fi
 if [[ $1 == direct ]]; then
 	ip -n a link delete eth0
 	ip -n b link delete eth0
@@ -19,6 +20,16 @@ if [[ $1 == direct ]]; then
 		ip -n "$host" address add "$(address_of "$host")/16" dev eth0
 		ip -n "$host" link set eth0 up
 	done
+elif [[ $1 == cabled ]]; then
+	ip -n b link set eth0 netns $$ name to-router
+	ip link add to-b numtxqueues 1 numrxqueues 1 type veth \
+		peer name eth0 numtxqueues 1 numrxqueues 1 netns b
+	ip link set to-router up
+	ip link set to-b up
+	ip -n b address add "$(address_of b)/24" dev eth0
+	ip -n b link set eth0 up
+	ip -n b route add default via "${subnet[b]}.1"
+	offloads off
 fi
 
 {

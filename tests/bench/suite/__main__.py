@@ -6,18 +6,25 @@ two idle CPUs. Exits 1 if a group could not be measured; a missed target is only
 """
 import json
 import os
+import re
 import subprocess
 import sys
 import time
-from argparse import SUPPRESS, ArgumentParser, Namespace
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
 from . import plots, table
-from .bed import SOURCES
+from .bed import NO_BED, SOURCES, Failure
 from .groups import PLANS
 from .results import Results
+from .shared import group as shared
 
-NO_BED = 77
+
+def pattern(text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text)
+    except re.error as error:
+        raise ArgumentTypeError(str(error)) from None
 
 
 def parse_arguments() -> Namespace:
@@ -30,7 +37,13 @@ def parse_arguments() -> Namespace:
                        help=f"of {', '.join(PLANS)}")
     which.add_argument("--draw", dest="only", action="store_const", const=[],
                        help="measure nothing, and draw the results again")
+    which.add_argument("--rows", type=pattern, metavar="PATTERN",
+                       help="only the rows of `shared` whose names match; the results stay")
+    parser.add_argument("--dev", nargs="+", choices=shared.DEVICES, metavar="DEVICE",
+                        help=f"for --rows: of {', '.join(shared.DEVICES)} (default: udp)")
     arguments = parser.parse_args()
+    if arguments.dev and not arguments.rows:
+        parser.error("--dev goes with --rows")
     if not 0 < arguments.scale <= 10:
         parser.error("--scale must be above 0, and at most 10")
     return arguments
@@ -39,6 +52,13 @@ def parse_arguments() -> Namespace:
 def main() -> None:
     arguments = parse_arguments()
     folder = arguments.out or arguments.build / "bench"
+    if arguments.rows:
+        try:
+            shared.explore(arguments.build.resolve(), arguments.scale, arguments.rows,
+                           arguments.dev or ["udp"], folder)
+        except Failure as failure:
+            sys.exit(str(failure))
+        return
     saved = folder / "results.json"
     if not arguments.only and not saved.exists():
         sys.exit(f"there is no {saved} to draw")

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from . import local, networked
 from .bed import Bed, Failure, run
 from .results import Group
+from .shared import group as shared
 from .sheet import Sheet
 
 
@@ -33,6 +34,7 @@ PLANS = {
     "mpi-xdp": Plan("routed", "NetPIPE under Open MPI, on xdp: through a router",
                     networked.mpi_xdp),
     "loss": Plan("routed", "Against TCP, through a router that drops frames", networked.loss),
+    "shared": Plan("host", "On shared networks and busy CPUs", shared.measure),
     "switch": Plan("host", "The switch, for each datagram", local.switch),
 }
 
@@ -58,7 +60,7 @@ def measure(name: str, build: Path, scale: float) -> Group:
     setting = machine(build)
     plan.measure(Bed(build, plan.place != "host", scale), sheet)
     return Group(title=plan.title, date=date.today().isoformat(), scale=scale, machine=setting,
-                 rows=sheet.rows, curves=sheet.curves)
+                 rows=sheet.rows, trials=sheet.trials, curves=sheet.curves)
 
 
 # Inside the bed: NAME BUILD SCALE.

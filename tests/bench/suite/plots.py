@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """The results as SVG. There is no background, and each colour reads on white and on black."""
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -30,7 +31,7 @@ class Plot(NamedTuple):
     y_label: str
     unit: str  # of y, which is logarithmic if it has one
     x_scale: str
-    ticks: dict[float, str]
+    ticks: dict[float, str]  # with none, x is time and the curves are too dense for markers
     place: Callable[[float], float] = float  # where a value of x goes on its axis
 
 
@@ -45,7 +46,9 @@ PLOTS = {
                  {percent: f"{percent}%" for percent in range(4)}),
     "peers": Plot("Active peers", "Relative time for a message", "", "log",
                   {count: str(count) for count in (1, 10, 100, 1000)}),
+    "shared": Plot("Seconds", "Goodput, Mb/s", "", "linear", {}),
 }
+TIME_COLUMNS = 3
 
 
 def draw_panel(axes: Any, plot: Plot, curves: list[Curve]) -> None:
@@ -55,9 +58,12 @@ def draw_panel(axes: Any, plot: Plot, curves: list[Curve]) -> None:
     for curve in curves:
         style = ({"color": next(ours), "marker": "o"} if curve["label"].startswith("Sluice") else
                  {"color": next(theirs), "marker": "s", "linestyle": "--"})
+        if not plot.ticks:
+            style = {"color": style["color"]}
         axes.plot([plot.place(x) for x, _ in curve["points"]], [y for _, y in curve["points"]],
-                  label=curve["label"], **style)
-    axes.set_xticks([plot.place(x) for x in plot.ticks], plot.ticks.values())
+                  label=curve["label"], linewidth=None if plot.ticks else 1, **style)
+    if plot.ticks:
+        axes.set_xticks([plot.place(x) for x in plot.ticks], plot.ticks.values())
     axes.minorticks_off()
     if plot.unit:
         low, high = axes.get_ylim()
@@ -77,11 +83,14 @@ def draw(results: Results, folder: Path) -> None:
                 panels.setdefault(curve["panel"], []).append(curve)
         if not panels:
             continue
-        page = Figure(figsize=(2 + 2.6 * len(panels), 3.4))
-        grid = page.subplots(1, len(panels), squeeze=False)[0]
-        for axes, curves in zip(grid, panels.values()):
+        columns = len(panels) if plot.ticks else min(len(panels), TIME_COLUMNS)
+        lines = math.ceil(len(panels) / columns)
+        page = Figure(figsize=(2 + 2.6 * columns, 3.4 * lines))
+        for place, curves in enumerate(panels.values()):
+            axes = page.add_subplot(lines, columns, place + 1)
             draw_panel(axes, plot, curves)
-        grid[0].set_ylabel(plot.y_label)
+            if place % columns == 0:
+                axes.set_ylabel(plot.y_label)
         page.tight_layout()
         page.savefig(folder / f"{name}.svg", transparent=True,
                      metadata={"Date": None, "Creator": None})

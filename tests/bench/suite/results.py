@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """What the JSON file holds, and so all that the table and the plots know."""
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 Target = tuple[Literal["at most", "at least"], float]
 Points = list[tuple[float, float]]
@@ -27,6 +27,22 @@ class Row(TypedDict):
     spreads: list[Spread]
 
 
+class Reading(TypedDict):
+    name: str
+    value: float
+    unit: str
+    target: Target | None
+
+
+class Trial(TypedDict):
+    """A row that is one run and not a series of pairs, with targets for the figures themselves."""
+
+    name: str
+    device: str
+    readings: list[Reading]
+    remarks: list[str]
+
+
 class Curve(TypedDict):
     plot: str
     panel: str
@@ -40,13 +56,21 @@ class Group(TypedDict):
     scale: float
     machine: dict[str, str]
     rows: list[Row]
+    trials: NotRequired[list[Trial]]
     curves: list[Curve]
 
 
 Results = dict[str, Group]
 
 
+def holds(value: float, target: Target | None) -> bool:
+    return not target or (value <= target[1] if target[0] == "at most" else value >= target[1])
+
+
+def passes(trial: Trial) -> bool:
+    return all(holds(reading["value"], reading["target"]) for reading in trial["readings"])
+
+
 def judge(spread: Spread, target: Target) -> Literal["met", "missed", "unsure"]:
-    bound, value = target
-    held = spread["ratio"] <= value if bound == "at most" else spread["ratio"] >= value
+    held = holds(spread["ratio"], target)
     return "unsure" if spread["cpus"] == "moving" else "met" if held else "missed"

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Where a group writes down its rows and curves."""
 from .contenders import Figures
-from .results import Curve, Points, Row, Spread, Target
+from .results import Curve, Points, Row, Spread, Target, Trial
 from .rounds import Rounds
 
 UNITS = {"msgs_per_s": "/s", "gbit_per_s": "Gb/s", "bulk_gbit_per_s": "Gb/s"}
@@ -15,6 +15,7 @@ def size_text(size: int) -> str:
 class Sheet:
     def __init__(self) -> None:
         self.rows: list[Row] = []
+        self.trials: list[Trial] = []
         self.curves: list[Curve] = []
 
     def row(self, title: str, rival: str, unit: str, spreads: list[Spread],

@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """The results as Markdown."""
-from .results import Group, Results, Row, Spread, judge
+from .results import Group, Reading, Results, Row, Spread, Trial, holds, judge, passes
 
 HEADINGS = ["Figure", "Against", "CPUs", "Pairs", "Sluice", "Theirs", "Ratio", "Quartiles",
             "Target"]
+TRIAL_HEADINGS = ["Row", "Device", "Figures, with their targets", "Verdict"]
 # The quartiles of a single pair are its own ratio, and would claim that nothing varied.
 MIN_PAIRS_FOR_QUARTILES = 2
 
@@ -46,9 +47,31 @@ def spread_line(row: Row, spread: Spread) -> str:
         f"{target[0]} {target[1]:g}: **{judge(spread, target)}**" if target else ""])
 
 
+def reading_text(reading: Reading) -> str:
+    def amount(value: float) -> str:
+        unit = reading["unit"]
+        return f"{round(100 * value, 1):g}%" if unit == "%" else figure(value, unit).strip()
+
+    text, target = f"{reading['name']} {amount(reading['value'])}", reading["target"]
+    if not target:
+        return text
+    text += f" ({'≤' if target[0] == 'at most' else '≥'} {amount(target[1])})"
+    return text if holds(reading["value"], target) else f"**{text}**"
+
+
+def trial_cells(trial: Trial) -> list[str]:
+    return [trial["name"], trial["device"],
+            "; ".join([*map(reading_text, trial["readings"]), *trial["remarks"]]),
+            "met" if passes(trial) else "missed"]
+
+
 def section(group: Group) -> str:
-    lines = [spread_line(row, spread) for row in group["rows"] for spread in row["spreads"]]
-    return "\n".join([f"## {group['title']}", "", line(HEADINGS), "|---" * len(HEADINGS) + "|",
+    if trials := group.get("trials"):
+        headings, lines = TRIAL_HEADINGS, [line(trial_cells(trial)) for trial in trials]
+    else:
+        headings = HEADINGS
+        lines = [spread_line(row, spread) for row in group["rows"] for spread in row["spreads"]]
+    return "\n".join([f"## {group['title']}", "", line(headings), "|---" * len(headings) + "|",
                       *lines, ""])
 
 
@@ -56,6 +79,7 @@ def verdict(results: Results) -> tuple[int, int]:
     """How many rows meet their target at every distance, and how many have one."""
     met = [all(judge(spread, target) == "met" for spread in row["spreads"])
            for group in results.values() for row in group["rows"] if (target := row["target"])]
+    met += [passes(trial) for group in results.values() for trial in group.get("trials", [])]
     return sum(met), len(met)
 
 

@@ -1,0 +1,155 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Play the pickled scene on stdin, in the bed that enter.sh made, and print its outcome.
+
+Whatever is still running at the end goes with the bed.
+"""
+import json
+import os
+import pickle
+import signal
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from subprocess import PIPE, STDOUT, Popen
+from typing import Any
+
+from ..bed import Command, Failure, run
+from .scene import Flow, FlowLogs, Outcome, Scene
+
+FIRST_PORT = 7000
+LEAD_NS = 50_000_000
+# Real-time priorities. The cable stands for hardware, so nothing may delay it.
+ENDS, DIRECTOR, CABLE = 10, 20, 30
+
+
+def hurry(pid: int, priority: int) -> None:
+    with suppress(PermissionError):
+        os.sched_setscheduler(pid, os.SCHED_RR, os.sched_param(priority))
+
+
+class Actor:
+    """A program that says "ready", takes lines, and ends by printing JSON."""
+
+    def __init__(self, command: Command, priority: int) -> None:
+        self.process = Popen([str(word) for word in command], stdin=PIPE, stdout=PIPE,
+                             stderr=STDOUT, text=True)
+        assert self.process.stdout
+        said = ""
+        while "ready" not in (line := self.process.stdout.readline()):
+            if not line:
+                raise Failure(f"{self.process.args!r} did not start:\n{said}")
+            said += line
+        if priority:
+            hurry(self.process.pid, priority)
+
+    def tell(self, *words: int) -> None:
+        print(*words, file=self.process.stdin, flush=True)
+
+    def report(self) -> Any:
+        said = self.process.communicate()[0]
+        if self.process.returncode != 0:
+            raise Failure(f"{self.process.args!r} gave {self.process.returncode}:\n{said}")
+        return json.loads(said)
+
+
+class Stage:
+    def __init__(self, build: Path, scene: Scene) -> None:
+        self.build, self.scene = build, scene
+        self.local = scene.place == "host"
+        self.daemons: dict[str, Actor] = {}
+
+    def start(self, host: str, *command: object) -> Actor:
+        inside = [] if self.local else ["ip", "netns", "exec", host]
+        return Actor([*inside, *command], 0 if self.scene.hogs else ENDS)
+
+    def shape(self) -> None:
+        scene = self.scene
+        if self.local:
+            run("ip", "link", "set", "lo", "mtu", 1500)
+        if scene.policer:
+            run("rule", "forward", f"iifname to-a limit rate over {scene.policer} drop")
+        if scene.queue_bytes:
+            # Half a millisecond of tokens, so that a late timer costs the link nothing.
+            burst_bytes = max(4000, round(scene.mbit_per_s * 1e6 / 8 * 0.0005))
+            for link in {"to-a" if flow.reverse else "to-b" for flow in scene.flows}:
+                run("tc", "-n", "router", "qdisc", "add", "dev", link, "root", "tbf", "rate",
+                    f"{scene.mbit_per_s}mbit", "burst", burst_bytes, "limit", scene.queue_bytes)
+
+    def lay_cable(self) -> Actor:
+        scene = self.scene
+        return Actor([self.build / "tests/bench/cable", "to-router", "to-b",
+                      round(scene.delay_ms * 1e3), round(scene.jitter_ms * 1e3),
+                      "reordering" if scene.reordering else "ordered"], CABLE)
+
+    def device(self, host: str, transport: str) -> str:
+        if transport != "daemon":
+            return "xdp:eth0" if transport == "xdp" else transport
+        host = "a" if self.local else host
+        socket = Path.cwd() / f"{host}.sock"
+        if host not in self.daemons:
+            # Beside hogs it has its default spin. Elsewhere it shares the CPUs with the cable.
+            setting = (["--dev", "udp", "--addr", "127.0.0.1"] if self.local else
+                       ["--dev", "xdp:eth0", "--spin-us", "0"])
+            self.daemons[host] = self.start(host, self.build / "apps/sluiced/sluiced", *setting,
+                                            "--socket", socket)
+        return f"daemon:{socket}"
+
+    def cast(self, flow: Flow, port: int) -> list[Actor]:
+        """The receiver, and then the senders."""
+        sender, receiver = ("b", "a") if flow.reverse else ("a", "b")
+        address = "127.0.0.1" if self.local else run("address_of", receiver).strip()
+        return [self.start(host, self.build / "tests/bench/load/load", role,
+                           self.device(host, flow.transport), address, port, flow.call_bytes,
+                           flow.absent_hosts)
+                for host, role in [(receiver, "listen"), *[(sender, "connect")] * flow.clients]]
+
+    def direct(self, casts: list[list[Actor]], cable: Actor | None) -> None:
+        hurry(0, DIRECTOR)
+        zero_ns = time.monotonic_ns() + LEAD_NS
+        for flow, actors in zip(self.scene.flows, casts):
+            for actor in actors:
+                actor.tell(zero_ns + round(flow.start_s * 1e9),
+                           zero_ns + round(self.scene.seconds * 1e9))
+        for event in self.scene.events:
+            time.sleep(max(0, event.at_s - (time.monotonic_ns() - zero_ns) / 1e9))
+            if event.what == "lengthen":
+                assert cable
+                cable.tell(round(1.5 * self.scene.delay_ms * 1e3))
+            else:
+                casts[0][event.end == "sender"].process.send_signal(
+                    signal.SIGSTOP if event.what == "stop" else signal.SIGCONT)
+
+    def play(self) -> Outcome:
+        scene = self.scene
+        if scene.hogs:
+            os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+        self.shape()
+        cable = self.lay_cable() if scene.delay_ms else None
+        casts = [self.cast(flow, port) for port, flow in enumerate(scene.flows, FIRST_PORT)]
+        for _ in range(scene.hogs):
+            Popen(["timeout", str(scene.seconds + 1), "sh", "-c", "while :; do :; done"])
+        self.direct(casts, cable)
+
+        flows = [FlowLogs(start_s=flow.start_s, receiver=receiver.report(),
+                          senders=[sender.report() for sender in senders])
+                 for flow, (receiver, *senders) in zip(scene.flows, casts)]
+        remarks = [f"{flow.transport} ended: {log['error']}"
+                   for flow, logs in zip(scene.flows, flows) for log in logs["senders"]
+                   if log["error"]]
+        return Outcome(flows=flows, remarks=remarks + (cable_faults(cable) if cable else []))
+
+
+def cable_faults(cable: Actor) -> list[str]:
+    """What the bed did to the run beyond what the scene asked for."""
+    report = cable.report()
+    return [*([f"the cable lost {report['dropped']} frames"] if report["dropped"] else []),
+            *([f"the cable ran {report['late_ms']:.0f} ms late"] if report["late_ms"] > 5 else [])]
+
+
+# Inside the bed: BUILD.
+if __name__ == "__main__":
+    try:
+        json.dump(Stage(Path(sys.argv[1]), pickle.load(sys.stdin.buffer)).play(), sys.stdout)
+    except Failure as failure:
+        sys.exit(str(failure))
