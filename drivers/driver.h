@@ -55,12 +55,17 @@ enum ecn {
 	ECN_CONGESTED = 3,
 };
 
+static inline enum ecn route_ecn(const struct route *route)
+{
+	return route->without_ecn ? ECN_NONE : ECN_CAPABLE;
+}
+
 struct datagram {
 	uint8_t *data;
 	void *buffer;	     /* the driver's handle on it */
 	struct route *route; /* transmit only */
 	uint16_t len_bytes;
-	uint8_t ecn; /* receive only; drivers that can read the bits send ECN_CAPABLE */
+	uint8_t ecn; /* receive only; drivers that can read the bits send route_ecn() */
 	/* Receive only, and only if the driver `times_arrivals`: how long ago it reached this host.
 	 */
 	uint32_t waited_ns;

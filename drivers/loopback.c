@@ -53,6 +53,7 @@ static void loopback_tx_free(struct driver *drv, struct datagram *dgrams, unsign
 static void loopback_route_init(struct driver *drv, struct route *route)
 {
 	route->datagram_bytes = drv->datagram_bytes;
+	route->without_ecn = false;
 }
 
 static void loopback_close(struct driver *drv)

@@ -103,6 +103,7 @@ static unsigned int nic_tx_burst(struct driver *drv, struct datagram *dgrams, un
 static void nic_route_init(struct driver *drv, struct route *route)
 {
 	memset(route->cache, 0, sizeof(route->cache));
+	route->without_ecn = false;
 	stack_route(&nic_of(drv)->stack, route);
 }
 

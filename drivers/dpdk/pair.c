@@ -57,4 +57,5 @@ void pair_route_init(struct driver *drv, struct route *route)
 	frame_template_init((struct frame_template *)route->cache, &from, &to);
 	route->datagram_bytes = drv->datagram_bytes;
 	route->unreachable = false;
+	route->without_ecn = false;
 }

@@ -87,6 +87,17 @@ static inline void frame_write(void *frame, const struct frame_template *templat
 	header->udp.dgram_len = rte_cpu_to_be_16(len_bytes + sizeof(struct rte_udp_hdr));
 }
 
+/* Make the headers that frame_write() has left at @frame say ECN_NONE. */
+static inline void frame_clear_ecn(void *frame)
+{
+	struct rte_ipv4_hdr *ip = &((struct frame_headers *)frame)->ip;
+	const uint32_t sum = (uint16_t)~rte_be_to_cpu_16(ip->hdr_checksum) + (uint16_t)~ECN_CAPABLE;
+
+	/* RFC 1624, equation 3. */
+	ip->type_of_service = ECN_NONE;
+	ip->hdr_checksum = rte_cpu_to_be_16((uint16_t) ~(sum + (sum >> 16)));
+}
+
 /* Whether the @room_bytes at @ip hold a whole IPv4 packet with a sound header. */
 bool frame_ip_is_sound(const struct rte_ipv4_hdr *ip, size_t room_bytes);
 

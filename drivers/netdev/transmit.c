@@ -194,6 +194,7 @@ void netdev_route_init(struct driver *drv, struct route *route)
 	};
 	route->datagram_bytes = drv->datagram_bytes;
 	route->unreachable = false;
+	route->without_ecn = false;
 	route_refresh(netdev, route);
 }
 

@@ -170,6 +170,7 @@ void shm_route_init(struct driver *drv, struct route *route)
 
 	route->datagram_bytes = drv->datagram_bytes;
 	route->unreachable = memcmp(&route->addr, &here, sizeof(here)) != 0;
+	route->without_ecn = false;
 	*(struct shm_route *)route->cache =
 		(struct shm_route){ .port = route->unreachable ? 0 : here.port };
 }

@@ -48,6 +48,8 @@ struct channel_slot {
 	uint8_t body[CHANNEL_INLINE_BYTES - HEAD_BYTES]; /* what follows the head */
 	_Atomic uint32_t ip;
 	_Atomic uint16_t port;
+	_Atomic uint16_t note;
+	_Atomic uint32_t time;
 	_Atomic uint64_t head;
 };
 
@@ -264,12 +266,15 @@ static uint32_t prefix_put(struct channel_cursor *tx, const struct channel_meta 
 {
 	struct channel_slot *slot = cursor_slot(tx);
 
-	if (head == tx->prefix.head && meta->ip == tx->prefix.ip && meta->port == tx->prefix.port)
+	if (head == tx->prefix.head && meta->ip == tx->prefix.ip && meta->port == tx->prefix.port &&
+	    meta->note == tx->prefix.note && meta->time == tx->prefix.time)
 		return 0;
-	tx->prefix = (struct channel_prefix){ head, meta->ip, meta->port };
+	tx->prefix = (struct channel_prefix){ head, meta->ip, meta->port, meta->note, meta->time };
 	atomic_store_explicit(&slot->head, head, memory_order_relaxed);
 	atomic_store_explicit(&slot->ip, meta->ip, memory_order_relaxed);
 	atomic_store_explicit(&slot->port, meta->port, memory_order_relaxed);
+	atomic_store_explicit(&slot->note, meta->note, memory_order_relaxed);
+	atomic_store_explicit(&slot->time, meta->time, memory_order_relaxed);
 	return STAMP_NEW_PREFIX;
 }
 
@@ -310,9 +315,13 @@ bool channel_peek(struct channel *ch, struct channel_meta *meta)
 		rx->prefix.head = atomic_load_explicit(&slot->head, memory_order_relaxed);
 		rx->prefix.ip = atomic_load_explicit(&slot->ip, memory_order_relaxed);
 		rx->prefix.port = atomic_load_explicit(&slot->port, memory_order_relaxed);
+		rx->prefix.note = atomic_load_explicit(&slot->note, memory_order_relaxed);
+		rx->prefix.time = atomic_load_explicit(&slot->time, memory_order_relaxed);
 	}
 	meta->ip = rx->prefix.ip;
 	meta->port = rx->prefix.port;
+	meta->note = rx->prefix.note;
+	meta->time = rx->prefix.time;
 	meta->len_bytes = stamp & CHANNEL_MAX_DATAGRAM_BYTES;
 	meta->ecn = stamp >> STAMP_ECN_SHIFT & 3;
 	return true;

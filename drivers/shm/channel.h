@@ -7,8 +7,8 @@
  * place that both ends work out from the lengths before it. The consumer says how far it has come
  * only every eighth of a ring, and the producer looks only when the ring seems full.
  *
- * A datagram's address and first eight bytes, which name its connection, cross only when they
- * differ from the last one's. So a datagram of up to 68 bytes commonly costs one line.
+ * A datagram's address, its notes and its first eight bytes, which name its connection, cross only
+ * when they differ from the last one's. So a datagram of up to 68 bytes commonly costs one line.
  *
  * The other end may die at any instruction, or write anything anywhere at any time. That spoils
  * this channel's datagrams and nothing else: positions are private, each shared word is read once
@@ -37,10 +37,15 @@
 #define CHANNEL_BULK_BYTES (1U << 20)
 #define CHANNEL_RX_SLOTS   (CHANNEL_SLOTS / 2)
 
-/* What travels with a datagram. The channel gives the address no meaning. */
+/*
+ * What travels with a datagram. The channel gives only the length a meaning. An end of release 0.1
+ * ignores `note` and `time`, and sends them as zero.
+ */
 struct channel_meta {
 	uint32_t ip;
 	uint16_t port;
+	uint16_t note;
+	uint32_t time;
 	uint16_t len_bytes; /* at most CHANNEL_MAX_DATAGRAM_BYTES */
 	uint8_t ecn;	    /* two bits */
 };
@@ -56,6 +61,8 @@ struct channel_prefix {
 	uint64_t head; /* its first bytes */
 	uint32_t ip;
 	uint16_t port;
+	uint16_t note;
+	uint32_t time;
 };
 
 struct channel_cursor {

@@ -140,6 +140,7 @@ static bool client_put(struct switch_client *client, const struct datagram *dgra
 {
 	const struct client_route *cached = (const struct client_route *)dgram->route->cache;
 	struct channel_meta meta = { .port = dgram->route->addr.port,
+				     .note = dgram->route->without_ecn ? NOTE_WITHOUT_ECN : 0,
 				     .len_bytes = dgram->len_bytes };
 
 	if (cached->generation != client->generation)
@@ -171,6 +172,7 @@ static void client_route_init(struct driver *drv, struct route *route)
 {
 	route->datagram_bytes = drv->datagram_bytes;
 	route->unreachable = false;
+	route->without_ecn = false;
 	route_refresh(client_of(drv), route);
 }
 

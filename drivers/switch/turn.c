@@ -217,6 +217,11 @@ struct visit {
 	bool tapped;
 };
 
+static enum ecn ecn_asked(const struct channel_meta *meta)
+{
+	return meta->note & NOTE_WITHOUT_ECN ? ECN_NONE : ECN_CAPABLE;
+}
+
 /* False if the datagram must stay in the ring for now. */
 static bool forward_to_device(struct datagram_switch *sw, struct visit *visit,
 			      const struct channel_meta *meta)
@@ -242,6 +247,12 @@ static bool forward_to_device(struct datagram_switch *sw, struct visit *visit,
 			return false;
 		entry = route_make(sw, client, meta);
 	}
+	/* Nor may a route change under the datagrams before this one. */
+	if (unlikely(route_ecn(&entry->route) != ecn_asked(meta))) {
+		if (batch->built > 0)
+			return false;
+		entry->route.without_ecn = ecn_asked(meta) == ECN_NONE;
+	}
 	if (unlikely((meta->ecn != 0) !=
 		     (entry->told_unreachable || entry->told_bytes < sw->params.datagram_bytes)))
 		entry->told_bytes = 0;
@@ -257,7 +268,7 @@ static bool forward_to_device(struct datagram_switch *sw, struct visit *visit,
 			 &(struct channel_meta){ .ip = sw->host,
 						 .port = client->port,
 						 .len_bytes = meta->len_bytes,
-						 .ecn = ECN_CAPABLE },
+						 .ecn = ecn_asked(meta) },
 			 meta->ip, meta->port, dgram->data);
 	return true;
 }
@@ -269,7 +280,7 @@ static void forward_locally(struct datagram_switch *sw, const struct visit *visi
 	const struct channel_meta from = { .ip = meta->ip,
 					   .port = visit->client->port,
 					   .len_bytes = meta->len_bytes,
-					   .ecn = ECN_CAPABLE };
+					   .ecn = ecn_asked(meta) };
 
 	channel_take(&visit->client->channel, meta, sw->scratch);
 	if (unlikely(visit->tapped))

@@ -66,6 +66,7 @@ void udp_route_init(struct driver *drv, struct route *route)
 	struct udp_route *cached = udp_route_of(route);
 
 	*cached = (struct udp_route){ .peer = socket_address(inet_from_net_addr(&route->addr)) };
+	route->without_ecn = false;
 	/* Answer from the address that was called: a firewall on the way expects no other. */
 	cached->source_host = udp_route_refresh(udp_of(drv), route)->called_host;
 }

@@ -9,12 +9,14 @@
 /* How often a send is tried while errors that belong to other destinations keep failing it. */
 #define SEND_ATTEMPTS 8
 
+/* Room for a source address, the ECN bits and a segment's length. */
+#define CONTROL_BYTES (CMSG_SPACE(sizeof(struct in_pktinfo)) + 2 * CMSG_SPACE(sizeof(int)))
+
 struct outgoing {
 	unsigned int count;
 	struct mmsghdr messages[DRIVER_BURST];
 	struct iovec iovs[DRIVER_BURST];
-	alignas(struct cmsghdr) char controls[DRIVER_BURST][CMSG_SPACE(sizeof(struct in_pktinfo)) +
-							    CMSG_SPACE(sizeof(uint16_t))];
+	alignas(struct cmsghdr) char controls[DRIVER_BURST][CONTROL_BYTES];
 };
 
 static bool datagram_fits(struct udp *udp, const struct datagram *dgram)
@@ -48,6 +50,13 @@ static void control_add(struct msghdr *header, int level, int type, const void *
 	header->msg_controllen += CMSG_SPACE(len);
 }
 
+/* The socket's own setting is ECN_CAPABLE. */
+static void control_add_ecn(struct msghdr *header, const struct route *route)
+{
+	if (route->without_ecn)
+		control_add(header, SOL_IP, IP_TOS, &(int){ ECN_NONE }, sizeof(int));
+}
+
 /* Takes datagrams up to the first that is too long for its path, or is for another socket. */
 static void outgoing_build(struct udp *udp, struct outgoing *outgoing,
 			   const struct datagram *dgrams, unsigned int count)
@@ -70,6 +79,7 @@ static void outgoing_build(struct udp *udp, struct outgoing *outgoing,
 		};
 		if (cached->source_host != 0)
 			control_add(header, SOL_IP, IP_PKTINFO, &source, sizeof(source));
+		control_add_ecn(header, dgrams[i].route);
 		if (header->msg_iovlen > 1)
 			control_add(header, SOL_UDP, UDP_SEGMENT, &dgrams[i].len_bytes,
 				    sizeof(uint16_t));
@@ -138,13 +148,19 @@ static unsigned int prefix_send(struct udp *udp, struct datagram *dgrams, unsign
 
 bool udp_send_foreign(struct udp *udp, const struct datagram *dgram, uint16_t from_port)
 {
-	const struct sockaddr_in to = socket_address(inet_from_net_addr(&dgram->route->addr));
+	struct sockaddr_in to = socket_address(inet_from_net_addr(&dgram->route->addr));
 	const int fd = udp_fd_at(udp, from_port);
+	alignas(struct cmsghdr) char control[CONTROL_BYTES];
+	struct msghdr header = { .msg_name = &to,
+				 .msg_namelen = sizeof(to),
+				 .msg_iov = &(struct iovec){ dgram->data, dgram->len_bytes },
+				 .msg_iovlen = 1,
+				 .msg_control = control };
 
+	control_add_ecn(&header, dgram->route);
 	/* An ICMP error about any earlier datagram fails the next call, once. */
 	for (int attempt = 0; attempt < 2; attempt++) {
-		if (sendto(fd, dgram->data, dgram->len_bytes, 0, (const struct sockaddr *)&to,
-			   sizeof(to)) >= 0)
+		if (sendmsg(fd, &header, 0) >= 0)
 			return true;
 		udp_read_errors(udp, fd);
 	}

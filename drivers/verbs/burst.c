@@ -192,7 +192,8 @@ unsigned int verbs_tx_burst(struct driver *drv, struct datagram *dgrams, unsigne
 				IBV_SEND_SIGNALED |
 				(dgram->len_bytes <= verbs->inline_bytes ? IBV_SEND_INLINE : 0),
 			.imm_data = htonl((uint32_t)drv->addr.port << 16 | dgram->route->addr.port),
-			.wr.ud = { to->handle, to->qp_number, VERBS_QKEY },
+			.wr.ud = { to->handles[dgram->route->without_ecn], to->qp_number,
+				   VERBS_QKEY },
 		};
 		built++;
 	}

@@ -33,19 +33,27 @@ static void lookup_send(const struct verbs *verbs, const struct net_addr *to, ui
 		     (const struct sockaddr *)&peer, sizeof(peer));
 }
 
-static struct ibv_ah *handle_create(const struct verbs *verbs, uint32_t host)
+static struct ibv_ah *handle_create(const struct verbs *verbs, const struct route *route)
 {
 	struct ibv_ah_attr attr = {
 		.grh = { .dgid.raw = { [10] = 0xff, [11] = 0xff },
 			 .sgid_index = verbs->port.gid_index,
 			 .hop_limit = HOP_LIMIT,
-			 .traffic_class = ECN_CAPABLE },
+			 .traffic_class = route_ecn(route) },
 		.is_global = 1,
 		.port_num = verbs->port.number,
 	};
 
-	memcpy(&attr.grh.dgid.raw[12], &host, sizeof(host));
+	memcpy(&attr.grh.dgid.raw[12], route->addr.host, sizeof(uint32_t));
 	return ibv_create_ah(verbs->domain, &attr);
+}
+
+static void handles_destroy(const struct verbs_neighbour *neighbour)
+{
+	for (int i = 0; i < 2; i++) {
+		if (neighbour->handles[i] != NULL)
+			ibv_destroy_ah(neighbour->handles[i]);
+	}
 }
 
 static uint64_t neighbour_ask(struct nexthop_cache *cache, void *entry, uint64_t now_ns)
@@ -66,8 +74,7 @@ static bool neighbour_evict(struct nexthop_cache *cache, void *entry)
 
 	if (neighbour->last_send > container_of(cache, struct verbs, neighbours)->sends_completed)
 		return false;
-	if (neighbour->handle != NULL)
-		ibv_destroy_ah(neighbour->handle);
+	handles_destroy(neighbour);
 	return true;
 }
 
@@ -90,10 +97,13 @@ struct verbs_neighbour *verbs_resolve(struct verbs *verbs, struct route *route)
 	route->unreachable = neighbour->unanswered > PATIENCE_ASKINGS;
 	if (neighbour->qp_number == 0)
 		return NULL;
+
+	struct ibv_ah **handle = &neighbour->handles[route->without_ecn];
+
 	/* The kernel has just exchanged a look-up with this host, so need not wait for ARP. */
-	if (neighbour->handle == NULL)
-		neighbour->handle = handle_create(verbs, inet_host(&route->addr));
-	if (neighbour->handle != NULL)
+	if (*handle == NULL)
+		*handle = handle_create(verbs, route);
+	if (*handle != NULL)
 		return neighbour;
 	neighbour->qp_number = 0;
 	return NULL;
@@ -138,8 +148,6 @@ void verbs_serve_directory(struct verbs *verbs)
 
 void verbs_forget_neighbours(struct verbs *verbs)
 {
-	for (int i = 0; i < VERBS_NEIGHBOURS; i++) {
-		if (verbs->entries[i].handle != NULL)
-			ibv_destroy_ah(verbs->entries[i].handle);
-	}
+	for (int i = 0; i < VERBS_NEIGHBOURS; i++)
+		handles_destroy(&verbs->entries[i]);
 }

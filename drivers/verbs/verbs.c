@@ -21,6 +21,7 @@ static void verbs_route_init(struct driver *drv, struct route *route)
 {
 	route->datagram_bytes = drv->datagram_bytes;
 	route->unreachable = false;
+	route->without_ecn = false;
 }
 
 static void verbs_route_explain(struct driver *drv, const struct route *route, char *text,

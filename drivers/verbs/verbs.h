@@ -27,8 +27,8 @@ struct verbs_neighbour {
 	uint32_t qp_number; /* zero until known */
 	uint32_t question;  /* the number that an answer must repeat; zero until we ask */
 	uint32_t unanswered;
-	struct ibv_ah *handle; /* made at the first send */
-	uint64_t last_send;    /* the handle must live until this many sends have completed */
+	struct ibv_ah *handles[2]; /* by route.without_ecn; each is made at its first send */
+	uint64_t last_send;	   /* the handles must live until this many sends have completed */
 };
 
 /* A local port, and the GID on it that stands for an IPv4 address. */

@@ -52,6 +52,8 @@ static const uint8_t *sample(uint32_t number, struct channel_meta *meta)
 	*meta = (struct channel_meta){
 		.ip = number / 7 * 0x01010101U,
 		.port = number / 11,
+		.note = number / 17,
+		.time = number / 19 * 0x01010101U,
 		.len_bytes =
 			hash % 16 != 0 ? hash / 16 % 130 : hash / 16 & CHANNEL_MAX_DATAGRAM_BYTES,
 		.ecn = number % 4,
@@ -90,6 +92,7 @@ static enum outcome take(struct channel *ch, uint32_t number)
 	if (data[got.len_bytes] != 0xa5)
 		ck_abort_msg("datagram %u overran its length", number);
 	return got.ip == want.ip && got.port == want.port && got.ecn == want.ecn &&
+			       got.note == want.note && got.time == want.time &&
 			       got.len_bytes == want.len_bytes &&
 			       (drop || memcmp(data, wanted, got.len_bytes) == 0)
 		       ? INTACT

@@ -23,6 +23,7 @@ enum bed_flags {
 	BED_SLOW_OPEN = 1 << 3, /* an open or a close waits for the kernel or a device */
 	BED_LATE_FREE = 1 << 4, /* the device keeps sent buffers for a while */
 	BED_ROCE = 1 << 5,	/* datagrams come in RoCE's sizes */
+	BED_NO_IP = 1 << 6,	/* datagrams have no IP header, and so no ECN bits */
 	BED_RELAYED = 1 << 14,	/* a daemon empties the transmit queue, in its own time */
 	BED_ONE_PORT = 1 << 15, /* holds no further ports */
 };
@@ -43,7 +44,7 @@ static const struct bed beds[] = {
 	{ "ring", { "ring:link", "ring:link" }, NULL, WIRE_NOBODY, 9000, BED_LINK },
 	{ "memif", { "memif:link", "memif:link" }, NULL, WIRE_NOBODY, 9000, BED_LINK },
 	{ "udp", { "udp", "udp" }, "127.0.0.1:", "127.0.0.1:9", 9000, 0 },
-	{ "shm", { "shm", "shm" }, NULL, "127.0.0.1:9", 9000, BED_ONE_PORT },
+	{ "shm", { "shm", "shm" }, NULL, "127.0.0.1:9", 9000, BED_ONE_PORT | BED_NO_IP },
 	{ "daemon", { "daemon", "daemon" }, NULL, "127.0.0.1:9", 9000, BED_ONE_PORT | BED_RELAYED },
 	{ "packet",
 	  { "packet:wire", "packet:wire" },
@@ -140,6 +141,21 @@ START_TEST(a_datagram_tells_its_source_and_ecn)
 	b.drv->ops->rx_source(b.drv, &b.received[0], &from);
 	ck_assert_mem_eq(&from, &a.drv->addr, sizeof(from));
 	ck_assert_uint_eq(b.received[0].ecn, ECN_CAPABLE);
+	ends_close(&a, &b);
+}
+END_TEST
+
+START_TEST(a_route_goes_without_ecn_for_as_long_as_its_owner_says)
+{
+	pair_open(0);
+	for (uint16_t i = 0; i < 8; i++) {
+		a.route.without_ecn = i % 2;
+		expect_one(&a, &b, i, 32 + 50 * i);
+		ck_assert_uint_eq(b.received[0].ecn,
+				  bed->flags & BED_NO_IP ? ECN_CAPABLE : route_ecn(&a.route));
+	}
+	a.drv->ops->route_init(a.drv, &a.route);
+	ck_assert(!a.route.without_ecn);
 	ends_close(&a, &b);
 }
 END_TEST
@@ -514,6 +530,7 @@ Suite *test_suite(void)
 	tcase_add_checked_fixture(tcase, bed_prepare, NULL);
 	tcase_add_test(tcase, every_length_arrives_exactly_at_each_mtu);
 	tcase_add_test(tcase, a_datagram_tells_its_source_and_ecn);
+	tcase_add_test(tcase, a_route_goes_without_ecn_for_as_long_as_its_owner_says);
 	tcase_add_test(tcase, datagrams_for_others_are_counted_and_dropped);
 	if (bed->flags & BED_LINK)
 		tcase_add_test(tcase, a_full_queue_gives_a_short_count_and_loses_nothing);

@@ -124,9 +124,11 @@ START_TEST(the_first_datagram_arrives_and_later_ones_bypass_the_kernel)
 	end_open(&a, device, NULL);
 	end_aim(&a, "198.18.0.2:7000");
 	for (uint32_t i = 0; i < 200; i++) {
+		a.route.without_ecn = i % 2 == 0;
 		end_send(&a, i, 1, 32);
 		ck_assert_uint_eq(end_await(&b), 1);
 		datagram_check(&b.received[0], i, 32);
+		ck_assert_uint_eq(b.received[0].ecn, route_ecn(&a.route));
 	}
 	/* InDatagrams and OutDatagrams. */
 	for (int host = 0; host < 2; host++)

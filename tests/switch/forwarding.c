@@ -162,6 +162,18 @@ START_TEST(ecn_passes_and_a_filling_ring_marks)
 }
 END_TEST
 
+START_TEST(each_datagram_leaves_with_the_ecn_that_its_route_had)
+{
+	for (int i = 0; i < 6; i++) {
+		a.route.without_ecn = i % 2;
+		end_send(&a, 0, 1 + i % 2, 32);
+	}
+	mock_settle();
+	ck_assert_uint_eq(mock.sent_count, 9);
+	ck_assert_uint_eq(mock.sent_without_ecn, 6);
+}
+END_TEST
+
 START_TEST(news_of_a_path_reaches_the_client)
 {
 	char why[64];
@@ -283,6 +295,7 @@ Suite *test_suite(void)
 	tcase_add_test(tcase, a_port_has_one_client_at_a_time);
 	tcase_add_test(tcase, a_client_outlives_its_channel);
 	tcase_add_loop_test(tcase, ecn_passes_and_a_filling_ring_marks, 0, 2);
+	tcase_add_test(tcase, each_datagram_leaves_with_the_ecn_that_its_route_had);
 	tcase_add_loop_test(tcase, news_of_a_path_reaches_the_client, 0, 2);
 	tcase_add_test(tcase, sleepers_are_woken_once_and_only_then);
 	tcase_add_test(tcase, the_tap_sees_each_datagram_once);

@@ -67,6 +67,7 @@ static bool mock_send(const struct datagram *dgram)
 	frame->far = dgram->route->addr;
 	frame->port = port;
 	frame->dgram = (struct datagram){ .data = frame->data, .len_bytes = dgram->len_bytes };
+	mock.sent_without_ecn += dgram->route->without_ecn;
 	memcpy(frame->data, dgram->data, dgram->len_bytes);
 	mock.sent_from[port]++;
 	mock.sent_count++;

@@ -35,6 +35,7 @@ struct mock {
 
 	unsigned int sent_from[UINT16_MAX + 1];
 	unsigned int sent_count;
+	unsigned int sent_without_ecn;
 	unsigned int route_inits;
 	unsigned int ports_held;
 	struct mock_frame last_sent;
