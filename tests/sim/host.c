@@ -64,28 +64,6 @@ void hosts_schedule(struct sim *s)
 	}
 }
 
-void host_spend(struct sim *s, unsigned int host)
-{
-	const struct sim_cpu *cpu = sim_cpu(s, host);
-	uint64_t spent_ns = cpu->call_ns;
-
-	if (!s->hosts[host]->in_poll)
-		return;
-	if (sim_chance(s, cpu->stall_chance)) {
-		const uint64_t stall_ns = 1 + sim_random(s, cpu->stall_ns);
-
-		spent_ns += stall_ns;
-		s->counters.stalled_ns += stall_ns;
-	}
-	if (spent_ns > 0)
-		sim_run_for(s, spent_ns);
-}
-
-struct sim_cpu *sim_cpu(struct sim *s, unsigned int host)
-{
-	return &host_at(s, host)->config.cpu;
-}
-
 static size_t host_poll(struct sim *s, unsigned int id, size_t max)
 {
 	struct host *host = s->hosts[id];
@@ -111,8 +89,14 @@ size_t sim_poll(struct sim *s, unsigned int host)
 
 static void poll_is_due(struct sim *s, void *arg)
 {
-	const struct host *host = arg;
+	struct host *host = arg;
+	const uint64_t wait_ns = cpu_wait_ns(s, host);
 
+	if (wait_ns > 0) {
+		host->next_poll_ns = s->now_ns + wait_ns;
+		host_touch(s, host);
+		return;
+	}
 	host_poll(s, host->port.host, host->config.mode == SIM_PROGRESS ? 0 : host->config.batch);
 }
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The network model: independent links of unlimited rate, each with its own faults. */
+/* The network model: links of unlimited rate, each with its own faults, behind what hosts share. */
 #include <stdlib.h>
 
 #include "tests/sim/world.h"
@@ -9,7 +9,8 @@ struct sim_path {
 	LIST_ENTRY(sim_path) next;
 	bool has_own_link;
 	struct sim_link link;
-	unsigned int doomed; /* of the next frames */
+	unsigned int doomed;	  /* of the next frames */
+	uint64_t last_arrival_ns; /* of those that had jitter */
 };
 
 void network_init(struct network *network, const struct sim_link *link)
@@ -22,6 +23,7 @@ void network_init(struct network *network, const struct sim_link *link)
 void network_destroy(struct network *network)
 {
 	pairs_destroy(&network->paths_by_pair);
+	competitors_destroy(network);
 	fabric_destroy(network->fabric);
 }
 
@@ -82,23 +84,53 @@ void network_heal(struct network *network)
 		link_heal(&path->link);
 		path->doomed = 0;
 	}
+	network->bottlenecks[SIM_LEFT].config.policer_mbit_per_s = 0;
+	network->bottlenecks[SIM_RIGHT].config.policer_mbit_per_s = 0;
+	competitors_stop(network);
 }
 
-static void link_deliver(struct sim *s, const struct sim_link *link, struct sim_frame *frame)
+static const struct sim_link *link_of(struct sim *s, const struct sim_path *path)
 {
-	uint64_t delay_ns = link->delay_ns ? link->delay_ns : SIM_DELAY_NS;
+	return path->has_own_link ? &path->link : &s->network.default_link;
+}
 
+/* When a frame that enters the link of @path at @start_ns comes out. */
+static uint64_t link_arrival_ns(struct sim *s, struct sim_path *path, uint64_t start_ns)
+{
+	const struct sim_link *link = link_of(s, path);
+	const uint64_t delay_ns = link->delay_ns ? link->delay_ns : SIM_DELAY_NS;
+	uint64_t at_ns = start_ns + delay_ns;
+
+	if (link->jitter_ns > 0) {
+		at_ns += sim_random(s, link->jitter_ns);
+		at_ns = MAX(at_ns, path->last_arrival_ns);
+		path->last_arrival_ns = at_ns;
+	}
+	if (sim_chance(s, link->reordering)) {
+		at_ns += sim_random(s, link->reorder_ns ? link->reorder_ns : 4 * delay_ns);
+		s->counters.reordered++;
+	}
+	return link->batch_ns > 0 ? roundup(at_ns, link->batch_ns) : at_ns;
+}
+
+static void link_deliver(struct sim *s, struct sim_path *path, struct sim_frame *frame)
+{
+	const struct sim_link *link = link_of(s, path);
+	const enum sim_side side = host_at(s, frame->from)->side;
+	uint64_t takes_ns = 0;
+
+	if (side != host_at(s, frame->to)->side &&
+	    !bottleneck_cross(s, side, frame->len_bytes, &takes_ns)) {
+		sim_frame_free(s, frame);
+		return;
+	}
 	if (!s->config.memory_link && frame->len_bytes > 0 && sim_chance(s, link->corruption)) {
 		const uint64_t bit = sim_random(s, UINT64_C(8) * frame->len_bytes);
 
 		frame->data[bit / 8] ^= 1U << bit % 8;
 		s->counters.corrupted++;
 	}
-	if (sim_chance(s, link->reordering)) {
-		delay_ns += sim_random(s, link->reorder_ns ? link->reorder_ns : 4 * delay_ns);
-		s->counters.reordered++;
-	}
-	sim_release(s, frame, delay_ns);
+	sim_release(s, frame, link_arrival_ns(s, path, s->now_ns + takes_ns) - s->now_ns);
 }
 
 static bool passes_filter(struct sim *s, struct sim_frame *frame)
@@ -112,14 +144,9 @@ static bool passes_filter(struct sim *s, struct sim_frame *frame)
 	return verdict == SIM_PASS;
 }
 
-static const struct sim_link *link_of(struct sim *s, const struct sim_path *path)
-{
-	return path->has_own_link ? &path->link : &s->network.default_link;
-}
-
 void network_finish(struct sim *s, struct sim_frame *frame)
 {
-	link_deliver(s, link_of(s, path_between(&s->network, frame->from, frame->to)), frame);
+	link_deliver(s, path_between(&s->network, frame->from, frame->to), frame);
 }
 
 uint16_t network_carry(struct sim *s, struct sim_frame *frame)
@@ -130,7 +157,8 @@ uint16_t network_carry(struct sim *s, struct sim_frame *frame)
 	struct sim_path *path = path_between(&s->network, frame->from, frame->to);
 	const struct sim_link *link = link_of(s, path);
 
-	if (path->doomed > 0 || link->down || sim_chance(s, link->loss)) {
+	if (path->doomed > 0 || link->down || (link->drops_ecn && frame->ecn != ECN_NONE) ||
+	    sim_chance(s, link->loss)) {
 		path->doomed -= path->doomed > 0;
 		s->counters.lost++;
 		sim_frame_free(s, frame);
@@ -143,11 +171,11 @@ uint16_t network_carry(struct sim *s, struct sim_frame *frame)
 	}
 	if (sim_chance(s, link->duplication)) {
 		s->counters.duplicated++;
-		link_deliver(s, link, sim_frame_copy(s, frame));
+		link_deliver(s, path, sim_frame_copy(s, frame));
 	}
 	if (s->network.fabric)
 		fabric_carry(s, frame);
 	else
-		link_deliver(s, link, frame);
+		link_deliver(s, path, frame);
 	return 0;
 }

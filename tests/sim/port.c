@@ -76,6 +76,7 @@ static void route_init(struct driver *drv, struct route *route)
 	unsigned int to;
 
 	route->datagram_bytes = drv->datagram_bytes;
+	route->without_ecn = false;
 	route->unreachable = !find_host(port->sim, &route->addr, &to);
 	/* So that the leak check knows of peers that the test made by hand. */
 	if (!route->unreachable)
@@ -100,16 +101,29 @@ bool sim_port_receive(struct port *port, struct sim_packet *packet)
 		sim_frame_free(port->sim, &packet->frame);
 		return false;
 	}
+	packet->waits_since_ns = port->sim->now_ns;
 	STAILQ_INSERT_TAIL(&port->rx_ring, packet, waiting);
 	port->rx_waiting++;
 	return true;
+}
+
+static uint32_t waited_ns(const struct sim *s, const struct sim_packet *packet)
+{
+	return (uint32_t)MIN(s->now_ns - packet->waits_since_ns, UINT32_MAX);
+}
+
+static void start_burst(struct port *port)
+{
+	cpu_spend(port->sim, port->host);
+	port->drv.tx_waited_ns = MAX(port->drv.tx_waited_ns, port->tx_waited_ns);
+	port->tx_waited_ns = 0;
 }
 
 static unsigned int rx_burst(struct driver *drv, struct datagram *dgrams)
 {
 	struct port *port = port_of(drv);
 
-	host_spend(port->sim, port->host);
+	start_burst(port);
 	while (port->rx_lent_count > 0)
 		sim_frame_free(port->sim, &port->rx_lent[--port->rx_lent_count]->frame);
 	for (; port->rx_waiting > 0 && port->rx_lent_count < DRIVER_BURST; port->rx_waiting--) {
@@ -121,10 +135,11 @@ static unsigned int rx_burst(struct driver *drv, struct datagram *dgrams)
 			.buffer = packet,
 			.len_bytes = packet->frame.len_bytes,
 			.ecn = packet->frame.ecn,
+			.waited_ns = drv->times_arrivals ? waited_ns(port->sim, packet) : 0,
 		};
 		port->rx_lent[port->rx_lent_count++] = packet;
 	}
-	host_spend(port->sim, port->host);
+	cpu_spend(port->sim, port->host);
 	return port->rx_lent_count;
 }
 
@@ -183,6 +198,31 @@ static unsigned int tx_room(struct port *port, unsigned int count)
 	return clamp_to_room(count, port->config.tx_slots, port->tx_unfreed);
 }
 
+static void daemon_sends(struct sim *s, void *arg)
+{
+	struct sim_packet *packet = arg;
+	struct port *port = &s->hosts[packet->frame.from]->port;
+
+	port->tx_held--;
+	port->tx_waited_ns = MAX(port->tx_waited_ns, waited_ns(s, packet));
+	network_carry(s, &packet->frame);
+}
+
+/* Takes @frame if the daemon is away, or has yet to send those that came while it was. */
+static bool daemon_holds(struct port *port, struct sim_frame *frame)
+{
+	struct sim_packet *packet = (struct sim_packet *)frame;
+	struct sim *s = port->sim;
+
+	if (port->tx_held == 0 && turn_wait_ns(s, &port->daemon_turn, &port->config.daemon) == 0)
+		return false;
+	port->tx_held++;
+	packet->waits_since_ns = s->now_ns;
+	packet->alarm.ring = daemon_sends;
+	agenda_set(&s->agenda, &packet->alarm, port->daemon_turn.start_ns);
+	return true;
+}
+
 static void transmit(struct port *port, const struct datagram *dgram)
 {
 	struct sim *s = port->sim;
@@ -196,8 +236,12 @@ static void transmit(struct port *port, const struct datagram *dgram)
 	}
 	s->counters.sent++;
 
-	const uint16_t path_bytes =
-		network_carry(s, sim_frame_new(s, port->host, to, dgram->data, dgram->len_bytes));
+	struct sim_frame *frame = sim_frame_new(s, port->host, to, dgram->data, dgram->len_bytes);
+
+	if (dgram->route->without_ecn)
+		frame->ecn = ECN_NONE;
+
+	const uint16_t path_bytes = daemon_holds(port, frame) ? 0 : network_carry(s, frame);
 
 	if (path_bytes != 0)
 		dgram->route->datagram_bytes = path_bytes;
@@ -208,7 +252,7 @@ static unsigned int tx_burst(struct driver *drv, struct datagram *dgrams, unsign
 	struct port *port = port_of(drv);
 
 	SIM_CHECK(port->sim, count <= DRIVER_BURST, "offered %u frames at once", count);
-	host_spend(port->sim, port->host);
+	start_burst(port);
 	tx_reclaim(port);
 
 	const unsigned int taken = tx_room(port, count);
@@ -220,7 +264,7 @@ static unsigned int tx_burst(struct driver *drv, struct datagram *dgrams, unsign
 		port->tx_free_ns = port->sim->now_ns + port->config.free_delay_ns;
 	port->tx_unfreed += taken;
 	port->sim->counters.short_transmits += taken < count;
-	host_spend(port->sim, port->host);
+	cpu_spend(port->sim, port->host);
 	return taken;
 }
 
@@ -257,6 +301,8 @@ void sim_port_open(struct port *port)
 		.datagram_bytes = port->config.datagram_bytes ? port->config.datagram_bytes : 1472,
 		.rx_slots = port->config.rx_slots ? port->config.rx_slots : 1024,
 		.memory_link = port->sim->config.memory_link,
+		.jitter_ns = port->config.jitter_ns,
+		.times_arrivals = port->config.times_arrivals,
 		.numa_node = -1,
 		.wait_fd = -1,
 	};

@@ -22,6 +22,9 @@
 /* The least time between two automatic polls of one host. */
 #define SIM_POLL_NS SIM_US
 
+/* What a frame takes on the wire beside its datagram: UDP, IP, Ethernet, preamble and gap. */
+#define SIM_FRAMING_BYTES 66
+
 enum {
 	SIM_A,
 	SIM_B,
@@ -40,7 +43,9 @@ _Noreturn void sim_fail(const struct sim *s, const char *format, ...)
 
 /* One direction between two hosts. Chances run from 0 to 1, for each frame. */
 struct sim_link {
-	uint64_t delay_ns; /* default SIM_DELAY_NS */
+	uint64_t delay_ns;  /* default SIM_DELAY_NS; a change is a new route */
+	uint64_t jitter_ns; /* each frame takes up to this much more, but overtakes none */
+	uint64_t batch_ns;  /* frames arrive only at multiples of this, as compressed acks do */
 	double loss;
 	double duplication;
 	double corruption;	 /* one flipped bit; never on a memory link */
@@ -48,6 +53,7 @@ struct sim_link {
 	uint64_t reorder_ns;	 /* default four times the delay */
 	uint16_t datagram_bytes; /* larger frames vanish; default no limit */
 	bool silent_mtu;	 /* ... and the sender's route does not learn why */
+	bool drops_ecn;		 /* only frames with ECN_NONE pass */
 	bool down;
 };
 
@@ -59,22 +65,34 @@ struct sim_config {
 	const char *replay;    /* a command that each failure prints */
 };
 
-/* A host's device. */
-struct sim_port {
-	uint16_t datagram_bytes; /* default 1472; fixed once open */
-	uint16_t rx_slots;	 /* default 1024; fixed once open; further arrivals are dropped */
-	unsigned int tx_slots;	 /* frames sent and not yet freed; default no limit */
-	unsigned int tx_buffers; /* the same, plus buffers lent to the engine; default no limit */
-	uint64_t free_delay_ns;	 /* how long a sent frame keeps its slot and its buffer */
-	double short_transmit;	 /* the chance that a burst is cut to 0 to n-1 frames */
-	bool stalled;		 /* takes nothing */
+/* A thread that shares its CPU. Each slice takes from half of its figure to one and a half. */
+struct sim_slices {
+	uint64_t run_ns;
+	uint64_t away_ns; /* default never away */
 };
 
-/* A host's CPU. Within a poll, this is what passes on the way into a burst, and again out of it. */
+/* A host's device. */
+struct sim_port {
+	uint16_t datagram_bytes;  /* default 1472; fixed once open */
+	uint16_t rx_slots;	  /* default 1024; fixed once open; further arrivals are dropped */
+	unsigned int tx_slots;	  /* frames sent and not yet freed; default no limit */
+	unsigned int tx_buffers;  /* the same, plus buffers lent to the engine; default no limit */
+	uint64_t free_delay_ns;	  /* how long a sent frame keeps its slot and its buffer */
+	double short_transmit;	  /* the chance that a burst is cut to 0 to n-1 frames */
+	bool stalled;		  /* takes nothing */
+	bool times_arrivals;	  /* as in struct driver; fixed once open */
+	uint32_t jitter_ns;	  /* likewise; it delays nothing */
+	struct sim_slices daemon; /* frames sent while it is away wait, and raise tx_waited_ns */
+};
+
+/* A host's CPU. Time passes in a poll at each edge: on the way into a burst, and out of it. */
 struct sim_cpu {
-	uint64_t call_ns;
+	uint64_t call_ns;    /* at every edge */
 	double stall_chance; /* that up to stall_ns passes too */
 	uint64_t stall_ns;
+	/* These two put off automatic polls, while frames wait in the ring. */
+	struct sim_slices slices;
+	uint64_t wake_ns; /* it sleeps when idle, and takes about this long to wake */
 };
 
 /* Gets the events of each automatic poll, even if there are none. May not let time pass. */
@@ -146,9 +164,11 @@ struct sim_link *sim_default_link(struct sim *s);
 struct sim_link *sim_link(struct sim *s, unsigned int from, unsigned int to);
 struct sim_port *sim_port(struct sim *s, unsigned int host);
 struct sim_cpu *sim_cpu(struct sim *s, unsigned int host);
+/* Stall @host once inside a poll, after it has passed @edges more edges. */
+void sim_stall(struct sim *s, unsigned int host, unsigned int edges, uint64_t stall_ns);
 /* Set `down` both ways. */
 void sim_partition(struct sim *s, unsigned int a, unsigned int b, bool down);
-/* Clear every fault of every link, port and CPU. Delays and ring sizes stay. */
+/* Clear every fault and policer, and stop competing flows. Delays, rates and ring sizes stay. */
 void sim_heal(struct sim *s);
 /* Lose one more of the next frames from @from to @to. */
 void sim_drop_next(struct sim *s, unsigned int from, unsigned int to);
@@ -182,7 +202,7 @@ void sim_release(struct sim *s, struct sim_frame *frame, uint64_t delay_ns);
 /* What the world has done to frames. */
 struct sim_counters {
 	uint64_t sent; /* left a port */
-	uint64_t lost; /* by chance, a link that is down, or sim_drop_next() */
+	uint64_t lost; /* by chance, a link that is down or drops ECN, or sim_drop_next() */
 	uint64_t too_large;
 	uint64_t duplicated;
 	uint64_t reordered;

@@ -84,7 +84,7 @@ static void enter_switch(struct sim *s, void *arg)
 		sim_frame_free(s, &packet->frame);
 		return;
 	}
-	if (config->mark_bytes != 0 &&
+	if (config->mark_bytes != 0 && packet->frame.ecn != ECN_NONE &&
 	    queued_bytes(s, *free_ns, config->egress_gbit_per_s) > (double)config->mark_bytes) {
 		packet->frame.ecn = ECN_CONGESTED;
 		fabric->counters.marked++;

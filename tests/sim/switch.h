@@ -5,9 +5,6 @@
 
 #include "tests/sim/sim.h"
 
-/* What a frame takes on the wire beside its datagram: UDP, IP, Ethernet, preamble and gap. */
-#define SIM_FRAMING_BYTES 66
-
 struct sim_switch {
 	double gbit_per_s;	  /* of every link */
 	double egress_gbit_per_s; /* of those towards the hosts, if that is less */

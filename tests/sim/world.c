@@ -176,5 +176,9 @@ void sim_heal(struct sim *s)
 		sim_port(s, i)->short_transmit = 0;
 		sim_port(s, i)->stalled = false;
 		sim_cpu(s, i)->stall_chance = 0;
+		sim_port(s, i)->daemon.away_ns = 0;
+		sim_cpu(s, i)->slices.away_ns = 0;
+		sim_cpu(s, i)->wake_ns = 0;
+		sim_stall(s, i, 0, 0);
 	}
 }

@@ -10,7 +10,7 @@
 #include <sys/queue.h>
 
 #include "tests/sim/agenda.h"
-#include "tests/sim/sim.h"
+#include "tests/sim/bottleneck.h"
 
 #define SIM_MAX_BATCH 64
 
@@ -24,6 +24,13 @@ struct sim_packet {
 	struct alarm alarm;		  /* its next step */
 	STAILQ_ENTRY(sim_packet) waiting; /* in a receive ring */
 	LIST_ENTRY(sim_packet) alive;
+	uint64_t waits_since_ns; /* in a ring, or for the daemon */
+};
+
+/* The slice in which a thread runs now, or will next. */
+struct turn {
+	uint64_t start_ns;
+	uint64_t end_ns;
 };
 
 struct port {
@@ -41,6 +48,10 @@ struct port {
 	unsigned int tx_lent;
 	unsigned int tx_unfreed;
 	uint64_t tx_free_ns;
+
+	struct turn daemon_turn;
+	unsigned int tx_held;  /* frames that wait for the daemon */
+	uint32_t tx_waited_ns; /* the longest that one did, since the last burst */
 };
 
 struct host {
@@ -48,6 +59,10 @@ struct host {
 	struct port port;
 	struct sim_host_config config;
 	char address[SLUICE_ADDRESS_MAX];
+	enum sim_side side;
+	struct turn turn;
+	uint64_t stall_ns; /* that sim_stall() has asked for */
+	unsigned int edges_to_stall;
 	struct alarm poll;
 	uint64_t next_poll_ns; /* the earliest that the next automatic one may be */
 	bool resumed; /* its mode has changed, so events that it had declined may be waiting */
@@ -60,12 +75,22 @@ struct host {
 	uint64_t delivered;
 };
 
+struct bottleneck {
+	struct sim_bottleneck config;
+	struct sim_bottleneck_counters counters;
+	double free_ns; /* when all that is queued will have left */
+	double token_bytes;
+	uint64_t filled_ns; /* when the policer last earned tokens */
+};
+
 /* The network model. It takes frames in network_carry(), and ends with sim_release() or a free. */
 struct network {
 	struct sim_link default_link;
 	struct pairs paths_by_pair;
 	LIST_HEAD(, sim_path) paths;
-	struct fabric *fabric; /* the switch, if there is one */
+	struct fabric *fabric;		  /* the switch, if there is one */
+	struct bottleneck bottlenecks[2]; /* by the side that each leads away from */
+	SLIST_HEAD(, sim_tcp) competitors;
 	sim_filter_fn *filter;
 	void *filter_arg;
 };
@@ -100,11 +125,17 @@ struct host *host_at(const struct sim *s, unsigned int host);
 /* The endpoint, for one call by the simulator itself. */
 struct sluice_endpoint *host_ep(struct sim *s, unsigned int host);
 void host_touch(struct sim *s, struct host *host);
-/* Let the time pass that its CPU takes at this point of a poll, if it is in one. */
-void host_spend(struct sim *s, unsigned int host);
 void hosts_schedule(struct sim *s);
 /* End the host's peers, check that nothing is left in use, and close it. */
 void host_retire(struct sim *s, unsigned int host);
+
+/* cpu.c */
+/* Let the time pass that its CPU takes at this edge of a poll, if it is in one. */
+void cpu_spend(struct sim *s, unsigned int host);
+/* How long an automatic poll that is due now must wait. */
+uint64_t cpu_wait_ns(struct sim *s, struct host *host);
+/* How long from now a thread with these @slices is away. */
+uint64_t turn_wait_ns(struct sim *s, struct turn *turn, const struct sim_slices *slices);
 
 /* port.c */
 void sim_port_open(struct port *port);
@@ -128,6 +159,14 @@ void fabric_carry(struct sim *s, struct sim_frame *frame);
 /* Whether the host's NIC takes more frames now. */
 bool fabric_has_room(const struct sim *s, unsigned int host);
 void fabric_destroy(struct fabric *fabric);
+
+/* bottleneck.c */
+/* Offer it a datagram. False if that is dropped; or else it has crossed after *@takes_ns. */
+bool bottleneck_cross(struct sim *s, enum sim_side from, size_t datagram_bytes, uint64_t *takes_ns);
+
+/* tcp.c */
+void competitors_stop(struct network *network);
+void competitors_destroy(struct network *network);
 
 /* traffic.c */
 void traffic_abort_peers(struct sim *s, unsigned int host);
