@@ -29,6 +29,7 @@ static const struct {
 	{ "recovery", add_recovery_tests },
 	{ "remote", add_remote_tests },
 	{ "scale", add_scale_tests },
+	{ "sharing", add_sharing_tests },
 	{ "stalls", add_stalls_tests },
 	{ "strangers", add_strangers_tests },
 	{ "tagged", add_tagged_tests },

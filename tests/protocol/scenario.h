@@ -41,6 +41,7 @@ void add_probing_tests(TCase *tc);
 void add_recovery_tests(TCase *tc);
 void add_remote_tests(TCase *tc);
 void add_scale_tests(TCase *tc);
+void add_sharing_tests(TCase *tc);
 void add_stalls_tests(TCase *tc);
 void add_strangers_tests(TCase *tc);
 void add_tagged_tests(TCase *tc);
