@@ -16,7 +16,7 @@ uint64_t clock_kernel_ns(void)
 	struct timespec time;
 
 	clock_gettime(CLOCK_MONOTONIC, &time);
-	return (uint64_t)time.tv_sec * S_NS + (uint64_t)time.tv_nsec;
+	return timespec_ns(time);
 }
 
 OUT_OF_LINE uint64_t clock_anchor(struct clock *clock)

@@ -32,6 +32,11 @@ static inline struct timespec timespec_of(uint64_t ns)
 	return (struct timespec){ (time_t)(ns / 1000000000), (long)(ns % 1000000000) };
 }
 
+static inline uint64_t timespec_ns(struct timespec time)
+{
+	return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
 /* CLOCK_MONOTONIC itself, for a thread that has no clock. */
 uint64_t clock_kernel_ns(void);
 

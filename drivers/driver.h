@@ -66,7 +66,9 @@ struct datagram {
 	struct route *route; /* transmit only */
 	uint16_t len_bytes;
 	uint8_t ecn; /* receive only; drivers that can read the bits send route_ecn() */
-	/* Receive only, and only if the driver `times_arrivals`: how long ago it reached this host.
+	/*
+	 * Receive only, and only if the driver `times_arrivals`: how long before rx_burst() it
+	 * reached this host, at the least. Zero if that is not known.
 	 */
 	uint32_t waited_ns;
 };
@@ -164,10 +166,11 @@ struct driver {
 	uint16_t rx_slots;	 /* datagrams that can wait to be received */
 	uint32_t jitter_ns;	 /* delay that the kernel, or a wake-up, commonly adds on the way */
 	bool memory_link;	 /* nothing on the way can damage a datagram */
-	bool times_arrivals;	 /* it sets each received datagram's waited_ns */
+	bool times_arrivals;	 /* it sets waited_ns; this may change when a daemon restarts */
 	/*
 	 * For a driver whose datagrams wait for another thread after tx_burst(): the longest that
-	 * one did, since the owner last cleared this. Any burst may raise it.
+	 * one did, since the owner last cleared this. The news comes with the next datagram that is
+	 * received, from any peer, and so no later than the answer to the one that waited.
 	 */
 	uint32_t tx_waited_ns;
 	int numa_node; /* the device's, or -1 */

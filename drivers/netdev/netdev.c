@@ -212,6 +212,7 @@ static int queues_attach(struct netdev *netdev, struct driver_error *error)
 
 	ethq_init(ethq, &netdev_ops, 0, NULL, netdev->mtu, inet_from_net_addr(&sock->addr));
 	ethq->drv.rx_slots = RTE_MIN(ETHQ_RING_SLOTS, sock->rx_slots);
+	ethq->drv.times_arrivals = true;
 	ethq->drv.jitter_ns = DRIVER_KERNEL_JITTER_NS;
 	(void)snprintf(path, sizeof(path), "/sys/class/net/%s/device/numa_node", netdev->name);
 	(void)numa_node_read(path, &ethq->drv.numa_node);

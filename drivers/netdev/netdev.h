@@ -93,6 +93,8 @@ struct netdev_kind {
 	void (*detach)(struct netdev *netdev);
 	/* Send the frames of @number to the queues, or stop, as ethq.further says. Sets errno. */
 	bool (*steer)(struct netdev *netdev, uint16_t number);
+	/* Hot. Set waited_ns in @dgrams. Called whenever the ethq lends frames, ours or not. */
+	void (*time)(struct netdev *netdev, struct datagram *dgrams, unsigned int count);
 };
 
 int netdev_open(const struct netdev_kind *kind, const struct device_spec *spec, struct driver **drv,

@@ -9,8 +9,9 @@
  */
 #include <errno.h>
 #include <linux/filter.h>
-#include <netpacket/packet.h>
+#include <linux/if_packet.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/un.h>
 
 #include "drivers/fd.h"
@@ -31,7 +32,58 @@
 struct packet {
 	struct netdev netdev;
 	int claim_fd;
+	/* DPDK does not pass the kernel's stamps on, so we follow it round its ring. */
+	uint8_t *rings; /* to receive, and then to send */
+	size_t slot_bytes;
+	uint32_t next_slot;
+	struct wall_clock clock;
 };
+
+static struct packet *packet_of(struct netdev *netdev)
+{
+	return container_of(netdev, struct packet, netdev);
+}
+
+static size_t rings_bytes(const struct packet *packet)
+{
+	return 2 * packet->slot_bytes * ETHQ_RING_SLOTS;
+}
+
+/* The slots are the kernel's again. One that it has filled anew gives too short a wait. */
+static void packet_time(struct netdev *netdev, struct datagram *dgrams, unsigned int count)
+{
+	struct packet *packet = packet_of(netdev);
+	const struct ethq *ethq = &netdev->ethq;
+
+	wall_clock_read(&packet->clock);
+	for (unsigned int frame = 0, i = 0; i < count; frame++) {
+		const size_t index = (packet->next_slot + frame) % ETHQ_RING_SLOTS;
+		const volatile struct tpacket2_hdr *slot =
+			(const void *)(packet->rings + index * packet->slot_bytes);
+
+		if (dgrams[i].buffer != ethq->lent[frame])
+			continue;
+
+		/* In the reverse of the order that they are written in. */
+		const uint64_t part_ns = slot->tp_nsec;
+
+		dgrams[i++].waited_ns =
+			wall_clock_since(&packet->clock, slot->tp_sec * S_NS + part_ns);
+	}
+	packet->next_slot += ethq->lent_count;
+}
+
+static int rings_map(struct packet *packet, struct driver_error *error)
+{
+	void *rings = mmap(NULL, rings_bytes(packet), PROT_READ, MAP_SHARED,
+			   packet->netdev.queues[0].fd, 0);
+
+	if (rings == MAP_FAILED)
+		return driver_fail_shortage(error, -errno);
+	packet->rings = rings;
+	wall_clock_init(&packet->clock);
+	return 0;
+}
 
 static int filter_attach(int fd, struct sock_filter *code, unsigned short count)
 {
@@ -135,6 +187,7 @@ static int ethdev_create(struct netdev *netdev, struct driver_error *error)
 		needed_bytes <= SLOT_MIN_BYTES ? SLOT_MIN_BYTES : block_bytes;
 	char args[128];
 
+	packet_of(netdev)->slot_bytes = slot_bytes;
 	(void)snprintf(args, sizeof(args),
 		       "iface=%s,blocksz=%u,framesz=%u,framecnt=%u,qdisc_bypass=0", netdev->name,
 		       block_bytes, slot_bytes, ETHQ_RING_SLOTS);
@@ -156,7 +209,7 @@ static int ethdev_create(struct netdev *netdev, struct driver_error *error)
 static int packet_attach(struct netdev *netdev, struct driver_error *error)
 {
 	struct vdev_census before;
-	int err = interface_claim(container_of(netdev, struct packet, netdev), error);
+	int err = interface_claim(packet_of(netdev), error);
 
 	if (err == 0)
 		err = privilege_check(error);
@@ -168,6 +221,8 @@ static int packet_attach(struct netdev *netdev, struct driver_error *error)
 	if (err == 0)
 		err = vdev_start(&netdev->queues[0], &before, netdev->link.promiscuous, error);
 	vdev_census_end(&before);
+	if (err == 0)
+		err = rings_map(packet_of(netdev), error);
 	if (err < 0)
 		return err;
 	if (!packet_steer(netdev, netdev->ethq.drv.addr.port))
@@ -181,8 +236,12 @@ static int packet_attach(struct netdev *netdev, struct driver_error *error)
 
 static void packet_detach(struct netdev *netdev)
 {
+	struct packet *packet = packet_of(netdev);
+
+	if (packet->rings != NULL)
+		munmap(packet->rings, rings_bytes(packet));
 	vdev_destroy(&netdev->queues[0]);
-	fd_close(&container_of(netdev, struct packet, netdev)->claim_fd);
+	fd_close(&packet->claim_fd);
 }
 
 int packet_open(const struct device_spec *spec, struct driver **drv, struct driver_error *error)
@@ -194,6 +253,7 @@ int packet_open(const struct device_spec *spec, struct driver **drv, struct driv
 		.attach = packet_attach,
 		.detach = packet_detach,
 		.steer = packet_steer,
+		.time = packet_time,
 	};
 
 	return netdev_open(&kind, spec, drv, error);

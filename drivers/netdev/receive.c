@@ -23,6 +23,8 @@ static unsigned int queues_receive(struct netdev *netdev, struct datagram *dgram
 		if (++netdev->next_queue == netdev->queue_count)
 			netdev->next_queue = 0;
 		count = ethq_rx_wire(&ethq->drv, dgrams);
+		if (ethq->lent_count > 0)
+			netdev->kind->time(netdev, dgrams, count);
 	}
 	ethq->id = netdev->queues[0].id;
 	return count;

@@ -14,6 +14,7 @@
 #include <unistd.h>
 #include <xdp/libxdp.h>
 
+#include "drivers/clock.h"
 #include "drivers/dpdk/eal.h"
 #include "drivers/netdev/netdev.h"
 #include "drivers/netdev/xdp_program.h"
@@ -40,6 +41,7 @@
 struct xdp {
 	struct netdev netdev;
 	struct xdp_steering steering;
+	uint64_t ahead_ns; /* how far our CLOCK_MONOTONIC is ahead of the host's */
 };
 
 /* The libraries' log functions, while ours are in their place. */
@@ -245,6 +247,38 @@ static int queue_open(struct netdev *netdev, struct vdev *vdev, struct driver_er
 		STAILQ_FIRST(&netdev->ethq.pool->mem_list)->len / 1024);
 }
 
+/* Zero, unless we are in a time namespace. */
+static uint64_t monotonic_ahead_ns(void)
+{
+	FILE *offsets = fopen("/proc/self/timens_offsets", "re");
+	char line[64] = "";
+	char *rest;
+
+	if (offsets != NULL) {
+		if (fgets(line, sizeof(line), offsets) == NULL)
+			line[0] = '\0';
+		(void)fclose(offsets);
+	}
+
+	const uint64_t seconds = (uint64_t)strtoll(line + strcspn(line, " "), &rest, 10);
+
+	return seconds * S_NS + strtoull(rest, NULL, 10);
+}
+
+static void xdp_time(struct netdev *netdev, struct datagram *dgrams, unsigned int count)
+{
+	const uint64_t now_ns =
+		clock_kernel_ns() - container_of(netdev, struct xdp, netdev)->ahead_ns;
+
+	for (unsigned int i = 0; i < count; i++) {
+		uint64_t stamp_ns;
+
+		memcpy(&stamp_ns, dgrams[i].data - FRAME_HEADER_BYTES + XDP_STAMP_AT,
+		       sizeof(stamp_ns));
+		dgrams[i].waited_ns = stamp_ns < now_ns ? MIN(now_ns - stamp_ns, UINT32_MAX) : 0;
+	}
+}
+
 static int xdp_attach(struct netdev *netdev, struct driver_error *error)
 {
 	struct xdp *xdp = container_of(netdev, struct xdp, netdev);
@@ -258,6 +292,7 @@ static int xdp_attach(struct netdev *netdev, struct driver_error *error)
 	for (unsigned int i = 0; i < count && err == 0; i++)
 		err = queue_open(netdev, &netdev->queues[i], error);
 	hush_end(hush);
+	xdp->ahead_ns = monotonic_ahead_ns();
 	if (err == 0 && count < present)
 		return driver_fail(
 			error, 0,
@@ -295,6 +330,7 @@ int xdp_open(const struct device_spec *spec, struct driver **drv, struct driver_
 		.attach = xdp_attach,
 		.detach = xdp_detach,
 		.steer = xdp_steer,
+		.time = xdp_time,
 	};
 
 	return netdev_open(&kind, spec, drv, error);

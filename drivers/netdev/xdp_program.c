@@ -35,6 +35,7 @@ enum {
 	R3,
 	R4,
 	R6 = 6,
+	R7,
 	STACK = 10
 };
 
@@ -66,6 +67,7 @@ static int program_load(const struct xdp_steering *steering, int btf_fd, int fun
 		MOVE(R4, R2),
 		ALU(BPF_ADD, R4, FRAME_HEADER_BYTES),
 		REQUIRE(BPF_JLE | BPF_X, R4, R3, 0),
+		MOVE(R7, R2),
 
 		/* Whole UDP datagrams with no IP options. Our others go to the kernel socket. */
 		LOAD_HEADER(BPF_H, eth.ether_type),
@@ -92,6 +94,12 @@ static int program_load(const struct xdp_steering *steering, int btf_fd, int fun
 		LOAD_CONTEXT(R2, rx_queue_index),
 		ALU(BPF_MOV, R3, XDP_PASS), /* if the queue has no socket */
 		CALL(redirect_map),
+		REQUIRE(BPF_JEQ, R0, 0, XDP_REDIRECT),
+
+		/* Nobody will read its MAC addresses now, so the time takes their place. */
+		CALL(ktime_get_ns),
+		INSN(BPF_STX | BPF_MEM | BPF_DW, R7, R0, XDP_STAMP_AT, 0),
+		ALU(BPF_MOV, R0, XDP_REDIRECT),
 		EXIT,
 	};
 	const struct bpf_func_info function = { .type_id = (uint32_t)function_type };

@@ -8,6 +8,9 @@
 
 #include "drivers/net/addr.h"
 
+/* The program writes the host's CLOCK_MONOTONIC, as 64 bits, here in each frame that it steers. */
+#define XDP_STAMP_AT 0
+
 struct xdp_steering {
 	int addresses_fd;
 	int sockets_fd; /* libxdp fills this map */

@@ -53,10 +53,11 @@ struct channel_slot {
 	_Atomic uint64_t head;
 };
 
-/* The consumer writes the first two, and the producer the slots. */
+/* The consumer writes the first two, and the producer the rest. */
 struct channel_ring {
 	alignas(PAIR_BYTES) _Atomic uint64_t freed;
 	alignas(PAIR_BYTES) _Atomic uint32_t nap;
+	_Atomic uint32_t features;
 	struct channel_slot slots[CHANNEL_SLOTS];
 };
 
@@ -146,6 +147,16 @@ void channel_close(struct channel *ch)
 	if (ch->mapping != NULL)
 		munmap(ch->mapping, channel_bytes(ch->bulk_bytes));
 	ch->mapping = NULL;
+}
+
+void channel_set_features(struct channel *ch, uint32_t features)
+{
+	atomic_store(&ch->tx.ring->features, features);
+}
+
+uint32_t channel_features(const struct channel *joined)
+{
+	return atomic_load(&joined->rx.ring->features);
 }
 
 static struct channel_slot *cursor_slot(const struct channel_cursor *cursor)

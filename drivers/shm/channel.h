@@ -96,6 +96,10 @@ int channel_join(struct channel *ch, int memfd);
 /* Unmap this end. Harmless on a zeroed or closed one, and after channel_init(). */
 void channel_close(struct channel *ch);
 
+/* A word that the creator may set before it passes the channel on. It starts as zero. */
+void channel_set_features(struct channel *ch, uint32_t features);
+uint32_t channel_features(const struct channel *joined);
+
 /* Within a process: each end is set on the same channel_bytes() of zeroes, aligned to 128. */
 size_t channel_bytes(uint32_t bulk_bytes);
 void channel_init(struct channel *ch, void *memory, uint32_t bulk_bytes, enum channel_end end);

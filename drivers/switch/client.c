@@ -8,11 +8,13 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
+#include "drivers/base.h"
 #include "drivers/buffers.h"
 #include "drivers/fd.h"
 #include "drivers/net/addr.h"
 #include "drivers/net/nexthop.h"
 #include "drivers/shm/channel.h"
+#include "drivers/switch/notes.h"
 
 #define PATHS	   256
 #define LINE_BYTES 64
@@ -38,6 +40,7 @@ struct switch_client {
 	uint32_t default_host;
 	size_t stride_bytes;
 	void *owner;
+	struct wall_clock clock;
 	struct channel_meta received[DRIVER_BURST];
 	struct buffers tx;
 	struct nexthop_cache paths;
@@ -79,6 +82,17 @@ static __attribute__((noinline)) void rx_other(struct switch_client *client,
 	client->generation++;
 }
 
+static void rx_time(struct switch_client *client, struct datagram *dgrams, unsigned int count)
+{
+	wall_clock_read(&client->clock);
+	for (unsigned int i = 0; i < count; i++) {
+		const struct channel_meta *meta = &client->received[i];
+
+		dgrams[i].waited_ns = time_since(&client->clock, meta->time);
+		client->drv.tx_waited_ns = MAX(client->drv.tx_waited_ns, wait_unpack(meta->note));
+	}
+}
+
 static unsigned int client_rx_burst(struct driver *drv, struct datagram *dgrams)
 {
 	struct switch_client *client = client_of(drv);
@@ -99,6 +113,8 @@ static unsigned int client_rx_burst(struct driver *drv, struct datagram *dgrams)
 			.data = data, .buffer = meta, .len_bytes = meta->len_bytes, .ecn = meta->ecn
 		};
 	}
+	if (count > 0 && drv->times_arrivals)
+		rx_time(client, dgrams, count);
 	return count;
 }
 
@@ -136,11 +152,12 @@ static __attribute__((noinline)) void route_refresh(struct switch_client *client
 	};
 }
 
-static bool client_put(struct switch_client *client, const struct datagram *dgram)
+static bool client_put(struct switch_client *client, const struct datagram *dgram, uint32_t time)
 {
 	const struct client_route *cached = (const struct client_route *)dgram->route->cache;
 	struct channel_meta meta = { .port = dgram->route->addr.port,
 				     .note = dgram->route->without_ecn ? NOTE_WITHOUT_ECN : 0,
+				     .time = time,
 				     .len_bytes = dgram->len_bytes };
 
 	if (cached->generation != client->generation)
@@ -154,13 +171,18 @@ static unsigned int client_tx_burst(struct driver *drv, struct datagram *dgrams,
 {
 	struct switch_client *client = client_of(drv);
 	unsigned int done = 0;
+	uint32_t time = 0;
 
 	if (client->doorbell_fd < 0) {
 		drv->drops.tx += count;
 		client_tx_free(drv, dgrams, count);
 		return count;
 	}
-	while (done < count && client_put(client, &dgrams[done]))
+	if (drv->times_arrivals) {
+		wall_clock_read(&client->clock);
+		time = time_pack(&client->clock, 0);
+	}
+	while (done < count && client_put(client, &dgrams[done], time))
 		done++;
 	if (channel_wake_due(&client->channel))
 		eventfd_write(client->call_fd, 1);
@@ -286,6 +308,7 @@ int switch_client_join(struct driver *drv, const struct attach_info *info,
 	doorbell_close(client);
 	channel_close(&client->channel);
 	client->channel = channel;
+	drv->times_arrivals = (channel_features(&channel) & FEATURE_TIMES) != 0;
 	client->doorbell_fd = info->doorbell_fd;
 	client->call_fd = info->call_fd;
 	return 0;
@@ -314,6 +337,7 @@ int switch_client_open(const struct attach_info *info, void *owner, struct drive
 					  .stride_bytes = stride_bytes,
 					  .owner = owner,
 					  .paths = { NEXTHOP_ENTRIES(client->entries) } };
+	wall_clock_init(&client->clock);
 	buffers_init(&client->tx, client->memory + DRIVER_BURST * stride_bytes, stride_bytes);
 	client->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	client->drv = (struct driver){ .ops = &switch_client_ops,

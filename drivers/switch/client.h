@@ -43,9 +43,6 @@ struct path_update {
 	char why[64];
 };
 
-/* The `note` of a datagram from a client holds flags. */
-#define NOTE_WITHOUT_ECN 1
-
 /* A device that wraps a client points `ops` at a copy of these, and finds its state by the owner.
  */
 extern const struct driver_ops switch_client_ops;

@@ -10,6 +10,7 @@
 #include "drivers/net/addr.h"
 #include "drivers/net/nexthop.h"
 #include "drivers/shm/channel.h"
+#include "drivers/switch/notes.h"
 #include "drivers/switch/switch.h"
 
 #define SWITCH_ROUTES 2048
@@ -36,10 +37,12 @@ struct attachment {
 	struct switch_routes *routes;
 	int doorbell_fd;
 	int call_fd;
-	uint16_t port;	/* zero in a free slot */
-	bool busy;	/* served in every turn */
-	bool delivered; /* has had datagrams since its doorbell was last considered */
-	bool jammed;	/* the device last stayed full for it, so we do not wait for it again */
+	uint32_t
+		waited_ns; /* the longest that a datagram did in its ring, since it was last told */
+	uint16_t port;	   /* zero in a free slot */
+	bool busy;	   /* served in every turn */
+	bool delivered;	   /* has had datagrams since its doorbell was last considered */
+	bool jammed;	   /* the device last stayed full for it, so we do not wait for it again */
 };
 
 /*
@@ -62,6 +65,7 @@ struct datagram_switch {
 	TAILQ_HEAD(, attachment) busy;
 	STAILQ_HEAD(, attachment) delivered;
 	struct clock clock;
+	struct wall_clock wall_clock; /* read for each burst, if `timed` */
 	uint64_t now_ns;
 	uint64_t maintain_ns;
 	uint64_t active_ns; /* of the latest turn that moved something */
@@ -69,6 +73,7 @@ struct datagram_switch {
 	uint32_t slot_count; /* that have ever been used */
 	uint32_t next_idle;  /* the slot to look at next */
 	bool roused;
+	bool timed;
 	uint32_t host;	     /* the device's, in network byte order */
 	uint32_t other_host; /* loopback if the device is there too, or else `host` again */
 	struct switch_batch batch;

@@ -125,6 +125,8 @@ int switch_open(struct driver *drv, const struct switch_config *config,
 	sw->config.stall_ns = config->stall_ns != 0 ? config->stall_ns : DEFAULT_STALL_NS;
 	sw->maintain_ns = drv->ops->maintain != NULL ? 0 : NEVER;
 	sw->counters_fd = -1;
+	sw->timed = !drv->memory_link;
+	wall_clock_init(&sw->wall_clock);
 	TAILQ_INIT(&sw->busy);
 	STAILQ_INIT(&sw->delivered);
 	params_settle(sw);
@@ -197,6 +199,7 @@ static int client_equip(struct datagram_switch *sw, struct attachment *client,
 	info->memory_fd = channel_create(&client->channel, bulk_bytes_for(&sw->params));
 	if (info->memory_fd < 0)
 		return info->memory_fd;
+	channel_set_features(&client->channel, sw->timed ? FEATURE_TIMES : 0);
 	return doorbells_open(sw, client, info) ? 0 : -errno;
 }
 

@@ -46,19 +46,27 @@ OUT_OF_LINE static void tap_show(struct datagram_switch *sw, const struct channe
 	tap_write(&sw->counters->tap, &record, data);
 }
 
-/* A full ring loses the datagram: to wait would hold up the other clients. */
+/*
+ * Hand over a datagram that had @waited_ns at the wall clock's latest reading. A full ring loses
+ * it: to wait would hold up the other clients.
+ */
 static void client_deliver(struct datagram_switch *sw, struct attachment *client,
-			   struct channel_meta meta, const uint8_t *data)
+			   struct channel_meta meta, const uint8_t *data, uint32_t waited_ns)
 {
 	struct switch_traffic *traffic = client->traffic;
 	const bool marked = meta.ecn == ECN_CAPABLE && channel_is_filling(&client->channel);
 
 	if (unlikely(marked))
 		meta.ecn = ECN_CONGESTED;
+	if (sw->timed) {
+		meta.note = wait_pack(client->waited_ns);
+		meta.time = time_pack(&sw->wall_clock, waited_ns);
+	}
 	if (unlikely(!channel_put(&client->channel, &meta, data))) {
 		traffic->rx_dropped++;
 		return;
 	}
+	client->waited_ns = 0;
 	traffic->rx_datagrams++;
 	traffic->rx_bytes += meta.len_bytes;
 	traffic->rx_marked += marked;
@@ -88,6 +96,8 @@ static unsigned int device_receive(struct datagram_switch *sw)
 	const unsigned int count = drv->ops->rx_burst(drv, dgrams);
 	const bool tapped = tap_is_open(&sw->counters->tap);
 
+	if (count > 0 && sw->timed)
+		wall_clock_read(&sw->wall_clock);
 	for (const struct datagram *dgram = dgrams; dgram < dgrams + count; dgram++) {
 		const uint16_t port = drv->ops->rx_port(drv, dgram);
 		struct attachment *client = attachment_at(sw, port);
@@ -103,7 +113,8 @@ static unsigned int device_receive(struct datagram_switch *sw)
 		if (unlikely(tapped))
 			tap_show(sw, &meta, sw->host, port, dgram->data);
 		if (likely(client != NULL && from.port != PATH_UPDATE_PORT))
-			client_deliver(sw, client, meta, dgram->data);
+			client_deliver(sw, client, meta, dgram->data,
+				       drv->times_arrivals ? dgram->waited_ns : 0);
 		else
 			sw->counters->no_client++;
 	}
@@ -282,10 +293,13 @@ static void forward_locally(struct datagram_switch *sw, const struct visit *visi
 					   .len_bytes = meta->len_bytes,
 					   .ecn = ecn_asked(meta) };
 
+	/* It may have been sent since this visit began. */
+	if (sw->timed && (int32_t)(meta->time - time_pack(&sw->wall_clock, 0)) > 0)
+		wall_clock_read(&sw->wall_clock);
 	channel_take(&visit->client->channel, meta, sw->scratch);
 	if (unlikely(visit->tapped))
 		tap_show(sw, &from, meta->ip, meta->port, sw->scratch);
-	client_deliver(sw, receiver, from, sw->scratch);
+	client_deliver(sw, receiver, from, sw->scratch, 0);
 	sw->counters->local_datagrams++;
 }
 
@@ -294,6 +308,17 @@ static struct attachment *local_receiver(struct datagram_switch *sw,
 {
 	return meta->ip == sw->host || meta->ip == sw->other_host ? attachment_at(sw, meta->port)
 								  : NULL;
+}
+
+/* The first datagram of a visit has waited the longest. */
+static void client_time(struct datagram_switch *sw, struct attachment *client,
+			const struct channel_meta *first)
+{
+	wall_clock_read(&sw->wall_clock);
+
+	const uint32_t waited_ns = time_since(&sw->wall_clock, first->time);
+
+	client->waited_ns = MAX(client->waited_ns, waited_ns);
 }
 
 /* Take up to a burst from @client, whose next datagram is @meta, and return how many. */
@@ -305,6 +330,8 @@ static unsigned int client_serve(struct datagram_switch *sw, struct attachment *
 	unsigned int invalid = 0;
 	uint64_t bytes = 0;
 
+	if (sw->timed)
+		client_time(sw, client, meta);
 	do {
 		struct attachment *receiver = local_receiver(sw, meta);
 

@@ -5,10 +5,12 @@
 #include <netinet/udp.h>
 #include <sys/epoll.h>
 
+#include "drivers/clock.h"
 #include "drivers/udp/udp.h"
 
 void udp_rx_init(struct udp *udp)
 {
+	wall_clock_init(&udp->clock);
 	for (unsigned int i = 0; i < UDP_RX_BATCHES; i++) {
 		struct gso_batch *batch = &udp->rx_batches[i];
 
@@ -30,6 +32,7 @@ static void batch_describe(struct gso_batch *batch, struct mmsghdr *message)
 	struct msghdr *header = &message->msg_hdr;
 
 	batch->segment_bytes = (uint16_t)message->msg_len;
+	batch->stamp_ns = 0;
 	for (struct cmsghdr *c = CMSG_FIRSTHDR(header); c != NULL; c = CMSG_NXTHDR(header, c)) {
 		const void *value = CMSG_DATA(c);
 
@@ -39,6 +42,8 @@ static void batch_describe(struct gso_batch *batch, struct mmsghdr *message)
 			batch->ecn = IPTOS_ECN(*(const uint8_t *)value);
 		else if (c->cmsg_level == SOL_IP && c->cmsg_type == IP_PKTINFO)
 			batch->local_host = ((const struct in_pktinfo *)value)->ipi_spec_dst.s_addr;
+		else if (c->cmsg_level == SOL_SOCKET && c->cmsg_type == SCM_TIMESTAMPNS)
+			batch->stamp_ns = timespec_ns(*(const struct timespec *)value);
 	}
 	header->msg_controllen = sizeof(batch->control);
 }
@@ -112,6 +117,8 @@ unsigned int udp_rx_burst(struct driver *drv, struct datagram *dgrams)
 	unsigned int count = 0;
 
 	batches_refill(udp);
+	if (udp->rx_count > 0)
+		wall_clock_read(&udp->clock);
 	while (count < DRIVER_BURST && udp->rx_next < udp->rx_count) {
 		struct gso_batch *batch = &udp->rx_batches[udp->rx_next];
 		const unsigned int left = udp->rx_messages[udp->rx_next].msg_len - udp->rx_offset;
@@ -125,6 +132,7 @@ unsigned int udp_rx_burst(struct driver *drv, struct datagram *dgrams)
 				.buffer = batch,
 				.len_bytes = len,
 				.ecn = batch->ecn,
+				.waited_ns = wall_clock_since(&udp->clock, batch->stamp_ns),
 			};
 		udp->rx_offset = len < left ? udp->rx_offset + len : 0;
 		udp->rx_next += len == left;

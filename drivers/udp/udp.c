@@ -54,6 +54,7 @@ static bool socket_tune(struct udp *udp, int fd)
 		slots_within(granted_bytes, udp->drv.datagram_bytes + INET_HEADERS_BYTES);
 	udp->has_gso = option_set(fd, SOL_UDP, UDP_SEGMENT, 0);
 	option_set(fd, SOL_UDP, UDP_GRO, 1);
+	udp->drv.times_arrivals = option_set(fd, SOL_SOCKET, SO_TIMESTAMPNS, 1);
 	return option_set(fd, SOL_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO) &&
 	       option_set(fd, SOL_IP, IP_RECVERR, 1) &&
 	       option_set(fd, SOL_IP, IP_TOS, ECN_CAPABLE) &&

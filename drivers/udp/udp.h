@@ -9,6 +9,7 @@
 #include "drivers/buffers.h"
 #include "drivers/device.h"
 #include "drivers/net/nexthop.h"
+#include "drivers/wall_clock.h"
 
 #define UDP_GSO_BYTES  (UINT16_MAX - INET_HEADERS_BYTES)
 #define UDP_RX_BATCHES 16
@@ -21,11 +22,13 @@
 struct gso_batch {
 	struct sockaddr_in peer;
 	struct iovec iov;
+	uint64_t stamp_ns;   /* of its arrival */
 	uint32_t local_host; /* the address that it came to, under a wildcard bind */
 	uint16_t local_port;
 	uint16_t segment_bytes;
 	uint8_t ecn;
 	alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct in_pktinfo)) +
+					     CMSG_SPACE(sizeof(struct timespec)) +
 					     2 * CMSG_SPACE(sizeof(int))];
 };
 
@@ -69,6 +72,7 @@ struct udp {
 	unsigned int rx_count;	/* GSO batches from the latest system call */
 	unsigned int rx_next;	/* the first that is not wholly lent */
 	unsigned int rx_offset; /* how many of its bytes are */
+	struct wall_clock clock;
 	struct mmsghdr rx_messages[UDP_RX_BATCHES];
 	struct gso_batch rx_batches[UDP_RX_BATCHES];
 

@@ -9,7 +9,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
+#include "drivers/clock.h"
 #include "tests/drivers/bed.h"
 #include "tests/drivers/network.h"
 
@@ -24,6 +26,7 @@ enum bed_flags {
 	BED_LATE_FREE = 1 << 4, /* the device keeps sent buffers for a while */
 	BED_ROCE = 1 << 5,	/* datagrams come in RoCE's sizes */
 	BED_NO_IP = 1 << 6,	/* datagrams have no IP header, and so no ECN bits */
+	BED_TIMED = 1 << 7,	/* it times arrivals */
 	BED_RELAYED = 1 << 14,	/* a daemon empties the transmit queue, in its own time */
 	BED_ONE_PORT = 1 << 15, /* holds no further ports */
 };
@@ -43,16 +46,26 @@ struct bed {
 static const struct bed beds[] = {
 	{ "ring", { "ring:link", "ring:link" }, NULL, WIRE_NOBODY, 9000, BED_LINK },
 	{ "memif", { "memif:link", "memif:link" }, NULL, WIRE_NOBODY, 9000, BED_LINK },
-	{ "udp", { "udp", "udp" }, "127.0.0.1:", "127.0.0.1:9", 9000, 0 },
+	{ "udp", { "udp", "udp" }, "127.0.0.1:", "127.0.0.1:9", 9000, BED_TIMED },
 	{ "shm", { "shm", "shm" }, NULL, "127.0.0.1:9", 9000, BED_ONE_PORT | BED_NO_IP },
-	{ "daemon", { "daemon", "daemon" }, NULL, "127.0.0.1:9", 9000, BED_ONE_PORT | BED_RELAYED },
+	{ "daemon",
+	  { "daemon", "daemon" },
+	  NULL,
+	  "127.0.0.1:9",
+	  9000,
+	  BED_ONE_PORT | BED_RELAYED | BED_TIMED },
 	{ "packet",
 	  { "packet:wire", "packet:wire" },
 	  NULL,
 	  WIRE_NOBODY,
 	  9000,
-	  BED_VETH | BED_PORT },
-	{ "xdp", { "xdp:wire", "xdp:wire" }, NULL, WIRE_NOBODY, 1500, BED_VETH | BED_PORT },
+	  BED_VETH | BED_PORT | BED_TIMED },
+	{ "xdp",
+	  { "xdp:wire", "xdp:wire" },
+	  NULL,
+	  WIRE_NOBODY,
+	  1500,
+	  BED_VETH | BED_PORT | BED_TIMED },
 	{ "dpdk",
 	  { "dpdk:net_af_packet0,iface=wire,ip=198.18.0.11/24",
 	    "dpdk:net_af_packet1,iface=wire,ip=198.18.0.12/24" },
@@ -156,6 +169,30 @@ START_TEST(a_route_goes_without_ecn_for_as_long_as_its_owner_says)
 	}
 	a.drv->ops->route_init(a.drv, &a.route);
 	ck_assert(!a.route.without_ecn);
+	ends_close(&a, &b);
+}
+END_TEST
+
+static uint32_t wait_after(useconds_t sleep_us)
+{
+	const uint64_t start_ns = clock_kernel_ns();
+
+	ck_assert_uint_eq(end_send(&a, 0, 1, 32), 1);
+	usleep(sleep_us);
+	ck_assert_uint_eq(end_await(&b), 1);
+	ck_assert(b.drv->times_arrivals);
+	ck_assert_uint_le(b.received[0].waited_ns, clock_kernel_ns() - start_ns);
+	return b.received[0].waited_ns;
+}
+
+/* A wait may always be too short, so this tries until one is not. */
+START_TEST(a_datagram_tells_how_long_it_waited_and_never_more)
+{
+	pair_open(0);
+	for (int i = 0; i < 1500; i++)
+		wait_after(0);
+	while (wait_after(20000) < 15000000)
+		continue;
 	ends_close(&a, &b);
 }
 END_TEST
@@ -531,6 +568,8 @@ Suite *test_suite(void)
 	tcase_add_test(tcase, every_length_arrives_exactly_at_each_mtu);
 	tcase_add_test(tcase, a_datagram_tells_its_source_and_ecn);
 	tcase_add_test(tcase, a_route_goes_without_ecn_for_as_long_as_its_owner_says);
+	if (bed->flags & BED_TIMED)
+		tcase_add_test(tcase, a_datagram_tells_how_long_it_waited_and_never_more);
 	tcase_add_test(tcase, datagrams_for_others_are_counted_and_dropped);
 	if (bed->flags & BED_LINK)
 		tcase_add_test(tcase, a_full_queue_gives_a_short_count_and_loses_nothing);

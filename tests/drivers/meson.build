@@ -9,6 +9,10 @@ foreach name : ['channel', 'eal', 'frame', 'memif', 'neighbours', 'nexthop', 'ni
     suite: 'drivers', timeout: 120)
 endforeach
 
+test('wall-clock', executable('test_wall_clock', 'wall_clock.c',
+    link_args: '-Wl,--wrap=clock_gettime', dependencies: driver_test_deps),
+  suite: 'drivers')
+
 # ThreadSanitizer mixes with no other. It cannot follow a fence, but ours order only atomics.
 if get_option('b_sanitize') == 'none'
   test('channel-tsan', executable('test_channel_tsan', 'channel.c', '../../drivers/shm/channel.c',

@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* What a switch does for clients that behave. */
 
+#include <unistd.h>
+
+#include "drivers/clock.h"
 #include "drivers/shm/channel.h"
 #include "tests/switch/mock.h"
 
@@ -174,6 +177,51 @@ START_TEST(each_datagram_leaves_with_the_ecn_that_its_route_had)
 }
 END_TEST
 
+/* A wait may always be too short, so these try until one is not. */
+START_TEST(an_arrivals_wait_at_the_device_and_in_the_ring_add_up)
+{
+	mock.waited_ns = 3 * MS_NS;
+	ck_assert(a.drv->times_arrivals);
+	do {
+		const uint64_t start_ns = clock_kernel_ns();
+
+		mock_arrive(MOCK_FAR, A_PORT, 0, 32, ECN_NONE);
+		mock_settle();
+		usleep(2100);
+		ck_assert_uint_eq(end_poll(&a), 1);
+		ck_assert_uint_le(a.received[0].waited_ns,
+				  clock_kernel_ns() - start_ns + 3 * MS_NS);
+	} while (a.received[0].waited_ns < 5 * MS_NS);
+}
+END_TEST
+
+START_TEST(a_sender_learns_once_of_its_wait_and_a_local_receiver_does_not_count_it)
+{
+	end_aim(&a, ":7001");
+	do {
+		const uint64_t start_ns = clock_kernel_ns();
+
+		a.drv->tx_waited_ns = 0;
+		end_send(&a, 0, 1, 32);
+		usleep(2100);
+		end_send(&a, 1, 1, 32);
+		mock_settle();
+		mock_arrive(MOCK_FAR, A_PORT, 0, 32, ECN_NONE);
+		mock_settle();
+		ck_assert_uint_eq(end_poll(&a), 1);
+		ck_assert_uint_eq(end_poll(&b), 2);
+		ck_assert_uint_le(a.drv->tx_waited_ns + b.received[0].waited_ns,
+				  clock_kernel_ns() - start_ns);
+	} while (a.drv->tx_waited_ns < 2 * MS_NS);
+
+	a.drv->tx_waited_ns = 0;
+	mock_arrive(MOCK_FAR, A_PORT, 0, 32, ECN_NONE);
+	mock_settle();
+	ck_assert_uint_eq(end_poll(&a), 1);
+	ck_assert_uint_eq(a.drv->tx_waited_ns, 0);
+}
+END_TEST
+
 START_TEST(news_of_a_path_reaches_the_client)
 {
 	char why[64];
@@ -296,6 +344,9 @@ Suite *test_suite(void)
 	tcase_add_test(tcase, a_client_outlives_its_channel);
 	tcase_add_loop_test(tcase, ecn_passes_and_a_filling_ring_marks, 0, 2);
 	tcase_add_test(tcase, each_datagram_leaves_with_the_ecn_that_its_route_had);
+	tcase_add_test(tcase, an_arrivals_wait_at_the_device_and_in_the_ring_add_up);
+	tcase_add_test(tcase,
+		       a_sender_learns_once_of_its_wait_and_a_local_receiver_does_not_count_it);
 	tcase_add_loop_test(tcase, news_of_a_path_reaches_the_client, 0, 2);
 	tcase_add_test(tcase, sleepers_are_woken_once_and_only_then);
 	tcase_add_test(tcase, the_tap_sees_each_datagram_once);

@@ -165,6 +165,7 @@ void mock_open(uint32_t max_clients, uint64_t stall_ns)
 	mock.drv = (struct driver){ .ops = &mock_ops,
 				    .datagram_bytes = MOCK_DATAGRAM_BYTES,
 				    .rx_slots = QUEUE_FRAMES,
+				    .times_arrivals = true,
 				    .numa_node = -1,
 				    .wait_fd = eventfd(0, EFD_NONBLOCK) };
 	ck_assert_int_eq(inet_parse_peer("198.18.0.1:4000", 0, &mock.drv.addr), 0);
@@ -190,6 +191,7 @@ void mock_arrive(const char *from, uint16_t port, uint32_t number, uint16_t len_
 	frame->far = inet_to_net_addr(far);
 	frame->port = port;
 	frame->dgram = (struct datagram){ .data = frame->data, .buffer = frame, .ecn = ecn };
+	frame->dgram.waited_ns = mock.waited_ns;
 	datagram_fill(&frame->dgram, number, len_bytes);
 	eventfd_write(mock.drv.wait_fd, 1);
 }

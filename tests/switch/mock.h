@@ -32,6 +32,7 @@ struct mock {
 	uint16_t full_port;  /* from which it takes none */
 	uint16_t path_bytes; /* of every route */
 	bool unreachable;
+	uint32_t waited_ns; /* at the device, by each arrival */
 
 	unsigned int sent_from[UINT16_MAX + 1];
 	unsigned int sent_count;
