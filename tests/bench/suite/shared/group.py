@@ -20,7 +20,7 @@ from .scene import STEPS_PER_S, TCP, FlowLogs, Outcome, Scene
 Outcomes = dict[Scene, Outcome]
 
 DEVICES = ["udp", "xdp", "daemon", *TCP]
-SCENES_PER_CPU = 7
+SCENES_PER_CPU = 5
 # The whole group has every row on udp, and these on xdp: and through the daemon.
 SAMPLE = {"beside-20M-cubic-joins-q250K", "beside-20M-bbr-first-q1", "beside-1G-cubic-joins-q1",
           "beside-1G-bbr-reverse-q1", "jitter-0.5-ordered", "stall-sender-20x8ms", "route-longer",

@@ -21,7 +21,7 @@ class Row(NamedTuple):
 
 class Link(NamedTuple):
     name: str
-    mbit_per_s: float
+    mbit_per_s: int
     delay_ms: float
     join_s: float  # when the second flow starts
     settled_s: float  # when the measuring starts

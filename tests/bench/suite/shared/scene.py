@@ -28,7 +28,7 @@ class Scene(NamedTuple):
     flows: tuple[Flow, ...]
     seconds: float
     place: str = "routed"  # for enter.sh; any delay adds the cable
-    mbit_per_s: float = 0  # of a bottleneck, each way that a flow goes
+    mbit_per_s: int = 0  # of a bottleneck, each way that a flow goes
     queue_bytes: int = 0
     policer: str = ""  # nftables' limit, from a to b
     delay_ms: float = 0  # each way, as is the jitter

@@ -10,6 +10,7 @@ import signal
 import sys
 import time
 from contextlib import suppress
+from itertools import permutations
 from pathlib import Path
 from subprocess import PIPE, STDOUT, Popen
 from typing import Any
@@ -18,6 +19,8 @@ from ..bed import Command, Failure, run
 from .scene import Flow, FlowLogs, Outcome, Scene
 
 FIRST_PORT = 7000
+NOTABLY_LATE_MS = 5
+COALESCE_NS = 50_000
 LEAD_NS = 50_000_000
 # Real-time priorities. The cable stands for hardware, so nothing may delay it.
 ENDS, DIRECTOR, CABLE = 10, 20, 30
@@ -57,6 +60,8 @@ class Stage:
     def __init__(self, build: Path, scene: Scene) -> None:
         self.build, self.scene = build, scene
         self.local = scene.place == "host"
+        # tbf sets a timer for each frame, which at 1 Gb/s would leave the cable no CPU.
+        self.cable_shapes = scene.heavy and scene.delay_ms > 0
         self.daemons: dict[str, Actor] = {}
 
     def start(self, host: str, *command: object) -> Actor:
@@ -67,20 +72,28 @@ class Stage:
         scene = self.scene
         if self.local:
             run("ip", "link", "set", "lo", "mtu", 1500)
+        elif scene.heavy:
+            # As a NIC would. A wake-up and an ack for each frame or two would use up the CPUs.
+            for host in "a", "b":
+                run("on", host, "ethtool", "-K", "eth0", "gro", "on")
+                run("on", host, "sh", "-c",
+                    f"echo {COALESCE_NS} >/sys/class/net/eth0/gro_flush_timeout")
         if scene.policer:
             run("rule", "forward", f"iifname to-a limit rate over {scene.policer} drop")
-        if scene.queue_bytes:
+        if scene.queue_bytes and not self.cable_shapes:
             # Half a millisecond of tokens, so that a late timer costs the link nothing.
             burst_bytes = max(4000, round(scene.mbit_per_s * 1e6 / 8 * 0.0005))
             for link in {"to-a" if flow.reverse else "to-b" for flow in scene.flows}:
                 run("tc", "-n", "router", "qdisc", "add", "dev", link, "root", "tbf", "rate",
                     f"{scene.mbit_per_s}mbit", "burst", burst_bytes, "limit", scene.queue_bytes)
 
-    def lay_cable(self) -> Actor:
+    def lay_cable(self) -> list[Actor]:
         scene = self.scene
-        return Actor([self.build / "tests/bench/cable", "to-router", "to-b",
-                      round(scene.delay_ms * 1e3), round(scene.jitter_ms * 1e3),
-                      "reordering" if scene.reordering else "ordered"], CABLE)
+        bottleneck = [scene.mbit_per_s, scene.queue_bytes] if self.cable_shapes else []
+        return [Actor([self.build / "tests/bench/cable", *ends, round(scene.delay_ms * 1e3),
+                       round(scene.jitter_ms * 1e3),
+                       "reordering" if scene.reordering else "ordered", *bottleneck], CABLE)
+                for ends in permutations(("to-router", "to-b"))]
 
     def device(self, host: str, transport: str) -> str:
         if transport != "daemon":
@@ -104,7 +117,7 @@ class Stage:
                            flow.absent_hosts)
                 for host, role in [(receiver, "listen"), *[(sender, "connect")] * flow.clients]]
 
-    def direct(self, casts: list[list[Actor]], cable: Actor | None) -> None:
+    def direct(self, casts: list[list[Actor]], cable: list[Actor]) -> None:
         hurry(0, DIRECTOR)
         zero_ns = time.monotonic_ns() + LEAD_NS
         for flow, actors in zip(self.scene.flows, casts):
@@ -114,8 +127,8 @@ class Stage:
         for event in self.scene.events:
             time.sleep(max(0, event.at_s - (time.monotonic_ns() - zero_ns) / 1e9))
             if event.what == "lengthen":
-                assert cable
-                cable.tell(round(1.5 * self.scene.delay_ms * 1e3))
+                for direction in cable:
+                    direction.tell(round(1.5 * self.scene.delay_ms * 1e3))
             else:
                 casts[0][event.end == "sender"].process.send_signal(
                     signal.SIGSTOP if event.what == "stop" else signal.SIGCONT)
@@ -125,7 +138,7 @@ class Stage:
         if scene.hogs:
             os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
         self.shape()
-        cable = self.lay_cable() if scene.delay_ms else None
+        cable = self.lay_cable() if scene.delay_ms else []
         casts = [self.cast(flow, port) for port, flow in enumerate(scene.flows, FIRST_PORT)]
         for _ in range(scene.hogs):
             Popen(["timeout", str(scene.seconds + 1), "sh", "-c", "while :; do :; done"])
@@ -137,14 +150,16 @@ class Stage:
         remarks = [f"{flow.transport} ended: {log['error']}"
                    for flow, logs in zip(scene.flows, flows) for log in logs["senders"]
                    if log["error"]]
-        return Outcome(flows=flows, remarks=remarks + (cable_faults(cable) if cable else []))
+        return Outcome(flows=flows, remarks=remarks + cable_faults(cable))
 
 
-def cable_faults(cable: Actor) -> list[str]:
+def cable_faults(cable: list[Actor]) -> list[str]:
     """What the bed did to the run beyond what the scene asked for."""
-    report = cable.report()
-    return [*([f"the cable lost {report['dropped']} frames"] if report["dropped"] else []),
-            *([f"the cable ran {report['late_ms']:.0f} ms late"] if report["late_ms"] > 5 else [])]
+    reports = [direction.report() for direction in cable]
+    lost = sum(report["lost"] for report in reports)
+    late_ms = max((report["late_ms"] for report in reports), default=0)
+    return [*([f"the cable lost {lost} frames"] if lost else []),
+            *([f"the cable ran {late_ms:.0f} ms late"] if late_ms > NOTABLY_LATE_MS else [])]
 
 
 # Inside the bed: BUILD.
