@@ -14,10 +14,12 @@ from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
 from . import plots, table
-from .bed import NO_BED, SOURCES, Failure
+from .bed import SOURCES, Failure
 from .groups import PLANS
 from .results import Results
 from .shared import group as shared
+
+NO_BED = 77
 
 
 def pattern(text: str) -> re.Pattern[str]:

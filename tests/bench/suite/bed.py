@@ -11,7 +11,6 @@ Command = list[object]
 
 SOURCES = Path(__file__).resolve().parent.parent
 PATIENCE_S = 60
-NO_BED = 77  # from enter.sh, if it may not make namespaces
 
 
 class Failure(Exception):

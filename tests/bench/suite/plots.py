@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from pathlib import Path
+from statistics import quantiles
 from typing import Any, NamedTuple
 
 import matplotlib
@@ -69,8 +70,12 @@ def draw_panel(axes: Any, plot: Plot, curves: list[Curve]) -> None:
         low, high = axes.get_ylim()
         axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 200 * low else (1,)))
         axes.yaxis.set_major_formatter(lambda y, _: figure(y, plot.unit))
-    else:
+    elif plot.ticks:
         axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
+    else:
+        # What waited behind a lost frame arrives in a spike, which may leave the panel.
+        usual = max(quantiles((y for _, y in curve["points"]), n=10)[-1] for curve in curves)
+        axes.set_ylim(0, 1.4 * usual)
     axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.24), ncols=2, columnspacing=1)
 
 

@@ -4,23 +4,24 @@ import json
 import os
 import pickle
 import re
-import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor, as_completed
+import time
 from pathlib import Path
 from typing import TextIO
 
-from ..bed import NO_BED, PATIENCE_S, SOURCES, Bed, Failure
+from ..bed import PATIENCE_S, SOURCES, Bed, Failure
 from ..results import Trial, passes
 from ..sheet import Sheet
 from ..table import trial_cells
+from .actor import Actor
 from .rows import Row, rows
 from .scene import STEPS_PER_S, TCP, FlowLogs, Outcome, Scene
 
 Outcomes = dict[Scene, Outcome]
 
 DEVICES = ["udp", "xdp", "daemon", *TCP]
-SCENES_PER_CPU = 5
+SCENES_PER_CPU = 4
+LEAD_S = 0.1  # for the word to start to reach everyone
 # The whole group has every row on udp, and these on xdp: and through the daemon.
 SAMPLE = {"beside-20M-cubic-joins-q250K", "beside-20M-bbr-first-q1", "beside-1G-cubic-joins-q1",
           "beside-1G-bbr-reverse-q1", "jitter-0.5-ordered", "stall-sender-20x8ms", "route-longer",
@@ -33,22 +34,31 @@ PANELS = {"beside-20M-cubic-joins-q250K": "CUBIC joins, 20 Mb/s",
           "route-longer": "Each alone, longer route at 3 s"}
 
 
-def play(build: Path, scene: Scene) -> Outcome:
-    outside = {key: value for key, value in os.environ.items()
-               if key not in ("SLUICE_IN_BED", "BASH_ENV")}
-    try:
-        done = subprocess.run(
-            [SOURCES / "enter.sh", "cabled" if scene.delay_ms else scene.place, sys.executable,
-             "-Bm", "suite.shared.stage", build], env=outside | {"PYTHONPATH": str(SOURCES)},
-            input=pickle.dumps(scene), stdout=subprocess.PIPE, timeout=scene.seconds + PATIENCE_S)
-    except subprocess.TimeoutExpired:
-        raise Failure(f"this did not end: {scene}") from None
-    if done.returncode == NO_BED:
-        raise Failure(done.stdout.decode().strip().removeprefix("SKIP: "))
-    if done.returncode != 0:
-        raise Failure(f"could not play {scene}")
-    outcome: Outcome = json.loads(done.stdout)
-    return outcome
+def play_together(build: Path, scenes: list[Scene]) -> Outcomes:
+    """Making or clearing a bed stalls the CPUs, so all are made first, and all end together."""
+    seconds = max(scene.seconds for scene in scenes)
+    stages = {scene: Actor(f"the scene {scene}", [
+        "env", "-u", "SLUICE_IN_BED", "-u", "BASH_ENV", f"PYTHONPATH={SOURCES}",
+        "timeout", "--foreground", "--signal=KILL", seconds + PATIENCE_S,
+        SOURCES / "enter.sh", "cabled" if scene.delay_ms else scene.place,
+        sys.executable, "-Bm", "suite.shared.stage", build, pickle.dumps(scene).hex()])
+        for scene in scenes}
+    for stage in stages.values():
+        stage.await_ready()
+    end_ns = time.monotonic_ns() + round((LEAD_S + seconds) * 1e9)
+    for stage in stages.values():
+        stage.tell(end_ns)
+    time.sleep(LEAD_S + seconds)
+    return {scene: stage.report() for scene, stage in stages.items()}
+
+
+def waves(chosen: list[Row]) -> list[list[Scene]]:
+    """The scenes to play together. One that several rows need is played once."""
+    scenes = dict.fromkeys(scene for row in chosen for scene in row.scenes)
+    light = sorted((scene for scene in scenes if not scene.heavy), key=lambda s: -s.seconds)
+    size = SCENES_PER_CPU * len(os.sched_getaffinity(0))
+    return [*(light[i:i + size] for i in range(0, len(light), size)),
+            *([scene] for scene in scenes if scene.heavy)]
 
 
 def logs(row: Row, outcomes: Outcomes) -> list[FlowLogs]:
@@ -56,28 +66,21 @@ def logs(row: Row, outcomes: Outcomes) -> list[FlowLogs]:
 
 
 def judge(row: Row, outcomes: Outcomes) -> Trial:
+    remarks = [text if scene == row.scenes[0] else f"for TCP, {text}"
+               for scene in dict.fromkeys(row.scenes) for text in outcomes[scene]["remarks"]]
     return Trial(name=row.name, device=row.device, readings=row.read(*logs(row, outcomes)),
-                 remarks=[text for scene in row.scenes for text in outcomes[scene]["remarks"]])
+                 remarks=remarks)
 
 
 def play_rows(build: Path, chosen: list[Row], progress: TextIO) -> Outcomes:
-    """Print a line for each row as it ends. A scene that several rows need is played once."""
+    """Print a line for each row as it ends."""
     outcomes: Outcomes = {}
-    scenes = sorted(dict.fromkeys(scene for row in chosen for scene in row.scenes),
-                    key=lambda scene: -scene.seconds)
-    for heavy, at_once in (False, SCENES_PER_CPU * len(os.sched_getaffinity(0))), (True, 1):
-        pool = ThreadPoolExecutor(at_once)
-        playing = {pool.submit(play, build, s): s for s in scenes if s.heavy == heavy}
-        try:
-            for future in as_completed(playing):
-                outcomes[playing[future]] = future.result()
-                for row in chosen:
-                    if playing[future] in row.scenes and outcomes.keys() >= set(row.scenes):
-                        name, device, figures, verdict = trial_cells(judge(row, outcomes))
-                        print(f"{verdict:6} {name:32} {device:6} {figures}", file=progress,
-                              flush=True)
-        finally:
-            pool.shutdown(cancel_futures=True)
+    for wave in waves(chosen):
+        outcomes |= play_together(build, wave)
+        for row in chosen:
+            if set(row.scenes) & set(wave) and set(row.scenes) <= outcomes.keys():
+                name, device, figures, verdict = trial_cells(judge(row, outcomes))
+                print(f"{verdict:6} {name:32} {device:6} {figures}", file=progress, flush=True)
     return outcomes
 
 

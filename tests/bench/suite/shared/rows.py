@@ -32,7 +32,7 @@ class Link(NamedTuple):
         return self.mbit_per_s * 1e3 / 8 * 2 * self.delay_ms
 
 
-SLOW = Link("20M", 20, 10, join_s=2, settled_s=5, measured_s=12)
+SLOW = Link("20M", 20, 10, join_s=2, settled_s=5, measured_s=10)
 FAST = Link("1G", 1000, 1, join_s=0.5, settled_s=1.5, measured_s=2.5)
 DEEP_QUEUE_BYTES = 250_000
 # A limit in bytes has a second's worth in its bucket on top of the burst. One in frames has not.

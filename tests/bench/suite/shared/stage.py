@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Play the pickled scene on stdin, in the bed that enter.sh made, and print its outcome.
+"""Play a scene in the bed that enter.sh made, as an actor that is told when to end.
 
-Whatever is still running at the end goes with the bed.
+Whatever is still running after that goes with the bed.
 """
 import json
 import os
@@ -12,16 +12,17 @@ import time
 from contextlib import suppress
 from itertools import permutations
 from pathlib import Path
-from subprocess import PIPE, STDOUT, Popen
-from typing import Any
+from select import select
+from subprocess import Popen
 
-from ..bed import Command, Failure, run
+from ..bed import Failure, run
+from .actor import Actor
 from .scene import Flow, FlowLogs, Outcome, Scene
 
 FIRST_PORT = 7000
 NOTABLY_LATE_MS = 5
 COALESCE_NS = 50_000
-LEAD_NS = 50_000_000
+NICEST = -20
 # Real-time priorities. The cable stands for hardware, so nothing may delay it.
 ENDS, DIRECTOR, CABLE = 10, 20, 30
 
@@ -31,29 +32,20 @@ def hurry(pid: int, priority: int) -> None:
         os.sched_setscheduler(pid, os.SCHED_RR, os.sched_param(priority))
 
 
-class Actor:
-    """A program that says "ready", takes lines, and ends by printing JSON."""
+def favour() -> None:
+    """Put this process and its children ahead of the machine's other work."""
+    # Linux may share the CPUs among sessions first, and only then look at a process's niceness.
+    os.setsid()
+    with suppress(OSError):
+        os.setpriority(os.PRIO_PROCESS, 0, NICEST)
+        Path("/proc/self/autogroup").write_text(str(NICEST))
 
-    def __init__(self, command: Command, priority: int) -> None:
-        self.process = Popen([str(word) for word in command], stdin=PIPE, stdout=PIPE,
-                             stderr=STDOUT, text=True)
-        assert self.process.stdout
-        said = ""
-        while "ready" not in (line := self.process.stdout.readline()):
-            if not line:
-                raise Failure(f"{self.process.args!r} did not start:\n{said}")
-            said += line
-        if priority:
-            hurry(self.process.pid, priority)
 
-    def tell(self, *words: int) -> None:
-        print(*words, file=self.process.stdin, flush=True)
-
-    def report(self) -> Any:
-        said = self.process.communicate()[0]
-        if self.process.returncode != 0:
-            raise Failure(f"{self.process.args!r} gave {self.process.returncode}:\n{said}")
-        return json.loads(said)
+def sleep_until(time_ns: int) -> None:
+    """Give up if stdin ends first, since an interrupt does not reach this session."""
+    select([sys.stdin], [], [], max(0, time_ns - time.monotonic_ns()) / 1e9)
+    if time.monotonic_ns() < time_ns:
+        raise Failure("interrupted")
 
 
 class Stage:
@@ -64,9 +56,16 @@ class Stage:
         self.cable_shapes = scene.heavy and scene.delay_ms > 0
         self.daemons: dict[str, Actor] = {}
 
-    def start(self, host: str, *command: object) -> Actor:
+    def start(self, host: str, program: str, *arguments: object) -> Actor:
+        scene = self.scene
         inside = [] if self.local else ["ip", "netns", "exec", host]
-        return Actor([*inside, *command], 0 if self.scene.hogs else ENDS)
+        actor = Actor(program, [*inside, self.build / program, *arguments])
+        actor.await_ready()
+        # At real-time priority, fast ends would fill a CPU. The kernel then stops the cable with
+        # them for 50 ms, to let other tasks run.
+        if not scene.heavy:
+            hurry(actor.process.pid, ENDS)
+        return actor
 
     def shape(self) -> None:
         scene = self.scene
@@ -90,10 +89,14 @@ class Stage:
     def lay_cable(self) -> list[Actor]:
         scene = self.scene
         bottleneck = [scene.mbit_per_s, scene.queue_bytes] if self.cable_shapes else []
-        return [Actor([self.build / "tests/bench/cable", *ends, round(scene.delay_ms * 1e3),
-                       round(scene.jitter_ms * 1e3),
-                       "reordering" if scene.reordering else "ordered", *bottleneck], CABLE)
-                for ends in permutations(("to-router", "to-b"))]
+        cable = [Actor("the cable", [self.build / "tests/bench/cable", *ends,
+                                     round(scene.delay_ms * 1e3), round(scene.jitter_ms * 1e3),
+                                     "reordering" if scene.reordering else "ordered", *bottleneck])
+                 for ends in permutations(("to-router", "to-b"))]
+        for direction in cable:
+            direction.await_ready()
+            hurry(direction.process.pid, CABLE)
+        return cable
 
     def device(self, host: str, transport: str) -> str:
         if transport != "daemon":
@@ -104,7 +107,7 @@ class Stage:
             # Beside hogs it has its default spin. Elsewhere it shares the CPUs with the cable.
             setting = (["--dev", "udp", "--addr", "127.0.0.1"] if self.local else
                        ["--dev", "xdp:eth0", "--spin-us", "0"])
-            self.daemons[host] = self.start(host, self.build / "apps/sluiced/sluiced", *setting,
+            self.daemons[host] = self.start(host, "apps/sluiced/sluiced", *setting,
                                             "--socket", socket)
         return f"daemon:{socket}"
 
@@ -112,45 +115,48 @@ class Stage:
         """The receiver, and then the senders."""
         sender, receiver = ("b", "a") if flow.reverse else ("a", "b")
         address = "127.0.0.1" if self.local else run("address_of", receiver).strip()
-        return [self.start(host, self.build / "tests/bench/load/load", role,
-                           self.device(host, flow.transport), address, port, flow.call_bytes,
-                           flow.absent_hosts)
+        return [self.start(host, "tests/bench/load/load", role, self.device(host, flow.transport),
+                           address, port, flow.call_bytes, flow.absent_hosts)
                 for host, role in [(receiver, "listen"), *[(sender, "connect")] * flow.clients]]
 
     def direct(self, casts: list[list[Actor]], cable: list[Actor]) -> None:
+        print("ready", flush=True)
+        end_ns = int(input())
+        zero_ns = end_ns - round(self.scene.seconds * 1e9)
+        for _ in range(self.scene.hogs):
+            Popen(["sh", "-c", "while :; do :; done"])
         hurry(0, DIRECTOR)
-        zero_ns = time.monotonic_ns() + LEAD_NS
         for flow, actors in zip(self.scene.flows, casts):
             for actor in actors:
-                actor.tell(zero_ns + round(flow.start_s * 1e9),
-                           zero_ns + round(self.scene.seconds * 1e9))
+                actor.tell(zero_ns + round(flow.start_s * 1e9), end_ns)
         for event in self.scene.events:
-            time.sleep(max(0, event.at_s - (time.monotonic_ns() - zero_ns) / 1e9))
+            sleep_until(zero_ns + round(event.at_s * 1e9))
             if event.what == "lengthen":
                 for direction in cable:
                     direction.tell(round(1.5 * self.scene.delay_ms * 1e3))
             else:
                 casts[0][event.end == "sender"].process.send_signal(
                     signal.SIGSTOP if event.what == "stop" else signal.SIGCONT)
+        sleep_until(end_ns)
 
     def play(self) -> Outcome:
         scene = self.scene
+        favour()
         if scene.hogs:
             os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
         self.shape()
         cable = self.lay_cable() if scene.delay_ms else []
         casts = [self.cast(flow, port) for port, flow in enumerate(scene.flows, FIRST_PORT)]
-        for _ in range(scene.hogs):
-            Popen(["timeout", str(scene.seconds + 1), "sh", "-c", "while :; do :; done"])
         self.direct(casts, cable)
 
+        faults = cable_faults(cable)
         flows = [FlowLogs(start_s=flow.start_s, receiver=receiver.report(),
                           senders=[sender.report() for sender in senders])
                  for flow, (receiver, *senders) in zip(scene.flows, casts)]
         remarks = [f"{flow.transport} ended: {log['error']}"
                    for flow, logs in zip(scene.flows, flows) for log in logs["senders"]
                    if log["error"]]
-        return Outcome(flows=flows, remarks=remarks + cable_faults(cable))
+        return Outcome(flows=flows, remarks=remarks + faults)
 
 
 def cable_faults(cable: list[Actor]) -> list[str]:
@@ -162,9 +168,10 @@ def cable_faults(cable: list[Actor]) -> list[str]:
             *([f"the cable ran {late_ms:.0f} ms late"] if late_ms > NOTABLY_LATE_MS else [])]
 
 
-# Inside the bed: BUILD.
+# Inside the bed: BUILD SCENE, the last pickled and in hex.
 if __name__ == "__main__":
     try:
-        json.dump(Stage(Path(sys.argv[1]), pickle.load(sys.stdin.buffer)).play(), sys.stdout)
+        stage = Stage(Path(sys.argv[1]), pickle.loads(bytes.fromhex(sys.argv[2])))
+        json.dump(stage.play(), sys.stdout)
     except Failure as failure:
         sys.exit(str(failure))
