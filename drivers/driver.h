@@ -5,7 +5,7 @@
  *
  * Calls marked "hot" never log. On a route that the driver has resolved, they neither block nor use
  * the heap. Resolving happens within route_init() or a transmit, and may make system calls: on
- * verbs: it makes an address handle, which allocates, and can wait for the kernel's ARP.
+ * verbs: it makes an address handle, which allocates. It never waits for a peer or a next hop.
  */
 #ifndef SLUICE_DRIVERS_DRIVER_H
 #define SLUICE_DRIVERS_DRIVER_H

@@ -25,13 +25,13 @@ static int socket_open(struct mnl_socket **socket, unsigned int groups)
 	return 0;
 }
 
-int rtnl_open(struct rtnl *rtnl)
+int rtnl_open(struct rtnl *rtnl, bool with_events)
 {
 	*rtnl = (struct rtnl){ 0 };
 
 	const int err = socket_open(&rtnl->queries, 0);
 
-	return err < 0 ? err : socket_open(&rtnl->events, EVENT_GROUPS);
+	return err < 0 || !with_events ? err : socket_open(&rtnl->events, EVENT_GROUPS);
 }
 
 void rtnl_close(struct rtnl *rtnl)
@@ -75,6 +75,8 @@ static int ask(struct rtnl *rtnl, struct nlmsghdr *request, size_t header_bytes)
 {
 	const struct nlmsgerr *refusal = mnl_nlmsg_get_payload(request);
 
+	if (rtnl->queries == NULL)
+		return -EBADF;
 	rtnl->query_count++;
 	if (mnl_socket_sendto(rtnl->queries, request, request->nlmsg_len) < 0)
 		return -errno;
@@ -137,6 +139,7 @@ int rtnl_link_get(struct rtnl *rtnl, unsigned int ifindex, struct rtnl_link *lin
 	link->ethernet = info->ifi_type == ARPHRD_ETHER &&
 			 attr_mac(attr_find(header, sizeof(*info), IFLA_ADDRESS), &link->mac);
 	link->mtu = attr_u32(attr_find(header, sizeof(*info), IFLA_MTU), 0);
+	link->arp = (info->ifi_flags & IFF_NOARP) == 0;
 	link->up = (info->ifi_flags & IFF_UP) != 0;
 	link->carrier = (info->ifi_flags & IFF_LOWER_UP) != 0;
 	link->promiscuous = (info->ifi_flags & IFF_PROMISC) != 0;
@@ -183,9 +186,14 @@ enum rtnl_neighbour rtnl_neighbour_get(struct rtnl *rtnl, unsigned int ifindex, 
 	const struct ndmsg *info = mnl_nlmsg_get_payload(header);
 
 	mnl_attr_put_u32(header, NDA_DST, host);
+	if (ask(rtnl, header, sizeof(*info)) < 0)
+		return NEIGHBOUR_UNKNOWN;
+	if (info->ndm_state == NUD_INCOMPLETE)
+		return NEIGHBOUR_ASKED;
+	if (info->ndm_state == NUD_FAILED)
+		return NEIGHBOUR_FAILED;
 	/* The kernel gives an address only while it would use it itself. */
-	if (ask(rtnl, header, sizeof(*info)) < 0 ||
-	    !attr_mac(attr_find(header, sizeof(*info), NDA_LLADDR), mac))
+	if (!attr_mac(attr_find(header, sizeof(*info), NDA_LLADDR), mac))
 		return NEIGHBOUR_UNKNOWN;
 	return info->ndm_state == NUD_STALE ? NEIGHBOUR_STALE : NEIGHBOUR_FRESH;
 }

@@ -17,6 +17,7 @@ struct rtnl_link {
 	struct rte_ether_addr mac;
 	uint32_t mtu;
 	bool ethernet;
+	bool arp;
 	bool up;
 	bool carrier;
 	bool promiscuous;
@@ -31,7 +32,9 @@ struct rtnl_route {
 
 enum rtnl_neighbour {
 	NEIGHBOUR_UNKNOWN,
-	NEIGHBOUR_STALE, /* the kernel will check the address when it next uses it */
+	NEIGHBOUR_ASKED,  /* and has yet to answer */
+	NEIGHBOUR_FAILED, /* to answer */
+	NEIGHBOUR_STALE,  /* the kernel will check the address when it next uses it */
 	NEIGHBOUR_FRESH,
 };
 
@@ -44,8 +47,8 @@ enum rtnl_change {
 };
 
 /* Each int is 0 or a negative errno. Addresses are in network byte order. */
-int rtnl_open(struct rtnl *rtnl);
-/* Also after a failed open. */
+int rtnl_open(struct rtnl *rtnl, bool with_events);
+/* Also after a failed open, after which each query fails too. */
 void rtnl_close(struct rtnl *rtnl);
 
 int rtnl_link_get(struct rtnl *rtnl, unsigned int ifindex, struct rtnl_link *link);

@@ -29,7 +29,7 @@ static int name_resolve(struct netdev *netdev, const char *name)
 static int link_find(struct netdev *netdev, const char *name, struct driver_error *error)
 {
 	const struct rtnl_link *link = &netdev->link;
-	int err = rtnl_open(&netdev->rtnl);
+	int err = rtnl_open(&netdev->rtnl, true);
 
 	if (err < 0)
 		return driver_fail(

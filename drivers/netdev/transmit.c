@@ -60,6 +60,8 @@ static uint64_t host_resolve(struct nexthop_cache *cache, void *entry, uint64_t 
 static uint64_t neighbour_resolve(struct nexthop_cache *cache, void *entry, uint64_t now_ns)
 {
 	static const enum tx_mode modes[] = { [NEIGHBOUR_UNKNOWN] = TX_UNRESOLVED,
+					      [NEIGHBOUR_ASKED] = TX_UNRESOLVED,
+					      [NEIGHBOUR_FAILED] = TX_UNRESOLVED,
 					      [NEIGHBOUR_STALE] = TX_KERNEL,
 					      [NEIGHBOUR_FRESH] = TX_BYPASS };
 	struct netdev *netdev = container_of(cache, struct netdev, neighbours);

@@ -73,7 +73,7 @@ static unsigned int queues_count(const struct netdev *netdev)
 	struct ifreq request = { .ifr_data = (char *)&channels };
 
 	memcpy(request.ifr_name, netdev->name, sizeof(request.ifr_name));
-	if (ioctl(netdev->kernel_sock->probe_fd, SIOCETHTOOL, &request) < 0)
+	if (ioctl(netdev->kernel_sock->resolver.fd, SIOCETHTOOL, &request) < 0)
 		return 1;
 	return RTE_MAX(channels.rx_count + channels.combined_count, 1U);
 }

@@ -7,7 +7,6 @@
 #include <linux/errqueue.h>
 
 #include "drivers/base.h"
-#include "drivers/net/rtnl.h"
 #include "drivers/udp/udp.h"
 
 #define MAINTAIN_NS S_NS
@@ -26,11 +25,11 @@ static uint64_t path_ask(struct nexthop_cache *cache, void *entry, uint64_t now_
 	socklen_t len = sizeof(mtu);
 
 	path->route_errno = 0;
-	if (connect(udp->probe_fd, (const struct sockaddr *)&peer, sizeof(peer)) != 0 ||
-	    getsockopt(udp->probe_fd, SOL_IP, IP_MTU, &mtu, &len) != 0)
+	if (connect(udp->resolver.fd, (const struct sockaddr *)&peer, sizeof(peer)) != 0 ||
+	    getsockopt(udp->resolver.fd, SOL_IP, IP_MTU, &mtu, &len) != 0)
 		path->route_errno = errno;
 	/* Or it would keep this path's source address for the next. */
-	(void)connect(udp->probe_fd, &nowhere, sizeof(nowhere));
+	(void)connect(udp->resolver.fd, &nowhere, sizeof(nowhere));
 	path->datagram_bytes =
 		MIN(MAX(mtu, INET_MIN_MTU) - INET_HEADERS_BYTES, udp->drv.datagram_bytes);
 	return NEVER; /* maintain() expires them all */
@@ -40,6 +39,14 @@ void udp_paths_init(struct udp *udp)
 {
 	udp->paths =
 		(struct nexthop_cache){ NEXTHOP_ENTRIES(udp->path_entries), .resolve = path_ask };
+	udp->check_round = 1;
+}
+
+void udp_path_refuse(const struct udp *udp, struct udp_path *path, int err, uint32_t reporter)
+{
+	path->icmp_errno = err;
+	path->icmp_host = reporter;
+	path->refused_until_ns = udp->now_ns + REFUSED_NS;
 }
 
 const struct udp_path *udp_path_refused(const struct udp *udp, const struct net_addr *peer)
@@ -88,16 +95,13 @@ void udp_route_failed(struct udp *udp, struct route *route, int err)
 }
 
 /* The kernel reports a neighbour of its own that does not answer as if from our own address. */
-static bool find_silent_hop(uint32_t reporter, uint32_t to, uint32_t *hop)
+static bool find_silent_hop(struct rtnl *rtnl, uint32_t reporter, uint32_t to, uint32_t *hop)
 {
 	struct rtnl_route to_reporter;
 	struct rtnl_route route;
-	struct rtnl rtnl = { 0 };
-	const bool found = rtnl_open(&rtnl) == 0 &&
-			   rtnl_route_get(&rtnl, 0, reporter, &to_reporter) == 0 &&
-			   !to_reporter.plain && rtnl_route_get(&rtnl, 0, to, &route) == 0;
+	const bool found = rtnl_route_get(rtnl, 0, reporter, &to_reporter) == 0 &&
+			   !to_reporter.plain && rtnl_route_get(rtnl, 0, to, &route) == 0;
 
-	rtnl_close(&rtnl);
 	if (found)
 		*hop = route.next_hop;
 	return found;
@@ -114,7 +118,7 @@ void udp_route_explain(struct driver *drv, const struct route *route, char *text
 	else if (refusal->icmp_errno == ECONNREFUSED)
 		(void)snprintf(text, len, "%s says that nothing listens on port %u",
 			       inet_name(refusal->icmp_host).text, route->addr.port);
-	else if (find_silent_hop(refusal->icmp_host, host, &hop))
+	else if (find_silent_hop(&udp_of(drv)->resolver.rtnl, refusal->icmp_host, host, &hop))
 		(void)snprintf(text, len, "next hop %s does not answer ARP", inet_name(hop).text);
 	else
 		(void)snprintf(text, len, "%s says that the host is unreachable",
@@ -132,14 +136,12 @@ static bool report_apply(struct udp *udp, const struct sockaddr_in *peer,
 	struct udp_path *path = nexthop_claim(&udp->paths, &addr);
 	const bool news = report->ee_errno == EMSGSIZE || udp->now_ns >= path->refused_until_ns;
 
-	if (report->ee_errno == EMSGSIZE) {
+	if (report->ee_errno == EMSGSIZE)
 		nexthop_expire(&udp->paths, &addr);
-	} else {
-		path->icmp_errno = (int)report->ee_errno;
-		path->icmp_host =
-			((const struct sockaddr_in *)SO_EE_OFFENDER(report))->sin_addr.s_addr;
-		path->refused_until_ns = udp->now_ns + REFUSED_NS;
-	}
+	else
+		udp_path_refuse(
+			udp, path, (int)report->ee_errno,
+			((const struct sockaddr_in *)SO_EE_OFFENDER(report))->sin_addr.s_addr);
 	udp->generation += news;
 	if (news && udp->on_icmp != NULL)
 		udp->on_icmp(udp->owner, inet_host(&addr));
@@ -175,9 +177,12 @@ uint64_t udp_maintain(struct driver *drv, uint64_t now_ns)
 
 	udp->now_ns = now_ns;
 	udp->generation++;
+	udp->check_round++;
 	nexthop_expire_all(&udp->paths);
 	udp_read_errors(udp, udp->sockets[0].fd);
-	for (unsigned int i = 0; i < udp->socket_count; i++)
+	for (unsigned int i = 0; i < udp->socket_count; i++) {
 		udp_socket_count_drops(udp, &udp->sockets[i]);
+		udp->sockets[i].peak_bytes = 0;
+	}
 	return now_ns + MAINTAIN_NS;
 }

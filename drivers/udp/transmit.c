@@ -57,15 +57,24 @@ static void control_add_ecn(struct msghdr *header, const struct route *route)
 		control_add(header, SOL_IP, IP_TOS, &(int){ ECN_NONE }, sizeof(int));
 }
 
-/* Takes datagrams up to the first that is too long for its path, or is for another socket. */
+/* Whether @dgram may be the next on @sock. Finding out more must wait until it is the @first. */
+static bool datagram_joins(struct udp *udp, struct udp_socket *sock, const struct datagram *dgram,
+			   bool first)
+{
+	return sock == &udp->sockets[udp_route_of(dgram->route)->socket] &&
+	       datagram_fits(udp, dgram) &&
+	       (first ? udp_socket_admit(udp, sock, dgram->route)
+		      : udp_socket_takes(udp, sock, dgram->route));
+}
+
+/* Takes none of @dgrams if the first must be dropped. */
 static void outgoing_build(struct udp *udp, struct outgoing *outgoing,
 			   const struct datagram *dgrams, unsigned int count)
 {
-	const uint16_t socket = udp_route_of(dgrams->route)->socket;
+	struct udp_socket *sock = &udp->sockets[udp_route_of(dgrams->route)->socket];
 
 	outgoing->count = 0;
-	for (unsigned int i = 0; i < count && udp_route_of(dgrams[i].route)->socket == socket &&
-				 datagram_fits(udp, &dgrams[i]);) {
+	for (unsigned int i = 0; i < count && datagram_joins(udp, sock, &dgrams[i], i == 0);) {
 		struct udp_route *cached = udp_route_of(dgrams[i].route);
 		const struct in_pktinfo source = { .ipi_spec_dst = { cached->source_host } };
 		struct msghdr *header = &outgoing->messages[outgoing->count].msg_hdr;
@@ -83,6 +92,7 @@ static void outgoing_build(struct udp *udp, struct outgoing *outgoing,
 		if (header->msg_iovlen > 1)
 			control_add(header, SOL_UDP, UDP_SEGMENT, &dgrams[i].len_bytes,
 				    sizeof(uint16_t));
+		udp_socket_charge(sock, header->msg_iovlen * dgrams[i].len_bytes);
 		for (const size_t end = i + header->msg_iovlen; i < end; i++)
 			outgoing->iovs[i] = (struct iovec){ dgrams[i].data, dgrams[i].len_bytes };
 	}
@@ -149,7 +159,7 @@ static unsigned int prefix_send(struct udp *udp, struct datagram *dgrams, unsign
 bool udp_send_foreign(struct udp *udp, const struct datagram *dgram, uint16_t from_port)
 {
 	struct sockaddr_in to = socket_address(inet_from_net_addr(&dgram->route->addr));
-	const int fd = udp_fd_at(udp, from_port);
+	struct udp_socket *sock = &udp->sockets[udp->socket_at[from_port]];
 	alignas(struct cmsghdr) char control[CONTROL_BYTES];
 	struct msghdr header = { .msg_name = &to,
 				 .msg_namelen = sizeof(to),
@@ -157,12 +167,15 @@ bool udp_send_foreign(struct udp *udp, const struct datagram *dgram, uint16_t fr
 				 .msg_iovlen = 1,
 				 .msg_control = control };
 
+	if (!udp_socket_admit(udp, sock, dgram->route))
+		return false;
+	udp_socket_charge(sock, dgram->len_bytes);
 	control_add_ecn(&header, dgram->route);
 	/* An ICMP error about any earlier datagram fails the next call, once. */
 	for (int attempt = 0; attempt < 2; attempt++) {
-		if (sendmsg(fd, &header, 0) >= 0)
+		if (sendmsg(sock->fd, &header, 0) >= 0)
 			return true;
-		udp_read_errors(udp, fd);
+		udp_read_errors(udp, sock->fd);
 	}
 	return false;
 }

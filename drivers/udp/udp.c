@@ -48,7 +48,8 @@ static bool socket_tune(struct udp *udp, int fd)
 		option_set(fd, SOL_SOCKET, SO_RCVBUF, wanted_bytes);
 	if (!option_set(fd, SOL_SOCKET, SO_SNDBUFFORCE, wanted_bytes))
 		option_set(fd, SOL_SOCKET, SO_SNDBUF, wanted_bytes);
-	if (getsockopt(fd, SOL_SOCKET, SO_RCVBUF, &granted_bytes, &len) != 0)
+	if (getsockopt(fd, SOL_SOCKET, SO_RCVBUF, &granted_bytes, &len) != 0 ||
+	    getsockopt(fd, SOL_SOCKET, SO_SNDBUF, &udp->send_buffer_bytes, &len) != 0)
 		return false;
 	udp->drv.rx_slots =
 		slots_within(granted_bytes, udp->drv.datagram_bytes + INET_HEADERS_BYTES);
@@ -93,17 +94,14 @@ bool udp_sockets_watch(struct udp *udp)
 static int sockets_open(struct udp *udp, struct inet_addr *local, struct driver_error *error)
 {
 	udp->drv.wait_fd = epoll_create1(EPOLL_CLOEXEC);
-	udp->probe_fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-	if (udp->drv.wait_fd < 0 || udp->probe_fd < 0)
+	udp->resolver.fd = -1;
+	if (udp->drv.wait_fd < 0)
 		return fail_socket(error);
 	udp->socket_count = 1;
 
 	const int err = socket_open(udp, &udp->sockets[0], local, error);
 
-	if (err < 0 || udp->wildcard)
-		return err;
-	/* Routing rules may depend on the source. */
-	return socket_bind(udp->probe_fd, &(struct inet_addr){ .host = local->host }, error);
+	return err < 0 ? err : resolver_open(&udp->resolver, local->host, error);
 }
 
 void udp_socket_count_drops(struct udp *udp, struct udp_socket *sock)
@@ -181,7 +179,7 @@ static void udp_close(struct driver *drv)
 
 	for (unsigned int i = 0; i < udp->socket_count; i++)
 		fd_close(&udp->sockets[i].fd);
-	fd_close(&udp->probe_fd);
+	resolver_close(&udp->resolver);
 	fd_close(&udp->drv.wait_fd);
 	free(udp);
 }

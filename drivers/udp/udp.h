@@ -9,6 +9,7 @@
 #include "drivers/buffers.h"
 #include "drivers/device.h"
 #include "drivers/net/nexthop.h"
+#include "drivers/net/resolver.h"
 #include "drivers/wall_clock.h"
 
 #define UDP_GSO_BYTES  (UINT16_MAX - INET_HEADERS_BYTES)
@@ -40,6 +41,7 @@ struct udp_path {
 	uint32_t icmp_host;
 	int route_errno;
 	uint32_t called_host; /* the address that it knows us by, under a wildcard bind */
+	uint32_t ready_round; /* the latest in which its next hop was found to be resolved */
 	uint16_t datagram_bytes;
 };
 
@@ -53,14 +55,19 @@ struct __attribute__((may_alias)) udp_route {
 };
 
 struct udp_socket {
-	int fd;		/* or -1 */
-	uint32_t drops; /* the kernel's count, when last read */
+	int fd;		   /* or -1 */
+	uint32_t drops;	   /* the kernel's count, when last read */
+	int allowed_bytes; /* that it may be charged before its backlog is measured again */
+	int peak_bytes;	   /* of its backlog, since maintain() */
 	uint16_t port;
+	bool crowded;
 };
 
 struct udp {
 	struct driver drv;
-	int probe_fd; /* never sends: connecting it asks the kernel for a route */
+	struct resolver resolver; /* connecting its socket asks the kernel for a route */
+	int send_buffer_bytes;	  /* of each socket */
+	uint32_t check_round;	  /* next hops that were checked in an earlier one are in doubt */
 	bool wildcard;
 	bool has_gso;
 	bool kernel_sock;	   /* it stands behind a device that bypasses the kernel */
@@ -122,6 +129,18 @@ void udp_rx_source(struct driver *drv, const struct datagram *dgram, struct net_
 uint16_t udp_rx_port(struct driver *drv, const struct datagram *dgram);
 bool udp_arm(struct driver *drv);
 
+/* Whether @sock is known to have room for a datagram on @route. Makes no system call. */
+bool udp_socket_takes(const struct udp *udp, const struct udp_socket *sock,
+		      const struct route *route);
+/* The same, but it finds out. All that was charged to @sock must have been sent. */
+bool udp_socket_admit(struct udp *udp, struct udp_socket *sock, struct route *route);
+
+/* The kernel rounds a datagram's memory up to a power of two, and adds its own records. */
+static inline void udp_socket_charge(struct udp_socket *sock, size_t len_bytes)
+{
+	sock->allowed_bytes -= 2 * (int)len_bytes + 1024;
+}
+
 unsigned int udp_tx_burst(struct driver *drv, struct datagram *dgrams, unsigned int count);
 /* Whether the kernel took @dgram, which is in a buffer of the caller's and on another's route. */
 bool udp_send_foreign(struct udp *udp, const struct datagram *dgram, uint16_t from_port);
@@ -133,6 +152,8 @@ const struct udp_path *udp_route_refresh(struct udp *udp, struct route *route);
 void udp_route_explain(struct driver *drv, const struct route *route, char *text, size_t len);
 /* A send on @route failed with @err: ask the kernel about its path again. */
 void udp_route_failed(struct udp *udp, struct route *route, int err);
+/* Take the word of @reporter, for a few seconds, that @path fails with @err. */
+void udp_path_refuse(const struct udp *udp, struct udp_path *path, int err, uint32_t reporter);
 /* The path to @peer if ICMP has lately refused it, or null. */
 const struct udp_path *udp_path_refused(const struct udp *udp, const struct net_addr *peer);
 /* Read a socket's error queue, and return how much of it was ICMP. */

@@ -2,6 +2,9 @@
 /*
  * Finds the queue pair behind an IPv4:port. A neighbour in use is asked again every so often, so
  * one that restarts with another queue pair is found again.
+ *
+ * Nothing is sent until the kernel has resolved the next hop. Look-ups would fill the socket while
+ * they waited for ARP, and making an address handle would block.
  */
 #include <stdlib.h>
 
@@ -21,6 +24,11 @@ struct lookup {
 	uint32_t question;
 	uint32_t qp_number;
 };
+
+static bool next_hop_is_ready(struct verbs *verbs, const struct net_addr *to)
+{
+	return resolver_check(&verbs->resolver, inet_host(to)) == NEXT_HOP_READY;
+}
 
 static void lookup_send(const struct verbs *verbs, const struct net_addr *to, uint32_t magic,
 			uint32_t question)
@@ -63,7 +71,10 @@ static uint64_t neighbour_ask(struct nexthop_cache *cache, void *entry, uint64_t
 
 	while (neighbour->question == 0)
 		neighbour->question = verbs->next_question++;
-	lookup_send(verbs, &neighbour->hop.addr, MAGIC_QUESTION, neighbour->question);
+	if (next_hop_is_ready(verbs, &neighbour->hop.addr))
+		lookup_send(verbs, &neighbour->hop.addr, MAGIC_QUESTION, neighbour->question);
+	else
+		neighbour->qp_number = 0;
 	neighbour->unanswered++;
 	return now_ns + (neighbour->qp_number != 0 ? REFRESH_NS : RETRY_NS);
 }
@@ -84,6 +95,7 @@ void verbs_directory_init(struct verbs *verbs)
 		(struct nexthop_cache){ NEXTHOP_ENTRIES(verbs->entries), .resolve = neighbour_ask,
 					.evict = neighbour_evict };
 	verbs->directory_fd = -1;
+	verbs->resolver.fd = -1;
 	verbs->next_question = arc4random();
 }
 
@@ -100,12 +112,12 @@ struct verbs_neighbour *verbs_resolve(struct verbs *verbs, struct route *route)
 
 	struct ibv_ah **handle = &neighbour->handles[route->without_ecn];
 
-	/* The kernel has just exchanged a look-up with this host, so need not wait for ARP. */
-	if (*handle == NULL)
+	if (*handle == NULL && next_hop_is_ready(verbs, &route->addr))
 		*handle = handle_create(verbs, route);
 	if (*handle != NULL)
 		return neighbour;
 	neighbour->qp_number = 0;
+	nexthop_expire_at(&verbs->neighbours, &neighbour->hop, verbs->now_ns + RETRY_NS);
 	return NULL;
 }
 
@@ -118,6 +130,12 @@ void verbs_learn(struct verbs *verbs, const struct net_addr *addr, uint32_t qp_n
 	neighbour->qp_number = qp_number;
 	neighbour->unanswered = 0;
 	nexthop_expire_at(&verbs->neighbours, &neighbour->hop, verbs->now_ns + REFRESH_NS);
+}
+
+static void question_answer(struct verbs *verbs, const struct net_addr *from, uint32_t question)
+{
+	if (next_hop_is_ready(verbs, from))
+		lookup_send(verbs, from, MAGIC_ANSWER, question);
 }
 
 void verbs_serve_directory(struct verbs *verbs)
@@ -137,7 +155,7 @@ void verbs_serve_directory(struct verbs *verbs)
 		const uint32_t magic = len == sizeof(lookup) ? ntohl(lookup.magic) : 0;
 
 		if (magic == MAGIC_QUESTION)
-			lookup_send(verbs, &from, MAGIC_ANSWER, lookup.question);
+			question_answer(verbs, &from, lookup.question);
 		else if (magic == MAGIC_ANSWER && asked != NULL && lookup.question != 0 &&
 			 asked->question == lookup.question)
 			verbs_learn(verbs, &from, ntohl(lookup.qp_number));

@@ -68,6 +68,7 @@ static void verbs_close(struct driver *drv)
 	if (verbs->context != NULL)
 		ibv_close_device(verbs->context);
 	fd_close(&verbs->directory_fd);
+	resolver_close(&verbs->resolver);
 	fd_close(&drv->wait_fd);
 	free(verbs->memory);
 	free(verbs);
@@ -296,7 +297,7 @@ static int descriptors_open(struct verbs *verbs, uint16_t port, struct driver_er
 	const int err = socket_bind(verbs->directory_fd, &local, error);
 
 	verbs->drv.addr = inet_to_net_addr(local);
-	return err;
+	return err < 0 ? err : resolver_open(&verbs->resolver, local.host, error);
 }
 
 int verbs_open(const struct device_spec *spec, struct driver **drv, struct driver_error *error)

@@ -13,6 +13,7 @@
 #include "drivers/buffers.h"
 #include "drivers/device.h"
 #include "drivers/net/nexthop.h"
+#include "drivers/net/resolver.h"
 
 #define VERBS_QKEY	 0x534c4345
 #define VERBS_GRH_BYTES	 40 /* before each payload; its second half is the IPv4 header */
@@ -64,6 +65,7 @@ struct verbs {
 	struct ibv_comp_channel *channel;
 	struct verbs_port port;
 	int directory_fd;
+	struct resolver resolver;
 	uint32_t next_question;
 	struct nexthop_cache neighbours;
 	struct verbs_neighbour entries[VERBS_NEIGHBOURS];

@@ -431,6 +431,24 @@ START_TEST(with_no_peer_transmit_drops_and_leaks_no_buffer)
 }
 END_TEST
 
+START_TEST(absent_peers_hold_up_no_other)
+{
+	side_open(&a, 0);
+	end_aim(&a, bed->nobody);
+	for (int i = 0; i < 1000; i++) {
+		/* On loopback another port may be somebody's. */
+		aim_at_port(&a, a.route.addr.port + (strcmp(bed->nobody, WIRE_NOBODY) == 0));
+		while (end_send(&a, 0, 1, 100) == 0)
+			ck_assert(bed->flags & BED_RELAYED);
+		end_poll(&a);
+	}
+	side_open(&b, 0);
+	ends_join(&a, &b);
+	expect_one(&a, &b, 1, 100);
+	ends_close(&a, &b);
+}
+END_TEST
+
 START_TEST(what_was_sent_before_a_close_still_arrives)
 {
 	uint32_t sent = 0;
@@ -582,6 +600,8 @@ Suite *test_suite(void)
 			       one_burst_leaves_from_several_ports_whose_routes_are_refreshed);
 	}
 	tcase_add_test(tcase, with_no_peer_transmit_drops_and_leaks_no_buffer);
+	if (!(bed->flags & BED_LINK))
+		tcase_add_test(tcase, absent_peers_hold_up_no_other);
 	tcase_add_test(tcase, what_was_sent_before_a_close_still_arrives);
 	tcase_add_test(tcase, ends_stream_both_ways_and_move_between_threads);
 	tcase_add_test(tcase, either_end_may_close_and_reopen);

@@ -30,6 +30,10 @@ foreach kind : ['ring', 'memif', 'udp', 'shm', 'dpdk']
     suite: 'drivers', timeout: 120)
 endforeach
 
+absent = executable('test_absent', 'absent.c', link_with: driver_bed,
+  link_args: '-Wl,--wrap=setsockopt', dependencies: driver_test_deps)
+test('absent-udp', absent, env: {'SLUICE_TEST_BED': 'udp'}, suite: 'drivers', timeout: 120)
+
 steering = executable('test_steering', 'steering.c', link_with: driver_bed,
   dependencies: driver_test_deps)
 
@@ -41,6 +45,7 @@ foreach kind, built : {'xdp': have_xdp, 'packet': have_packet}
   if built
     test('conformance-' + kind, conformance, env: {'SLUICE_TEST_BED': kind},
       suite: 'drivers', timeout: 120)
+    test('absent-' + kind, absent, env: {'SLUICE_TEST_BED': kind}, suite: 'drivers', timeout: 120)
     test('kernel-' + kind, kernel, env: {'SLUICE_TEST_BED': kind}, suite: 'drivers', timeout: 120)
     test('queries-' + kind, queries, env: {'SLUICE_TEST_BED': kind}, suite: 'drivers', timeout: 120)
   endif
