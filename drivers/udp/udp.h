@@ -36,6 +36,8 @@ struct gso_batch {
 /* What the kernel last said about one address and port. */
 struct udp_path {
 	struct nexthop hop;
+	uint64_t unready_ns;	   /* since when its next hop has been found unresolved, or zero */
+	uint64_t check_ns;	   /* and when to look again */
 	uint64_t refused_until_ns; /* by ICMP */
 	int icmp_errno;
 	uint32_t icmp_host;
