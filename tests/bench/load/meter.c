@@ -50,11 +50,9 @@ void meter_add(struct meter *meter, size_t bytes)
 	meter->gap_start_ns = now_ns;
 }
 
-void meter_resume(struct meter *meter)
+void meter_resume(struct meter *meter, uint64_t time_ns)
 {
-	const uint64_t now_ns = cli_now_ns();
-
-	meter->gap_start_ns = MIN(now_ns, meter->end_ns);
+	meter->gap_start_ns = MIN(time_ns, meter->end_ns);
 }
 
 bool meter_wants_sample(const struct meter *meter)

@@ -37,8 +37,8 @@ uint64_t meter_patience_ns(const struct meter *meter);
 /* Count bytes that were delivered, which ends a gap. */
 void meter_add(struct meter *meter, size_t bytes);
 
-/* Start the gap afresh, since the time before was idle by choice. */
-void meter_resume(struct meter *meter);
+/* Start the gap afresh at @time_ns, now past, since the time before was idle by choice. */
+void meter_resume(struct meter *meter, uint64_t time_ns);
 
 bool meter_wants_sample(const struct meter *meter);
 void meter_sample(struct meter *meter, struct sample sample);

@@ -136,7 +136,8 @@ static void idle(struct side *side, uint64_t duration_ns)
 
 	for (uint64_t now_ns; (now_ns = cli_now_ns()) < end_ns;)
 		side_wait(side, end_ns - now_ns);
-	meter_resume(side->meter);
+	/* A wait that overran has delayed the next call. */
+	meter_resume(side->meter, end_ns);
 }
 
 static void call(struct side *side)
