@@ -93,8 +93,7 @@ static struct rndv_ordered *ordered_next(struct stream *stream)
 		return NULL;
 
 	struct rndv_ordered *rndv = list_first(&ext->waiting, struct rndv_ordered, recv.link);
-	const uint64_t share_bytes =
-		min_u64(stream->shared->config.bulk_bytes / PEER_SHARES, stream->rx.cap.bytes);
+	const uint64_t share_bytes = stream->shared->config.bulk_bytes / PEER_SHARES;
 	/* On a long path, a round trip's worth of data must be granted before the last is in. */
 	const uint64_t ahead_bytes =
 		GRANT_AHEAD_BYTES * (1 + stream->rx.network->rtt_ns / (200 * US_NS));

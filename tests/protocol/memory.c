@@ -158,6 +158,29 @@ START_TEST(peer_whose_large_messages_are_held_leaves_room_for_others)
 }
 END_TEST
 
+START_TEST(peer_may_have_any_sizes_held_that_add_up_to_a_quarter_of_the_room)
+{
+	static const size_t lens[][2] = {
+		{ 3 * MIB, 3 * MIB },	   { 8 * MIB, 8 * MIB }, { 16 * MIB - 9000, 9000 },
+		{ 9000, 16 * MIB - 9000 }, { 8193, 8193 },	 { 5 * MIB, 100 * KIB },
+	};
+	const struct sim_host_config host = { .options.max_message_bytes = 16 * MIB };
+	struct sim *s = sim_connected_pair_with(NULL, &host);
+	struct sim_peer *receiver = sim_peer(s, SIM_B, SIM_A);
+	uint64_t count = 0;
+
+	receiver->hold = true;
+	for (size_t total = 0; (total += lens[_i][count > 0]) <= 16 * MIB; count++)
+		ck_assert_int_eq(sim_send(s, SIM_A, SIM_B, lens[_i][count > 0], SLUICE_QUEUE), 0);
+	ck_assert_int_eq(sim_send(s, SIM_A, SIM_B, lens[_i][1], SLUICE_QUEUE), 0);
+	SIM_RUN_UNTIL(s, receiver->delivered == count, SIM_S);
+	sim_run_for(s, SIM_S);
+	ck_assert_uint_eq(sim_release_held(s, SIM_B), count);
+	SIM_RUN_UNTIL(s, receiver->delivered == count + 1, SIM_S);
+	sim_destroy(s);
+}
+END_TEST
+
 START_TEST(room_granted_to_a_dead_peer_goes_to_the_next)
 {
 	const struct sim_host_config hub = { .options = { .bulk_bytes = MIB,
@@ -184,5 +207,7 @@ void add_memory_tests(TCase *tc)
 	tcase_add_loop_test(tc, many_largest_messages_share_room_for_few, 0, 2);
 	tcase_add_test(tc, largest_message_is_not_starved_by_smaller_ones);
 	tcase_add_test(tc, peer_whose_large_messages_are_held_leaves_room_for_others);
+	tcase_add_loop_test(tc, peer_may_have_any_sizes_held_that_add_up_to_a_quarter_of_the_room,
+			    0, 6);
 	tcase_add_test(tc, room_granted_to_a_dead_peer_goes_to_the_next);
 }
