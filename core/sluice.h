@@ -224,11 +224,13 @@ int sluice_peer_set_caps(struct sluice_endpoint *ep, sluice_peer_t peer,
 
 /* ---- Credits ---- */
 
-/** What holds a peer's credit down. */
+/** What holds a peer's credit down: what has run out, or else the one with the fewest bytes left.
+ */
 enum sluice_limit {
-	SLUICE_LIMIT_RECEIVER,	/**< the peer has granted no more */
-	SLUICE_LIMIT_NETWORK,	/**< the congestion window, or the device */
-	SLUICE_LIMIT_MEMORY,	/**< our own room for unacknowledged messages */
+	SLUICE_LIMIT_RECEIVER, /**< the peer has granted no more, or has no room for a large message
+				*/
+	SLUICE_LIMIT_NETWORK,  /**< the congestion window, or the device */
+	SLUICE_LIMIT_MEMORY,   /**< our own room for unacknowledged messages */
 	SLUICE_LIMIT_HANDSHAKE, /**< not connected yet */
 	SLUICE_LIMIT_UNMATCHED, /**< tagged messages wait for receives beyond either side's budget
 				 */
@@ -589,7 +591,10 @@ struct sluice_traffic {
 	uint64_t retransmits;	   /**< with message data that had left before */
 	uint64_t probes_sent;	   /**< tail probes and keep-alives */
 	uint64_t refusals;	   /**< calls that gave -EAGAIN */
-	/** Time from running short of credit to having it again, by enum sluice_limit. */
+	/**
+	 * Time from running short of credit to having it again, by enum sluice_limit. The
+	 * receiver's includes the time for which it has had no room for a large message.
+	 */
 	uint64_t blocked_ns[5];
 };
 

@@ -71,7 +71,7 @@ void stats_publish_peer(struct sluice_endpoint *ep, struct peer *peer)
 	stats_plan_refresh(ep, &peer->conn);
 	slot_of(ep, peer)->gauges = (struct peer_gauges){
 		.heard_ns = scheduler->now_ns - (scheduler->polled_ns - conn->heard_ns),
-		.blocked_ns = credit_any(tx->blocked_cost) ? tx->blocked_ns : 0,
+		.blocked_ns = tx_credit_is_blocked(tx) ? tx->blocked_ns : 0,
 		.rtt_ns = (uint32_t)min_u64(path->rtt.smoothed_ns, UINT32_MAX),
 		.window_bytes = path->congestion.window_bytes,
 		.in_flight_bytes = path->capacity.in_flight_bytes,
@@ -83,8 +83,7 @@ void stats_publish_peer(struct sluice_endpoint *ep, struct peer *peer)
 					     wire_trailer_bytes(path->protection)),
 		.phase = conn->draining && conn->state == CONN_OPEN ? PHASE_DRAINING : conn->state,
 		.blocked_by = tx->blocked_by,
-		.awaiting_grant = ext != NULL && !STAILQ_EMPTY(&ext->announced) &&
-				  STAILQ_EMPTY(&conn->stream.sendq.granted),
+		.awaiting_grant = tx->awaits_room,
 		.withholding = ext != NULL && !list_empty(&ext->waiting) && ext->ordered_count == 0,
 		.starving = rx->sender_waiting,
 		.window_full = conn_has_chunks(conn) && !path_may_send(path, scheduler->now_ns),

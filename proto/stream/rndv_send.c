@@ -136,6 +136,7 @@ void rndv_on_grant(struct stream *stream, uint32_t seq)
 	/* All but the tagged are granted in order, so a peer cannot make us search. */
 	if (first != NULL && first->seq == seq) {
 		STAILQ_REMOVE_HEAD(&stream->ext->announced, rndv_link);
+		tx_credit_await_room(&stream->tx, false);
 		rndv_queue(stream, first);
 	} else if ((node = table_first(&stream->shared->ungranted, ungranted_key(stream, seq)))) {
 		struct rndv_send *send = container_of(node, struct rndv_send, node);

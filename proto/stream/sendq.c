@@ -577,10 +577,15 @@ void sendq_retire(struct stream *stream)
 	while ((first = STAILQ_FIRST(&sendq->descs)) != NULL) {
 		if (likely(tx_desc_is_done(first))) {
 			freed = credit_add(freed, sendq_complete_first(stream));
-		} else if (first->kind == DESC_RNDV_TAGGED && !(first->awaits & AWAIT_BARE_ACK)) {
+		} else if (likely(!tx_desc_is_rndv(first)) || (first->awaits & AWAIT_BARE_ACK)) {
+			break;
+		} else if (first->kind == DESC_RNDV_TAGGED) {
 			STAILQ_REMOVE_HEAD(&sendq->descs, link);
 			rndv_on_unordered(first);
 		} else {
+			/* The receiver has all before it, and knows of this one. */
+			if (first == STAILQ_FIRST(&stream->ext->announced))
+				tx_credit_await_room(&stream->tx, true);
 			break;
 		}
 	}

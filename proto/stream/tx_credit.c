@@ -107,9 +107,12 @@ static enum shortage tx_credit_survey(struct tx_credit *tx, struct credit cost,
 	return tightest;
 }
 
-/* Name the cause behind @shortage, if it is that unmatched messages keep their credit. */
+/* Name the cause behind @shortage, if it is that messages which wait keep their credit. */
 static uint8_t shortage_cause(const struct tx_credit *tx, enum shortage shortage)
 {
+	/* Whatever would run out first, it is the receiver that nothing gets past. */
+	if (unlikely(tx->awaits_room))
+		return SHORT_OF_RECEIVER;
 	if ((shortage == SHORT_OF_RECEIVER && (tx->peer_signals & SIGNAL_UNMATCHED_FULL)) ||
 	    (shortage == SHORT_OF_MEMORY && tx->overdrawn_count > 0))
 		return SHORT_OF_MATCHES;
@@ -140,13 +143,29 @@ static void tx_credit_ask(struct tx_credit *tx)
 	}
 }
 
+bool tx_credit_is_blocked(const struct tx_credit *tx)
+{
+	return credit_any(tx->blocked_cost) | tx->awaits_room;
+}
+
 void tx_credit_count_blocked(struct tx_credit *tx)
 {
 	const uint64_t now_ns = tx_credit_now_ns(tx);
 
-	if (credit_any(tx->blocked_cost))
+	if (tx_credit_is_blocked(tx))
 		tx->blocked_totals_ns[tx->blocked_by] += now_ns - tx->blocked_ns;
 	tx->blocked_ns = now_ns;
+}
+
+OUT_OF_LINE void tx_credit_await_room(struct tx_credit *tx, bool waits)
+{
+	if (waits == tx->awaits_room)
+		return;
+	tx_credit_count_blocked(tx);
+	tx->awaits_room = waits;
+	if (waits)
+		tx->shortage = tx->blocked_by = SHORT_OF_RECEIVER;
+	tx_credit_changed(tx);
 }
 
 /* Record that @cost does or does not fit, and pass that on. */
@@ -387,6 +406,7 @@ void tx_credit_end(struct tx_credit *tx)
 	tx_credit_conclude(tx, CREDIT_NONE, true);
 	tx_credit_close(tx);
 	tx->ended = true;
+	tx->awaits_room = false;
 	tx->notify_armed = false;
 	tx->watched = false;
 	credit_pool_content(tx->pool, &tx->loan);

@@ -57,6 +57,8 @@ struct tx_credit {
 	uint32_t overdrawn_count; /* tagged messages of ours that wait, and keep their credit */
 	uint8_t blocked_by;
 
+	bool awaits_room; /* the receiver has none for our oldest message, which holds back the rest
+			   */
 	bool ended;
 	bool congested; /* the window has shrunk under the promise */
 	bool cap_changed;
@@ -102,6 +104,12 @@ void tx_credit_set_cap(struct tx_credit *tx, struct credit cap);
 /* Ask for an event once @cost fits; and, when that heads the queue, whether it still holds. */
 void tx_credit_notify(struct tx_credit *tx, struct credit cost);
 bool tx_credit_take_event(struct tx_credit *tx);
+
+/* Our oldest message has begun, or has ceased, to wait for room at the receiver. */
+void tx_credit_await_room(struct tx_credit *tx, bool waits);
+
+/* Whether anything waits for credit or for that room. */
+bool tx_credit_is_blocked(const struct tx_credit *tx);
 
 /* Add the current wait, if any, to the totals. */
 void tx_credit_count_blocked(struct tx_credit *tx);

@@ -113,6 +113,68 @@ START_TEST(credit_names_local_memory_as_its_limit)
 }
 END_TEST
 
+/* With credit to spare, with our own memory spent, and with the receiver's credit spent. */
+START_TEST(credit_names_a_receiver_that_has_no_room_for_a_large_message)
+{
+	const struct sim_host_config poor = { .options.pool = { 4, 4 * KIB } };
+	struct sim *s = sim_create(NULL);
+
+	sim_add_host(s, _i == 1 ? &poor : NULL);
+	sim_add_host(s, NULL);
+	sim_connect(s, SIM_A, SIM_B);
+	sim_peer(s, SIM_B, SIM_A)->hold = true;
+	for (unsigned int i = 0; i < 12; i++)
+		ck_assert_int_eq(sim_send(s, SIM_A, SIM_B, 600 * KIB, SLUICE_QUEUE), 0);
+	sim_run_for(s, SETTLE_NS);
+	if (_i > 0)
+		saturate(s, SIM_A, SIM_B, 1000);
+
+	const struct sluice_traffic before = sim_stats(s, SIM_A).traffic;
+
+	sim_run_for(s, SIM_S);
+	ck_assert_uint_eq(credits_of(s, SIM_A, SIM_B).limit, SLUICE_LIMIT_RECEIVER);
+	sim_poll(s, SIM_A);
+
+	const struct sluice_traffic after = sim_stats(s, SIM_A).traffic;
+
+	for (int limit = 0; limit <= SLUICE_LIMIT_UNMATCHED; limit++)
+		ck_assert_uint_eq((after.blocked_ns[limit] - before.blocked_ns[limit]) /
+					  (SIM_S / 2),
+				  limit == SLUICE_LIMIT_RECEIVER ? 2 : 0);
+
+	sim_peer(s, SIM_B, SIM_A)->hold = false;
+	sim_release_held(s, SIM_B);
+	transfer(s, SIM_A, SIM_B, 1, 1);
+	sim_run_for(s, SETTLE_NS);
+
+	const uint64_t blocked_ns = sim_stats(s, SIM_A).traffic.blocked_ns[SLUICE_LIMIT_RECEIVER];
+
+	sim_run_for(s, 10 * SIM_S);
+	ck_assert_uint_eq(sim_stats(s, SIM_A).traffic.blocked_ns[SLUICE_LIMIT_RECEIVER],
+			  blocked_ns);
+	sim_destroy(s);
+}
+END_TEST
+
+START_TEST(large_messages_on_their_way_are_not_blamed_on_the_receiver)
+{
+	struct sim *s = sim_connected_pair();
+
+	transfer(s, SIM_A, SIM_B, 1000, 100);
+
+	const uint64_t before_ns = sim_stats(s, SIM_A).traffic.blocked_ns[SLUICE_LIMIT_RECEIVER];
+
+	for (unsigned int i = 0; i < 4; i++)
+		ck_assert_int_eq(sim_send(s, SIM_A, SIM_B, 200 * KIB, SLUICE_QUEUE), 0);
+	while (sim_peer(s, SIM_A, SIM_B)->completed < 4) {
+		ck_assert_uint_eq(credits_of(s, SIM_A, SIM_B).limit, SLUICE_LIMIT_NETWORK);
+		ck_assert(sim_step(s, SIM_S + sim_now(s)));
+	}
+	ck_assert_uint_eq(sim_stats(s, SIM_A).traffic.blocked_ns[SLUICE_LIMIT_RECEIVER], before_ns);
+	sim_destroy(s);
+}
+END_TEST
+
 START_TEST(credit_stays_shallow_when_the_network_takes_nothing)
 {
 	struct sim *s = sim_connected_pair();
@@ -325,6 +387,8 @@ void add_credits_tests(TCase *tc)
 			    4);
 	tcase_add_test(tc, query_makes_no_progress);
 	tcase_add_test(tc, credit_names_local_memory_as_its_limit);
+	tcase_add_loop_test(tc, credit_names_a_receiver_that_has_no_room_for_a_large_message, 0, 3);
+	tcase_add_test(tc, large_messages_on_their_way_are_not_blamed_on_the_receiver);
 	tcase_add_test(tc, credit_stays_shallow_when_the_network_takes_nothing);
 	tcase_add_test(tc, floor_covers_the_largest_inject_and_any_announced_message);
 	tcase_add_test(tc, refusal_moves_nothing);
