@@ -157,6 +157,8 @@ OUT_OF_LINE static void collect_ended(struct sluice_endpoint *ep, struct peer *p
 	out->unacked = peer->conn.stream.unacked;
 	peer->reported = true;
 	stats_publish_peer(ep, peer);
+	out->data = conn_explain_end(&peer->conn);
+	out->len = out->data != NULL ? strlen(out->data) : 0;
 	if (out->status != -ETIMEDOUT || !peer->route.unreachable)
 		return;
 

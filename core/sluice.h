@@ -61,7 +61,8 @@ struct sluice_options {
 	/** Local "IPv4:port". Either half may be empty, and the device then chooses it. */
 	const char *address;
 	/**
-	 * Silence after which a peer has failed. Default 10 s, at least 1 ms; or SLUICE_FOREVER.
+	 * Silence after which a peer has failed; and how long data that has left may get nowhere.
+	 * Default 10 s, at least 1 ms; or SLUICE_FOREVER.
 	 */
 	uint64_t peer_timeout_ns;
 	/** Largest message accepted from peers. Default 16 MiB, from 8 KiB to 1 GiB. */
@@ -126,8 +127,9 @@ int sluice_open(const struct sluice_options *options, struct sluice_endpoint **e
 
 /**
  * End every peer and free @ep, with all its messages and reservations. Waits up to @linger_ns for
- * what was sent to be acknowledged, discarding events meanwhile. Stops a launched loop first, so it
- * may not be called from the handler (-EDEADLK, and @ep stays open).
+ * what was sent to be acknowledged and for the peers to hear of the end, discarding events
+ * meanwhile. Stops a launched loop first, so it may not be called from the handler (-EDEADLK, and
+ * @ep stays open).
  *
  * Returns 0 if all that was outstanding arrived. @ep is also freed on:
  *   -ETIMEDOUT  something was still unacknowledged after @linger_ns
@@ -211,7 +213,8 @@ int sluice_peer_address(const struct sluice_endpoint *ep, sluice_peer_t peer, ch
 /** Set the pointer that events polled from now on carry for @peer. */
 int sluice_peer_set_user(struct sluice_endpoint *ep, sluice_peer_t peer, void *user);
 
-/** Set how long @peer may be silent: at least 1 ms, or SLUICE_FOREVER. */
+/** Set how long @peer may be silent, or our data may get nowhere: at least 1 ms, or SLUICE_FOREVER.
+ */
 int sluice_peer_set_timeout(struct sluice_endpoint *ep, sluice_peer_t peer, uint64_t timeout_ns);
 
 /**
@@ -449,6 +452,8 @@ enum sluice_event_type {
 	 *   -EPROTONOSUPPORT  it speaks no version of ours
 	 *   -ETIMEDOUT        it fell silent, or never answered
 	 *   -EHOSTUNREACH     the same, and the device knows why: data and len hold its words
+	 *   -ECOMM            it was alive, but one side's data got nowhere for that side's peer
+	 *                     timeout: data and len hold the cause and the remedy in words
 	 *   -EPROTO           one side broke the protocol
 	 *   -EOVERFLOW        a tagged message of ours waited unmatched while 2^32 others passed
 	 */
@@ -604,7 +609,7 @@ struct sluice_stats {
 	struct sluice_traffic traffic;
 	uint64_t polls;
 	uint64_t peers_opened;
-	uint64_t peers_failed; /**< ended by silence, reset or a broken protocol */
+	uint64_t peers_failed; /**< ended by silence, a stall, reset or a broken protocol */
 	uint64_t resets_sent;
 	uint64_t transmit_stalls; /**< times that the device took less than we offered */
 	/* Frames dropped, by reason. */

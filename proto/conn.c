@@ -17,6 +17,14 @@
 /* How often a last word is said before we trust to a reset or the peer's timeout. */
 #define LINGER_TRIES 5
 
+/* Once all is delivered, the peer may be gone for good. So an infinite timeout becomes this. */
+#define PARTING_TIMEOUT_NS (10 * S_NS)
+
+/* A message that so many rounds of resends get no further is stuck, whatever else arrives. */
+#define STALL_ROUNDS 16
+/* Until so many resends have failed, a wait for the pace is only a slow path. */
+#define STALL_TRIES 2
+
 void conn_init(struct conn *conn, struct engine *engine, struct traffic *traffic,
 	       struct private_data *data, uint64_t id, uint32_t first_number)
 {
@@ -179,11 +187,31 @@ void conn_set_receive_cap(struct conn *conn, struct credit cap)
 
 /* ---- Closing ---- */
 
+/* Whether each side has all that the other sent. However it then ends, that is in good order. */
+static bool conn_is_settled(const struct conn *conn)
+{
+	return conn->close.said_drained && conn->close.peer_drained;
+}
+
+/* Whether the peer knows that too, and so needs no more from us. */
+static bool conn_peer_is_settled(const struct conn *conn)
+{
+	return conn_is_settled(conn) && !task_control_pending(&conn->task, RECORD_CLOSE);
+}
+
+static void conn_limit_parting(struct conn *conn)
+{
+	if (conn->timeout_ns == NEVER)
+		conn_set_timeout(conn, PARTING_TIMEOUT_NS);
+}
+
 /* Fail all that is outstanding, and queue the last event. */
 static void conn_finish(struct conn *conn, int status)
 {
 	struct engine *engine = conn->engine;
 
+	if (conn_is_settled(conn))
+		status = 0;
 	conn_catch_up(engine);
 	conn->state = CONN_ENDED;
 	conn->handshake_due = 0;
@@ -195,19 +223,27 @@ static void conn_finish(struct conn *conn, int status)
 	conn->close.status = status == 0 && conn->stream.cut_short ? -ECONNRESET : status;
 	engine->live_count--;
 	engine->cut_count += conn->stream.cut_short;
-	engine->failed_count += status == -ETIMEDOUT || status == -ECONNRESET || status == -EPROTO;
+	engine->failed_count += status == -ETIMEDOUT || status == -ECONNRESET ||
+				status == -EPROTO || status == -ECOMM;
 	scheduler_post(&engine->scheduler, &conn->close.event);
 }
 
 static void conn_say_last_word(struct conn *conn)
 {
+	const struct scheduler *scheduler = conn->task.scheduler;
+	uint64_t wait_ns = rtt_probe_wait_ns(&conn->path.rtt);
+
+	/* Past the usual tries, the wait grows with the silence. */
+	if (conn->close.insists && conn->close.tries_left == 1)
+		wait_ns = max_u64(wait_ns, min_u64((scheduler->polled_ns - conn->heard_ns) /
+							   KEEPALIVE_NEXT_PARTS,
+						   RTT_MAX_PROBE_WAIT_NS));
 	if (conn->close.cause == CLOSE_REFUSED)
 		conn->handshake_due = HANDSHAKE_REFUSE;
 	else
 		conn->task.ack_due = true;
 	task_send_soon(&conn->task);
-	task_wake_by(&conn->task,
-		     conn->task.scheduler->now_ns + rtt_probe_wait_ns(&conn->path.rtt));
+	task_wake_by(&conn->task, scheduler->now_ns + wait_ns);
 }
 
 /* Finish, and stay a little to tell the peer why. */
@@ -237,6 +273,10 @@ static void conn_stop_lingering(struct conn *conn)
 
 void conn_abort(struct conn *conn, uint32_t reason)
 {
+	if (conn_is_settled(conn)) {
+		conn_close(conn, 0, CLOSE_DONE);
+		return;
+	}
 	conn->close.reason = reason;
 	conn_close(conn, -ECONNABORTED,
 		   conn->state == CONN_OFFERED ? CLOSE_REFUSED : CLOSE_ABORTED);
@@ -257,7 +297,10 @@ void conn_drain(struct conn *conn, uint32_t reason, bool hasty)
 	task_review_soon(&conn->task);
 }
 
-/* Once all of ours is acknowledged: say so, or close if the peer has said the same. */
+/*
+ * Once all of ours is acknowledged, say so. Close when the peer has said the same and has heard us:
+ * the application may then exit or connect again, and no loss can make that look like a failure.
+ */
 static void conn_continue_drain(struct conn *conn)
 {
 	struct conn_close *close = &conn->close;
@@ -265,11 +308,20 @@ static void conn_continue_drain(struct conn *conn)
 	if (!stream_is_drained(&conn->stream) ||
 	    (conn->stream.reservation_count > 0 && !close->hasty))
 		return;
-	if (close->peer_drained || close->hasty || conn->state == CONN_CONNECTING) {
+	if (conn_peer_is_settled(conn) || conn->state == CONN_CONNECTING ||
+	    (close->peer_drained && !(conn->features & FEATURE_CLOSING) && !close->hasty)) {
 		conn_close(conn, 0, CLOSE_DONE);
-	} else if (!close->said_drained) {
+	} else if (close->hasty) {
+		/* A link made of memory loses nothing, and the word will wait there. */
+		close->insists = !conn->path.link->memory_link;
+		conn_limit_parting(conn);
+		conn_close(conn, 0, CLOSE_DONE);
+	} else {
+		if (!close->said_drained)
+			task_send_control(&conn->task, RECORD_CLOSE);
 		close->said_drained = true;
-		task_send_control(&conn->task, RECORD_CLOSE);
+		if (close->peer_drained)
+			conn_limit_parting(conn);
 	}
 }
 
@@ -290,6 +342,8 @@ static int close_status(enum close_cause cause, bool established)
 	default:
 		if (!established)
 			return -ECONNREFUSED;
+		if (cause == CLOSE_STALLED)
+			return -ECOMM;
 		return cause == CLOSE_DONE ? 0 : -ECONNRESET;
 	}
 }
@@ -310,6 +364,75 @@ OUT_OF_LINE void conn_on_close(struct conn *conn, enum close_cause cause, uint32
 	} else {
 		conn_finish(conn, close_status(cause, established));
 	}
+}
+
+#define STALL_REMEDY                                                                               \
+	"The path drops packets that carry data, or cannot carry the least MTU of 576 bytes. "     \
+	"Check its filters and its MTU."
+
+const char *conn_explain_end(const struct conn *conn)
+{
+	if (conn->close.status != -ECOMM)
+		return NULL;
+	/* Only the side that gave up has a cause to tell. */
+	if (conn->close.cause != CLOSE_DRAINED)
+		return "The peer is alive, but our data has not reached it for the peer "
+		       "timeout. " STALL_REMEDY;
+	return "The peer is alive, but its data has not reached us for its peer "
+	       "timeout. " STALL_REMEDY;
+}
+
+/* ---- Stalls ---- */
+
+/*
+ * Whether data has arrived since the last look. A path may pass small messages and drop a large
+ * one, so we also watch the oldest of each line in turn, and stay with one that does not move.
+ */
+static bool conn_has_progressed(struct conn *conn)
+{
+	struct conn_stall *stall = &conn->stall;
+	const uint32_t retransmits = (uint32_t)conn->stream.traffic->retransmits;
+	const bool delivered = stall->delivered_packets != (uint32_t)conn->path.delivered_packets;
+	const bool resent = stall->retransmits != retransmits;
+
+	stall->delivered_packets = (uint32_t)conn->path.delivered_packets;
+	stall->retransmits = retransmits;
+	stall->tries += resent && stall->tries < STALL_TRIES;
+	if (stall->mark == 0 || stall->mark != sendq_mark(&conn->stream, stall->line)) {
+		stall->line = (stall->line + 1) % SENDQ_LINES;
+		stall->mark = sendq_mark(&conn->stream, stall->line);
+		stall->rounds = 0;
+	} else if (resent && STAILQ_EMPTY(&conn->path.lost)) {
+		stall->rounds += stall->rounds < STALL_ROUNDS;
+	}
+	return delivered && stall->rounds < STALL_ROUNDS;
+}
+
+/*
+ * Whether data has got nowhere for the timeout while the peer was heard. Back-pressure keeps data
+ * from leaving, and so never counts. Silence has the timeout to itself: an outage that ends just
+ * within it counts for half, which leaves the resends their time.
+ */
+static bool conn_is_stalled(struct conn *conn)
+{
+	struct conn_stall *stall = &conn->stall;
+	const bool in_flight = conn->path.capacity.in_flight_bytes > 0;
+
+	if (!in_flight && STAILQ_EMPTY(&conn->path.lost)) {
+		stall->counted_ns = 0;
+		return false;
+	}
+	if (conn_has_progressed(conn) || stall->counted_ns == 0) {
+		stall->counted_ns = conn->task.scheduler->polled_ns;
+		stall->stalled_ns = 0;
+		stall->tries = 0;
+		return false;
+	}
+	if (in_flight || stall->tries == STALL_TRIES)
+		stall->stalled_ns +=
+			min_u64(excess(conn->heard_ns, stall->counted_ns), conn->timeout_ns / 2);
+	stall->counted_ns = max_u64(stall->counted_ns, conn->heard_ns);
+	return stall->stalled_ns >= conn->timeout_ns;
 }
 
 /* ---- Reviews and timers ---- */
@@ -342,6 +465,7 @@ void conn_set_timeout(struct conn *conn, uint64_t timeout_ns)
 	if (conn->state == CONN_CONNECTING)
 		return;
 	conn->heard_ns = conn->task.scheduler->polled_ns;
+	conn->stall.counted_ns = 0;
 	if (timeout_ns != NEVER)
 		task_wake_by(&conn->task,
 			     conn->task.scheduler->now_ns + timeout_ns / KEEPALIVE_FIRST_PARTS);
@@ -406,7 +530,24 @@ static void conn_expire_open(struct conn *conn, uint64_t now_ns)
 	if (conn_has_chunks(conn) && conn->path.congestion.resume_ns != 0)
 		task_send_soon(task);
 
+	/* The ack of our CLOSE may have come alone, and nothing else looks for that. */
+	if (unlikely(conn->close.peer_drained))
+		task_review_soon(task);
+
 	task_wake_by(task, time_after(now_ns, conn_keep_alive(conn)));
+}
+
+static void conn_expire_ended(struct conn *conn, uint64_t idle_left_ns)
+{
+	struct conn_close *close = &conn->close;
+
+	if (close->tries_left > 1 ||
+	    (close->tries_left == 1 && close->insists && idle_left_ns > 0)) {
+		close->tries_left -= close->tries_left > 1;
+		conn_say_last_word(conn);
+	} else {
+		conn_stop_lingering(conn);
+	}
 }
 
 void conn_expire(struct conn *conn)
@@ -414,13 +555,13 @@ void conn_expire(struct conn *conn)
 	const uint64_t now_ns = conn->task.scheduler->now_ns;
 	const uint64_t idle_left_ns = conn_idle_left_ns(conn);
 
-	if (conn->state == CONN_ENDED && conn->close.tries_left > 1) {
-		conn->close.tries_left--;
-		conn_say_last_word(conn);
-	} else if (conn->state == CONN_ENDED) {
-		conn_stop_lingering(conn);
+	if (conn->state == CONN_ENDED) {
+		conn_expire_ended(conn, idle_left_ns);
 	} else if (idle_left_ns == 0) {
 		conn_finish(conn, -ETIMEDOUT);
+	} else if (conn_is_stalled(conn)) {
+		conn_close(conn, -ECOMM,
+			   conn->features & FEATURE_CLOSING ? CLOSE_STALLED : CLOSE_ABORTED);
 	} else {
 		if (conn->state == CONN_CONNECTING)
 			conn_expire_connecting(conn, now_ns);

@@ -41,12 +41,26 @@ struct conn_handshake {
 struct conn_close {
 	int status;
 	uint32_t reason;
-	bool hasty; /* do not wait for the peer to drain */
+	bool hasty;   /* do not wait for the peer to drain */
+	bool insists; /* only our last word can tell the peer that all is well */
 	bool said_drained;
 	bool peer_drained;
 	uint8_t cause;	    /* enum close_cause, for the peer */
 	uint8_t tries_left; /* not zero while we linger to tell it */
 	struct event event;
+};
+
+/* How long our data has got nowhere. The timer keeps this, from what it sees each time. */
+struct conn_stall {
+	uint64_t stalled_ns;
+	uint64_t
+		counted_ns; /* up to when, on the polled clock; zero while nothing is outstanding */
+	uint32_t delivered_packets;
+	uint32_t retransmits;
+	uint32_t mark;	/* of the message that is watched */
+	uint8_t line;	/* enum sendq_line, which it heads */
+	uint8_t rounds; /* in which all that was lost has been resent, and it has got no further */
+	uint8_t tries;	/* resends since the last progress */
 };
 
 struct conn {
@@ -64,6 +78,7 @@ struct conn {
 	uint64_t timeout_ns;
 	uint64_t keepalive_ns;	/* on the polled clock: when we last asked for a sign of life */
 	uint64_t return_number; /* of the packet that brought the latest RETURN */
+	struct conn_stall stall;
 	struct conn_handshake handshake;
 	struct conn_close close;
 };
@@ -104,6 +119,9 @@ void conn_abort(struct conn *conn, uint32_t reason);
 /* The peer has drained; or has ended the connection, and needs no word from us. */
 void conn_on_close(struct conn *conn, enum close_cause cause, uint32_t reason);
 void conn_on_violation(struct conn *conn);
+
+/* A sentence on why it has ended, or null if its status says all that it knows. */
+const char *conn_explain_end(const struct conn *conn);
 
 /* Act on its timer. */
 void conn_expire(struct conn *conn);

@@ -10,7 +10,8 @@
 #define WIRE_VERSION 1
 
 /* The feature bits that this engine offers. A connection uses those that both sides do. */
-#define WIRE_FEATURES UINT64_C(0)
+#define FEATURE_CLOSING (UINT64_C(1) << 0) /* both sides say CLOSE_DRAINED; and CLOSE_STALLED */
+#define WIRE_FEATURES	FEATURE_CLOSING
 
 #define WIRE_CID_BYTES	  8
 #define WIRE_HEADER_BYTES 28
@@ -98,6 +99,7 @@ enum close_cause {
 	CLOSE_REFUSED,
 	CLOSE_FULL,
 	CLOSE_VERSION,
+	CLOSE_STALLED,
 };
 
 /* What guards a packet on its way. */

@@ -99,7 +99,7 @@ void link_admit(struct sluice_endpoint *ep, const struct sluice_event *incoming,
 
 const char *link_explain(const struct sluice_event *last)
 {
-	static _Thread_local char unreachable[128];
+	static _Thread_local char words[256];
 
 	switch (last->reason) {
 	case LINK_BUSY:
@@ -114,9 +114,14 @@ const char *link_explain(const struct sluice_event *last)
 		break;
 	}
 	if (last->status == -EHOSTUNREACH && last->len > 0) {
-		snprintf(unreachable, sizeof(unreachable), "the peer is unreachable: %.*s",
-			 (int)last->len, (const char *)last->data);
-		return unreachable;
+		snprintf(words, sizeof(words), "the peer is unreachable: %.*s", (int)last->len,
+			 (const char *)last->data);
+		return words;
+	}
+	if (last->status == -ECOMM) {
+		snprintf(words, sizeof(words), "the connection stalled. %.*s", (int)last->len,
+			 (const char *)last->data);
+		return words;
 	}
 	if (last->status == -ETIMEDOUT)
 		return "the peer does not answer";

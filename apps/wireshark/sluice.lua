@@ -30,7 +30,7 @@ local types = {
 }
 local causes = {
 	[0] = "Drained", "Closed", "Aborted", "Protocol violation", "Refused", "No room",
-	"No version in common",
+	"No version in common", "Stalled",
 }
 
 -- Fields, by their filter names without "sluice."

@@ -603,6 +603,27 @@ bool sendq_ack_can_wait(const struct stream *stream)
 	       STAILQ_EMPTY(&stream->sendq.granted) && !stream->tx.watched;
 }
 
+static const struct tx_desc *sendq_head(const struct stream *stream, enum sendq_line line)
+{
+	const struct sendq *sendq = &stream->sendq;
+
+	if (line == LINE_ORDERED)
+		return STAILQ_FIRST(&sendq->descs);
+	if (line == LINE_SETTLING)
+		return stream->ext != NULL ? STAILQ_FIRST(&stream->ext->settling) : NULL;
+	return sendq->last_short != NULL ? STAILQ_NEXT(sendq->last_short, rndv_link)
+					 : STAILQ_FIRST(&sendq->granted);
+}
+
+uint32_t sendq_mark(const struct stream *stream, enum sendq_line line)
+{
+	const struct tx_desc *head = sendq_head(stream, line);
+
+	if (head == NULL || head->unacked_bytes == 0)
+		return 0;
+	return (head->seq << 16 ^ (uint32_t)(head->sent_bytes - head->unacked_bytes)) | 1u << 31;
+}
+
 /* In a run, `sent_bytes` comes down to where the acknowledged entries at its start end. */
 void tx_desc_on_abandoned(struct tx_desc *desc, uint64_t offset)
 {

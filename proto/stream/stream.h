@@ -272,6 +272,17 @@ void tx_desc_on_abandoned(struct tx_desc *desc, uint64_t offset);
 /* Whether all that an ack could do is to free one descriptor, for which nobody waits. */
 bool sendq_ack_can_wait(const struct stream *stream);
 
+/* Data waits for its acks in three lines, of which any can be stuck while the others move. */
+enum sendq_line {
+	LINE_ORDERED,
+	LINE_GRANTED, /* the long messages among them */
+	LINE_SETTLING,
+	SENDQ_LINES,
+};
+
+/* A number that changes whenever the head of @line gets further. Zero if it awaits no such ack. */
+uint32_t sendq_mark(const struct stream *stream, enum sendq_line line);
+
 /* The application has had @completion. */
 void completion_free(struct completion *completion);
 

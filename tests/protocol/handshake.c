@@ -290,15 +290,15 @@ START_TEST(a_connection_has_the_features_that_both_sides_offer)
 {
 	struct sim *s = sim_create(NULL);
 
-	sim_add_host(s, &(struct sim_host_config){ .features = 0x3 });
-	sim_add_host(s, &(struct sim_host_config){ .features = _i == 2 ? 0 : 0x6 });
+	sim_add_host(s, &(struct sim_host_config){ .features = 0x300 });
+	sim_add_host(s, &(struct sim_host_config){ .features = _i == 2 ? 0 : 0x600 });
 	/* The connects may cross. */
 	if (_i == 1)
 		ck_assert_int_eq(sim_start_connect(s, SIM_B, SIM_A, NULL), 0);
 	sim_connect(s, SIM_A, SIM_B);
 	transfer(s, SIM_A, SIM_B, 100, 1);
-	ck_assert_uint_eq(features_of(s, SIM_A, SIM_B), _i == 2 ? 0 : 0x2);
-	ck_assert_uint_eq(features_of(s, SIM_B, SIM_A), _i == 2 ? 0 : 0x2);
+	ck_assert_uint_eq(features_of(s, SIM_A, SIM_B), WIRE_FEATURES | (_i == 2 ? 0 : 0x200));
+	ck_assert_uint_eq(features_of(s, SIM_B, SIM_A), WIRE_FEATURES | (_i == 2 ? 0 : 0x200));
 	sim_destroy(s);
 }
 END_TEST
@@ -309,7 +309,7 @@ static enum sim_verdict choose_another_feature(struct sim *s, struct sim_frame *
 
 	if (load64(frame->data) == 0 && handshake_parse(frame->data, frame->len_bytes, &hs) &&
 	    hs.kind == HANDSHAKE_WELCOME) {
-		hs.features = 0x4;
+		hs.features = 0x400;
 		wire_seal(PROTECT_CRC, frame->data, handshake_write(frame->data, &hs));
 	}
 	return SIM_PASS;
@@ -317,7 +317,7 @@ static enum sim_verdict choose_another_feature(struct sim *s, struct sim_frame *
 
 START_TEST(a_welcome_may_choose_no_feature_that_was_not_offered)
 {
-	struct sim *s = two_hosts(NULL, &(struct sim_host_config){ .features = 0x3 });
+	struct sim *s = two_hosts(NULL, &(struct sim_host_config){ .features = 0x300 });
 
 	sim_set_filter(s, choose_another_feature, NULL);
 	ck_assert_int_eq(sim_start_connect(s, SIM_A, SIM_B, NULL), 0);

@@ -1,12 +1,24 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "tests/protocol/scenario.h"
 
+#include "core/endpoint.h"
+
 struct sim *two_hosts(const struct sim_config *config, const struct sim_host_config *both)
 {
 	struct sim *s = sim_create(config);
 
 	sim_add_host(s, both);
 	sim_add_host(s, both);
+	return s;
+}
+
+struct sim *pair_with_old(unsigned int old, const struct sim_host_config *both)
+{
+	struct sim *s = two_hosts(NULL, both);
+
+	sim_ep(s, old)->engine.features = 0;
+	sim_connect(s, SIM_A, SIM_B);
+	sim_run_for(s, SETTLE_NS);
 	return s;
 }
 
