@@ -83,7 +83,7 @@ int sluice_notify_credits(struct sluice_endpoint *ep, sluice_peer_t peer, struct
 	struct peer *found;
 	const int err = endpoint_sending_peer(ep, peer, &found);
 
-	if (err == 0)
-		tx_credit_notify(&found->conn.stream.tx, credit_of(cost));
-	return err;
+	if (err != 0)
+		return err;
+	return tx_credit_notify(&found->conn.stream.tx, credit_of(cost)) ? 0 : -EMSGSIZE;
 }

@@ -137,6 +137,17 @@ OUT_OF_LINE static void collect_rma(struct rma_reply *reply, struct sluice_event
 	rma_reply_unref(reply);
 }
 
+OUT_OF_LINE static size_t collect_credits(const struct event *event, struct sluice_event *out)
+{
+	const int status = tx_credit_take_event(&event->stream->tx);
+
+	if (status == -EAGAIN)
+		return 0;
+	out_start_peer(out, SLUICE_EVENT_CREDITS, event);
+	out->status = status;
+	return 1;
+}
+
 static void collect_opened(const struct conn_handshake *handshake, struct sluice_event *out)
 {
 	out_start_peer(out, handshake->incoming ? SLUICE_EVENT_INCOMING : SLUICE_EVENT_CONNECTED,
@@ -186,10 +197,7 @@ OUT_OF_LINE FLATTEN static size_t collect_other(struct sluice_endpoint *ep, stru
 		collect_rma(container_of(event, struct rma_reply, event), out);
 		return 1;
 	case EVENT_CREDITS:
-		if (!tx_credit_take_event(&event->stream->tx))
-			return 0;
-		out_start_peer(out, SLUICE_EVENT_CREDITS, event);
-		return 1;
+		return collect_credits(event, out);
 	case EVENT_OPENED:
 		collect_opened(container_of(event, struct conn_handshake, event), out);
 		break;

@@ -269,8 +269,10 @@ int sluice_cost(const struct sluice_endpoint *ep, enum sluice_op op, size_t len,
 /**
  * Ask for one SLUICE_EVENT_CREDITS when @peer can take @cost: from the next poll, if it already
  * can. The credit is there when the event is returned. A new request replaces an earlier one.
- * A cost within the floor always comes once the peer consumes; a larger one, as caps and pools
- * allow.
+ * It comes once the peers consume, however small the congestion window is.
+ *
+ *   -EMSGSIZE  it never could: @cost is over either side's cap, over the floor and the peer's pool,
+ *              or over the floor and a quarter of ours. An earlier request stands.
  */
 int sluice_notify_credits(struct sluice_endpoint *ep, sluice_peer_t peer, struct sluice_cost cost);
 
@@ -458,7 +460,12 @@ enum sluice_event_type {
 	 *   -EOVERFLOW        a tagged message of ours waited unmatched while 2^32 others passed
 	 */
 	SLUICE_EVENT_DISCONNECTED,
-	/** The credit that sluice_notify_credits() asked for is there. */
+	/**
+	 * The answer to sluice_notify_credits(), in status:
+	 *   0          the credit is there
+	 *   -EMSGSIZE  it never will be, by a cap or a pool that has since been lowered or learnt
+	 * of
+	 */
 	SLUICE_EVENT_CREDITS,
 	/** sluice_wake() was called, once or more. There is no peer. */
 	SLUICE_EVENT_WAKE,

@@ -81,6 +81,7 @@ COLD OUT_OF_LINE size_t conn_write_handshake(struct conn *conn, uint8_t *data)
 		hs.features = conn->features;
 		hs.max_message_bytes = conn->engine->streams.config.max_message_bytes;
 		hs.credit = conn->stream.rx.opening;
+		hs.ceiling = rx_credit_ceiling(&conn->stream.rx);
 		hs.jitter_ns = link->jitter_ns;
 		hs.rx_slots = (uint16_t)link->rx_slots;
 		hs.data_len = own->own_len;
@@ -144,6 +145,10 @@ void conn_establish(struct conn *conn, const struct handshake *hs)
 	conn->features &= hs->features;
 	path_establish(&conn->path, &params);
 	stream_open(&conn->stream, hs->first_number, hs->credit, hs->max_message_bytes);
+	if (conn->features & FEATURE_DEMAND)
+		tx_credit_on_ceiling(&conn->stream.tx, hs->ceiling);
+	else
+		conn->task.controls_due &= (record_set_t)~RECORD_BIT(RECORD_CEILING);
 
 	if (!own->incoming) {
 		conn->state = CONN_OPEN;
@@ -182,7 +187,12 @@ static bool conn_is_undecided(const struct conn *conn)
 
 void conn_set_receive_cap(struct conn *conn, struct credit cap)
 {
-	rx_credit_set_cap(&conn->stream.rx, cap, conn_is_undecided(conn));
+	struct rx_credit *rx = &conn->stream.rx;
+	const struct credit ceiling = rx_credit_ceiling(rx);
+
+	rx_credit_set_cap(rx, cap, conn_is_undecided(conn));
+	if ((conn->features & FEATURE_DEMAND) && !credit_equal(ceiling, rx_credit_ceiling(rx)))
+		task_send_control(&conn->task, RECORD_CEILING);
 }
 
 /* ---- Closing ---- */

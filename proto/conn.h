@@ -77,7 +77,7 @@ struct conn {
 	uint64_t features; /* that we offer; once the handshake is done, that both sides have */
 	uint64_t timeout_ns;
 	uint64_t keepalive_ns;	/* on the polled clock: when we last asked for a sign of life */
-	uint64_t return_number; /* of the packet that brought the latest RETURN */
+	uint64_t return_number; /* of the packet that brought the latest RETURN or CEILING */
 	struct conn_stall stall;
 	struct conn_handshake handshake;
 	struct conn_close close;

@@ -29,10 +29,15 @@ bool handshake_parse(const uint8_t *data, size_t len, struct handshake *hs)
 
 	/* A later version may append fields, which we do not read. */
 	*hs = (struct handshake){ 0 };
-	memcpy(hs, data + WIRE_CID_BYTES, min_u64(len - WIRE_CID_BYTES, sizeof(*hs)));
-	if (hs->data_len > HANDSHAKE_MAX_DATA_BYTES ||
-	    len < handshake_fixed_bytes(hs->kind) + hs->data_len)
+	memcpy(hs, data + WIRE_CID_BYTES,
+	       min_u64(len - WIRE_CID_BYTES, offsetof(struct handshake, ceiling)));
+
+	const size_t data_end = handshake_fixed_bytes(hs->kind) + hs->data_len;
+
+	if (hs->data_len > HANDSHAKE_MAX_DATA_BYTES || len < data_end)
 		return false;
+	if ((hs->features & FEATURE_DEMAND) && len >= data_end + sizeof(hs->ceiling))
+		memcpy(&hs->ceiling, data + data_end, sizeof(hs->ceiling));
 	if (hs->kind == HANDSHAKE_HELLO || hs->kind == HANDSHAKE_WELCOME)
 		return handshake_limits_valid(hs);
 	return hs->kind >= HANDSHAKE_HELLO && hs->kind <= HANDSHAKE_RESET;
@@ -43,7 +48,10 @@ size_t handshake_write(uint8_t *data, const struct handshake *hs)
 	const size_t len = handshake_fixed_bytes(hs->kind) + hs->data_len;
 
 	memcpy(store64(data, 0), hs, len - WIRE_CID_BYTES);
-	return len;
+	if (!(hs->features & FEATURE_DEMAND))
+		return len;
+	memcpy(data + len, &hs->ceiling, sizeof(hs->ceiling));
+	return len + sizeof(hs->ceiling);
 }
 
 uint64_t secret_hash(const struct secret *secret, const void *data, size_t len)

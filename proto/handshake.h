@@ -45,6 +45,7 @@ struct handshake {
 	uint8_t cause;
 	uint8_t data_len;
 	uint8_t data[HANDSHAKE_MAX_DATA_BYTES];
+	struct credit ceiling; /* with FEATURE_DEMAND; on the wire it follows what data there is */
 };
 
 static_assert(WIRE_CID_BYTES + offsetof(struct handshake, data) == HANDSHAKE_BYTES, "no padding");

@@ -38,6 +38,8 @@ static const struct layout {
 	[RECORD_GRANT] = { .known = true, FIELDS(grant_count, 1), LIST(grants) },
 	[RECORD_CLOSE] = { .known = true, FIELDS(close_cause, 5) },
 	[RECORD_CROWD] = { .known = true },
+	[RECORD_DEMAND] = { .known = true, FIELDS(demand, 8) },
+	[RECORD_CEILING] = { .known = true, FIELDS(ceiling, 8) },
 };
 
 /* ---- Writing ---- */

@@ -11,7 +11,8 @@
 
 /* The feature bits that this engine offers. A connection uses those that both sides do. */
 #define FEATURE_CLOSING (UINT64_C(1) << 0) /* both sides say CLOSE_DRAINED; and CLOSE_STALLED */
-#define WIRE_FEATURES	FEATURE_CLOSING
+#define FEATURE_DEMAND	(UINT64_C(1) << 1) /* RECORD_DEMAND, and the ceiling */
+#define WIRE_FEATURES	(FEATURE_CLOSING | FEATURE_DEMAND)
 
 #define WIRE_CID_BYTES	  8
 #define WIRE_HEADER_BYTES 28
@@ -54,6 +55,8 @@ enum record {
 	RECORD_GRANT = 0x06,
 	RECORD_CLOSE = 0x07,
 	RECORD_CROWD = 0x08,
+	RECORD_DEMAND = 0x09,
+	RECORD_CEILING = 0x0a,
 	/* A chunk carries message data. It is the last record, and runs to the packet's end. */
 	RECORD_FIRST_CHUNK = 0x10,
 	RECORD_PARCEL = 0x10,
@@ -166,6 +169,8 @@ struct packet {
 	struct credit returned;
 	struct credit cap;
 	struct credit recall;
+	struct credit demand;
+	struct credit ceiling;
 	struct ack_range {
 		uint16_t gap; /* packets skipped, going down */
 		uint16_t len;

@@ -14,6 +14,7 @@ local PLAIN, TAGGED, PUT, GET = 0, 1, 2, 3
 local LABEL_BYTES = { [PLAIN] = 0, [TAGGED] = 8, [PUT] = 17, [GET] = 17 }
 local LEAST_ANNOUNCED_BYTES =
 	{ [PLAIN] = EAGER_BYTES + 1, [TAGGED] = 1, [PUT] = EAGER_BYTES + 1, [GET] = 0 }
+local FEATURE_DEMAND = 0x02
 local ACK_RUN_MASK = 0x3fff
 local WRAP = 0x100000000
 -- What `sluice capture` puts in the IP headers that it makes up.
@@ -22,7 +23,8 @@ local CAPTURE_ID, CAPTURE_TTL = 0x51ce, 255
 local kinds = { "HELLO", "RETRY", "WELCOME", "REFUSE", "RESET" }
 local types = {
 	[0x00] = "PAD", [0x01] = "PING", [0x02] = "ACK", [0x03] = "REQUEST", [0x04] = "RETURN",
-	[0x05] = "RECALL", [0x06] = "GRANT", [0x07] = "CLOSE", [0x08] = "CROWD",
+	[0x05] = "RECALL", [0x06] = "GRANT", [0x07] = "CLOSE", [0x08] = "CROWD", [0x09] = "DEMAND",
+	[0x0a] = "CEILING",
 	[0x10] = "PARCEL", [0x11] = "FRAGMENT", [0x12] = "ANNOUNCE", [0x13] = "BULK",
 	[0x14] = "TAGGED PARCEL", [0x15] = "TAGGED FRAGMENT", [0x16] = "TAGGED ANNOUNCE",
 	[0x18] = "PUT PARCEL", [0x19] = "PUT FRAGMENT", [0x1a] = "PUT ANNOUNCE",
@@ -88,6 +90,8 @@ declare(ProtoField.uint16, "ack.received", "Packets received")
 declare_credit("returned", "Given back")
 declare_credit("cap", "Sender's cap")
 declare_credit("recall", "Recalled")
+declare_credit("demand", "Wanted at once")
+declare_credit("ceiling", "Largest window")
 declare(ProtoField.uint8, "grants", "Grants")
 declare(ProtoField.uint32, "grant", "Granted parcel")
 declare(ProtoField.uint8, "messages", "Messages")
@@ -203,6 +207,9 @@ local function read_offer(c, kind)
 	c:number("ring_frames", 2)
 	c.at = 79
 	c:bytes("greeting", (c:number("greeting.length", 1)))
+	if bit.band(c.tvb(32, 1):uint(), FEATURE_DEMAND) ~= 0 and c:left() >= 8 then
+		c:credit("ceiling")
+	end
 	require_that(datagram >= MIN_DATAGRAM_BYTES and message >= EAGER_BYTES and sends >= 1 and
 		bytes >= 8 * math.ceil(MAX_BODY_BYTES / 8), "limits below the least allowed")
 	require_that(sends <= WRAP / 4 and bytes <= WRAP / 4, "more credit than is allowed")
@@ -344,6 +351,14 @@ end
 
 function readers.RECALL(c)
 	c:credit("recall")
+end
+
+function readers.DEMAND(c)
+	c:credit("demand")
+end
+
+function readers.CEILING(c)
+	c:credit("ceiling")
 end
 
 function readers.GRANT(c)

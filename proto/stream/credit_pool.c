@@ -4,12 +4,21 @@
 #define SWEEP_PERIOD_NS (250 * US_NS)
 #define SWEEP_VISITS	32
 
+/* Held messages may keep a claim from being met. It then stops squeezing the others for as long. */
+#define TURN_NS (250 * MS_NS)
+
 void credit_pool_init(struct credit_pool *pool, struct credit size)
 {
 	*pool = (struct credit_pool){
 		.share = size, .free = size, .size = size, .sweep_ns = NEVER
 	};
 	list_init(&pool->borrowers);
+}
+
+static void credit_pool_divide(struct credit_pool *pool)
+{
+	pool->share = credit_divide(credit_sub(pool->size, pool->claimed),
+				    max_u32(pool->borrower_count, 1));
 }
 
 static void credit_pool_set_member(struct credit_pool *pool, struct loan *loan, bool member)
@@ -23,18 +32,64 @@ static void credit_pool_set_member(struct credit_pool *pool, struct loan *loan, 
 		list_leave(&loan->link);
 		pool->borrower_count--;
 	}
-	pool->share = credit_divide(pool->size, max_u32(pool->borrower_count, 1));
+	credit_pool_divide(pool);
 }
 
 static void credit_pool_set_wanting(struct credit_pool *pool, struct loan *loan, bool wanting)
 {
+	wanting |= credit_any(loan->claim);
 	pool->wanting_count += (uint32_t)wanting - (uint32_t)loan->wanting;
 	loan->wanting = wanting;
 	credit_pool_set_member(pool, loan, wanting || credit_any(loan->amount));
 	if (pool->wanting_count == 0)
 		pool->sweep_ns = NEVER;
 	else if (pool->sweep_ns == NEVER)
-		pool->sweep_ns = 0;
+		pool->sweep_ns = pool->pause_ns;
+}
+
+struct credit credit_pool_allowance(const struct credit_pool *pool, const struct loan *loan)
+{
+	return loan->has_turn ? credit_add(pool->share, loan->claim) : pool->share;
+}
+
+void credit_pool_claim(struct credit_pool *pool, struct loan *loan, struct credit amount)
+{
+	if (credit_equal(amount, loan->claim))
+		return;
+	if (loan->has_turn) {
+		/* It keeps its turn for an amount that is no larger. */
+		loan->has_turn = credit_any(amount) && credit_covers(loan->claim, amount);
+		pool->claimed = credit_add(credit_sub(pool->claimed, loan->claim),
+					   loan->has_turn ? amount : CREDIT_NONE);
+		credit_pool_divide(pool);
+	}
+	if (pool->next == loan && !credit_any(amount))
+		pool->next = NULL;
+	loan->claim = amount;
+	credit_pool_set_wanting(pool, loan, loan->wanting);
+}
+
+/* One claim may have all of the pool, and several together half of it. */
+static void credit_pool_judge_claim(struct credit_pool *pool, struct loan *loan, uint64_t now_ns)
+{
+	const struct credit claimed = credit_add(pool->claimed, loan->claim);
+
+	if (now_ns < pool->rest_end_ns) {
+		if (loan->has_turn)
+			credit_pool_claim(pool, loan, CREDIT_NONE);
+		return;
+	}
+	if (loan->has_turn || (pool->next != NULL && pool->next != loan))
+		return;
+	if (credit_any(pool->claimed) && !credit_covers(credit_divide(pool->size, 2), claimed)) {
+		pool->next = loan;
+		return;
+	}
+	loan->has_turn = true;
+	pool->claimed = claimed;
+	pool->next = NULL;
+	pool->turn_end_ns = 0;
+	credit_pool_divide(pool);
 }
 
 void credit_pool_borrow(struct credit_pool *pool, struct loan *loan, struct credit wanted)
@@ -42,9 +97,13 @@ void credit_pool_borrow(struct credit_pool *pool, struct loan *loan, struct cred
 	wanted = credit_min(wanted, pool->size);
 	credit_pool_set_member(pool, loan, true);
 
-	const struct credit due = credit_excess(credit_min(wanted, pool->share), loan->amount);
+	const struct credit due =
+		credit_excess(credit_min(wanted, credit_pool_allowance(pool, loan)), loan->amount);
 	const struct credit lent = credit_min(due, pool->free);
 
+	if (loan->has_turn &&
+	    credit_any(credit_min(lent, credit_excess(loan->claim, loan->amount))))
+		pool->turn_end_ns = 0;
 	pool->free = credit_sub(pool->free, lent);
 	loan->amount = credit_add(loan->amount, lent);
 	credit_pool_set_wanting(pool, loan, !credit_covers(loan->amount, wanted));
@@ -66,11 +125,19 @@ void credit_pool_content(struct credit_pool *pool, struct loan *loan)
 
 void credit_pool_sweep(struct credit_pool *pool, uint64_t now_ns, void (*visit)(struct loan *loan))
 {
-	pool->sweep_ns = now_ns + SWEEP_PERIOD_NS;
+	pool->sweep_ns = pool->pause_ns = now_ns + SWEEP_PERIOD_NS;
+	if (pool->turn_end_ns == 0 || !credit_any(pool->claimed)) {
+		pool->turn_end_ns = now_ns + TURN_NS;
+	} else if (now_ns >= pool->turn_end_ns) {
+		pool->rest_end_ns = now_ns + TURN_NS;
+		pool->turn_end_ns = pool->rest_end_ns + TURN_NS;
+	}
 	for (uint32_t left = min_u32(pool->borrower_count, SWEEP_VISITS); left > 0; left--) {
 		struct loan *loan = list_first(&pool->borrowers, struct loan, link);
 
 		list_move_last(&pool->borrowers, &loan->link);
+		if (credit_any(loan->claim))
+			credit_pool_judge_claim(pool, loan, now_ns);
 		visit(loan);
 	}
 }

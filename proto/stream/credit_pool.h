@@ -2,6 +2,11 @@
 /*
  * Credit above the floors, lent to the peers that use it. Borrowers share it equally. While one has
  * less than it asked for, a slow sweep visits them all, to take back from the idle and the rich.
+ *
+ * One that needs more than its share all at once makes a claim. Claims take turns, and the others
+ * share what is left meanwhile. Without that, many that each wait for a large amount would each
+ * hold a useless part of it for ever.
+ *
  * An endpoint has one pool for what it sends and one for what it receives.
  */
 #ifndef SLUICE_PROTO_STREAM_CREDIT_POOL_H
@@ -22,7 +27,9 @@ static_assert(FLOOR_BYTES >= WIRE_MAX_BODY_BYTES, "the floor covers any one oper
 struct loan {
 	struct credit amount;
 	struct list link; /* among the borrowers, while it has or wants anything */
+	struct credit claim;
 	bool wanting;
+	bool has_turn; /* its claim is set aside for it */
 };
 
 struct credit_pool {
@@ -33,17 +40,32 @@ struct credit_pool {
 	uint32_t borrower_count;
 	uint32_t wanting_count;
 	uint64_t sweep_ns; /* when to sweep next, or NEVER */
+	uint64_t pause_ns; /* and not before this */
+
+	struct credit claimed; /* by all that have their turn */
+	struct loan *next;     /* the claim that no other may pass, or null */
+	uint64_t turn_end_ns;  /* unless one of them gets further; zero if one just has */
+	uint64_t rest_end_ns;  /* until then no claim has a turn */
 };
 
 void credit_pool_init(struct credit_pool *pool, struct credit size);
 
-/* Raise @loan towards @wanted, as far as its share and the free credit go. */
+/* The most that @loan should have now. */
+struct credit credit_pool_allowance(const struct credit_pool *pool, const struct loan *loan);
+
+/*
+ * Ask that @loan may reach @amount, which the pool's size covers, whatever its share. Claim nothing
+ * once it has. A claim that gets no further in its turn is dropped, and may be made again.
+ */
+void credit_pool_claim(struct credit_pool *pool, struct loan *loan, struct credit amount);
+
+/* Raise @loan towards @wanted, as far as its allowance and the free credit go. */
 void credit_pool_borrow(struct credit_pool *pool, struct loan *loan, struct credit wanted);
 
 /* Lower @loan to at most @kept. */
 void credit_pool_repay(struct credit_pool *pool, struct loan *loan, struct credit kept);
 
-/* Forget that @loan wanted more. */
+/* Forget that @loan wanted more, unless it has a claim. */
 void credit_pool_content(struct credit_pool *pool, struct loan *loan);
 
 /* Call @visit on the next few borrowers. Due at pool->sweep_ns. */

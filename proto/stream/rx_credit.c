@@ -3,9 +3,9 @@
 
 void rx_credit_init(struct rx_credit *rx, struct credit cap)
 {
-	rx->cap = rx->own_cap = cap;
+	rx->own_cap = cap;
 	rx->sender_cap = CREDIT_UNLIMITED;
-	rx->opening = credit_min(cap, CREDIT_FLOOR);
+	rx->target = rx->opening = credit_min(cap, CREDIT_FLOOR);
 }
 
 void rx_credit_open(struct rx_credit *rx, uint32_t first_number)
@@ -15,12 +15,24 @@ void rx_credit_open(struct rx_credit *rx, uint32_t first_number)
 	rx->open = true;
 }
 
-/* The size that the window should have. */
-static struct credit rx_credit_target(const struct rx_credit *rx)
+static struct credit rx_credit_cap(const struct rx_credit *rx)
 {
-	const struct credit lent = credit_min(rx->loan.amount, rx->pool->share);
+	return credit_min(rx->own_cap, rx->sender_cap);
+}
 
-	return credit_min(rx->cap, credit_add(CREDIT_FLOOR, rx->shrinking ? CREDIT_NONE : lent));
+struct credit rx_credit_ceiling(const struct rx_credit *rx)
+{
+	return credit_min(rx->own_cap, credit_add(CREDIT_FLOOR, rx->pool->size));
+}
+
+/* Set the target. Shares fall only while someone wants more, and the sweep then comes here. */
+static void rx_credit_aim(struct rx_credit *rx)
+{
+	const struct credit lent =
+		credit_min(rx->loan.amount, credit_pool_allowance(rx->pool, &rx->loan));
+
+	rx->target = credit_min(rx_credit_cap(rx),
+				credit_add(CREDIT_FLOOR, rx->shrinking ? CREDIT_NONE : lent));
 }
 
 /* A higher limit rides on the next packet. Decide how long it may wait for one. */
@@ -40,7 +52,7 @@ static void rx_credit_advertise(struct rx_credit *rx, struct credit size)
 static void rx_credit_adjust(struct rx_credit *rx)
 {
 	if (likely(rx->open))
-		rx->limit = credit_latest(rx->limit, credit_add(rx->freed, rx_credit_target(rx)));
+		rx->limit = credit_latest(rx->limit, credit_add(rx->freed, rx->target));
 
 	const struct credit size = credit_sub(rx->limit, rx->freed);
 	const struct credit needed = credit_excess(size, CREDIT_FLOOR);
@@ -78,16 +90,22 @@ void rx_credit_on_told(struct rx_credit *rx)
 
 static void rx_credit_grow(struct rx_credit *rx)
 {
-	credit_pool_borrow(rx->pool, &rx->loan, credit_excess(rx->cap, CREDIT_FLOOR));
+	credit_pool_borrow(rx->pool, &rx->loan, credit_excess(rx_credit_cap(rx), CREDIT_FLOOR));
+	rx_credit_aim(rx);
 	rx_credit_adjust(rx);
+	/* The limit never falls, and the sender keeps what it waits for. */
+	if (credit_any(rx->loan.claim) && credit_covers(rx->loan.amount, rx->loan.claim)) {
+		credit_pool_claim(rx->pool, &rx->loan, CREDIT_NONE);
+		rx_credit_aim(rx);
+	}
 }
 
 /* Ask for whatever is granted beyond the target and still unspent. */
 static void rx_credit_recall(struct rx_credit *rx)
 {
 	const struct credit size = credit_sub(rx->limit, rx->freed);
-	const struct credit amount = credit_min(credit_excess(size, rx_credit_target(rx)),
-						credit_sub(rx->limit, rx->used));
+	const struct credit amount =
+		credit_min(credit_excess(size, rx->target), credit_sub(rx->limit, rx->used));
 	const struct credit recall = credit_add(rx->returned, amount);
 
 	if (!credit_any(amount) ||
@@ -105,9 +123,23 @@ void rx_credit_on_request(struct rx_credit *rx)
 	rx_credit_grow(rx);
 }
 
+/* While what is unconsumed leaves no room for it, there is no claim, and the sender asks again. */
+void rx_credit_on_demand(struct rx_credit *rx, struct credit demand)
+{
+	const struct credit window =
+		credit_add(credit_sub(rx->used, rx->freed), credit_min(demand, CREDIT_UNLIMITED));
+	const bool lacks = !credit_covers(credit_sub(rx->limit, rx->used), demand);
+	const bool fits = credit_covers(credit_min(rx_credit_ceiling(rx), rx->sender_cap), window);
+
+	credit_pool_claim(rx->pool, &rx->loan,
+			  lacks && fits ? credit_excess(window, CREDIT_FLOOR) : CREDIT_NONE);
+}
+
 static void rx_credit_apply_caps(struct rx_credit *rx)
 {
-	rx->cap = credit_min(rx->own_cap, rx->sender_cap);
+	if (!credit_covers(credit_excess(rx_credit_cap(rx), CREDIT_FLOOR), rx->loan.claim))
+		credit_pool_claim(rx->pool, &rx->loan, CREDIT_NONE);
+	rx_credit_aim(rx);
 	if (!rx->open)
 		return;
 	rx_credit_adjust(rx);
@@ -149,12 +181,13 @@ void rx_credit_sweep(struct loan *loan)
 
 	if (!rx->open)
 		return;
-	if (capacity_idle_since(rx->network, rx->active_ns, rx->task->scheduler->now_ns)) {
-		rx->shrinking = true;
+	rx->shrinking = !loan->has_turn && capacity_idle_since(rx->network, rx->active_ns,
+							       rx->task->scheduler->now_ns);
+	if (rx->shrinking)
 		credit_pool_content(rx->pool, loan);
-	} else if (loan->wanting) {
+	else if (loan->wanting)
 		rx_credit_grow(rx);
-	}
+	rx_credit_aim(rx);
 	rx_credit_recall(rx);
 }
 
@@ -163,6 +196,7 @@ void rx_credit_end(struct rx_credit *rx)
 {
 	rx->open = false;
 	rx->limit = rx->used;
+	credit_pool_claim(rx->pool, &rx->loan, CREDIT_NONE);
 	credit_pool_content(rx->pool, &rx->loan);
 	rx_credit_adjust(rx);
 }

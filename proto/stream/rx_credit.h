@@ -17,7 +17,7 @@ struct rx_credit {
 	struct credit freed;
 	struct credit told; /* the limit in our latest packet */
 	uint64_t active_ns;
-	struct credit cap; /* the lower of the two below */
+	struct credit target; /* the size that the window should have */
 	struct task *task;
 	struct credit_pool *pool;
 	struct loan loan;
@@ -26,7 +26,7 @@ struct rx_credit {
 	bool shrinking;	     /* it was idle when others wanted credit: back to the floor */
 
 	const struct capacity *network;
-	struct credit own_cap;
+	struct credit own_cap; /* the lower of these two holds */
 	struct credit sender_cap;
 	struct credit returned;
 	struct credit recall;  /* where we want that total */
@@ -47,7 +47,13 @@ void rx_credit_free(struct rx_credit *rx, struct credit amount);
 /* A packet with the limit is about to leave. */
 void rx_credit_on_told(struct rx_credit *rx);
 
+/* The largest window that it could get, whatever the other peers do. */
+struct credit rx_credit_ceiling(const struct rx_credit *rx);
+
 void rx_credit_on_request(struct rx_credit *rx);
+
+/* The sender waits to have @demand unspent, all at once. */
+void rx_credit_on_demand(struct rx_credit *rx, struct credit demand);
 
 /* False if the sender returns what it does not have. */
 bool rx_credit_on_return(struct rx_credit *rx, struct credit returned, struct credit cap);

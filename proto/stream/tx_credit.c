@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "proto/stream/tx_credit.h"
 
+#include <errno.h>
+
 /* While acks are due, each brings credit anyway, and asking only serves to widen the window. */
 #define ASK_WHILE_SENDING_NS (1 * MS_NS)
 /* The receiver's pool may have refilled since it last could not help. */
@@ -62,11 +64,21 @@ static struct credit memory_size(const struct tx_credit *tx)
 	return credit_add(CREDIT_FLOOR, tx->loan.amount);
 }
 
-/* The open part of the window, and one floor's worth that may wait behind it to be packed. */
-static struct credit network_room(const struct tx_credit *tx)
+/* The most that one peer may borrow. */
+static struct credit memory_most_lent(const struct tx_credit *tx)
+{
+	return credit_divide(tx->pool->size, PEER_SHARES);
+}
+
+/*
+ * The open part of the window, and what may wait behind it: one floor's worth, to be packed. A
+ * window grows only with use, so whoever asks for a larger @cost at once may have that instead.
+ */
+static struct credit network_room(const struct tx_credit *tx, struct credit cost)
 {
 	const uint32_t waiting = tx->accepted.bytes - tx->departed.bytes - tx->reserved.bytes;
-	const uint64_t room = excess(tx->network->room_bytes + FLOOR_BYTES, waiting);
+	const uint64_t room =
+		excess(tx->network->room_bytes + max_u32(cost.bytes, FLOOR_BYTES), waiting);
 
 	return (struct credit){ CREDIT_UNLIMITED.sends,
 				(uint32_t)min_u64(room, CREDIT_UNLIMITED.bytes) };
@@ -76,9 +88,8 @@ static struct credit network_room(const struct tx_credit *tx)
 static struct credit memory_room(struct tx_credit *tx, struct credit useful)
 {
 	const struct credit used = memory_used(tx);
-	const struct credit wanted =
-		credit_min(credit_excess(credit_add(used, useful), CREDIT_FLOOR),
-			   credit_divide(tx->pool->size, PEER_SHARES));
+	const struct credit wanted = credit_min(
+		credit_excess(credit_add(used, useful), CREDIT_FLOOR), memory_most_lent(tx));
 
 	if (!credit_covers(tx->loan.amount, wanted)) {
 		credit_pool_borrow(tx->pool, &tx->loan, wanted);
@@ -94,7 +105,7 @@ static enum shortage tx_credit_survey(struct tx_credit *tx, struct credit cost,
 	enum shortage tightest = SHORT_OF_RECEIVER;
 
 	room[SHORT_OF_RECEIVER] = tx_credit_granted(tx);
-	room[SHORT_OF_NETWORK] = network_room(tx);
+	room[SHORT_OF_NETWORK] = network_room(tx, cost);
 	room[SHORT_OF_MEMORY] =
 		memory_room(tx, credit_min(room[SHORT_OF_RECEIVER], room[SHORT_OF_NETWORK]));
 
@@ -124,6 +135,11 @@ static bool tx_credit_has_waiter(const struct tx_credit *tx)
 	return tx->notify_armed || tx->backlogged;
 }
 
+struct credit tx_credit_demand(const struct tx_credit *tx)
+{
+	return tx->notify_armed && !tx->closed ? tx->notify_cost : CREDIT_NONE;
+}
+
 /* The ack of a request carries the receiver's limit, and any later rise is sent reliably. */
 static void tx_credit_ask(struct tx_credit *tx)
 {
@@ -136,6 +152,8 @@ static void tx_credit_ask(struct tx_credit *tx)
 		tx->asked_at = tx->limit;
 		tx->asked_ns = now_ns;
 		task_send_control(tx->task, RECORD_REQUEST);
+		if (credit_any(tx->ceiling) && !credit_covers(CREDIT_FLOOR, tx_credit_demand(tx)))
+			task_send_control(tx->task, RECORD_DEMAND);
 	}
 	if (tx_credit_has_waiter(tx)) {
 		tx->ask_again_ns = tx->asked_ns + ASK_AGAIN_NS;
@@ -275,27 +293,88 @@ void tx_credit_on_limit(struct tx_credit *tx, struct credit limit, uint16_t sign
 	tx_credit_changed(tx);
 }
 
-void tx_credit_notify(struct tx_credit *tx, struct credit cost)
+void tx_credit_on_ceiling(struct tx_credit *tx, struct credit ceiling)
 {
+	tx->ceiling = ceiling;
+	tx_credit_changed(tx);
+}
+
+/* Whether the caps and the pools of both sides, as far as we know them, allow @cost at once. */
+static bool tx_credit_could_cover(const struct tx_credit *tx, struct credit cost)
+{
+	return credit_covers(tx->cap, cost) &&
+	       credit_covers(credit_add(CREDIT_FLOOR, memory_most_lent(tx)), cost) &&
+	       (!credit_any(tx->ceiling) || credit_covers(tx->ceiling, cost));
+}
+
+/* The loan that it takes to have room for the demand. */
+static struct credit notify_loan(const struct tx_credit *tx)
+{
+	return credit_excess(credit_add(memory_used(tx), tx->notify_cost), CREDIT_FLOOR);
+}
+
+/* Stop seeking what the notice was for. */
+static void notify_withdraw(struct tx_credit *tx)
+{
+	if (tx->notify_armed && credit_equal(tx->blocked_cost, tx->notify_cost))
+		tx_credit_conclude(tx, CREDIT_NONE, true);
+	credit_pool_claim(tx->pool, &tx->loan, CREDIT_NONE);
+}
+
+/*
+ * The status that the event would have now, or -EAGAIN. Our own memory is claimed only once nothing
+ * else is lacking, so that no two peers each hold what the other waits for.
+ */
+static int notify_judge(struct tx_credit *tx)
+{
+	const struct credit cost = tx->notify_cost;
+
+	if (!tx_credit_could_cover(tx, cost)) {
+		notify_withdraw(tx);
+		return -EMSGSIZE;
+	}
+
+	const bool fits = tx_credit_request(tx, cost);
+	const bool claims =
+		!fits && !tx->closed && !tx->backlogged &&
+		credit_covers(credit_min(tx_credit_granted(tx), network_room(tx, cost)), cost) &&
+		credit_covers(memory_most_lent(tx), notify_loan(tx));
+
+	credit_pool_claim(tx->pool, &tx->loan, claims ? notify_loan(tx) : CREDIT_NONE);
+	return fits ? 0 : -EAGAIN;
+}
+
+bool tx_credit_notify(struct tx_credit *tx, struct credit cost)
+{
+	if (!tx_credit_could_cover(tx, cost))
+		return false;
+	if (!credit_equal(cost, tx_credit_demand(tx))) {
+		notify_withdraw(tx);
+		/* The receiver has not heard of this demand. */
+		if (!credit_covers(CREDIT_FLOOR, cost))
+			tx->asked_ns = 0;
+	}
 	tx->notify_cost = cost;
 	tx->notify_armed = true;
 	task_review_soon(tx->task);
+	return true;
 }
 
-bool tx_credit_take_event(struct tx_credit *tx)
+int tx_credit_take_event(struct tx_credit *tx)
 {
+	const int status = tx->notify_armed ? notify_judge(tx) : -EAGAIN;
+
 	tx->notify_queued = false;
-	if (!tx->notify_armed || !tx_credit_request(tx, tx->notify_cost))
-		return false;
-	tx->notify_armed = false;
-	return true;
+	if (status != -EAGAIN)
+		tx->notify_armed = false;
+	return status;
 }
 
 void tx_credit_review(struct tx_credit *tx)
 {
 	if (credit_any(tx->blocked_cost))
 		tx_credit_request(tx, tx->blocked_cost);
-	if (tx->notify_armed && !tx->notify_queued && tx_credit_request(tx, tx->notify_cost)) {
+	if (tx->notify_armed && !tx->notify_queued && notify_judge(tx) != -EAGAIN) {
 		tx->notify_queued = true;
 		scheduler_post(tx->task->scheduler, &tx->event);
 	}
@@ -353,8 +432,12 @@ void tx_credit_return(struct tx_credit *tx)
 	if (!tx->opened || (!tx->cap_changed && !credit_any(recalled)))
 		return;
 
+	/* A demand that has been met would have to wait for another turn. */
+	const struct credit demand = tx_credit_demand(tx);
+	const struct credit spare =
+		credit_covers(granted, demand) ? credit_sub(granted, demand) : granted;
 	const struct credit given =
-		credit_max(credit_min(recalled, granted), credit_excess(granted, tx->cap));
+		credit_max(credit_min(recalled, spare), credit_excess(granted, tx->cap));
 
 	tx->returned = credit_add(tx->returned, given);
 	/* What reservations hold may yet come free, so that much of the recall stands. */
@@ -386,8 +469,10 @@ void tx_credit_sweep(struct loan *loan)
 	const bool idle =
 		tx->ended || (capacity_idle_since(tx->network, active_ns, tx_credit_now_ns(tx)) &&
 			      !tx_credit_has_waiter(tx));
+	const struct credit awaited = tx->notify_queued ? notify_loan(tx) : CREDIT_NONE;
 
-	tx_credit_repay(tx, idle ? CREDIT_NONE : tx->pool->share);
+	tx_credit_repay(tx, idle ? CREDIT_NONE
+				 : credit_max(credit_pool_allowance(tx->pool, loan), awaited));
 	/* Whoever still wants more says so at its next look. */
 	if (loan->wanting) {
 		credit_pool_content(tx->pool, loan);
@@ -398,6 +483,7 @@ void tx_credit_sweep(struct loan *loan)
 void tx_credit_close(struct tx_credit *tx)
 {
 	tx->closed = true;
+	credit_pool_claim(tx->pool, &tx->loan, CREDIT_NONE);
 	tx_credit_revoke(tx);
 }
 

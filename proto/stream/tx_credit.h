@@ -45,6 +45,7 @@ struct tx_credit {
 	struct credit reserved; /* accepted, for open reservations */
 	struct credit parked;	/* not accepted, but in our memory: see DESC_PARKED */
 	struct credit cap;
+	struct credit ceiling; /* the receiver's; none if it cannot say, nor hear of a demand */
 	struct loan loan;
 	uint64_t borrowed_ns;
 
@@ -101,9 +102,14 @@ bool tx_credit_is_tight(const struct tx_credit *tx);
 
 void tx_credit_set_cap(struct tx_credit *tx, struct credit cap);
 
-/* Ask for an event once @cost fits; and, when that heads the queue, whether it still holds. */
-void tx_credit_notify(struct tx_credit *tx, struct credit cost);
-bool tx_credit_take_event(struct tx_credit *tx);
+/* Ask for an event once @cost fits, or can no longer. False, with no change, if it never could. */
+bool tx_credit_notify(struct tx_credit *tx, struct credit cost);
+
+/* That event heads the queue. Returns its status, or -EAGAIN if it must wait after all. */
+int tx_credit_take_event(struct tx_credit *tx);
+
+/* What it waits to have all at once. */
+struct credit tx_credit_demand(const struct tx_credit *tx);
 
 /* Our oldest message has begun, or has ceased, to wait for room at the receiver. */
 void tx_credit_await_room(struct tx_credit *tx, bool waits);
@@ -115,6 +121,7 @@ bool tx_credit_is_blocked(const struct tx_credit *tx);
 void tx_credit_count_blocked(struct tx_credit *tx);
 
 void tx_credit_on_limit(struct tx_credit *tx, struct credit limit, uint16_t signals);
+void tx_credit_on_ceiling(struct tx_credit *tx, struct credit ceiling);
 void tx_credit_on_recall(struct tx_credit *tx, struct credit recall);
 void tx_credit_on_congestion(struct tx_credit *tx);
 

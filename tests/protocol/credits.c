@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The promises on credit, but for those on memory (memory.c) and on SLUICE_QUEUE (backlog.c). */
+#include "proto/wire.h"
 #include "tests/protocol/scenario.h"
 
 static int perform(struct sim *s, unsigned int to, enum sluice_op op, size_t len)
@@ -381,8 +382,226 @@ START_TEST(notification_waits_for_the_credit_and_then_binds)
 }
 END_TEST
 
+static int notify(struct sim *s, unsigned int from, unsigned int to, struct sluice_cost cost)
+{
+	return sluice_notify_credits(sim_ep(s, from), handle_of(s, from, to), cost);
+}
+
+static void expect_credit(struct sim *s, unsigned int from, unsigned int to,
+			  struct sluice_cost cost)
+{
+	ck_assert_int_eq(expect_event(s, from, SLUICE_EVENT_CREDITS).status, 0);
+	ck_assert_uint_ge(credits_of(s, from, to).sends, cost.sends);
+	ck_assert_uint_ge(credits_of(s, from, to).bytes, cost.bytes);
+}
+
+START_TEST(notification_comes_on_an_idle_connection_and_deepens_the_credit_once)
+{
+	static const struct sluice_cost costs[] = {
+		{ 1, 32 * KIB },
+		{ 4096, 1 },
+		{ 100, MIB },
+		{ 4096, 4 * MIB },
+	};
+	const struct sluice_cost cost = costs[_i / 2];
+	struct sim *s = sim_connected_pair();
+
+	/* Heavy loss leaves the window as small as it gets. */
+	sim_default_link(s)->loss = _i % 2 * 0.5;
+	transfer(s, SIM_A, SIM_B, 1000, 40);
+	sim_heal(s);
+	sim_run_for(s, SIM_S);
+	ck_assert_int_eq(notify(s, SIM_A, SIM_B, cost), 0);
+	expect_credit(s, SIM_A, SIM_B, cost);
+	ck_assert_uint_ge(send_until_refused(s, SIM_A, SIM_B, 1014),
+			  min_u32(cost.sends, cost.bytes / 1024));
+	resume(s, SIM_A);
+	transfer(s, SIM_A, SIM_B, 1, 1);
+	ck_assert_uint_le(credits_of(s, SIM_A, SIM_B).bytes,
+			  2 * sim_peer_stats(s, SIM_A, SIM_B).window_bytes + 9 * KIB);
+	sim_destroy(s);
+}
+END_TEST
+
+START_TEST(notification_comes_up_to_each_cap_and_pool_and_is_refused_above)
+{
+	const struct sluice_cost most = { 16 + 100, 8224 + 100 * KIB };
+	const struct sim_host_config hosts[][2] = {
+		{ { .options.pool = { 400, 400 * KIB } }, { .batch = 0 } },
+		{ { .batch = 0 }, { .options.pool = { 100, 100 * KIB } } },
+		{ { .batch = 0 }, { .options.receive_cap = most } },
+		{ { .batch = 0 }, { .batch = 0 } },
+	};
+	const struct sluice_connect_options capped = { .send_cap = most };
+	struct sim *s = sim_create(NULL);
+
+	sim_add_host(s, &hosts[_i][0]);
+	sim_add_host(s, &hosts[_i][1]);
+	ck_assert_int_eq(sim_start_connect(s, SIM_A, SIM_B, _i == 3 ? &capped : NULL), 0);
+	SIM_RUN_UNTIL(s, sim_peer(s, SIM_A, SIM_B)->connected, SIM_S);
+	ck_assert_int_eq(notify(s, SIM_A, SIM_B, most), 0);
+	ck_assert_int_eq(notify(s, SIM_A, SIM_B, (struct sluice_cost){ most.sends + 1, 1 }),
+			 -EMSGSIZE);
+	ck_assert_int_eq(notify(s, SIM_A, SIM_B, (struct sluice_cost){ 1, most.bytes + 1 }),
+			 -EMSGSIZE);
+	ck_assert_int_eq(notify(s, SIM_A, SIM_B, (struct sluice_cost){ UINT32_MAX, UINT32_MAX }),
+			 -EMSGSIZE);
+	expect_credit(s, SIM_A, SIM_B, most);
+	sim_destroy(s);
+}
+END_TEST
+
+START_TEST(notification_that_a_later_cap_rules_out_is_answered_with_that)
+{
+	const struct sluice_cost cost = { 100, 100 * KIB };
+	const struct sluice_cost cap = { .sends = 99 }, none = { 0 };
+	const unsigned int host = _i;
+	struct sim *s = sim_connected_pair();
+	const sluice_peer_t peer = handle_of(s, host, !host);
+
+	sim_peer(s, SIM_B, SIM_A)->hold = true;
+	saturate(s, SIM_A, SIM_B, 100);
+	ck_assert_int_eq(notify(s, SIM_A, SIM_B, cost), 0);
+	sim_run_for(s, SETTLE_NS);
+	sim_drop_next(s, host, !host);
+	ck_assert_int_eq(sluice_peer_set_caps(sim_ep(s, host), peer, &cap, &cap), 0);
+	ck_assert_int_eq(expect_event(s, SIM_A, SLUICE_EVENT_CREDITS).status, -EMSGSIZE);
+	ck_assert_int_eq(notify(s, SIM_A, SIM_B, cost), -EMSGSIZE);
+
+	resume(s, SIM_A);
+	sim_release_held(s, SIM_B);
+	ck_assert_int_eq(sluice_peer_set_caps(sim_ep(s, host), peer, &none, &none), 0);
+	sim_run_for(s, SETTLE_NS);
+	ck_assert_uint_eq(sim_peer(s, SIM_A, SIM_B)->credit_events, 0);
+	ck_assert_int_eq(notify(s, SIM_A, SIM_B, cost), 0);
+	expect_credit(s, SIM_A, SIM_B, cost);
+	sim_destroy(s);
+}
+END_TEST
+
+START_TEST(notification_asked_during_the_handshake_is_answered_after_it)
+{
+	struct sim *s = two_hosts(NULL, NULL);
+
+	ck_assert_int_eq(sim_start_connect(s, SIM_A, SIM_B, NULL), 0);
+	ck_assert_int_eq(notify(s, SIM_A, SIM_B, (struct sluice_cost){ 1, 4 * MIB + _i }), 0);
+	expect_event(s, SIM_A, SLUICE_EVENT_CONNECTED);
+	ck_assert_int_eq(expect_event(s, SIM_A, SLUICE_EVENT_CREDITS).status, _i ? -EMSGSIZE : 0);
+	sim_destroy(s);
+}
+END_TEST
+
+static enum sim_verdict forbid_new_records(struct sim *s, struct sim_frame *frame, void *arg)
+{
+	struct packet packet;
+
+	if (load64(frame->data) != 0 &&
+	    wire_parse(frame->data, frame->len_bytes - WIRE_CRC_BYTES, &packet))
+		ck_assert_uint_lt(packet.records, RECORD_BIT(RECORD_DEMAND));
+	return SIM_PASS;
+}
+
+START_TEST(notification_comes_with_a_peer_that_lacks_the_feature)
+{
+	const struct sluice_cost cost = { 100, MIB };
+	struct sim *s = pair_with_old(_i, NULL);
+
+	sim_set_filter(s, forbid_new_records, NULL);
+	cap_receiver(s, SIM_A, SIM_B, cost);
+	ck_assert_int_eq(notify(s, SIM_A, SIM_B, cost), 0);
+	expect_credit(s, SIM_A, SIM_B, cost);
+	sim_destroy(s);
+}
+END_TEST
+
+/* SIM_A, with a small pool, and @count others. */
+static struct sim *crowd(unsigned int count)
+{
+	const struct sim_host_config hub = { .options = { .max_peers = count,
+							  .pool = { 256, 256 * KIB } } };
+	const struct sim_host_config spoke = {
+		.options = { .max_peers = 1, .max_message_bytes = 8 * KIB, .pool = { 1024, MIB } }
+	};
+	struct sim *s = sim_create(NULL);
+
+	sim_add_host(s, &hub);
+	for (unsigned int i = 0; i < count; i++)
+		sim_connect(s, sim_add_host(s, &spoke), SIM_A);
+	return s;
+}
+
+/* Each wants far more than an equal share of the pool: the one for sending, or for receiving. */
+START_TEST(notifications_of_many_peers_take_turns_at_a_small_pool)
+{
+	static const struct sluice_cost costs[] = {
+		{ 1, 64 * KIB }, { 80, 1 }, { 1, 64 * KIB }, { 256, 256 * KIB }, { 200, 1 },
+	};
+	const unsigned int count = 40;
+	const bool outward = _i % 5 < 2;
+	struct sim *s = crowd(count);
+
+	sim_default_link(s)->loss = _i < 5 ? 0 : 0.1;
+	for (unsigned int host = 1; host <= count; host++)
+		ck_assert_int_eq(
+			notify(s, outward ? SIM_A : host, outward ? host : SIM_A, costs[_i % 5]),
+			0);
+	sim_run_for(s, _i < 5 ? 100 * SIM_MS : SIM_S);
+	for (unsigned int host = 1; host <= count; host++)
+		ck_assert_uint_eq(
+			sim_peer(s, outward ? SIM_A : host, outward ? host : SIM_A)->credit_events,
+			1);
+	sim_destroy(s);
+}
+END_TEST
+
+START_TEST(notification_for_most_of_a_pool_comes_while_others_stream)
+{
+	struct sim *s = crowd(4);
+
+	for (unsigned int step = 0; sim_peer(s, SIM_B, SIM_A)->credit_events == 0; step++) {
+		for (unsigned int host = SIM_C; host <= 4; host++)
+			send_until_refused(s, host, SIM_A, 1000);
+		if (step == 50)
+			ck_assert_int_eq(
+				notify(s, SIM_B, SIM_A, (struct sluice_cost){ 200, 200 * KIB }), 0);
+		sim_run_for(s, SIM_RTT_NS);
+		ck_assert_uint_lt(step, 1000);
+	}
+	sim_destroy(s);
+}
+END_TEST
+
+START_TEST(notification_that_held_messages_keep_waiting_holds_up_no_other)
+{
+	struct sim *s = crowd(3);
+
+	sim_peer(s, SIM_A, SIM_D)->hold = true;
+	transfer(s, SIM_D, SIM_A, 1000, 60);
+	ck_assert_int_eq(notify(s, SIM_B, SIM_A, (struct sluice_cost){ 1, 250 * KIB }), 0);
+	sim_run_for(s, SETTLE_NS);
+	ck_assert_int_eq(notify(s, SIM_C, SIM_A, (struct sluice_cost){ 1, 180 * KIB }), 0);
+	SIM_RUN_UNTIL(s, sim_peer(s, SIM_C, SIM_A)->credit_events == 1, SIM_S);
+	sim_run_for(s, SIM_S);
+	ck_assert_uint_eq(sim_peer(s, SIM_B, SIM_A)->credit_events, 0);
+	sim_release_held(s, SIM_A);
+	SIM_RUN_UNTIL(s, sim_peer(s, SIM_B, SIM_A)->credit_events == 1, SIM_S);
+	sim_destroy(s);
+}
+END_TEST
+
 void add_credits_tests(TCase *tc)
 {
+	tcase_add_loop_test(
+		tc, notification_comes_on_an_idle_connection_and_deepens_the_credit_once, 0, 8);
+	tcase_add_loop_test(tc, notification_comes_up_to_each_cap_and_pool_and_is_refused_above, 0,
+			    4);
+	tcase_add_loop_test(tc, notification_that_a_later_cap_rules_out_is_answered_with_that, 0,
+			    2);
+	tcase_add_loop_test(tc, notification_asked_during_the_handshake_is_answered_after_it, 0, 2);
+	tcase_add_loop_test(tc, notification_comes_with_a_peer_that_lacks_the_feature, 0, 2);
+	tcase_add_loop_test(tc, notifications_of_many_peers_take_turns_at_a_small_pool, 0, 10);
+	tcase_add_test(tc, notification_for_most_of_a_pool_comes_while_others_stream);
+	tcase_add_test(tc, notification_that_held_messages_keep_waiting_holds_up_no_other);
 	tcase_add_loop_test(tc, quoted_credit_is_honoured_in_any_mix_while_resends_are_pending, 0,
 			    4);
 	tcase_add_test(tc, query_makes_no_progress);
