@@ -84,6 +84,8 @@ static void burst_add_controls(const struct conn *conn, struct packet *packet, r
 	packet->returned = conn->stream.tx.returned;
 	packet->cap = conn->stream.tx.cap;
 	packet->recall = conn->stream.rx.recall;
+	packet->demand = tx_credit_demand(&conn->stream.tx);
+	packet->ceiling = rx_credit_ceiling(&conn->stream.rx);
 	packet->close_cause = conn->state == CONN_ENDED ? conn->close.cause : CLOSE_DRAINED;
 	packet->close_reason = conn->close.reason;
 	if (records & RECORD_BIT(RECORD_GRANT))
@@ -451,6 +453,12 @@ OUT_OF_LINE static enum verdict conn_on_controls(struct conn *conn, const struct
 	}
 	if (packet_has(packet, RECORD_REQUEST))
 		rx_credit_on_request(&stream->rx);
+	if (packet_has(packet, RECORD_DEMAND))
+		rx_credit_on_demand(&stream->rx, packet->demand);
+	if (packet_has(packet, RECORD_CEILING) && number >= conn->return_number) {
+		conn->return_number = number;
+		tx_credit_on_ceiling(&stream->tx, packet->ceiling);
+	}
 	if (packet_has(packet, RECORD_RECALL))
 		tx_credit_on_recall(&stream->tx, packet->recall);
 	for (size_t i = 0; packet_has(packet, RECORD_GRANT) && i < packet->grant_count; i++)
