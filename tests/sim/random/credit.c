@@ -164,11 +164,18 @@ bool side_longest_promised(struct side *side, enum sluice_op op, size_t *len)
 	return cost_fits(cost_of(side->node, op, low), left);
 }
 
+bool cost_is_assured(const struct side *side, struct sluice_cost cost)
+{
+	return cost.sends <= 1 && cost_fits(cost, side->node->limits.floor);
+}
+
 void side_notify(struct side *side, struct sluice_cost cost)
 {
 	const int result = sluice_notify_credits(side->node->ep, side->handle, cost);
 
 	if (side_is_going(side, result))
+		return;
+	if (result == -EMSGSIZE && !cost_is_assured(side, cost))
 		return;
 	SIDE_CHECK(side, result == 0, "notify gave %d", result);
 	side->notify_due = true;

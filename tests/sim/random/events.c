@@ -103,6 +103,8 @@ static bool end_has_cause(const struct side *side, int status)
 		return they_hung_up;
 	case -ECONNRESET:
 		return upset || too_late || had_refused;
+	case -ECOMM:
+		return upset && m->short_timeouts && !long_healed;
 	case -EUSERS:
 		return !side->greeted && (side->other->options.max_peers < m->node_count || upset);
 	case -ETIMEDOUT:
@@ -153,10 +155,13 @@ static void on_last(struct side *side, const struct sluice_event *event)
 	sights[SAW_TIMEOUT] += event->status == -ETIMEDOUT;
 }
 
-static void on_credits(struct side *side)
+static void on_credits(struct side *side, int status)
 {
 	SIDE_CHECK(side, side->notify_due, "had a credit event that it did not ask for");
 	side->notify_due = false;
+	if (status == -EMSGSIZE && !cost_is_assured(side, side->notify))
+		return;
+	SIDE_CHECK(side, status == 0, "had a credit event with status %d", status);
 	side_promise(side, side->notify);
 	side->node->model->sights[SAW_NOTIFY]++;
 }
@@ -207,7 +212,7 @@ static void event_check(struct node *node, const struct sluice_event *event)
 		on_last(side_of(node, event), event);
 		break;
 	case SLUICE_EVENT_CREDITS:
-		on_credits(side_of(node, event));
+		on_credits(side_of(node, event), event->status);
 		break;
 	default:
 		NODE_CHECK(node, event->type == SLUICE_EVENT_WAKE && node->wake_due,

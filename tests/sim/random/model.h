@@ -400,6 +400,8 @@ bool side_judge(struct side *side, const struct snapshot *before, enum sluice_op
 bool side_query(struct side *side, struct sluice_credits *credits);
 /* Cut *@len down to what the promise covers. False if it covers nothing. */
 bool side_longest_promised(struct side *side, enum sluice_op op, size_t *len);
+/* Whether no cap or pool can rule @cost out. */
+bool cost_is_assured(const struct side *side, struct sluice_cost cost);
 void side_notify(struct side *side, struct sluice_cost cost);
 
 /* receiving.c */

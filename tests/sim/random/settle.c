@@ -61,7 +61,7 @@ static const char *wait_for_all(struct side *side)
 		return "delivery";
 	if (side->completions_due > 0)
 		return "completions";
-	if (side->notify_due && cost_fits(side->notify, assured_credit(side)))
+	if (side->notify_due)
 		return "a credit event";
 	return NULL;
 }
