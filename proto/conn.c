@@ -384,7 +384,12 @@ const char *conn_explain_end(const struct conn *conn)
 {
 	if (conn->close.status != -ECOMM)
 		return NULL;
-	/* Only the side that gave up has a cause to tell. */
+	/* Only the side that gave up has a cause to tell. A resend shows that a probe was answered.
+	 */
+	if (conn->close.cause != CLOSE_DRAINED && conn->stall.tries == 0)
+		return "The peer sends, but has acknowledged none of our data for the peer "
+		       "timeout. "
+		       "It does not poll, or the path to it drops all that we send.";
 	if (conn->close.cause != CLOSE_DRAINED)
 		return "The peer is alive, but our data has not reached it for the peer "
 		       "timeout. " STALL_REMEDY;

@@ -231,6 +231,20 @@ START_TEST(small_messages_that_arrive_do_not_hide_one_that_is_stuck)
 }
 END_TEST
 
+START_TEST(peer_that_sends_but_cannot_be_reached_is_a_stall)
+{
+	struct sim *s = sim_connected_pair();
+
+	ck_assert_int_eq(
+		sluice_peer_set_timeout(sim_ep(s, SIM_A), handle_of(s, SIM_A, SIM_B), SIM_S), 0);
+	sim_link(s, SIM_A, SIM_B)->down = true;
+	ck_assert_int_eq(sim_send(s, SIM_A, SIM_B, 10, 0), 0);
+	ck_assert_int_eq(sim_send(s, SIM_B, SIM_A, 10, 0), 0);
+	expect_stall(s, SIM_A, "drops all that we send");
+	sim_destroy(s);
+}
+END_TEST
+
 START_TEST(stall_reads_as_an_abort_to_a_peer_that_lacks_the_feature)
 {
 	struct sim *s = pair_with_old(SIM_B, &impatient);
@@ -322,6 +336,7 @@ void add_liveness_tests(TCase *tc)
 {
 	tcase_add_loop_test(tc, data_that_gets_nowhere_ends_both_sides_with_the_cause, 0, 16);
 	tcase_add_test(tc, small_messages_that_arrive_do_not_hide_one_that_is_stuck);
+	tcase_add_test(tc, peer_that_sends_but_cannot_be_reached_is_a_stall);
 	tcase_add_test(tc, stall_reads_as_an_abort_to_a_peer_that_lacks_the_feature);
 	tcase_add_loop_test(tc, stall_outlasts_an_infinite_timeout_and_time_spent_not_polling, 0,
 			    2);
