@@ -129,6 +129,11 @@ static void add_controls(void)
 	    HEADER_FIELDS "record=0x03 record=0x04 returned.sends=1 returned.bytes=2 cap.sends=3 "
 			  "cap.bytes=4 record=0x05 recall.sends=5 recall.bytes=6 ");
 
+	at = wire_put_credit(store8(begin(), RECORD_DEMAND), (struct credit){ 1, 2 });
+	end(wire_put_credit(store8(at, RECORD_CEILING), (struct credit){ 3, 4 }),
+	    HEADER_FIELDS "record=0x09 demand.sends=1 demand.bytes=2 record=0x0a ceiling.sends=3 "
+			  "ceiling.bytes=4 ");
+
 	at = store32(store32(store8(store8(begin(), RECORD_GRANT), 2), 70), 71);
 	end(store32(store8(store8(at, RECORD_CLOSE), CLOSE_ABORTED), 99),
 	    HEADER_FIELDS "record=0x06 grants=2 grant=70 grant=71 record=0x07 cause=2 reason=99 ");
