@@ -202,7 +202,8 @@ START_TEST(data_that_gets_nowhere_ends_both_sides_with_the_cause)
 	struct sim *s = sim_connected_pair_with(NULL, &host);
 	size_t most_bytes = _i < 8 ? 100 : 420;
 
-	transfer(s, SIM_A, SIM_B, 1000, 100);
+	sim_default_link(s)->delay_ns = timeout_ns / 2000;
+	transfer(s, SIM_A, SIM_B, 1000, 20);
 	sim_run_for(s, 3 * timeout_ns);
 	sim_set_filter(s, pass_small, &most_bytes);
 	ck_assert_int_eq(sim_send(s, SIM_A, SIM_B, lens[_i % 4], 0), 0);
@@ -264,6 +265,7 @@ START_TEST(stall_outlasts_an_infinite_timeout_and_time_spent_not_polling)
 	struct sim *s = sim_connected_pair_with(NULL, &host);
 	size_t most_bytes = 100;
 
+	sim_default_link(s)->delay_ns = SIM_MS;
 	if (_i == 1)
 		ck_assert_int_eq(sluice_peer_set_timeout(sim_ep(s, SIM_A),
 							 handle_of(s, SIM_A, SIM_B), TIMEOUT_NS),
