@@ -12,6 +12,7 @@
 #include "core/peers.h"
 #include "drivers/loopback.h"
 #include "drivers/mapping.h"
+#include "drivers/ration.h"
 #include "drivers/sleeper.h"
 
 #define MIN_TIMEOUT_NS	  MS_NS
@@ -95,9 +96,9 @@ struct sluice_endpoint {
 		uint32_t next;
 		uint16_t ports[MAX_GROUP_MEMBERS];
 	} group;
-	/* When the answers so far to those with no connection would have left, at their rates. */
-	uint64_t resets_paid_ns;
-	uint64_t retries_paid_ns;
+	/* Of answers to those with no connection. */
+	struct ration resets;
+	struct ration retries;
 	struct arena arena; /* starts with this struct */
 	struct mapping memory;
 	struct mapping counters_memory;

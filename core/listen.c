@@ -3,12 +3,11 @@
 #include "core/endpoint.h"
 
 /*
- * Anyone can draw an answer, and in another's name, so each kind has a rate and a burst. Newcomers
- * share theirs with any flood of HELLOs, so it is far the higher.
+ * Anyone can draw an answer, and in another's name, so each kind has a ration. Newcomers share
+ * theirs with a flood of HELLOs from many forged addresses, so its rate is far the higher.
  */
 #define RESET_PERIOD_NS (100 * US_NS)
 #define RETRY_PERIOD_NS (4 * US_NS)
-#define ANSWER_BURST	1024
 
 static void peer_aim(struct sluice_endpoint *ep, struct peer *peer, const struct net_addr *addr)
 {
@@ -77,13 +76,12 @@ static bool endpoint_answer(struct sluice_endpoint *ep, const struct net_addr *t
 {
 	const uint64_t now_ns = ep->engine.scheduler.now_ns;
 	const uint64_t period_ns = hs.kind == HANDSHAKE_RESET ? RESET_PERIOD_NS : RETRY_PERIOD_NS;
-	uint64_t *paid_ns = hs.kind == HANDSHAKE_RESET ? &ep->resets_paid_ns : &ep->retries_paid_ns;
+	struct ration *ration = hs.kind == HANDSHAKE_RESET ? &ep->resets : &ep->retries;
 	struct link *link = endpoint_link_to(ep, to);
 	uint8_t *data = link_buffer(link, NULL, false);
 
-	if (data == NULL || *paid_ns >= now_ns + ANSWER_BURST * period_ns)
+	if (data == NULL || !ration_take(ration, period_ns, to, now_ns))
 		return false;
-	*paid_ns = max_u64(*paid_ns, now_ns) + period_ns;
 	handshake_queue(ep, link, link_spare_route(link, to), data, hs);
 	return true;
 }

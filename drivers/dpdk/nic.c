@@ -10,7 +10,6 @@
 #include <rte_pci.h>
 
 #include "drivers/dpdk/nic_queue.h"
-#include "drivers/net/icmp.h"
 #include "drivers/net/stack.h"
 
 #define MAINTAIN_NS 50000000
@@ -51,8 +50,8 @@ static bool nic_input(struct ethq *ethq, const uint8_t *frame, size_t frame_byte
 	if (stack_input(&nic->stack, frame, frame_bytes))
 		return true;
 
-	const size_t reply_bytes = icmp_echo_answer(frame, RTE_MIN(frame_bytes, sizeof(nic->echo)),
-						    &nic->stack.config.self, nic->echo);
+	const size_t reply_bytes = stack_echo_answer(
+		&nic->stack, frame, RTE_MIN(frame_bytes, sizeof(nic->echo)), nic->echo);
 
 	if (reply_bytes > 0)
 		ethq_send(ethq, nic->echo, reply_bytes);

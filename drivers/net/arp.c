@@ -68,18 +68,18 @@ bool arp_input(struct arp *arp, const struct arp_frame *in, uint64_t now_ns)
 {
 	const struct rte_arp_ipv4 *data = &in->arp.arp_data;
 	const uint32_t host = data->arp_sip;
+	const struct net_addr key = inet_address(host, 0);
 	const bool asks_for_us = in->arp.arp_opcode == RTE_BE16(RTE_ARP_OP_REQUEST) &&
 				 data->arp_tip == arp->subnet.host;
 
 	if (host == arp->subnet.host || !rte_is_valid_assigned_ether_addr(&data->arp_sha))
 		return false;
-	if (asks_for_us)
+	if (asks_for_us && ration_take(&arp->replies, RATION_DRIVER_PERIOD_NS, &key, now_ns))
 		message_send(arp, RTE_ARP_OP_REPLY, host, &data->arp_sha);
 	if (!inet_subnet_has(arp->subnet, host) || !inet_is_unicast(arp->subnet, host))
 		return false;
 
 	/* Any message updates a neighbour that we know; only a request for us adds one. */
-	const struct net_addr key = inet_address(host, 0);
 	struct arp_neighbour *sender = nexthop_find(&arp->neighbours, &key);
 	const bool moved = sender != NULL && !rte_is_same_ether_addr(&sender->mac, &data->arp_sha);
 

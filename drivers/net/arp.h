@@ -11,6 +11,7 @@
 #include "drivers/base.h"
 #include "drivers/net/headers.h"
 #include "drivers/net/nexthop.h"
+#include "drivers/ration.h"
 
 #define ARP_NEIGHBOURS 16384
 
@@ -36,6 +37,7 @@ struct arp {
 	struct rte_ether_addr mac;
 	struct inet_subnet subnet;
 	arp_send_fn *send;
+	struct ration replies;
 	struct nexthop_cache neighbours;
 	struct arp_neighbour entries[ARP_NEIGHBOURS];
 };

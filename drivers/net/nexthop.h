@@ -44,19 +44,23 @@ struct nexthop_cache {
 	.set_count = sizeof(array) / sizeof(*(array)) / NEXTHOP_WAYS
 
 /*
- * The first entry in the set of @addr. Each factor is the fraction of a different square root, so
- * a run of hosts or of ports spreads evenly, as in Knuth's hash by the golden ratio.
+ * Use the high bits. Each factor is the fraction of a different square root, so a run of hosts or
+ * of ports spreads evenly, as in Knuth's hash by the golden ratio.
  */
-static inline char *nexthop_set(const struct nexthop_cache *cache, const struct net_addr *addr)
+static inline uint32_t net_addr_hash(const struct net_addr *addr)
 {
 	uint32_t host[5];
 
 	memcpy(host, addr->host, sizeof(host));
+	return be32toh(host[0]) * 0x9e3779b9U + be32toh(host[1]) * 0xbb67ae85U +
+	       be32toh(host[2]) * 0xa54ff53aU + be32toh(host[3]) * 0x510e527fU +
+	       host[4] * 0x9b05688dU + addr->port * 0x6a09e667U;
+}
 
-	const uint32_t hash = be32toh(host[0]) * 0x9e3779b9U + be32toh(host[1]) * 0xbb67ae85U +
-			      be32toh(host[2]) * 0xa54ff53aU + be32toh(host[3]) * 0x510e527fU +
-			      host[4] * 0x9b05688dU + addr->port * 0x6a09e667U;
-	const size_t set = (uint64_t)hash * cache->set_count >> 32;
+/* The first entry in the set of @addr. */
+static inline char *nexthop_set(const struct nexthop_cache *cache, const struct net_addr *addr)
+{
+	const size_t set = (uint64_t)net_addr_hash(addr) * cache->set_count >> 32;
 
 	return (char *)cache->entries + set * NEXTHOP_WAYS * cache->entry_bytes;
 }

@@ -124,6 +124,21 @@ bool stack_input(struct stack *stack, const uint8_t *frame, size_t frame_bytes)
 	return true;
 }
 
+size_t stack_echo_answer(struct stack *stack, const uint8_t *frame, size_t frame_bytes, void *reply)
+{
+	const size_t reply_bytes = icmp_echo_answer(frame, frame_bytes, &stack->config.self, reply);
+
+	if (reply_bytes == 0)
+		return 0;
+
+	const struct net_addr asker =
+		inet_address(((const struct frame_headers *)frame)->ip.src_addr, 0);
+
+	return ration_take(&stack->echoes, RATION_DRIVER_PERIOD_NS, &asker, stack->now_ns)
+		       ? reply_bytes
+		       : 0;
+}
+
 /* Whatever has expired is noticed by the routes that are still in use. */
 void stack_maintain(struct stack *stack, uint64_t now_ns)
 {

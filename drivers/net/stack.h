@@ -46,6 +46,7 @@ struct stack {
 	uint64_t now_ns; /* as of the latest stack_maintain() */
 	uint64_t review_ns;
 	struct nexthop_cache hosts; /* apart from ARP's, so that no sender evicts a next hop */
+	struct ration echoes;
 	struct arp arp;
 	struct stack_host entries[STACK_HOSTS];
 };
@@ -64,6 +65,10 @@ struct net_addr stack_source(struct stack *stack, const uint8_t *frame);
 
 /* Hot. Take in @frame if it is ARP or an ICMP error about a datagram of ours, and say if it was. */
 bool stack_input(struct stack *stack, const uint8_t *frame, size_t frame_bytes);
+
+/* Hot. icmp_echo_answer(), within a ration. */
+size_t stack_echo_answer(struct stack *stack, const uint8_t *frame, size_t frame_bytes,
+			 void *reply);
 
 /* Tell the stack the time, at least every few tens of milliseconds. */
 void stack_maintain(struct stack *stack, uint64_t now_ns);

@@ -134,7 +134,8 @@ void verbs_learn(struct verbs *verbs, const struct net_addr *addr, uint32_t qp_n
 
 static void question_answer(struct verbs *verbs, const struct net_addr *from, uint32_t question)
 {
-	if (next_hop_is_ready(verbs, from))
+	if (ration_take(&verbs->answers, RATION_DRIVER_PERIOD_NS, from, verbs->now_ns) &&
+	    next_hop_is_ready(verbs, from))
 		lookup_send(verbs, from, MAGIC_ANSWER, question);
 }
 

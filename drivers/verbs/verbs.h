@@ -14,6 +14,7 @@
 #include "drivers/device.h"
 #include "drivers/net/nexthop.h"
 #include "drivers/net/resolver.h"
+#include "drivers/ration.h"
 
 #define VERBS_QKEY	 0x534c4345
 #define VERBS_GRH_BYTES	 40 /* before each payload; its second half is the IPv4 header */
@@ -66,6 +67,7 @@ struct verbs {
 	struct verbs_port port;
 	int directory_fd;
 	struct resolver resolver;
+	struct ration answers;
 	uint32_t next_question;
 	struct nexthop_cache neighbours;
 	struct verbs_neighbour entries[VERBS_NEIGHBOURS];

@@ -2,8 +2,8 @@ driver_test_deps = [check_main, drivers_dep, dpdk_headers]
 driver_bed = static_library('driver_bed', 'bed.c', 'network.c', dependencies: check,
   include_directories: root_include)
 
-foreach name : ['channel', 'eal', 'frame', 'memif', 'neighbours', 'nexthop', 'nic', 'setup',
-    'shm', 'udp']
+foreach name : ['channel', 'eal', 'frame', 'memif', 'neighbours', 'nexthop', 'nic', 'ration',
+    'setup', 'shm', 'udp']
   test(name, executable('test_' + name, name + '.c', link_with: driver_bed,
       dependencies: driver_test_deps),
     suite: 'drivers', timeout: 120)

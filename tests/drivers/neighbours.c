@@ -273,6 +273,29 @@ START_TEST(an_echo_is_answered_but_not_an_answer)
 }
 END_TEST
 
+START_TEST(floods_of_requests_and_pings_draw_few_answers_and_others_still_get_theirs)
+{
+	__typeof__(message) reply;
+	unsigned int echoes = 0;
+
+	message_build(ICMP_ECHO, 0, 7);
+	for (int i = 0; i < 3 * RATION_BURST; i++) {
+		hear(RTE_ARP_OP_REQUEST, HOST(2), peer.mac, HOST(1));
+		echoes +=
+			stack_echo_answer(&stack, (uint8_t *)&message, sizeof(message), &reply) > 0;
+	}
+	ck_assert_uint_eq(sent_count, RATION_BURST);
+	ck_assert_uint_eq(echoes, RATION_BURST);
+
+	hear(RTE_ARP_OP_REQUEST, HOST(3), other_mac, HOST(1));
+	ck_assert_uint_eq(sent_count, RATION_BURST + 1);
+	message.ip.src_addr = HOST(3);
+	message_seal();
+	ck_assert_uint_gt(stack_echo_answer(&stack, (uint8_t *)&message, sizeof(message), &reply),
+			  0);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	Suite *suite = suite_create("neighbours");
@@ -289,6 +312,8 @@ Suite *test_suite(void)
 	tcase_add_test(tcase, unreachable_is_advice_that_expires);
 	tcase_add_test(tcase, errors_that_are_cut_damaged_or_not_ours_are_ignored);
 	tcase_add_test(tcase, an_echo_is_answered_but_not_an_answer);
+	tcase_add_test(tcase,
+		       floods_of_requests_and_pings_draw_few_answers_and_others_still_get_theirs);
 	suite_add_tcase(suite, tcase);
 	return suite;
 }

@@ -197,6 +197,29 @@ START_TEST(a_newcomer_gets_through_a_flood_of_hellos)
 }
 END_TEST
 
+START_TEST(a_flood_from_one_host_takes_no_answer_from_another)
+{
+	struct sim *s = liars_world(NULL);
+	const struct liar *flooder = liar_new(s);
+	const struct liar *other = liar_new(s);
+	uint8_t packet[WIRE_HEADER_BYTES] = { 1 };
+	uint64_t asked = 0;
+
+	for (uint64_t i = 0; i < FLOOD_FRAMES; i++) {
+		forge_handshake(s, flooder->host, hello_from(i));
+		forge(s, flooder->host, packet, sizeof(packet));
+		if (i % 499 == 0) {
+			forge_handshake(s, other->host, hello_from(i));
+			forge(s, other->host, packet, sizeof(packet));
+			asked += 2;
+		}
+	}
+	ck_assert_uint_lt(flooder->heard_frames, FLOOD_FRAMES + FLOOD_FRAMES / 2);
+	ck_assert_uint_eq(other->heard_frames, asked);
+	ops_destroy(s);
+}
+END_TEST
+
 START_TEST(a_flood_of_hellos_takes_no_memory_and_stops_nobody)
 {
 	struct sim *s = liars_world(NULL);
@@ -237,5 +260,6 @@ void add_strangers_tests(TCase *tc)
 	tcase_add_test(tc, an_answer_draws_no_answer);
 	tcase_add_test(tc, a_flood_of_unknown_packets_draws_few_resets_and_stops_no_connect);
 	tcase_add_test(tc, a_newcomer_gets_through_a_flood_of_hellos);
+	tcase_add_test(tc, a_flood_from_one_host_takes_no_answer_from_another);
 	tcase_add_test(tc, a_flood_of_hellos_takes_no_memory_and_stops_nobody);
 }
