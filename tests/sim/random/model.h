@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "tests/sim/tcp.h"
 #include "tests/sim/world.h"
 
 #define MAX_NODES    5
@@ -145,6 +146,7 @@ struct side {
 	unsigned int waiting_due; /* of those, the ones that may wait for a receive */
 	unsigned int matched_due; /* receives here that are known to have a message */
 	uint64_t unacked;	  /* the most that may be lost, once it has ended */
+	uint64_t transferred;	  /* messages of throughput.c, which are not in `sent` */
 	struct side *source;	  /* whose messages come out here */
 	struct side *sink;	  /* where ours do */
 
@@ -244,6 +246,10 @@ enum sight {
 	SAW_ACCESS_REFUSED,
 	SAW_ACCESS_CUT,
 	SAW_REGIONS_FULL,
+	SAW_COMPETITOR,
+	SAW_FULL_QUEUE,
+	SAW_POLICER,
+	SAW_RATE_COME_BACK,
 	SIGHTS,
 };
 
@@ -264,6 +270,7 @@ struct model {
 	struct region regions[MAX_REGIONS];
 	unsigned int region_count;
 	SLIST_HEAD(, buffer) retired;
+	struct sim_tcp *competitors[2];
 	uint64_t ticks;
 
 	/* What the seed chose. */
@@ -278,6 +285,7 @@ struct model {
 	double large_chance;  /* that one of either kind is over the eager limit */
 	unsigned int tag_kinds;
 	bool faulty;
+	bool shared; /* faulty, and with a bottleneck, jitter and busy CPUs too */
 	bool short_timeouts;
 
 	uint64_t healed_ns; /* zero until then */
@@ -439,6 +447,16 @@ uint64_t timeout_pick(struct model *m);
 
 /* misuse.c */
 move_fn move_bad_peer, move_bad_handle, move_bad_argument;
+
+/* sharing.c */
+move_fn move_compete, move_police, move_reroute;
+void bottleneck_plan(struct model *m);
+/* These add to what has been picked already. */
+void link_disturb(struct model *m, struct sim_link *link);
+void host_disturb(struct model *m, struct sim_host_config *config);
+
+/* throughput.c: in a healed and quiet world, fail if a surviving connection stays slow. */
+void throughput_check(struct model *m);
 
 /* settle.c: heal the world, expect it to drain, close it, and audit every message. */
 void model_settle(struct model *m);

@@ -29,6 +29,7 @@ static struct sim_link link_pick(struct model *m)
 		link.reordering = (double)PICK(m, 0, 0, 5, 50) / 100;
 		link.reorder_ns = m->delay_ns * PICK(m, 1, 4, 30);
 	}
+	link_disturb(m, &link);
 	return link;
 }
 
@@ -129,6 +130,9 @@ static const struct move {
 	{ move_register, 6, 2, false },
 	{ move_deregister, 6, 2, false },
 	{ move_cut_access, 4, 2, true },
+	{ move_compete, 3, 2, true },
+	{ move_police, 2, 3, true },
+	{ move_reroute, 2, 2, true },
 };
 
 static_assert(COUNT_OF(moves) <= MAX_MOVES, "every move has a weight");
@@ -233,6 +237,7 @@ static void node_add(struct model *m, struct node *node)
 	config.port = port_pick(m);
 	config.cpu = cpu_pick(m);
 	config.batch = PICK(m, 1, 3, 16, SIM_MAX_BATCH);
+	host_disturb(m, &config);
 	node->model = m;
 	node->options = config.options;
 	node->highest_cap = config.options.receive_cap.sends;
@@ -247,8 +252,9 @@ static void plan(struct model *m)
 	s->config.memory_link = one_in(m, 3);
 	s->config.first_number = one_in(m, 2) ? UINT32_MAX - below(m, 200) : 0;
 	m->faulty = !one_in(m, 5);
+	m->shared = m->faulty && !s->config.memory_link && one_in(m, 2);
 	m->short_timeouts = one_in(m, 3);
-	m->delay_ns = PICK(m, 1, 5, 5, 30, 200) * SIM_US;
+	m->delay_ns = (m->shared ? PICK(m, 5, 30, 200, 1000) : PICK(m, 1, 5, 5, 30, 200)) * SIM_US;
 	m->usual_len = PICK(m, 8, 64, 64, 600, 3000, 12000);
 	m->tagged_chance = (double)PICK(m, 0, 0, 30, 60, 95) / 100;
 	m->access_chance = (double)PICK(m, 0, 0, 30, 80) / 100;
@@ -268,6 +274,8 @@ static void plan(struct model *m)
 		node_add(m, &m->nodes[i]);
 	for (unsigned int i = 0; m->faulty && i < m->node_count; i++)
 		excuse_all_silence(&m->nodes[i]);
+	if (m->shared)
+		bottleneck_plan(m);
 }
 
 static void play(struct model *m)
@@ -300,6 +308,8 @@ void model_run(uint64_t seed, uint64_t sights[SIGHTS])
 	model_settle(m);
 	buffers_audit(m);
 	sights[SAW_CPU_STALL] += sim_counters(m->sim)->stalled_ns > 0;
+	sights[SAW_FULL_QUEUE] += sim_bottleneck_counters(m->sim, SIM_LEFT).dropped;
+	sights[SAW_POLICER] += sim_bottleneck_counters(m->sim, SIM_LEFT).policed;
 	sim_destroy(m->sim);
 	regions_free(m);
 	free(m);

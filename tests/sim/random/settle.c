@@ -170,7 +170,7 @@ static void check_ledger(struct side *side)
 	struct sluice_peer_stats there = { 0 };
 	struct sluice_credits credits;
 	struct message *message;
-	uint64_t delivered = 0;
+	uint64_t delivered = side->transferred;
 
 	SIDE_CHECK(side, sink && !sink->ended, "outlived its other end");
 	EXPECT(side->node, sluice_peer_stats(side->node->ep, side->handle, &here), 0);
@@ -261,6 +261,8 @@ void model_settle(struct model *m)
 		memset(node->hung_up_on, false, sizeof(node->hung_up_on));
 		memset(node->cut_off_from, false, sizeof(node->cut_off_from));
 	}
+	if (m->shared || one_in(m, 8))
+		throughput_check(m);
 	each_live_side(m, send_largest);
 	run_until_quiet(m);
 	each_live_side(m, ask_for_floor);
