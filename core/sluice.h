@@ -61,7 +61,7 @@ struct sluice_options {
 	/** Local "IPv4:port". Either half may be empty, and the device then chooses it. */
 	const char *address;
 	/**
-	 * Silence after which a peer has failed; and how long data that has left may get nowhere.
+	 * How long a peer may be silent, or data that has left may get nowhere, before it fails.
 	 * Default 10 s, at least 1 ms; or SLUICE_FOREVER.
 	 */
 	uint64_t peer_timeout_ns;
@@ -213,8 +213,7 @@ int sluice_peer_address(const struct sluice_endpoint *ep, sluice_peer_t peer, ch
 /** Set the pointer that events polled from now on carry for @peer. */
 int sluice_peer_set_user(struct sluice_endpoint *ep, sluice_peer_t peer, void *user);
 
-/** Set how long @peer may be silent, or our data may get nowhere: at least 1 ms, or SLUICE_FOREVER.
- */
+/** Set how long @peer may be silent or stalled: at least 1 ms, or SLUICE_FOREVER. */
 int sluice_peer_set_timeout(struct sluice_endpoint *ep, sluice_peer_t peer, uint64_t timeout_ns);
 
 /**
@@ -227,13 +226,11 @@ int sluice_peer_set_caps(struct sluice_endpoint *ep, sluice_peer_t peer,
 
 /* ---- Credits ---- */
 
-/** What holds a peer's credit down: what has run out, or else the one with the fewest bytes left.
- */
+/** What holds a peer's credit down: what has run out, or else what has the fewest bytes left. */
 enum sluice_limit {
-	SLUICE_LIMIT_RECEIVER, /**< the peer has granted no more, or has no room for a large message
-				*/
-	SLUICE_LIMIT_NETWORK,  /**< the congestion window, or the device */
-	SLUICE_LIMIT_MEMORY,   /**< our own room for unacknowledged messages */
+	SLUICE_LIMIT_RECEIVER,	/**< the peer grants no more credit, or no more room */
+	SLUICE_LIMIT_NETWORK,	/**< the congestion window, or the device */
+	SLUICE_LIMIT_MEMORY,	/**< our own room for unacknowledged messages */
 	SLUICE_LIMIT_HANDSHAKE, /**< not connected yet */
 	SLUICE_LIMIT_UNMATCHED, /**< tagged messages wait for receives beyond either side's budget
 				 */
@@ -463,8 +460,7 @@ enum sluice_event_type {
 	/**
 	 * The answer to sluice_notify_credits(), in status:
 	 *   0          the credit is there
-	 *   -EMSGSIZE  it never will be, by a cap or a pool that has since been lowered or learnt
-	 * of
+	 *   -EMSGSIZE  it never will be, by a limit that we have since learnt of or lowered
 	 */
 	SLUICE_EVENT_CREDITS,
 	/** sluice_wake() was called, once or more. There is no peer. */

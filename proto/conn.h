@@ -53,8 +53,7 @@ struct conn_close {
 /* How long our data has got nowhere. The timer keeps this, from what it sees each time. */
 struct conn_stall {
 	uint64_t stalled_ns;
-	uint64_t
-		counted_ns; /* up to when, on the polled clock; zero while nothing is outstanding */
+	uint64_t counted_ns; /* up to when, on the polled clock; zero if nothing is outstanding */
 	uint32_t delivered_packets;
 	uint32_t retransmits;
 	uint32_t mark;	/* of the message that is watched */

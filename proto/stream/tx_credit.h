@@ -58,8 +58,7 @@ struct tx_credit {
 	uint32_t overdrawn_count; /* tagged messages of ours that wait, and keep their credit */
 	uint8_t blocked_by;
 
-	bool awaits_room; /* the receiver has none for our oldest message, which holds back the rest
-			   */
+	bool awaits_room; /* the receiver has none for our oldest message */
 	bool ended;
 	bool congested; /* the window has shrunk under the promise */
 	bool cap_changed;
