@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Gathers a burst into GSO batches, and sends them with one system call. */
+#include <assert.h>
 #include <errno.h>
 #include <netinet/udp.h>
 #include <string.h>
@@ -78,22 +79,24 @@ static void outgoing_build(struct udp *udp, struct outgoing *outgoing,
 		struct udp_route *cached = udp_route_of(dgrams[i].route);
 		const struct in_pktinfo source = { .ipi_spec_dst = { cached->source_host } };
 		struct msghdr *header = &outgoing->messages[outgoing->count].msg_hdr;
+		const unsigned int segments = gso_batch_length(&dgrams[i], count - i);
 
 		*header = (struct msghdr){
 			.msg_name = &cached->peer,
 			.msg_namelen = sizeof(cached->peer),
 			.msg_iov = &outgoing->iovs[i],
-			.msg_iovlen = gso_batch_length(&dgrams[i], count - i),
+			.msg_iovlen = segments,
 			.msg_control = outgoing->controls[outgoing->count++],
 		};
 		if (cached->source_host != 0)
 			control_add(header, SOL_IP, IP_PKTINFO, &source, sizeof(source));
 		control_add_ecn(header, dgrams[i].route);
-		if (header->msg_iovlen > 1)
+		if (segments > 1)
 			control_add(header, SOL_UDP, UDP_SEGMENT, &dgrams[i].len_bytes,
 				    sizeof(uint16_t));
-		udp_socket_charge(sock, header->msg_iovlen * dgrams[i].len_bytes);
-		for (const size_t end = i + header->msg_iovlen; i < end; i++)
+		assert(segments > 0);
+		udp_socket_charge(sock, (size_t)segments * dgrams[i].len_bytes);
+		for (unsigned int n = 0; n < segments; n++, i++)
 			outgoing->iovs[i] = (struct iovec){ dgrams[i].data, dgrams[i].len_bytes };
 	}
 }
