@@ -15,6 +15,9 @@
 /* How long one lone message keeps the slices short. */
 #define SLICE_MEMORY_NS MS_NS
 
+/* On any device, a burst may take this long to leave. */
+#define LEAST_STALL_NS (3 * US_NS)
+
 static_assert(DRIVER_MIN_DATAGRAM_BYTES == WIRE_MIN_DATAGRAM_BYTES, "the layers agree");
 
 void link_init(struct link *link, struct driver *driver, struct clock *clock)
@@ -57,9 +60,21 @@ OUT_OF_LINE static void link_tap(struct link *link, const struct datagram *dgram
 		else
 			record.to = dgram->route->addr;
 		record.len_bytes = dgram->len_bytes;
-		record.ecn = received ? dgram->ecn : ECN_CAPABLE;
+		record.ecn = received ? dgram->ecn : route_ecn(dgram->route);
 		tap_write(link->tap, &record, dgram->data);
 	}
+}
+
+/* Tell the paths of @stall, unless their targets allow for so short a wait. */
+static void link_note_stall(struct link *link, struct tx_stall stall)
+{
+	struct path_link *params = &link->params;
+
+	if (likely(stall.wait_ns <= params->jitter_ns + LEAST_STALL_NS))
+		return;
+	stall.wait_ns -= params->jitter_ns;
+	params->last_stall = (params->last_stall + 1) % PATH_LINK_STALLS;
+	params->stalls[params->last_stall] = stall;
 }
 
 /* ---- Receiving ---- */
@@ -84,13 +99,28 @@ void link_time_receive(struct link *link, unsigned int count, uint64_t before_ns
 	const uint64_t awake_ns = wakes_us ? min_u64(listening_ns, before_ns) : 0;
 	const uint64_t gap_ns = after_ns - max_u64(link->looked_ns, awake_ns);
 
-	if (link->waiting_count == 0 || gap_ns > link->params.rx_wait_ns) {
-		link->params.rx_wait_ns = gap_ns;
+	if (link->waiting_count == 0 || gap_ns > link->rx_wait_ns) {
+		link->rx_wait_ns = (uint32_t)min_u64(gap_ns, UINT32_MAX);
 		link->waiting_count = link->params.rx_slots;
 	}
 	link->waiting_count =
 		count < DRIVER_BURST ? 0 : (uint32_t)excess(link->waiting_count, count);
 	link->looked_ns = before_ns;
+	if (count == 0)
+		return;
+
+	/* A switch tells of a wait in its ring with the next packet that it brings. */
+	const uint64_t wait_ns = link->driver->tx_waited_ns;
+
+	link_note_stall(link,
+			(struct tx_stall){ excess(link->heard_ns, wait_ns), after_ns, wait_ns });
+	link->driver->tx_waited_ns = 0;
+	link->heard_ns = after_ns;
+}
+
+uint32_t link_waited_ns(const struct link *link, const struct datagram *dgram)
+{
+	return link->driver->times_arrivals ? dgram->waited_ns : link->rx_wait_ns;
 }
 
 /* ---- Sending ---- */
@@ -175,6 +205,7 @@ struct route *link_spare_route(struct link *link, const struct net_addr *to)
 
 	*route = (struct route){ .addr = *to };
 	link->driver->ops->route_init(link->driver, route);
+	route->without_ecn = true;
 	return route;
 }
 
@@ -197,9 +228,8 @@ bool link_has_output(const struct link *link)
 void link_time_transmit(struct link *link, uint64_t stamp_ns, uint32_t bulk_count)
 {
 	const uint64_t elapsed_ns = clock_now_ns(link->clock) - stamp_ns;
-	uint64_t *wait_ns = &link->params.tx_wait_ns;
 
-	*wait_ns = max_u64(elapsed_ns, *wait_ns - *wait_ns / 16);
+	link_note_stall(link, (struct tx_stall){ stamp_ns, stamp_ns, elapsed_ns });
 	/* One stall of the CPU must not shrink many slices. */
 	if (bulk_count > 0)
 		link->bulk_packet_ns =

@@ -76,10 +76,17 @@ OUT_OF_LINE FLATTEN static bool transmit_in_place(struct peer *peer, struct tx_c
 
 OUT_OF_LINE FLATTEN static bool transmit_turn(struct peer *peer, struct tx_ctx *ctx)
 {
-	path_set_route(&peer->conn.path, peer->route.datagram_bytes);
+	peer_update_route(peer, conn_has_chunks(&peer->conn));
 	return (link_prefers_in_place(peer->link, conn_next_bytes(&peer->conn)) &&
 		transmit_in_place(peer, ctx)) ||
 	       transmit_bursts(peer, ctx, false);
+}
+
+/* Put @task in line for whatever kept its data back in the turn of @ctx. */
+static void transmit_later(struct scheduler *scheduler, struct task *task, const struct tx_ctx *ctx)
+{
+	if (unlikely(ctx->over_budget | ctx->held))
+		list_join(ctx->held ? &scheduler->held : &scheduler->bulk_ready, &task->bulk);
 }
 
 /* False if its link is full. It then goes last in line, so that nobody keeps a link to itself. */
@@ -93,8 +100,7 @@ static bool transmit_task(struct sluice_endpoint *ep, struct task *task, struct 
 		return false;
 	}
 	task_end_turn(task);
-	if (unlikely(ctx->over_budget))
-		list_join(&ep->engine.scheduler.bulk_ready, &task->bulk);
+	transmit_later(&ep->engine.scheduler, task, ctx);
 	return true;
 }
 
@@ -118,10 +124,47 @@ OUT_OF_LINE static uint32_t transmit_bulk(struct sluice_endpoint *ep, struct tx_
 		ctx->budget -= budget - turn.budget;
 		count += budget - turn.budget;
 		list_leave(&task->bulk);
-		if (!room || turn.over_budget)
+		if (room)
+			transmit_later(&ep->engine.scheduler, task, &turn);
+		else
 			list_join(bulk_ready, &task->bulk);
 	}
 	return count;
+}
+
+static bool endpoint_can_release(const struct sluice_endpoint *ep)
+{
+	return unlikely(!list_empty(&ep->engine.scheduler.held)) &&
+	       !sent_pool_is_full(&ep->engine.sent);
+}
+
+/* Those whom the endpoint's window holds send a packet each, in turn, so that none sends a burst.
+ */
+OUT_OF_LINE static void transmit_held(struct sluice_endpoint *ep, struct tx_ctx *ctx)
+{
+	struct list *held = &ep->engine.scheduler.held;
+
+	for (unsigned int left = POLL_BUDGET_PACKETS; left > 0 && endpoint_can_release(ep);
+	     left--) {
+		struct task *task = list_first(held, struct task, bulk);
+		struct peer *peer = task_peer(task);
+		struct tx_ctx turn = {
+			.now_ns = ctx->now_ns, .budget = 1, .bulk = true, .window_turn = true
+		};
+
+		ep->peer_visits++;
+		if (!list_empty(&peer->link->waiters) || !transmit_turn(peer, &turn))
+			return;
+		ctx->has_sent |= turn.has_sent;
+		list_leave(&task->bulk);
+		transmit_later(&ep->engine.scheduler, task, &turn);
+	}
+}
+
+/* Whether any data waits for a poll to send it. */
+static bool endpoint_has_turns(const struct sluice_endpoint *ep)
+{
+	return !list_empty(&ep->engine.scheduler.bulk_ready) || endpoint_can_release(ep);
 }
 
 /* Give a turn to those who wait for a link, then to the ready, and then to those with bulk work. */
@@ -144,6 +187,9 @@ OUT_OF_LINE FLATTEN static void endpoint_transmit(struct sluice_endpoint *ep, st
 		else
 			list_move_last(waiters, &task->work);
 	}
+
+	if (endpoint_can_release(ep))
+		transmit_held(ep, ctx);
 
 	const uint32_t bulk_count = list_empty(&scheduler->bulk_ready) ? 0 : transmit_bulk(ep, ctx);
 
@@ -194,7 +240,7 @@ static inline void step_transmit(struct sluice_endpoint *ep, struct tx_ctx *ctx,
 		step_review(ep, kind == STEP_POLL);
 	while (with_acks && !list_empty(&scheduler->ack_pending))
 		task_send_soon(list_first(&scheduler->ack_pending, struct task, work));
-	if (endpoint_has_output(ep) || !list_empty(&scheduler->bulk_ready))
+	if (endpoint_has_output(ep) || endpoint_has_turns(ep))
 		endpoint_transmit(ep, ctx);
 }
 
@@ -256,7 +302,9 @@ OUT_OF_LINE FLATTEN static void receive_burst(struct sluice_endpoint *ep, struct
 
 			if (likely(len != 0))
 				packets[count++] = (struct received){ dgram->data, (uint16_t)len,
-								      dgram->ecn == ECN_CONGESTED };
+								      dgram->ecn == ECN_CONGESTED,
+								      dgram->ecn == ECN_NONE,
+								      link_waited_ns(link, dgram) };
 			else
 				ep->counters->stats.drop_checksum++;
 		} while (++dgram != end && datagram_cid(dgram) == cid);
@@ -431,7 +479,7 @@ uint64_t endpoint_deadline(struct sluice_endpoint *ep)
 	if (ep->link.next != NULL &&
 	    (loopback_has_input(&ep->loopback->driver) || link_has_output(&ep->loopback->link)))
 		return 0;
-	if (endpoint_has_output(ep) || !list_empty(&scheduler->bulk_ready)) {
+	if (endpoint_has_output(ep) || endpoint_has_turns(ep)) {
 		if (!ep->link.stalled)
 			return 0;
 		deadline_ns = min_u64(deadline_ns, scheduler->now_ns + STALL_RETRY_NS);

@@ -8,8 +8,8 @@
 
 struct peer {
 	alignas(CACHE_LINE_BYTES) struct conn conn;
-	struct link *link;
 	struct route route; /* where packets go: `addr`, or the sibling that it handed us to */
+	struct link *link;
 	struct net_addr addr;
 	bool redirected; /* an answer to our HELLO has settled where it goes */
 	bool in_use;
@@ -50,6 +50,13 @@ static inline struct peer *stream_peer(struct stream *stream)
 static inline struct peer *task_peer(struct task *task)
 {
 	return container_of(task, struct peer, conn.task);
+}
+
+/* Before a turn to transmit, its path and its route each learn what the other knows. */
+static inline void peer_update_route(struct peer *peer, bool has_chunks)
+{
+	path_set_route(&peer->conn.path, peer->route.datagram_bytes);
+	peer->route.without_ecn = !path_uses_ecn(&peer->conn.path, has_chunks);
 }
 
 /* The caller has set the secret's key. */

@@ -58,7 +58,7 @@ static inline bool send_inline(struct sluice_endpoint *ep, struct peer *peer,
 	const bool timed = !link->params.memory_link;
 	const uint64_t now_ns = timed ? clock_now_ns(&ep->clock) : ep->engine.scheduler.now_ns;
 
-	path_set_route(&conn->path, peer->route.datagram_bytes);
+	peer_update_route(peer, true);
 	if (data == NULL || !conn_plan_inline(conn, &burst, message, now_ns))
 		return false;
 	link_queue(link, &peer->route, conn_write(conn, &burst, message, data), claimed != NULL);

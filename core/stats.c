@@ -72,7 +72,7 @@ void stats_publish_peer(struct sluice_endpoint *ep, struct peer *peer)
 	slot_of(ep, peer)->gauges = (struct peer_gauges){
 		.heard_ns = scheduler->now_ns - (scheduler->polled_ns - conn->heard_ns),
 		.blocked_ns = tx_credit_is_blocked(tx) ? tx->blocked_ns : 0,
-		.rtt_ns = (uint32_t)min_u64(path->rtt.smoothed_ns, UINT32_MAX),
+		.rtt_ns = path->rtt.smoothed_ns,
 		.window_bytes = path->congestion.window_bytes,
 		.in_flight_bytes = path->capacity.in_flight_bytes,
 		.backlog = conn->stream.backlog.count,

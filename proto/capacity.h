@@ -9,15 +9,15 @@ struct capacity {
 	uint32_t room_bytes; /* the open part of the congestion window */
 	uint32_t in_flight_bytes;
 	uint32_t packet_bytes; /* the longest that may be written, before it is sealed */
+	uint32_t rtt_ns;       /* smoothed */
 	uint64_t sent_ns;      /* when we last sent something that must be acknowledged */
-	uint64_t rtt_ns;       /* smoothed */
 };
 
 /* Whether so many round trips have passed since @active_ns that credit is better used elsewhere. */
 static inline bool capacity_idle_since(const struct capacity *capacity, uint64_t active_ns,
 				       uint64_t now_ns)
 {
-	return now_ns > active_ns + MS_NS + 4 * capacity->rtt_ns;
+	return now_ns > active_ns + MS_NS + UINT64_C(4) * capacity->rtt_ns;
 }
 
 #endif

@@ -88,19 +88,19 @@ COLD OUT_OF_LINE size_t conn_write_handshake(struct conn *conn, uint8_t *data)
 		memcpy(hs.data, own->data->own, own->own_len);
 	}
 	if (hs.kind == HANDSHAKE_HELLO)
-		hs.cookie = own->cookie;
+		hs.cookie = conn->dial.cookie;
 	conn->handshake_due = 0;
 	return wire_seal(link->protection, data, handshake_write(data, &hs));
 }
 
 static uint64_t conn_next_hello_ns(const struct conn *conn)
 {
-	return conn->handshake.hello_ns + (HELLO_FIRST_WAIT_NS << conn->handshake.tries);
+	return conn->dial.hello_ns + (HELLO_FIRST_WAIT_NS << conn->handshake.tries);
 }
 
 static void conn_say_hello(struct conn *conn)
 {
-	conn->handshake.hello_ns = conn->task.scheduler->now_ns;
+	conn->dial.hello_ns = conn->task.scheduler->now_ns;
 	conn_send_handshake(conn, HANDSHAKE_HELLO);
 	task_wake_by(&conn->task, conn_next_hello_ns(conn));
 }
@@ -108,7 +108,7 @@ static void conn_say_hello(struct conn *conn)
 void conn_connect(struct conn *conn, const void *data, size_t len, uint64_t timeout_ns)
 {
 	conn->state = CONN_CONNECTING;
-	conn->handshake.timeout_ns = timeout_ns;
+	conn->dial.timeout_ns = timeout_ns;
 	conn->handshake.own_len = (uint8_t)len;
 	copy_bytes(conn->handshake.data->own, data, len);
 	conn_say_hello(conn);
@@ -116,9 +116,9 @@ void conn_connect(struct conn *conn, const void *data, size_t len, uint64_t time
 
 void conn_on_retry(struct conn *conn, struct cookie cookie)
 {
-	if (conn->handshake.cookie_ns == 0)
-		conn->handshake.cookie_ns = conn->task.scheduler->now_ns;
-	conn->handshake.cookie = cookie;
+	if (conn->dial.cookie_ns == 0)
+		conn->dial.cookie_ns = conn->task.scheduler->now_ns;
+	conn->dial.cookie = cookie;
 	conn_say_hello(conn);
 }
 
@@ -127,7 +127,7 @@ void conn_establish(struct conn *conn, const struct handshake *hs)
 	struct conn_handshake *own = &conn->handshake;
 	const bool by_hello = hs->kind == HANDSHAKE_HELLO;
 	/* Whichever copy of the HELLO got through, it left after the cookie was there. */
-	const uint64_t since_ns = by_hello ? hs->cookie.stamp : own->cookie_ns;
+	const uint64_t since_ns = by_hello ? hs->cookie.stamp : conn->dial.cookie_ns;
 	const struct path_params params = {
 		.cid_in = wire_cid(own->id, hs->from_id),
 		.cid_out = wire_cid(hs->from_id, own->id),
@@ -138,6 +138,8 @@ void conn_establish(struct conn *conn, const struct handshake *hs)
 		.rx_slots = hs->rx_slots,
 	};
 
+	conn->return_number = 0;
+	conn->stall = (struct conn_stall){ 0 };
 	own->peer_id = hs->from_id;
 	own->incoming = conn->state == CONN_OFFERED;
 	own->peer_len = hs->data_len;
@@ -407,10 +409,10 @@ static bool conn_has_progressed(struct conn *conn)
 {
 	struct conn_stall *stall = &conn->stall;
 	const uint32_t retransmits = (uint32_t)conn->stream.traffic->retransmits;
-	const bool delivered = stall->delivered_packets != (uint32_t)conn->path.delivered_packets;
+	const bool delivered = stall->delivered_packets != conn->path.delivered_packets;
 	const bool resent = stall->retransmits != retransmits;
 
-	stall->delivered_packets = (uint32_t)conn->path.delivered_packets;
+	stall->delivered_packets = conn->path.delivered_packets;
 	stall->retransmits = retransmits;
 	stall->tries += resent && stall->tries < STALL_TRIES;
 	if (stall->mark == 0 || stall->mark != sendq_mark(&conn->stream, stall->line)) {
@@ -490,7 +492,7 @@ void conn_set_timeout(struct conn *conn, uint64_t timeout_ns)
 static uint64_t conn_idle_left_ns(const struct conn *conn)
 {
 	const uint64_t timeout_ns =
-		conn->state == CONN_CONNECTING ? conn->handshake.timeout_ns : conn->timeout_ns;
+		conn->state == CONN_CONNECTING ? conn->dial.timeout_ns : conn->timeout_ns;
 
 	if (timeout_ns == NEVER)
 		return NEVER;
@@ -574,7 +576,7 @@ void conn_expire(struct conn *conn)
 		conn_expire_ended(conn, idle_left_ns);
 	} else if (idle_left_ns == 0) {
 		conn_finish(conn, -ETIMEDOUT);
-	} else if (conn_is_stalled(conn)) {
+	} else if (conn->state != CONN_CONNECTING && conn_is_stalled(conn)) {
 		conn_close(conn, -ECOMM,
 			   conn->features & FEATURE_CLOSING ? CLOSE_STALLED : CLOSE_ABORTED);
 	} else {

@@ -22,13 +22,17 @@ struct private_data {
 	uint8_t peer[HANDSHAKE_MAX_DATA_BYTES];
 };
 
-struct conn_handshake {
-	uint64_t id;
-	uint64_t peer_id;
+/* Our attempts to connect. */
+struct conn_dial {
 	uint64_t hello_ns;
 	uint64_t cookie_ns; /* when we first had one to show */
 	uint64_t timeout_ns;
 	struct cookie cookie;
+};
+
+struct conn_handshake {
+	uint64_t id;
+	uint64_t peer_id;
 	struct private_data *data;
 	uint32_t first_number;
 	uint8_t own_len;
@@ -75,9 +79,15 @@ struct conn {
 
 	uint64_t features; /* that we offer; once the handshake is done, that both sides have */
 	uint64_t timeout_ns;
-	uint64_t keepalive_ns;	/* on the polled clock: when we last asked for a sign of life */
-	uint64_t return_number; /* of the packet that brought the latest RETURN or CEILING */
-	struct conn_stall stall;
+	uint64_t keepalive_ns; /* on the polled clock: when we last asked for a sign of life */
+	union {
+		struct conn_dial dial; /* while it is connecting */
+		struct {
+			uint64_t
+				return_number; /* of the packet with the latest RETURN or CEILING */
+			struct conn_stall stall;
+		};
+	};
 	struct conn_handshake handshake;
 	struct conn_close close;
 };
@@ -140,6 +150,8 @@ struct tx_ctx {
 	bool bulk;	  /* this turn is for those */
 	bool has_sent;	  /* in this step */
 	bool over_budget; /* set by the latest plan, if only those two kept a packet back */
+	bool held;	  /* the same, if the endpoint's window did */
+	bool window_turn; /* it is first in line for that window, and may send one packet */
 };
 
 /* Packets in a row that differ only in their numbers and their data. */

@@ -21,6 +21,7 @@ void engine_init(struct engine *engine, const struct engine_config *config, stru
 	scheduler_init(&engine->scheduler, arena, config->streams.stream_count);
 	slab_init_fixed(&engine->sent.slab, arena, most_sent_packets(&config->streams),
 			sizeof(struct sent_packet));
+	endpoint_window_init(&engine->sent.window);
 	streams_init(&engine->streams, &config->streams, &engine->scheduler, arena);
 	matcher_init(&engine->matcher, &engine->streams, arena, config->max_receives,
 		     config->hash_seed);

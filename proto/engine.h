@@ -25,6 +25,7 @@ struct engine {
 	struct unread_ack {
 		struct conn *conn; /* null if there is none */
 		uint64_t at_ns;
+		uint32_t waited_ns;
 		struct packet_header header;
 	} unread_ack;
 

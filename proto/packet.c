@@ -143,6 +143,14 @@ static bool conn_may_send(struct conn *conn, uint64_t now_ns)
 	return false;
 }
 
+/* Whether the endpoint's window, or the line of those who wait for it, keeps a chunk back. */
+static bool conn_is_held(const struct conn *conn, const struct tx_ctx *ctx)
+{
+	return path_shares_window(&conn->path) && !ctx->window_turn &&
+	       (sent_pool_is_full(&conn->engine->sent) ||
+		!list_empty(&conn->engine->scheduler.held));
+}
+
 /* Find the next piece to send, and say if it is TX_NEW or a TX_RESEND. TX_ACK if there is none. */
 static enum tx_kind conn_choose(struct conn *conn, struct tx_ctx *ctx, struct piece *piece)
 {
@@ -150,6 +158,9 @@ static enum tx_kind conn_choose(struct conn *conn, struct tx_ctx *ctx, struct pi
 	enum rndv_share share = RNDV_NONE;
 
 	if (!conn_has_chunks(conn) || !conn_may_send(conn, ctx->now_ns))
+		return TX_ACK;
+	ctx->held = conn_is_held(conn, ctx);
+	if (ctx->held)
 		return TX_ACK;
 	if (unlikely(lost != NULL)) {
 		*piece = (struct piece){ lost->desc, lost->offset, lost->len_bytes };
@@ -224,6 +235,7 @@ static void conn_plan_chunks(struct conn *conn, struct tx_burst *burst, const st
 bool conn_plan(struct conn *conn, struct tx_burst *burst, struct tx_ctx *ctx)
 {
 	ctx->over_budget = false;
+	ctx->held = false;
 	if (unlikely(conn_has_controls(conn)))
 		return conn_plan_controls(conn, burst, ctx->now_ns);
 
@@ -253,7 +265,7 @@ bool conn_plan_inline(struct conn *conn, struct tx_burst *burst, const struct me
 	    !STAILQ_EMPTY(&conn->path.lost) || sendq_announces(stream, message) ||
 	    WIRE_HEADER_BYTES + RECORD_PARCEL_BYTES + body_bytes >
 		    conn->path.capacity.packet_bytes ||
-	    !path_may_send(&conn->path, now_ns))
+	    !path_may_send(&conn->path, now_ns) || conn_is_held(conn, &(struct tx_ctx){ 0 }))
 		return false;
 
 	burst_init(conn, burst, TX_NEW, now_ns);
@@ -302,6 +314,7 @@ static void conn_on_chunks_sent(struct conn *conn, const struct tx_burst *burst,
 
 	task_wake_by(&conn->task, path_on_sent(&conn->path, piece->desc, piece->offset, len_bytes,
 					       burst->count, ctx->now_ns));
+	ctx->window_turn = false;
 	if (burst_is_budgeted(conn, burst))
 		ctx->budget -= min_u32(ctx->budget, burst->count);
 	if (unlikely(burst->kind == TX_RESEND)) {
@@ -384,9 +397,10 @@ void conn_on_path_news(struct conn *conn, unsigned int news)
 }
 
 OUT_OF_LINE FLATTEN static void conn_read_acks(struct conn *conn, const struct packet *packet,
-					       uint64_t now_ns)
+					       uint32_t waited_ns, uint64_t now_ns)
 {
-	conn_on_path_news(conn, path_on_ack(&conn->path, packet, now_ns, tx_desc_on_delivered));
+	conn_on_path_news(
+		conn, path_on_ack(&conn->path, packet, waited_ns, now_ns, tx_desc_on_delivered));
 }
 
 void conn_catch_up(struct engine *engine)
@@ -400,7 +414,7 @@ void conn_catch_up(struct engine *engine)
 	unread->conn = NULL;
 	packet.header = unread->header;
 	packet.records = 0;
-	conn_read_acks(conn, &packet, unread->at_ns);
+	conn_read_acks(conn, &packet, unread->waited_ns, unread->at_ns);
 }
 
 /*
@@ -428,9 +442,11 @@ static bool conn_on_acks(struct conn *conn, const struct rx_burst *burst,
 	    likely(!packet_has(packet, RECORD_ACK)))
 		return true;
 	if (conn_ack_can_wait(conn, burst, packet))
-		conn->engine->unread_ack = (struct unread_ack){ conn, now_ns, packet->header };
+		conn->engine->unread_ack =
+			(struct unread_ack){ conn, now_ns, burst->packets->waited_ns,
+					     packet->header };
 	else
-		conn_read_acks(conn, packet, now_ns);
+		conn_read_acks(conn, packet, burst->packets->waited_ns, now_ns);
 	return true;
 }
 
@@ -583,10 +599,12 @@ enum verdict conn_receive(struct conn *conn, struct rx_burst *burst)
 	conn->stream.traffic->frames_received += burst->count;
 	conn->stream.traffic->bytes_received +=
 		burst->len_bytes + burst->count * wire_trailer_bytes(path->protection);
+	path->peer_without_ecn = burst->packets->without_ecn;
 	if (unlikely(burst->packets->congested))
 		acks_record_congested(&path->acks, burst->count);
 	if (likely(taken > 0))
-		acks_record(&path->acks, number, taken, now_ns - path->link->rx_wait_ns);
+		acks_record(&path->acks, number, taken,
+			    now_ns - burst->packets[taken - 1].waited_ns);
 	if (unlikely(verdict == VERDICT_VIOLATION))
 		conn_on_violation(conn);
 	return verdict;

@@ -9,6 +9,7 @@ void scheduler_init(struct scheduler *scheduler, struct arena *arena, uint32_t t
 	list_init(&scheduler->ready);
 	list_init(&scheduler->ack_pending);
 	list_init(&scheduler->bulk_ready);
+	list_init(&scheduler->held);
 	list_init(&scheduler->review);
 	list_init(&scheduler->unused);
 }

@@ -38,6 +38,7 @@ struct scheduler {
 	struct list ready;	 /* tasks with a packet to send now */
 	struct list ack_pending; /* with an ack that can wait for the application's reply */
 	struct list bulk_ready;	 /* with resends or bulk data, which each poll has a budget for */
+	struct list held;	 /* with data that waits for the endpoint's window */
 	struct list review;	 /* with something that waits for credit or for acks */
 	struct list unused;	 /* that nothing refers to any more */
 
@@ -59,7 +60,7 @@ struct task {
 	uint64_t timer_ns;  /* NEVER while it is not in the heap */
 	uint32_t heap_index;
 	uint32_t refs;
-	struct list bulk;
+	struct list bulk;   /* in `bulk_ready` or `held` */
 	struct list review; /* or, after its last reference, in `unused` */
 };
 

@@ -183,6 +183,8 @@ struct received {
 	const uint8_t *data;
 	uint16_t len_bytes;
 	bool congested;
+	bool without_ecn;
+	uint32_t waited_ns; /* in this host, outside the network */
 };
 
 /* Packets of one connection that arrived in a row, of which the first `count` have been read. */

@@ -4,11 +4,12 @@
 #include <math.h>
 
 /* Windows, in packets of the path's largest size. */
-#define FIRST_PACKETS	 8.0F
-#define LEAST_PACKETS	 (1.0F / 32)
-#define PACED_PACKETS	 4.0F  /* under this, every packet is spaced */
-#define LOSSY_PACKETS	 2.0F  /* heavy loss with no delay cuts no lower */
-#define OVERFLOW_PACKETS 32.0F /* nor does light loss beside a short queue */
+#define FIRST_PACKETS	    8.0F
+#define QUICK_START_PACKETS 128	 /* it doubles up to this; a whole window may be lost after */
+#define PACED_PACKETS	    4.0F /* under this, every packet is spaced */
+#define LEAST_PACKETS	    (1.0F / 32) /* only a policer cuts lower */
+/* Nothing cuts below a packet in this time, or below two packets if that is less. */
+#define LONGEST_GAP_NS (10.0F * MS_NS)
 
 /* Links made of memory push back by themselves, and keep this window. */
 #define SHORT_PATH_BYTES (512 * KIB)
@@ -18,270 +19,156 @@
 #define MOST_BYTES_PER_NS 25
 #define MOST_WINDOW_BYTES (256 * MIB)
 
+/* The queue that a path allows on top of its base. */
+#define ALLOWANCE	    0.125F
+#define ALLOWANCE_MARGIN_NS (3 * US_NS)
+
 /*
  * Paths within a data centre share one target, so that a flow that has only ever seen a queue gains
- * little by it. Longer paths add an eighth to their own round trip.
+ * little by it. There, a queue that does not last for MAX_FABRIC_NS is taken for our own kind's.
  */
 #define FABRIC_TARGET_NS (22 * US_NS)
-#define TARGET_MARGIN_NS (3 * US_NS)
+#define MAX_FABRIC_NS	 MS_NS
 
-#define PACE_SHIFT 10
+/* A cut keeps between these shares of the window, and aims a little under the base. */
+#define MOST_KEPT     0.8F
+#define LEAST_KEPT    0.5F
+#define DRAIN_TO_BASE 0.9F
+/* One round sends at the new window, and the next hears of that. */
+#define CUT_ROUNDS 2
+/* A queue is ours if we, with the flows that cut when we do, have this share of the link. */
+#define OUR_SHARE 0.45F
+/* A base that holds a queue is tested this often, since that queue may have become ours. */
+#define TEST_ROUNDS 16
 
-#define GROWTH	       0.0625F
-#define DELAY_GAIN     0.4F
-#define DRAIN_TO_BASE  0.9F
-#define DEEPEST_CUT    0.5F
-#define MARK_GAIN      0.125F
+/* For so long after an overflow, a cut that did not help is undone with a gain. */
+#define CONTESTED_ROUNDS 32
+#define CONTESTED_GAIN	 1.08F /* and more, the more that the others are deaf to loss */
+/* For so long, a loss is another overflow though the queue has gone. */
+#define OVERFLOW_ROUNDS 8
+/* More overflow than this is always ours to cure. */
+#define MOST_LOST 0.12F
+
+/* Longer rounds than this take a larger step, so that growth keeps up with CUBIC's in time. */
+#define LONG_ROUND_NS (30.0F * MS_NS)
+/* In a rack, growth speeds up only after some rounds, or luck would decide the shares. */
+#define RACK_BOOST 32
+#define MOST_BOOST 1e6F
+
+#define LONGEST_TRIAL_NS S_NS
+/* Slow growth takes about this long to double a window, and ends once it has grown this much. */
+#define SLOW_GROWTH_NS	 (500.0F * MS_NS)
+#define SLOW_GROWTH_ENDS 8
+
+#define SHARE_GAIN     0.125F /* in the moving means of marks and of overflow */
 #define PACED_MARK_CUT 0.1875F
 
-#define CALM_ROUNDS	8
-#define DOUBT_ROUNDS	512
-#define JUDGED_PACKETS	32
-#define HEAVY_LOSS	0.25F
-#define LIGHT_LOSS	0.02F
-#define WINDOW_BURST_NS (200 * US_NS)
-
 /*
- * In incast, many small windows never empty the queue, so a newcomer cannot see past it; if each
- * added its own allowance on top, the queue would grow until it overflowed.
+ * In incast, many small windows never empty the queue, so nobody can see past it. If each added its
+ * own allowance on top, the queue would grow until it overflowed. So the base is assumed.
  */
-enum base_trust {
-	BASE_ASSUMED,
-	BASE_DOUBTED, /* there is incast: take the path to be a data centre's */
-	BASE_PROVEN,  /* we tried that, and it is longer */
-};
+#define INCAST_BASE_NS (16 * US_NS)
+#define INCAST_GAIN    0.4F
+#define INCAST_LIFE_MS 1000
 
-#define FABRIC_BASE_NS (16 * US_NS)
-#define MAX_DOUBTED_NS MS_NS
-#define DOUBT_LIFE_NS  S_NS /* after the latest report */
+#define PACE_SHIFT     10
+#define LEAST_BURST_NS (100 * US_NS)
 
 /* What a round showed. */
 struct round {
-	float delay_ns;
-	float base_ns;
-	float target_ns;
+	float delay_ns;	   /* the mean */
+	float standing_ns; /* nearer the least, and so without most of the jitter */
+	float load_ns;	   /* what the mean would have been, had the queue lost nothing */
+	float min_rtt_ns;
 	float marked; /* the share of its packets */
-	float loss;   /* zero until enough packets have been judged */
+	float lost;   /* the share that overflowed */
 	bool limited; /* the window, not the application, set the pace */
+	bool empty;   /* it met next to no queue */
+	bool shared;  /* the base holds a queue that others keep up */
+	bool incast;
 };
 
-static void congestion_limit_packets(struct congestion *cc, uint64_t base_ns)
+/* Unlike fminf() and fmaxf(), these are one instruction each. */
+static float min_f(float a, float b)
+{
+	return a < b ? a : b;
+}
+
+static float max_f(float a, float b)
+{
+	return a > b ? a : b;
+}
+
+static float clamp_f(float value, float least, float most)
+{
+	return min_f(max_f(value, least), most);
+}
+
+/* ---- The window and the pace ---- */
+
+static void congestion_limit_packets(struct congestion *cc, uint64_t min_rtt_ns)
 {
 	const uint32_t ring_packets = max_u32(cc->rx_slots - cc->rx_slots / 8, 1);
 
 	cc->window_packets =
-		base_ns < SHORT_PATH_NS + cc->jitter_ns ? ring_packets : UINT32_MAX / 2;
+		min_rtt_ns < SHORT_PATH_NS + cc->jitter_ns ? ring_packets : UINT32_MAX / 2;
 }
 
 void congestion_init(struct congestion *cc, const struct congestion_ends *ends)
 {
 	*cc = (struct congestion){
-		.least_delay_ns = UINT32_MAX,
+		.tally.least_delay_ns = UINT32_MAX,
+		.packets = FIRST_PACKETS,
+		.boost = 1,
 		.marked_share = 1,
 		.jitter_ns = ends->jitter_ns,
 		.packet_bytes =
 			(uint16_t)min_u32(ends->packet_bytes + PACKET_OVERHEAD_BYTES, UINT16_MAX),
 		.rx_slots = (uint16_t)ends->rx_slots,
-		.starting = true,
 		.fixed = ends->memory_link,
 	};
 	cc->window_bytes =
 		cc->fixed ? SHORT_PATH_BYTES : (uint32_t)FIRST_PACKETS * cc->packet_bytes;
+	loss_rate_init(&cc->loss, ends->first_number);
 	congestion_limit_packets(cc, 0);
 }
 
-static struct round round_sum_up(struct congestion *cc, uint64_t least_ns)
+static float congestion_least_packets(const struct congestion *cc)
 {
-	const bool doubted = cc->trust == BASE_DOUBTED && least_ns < MAX_DOUBTED_NS;
-	const uint64_t base_ns =
-		(doubted ? min_u64(least_ns, FABRIC_BASE_NS) : least_ns) + cc->tolerance_ns;
-	const uint64_t path_ns =
-		max_u64(base_ns + base_ns / 8 + TARGET_MARGIN_NS, FABRIC_TARGET_NS);
-	/* The mean, since the least would favour flows with more samples; but not a few spikes'. */
-	const float mean_ns =
-		fminf(cc->delay_sum_ns / (float)cc->delay_count, 2 * (float)cc->least_delay_ns);
-	struct round round = {
-		.delay_ns = fmaxf(mean_ns, (float)least_ns),
-		.base_ns = (float)base_ns,
-		.target_ns = (float)(path_ns + cc->jitter_ns),
-		.marked = fminf((float)cc->marked_packets / (float)cc->acked_packets, 1),
-		.limited = 2 * (uint64_t)cc->peak_bytes >= cc->window_bytes,
-	};
-
-	if (cc->judged_packets >= JUDGED_PACKETS) {
-		round.loss = (float)cc->lost_packets / (float)cc->judged_packets;
-		cc->judged_packets = 0;
-		cc->lost_packets = 0;
-	}
-	cc->marked_share += MARK_GAIN * (round.marked - cc->marked_share);
-	return round;
+	return cc->delay_ns > 0 ? min_f(cc->delay_ns / LONGEST_GAP_NS, 2) : 1;
 }
 
 /*
- * The share of the window that delay takes off. Small windows, of which there are many, yield in
- * proportion to the excess. A large one empties the whole queue, which shows the flows that came
- * later, and took that queue for part of the path, what the path's round trip really is.
+ * A large window is clocked by its acks, and paced only to spread it over a long path. A small one
+ * is dithered, or flows would fall into step and meet at the switch every time.
  */
-static float round_delay_cut(struct congestion *cc, const struct round *round, float packets)
+static float congestion_pace_gain(const struct congestion *cc)
 {
-	const bool over = round->delay_ns > round->target_ns && !cc->draining;
-	const float empty_ns = DRAIN_TO_BASE * round->base_ns + (float)cc->jitter_ns;
+	const uint64_t dither =
+		(cc->tally.start_ns ^ cc->pace) * UINT64_C(0x9e3779b97f4a7c15) >> 56;
 
-	cc->draining = over && packets >= PACED_PACKETS;
-	if (!over)
-		return 0;
-	if (cc->draining)
-		return 1 - empty_ns / round->delay_ns;
-	return DELAY_GAIN * (1 - round->target_ns / round->delay_ns);
+	if (cc->cwnd_low)
+		return 1 / (0.75F + (float)dither / 512);
+	return cc->growth == GROWTH_START ? 2 : 1.25F;
 }
 
-/* The window after the strongest of the signs of congestion, if there is any. */
-static float round_cut(struct congestion *cc, const struct round *round, float packets)
+/* Make @packets the window, within its bounds, and set the pace to match. */
+static void congestion_set_window(struct congestion *cc, float packets)
 {
-	/* A small window sees too few marks to average, and its luck would feed on itself. */
-	const float marks = packets < PACED_PACKETS ? PACED_MARK_CUT * round->marked
-			    : round->marked > 0	    ? cc->marked_share / 2
-						    : 0;
-	const float cut =
-		packets * fmaxf(1 - fmaxf(round_delay_cut(cc, round, packets), marks), DEEPEST_CUT);
+	const float most_bytes =
+		clamp_f(cc->delay_ns * MOST_BYTES_PER_NS, SHORT_PATH_BYTES, MOST_WINDOW_BYTES);
 
-	if (round->loss > HEAVY_LOSS)
-		return fminf(cut, fmaxf(packets * (1 - round->loss), LOSSY_PACKETS));
-	/* A buffer may be too small to reach the target. To give up a queue costs no speed. */
-	if (round->loss > LIGHT_LOSS && round->delay_ns > 1.25F * round->base_ns + TARGET_MARGIN_NS)
-		return fminf(cut, fmaxf(packets * 0.85F, OVERFLOW_PACKETS));
-	return cut;
-}
+	cc->packets = clamp_f(packets, congestion_least_packets(cc),
+			      most_bytes / (float)cc->packet_bytes);
 
-/*
- * Growth is slower than in proportion, and cuts are in proportion, so flows that see the same queue
- * come to the same window. Only a path with next to no queue allows faster growth.
- */
-static float round_growth(struct congestion *cc, const struct round *round, float packets, bool cut)
-{
-	const bool calm = !cut && 2 * round->delay_ns < round->base_ns + round->target_ns;
-
-	cc->starting &= calm;
-	cc->calm_rounds = calm ? (uint8_t)min_u32(cc->calm_rounds + 1, CALM_ROUNDS) : 0;
-	if (!round->limited)
-		return 0;
-	if (cc->starting)
-		return packets;
-	if (cc->calm_rounds == CALM_ROUNDS)
-		return packets / 4;
-	return fminf(GROWTH * sqrtf(packets), packets / 8);
-}
-
-/*
- * Delay that stays when we send next to nothing comes from a longer route, a noisy host, or traffic
- * that fills buffers: count it as part of the path, until it goes. A route that is only a little
- * longer looks just like incast, so it is believed once, late, and only with no report of that.
- */
-static void round_tolerate(struct congestion *cc, const struct round *round, float packets)
-{
-	const bool over = round->delay_ns > round->target_ns;
-	float change_ns = fminf(1.5F * round->delay_ns - round->base_ns, 0) / 256;
-
-	cc->small_rounds =
-		packets < PACED_PACKETS && cc->marked_packets == 0 ? cc->small_rounds + 1 : 0;
-	if (over && packets <= LEAST_PACKETS && cc->trust == BASE_DOUBTED)
-		cc->trust = BASE_PROVEN;
-	else if (over && packets <= LEAST_PACKETS)
-		change_ns = 1.5F * round->delay_ns - round->base_ns;
-	else if (over && cc->small_rounds >= DOUBT_ROUNDS && cc->tolerance_ns == 0)
-		change_ns = round->delay_ns - round->base_ns;
-	cc->starting |= over && packets <= LEAST_PACKETS;
-	cc->tolerance_ns =
-		(uint32_t)fminf(fmaxf((float)cc->tolerance_ns + change_ns, 0), (float)S_NS);
-}
-
-static void congestion_set_window(struct congestion *cc, const struct round *round, float packets,
-				  uint64_t now_ns)
-{
-	const float most_bytes = fminf(fmaxf(SHORT_PATH_BYTES, round->delay_ns * MOST_BYTES_PER_NS),
-				       MOST_WINDOW_BYTES);
-	const float bytes =
-		fminf(fmaxf(packets, LEAST_PACKETS) * (float)cc->packet_bytes, most_bytes);
-	const bool paced = packets < PACED_PACKETS;
-	/*
-	 * A larger window is clocked by its acks, and paced only to spread it over a long path. A
-	 * small one is dithered, or flows would fall into step and meet at the switch every time.
-	 */
-	const float dither =
-		(float)((now_ns ^ cc->window_bytes) * UINT64_C(0x9e3779b97f4a7c15) >> 56) / 256;
-	const float gain = paced ? 1 / (0.75F + dither / 2) : cc->starting ? 2 : 1.25F;
+	const float bytes = cc->packets * (float)cc->packet_bytes;
 
 	cc->window_bytes = (uint32_t)ceilf(bytes);
-	cc->cwnd_low = paced;
-	cc->burst_ns = paced ? 0 : WINDOW_BURST_NS;
-	cc->pace = (uint32_t)fminf(round->delay_ns * (1 << PACE_SHIFT) / (gain * bytes),
-				   (float)INT32_MAX);
-}
-
-OUT_OF_LINE static void congestion_end_round(struct congestion *cc, uint64_t base_ns,
-					     uint64_t now_ns)
-{
-	const struct round round = round_sum_up(cc, base_ns);
-	const float before = (float)cc->window_bytes / (float)cc->packet_bytes;
-	float packets = round_cut(cc, &round, before);
-
-	/* A window that is not in use has caused nothing. */
-	if (!round.limited)
-		packets = fmaxf(packets, fminf(before, FIRST_PACKETS));
-	packets += round_growth(cc, &round, packets, packets < before);
-	round_tolerate(cc, &round, packets);
-	congestion_set_window(cc, &round, packets, now_ns);
-	congestion_limit_packets(cc, base_ns);
-
-	cc->round_ns = now_ns;
-	cc->least_delay_ns = UINT32_MAX;
-	cc->delay_sum_ns = 0;
-	cc->delay_count = 0;
-	cc->peak_bytes = 0;
-	cc->acked_packets = 0;
-	cc->marked_packets = 0;
-}
-
-void congestion_on_ack(struct congestion *cc, const struct congestion_signal *signal,
-		       uint64_t now_ns)
-{
-	if (cc->fixed)
-		return;
-	if (signal->delay_ns != NEVER) {
-		cc->least_delay_ns = (uint32_t)min_u64(cc->least_delay_ns, signal->delay_ns);
-		cc->delay_sum_ns += (float)signal->delay_ns;
-		cc->delay_count++;
-	}
-	cc->acked_packets += signal->acked_packets;
-	cc->judged_packets += signal->acked_packets;
-	cc->marked_packets += signal->marked_packets;
-	if (signal->sent_ns < cc->round_ns || cc->delay_count == 0)
-		return;
-
-	const uint64_t old_pace = cc->pace;
-
-	if (cc->trust == BASE_DOUBTED && now_ns - cc->incast_ns > DOUBT_LIFE_NS)
-		cc->trust = BASE_ASSUMED;
-	congestion_end_round(cc, signal->base_ns, now_ns);
-	/* The next packet's wait was set a round ago. Acting on news that old would oscillate. */
-	if (cc->cwnd_low && old_pace != 0 && cc->resume_ns > signal->sent_ns)
-		cc->resume_ns = min_u64(
-			signal->sent_ns + (cc->resume_ns - signal->sent_ns) * cc->pace / old_pace,
-			now_ns + ((uint64_t)cc->packet_bytes * cc->pace >> PACE_SHIFT));
-}
-
-void congestion_on_loss(struct congestion *cc, uint32_t lost_packets)
-{
-	cc->judged_packets += lost_packets;
-	cc->lost_packets += lost_packets;
-}
-
-void congestion_on_incast(struct congestion *cc, uint64_t now_ns)
-{
-	cc->incast_ns = now_ns;
-	cc->small_rounds = 0;
-	if (cc->trust == BASE_ASSUMED)
-		cc->trust = BASE_DOUBTED;
+	cc->cwnd_low = cc->packets < PACED_PACKETS;
+	cc->burst_ns =
+		cc->cwnd_low ? 0 : (uint32_t)max_f(LEAST_BURST_NS, cc->delay_ns * ALLOWANCE / 2);
+	cc->pace = (uint32_t)min_f(
+		cc->delay_ns * (1 << PACE_SHIFT) / (congestion_pace_gain(cc) * bytes), 1U << 31);
 }
 
 uint32_t congestion_paced_packets(const struct congestion *cc, uint64_t bytes, uint64_t now_ns)
@@ -298,7 +185,392 @@ void congestion_on_sent(struct congestion *cc, uint64_t bytes, uint64_t in_fligh
 {
 	if (cc->fixed)
 		return;
-	cc->peak_bytes = max_u32(cc->peak_bytes, (uint32_t)in_flight_bytes);
+	cc->tally.peak_bytes = max_u32(cc->tally.peak_bytes, (uint32_t)in_flight_bytes);
 	cc->resume_ns = max_u64(cc->resume_ns, excess(now_ns, cc->burst_ns)) +
 			(bytes * cc->pace >> PACE_SHIFT);
+}
+
+/* ---- What a round showed ---- */
+
+static float congestion_allowance_ns(const struct congestion *cc, float base_ns)
+{
+	return max_f(base_ns * ALLOWANCE, (float)cc->jitter_ns) + ALLOWANCE_MARGIN_NS;
+}
+
+/* The most delay that is no sign of congestion, on a path whose base is @base_ns. */
+static float congestion_target_ns(const struct congestion *cc, float base_ns)
+{
+	return max_f(base_ns + max_f(congestion_allowance_ns(cc, base_ns), cc->noise_ns),
+		     FABRIC_TARGET_NS);
+}
+
+static struct round round_sum_up(const struct congestion *cc, float min_rtt_ns)
+{
+	const struct tally *tally = &cc->tally;
+	const float acked = (float)tally->acked_packets;
+	const float overflowed = (float)tally->overflowed_packets;
+	const float lost = min_f(overflowed / (overflowed + acked), 1 - LEAST_KEPT);
+	/* With no sample there is no news, and a few spikes do not count for much. */
+	const float last_ns = max_f(cc->delay_ns, min_rtt_ns);
+	const float least_ns =
+		tally->delay_count > 0 ? max_f((float)tally->least_delay_ns, min_rtt_ns) : last_ns;
+	const float mean_ns = clamp_f(tally->delay_sum_ns / (float)max_u32(tally->delay_count, 1),
+				      least_ns, 2 * max_f(least_ns, last_ns));
+	/* A rack has no jitter to leave out, and the least would favour flows with more samples. */
+	const float standing_ns = mean_ns < SHORT_PATH_NS ? min_f(mean_ns, 2 * least_ns)
+							  : 0.6F * least_ns + 0.4F * mean_ns;
+
+	return (struct round){
+		.delay_ns = mean_ns,
+		.standing_ns = standing_ns,
+		.load_ns = mean_ns / (1 - lost),
+		.min_rtt_ns = min_rtt_ns,
+		.marked = min_f((float)tally->marked_packets / acked, 1),
+		.lost = lost,
+		.limited = 2 * (uint64_t)tally->peak_bytes >= cc->window_bytes,
+		.empty = mean_ns < min_rtt_ns + congestion_allowance_ns(cc, min_rtt_ns) / 2,
+	};
+}
+
+/* Bring what we know of the path up to date, and finish @round from that. */
+static void congestion_learn(struct congestion *cc, struct round *round, uint64_t now_ns)
+{
+	const uint64_t start_ns = cc->tally.start_ns;
+
+	cc->delay_ns = round->delay_ns;
+	cc->base_ns = cc->base_ns == 0 ? round->min_rtt_ns : min_f(cc->base_ns, round->delay_ns);
+	cc->queued = !round->empty &&
+		     (round->standing_ns - round->min_rtt_ns) * cc->packets > round->delay_ns;
+	cc->marked_share += SHARE_GAIN * (round->marked - cc->marked_share);
+	cc->lost_share += SHARE_GAIN * (round->lost - cc->lost_share);
+	cc->cut.age_ns += (float)(now_ns - start_ns);
+	cc->contested_rounds -= cc->contested_rounds > 0;
+	cc->incast_ms = (uint16_t)excess(cc->incast_ms, now_ns / MS_NS - start_ns / MS_NS);
+	if (round->marked > 0 && cc->growth == GROWTH_START)
+		cc->growth = GROWTH_USUAL;
+
+	round->shared = cc->base_ns > congestion_target_ns(cc, round->min_rtt_ns);
+	round->incast = cc->incast_ms > 0 && !round->shared;
+	if (round->incast && !cc->long_path && round->min_rtt_ns < MAX_FABRIC_NS)
+		cc->base_ns = min_f(cc->base_ns, INCAST_BASE_NS);
+}
+
+/* ---- Cutting. Each of these returns the next window. ---- */
+
+/* Only the part of the window that is in use can be cut. */
+static float congestion_used_packets(const struct congestion *cc)
+{
+	const float peak_bytes = (float)max_u32(cc->tally.peak_bytes, cc->tally.last_peak_bytes);
+
+	return clamp_f(peak_bytes / (float)cc->packet_bytes, PACED_PACKETS, cc->packets);
+}
+
+/* Cut by enough to empty the queue, if it is ours or that of flows like ours. */
+static float cut_queue(struct congestion *cc, const struct round *round)
+{
+	const float used = congestion_used_packets(cc);
+	const float empty_ns = DRAIN_TO_BASE * cc->base_ns + (float)cc->jitter_ns / 2;
+	const bool first = cc->cut.rounds_left == 0;
+	/* Flows that overflow a queue never let it empty, so beside them a cut is only a test. */
+	const bool test = first && cc->contested_rounds > 0 && !round->incast;
+
+	if (first)
+		cc->cut = (struct cut){ .packets = used, .for_loss = round->lost > 0 };
+	cc->cut.kept =
+		clamp_f(test ? 1 - round->lost : empty_ns / round->load_ns, LEAST_KEPT, MOST_KEPT);
+	cc->cut.load_ns = round->load_ns;
+	cc->cut.rounds_left = CUT_ROUNDS;
+	cc->cut.repeated = !first;
+	cc->boost = 1;
+	return used * cc->cut.kept;
+}
+
+/*
+ * This round shows the window from before the cut, and is the one to compare with. A small window
+ * has too few samples to be sure of that.
+ */
+static float cut_wait(struct congestion *cc, const struct round *round)
+{
+	cc->cut.rounds_left--;
+	if (cc->packets > 1.5F * PACED_PACKETS || round->load_ns > cc->cut.load_ns)
+		cc->cut.load_ns = round->load_ns;
+	return cc->packets;
+}
+
+/* The delay falls by the cut times our share of the link, unless the queue runs out first. */
+static bool cut_shows_queue_is_ours(const struct congestion *cc, const struct round *round)
+{
+	const struct cut *cut = &cc->cut;
+
+	return round->load_ns <= cut->load_ns * (1 - OUR_SHARE * (1 - cut->kept)) ||
+	       2 * round->load_ns <= cut->load_ns + round->min_rtt_ns || round->empty ||
+	       round->incast || cc->lost_share > MOST_LOST;
+}
+
+/* What remains after a cut is the base, and how far its samples spread is the path's own noise. */
+static void congestion_set_base(struct congestion *cc, const struct round *round)
+{
+	const float noise_ns =
+		min_f(2.5F * (round->delay_ns - round->standing_ns), round->min_rtt_ns / 2);
+
+	cc->base_ns = round->delay_ns;
+	cc->noise_ns += (noise_ns - cc->noise_ns) / 4;
+}
+
+/* The window from before a cut that did not help. A longer round trip needs more for one rate. */
+static float cut_undo(const struct congestion *cc, const struct round *round)
+{
+	const float least = cc->contested_rounds > 0 ? CONTESTED_GAIN + 1.5F * cc->lost_share : 1;
+
+	return cc->cut.packets * clamp_f((3 + round->delay_ns / cc->base_ns) / 4, least, 2);
+}
+
+/* The cut has had its effect. Cut again if that may help, or else accept what remains. */
+static float cut_judge(struct congestion *cc, const struct round *round)
+{
+	struct cut *cut = &cc->cut;
+	const bool ours = cut_shows_queue_is_ours(cc, round);
+	const bool over = round->standing_ns > congestion_target_ns(cc, cc->base_ns);
+	const bool contested = cc->contested_rounds > 0;
+	const bool lasting = !round->incast && (round->shared || cut->age_ns >= MAX_FABRIC_NS);
+	/* Until others are known to keep up a queue, flows like ours may be a cut behind us. */
+	const bool theirs = !ours && lasting && (round->shared || contested || cut->repeated);
+
+	if (over && !theirs)
+		return cut_queue(cc, round);
+
+	const float packets = theirs && (over || contested) ? cut_undo(cc, round)
+			      : cut->for_loss		    ? cc->packets
+							    : cc->packets / DRAIN_TO_BASE;
+
+	cut->rounds_left = 0;
+	cc->growth =
+		ours && (cut->for_loss || cc->growth == GROWTH_SLOW) ? GROWTH_SLOW : GROWTH_USUAL;
+	if (lasting)
+		congestion_set_base(cc, round);
+	return packets;
+}
+
+/* Small windows, of which there are many, yield in proportion to the excess, as in Swift. */
+static float cut_incast(struct congestion *cc, const struct round *round, float target_ns)
+{
+	cc->cut.rounds_left = 0;
+	cc->growth = GROWTH_USUAL;
+	if (cc->packets > 1.25F * max_f(LEAST_PACKETS, congestion_least_packets(cc)))
+		return cc->packets * (1 - INCAST_GAIN * (1 - target_ns / round->delay_ns));
+	/* Nothing is left to yield. First give up the assumed base, and then the path's own. */
+	cc->base_ns = cc->long_path ? round->delay_ns : round->min_rtt_ns;
+	cc->long_path = true;
+	cc->growth = GROWTH_START;
+	return cc->packets;
+}
+
+/* As in DCTCP. A small window sees too few marks to average, and its luck would feed on itself. */
+static float cut_marks(const struct congestion *cc, const struct round *round)
+{
+	return cc->packets *
+	       (1 - (cc->cwnd_low ? PACED_MARK_CUT * round->marked : cc->marked_share / 2));
+}
+
+/*
+ * Whether we have too little in flight to have made a queue. Only in a data centre do a few packets
+ * count, and not behind a policer, where the window is far too slow to win back what jitter takes.
+ */
+static bool congestion_is_blameless(const struct congestion *cc, const struct round *round)
+{
+	if (!round->limited)
+		return (float)cc->tally.peak_bytes < FIRST_PACKETS * (float)cc->packet_bytes;
+	return cc->cwnd_low && round->lost == 0 &&
+	       (cc->delay_ns > MAX_FABRIC_NS || cc->growth == GROWTH_SLOW);
+}
+
+static float cut_on_signs(struct congestion *cc, const struct round *round)
+{
+	const float target_ns = congestion_target_ns(cc, cc->base_ns);
+
+	if (round->incast && cc->cwnd_low && round->delay_ns > target_ns)
+		return cut_incast(cc, round, target_ns);
+	if (cc->cut.rounds_left > 0)
+		return cc->cut.rounds_left > 1 ? cut_wait(cc, round) : cut_judge(cc, round);
+
+	const bool sign = round->standing_ns > target_ns || round->lost > 0 ||
+			  (round->shared && cc->cut.age_ns > TEST_ROUNDS * cc->delay_ns);
+
+	return sign && !congestion_is_blameless(cc, round) ? cut_queue(cc, round) : cc->packets;
+}
+
+/* ---- Growing ---- */
+
+/*
+ * The step is less than in proportion to the window, and cuts are in proportion, so flows that see
+ * the same queue come to the same window. Outside a data centre it is about TCP's, or more.
+ */
+static float growth_step(const struct congestion *cc)
+{
+	const float fabrics = cc->delay_ns / MAX_FABRIC_NS;
+	const float beside_tcp = (cc->growth == GROWTH_SLOW ? 0.3F : 0.75F) *
+				 max_f(min_f(fabrics, 1), cc->delay_ns / LONG_ROUND_NS);
+
+	return min_f(max_f(sqrtf(cc->packets) / 16, beside_tcp),
+		     cc->packets / (fabrics < 1 ? 8 : 2));
+}
+
+/* The most that a round may add. A policer's bucket hides an excess for a while, so go slowly. */
+static float growth_limit(const struct congestion *cc, float step)
+{
+	const float usual = cc->packets / (cc->cwnd_low && cc->delay_ns >= MAX_FABRIC_NS ? 2 : 4);
+	const float slow = cc->packets * max_f(cc->delay_ns / SLOW_GROWTH_NS, 1.0F / 128);
+
+	return cc->growth == GROWTH_SLOW ? clamp_f(slow, cc->cwnd_low ? 0 : step, usual) : usual;
+}
+
+/* What a round adds. The step multiplies for as long as we make no queue, as in BBR's probe. */
+static float growth_packets(struct congestion *cc, const struct round *round)
+{
+	const float acked = (float)cc->tally.acked_packets;
+	const bool crowded = round->incast || cc->delay_ns < SHORT_PATH_NS;
+	const float boost = crowded ? max_f(cc->boost / RACK_BOOST, 1) : cc->boost;
+	const bool calm =
+		round->marked == 0 &&
+		2 * round->standing_ns <= cc->base_ns + congestion_target_ns(cc, cc->base_ns);
+
+	if (cc->growth == GROWTH_SLOW &&
+	    cc->packets > SLOW_GROWTH_ENDS * cc->cut.kept * cc->cut.packets)
+		cc->growth = GROWTH_USUAL;
+
+	cc->boost = calm ? min_f(cc->boost * (cc->growth == GROWTH_SLOW ? 1.25F : 1.5F), MOST_BOOST)
+			 : 1;
+	if (!round->limited)
+		return 0;
+	/* Outside a data centre, a queue may be TCP's. Only a cut can tell, so go on until one. */
+	if (cc->growth == GROWTH_START && (calm || cc->delay_ns > MAX_FABRIC_NS))
+		return min_f(cc->packets, 2 * acked) / (cc->packets < QUICK_START_PACKETS ? 1 : 2);
+
+	const float step = growth_step(cc);
+
+	/* A round that ended early, at the start of a burst, has shown little. */
+	return min_f(step * boost, growth_limit(cc, step)) * min_f(2 * acked / cc->packets, 1);
+}
+
+/* ---- From round to round ---- */
+
+/* Whether the window stands still at packet @number, so that a cut's effect can be seen. */
+static bool congestion_is_waiting(const struct congestion *cc, uint32_t number)
+{
+	return cc->cut.rounds_left > 0 ||
+	       (unlikely(cc->loss.trial_left > 0) && cc->growth == GROWTH_SLOW &&
+		cc->cut.age_ns < LONGEST_TRIAL_NS && loss_rate_on_trial(&cc->loss, number));
+}
+
+static float congestion_next_window(struct congestion *cc, const struct round *round,
+				    uint32_t number)
+{
+	const bool waiting = congestion_is_waiting(cc, number);
+	float packets = cut_on_signs(cc, round);
+
+	if (round->marked > 0)
+		packets = min_f(packets, cut_marks(cc, round));
+	if (!waiting && cc->cut.rounds_left == 0)
+		packets += growth_packets(cc, round);
+	/* A window that is not in use goes no lower than a first one. */
+	return max_f(packets, min_f(cc->packets, round->limited ? LEAST_PACKETS : FIRST_PACKETS));
+}
+
+OUT_OF_LINE static void
+congestion_end_round(struct congestion *cc, const struct congestion_signal *signal, uint64_t now_ns)
+{
+	struct round round = round_sum_up(cc, (float)signal->min_rtt_ns);
+	const uint64_t old_pace = cc->pace;
+
+	congestion_learn(cc, &round, now_ns);
+
+	const float packets = congestion_next_window(cc, &round, signal->number);
+
+	cc->tally = (struct tally){ .start_ns = now_ns,
+				    .last_peak_bytes = cc->tally.peak_bytes,
+				    .least_delay_ns = UINT32_MAX };
+	congestion_set_window(cc, packets);
+	congestion_limit_packets(cc, signal->min_rtt_ns);
+
+	/* The next packet's wait was set a round ago. Acting on news that old would oscillate. */
+	if (cc->cwnd_low && old_pace != 0 && cc->resume_ns > signal->sent_ns)
+		cc->resume_ns = min_u64(
+			signal->sent_ns + (cc->resume_ns - signal->sent_ns) * cc->pace / old_pace,
+			now_ns + ((uint64_t)cc->packet_bytes * cc->pace >> PACE_SHIFT));
+}
+
+void congestion_on_ack(struct congestion *cc, const struct congestion_signal *signal,
+		       uint64_t now_ns)
+{
+	struct tally *tally = &cc->tally;
+
+	if (cc->fixed)
+		return;
+	if (signal->delay_ns != NEVER) {
+		tally->least_delay_ns = (uint32_t)min_u64(tally->least_delay_ns, signal->delay_ns);
+		tally->delay_sum_ns += (float)signal->delay_ns;
+		tally->delay_count++;
+	}
+	tally->acked_packets += signal->acked_packets;
+	tally->marked_packets += signal->marked_packets;
+	if (signal->sent_ns >= tally->start_ns)
+		congestion_end_round(cc, signal, now_ns);
+}
+
+void congestion_on_incast(struct congestion *cc, uint64_t now_ns)
+{
+	const uint64_t round_ms = now_ns / MS_NS - cc->tally.start_ns / MS_NS;
+
+	cc->incast_ms = (uint16_t)min_u64(INCAST_LIFE_MS + round_ms, UINT16_MAX);
+}
+
+/* ---- Loss ---- */
+
+/* Loss with no queue has shown that we should keep the share @kept of the window. */
+static void congestion_on_policed(struct congestion *cc, float kept)
+{
+	cc->cut = (struct cut){ .packets = congestion_used_packets(cc),
+				.kept = kept,
+				.for_loss = true };
+	cc->contested_rounds = 0;
+	cc->growth = kept < 1 ? GROWTH_SLOW : GROWTH_USUAL;
+	cc->boost = 1;
+	congestion_set_window(cc, kept * cc->cut.packets);
+}
+
+void congestion_on_loss(struct congestion *cc, uint32_t number, uint32_t next_number)
+{
+	if (cc->fixed)
+		return;
+	if (loss_rate_predates_cut(&cc->loss, number)) {
+		/* That cut should have been from what arrived. */
+		congestion_set_window(cc,
+				      max_f(cc->packets - LOSS_RATE_KEPT, min_f(cc->packets, 2)));
+		cc->cut.kept = cc->packets / cc->cut.packets;
+	} else if (cc->queued || cc->contested_rounds > CONTESTED_ROUNDS - OVERFLOW_ROUNDS) {
+		if (!loss_rate_exceeds_chance(&cc->loss, number))
+			return;
+		cc->tally.overflowed_packets++;
+		if (cc->queued)
+			cc->contested_rounds = CONTESTED_ROUNDS;
+	} else {
+		const float kept = loss_rate_on_loss(&cc->loss, number, next_number);
+
+		if (kept != 1)
+			congestion_on_policed(cc, kept);
+	}
+}
+
+void congestion_on_false_loss(struct congestion *cc)
+{
+	loss_rate_on_false_loss(&cc->loss);
+	cc->tally.overflowed_packets = 0;
+	cc->contested_rounds = 0;
+	/* An older cut was for some other loss. */
+	if (!cc->cut.for_loss || cc->cut.age_ns > OVERFLOW_ROUNDS * cc->delay_ns)
+		return;
+	cc->cut.for_loss = false;
+	cc->cut.rounds_left = 0;
+	cc->growth = GROWTH_USUAL;
+	congestion_set_window(cc, max_f(cc->packets, cc->cut.packets));
 }

@@ -3,6 +3,16 @@
 
 #define MAX_PROBE_DOUBLINGS 16
 
+/*
+ * Some paths drop ECN-capable packets. So probes go without ECN from the second on. If silence
+ * comes back as soon as ECN does, we go without it until so many packets have been delivered.
+ */
+#define ECN_PROBES	2
+#define ECN_OFF_PACKETS (1U << 22)
+
+/* However a path reorders, a loss shows within a round trip and this much. */
+#define MAX_EXTRA_REORDER_NS (100 * US_NS)
+
 /* Longer bursts would save little, and split into more when one packet is lost. */
 #define MAX_BURST_PACKETS 32
 
@@ -13,44 +23,54 @@ static_assert(sizeof(struct sent_packet) <= SLAB_MIN_PAYLOAD_BYTES, "one smalles
 
 /* ---- The round trip, after RFC 9002, section 5 ---- */
 
+static uint32_t rtt_bound_ns(uint64_t elapsed_ns)
+{
+	return (uint32_t)min_u64(max_u64(elapsed_ns, 1), RTT_MAX_NS);
+}
+
 void rtt_init(struct rtt *rtt, uint64_t handshake_ns)
 {
-	const uint64_t guess_ns = min_u64(handshake_ns, 10 * MS_NS);
+	const uint32_t guess_ns = (uint32_t)min_u64(handshake_ns, 10 * MS_NS);
 
 	*rtt = (struct rtt){ .smoothed_ns = guess_ns,
 			     .variation_ns = guess_ns / 4,
-			     .period_min_ns = max_u64(handshake_ns, 1),
-			     .min_ns = max_u64(handshake_ns, 1) };
+			     .period_min_ns = rtt_bound_ns(handshake_ns),
+			     .min_ns = rtt_bound_ns(handshake_ns) };
 }
 
 void rtt_sample(struct rtt *rtt, uint64_t elapsed_ns, uint64_t ack_delay_ns, uint64_t now_ns)
 {
 	const bool first = rtt->period_end_ns == 0;
+	const uint32_t raw_ns = rtt_bound_ns(elapsed_ns);
 
 	if (unlikely(now_ns >= rtt->period_end_ns)) {
 		rtt->min_ns = rtt->period_min_ns;
-		rtt->period_min_ns = NEVER;
+		rtt->period_min_ns = UINT32_MAX;
 		rtt->period_end_ns = now_ns + RTT_MIN_PERIOD_NS;
 	}
-	if (unlikely(elapsed_ns < rtt->period_min_ns)) {
-		rtt->period_min_ns = max_u64(elapsed_ns, 1);
-		rtt->min_ns = min_u64(rtt->min_ns, rtt->period_min_ns);
+	if (unlikely(raw_ns < rtt->period_min_ns)) {
+		rtt->period_min_ns = raw_ns;
+		rtt->min_ns = min_u32(rtt->min_ns, raw_ns);
 	}
 
 	/* Longer delays are the peer's habit of polling, which the next ack must be given too. */
-	const uint64_t sample_ns = max_u64(
-		excess(elapsed_ns, min_u64(ack_delay_ns, WIRE_MAX_ACK_DELAY_NS)), rtt->min_ns);
-	const uint64_t error_ns = sample_ns > rtt->smoothed_ns ? sample_ns - rtt->smoothed_ns
-							       : rtt->smoothed_ns - sample_ns;
+	const uint64_t sample_ns =
+		max_u64(excess(raw_ns, min_u64(ack_delay_ns, WIRE_MAX_ACK_DELAY_NS)), rtt->min_ns);
+	const uint64_t smoothed_ns = rtt->smoothed_ns;
+	const uint64_t error_ns =
+		sample_ns > smoothed_ns ? sample_ns - smoothed_ns : smoothed_ns - sample_ns;
 
 	rtt->variation_ns =
-		unlikely(first) ? sample_ns / 2 : (3 * rtt->variation_ns + error_ns) / 4;
-	rtt->smoothed_ns = unlikely(first) ? sample_ns : (7 * rtt->smoothed_ns + sample_ns) / 8;
+		(uint32_t)(unlikely(first) ? sample_ns / 2
+					   : (UINT64_C(3) * rtt->variation_ns + error_ns) / 4);
+	rtt->smoothed_ns =
+		(uint32_t)(unlikely(first) ? sample_ns : (7 * smoothed_ns + sample_ns) / 8);
 }
 
 uint64_t rtt_probe_wait_ns(const struct rtt *rtt)
 {
-	return min_u64(rtt->smoothed_ns + 4 * rtt->variation_ns + 2 * WIRE_MAX_ACK_DELAY_NS,
+	return min_u64(rtt->smoothed_ns + UINT64_C(4) * rtt->variation_ns +
+			       2 * WIRE_MAX_ACK_DELAY_NS,
 		       RTT_MAX_PROBE_WAIT_NS);
 }
 
@@ -61,8 +81,20 @@ uint64_t rtt_reorder_wait_ns(const struct rtt *rtt)
 
 /* ---- Its life ---- */
 
+/* What is in flight to a silent peer stops counting at the first probe, and so delays no other. */
+static bool path_is_short(const struct path *path)
+{
+	return !path->congestion.fixed && path->probe_count == 0 &&
+	       path->rtt.smoothed_ns < ENDPOINT_WINDOW_MAX_RTT_NS;
+}
+
 static void path_update_room(struct path *path)
 {
+	const uint32_t shared_bytes = path_is_short(path) ? path->capacity.in_flight_bytes : 0;
+
+	path->pool->window.in_flight_bytes += (uint64_t)shared_bytes - path->shared_bytes;
+	path->pool->window.path_count += (shared_bytes != 0) - (path->shared_bytes != 0);
+	path->shared_bytes = shared_bytes;
 	path->capacity.room_bytes = path->in_flight_packets < path->congestion.window_packets
 					    ? (uint32_t)excess(path->congestion.window_bytes,
 							       path->capacity.in_flight_bytes)
@@ -86,6 +118,7 @@ void path_init(struct path *path, struct sent_pool *pool, uint32_t first_number)
 		.largest_acked = NUMBER_BASE + first_number - 1,
 		.route_bytes = WIRE_MIN_DATAGRAM_BYTES,
 		.peer_datagram_bytes = WIRE_MIN_DATAGRAM_BYTES,
+		.peer_without_ecn = true,
 		.loss_ns = NEVER,
 	};
 	STAILQ_INIT(&path->sent);
@@ -106,6 +139,7 @@ void path_establish(struct path *path, const struct path_params *params)
 		.packet_bytes = min_u32(path->link->datagram_bytes, params->datagram_bytes),
 		.jitter_ns = path->link->jitter_ns + min_u32(params->jitter_ns, WIRE_MAX_JITTER_NS),
 		.rx_slots = params->rx_slots,
+		.first_number = (uint32_t)path->next_number,
 		.memory_link = path->link->memory_link,
 	};
 
@@ -146,6 +180,7 @@ void path_end(struct path *path, void (*abandoned)(struct tx_desc *desc, uint64_
 	}
 	path->capacity.in_flight_bytes = 0;
 	path->in_flight_packets = 0;
+	path_update_room(path);
 	path->controls_in_flight = false;
 	path->probe_due = false;
 	pmtud_init(&path->pmtud);
@@ -156,6 +191,36 @@ void path_end(struct path *path, void (*abandoned)(struct tx_desc *desc, uint64_
 bool path_may_send(const struct path *path, uint64_t now_ns)
 {
 	return path->capacity.room_bytes > 0 && now_ns >= path->congestion.resume_ns;
+}
+
+/* A side with no data cannot see its packets vanish. It follows the peer, and asks without ECN. */
+bool path_uses_ecn(const struct path *path, bool has_chunks)
+{
+	if (unlikely(path->probe_count >= ECN_PROBES) ||
+	    (unlikely(path->ecn_off) &&
+	     path->delivered_packets - path->ecn_delivered < ECN_OFF_PACKETS))
+		return false;
+	return has_chunks || path->in_flight_packets > 0 ||
+	       !(path->peer_without_ecn || (path->probe_due && !path->controls_in_flight));
+}
+
+bool sent_pool_is_full(const struct sent_pool *pool)
+{
+	return pool->window.path_count >= ENDPOINT_WINDOW_PATHS &&
+	       pool->window.in_flight_bytes >= pool->window.bytes;
+}
+
+bool path_shares_window(const struct path *path)
+{
+	return unlikely(path->pool->window.path_count >= ENDPOINT_WINDOW_PATHS) &&
+	       path_is_short(path);
+}
+
+/* Whether that window is so nearly full that a burst, or a delayed ack, would hold others up. */
+static bool path_is_crowded(const struct path *path)
+{
+	return path_shares_window(path) &&
+	       2 * path->pool->window.in_flight_bytes >= path->pool->window.bytes;
 }
 
 bool path_takes_bulk(const struct path *path)
@@ -169,7 +234,10 @@ uint32_t path_admit(const struct path *path, uint32_t len_bytes, uint64_t now_ns
 	const uint32_t each_bytes = len_bytes + PACKET_OVERHEAD_BYTES;
 	const uint32_t by_window = min_u32(1 + (path->capacity.room_bytes - 1) / each_bytes,
 					   cc->window_packets - path->in_flight_packets);
-	const uint64_t by_pool = max_u64(excess(SHARED_SENT_PACKETS, path->pool->packet_count), 1);
+	const uint64_t by_pool =
+		path_is_crowded(path)
+			? 1
+			: max_u64(excess(SHARED_SENT_PACKETS, path->pool->packet_count), 1);
 
 	return min_u32(min_u32(by_window, congestion_paced_packets(cc, each_bytes, now_ns)),
 		       (uint32_t)min_u64(by_pool, MAX_BURST_PACKETS));
@@ -178,7 +246,8 @@ uint32_t path_admit(const struct path *path, uint32_t len_bytes, uint64_t now_ns
 bool path_needs_acks(const struct path *path, uint32_t count, uint32_t len_bytes)
 {
 	return 2 * (path->capacity.in_flight_bytes + len_bytes) >= path->congestion.window_bytes ||
-	       2 * (path->in_flight_packets + count - 1) >= path->congestion.window_packets;
+	       2 * (path->in_flight_packets + count - 1) >= path->congestion.window_packets ||
+	       path_is_crowded(path);
 }
 
 size_t path_seal(struct path *path, uint8_t *data, size_t len)
@@ -272,12 +341,19 @@ bool path_ack_is_new(const struct path *path, const struct packet_header *header
 	return seq_before((uint32_t)path->largest_acked, header->ack);
 }
 
+/* The whole number of the packet of ours whose low half is @number. */
+static uint64_t path_widen(const struct path *path, uint32_t number)
+{
+	return path->next_number - ((uint32_t)path->next_number - number);
+}
+
 /* The acks of one packet, in whole numbers. */
 struct ack {
 	const struct packet *packet;
 	uint64_t largest;
 	uint64_t run_start;
 	uint64_t now_ns;
+	uint32_t waited_ns;
 };
 
 static bool ack_covers(const struct ack *ack, uint64_t number)
@@ -297,6 +373,21 @@ static bool ack_covers(const struct ack *ack, uint64_t number)
 	return false;
 }
 
+/* The most that a packet which was stamped at @sent_ns may have waited to leave this host. */
+static uint64_t path_tx_wait_ns(const struct path_link *link, uint64_t sent_ns)
+{
+	uint64_t wait_ns = 0;
+
+	if (likely(sent_ns > link->stalls[link->last_stall].until_ns))
+		return 0;
+	for (const struct tx_stall *stall = link->stalls; stall < link->stalls + PATH_LINK_STALLS;
+	     stall++) {
+		if (sent_ns >= stall->from_ns && sent_ns <= stall->until_ns)
+			wait_ns = max_u64(wait_ns, stall->wait_ns);
+	}
+	return wait_ns;
+}
+
 /*
  * Time the largest packet that @ack covers, since the ack delay is that one's. Returns the round
  * trip less all the time that it may have spent in either host.
@@ -309,10 +400,10 @@ static uint64_t path_sample(struct path *path, const struct ack *ack, uint64_t s
 
 	/* A peer that was away so long tells us nothing against the network. */
 	if (ack_delay == WIRE_ACK_DELAY_UNKNOWN)
-		return 0;
+		return NEVER;
 	rtt_sample(&path->rtt, elapsed_ns, peer_ns, ack->now_ns);
 	path->capacity.rtt_ns = path->rtt.smoothed_ns;
-	return excess(elapsed_ns, peer_ns + path->link->rx_wait_ns + path->link->tx_wait_ns);
+	return excess(elapsed_ns, peer_ns + ack->waited_ns + path_tx_wait_ns(path->link, sent_ns));
 }
 
 static uint32_t path_count_marks(struct path *path, const struct packet *packet)
@@ -382,10 +473,24 @@ static unsigned int path_ack_chunks(struct path *path, const struct ack *ack,
 	path->in_flight_packets -= signal.acked_packets;
 	path->delivered_packets += signal.acked_packets;
 	signal.marked_packets = path_count_marks(path, ack->packet);
-	signal.base_ns = path->rtt.min_ns;
+	signal.number = (uint32_t)ack->largest;
+	signal.min_rtt_ns = path->rtt.min_ns;
 	congestion_on_ack(&path->congestion, &signal, ack->now_ns);
+	if (path_shares_window(path)) {
+		if (signal.marked_packets > 0)
+			endpoint_window_on_congestion(&path->pool->window, path);
+		endpoint_window_on_ack(&path->pool->window, path->rtt.min_ns, ack->now_ns);
+	}
 	path_update_room(path);
 	return PATH_DELIVERED | (path->congestion.window_bytes < window_bytes ? PATH_CWND_CUT : 0);
+}
+
+static void path_end_silence(struct path *path)
+{
+	if (path->probe_count >= ECN_PROBES && !path->ecn_off)
+		path->ecn_delivered = path->delivered_packets;
+	path->probe_count = 0;
+	path_update_room(path);
 }
 
 static unsigned int path_ack_controls(struct path *path, const struct ack *ack)
@@ -398,6 +503,29 @@ static unsigned int path_ack_controls(struct path *path, const struct ack *ack)
 	return PATH_CONTROLS_DELIVERED;
 }
 
+/* Look for packets that were taken for lost, and have arrived after all. */
+OUT_OF_LINE static void path_ack_losses(struct path *path, const struct ack *ack)
+{
+	struct reordering *reordering = &path->reordering;
+
+	reordering_expire(reordering, ack->now_ns);
+	for (uint64_t left = reordering->watched; left != 0; left &= left - 1) {
+		const uint32_t number = reordering->first + (uint32_t)__builtin_ctzll(left);
+
+		if (ack_covers(ack, path_widen(path, number))) {
+			reordering_on_arrival(reordering, number);
+			congestion_on_false_loss(&path->congestion);
+			path_update_room(path);
+		}
+	}
+}
+
+static uint64_t path_reorder_wait_ns(const struct path *path)
+{
+	return min_u64(rtt_reorder_wait_ns(&path->rtt) << path->reordering.doublings,
+		       path->rtt.smoothed_ns + MAX_EXTRA_REORDER_NS);
+}
+
 /* If the first packet in flight has been overtaken, start the wait that ends in its loss. */
 static unsigned int path_suspect(struct path *path, uint64_t now_ns)
 {
@@ -407,28 +535,31 @@ static unsigned int path_suspect(struct path *path, uint64_t now_ns)
 		path->loss_ns = NEVER;
 	} else if (path->loss_ns == NEVER) {
 		path->suspect_below = path->largest_acked;
-		path->loss_ns = now_ns + rtt_reorder_wait_ns(&path->rtt);
+		path->loss_ns = now_ns + path_reorder_wait_ns(path);
 		return PATH_TIMER;
 	}
 	return 0;
 }
 
-unsigned int path_on_ack(struct path *path, const struct packet *packet, uint64_t now_ns,
+unsigned int path_on_ack(struct path *path, const struct packet *packet, uint32_t waited_ns,
+			 uint64_t now_ns,
 			 void (*delivered)(struct tx_desc *desc, uint32_t len_bytes))
 {
-	const uint64_t largest =
-		path->next_number - ((uint32_t)path->next_number - packet->header.ack);
-	const struct ack ack = { packet, largest, largest + 1 - packet->header.ack_run, now_ns };
+	const uint64_t largest = path_widen(path, packet->header.ack);
+	const struct ack ack = { packet, largest, largest + 1 - packet->header.ack_run, now_ns,
+				 waited_ns };
 
 	path->largest_acked = max_u64(path->largest_acked, largest);
 
 	unsigned int news = path_ack_chunks(path, &ack, delivered);
 
+	if (unlikely(path->reordering.watched != 0))
+		path_ack_losses(path, &ack);
 	if (unlikely(path->controls_in_flight))
 		news |= path_ack_controls(path, &ack);
 	if (unlikely(path->probe_count > 0) &&
 	    (news & (PATH_DELIVERED | PATH_CONTROLS_DELIVERED))) {
-		path->probe_count = 0;
+		path_end_silence(path);
 		news |= PATH_TIMER;
 	}
 	if (unlikely(path->pmtud.probe_bytes != 0) && largest >= path->pmtud.probe_number) {
@@ -444,6 +575,8 @@ unsigned int path_on_ack(struct path *path, const struct packet *packet, uint64_
 
 static unsigned int path_declare_losses(struct path *path, uint64_t now_ns)
 {
+	const uint64_t watch_ns = 4 * (path->rtt.smoothed_ns + path_reorder_wait_ns(path));
+	const uint32_t window_bytes = path->congestion.window_bytes;
 	uint32_t lost_packets = 0;
 	uint32_t largest_bytes = 0;
 	struct sent_packet *sent;
@@ -454,18 +587,22 @@ static unsigned int path_declare_losses(struct path *path, uint64_t now_ns)
 		path->capacity.in_flight_bytes -= sent_packet_bytes(sent);
 		largest_bytes = max_u32(largest_bytes, sent->len_bytes);
 		lost_packets++;
+		reordering_on_loss(&path->reordering, (uint32_t)sent->number, now_ns + watch_ns);
+		congestion_on_loss(&path->congestion, (uint32_t)sent->number,
+				   (uint32_t)path->next_number);
 	}
 	path->loss_ns = NEVER;
 	path_suspect(path, now_ns);
 	if (lost_packets == 0)
 		return 0;
 	path->in_flight_packets -= lost_packets;
-	path->probe_count = 0;
-	congestion_on_loss(&path->congestion, lost_packets);
+	path_end_silence(path);
+	if (path_shares_window(path))
+		endpoint_window_on_congestion(&path->pool->window, path);
 	pmtud_on_loss(&path->pmtud, largest_bytes);
 	path_update_room(path);
 	path_update_mtu(path);
-	return PATH_LOST;
+	return PATH_LOST | (path->congestion.window_bytes < window_bytes ? PATH_CWND_CUT : 0);
 }
 
 /* When silence next draws a probe. While one is due, it is sending it that sets the timer. */
@@ -474,6 +611,14 @@ static uint64_t path_silence_ns(const struct path *path)
 	if (path->probe_due || (STAILQ_EMPTY(&path->sent) && !path->controls_in_flight))
 		return NEVER;
 	return path_probe_ns(path);
+}
+
+/* Silence has lasted. If it came with the first use of ECN since the last, go without that. */
+static void path_doubt_ecn(struct path *path)
+{
+	const uint32_t delivered = path->delivered_packets - path->ecn_delivered;
+
+	path->ecn_off = delivered == 0 || (path->ecn_off && delivered < ECN_OFF_PACKETS);
 }
 
 unsigned int path_expire(struct path *path, uint64_t now_ns)
@@ -485,6 +630,9 @@ unsigned int path_expire(struct path *path, uint64_t now_ns)
 	if (now_ns >= path_silence_ns(path)) {
 		path->probe_due = true;
 		path->probe_count += path->probe_count < MAX_PROBE_DOUBLINGS;
+		if (path->probe_count == ECN_PROBES)
+			path_doubt_ecn(path);
+		path_update_room(path);
 	}
 	return news | PATH_TIMER;
 }

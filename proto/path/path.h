@@ -17,14 +17,19 @@
 #include "proto/capacity.h"
 #include "proto/path/acks.h"
 #include "proto/path/congestion.h"
+#include "proto/path/endpoint_window.h"
 #include "proto/path/pmtud.h"
+#include "proto/path/reordering.h"
 
 /* Past this many packets in flight on all paths, one that has some sends no more bulk data. */
 #define SHARED_SENT_PACKETS 65536
 
+#define RTT_MAX_NS	      (4 * S_NS) /* a longer sample counts as this */
 #define RTT_MAX_PROBE_WAIT_NS (250 * MS_NS)
 /* The least round trip is that of the present period of this length, and the one before. */
 #define RTT_MIN_PERIOD_NS (5 * S_NS)
+
+#define PATH_LINK_STALLS 8
 
 struct tx_desc;
 
@@ -35,9 +40,13 @@ struct path_link {
 	uint32_t rx_slots;
 	bool memory_link;
 	uint8_t protection; /* of handshakes, and the first of each path */
-	/* The most that a packet may lately have waited in this host, outside the network. */
-	uint64_t rx_wait_ns;
-	uint64_t tx_wait_ns;
+	/* The latest times at which packets were held up on their way out of this host. */
+	uint32_t last_stall;
+	struct tx_stall {
+		uint64_t from_ns; /* of the times at which those packets were stamped */
+		uint64_t until_ns;
+		uint64_t wait_ns; /* the longest */
+	} stalls[PATH_LINK_STALLS];
 };
 
 /* Packets in a row, each with an equal share of some bytes. It is split if an ack parts them. */
@@ -53,17 +62,18 @@ struct sent_packet {
 
 STAILQ_HEAD(sent_queue, sent_packet);
 
-/* Where all the paths of an endpoint keep those. */
+/* Where all the paths of an endpoint keep those, and the window that they share. */
 struct sent_pool {
 	struct slab slab;
 	size_t packet_count; /* the blocks that there would be if each were split */
+	struct endpoint_window window;
 };
 
 struct rtt {
-	uint64_t smoothed_ns;
-	uint64_t variation_ns;
-	uint64_t min_ns; /* with nothing taken off for the peer's delay */
-	uint64_t period_min_ns;
+	uint32_t smoothed_ns;
+	uint32_t variation_ns;
+	uint32_t min_ns; /* with nothing taken off for the peer's delay */
+	uint32_t period_min_ns;
 	uint64_t period_end_ns; /* zero before the first sample */
 };
 
@@ -82,13 +92,18 @@ struct path {
 	uint16_t peer_datagram_bytes; /* and by the peer's */
 	uint8_t protection;
 	bool probe_due;
+	bool ecn_off;	       /* the path seems to drop ECN-capable packets */
+	bool peer_without_ecn; /* its latest packet was not ECN-capable */
 	bool controls_in_flight;
 	uint8_t probe_count; /* since the last progress */
 	uint32_t congested_count;
-	uint64_t delivered_packets; /* that carried chunks */
+	uint32_t ecn_delivered;	    /* delivered_packets, when a silence last ended without ECN */
+	uint32_t shared_bytes;	    /* of those in flight, what the endpoint's window counts */
+	uint32_t delivered_packets; /* that carried chunks */
 	uint64_t loss_ns;
 	struct rtt rtt;
 	struct congestion congestion;
+	struct reordering reordering;
 	struct pmtud pmtud;
 	struct acks acks;
 
@@ -138,6 +153,13 @@ void path_end(struct path *path, void (*abandoned)(struct tx_desc *desc, uint64_
 /* Whether the window and the pace let a chunk leave. */
 bool path_may_send(const struct path *path, uint64_t now_ns);
 
+/* Whether the next packets should be ECN-capable. @has_chunks if any data waits to leave. */
+bool path_uses_ecn(const struct path *path, bool has_chunks);
+
+/* Whether the endpoint's window is full; and whether it holds for @path. */
+bool sent_pool_is_full(const struct sent_pool *pool);
+bool path_shares_window(const struct path *path);
+
 /* No credit pays for the records of bulk data, so that alone can run out of them. */
 bool path_takes_bulk(const struct path *path);
 
@@ -175,8 +197,12 @@ size_t path_open(const struct path *path, const uint8_t *data, size_t len);
 bool path_ack_is_valid(const struct path *path, const struct packet_header *header);
 bool path_ack_is_new(const struct path *path, const struct packet_header *header);
 
-/* Read the valid acks of @packet, and call @delivered for what they cover. Gives enum path_news. */
-unsigned int path_on_ack(struct path *path, const struct packet *packet, uint64_t now_ns,
+/*
+ * Read the valid acks of @packet, which has been in this host for @waited_ns, and call @delivered
+ * for what they cover. Gives enum path_news.
+ */
+unsigned int path_on_ack(struct path *path, const struct packet *packet, uint32_t waited_ns,
+			 uint64_t now_ns,
 			 void (*delivered)(struct tx_desc *desc, uint32_t len_bytes));
 
 /* ---- Time ---- */

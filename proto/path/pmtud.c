@@ -5,8 +5,9 @@
 #define PROBE_TRIES 3
 #define STEP_BYTES  4
 
-/* A narrow path is tried again this often, in case the route has changed. */
-#define RETRY_NS (30 * S_NS)
+/* A narrow path is tried again: soon, in case mere loss misled us, and then ever more seldom. */
+#define FIRST_RETRY_NS (500 * MS_NS)
+#define MOST_RETRY_NS  (30 * S_NS)
 
 /* No chunk up to this size can make a packet that is too large. */
 #define SAFE_CHUNK_BYTES                                                                           \
@@ -35,6 +36,7 @@ void pmtud_on_loss(struct pmtud *pmtud, uint32_t len_bytes)
 	if (++pmtud->strikes < STRIKES)
 		return;
 	pmtud->strikes = 0;
+	pmtud->retries = 0;
 	pmtud->datagram_bytes = WIRE_MIN_DATAGRAM_BYTES;
 	pmtud_search(pmtud);
 }
@@ -58,6 +60,14 @@ uint32_t pmtud_on_probe_sent(struct pmtud *pmtud, uint64_t number, uint64_t give
 	return pmtud->probe_bytes;
 }
 
+static uint64_t pmtud_next_wait_ns(struct pmtud *pmtud)
+{
+	const uint64_t wait_ns = FIRST_RETRY_NS << pmtud->retries;
+
+	pmtud->retries += wait_ns < MOST_RETRY_NS;
+	return min_u64(wait_ns, MOST_RETRY_NS);
+}
+
 void pmtud_on_probe_result(struct pmtud *pmtud, bool arrived, uint64_t now_ns)
 {
 	if (arrived) {
@@ -74,7 +84,7 @@ void pmtud_on_probe_result(struct pmtud *pmtud, bool arrived, uint64_t now_ns)
 		pmtud->datagram_bytes = UINT16_MAX;
 	else if (pmtud->too_large_bytes != 0 &&
 		 pmtud->too_large_bytes <= pmtud->datagram_bytes + STEP_BYTES)
-		pmtud->probe_ns = now_ns + RETRY_NS;
+		pmtud->probe_ns = now_ns + pmtud_next_wait_ns(pmtud);
 	else
 		pmtud->probe_due = true;
 }

@@ -17,6 +17,7 @@ struct pmtud {
 	uint16_t suspect_bytes;	  /* lost lately, and nothing as large has arrived since */
 	uint8_t strikes;
 	uint8_t tries;
+	uint8_t retries; /* of the whole search */
 	bool probe_due;
 	uint64_t probe_number;
 	uint64_t probe_ns; /* when to give up on the probe, or send the next; or NEVER */

@@ -59,6 +59,7 @@ START_TEST(a_thousand_endpoints_exchange_all_to_all)
 
 	for (unsigned int host = 0; host < HOSTS; host++)
 		sim_add_host(s, &config);
+	/* That is under three frames of buffer for each port. */
 	sim_set_switch(s, &(struct sim_switch){ .gbit_per_s = 100, .buffer_bytes = 4 * MIB });
 	for (unsigned int host = 1; host < HOSTS; host++) {
 		for (unsigned int other = 0; other < host; other++)
@@ -68,6 +69,7 @@ START_TEST(a_thousand_endpoints_exchange_all_to_all)
 	sim_run_for(s, SETTLE_NS);
 
 	const uint64_t start_ns = sim_now(s);
+	const struct sim_switch_counters before = sim_switch_counters(s);
 
 	for (unsigned int host = 0; host < HOSTS; host++) {
 		shuffle_others(s, host, &senders[host]);
@@ -82,19 +84,17 @@ START_TEST(a_thousand_endpoints_exchange_all_to_all)
 		resends += sim_stats(s, host).traffic.retransmits;
 	}
 
-	const struct sim_switch_counters counters = sim_switch_counters(s);
+	const uint64_t dropped = sim_switch_counters(s).dropped - before.dropped;
+	const uint64_t forwarded = sim_switch_counters(s).forwarded - before.forwarded;
 	const double goodput_gbit =
 		(double)((HOSTS - 1) * MESSAGE_BYTES * 8) / (double)(done_ns - start_ns);
 
 	printf("%d endpoints: done in %" PRIu64 " us, %.1f Gb/s each; %" PRIu64
 	       " frames dropped and %" PRIu64 " resent, of %" PRIu64 "\n",
-	       HOSTS, (done_ns - start_ns) / SIM_US, goodput_gbit, counters.dropped, resends,
-	       counters.forwarded);
-	/* Under three frames of buffer a port, and each message fits a first window: much is lost.
-	 */
-	ck_assert_double_ge(goodput_gbit, 40);
-	ck_assert_uint_le(resends, counters.dropped);
-	ck_assert_uint_le(counters.dropped, counters.forwarded * 15 / 100);
+	       HOSTS, (done_ns - start_ns) / SIM_US, goodput_gbit, dropped, resends, forwarded);
+	ck_assert_double_ge(goodput_gbit, 50);
+	ck_assert_uint_le(resends, dropped);
+	ck_assert_uint_le(dropped, forwarded / 100);
 	sim_destroy(s);
 }
 END_TEST

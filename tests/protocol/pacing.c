@@ -28,14 +28,15 @@ START_TEST(a_slower_pace_stretches_a_wait_to_one_frame_at_most)
 {
 	const struct congestion_ends ends = { .packet_bytes = 1472, .rx_slots = 1024 };
 	const struct congestion_signal slow = {
-		.sent_ns = SIM_S, .acked_packets = 1, .delay_ns = SIM_MS, .base_ns = SIM_RTT_NS
+		.sent_ns = SIM_S, .acked_packets = 1, .delay_ns = SIM_MS, .min_rtt_ns = SIM_RTT_NS
 	};
 	const uint64_t now_ns = slow.sent_ns + slow.delay_ns;
 	struct congestion cc;
 
 	congestion_init(&cc, &ends);
+	cc.packets = 2;
 	cc.window_bytes = 2U * cc.packet_bytes;
-	cc.peak_bytes = cc.window_bytes;
+	cc.tally.peak_bytes = cc.window_bytes;
 	cc.pace = 1;
 	cc.resume_ns = now_ns;
 	congestion_on_ack(&cc, &slow, now_ns);
@@ -77,11 +78,13 @@ static uint32_t window_after_incast(uint64_t quiet_ns)
 	struct congestion cc;
 
 	congestion_init(&cc, &(struct congestion_ends){ .packet_bytes = 1472, .rx_slots = 1024 });
+	cc.tally.start_ns = SIM_S;
 	congestion_on_incast(&cc, SIM_S);
 	for (uint64_t i = 0, now_ns = SIM_S + quiet_ns; i < 3; i++, now_ns += rtt_ns) {
-		const struct congestion_signal signal = {
-			.sent_ns = now_ns, .acked_packets = 8, .delay_ns = rtt_ns, .base_ns = rtt_ns
-		};
+		const struct congestion_signal signal = { .sent_ns = now_ns,
+							  .acked_packets = 8,
+							  .delay_ns = rtt_ns,
+							  .min_rtt_ns = rtt_ns };
 
 		congestion_on_sent(&cc, cc.window_bytes, cc.window_bytes, now_ns);
 		congestion_on_ack(&cc, &signal, now_ns + rtt_ns);

@@ -55,12 +55,10 @@ static double pace_gain(const struct bbr *bbr)
 	return bbr->state == PROBE_BANDWIDTH ? cycle[bbr->phase] : 1;
 }
 
-/* Linux adds three offload bursts, each a millisecond's worth, of two segments to 64 KiB. */
+/* Linux adds three offload bursts. */
 static double flight_for(const struct bbr *bbr, double gain)
 {
-	const double burst = MIN(MAX(bbr->control.pace * (double)SIM_MS, 2), 45);
-
-	return gain * bbr->rate * (double)bbr->min_rtt_ns + 3 * burst;
+	return gain * bbr->rate * (double)bbr->min_rtt_ns + 3 * tcp_burst_segments(&bbr->control);
 }
 
 static void update_rate(struct bbr *bbr, const struct tcp_ack *ack)

@@ -49,6 +49,7 @@ struct sim_tcp {
 
 	struct alarm pacer;
 	double next_send_ns;
+	unsigned int burst_left; /* segments that need not wait for the pace */
 	struct alarm timer;
 	unsigned int silences; /* times that it has rung since an acknowledgement */
 	uint64_t smoothed_rtt_ns;
@@ -116,10 +117,13 @@ static void send_segments(struct sim_tcp *tcp, unsigned int most)
 	struct sim *s = tcp->sim;
 
 	for (; most > 0 && tcp->in_flight + 1 <= control->window; most--) {
-		if ((uint64_t)tcp->next_send_ns > s->now_ns) {
+		if (tcp->burst_left == 0 && (uint64_t)tcp->next_send_ns > s->now_ns) {
 			agenda_set(&s->agenda, &tcp->pacer, (uint64_t)tcp->next_send_ns);
 			return;
 		}
+		if (tcp->burst_left == 0)
+			tcp->burst_left = (unsigned int)tcp_burst_segments(control);
+		tcp->burst_left--;
 		if (control->pace > 0)
 			tcp->next_send_ns =
 				MAX(tcp->next_send_ns, (double)s->now_ns) + 1 / control->pace;

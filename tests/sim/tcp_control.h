@@ -3,6 +3,8 @@
 #ifndef SLUICE_TESTS_SIM_TCP_CONTROL_H
 #define SLUICE_TESTS_SIM_TCP_CONTROL_H
 
+#include <sys/param.h>
+
 #include "tests/sim/sim.h"
 
 #define TCP_FIRST_WINDOW 10
@@ -28,6 +30,12 @@ struct tcp_control {
 	void (*on_loss)(struct tcp_control *control);
 	void (*on_timeout)(struct tcp_control *control, bool repeated);
 };
+
+/* Linux paces whole offload bursts, each a millisecond's worth, of two segments to 64 KiB. */
+static inline double tcp_burst_segments(const struct tcp_control *control)
+{
+	return MIN(MAX(control->pace * (double)SIM_MS, 2), 45);
+}
 
 struct tcp_control *cubic_create(void);
 struct tcp_control *bbr_create(const struct sim *s, uint64_t rtt_ns);

@@ -69,7 +69,7 @@ static unsigned int ack(uint32_t index, uint16_t run, struct ack_range range)
 
 	now_ns += RTT_NS;
 	ck_assert(path_ack_is_valid(&path, &packet.header));
-	return path_on_ack(&path, &packet, now_ns, count_delivered);
+	return path_on_ack(&path, &packet, 0, now_ns, count_delivered);
 }
 
 static unsigned int wait_for_deadline(void)

@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "proto/path/endpoint_window.h"
+
+/* Two thirds of what a link of 100 Gb/s holds within a rack. */
+#define FIRST_BYTES (88 * KIB)
+#define MOST_BYTES  (64 * MIB)
+/* It always allows 40 Gb/s, since loss on many paths may also be chance. */
+#define LEAST_BYTES_PER_NS 5
+
+/* It rises by the first part in a round, and falls by the second for each path but one. */
+#define RISE_PARTS 32
+#define FALL_PARTS 16
+
+void endpoint_window_init(struct endpoint_window *window)
+{
+	*window = (struct endpoint_window){ .bytes = FIRST_BYTES };
+}
+
+void endpoint_window_on_ack(struct endpoint_window *window, uint64_t min_rtt_ns, uint64_t now_ns)
+{
+	window->filled |= window->in_flight_bytes >= window->bytes;
+	if (now_ns < window->round_end_ns)
+		return;
+	if (window->congested_count > 1)
+		window->bytes -= window->bytes / FALL_PARTS * (window->congested_count - 1);
+	else if (window->filled)
+		window->bytes += window->bytes / RISE_PARTS;
+	window->bytes =
+		min_u64(max_u64(window->bytes, min_rtt_ns * LEAST_BYTES_PER_NS), MOST_BYTES);
+	window->round_end_ns = now_ns + min_rtt_ns;
+	window->filled = false;
+	window->congested_count = 0;
+}
+
+void endpoint_window_on_congestion(struct endpoint_window *window, const void *path)
+{
+	for (uint32_t i = 0; i < window->congested_count; i++) {
+		if (window->congested[i] == path)
+			return;
+	}
+	if (window->congested_count < ENDPOINT_WINDOW_FALLS)
+		window->congested[window->congested_count++] = path;
+}
