@@ -118,11 +118,6 @@ void link_time_receive(struct link *link, unsigned int count, uint64_t before_ns
 	link->heard_ns = after_ns;
 }
 
-uint32_t link_waited_ns(const struct link *link, const struct datagram *dgram)
-{
-	return link->driver->times_arrivals ? dgram->waited_ns : link->rx_wait_ns;
-}
-
 /* ---- Sending ---- */
 
 void link_flush(struct link *link)

@@ -30,7 +30,7 @@ struct link {
 	uint64_t looked_ns;	/* just before we last asked the driver for packets */
 	uint64_t heard_ns;	/* when it last had any */
 	uint32_t waiting_count; /* packets still to come, that rx_wait_ns is true of */
-	uint32_t rx_wait_ns;	/* the most that those may have waited for us */
+	uint32_t rx_wait_ns;	/* the most that those waited, for a driver that cannot tell */
 
 	const void
 		*lone_sender; /* of the latest message that was sent inline; only ever compared */
@@ -60,9 +60,6 @@ unsigned int link_receive(struct link *link, struct datagram *dgrams);
  */
 void link_time_receive(struct link *link, unsigned int count, uint64_t before_ns, uint64_t after_ns,
 		       uint64_t listening_ns);
-
-/* How long @dgram, of that burst, has been in this host: by the driver's word, or at the most. */
-uint32_t link_waited_ns(const struct link *link, const struct datagram *dgram);
 
 /* ---- Sending ---- */
 

@@ -16,6 +16,7 @@
 /* How soon to try again a driver that would take no more. */
 #define STALL_RETRY_NS (5 * US_NS)
 
+static_assert(ECN_NONE == WIRE_ECN_NONE && ECN_CONGESTED == WIRE_ECN_CONGESTED, "the layers agree");
 static_assert(DRIVER_BURST <= RX_BURST_PACKETS, "the reader takes a whole burst");
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
@@ -285,6 +286,8 @@ OUT_OF_LINE FLATTEN static void receive_burst(struct sluice_endpoint *ep, struct
 					      const struct datagram *dgram,
 					      const struct datagram *end)
 {
+	const bool timed = link->driver->times_arrivals;
+	const uint32_t most_waited_ns = link->rx_wait_ns;
 	struct received packets[DRIVER_BURST];
 
 	while (dgram != end) {
@@ -301,10 +304,10 @@ OUT_OF_LINE FLATTEN static void receive_burst(struct sluice_endpoint *ep, struct
 				path_open(&peer->conn.path, dgram->data, dgram->len_bytes);
 
 			if (likely(len != 0))
-				packets[count++] = (struct received){ dgram->data, (uint16_t)len,
-								      dgram->ecn == ECN_CONGESTED,
-								      dgram->ecn == ECN_NONE,
-								      link_waited_ns(link, dgram) };
+				packets[count++] =
+					(struct received){ dgram->data, (uint16_t)len, dgram->ecn,
+							   timed ? dgram->waited_ns
+								 : most_waited_ns };
 			else
 				ep->counters->stats.drop_checksum++;
 		} while (++dgram != end && datagram_cid(dgram) == cid);

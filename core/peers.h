@@ -56,7 +56,8 @@ static inline struct peer *task_peer(struct task *task)
 static inline void peer_update_route(struct peer *peer, bool has_chunks)
 {
 	path_set_route(&peer->conn.path, peer->route.datagram_bytes);
-	peer->route.without_ecn = !path_uses_ecn(&peer->conn.path, has_chunks);
+	if (!peer->link->params.memory_link)
+		peer->route.without_ecn = !path_uses_ecn(&peer->conn.path, has_chunks);
 }
 
 /* The caller has set the secret's key. */

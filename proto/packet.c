@@ -159,9 +159,10 @@ static enum tx_kind conn_choose(struct conn *conn, struct tx_ctx *ctx, struct pi
 
 	if (!conn_has_chunks(conn) || !conn_may_send(conn, ctx->now_ns))
 		return TX_ACK;
-	ctx->held = conn_is_held(conn, ctx);
-	if (ctx->held)
+	if (conn_is_held(conn, ctx)) {
+		ctx->held = true;
 		return TX_ACK;
+	}
 	if (unlikely(lost != NULL)) {
 		*piece = (struct piece){ lost->desc, lost->offset, lost->len_bytes };
 		if (ctx->budget > 0)
@@ -599,8 +600,8 @@ enum verdict conn_receive(struct conn *conn, struct rx_burst *burst)
 	conn->stream.traffic->frames_received += burst->count;
 	conn->stream.traffic->bytes_received +=
 		burst->len_bytes + burst->count * wire_trailer_bytes(path->protection);
-	path->peer_without_ecn = burst->packets->without_ecn;
-	if (unlikely(burst->packets->congested))
+	path->peer_without_ecn = burst->packets->ecn == WIRE_ECN_NONE;
+	if (unlikely(burst->packets->ecn == WIRE_ECN_CONGESTED))
 		acks_record_congested(&path->acks, burst->count);
 	if (likely(taken > 0))
 		acks_record(&path->acks, number, taken,

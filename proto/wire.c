@@ -262,7 +262,7 @@ static inline const struct received *burst_peek(const struct rx_burst *burst,
 
 	if (burst->count == burst->max_count ||
 	    next->len_bytes <= WIRE_HEADER_BYTES + RECORD_PARCEL_BYTES ||
-	    next->congested != burst->packets->congested ||
+	    next->ecn != burst->packets->ecn ||
 	    load32(next->data + WIRE_CID_BYTES) != first->header.number + burst->count ||
 	    memcmp(next->data + HEADER_ACKS_OFFSET, burst->packets->data + HEADER_ACKS_OFFSET,
 		   WIRE_HEADER_BYTES - HEADER_ACKS_OFFSET) != 0)

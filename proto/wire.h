@@ -178,12 +178,15 @@ struct packet {
 	uint32_t grants[WIRE_MAX_GRANTS];
 };
 
+/* Two values of the IP header's ECN field. */
+#define WIRE_ECN_NONE	   0
+#define WIRE_ECN_CONGESTED 3
+
 /* A packet as it arrived, with its protection off. The sender may still be able to write it. */
 struct received {
 	const uint8_t *data;
 	uint16_t len_bytes;
-	bool congested;
-	bool without_ecn;
+	uint8_t ecn;
 	uint32_t waited_ns; /* in this host, outside the network */
 };
 

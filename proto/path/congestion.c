@@ -38,7 +38,7 @@
 #define CUT_ROUNDS 2
 /* A queue is ours if we, with the flows that cut when we do, have this share of the link. */
 #define OUR_SHARE 0.45F
-/* A base that holds a queue is tested this often, since that queue may have become ours. */
+/* A sender that does not fill its window never meets a sign, so it tests its base this often. */
 #define TEST_ROUNDS 16
 
 /* For so long after an overflow, a cut that did not help is undone with a gain. */
@@ -393,8 +393,9 @@ static float cut_on_signs(struct congestion *cc, const struct round *round)
 	if (cc->cut.rounds_left > 0)
 		return cc->cut.rounds_left > 1 ? cut_wait(cc, round) : cut_judge(cc, round);
 
-	const bool sign = round->standing_ns > target_ns || round->lost > 0 ||
-			  (round->shared && cc->cut.age_ns > TEST_ROUNDS * cc->delay_ns);
+	const bool sign =
+		round->standing_ns > target_ns || round->lost > 0 ||
+		(round->shared && !round->limited && cc->cut.age_ns > TEST_ROUNDS * cc->delay_ns);
 
 	return sign && !congestion_is_blameless(cc, round) ? cut_queue(cc, round) : cc->packets;
 }
@@ -533,7 +534,7 @@ static void congestion_on_policed(struct congestion *cc, float kept)
 				.kept = kept,
 				.for_loss = true };
 	cc->contested_rounds = 0;
-	cc->growth = kept < 1 ? GROWTH_SLOW : GROWTH_USUAL;
+	cc->growth = GROWTH_SLOW;
 	cc->boost = 1;
 	congestion_set_window(cc, kept * cc->cut.packets);
 }
@@ -556,7 +557,7 @@ void congestion_on_loss(struct congestion *cc, uint32_t number, uint32_t next_nu
 	} else {
 		const float kept = loss_rate_on_loss(&cc->loss, number, next_number);
 
-		if (kept != 1)
+		if (kept < 1)
 			congestion_on_policed(cc, kept);
 	}
 }

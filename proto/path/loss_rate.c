@@ -84,7 +84,7 @@ static float loss_rate_cut(struct loss_rate *rate, uint32_t next_number)
 	/* Each of those went well below what arrived. No policer would still drop as much. */
 	if (vain_cuts == VAIN_CUTS) {
 		*rate = (struct loss_rate){ .background = lost, .latest = rate->latest };
-		return 1 / LEAST_KEPT;
+		return 1;
 	}
 	*rate = (struct loss_rate){ .background = rate->background,
 				    .latest = next_number - 1,

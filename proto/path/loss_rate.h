@@ -33,7 +33,7 @@ bool loss_rate_exceeds_chance(struct loss_rate *rate, uint32_t number);
 
 /*
  * It is lost with no queue, and @next_number is the next to be sent. Returns the share of the
- * window to keep: 1 for no change, and more if the latest cuts have proved needless.
+ * window to keep, which is 1 unless this calls for a cut.
  */
 float loss_rate_on_loss(struct loss_rate *rate, uint32_t number, uint32_t next_number);
 

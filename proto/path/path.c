@@ -88,13 +88,19 @@ static bool path_is_short(const struct path *path)
 	       path->rtt.smoothed_ns < ENDPOINT_WINDOW_MAX_RTT_NS;
 }
 
-static void path_update_room(struct path *path)
+static void path_update_share(struct path *path)
 {
 	const uint32_t shared_bytes = path_is_short(path) ? path->capacity.in_flight_bytes : 0;
 
 	path->pool->window.in_flight_bytes += (uint64_t)shared_bytes - path->shared_bytes;
 	path->pool->window.path_count += (shared_bytes != 0) - (path->shared_bytes != 0);
 	path->shared_bytes = shared_bytes;
+}
+
+static void path_update_room(struct path *path)
+{
+	if (!path->congestion.fixed)
+		path_update_share(path);
 	path->capacity.room_bytes = path->in_flight_packets < path->congestion.window_packets
 					    ? (uint32_t)excess(path->congestion.window_bytes,
 							       path->capacity.in_flight_bytes)

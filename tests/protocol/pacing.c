@@ -95,7 +95,7 @@ static uint32_t window_after_incast(uint64_t quiet_ns)
 START_TEST(a_sender_doubts_its_round_trip_only_while_incast_is_recent)
 {
 	ck_assert_uint_lt(window_after_incast(SIM_MS), 8);
-	ck_assert_uint_eq(window_after_incast(2 * SIM_S), 64);
+	ck_assert_uint_eq(window_after_incast(2 * SIM_S), 48);
 }
 END_TEST
 
