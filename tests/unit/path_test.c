@@ -15,6 +15,7 @@ static struct path_link device;
 static struct sent_pool pool;
 static struct path path;
 static uint64_t now_ns;
+static uint32_t waited_ns; /* by each ack, in this host */
 static uint64_t delivered_bytes;
 
 static void setup(void)
@@ -43,6 +44,7 @@ static void teardown(void)
 	path_end(&path, ignore);
 	ck_assert_uint_eq(pool.slab.blocks, 0);
 	ck_assert_uint_eq(pool.packet_count, 0);
+	ck_assert_uint_eq(pool.window.in_flight_bytes, 0);
 }
 
 static void send_burst(uint32_t count)
@@ -69,7 +71,7 @@ static unsigned int ack(uint32_t index, uint16_t run, struct ack_range range)
 
 	now_ns += RTT_NS;
 	ck_assert(path_ack_is_valid(&path, &packet.header));
-	return path_on_ack(&path, &packet, 0, now_ns, count_delivered);
+	return path_on_ack(&path, &packet, waited_ns, now_ns, count_delivered);
 }
 
 static unsigned int wait_for_deadline(void)
@@ -122,6 +124,98 @@ START_TEST(a_packet_that_turns_up_within_that_wait_is_not_lost)
 }
 END_TEST
 
+/* Of @count new packets, only the last is acknowledged, until the others are taken for lost. */
+static void lose_all_but_last(uint32_t count)
+{
+	send_burst(count);
+	ack((uint32_t)path.next_number - 1 - FIRST, 1, (struct ack_range){ 0 });
+	ck_assert(wait_for_deadline() & PATH_LOST);
+}
+
+START_TEST(a_loss_that_proves_false_doubles_that_wait)
+{
+	lose_all_but_last(2);
+	send_burst(1);
+	ack(2, 3, (struct ack_range){ 0 });
+	send_burst(2);
+	ack(4, 1, (struct ack_range){ 0 });
+	ck_assert_uint_eq(path_deadline_ns(&path), now_ns + 2 * rtt_reorder_wait_ns(&path.rtt));
+}
+END_TEST
+
+START_TEST(a_cut_is_undone_only_if_the_loss_proves_false)
+{
+	const uint32_t used_bytes = 32 * (CHUNK_BYTES + PACKET_OVERHEAD_BYTES);
+	const bool arrived = _i;
+
+	lose_all_but_last(32);
+	ck_assert_uint_lt(path.congestion.window_bytes, used_bytes);
+	send_burst(1);
+	ack(32, arrived ? 33 : 2, (struct ack_range){ 0 });
+	ck_assert_int_eq(path.congestion.window_bytes >= used_bytes, arrived);
+}
+END_TEST
+
+enum holdup {
+	IN_THE_NETWORK,
+	ON_THE_WAY_OUT,
+	ON_THE_WAY_IN,
+	HOLDUPS
+};
+
+START_TEST(time_in_this_host_is_not_the_networks_delay)
+{
+	const uint32_t held_ns = 8 * MS_NS;
+
+	send_burst(1);
+	if (_i == ON_THE_WAY_OUT)
+		device.stalls[0] = (struct tx_stall){ now_ns, now_ns, held_ns };
+	waited_ns = _i == ON_THE_WAY_IN ? held_ns : 0;
+	now_ns += held_ns;
+	ack(0, 1, (struct ack_range){ 0 });
+	ck_assert_double_eq(path.congestion.delay_ns,
+			    _i == IN_THE_NETWORK ? RTT_NS + held_ns : RTT_NS);
+}
+END_TEST
+
+START_TEST(a_flight_to_a_silent_peer_leaves_the_endpoints_window)
+{
+	send_burst(4);
+	ck_assert_uint_eq(pool.window.in_flight_bytes, path.capacity.in_flight_bytes);
+	ck_assert_uint_eq(pool.window.path_count, 1);
+	wait_for_deadline();
+	ck_assert_uint_eq(pool.window.in_flight_bytes, 0);
+	ck_assert_uint_eq(pool.window.path_count, 0);
+}
+END_TEST
+
+START_TEST(a_long_path_is_outside_the_endpoints_window)
+{
+	send_burst(1);
+	now_ns += ENDPOINT_WINDOW_MAX_RTT_NS;
+	ack(0, 1, (struct ack_range){ 0 });
+	send_burst(4);
+	ck_assert_uint_eq(pool.window.in_flight_bytes, 0);
+}
+END_TEST
+
+START_TEST(a_narrow_path_is_tried_again_soon_and_then_ever_more_seldom)
+{
+	static const uint64_t waits_ms[] = { 500, 1000, 2000, 4000, 8000, 16000, 30000, 30000 };
+	struct pmtud *pmtud = &path.pmtud;
+
+	while (!pmtud->probe_due)
+		pmtud_on_loss(pmtud, 1300);
+	for (size_t i = 0; i < sizeof(waits_ms) / sizeof(*waits_ms); i++) {
+		while (pmtud->probe_due)
+			pmtud_on_probe_result(pmtud, pmtud_on_probe_sent(pmtud, 0, NEVER) <= 1000,
+					      now_ns);
+		ck_assert_uint_eq(pmtud->probe_ns - now_ns, waits_ms[i] * MS_NS);
+		wait_for_deadline();
+	}
+}
+END_TEST
+
 START_TEST(silence_draws_probes_ever_more_slowly_and_no_loss)
 {
 	send_burst(1);
@@ -171,6 +265,12 @@ Suite *test_suite(void)
 	tcase_add_test(tc, numbers_rise_past_the_wrap_of_the_wires_32_bits);
 	tcase_add_test(tc, a_hole_in_a_burst_is_lost_alone_after_the_wait_for_reordering);
 	tcase_add_test(tc, a_packet_that_turns_up_within_that_wait_is_not_lost);
+	tcase_add_test(tc, a_loss_that_proves_false_doubles_that_wait);
+	tcase_add_loop_test(tc, a_cut_is_undone_only_if_the_loss_proves_false, 0, 2);
+	tcase_add_loop_test(tc, time_in_this_host_is_not_the_networks_delay, 0, HOLDUPS);
+	tcase_add_test(tc, a_flight_to_a_silent_peer_leaves_the_endpoints_window);
+	tcase_add_test(tc, a_long_path_is_outside_the_endpoints_window);
+	tcase_add_test(tc, a_narrow_path_is_tried_again_soon_and_then_ever_more_seldom);
 	tcase_add_test(tc, silence_draws_probes_ever_more_slowly_and_no_loss);
 	tcase_add_test(tc, the_window_admits_a_burst_and_then_nothing);
 	tcase_add_loop_test(tc, protection_is_the_paths_own, PROTECT_NONE, PROTECT_CRC + 1);
