@@ -180,6 +180,9 @@ static uint8_t *put_control(struct tape *tape, const struct conn *conn, uint8_t 
 		return wire_put_credit(at, credit_above(tape, CREDIT_NONE));
 	case RECORD_RECALL:
 		return wire_put_credit(at, credit_above(tape, conn->stream.tx.recalled));
+	case RECORD_DEMAND:
+	case RECORD_CEILING:
+		return wire_put_credit(at, credit_above(tape, CREDIT_NONE));
 	case RECORD_GRANT:
 		count = tape_below(tape, WIRE_MAX_GRANTS + 2);
 		at = store8(at, count);
@@ -200,7 +203,7 @@ static void row_add_controls(struct row *row)
 	uint8_t *at = row->controls;
 
 	for (unsigned int left = 1 + tape_below(tape, 2); left > 0; left--)
-		at = put_control(tape, row->conn, tape_below(tape, RECORD_CROWD + 1), at);
+		at = put_control(tape, row->conn, tape_below(tape, RECORD_CEILING + 1), at);
 	row->control_bytes = at - row->controls;
 }
 
