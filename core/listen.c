@@ -18,6 +18,7 @@ static void peer_aim(struct sluice_endpoint *ep, struct peer *peer, const struct
 	peer->link = link;
 	peer->route = (struct route){ .addr = *addr };
 	link->driver->ops->route_init(link->driver, &peer->route);
+	link->params.wall_offset_ns = (uint32_t)clock_wall_offset_ns(link->clock);
 	path_bind(&peer->conn.path, &link->params);
 	path_set_route(&peer->conn.path, peer->route.datagram_bytes);
 }

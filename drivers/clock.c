@@ -19,6 +19,19 @@ uint64_t clock_kernel_ns(void)
 	return timespec_ns(time);
 }
 
+uint64_t clock_wall_ns(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_REALTIME, &time);
+	return timespec_ns(time);
+}
+
+uint64_t clock_wall_offset_ns(const struct clock *clock)
+{
+	return clock->virtual_ns != NULL ? 0 : clock_wall_ns() - clock_kernel_ns();
+}
+
 OUT_OF_LINE uint64_t clock_anchor(struct clock *clock)
 {
 	if (clock->virtual_ns != NULL)

@@ -40,6 +40,12 @@ static inline uint64_t timespec_ns(struct timespec time)
 /* CLOCK_MONOTONIC itself, for a thread that has no clock. */
 uint64_t clock_kernel_ns(void);
 
+/* CLOCK_REALTIME. */
+uint64_t clock_wall_ns(void);
+
+/* What to add to a reading of @clock for the time that all hosts share. */
+uint64_t clock_wall_offset_ns(const struct clock *clock);
+
 uint64_t clock_anchor(struct clock *clock);
 
 static inline uint64_t clock_now_ns(struct clock *clock)

@@ -7,18 +7,10 @@
 /* A shorter wait is not checked, and a smaller step is not noticed. */
 #define TOLERANCE_NS (20 * US_NS)
 
-static uint64_t wall_now_ns(void)
-{
-	struct timespec time;
-
-	clock_gettime(CLOCK_REALTIME, &time);
-	return timespec_ns(time);
-}
-
 /* To be descheduled between the two readings looks like a step, which errs on the safe side. */
 OUT_OF_LINE static void step_check(struct wall_clock *clock)
 {
-	const uint64_t now_ns = wall_now_ns();
+	const uint64_t now_ns = clock_wall_ns();
 	const uint64_t offset_ns = now_ns - clock_kernel_ns();
 
 	clock->checked = true;
@@ -36,7 +28,7 @@ void wall_clock_init(struct wall_clock *clock)
 
 void wall_clock_read(struct wall_clock *clock)
 {
-	clock->now_ns = wall_now_ns();
+	clock->now_ns = clock_wall_ns();
 	clock->checked = false;
 }
 

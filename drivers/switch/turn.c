@@ -299,7 +299,8 @@ static void forward_locally(struct datagram_switch *sw, const struct visit *visi
 	channel_take(&visit->client->channel, meta, sw->scratch);
 	if (unlikely(visit->tapped))
 		tap_show(sw, &from, meta->ip, meta->port, sw->scratch);
-	client_deliver(sw, receiver, from, sw->scratch, 0);
+	/* It has been in this host all along, and an ack's sender has no other way to say so. */
+	client_deliver(sw, receiver, from, sw->scratch, time_since(&sw->wall_clock, meta->time));
 	sw->counters->local_datagrams++;
 }
 

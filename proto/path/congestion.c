@@ -40,6 +40,10 @@
 #define OUR_SHARE 0.45F
 /* A sender that does not fill its window never meets a sign, so it tests its base this often. */
 #define TEST_ROUNDS 16
+/* Delay that falls to this share of what a cut could make it was only a spike. */
+#define SPIKE_SHARE 0.75F
+/* Once the queue has drained, a large window resumes at this share, less a few packets. */
+#define RESUMED 0.85F
 
 /* For so long after an overflow, a cut that did not help is undone with a gain. */
 #define CONTESTED_ROUNDS 32
@@ -86,6 +90,7 @@ struct round {
 	bool empty;   /* it met next to no queue */
 	bool shared;  /* the base holds a queue that others keep up */
 	bool incast;
+	bool beat; /* the wall clock passed a multiple of 2^32 ns */
 };
 
 /* Unlike fminf() and fmaxf(), these are one instruction each. */
@@ -186,8 +191,13 @@ void congestion_on_sent(struct congestion *cc, uint64_t bytes, uint64_t in_fligh
 	if (cc->fixed)
 		return;
 	cc->tally.peak_bytes = max_u32(cc->tally.peak_bytes, (uint32_t)in_flight_bytes);
+	/* On a busy CPU, a thread that waits for the pace wakes late. It may make up for that. */
+	if (cc->held_by_pace && now_ns > cc->resume_ns + cc->burst_ns && !cc->cwnd_low &&
+	    cc->contested_rounds == 0)
+		cc->burst_ns = max_u32(cc->burst_ns, (uint32_t)cc->delay_ns / 2);
 	cc->resume_ns = max_u64(cc->resume_ns, excess(now_ns, cc->burst_ns)) +
 			(bytes * cc->pace >> PACE_SHIFT);
+	cc->held_by_pace = cc->resume_ns > now_ns && in_flight_bytes < cc->window_bytes;
 }
 
 /* ---- What a round showed ---- */
@@ -265,24 +275,30 @@ static float congestion_used_packets(const struct congestion *cc)
 	return clamp_f(peak_bytes / (float)cc->packet_bytes, PACED_PACKETS, cc->packets);
 }
 
-/* Cut by enough to empty the queue, if it is ours or that of flows like ours. */
-static float cut_queue(struct congestion *cc, const struct round *round)
+/* Keep the share @kept of the window, and wait to see what that does. */
+static float cut_to(struct congestion *cc, const struct round *round, float kept)
 {
 	const float used = congestion_used_packets(cc);
-	const float empty_ns = DRAIN_TO_BASE * cc->base_ns + (float)cc->jitter_ns / 2;
 	const bool first = cc->cut.rounds_left == 0;
-	/* Flows that overflow a queue never let it empty, so beside them a cut is only a test. */
-	const bool test = first && cc->contested_rounds > 0 && !round->incast;
 
 	if (first)
 		cc->cut = (struct cut){ .packets = used, .for_loss = round->lost > 0 };
-	cc->cut.kept =
-		clamp_f(test ? 1 - round->lost : empty_ns / round->load_ns, LEAST_KEPT, MOST_KEPT);
+	cc->cut.kept = clamp_f(kept, LEAST_KEPT, MOST_KEPT);
 	cc->cut.load_ns = round->load_ns;
 	cc->cut.rounds_left = CUT_ROUNDS;
 	cc->cut.repeated = !first;
 	cc->boost = 1;
 	return used * cc->cut.kept;
+}
+
+/* Cut by enough to empty the queue, if it is ours or that of flows like ours. */
+static float cut_queue(struct congestion *cc, const struct round *round)
+{
+	const float empty_ns = DRAIN_TO_BASE * cc->base_ns + (float)cc->jitter_ns / 2;
+	/* Flows that overflow a queue never let it empty, so beside them a cut is only a test. */
+	const bool test = cc->cut.rounds_left == 0 && cc->contested_rounds > 0 && !round->incast;
+
+	return cut_to(cc, round, test ? 1 - round->lost : empty_ns / round->load_ns);
 }
 
 /*
@@ -291,9 +307,15 @@ static float cut_queue(struct congestion *cc, const struct round *round)
  */
 static float cut_wait(struct congestion *cc, const struct round *round)
 {
-	cc->cut.rounds_left--;
-	if (cc->packets > 1.5F * PACED_PACKETS || round->load_ns > cc->cut.load_ns)
-		cc->cut.load_ns = round->load_ns;
+	struct cut *cut = &cc->cut;
+
+	if (!cut->for_loss && round->load_ns < SPIKE_SHARE * cut->kept * cut->load_ns) {
+		cut->rounds_left = 0;
+		return cut->packets;
+	}
+	cut->rounds_left--;
+	if (cc->packets > 1.5F * PACED_PACKETS || round->load_ns > cut->load_ns)
+		cut->load_ns = round->load_ns;
 	return cc->packets;
 }
 
@@ -325,6 +347,21 @@ static float cut_undo(const struct congestion *cc, const struct round *round)
 	return cc->cut.packets * clamp_f((3 + round->delay_ns / cc->base_ns) / 4, least, 2);
 }
 
+/*
+ * The window after a cut that seems to have helped. Beyond a rack, delay also falls by chance, and
+ * a large window would be slow to win back a deep cut. So only a little of the cut lasts.
+ */
+static float cut_resume(const struct congestion *cc, const struct round *round)
+{
+	const float drained = cc->packets / DRAIN_TO_BASE;
+
+	if (cc->cut.for_loss)
+		return cc->packets;
+	return round->min_rtt_ns >= MAX_FABRIC_NS / 4 && cc->growth != GROWTH_START
+		       ? max_f(drained, RESUMED * cc->cut.packets - PACED_PACKETS)
+		       : drained;
+}
+
 /* The cut has had its effect. Cut again if that may help, or else accept what remains. */
 static float cut_judge(struct congestion *cc, const struct round *round)
 {
@@ -339,9 +376,8 @@ static float cut_judge(struct congestion *cc, const struct round *round)
 	if (over && !theirs)
 		return cut_queue(cc, round);
 
-	const float packets = theirs && (over || contested) ? cut_undo(cc, round)
-			      : cut->for_loss		    ? cc->packets
-							    : cc->packets / DRAIN_TO_BASE;
+	const float packets =
+		theirs && (over || contested) ? cut_undo(cc, round) : cut_resume(cc, round);
 
 	cut->rounds_left = 0;
 	cc->growth =
@@ -390,6 +426,10 @@ static float cut_on_signs(struct congestion *cc, const struct round *round)
 
 	if (round->incast && cc->cwnd_low && round->delay_ns > target_ns)
 		return cut_incast(cc, round, target_ns);
+	/* Flows that cut in turn would each blame the others for ever, so now and then all cut. */
+	if (round->beat && (round->shared || cc->contested_rounds > 0) &&
+	    !congestion_is_blameless(cc, round))
+		return cut_to(cc, round, LEAST_KEPT);
 	if (cc->cut.rounds_left > 0)
 		return cc->cut.rounds_left > 1 ? cut_wait(cc, round) : cut_judge(cc, round);
 
@@ -483,6 +523,7 @@ congestion_end_round(struct congestion *cc, const struct congestion_signal *sign
 	struct round round = round_sum_up(cc, (float)signal->min_rtt_ns);
 	const uint64_t old_pace = cc->pace;
 
+	round.beat = (uint32_t)(now_ns + signal->wall_offset_ns) < now_ns - cc->tally.start_ns;
 	congestion_learn(cc, &round, now_ns);
 
 	const float packets = congestion_next_window(cc, &round, signal->number);

@@ -29,6 +29,7 @@ struct congestion_signal {
 	uint32_t marked_packets;
 	uint64_t delay_ns; /* a round trip without the hosts' part, or NEVER */
 	uint64_t min_rtt_ns;
+	uint32_t wall_offset_ns; /* of the wall clock from ours, modulo 2^32 */
 };
 
 enum growth {
@@ -82,9 +83,10 @@ struct congestion {
 	uint16_t incast_ms;	  /* so far into this round, a report of incast holds */
 	uint8_t contested_rounds; /* for so many more, we remember that a queue overflowed */
 	uint8_t growth;		  /* enum growth */
-	bool queued;		  /* the latest round had a packet of ours, or more, in a queue */
 	bool cwnd_low;		  /* the window is so small that every packet is spaced */
-	bool long_path;		  /* in incast, it has proved longer than a rack's */
+	bool queued : 1;	  /* the latest round had a packet of ours, or more, in a queue */
+	bool long_path : 1;	  /* in incast, it has proved longer than a rack's */
+	bool held_by_pace : 1;	  /* after the latest packet, the pace was all that held us */
 	bool fixed;
 };
 

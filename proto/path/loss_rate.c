@@ -90,7 +90,10 @@ static float loss_rate_cut(struct loss_rate *rate, uint32_t next_number)
 				    .latest = next_number - 1,
 				    .trial_left = TRIAL_PACKETS,
 				    .vain_cuts = vain_cuts };
-	return fmaxf(LOSS_RATE_KEPT * (1 - lost), LEAST_KEPT);
+	/* A large background may be what others made at a policer. Go low enough to find out. */
+	return fmaxf(LOSS_RATE_KEPT * (1 - lost) *
+			     (rate->background > USUAL_BACKGROUND ? LOSS_RATE_KEPT : 1),
+		     LEAST_KEPT);
 }
 
 float loss_rate_on_loss(struct loss_rate *rate, uint32_t number, uint32_t next_number)

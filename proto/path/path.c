@@ -481,6 +481,7 @@ static unsigned int path_ack_chunks(struct path *path, const struct ack *ack,
 	signal.marked_packets = path_count_marks(path, ack->packet);
 	signal.number = (uint32_t)ack->largest;
 	signal.min_rtt_ns = path->rtt.min_ns;
+	signal.wall_offset_ns = path->link->wall_offset_ns;
 	congestion_on_ack(&path->congestion, &signal, ack->now_ns);
 	if (path_shares_window(path)) {
 		if (signal.marked_packets > 0)

@@ -38,6 +38,7 @@ struct path_link {
 	uint32_t datagram_bytes; /* the device's largest */
 	uint32_t jitter_ns;
 	uint32_t rx_slots;
+	uint32_t wall_offset_ns; /* as of the latest handshake */
 	bool memory_link;
 	uint8_t protection; /* of handshakes, and the first of each path */
 	/* The latest times at which packets were held up on their way out of this host. */

@@ -39,13 +39,14 @@ struct bed {
 	unsigned int depth;   /* messages that each flow keeps outstanding */
 	unsigned int started; /* flows */
 	uint64_t delivery_ns[MAX_FLOWS];
-	uint64_t gap_ns; /* the longest between two deliveries of a flow */
+	uint64_t gap_ns;    /* the longest between two deliveries of a flow */
+	uint64_t wander_ns; /* the most that is added to the round trip, for a few at a time */
 	struct sim_tcp *tcp;
 };
 
 struct tally {
 	uint64_t bytes[MAX_FLOWS];
-	uint64_t tcp_bytes;
+	struct sim_tcp_counters tcp;
 	uint64_t frames;
 	uint64_t resends;
 	struct sim_bottleneck_counters link;
@@ -58,6 +59,7 @@ struct figures {
 	double fairness; /* Jain's index */
 	double tcp_share;
 	double resent;
+	double tcp_lost;
 	double queue_ms; /* the mean */
 	double gap_ms;	 /* since the flows started */
 };
@@ -153,15 +155,29 @@ static void start_tcp(struct bed *bed, enum sim_tcp_kind kind, enum sim_side fro
 	bed->tcp = sim_tcp_start(bed->sim, &config);
 }
 
+static void run_for(struct bed *bed, uint64_t duration_ns)
+{
+	const uint64_t end_ns = sim_now(bed->sim) + duration_ns;
+
+	while (bed->wander_ns > 0 && sim_now(bed->sim) < end_ns) {
+		const uint64_t rtt_ns = bed->route.rtt_ns + sim_random(bed->sim, bed->wander_ns);
+
+		sim_default_link(bed->sim)->delay_ns = rtt_ns / 2;
+		sim_run_for(bed->sim, MIN(rtt_ns + sim_random(bed->sim, 3 * rtt_ns),
+					  end_ns - sim_now(bed->sim)));
+	}
+	sim_run_for(bed->sim, end_ns - sim_now(bed->sim));
+}
+
 static void settle(struct bed *bed)
 {
-	sim_run_for(bed->sim, bed->route.span_ns / 2);
+	run_for(bed, bed->route.span_ns / 2);
 }
 
 static struct tally take_tally(struct bed *bed)
 {
 	struct tally tally = {
-		.tcp_bytes = bed->tcp ? sim_tcp_counters(bed->tcp).delivered_bytes : 0,
+		.tcp = bed->tcp ? sim_tcp_counters(bed->tcp) : (struct sim_tcp_counters){ 0 },
 		.link = sim_bottleneck_counters(bed->sim, SIM_LEFT),
 	};
 
@@ -187,11 +203,14 @@ static struct figures measure(struct bed *bed, uint64_t duration_ns)
 				  SIM_SEGMENT_BYTES / FRAME_BYTES;
 	const struct tally before = take_tally(bed);
 
-	sim_run_for(bed->sim, duration_ns);
+	run_for(bed, duration_ns);
 
 	const struct tally after = take_tally(bed);
 	struct figures f = {
-		.tcp_share = (double)(after.tcp_bytes - before.tcp_bytes) / link_bytes,
+		.tcp_share = (double)(after.tcp.delivered_bytes - before.tcp.delivered_bytes) /
+			     link_bytes,
+		.tcp_lost =
+			ratio(after.tcp.lost - before.tcp.lost, after.tcp.sent - before.tcp.sent),
 		.resent = ratio(after.resends - before.resends, after.frames - before.frames),
 		.queue_ms = ratio(after.link.queued_ns - before.link.queued_ns,
 				  SIM_MS * (after.link.forwarded - before.link.forwarded)),
@@ -220,7 +239,7 @@ static void report(const struct bed *bed, const struct figures *f)
 	if (bed->started > 1)
 		printf(", each %.3f to %.3f, fairness %.3f", f->least, f->most, f->fairness);
 	if (bed->tcp)
-		printf(", TCP %.3f", f->tcp_share);
+		printf(", TCP %.3f with %.1f%% lost", f->tcp_share, 100 * f->tcp_lost);
 	printf(", %.1f%% resent, queue %.2f ms, gap %.0f ms\n", 100 * f->resent, f->queue_ms,
 	       f->gap_ms);
 }
@@ -238,8 +257,14 @@ static struct figures conclude(struct bed *bed, uint64_t duration_ns)
 static const char *const tcp_names[] = { [SIM_CUBIC] = "CUBIC", [SIM_BBR] = "BBR" };
 
 static const struct route_spec contested[] = {
-	SLOW(12500), SLOW(50000),  SLOW(400000),  { 20, 100 * SIM_US, 250000, 20 * SIM_S },
-	FAST(62500), FAST(250000), FAST(2000000), { 1000, 100 * SIM_US, 250000, SIM_S },
+	SLOW(12500),
+	SLOW(50000),
+	SLOW(400000),
+	{ 20, 100 * SIM_US, 250000, 20 * SIM_S },
+	FAST(62500),
+	FAST(250000),
+	{ 1000, 2 * SIM_MS, 2000000, 2 * SIM_S },
+	{ 1000, 100 * SIM_US, 250000, SIM_S },
 };
 
 START_TEST(beside_tcp_each_gets_a_quarter)
@@ -325,6 +350,28 @@ START_TEST(the_queue_empties_after_tcp_leaves)
 }
 END_TEST
 
+/* None of them has half of the link, so each may take the others for the TCP flow. */
+START_TEST(several_flows_do_not_flood_a_queue_that_tcp_has_left)
+{
+	const unsigned int flows = _i & 1 ? 8 : 3;
+	struct bed bed;
+
+	bed_open(&bed, _i & 2 ? &fast : &slow, flows, NULL);
+	start_tcp(&bed, SIM_CUBIC, SIM_LEFT);
+	while (bed.started < flows)
+		start_flow(&bed);
+	settle(&bed);
+	sim_tcp_stop(bed.tcp);
+	settle(&bed);
+	printf("%u flows after CUBIC has left", flows);
+
+	const struct figures f = conclude(&bed, bed.route.span_ns / 2);
+
+	ck_assert_double_ge(f.share, 0.9);
+	ck_assert_double_le(f.resent, 0.03);
+}
+END_TEST
+
 START_TEST(sluice_flows_share_fairly_with_a_short_queue)
 {
 	const bool unequal = _i & 1; /* round trips from half of the route's to all of it */
@@ -398,6 +445,32 @@ START_TEST(jitter_leaves_most_of_what_tcp_gets)
 
 	ck_assert_double_ge(f.share, 0.8 * tcp_share);
 	ck_assert_double_le(f.resent, 0.03);
+}
+END_TEST
+
+static const double wanders[] = { 0.5, 2, 5 }; /* the most that is added, over the round trip */
+
+/* A busy virtual switch adds a delay that lasts for some round trips, whatever we send. */
+START_TEST(delay_that_wanders_leaves_half_of_the_link)
+{
+	const double wander = wanders[_i / 2];
+	struct bed bed;
+
+	bed_open(&bed, _i & 1 ? &fast : &slow, 1, NULL);
+
+	const uint64_t rtt_ns = bed.route.rtt_ns;
+
+	bed.wander_ns = (uint64_t)(wander * (double)rtt_ns);
+	bed.depth *= 4;
+	sim_default_link(bed.sim)->jitter_ns = 1; /* which keeps frames in order */
+	start_flow(&bed);
+	settle(&bed);
+	printf("Delay that wanders by %g round trips", wander);
+
+	const struct figures f = conclude(&bed, bed.route.span_ns);
+
+	ck_assert_double_ge(f.share, 0.5);
+	ck_assert_double_le(f.resent, 0.05);
 }
 END_TEST
 
@@ -479,7 +552,8 @@ START_TEST(a_policer_is_not_flooded)
 
 	const struct figures f = conclude(&bed, bed.route.span_ns);
 
-	ck_assert_double_le(f.resent, 0.1);
+	/* On a short path, TCP alone may overrun a policer by more. */
+	ck_assert_double_le(f.resent, MAX(0.1, f.tcp_lost));
 	ck_assert_double_ge(f.share, beside_tcp ? 0.25 : 0.7);
 	ck_assert_double_ge(f.tcp_share, beside_tcp ? 0.1 : 0);
 }
@@ -541,7 +615,7 @@ START_TEST(on_busy_cpus_the_slowest_of_three_keeps_up)
 	sim_run_for(bed.sim, route.span_ns / 4);
 	printf("%s, %s arrival times", busy_hosts[_i / 2].name, _i & 1 ? "with" : "without");
 
-	const struct figures f = conclude(&bed, route.span_ns / 2);
+	const struct figures f = conclude(&bed, route.span_ns);
 
 	ck_assert_double_ge(f.least, 0.25 * busy_hosts[_i / 2].yardstick / 3);
 	ck_assert_double_ge(f.least, f.most / 2);
@@ -575,8 +649,11 @@ void add_sharing_tests(TCase *tc)
 	tcase_add_loop_test(tc, tcp_on_the_path_of_the_acks_leaves_each_a_quarter, 0,
 			    2 * COUNT_OF(opposed));
 	tcase_add_loop_test(tc, the_queue_empties_after_tcp_leaves, 0, 4);
+	tcase_add_loop_test(tc, several_flows_do_not_flood_a_queue_that_tcp_has_left, 0, 4);
 	tcase_add_loop_test(tc, sluice_flows_share_fairly_with_a_short_queue, 0, 12);
 	tcase_add_loop_test(tc, jitter_leaves_most_of_what_tcp_gets, 0, 8 * COUNT_OF(jittery));
+	tcase_add_loop_test(tc, delay_that_wanders_leaves_half_of_the_link, 0,
+			    2 * COUNT_OF(wanders));
 	tcase_add_loop_test(tc, the_rate_comes_back_after_stalls_inside_polls, 0,
 			    2 * COUNT_OF(stalls));
 	tcase_add_loop_test(tc, the_rate_comes_back_after_a_route_change, 0,
