@@ -4,12 +4,12 @@
 /* Two thirds of what a link of 100 Gb/s holds within a rack. */
 #define FIRST_BYTES (88 * KIB)
 #define MOST_BYTES  (64 * MIB)
-/* It always allows 40 Gb/s, since loss on many paths may also be chance. */
-#define LEAST_BYTES_PER_NS 5
+/* It always allows 56 Gb/s, since loss on many paths may also be chance. */
+#define LEAST_BYTES_PER_NS 7
 
-/* It rises by the first part in a round, and falls by the second for each path but one. */
-#define RISE_PARTS 32
-#define FALL_PARTS 16
+/* A round adds a step, or takes away one part in so many for each congested path but one. */
+#define STEP_BYTES 2560
+#define FALL_PARTS 32
 
 void endpoint_window_init(struct endpoint_window *window)
 {
@@ -24,7 +24,7 @@ void endpoint_window_on_ack(struct endpoint_window *window, uint64_t min_rtt_ns,
 	if (window->congested_count > 1)
 		window->bytes -= window->bytes / FALL_PARTS * (window->congested_count - 1);
 	else if (window->filled)
-		window->bytes += window->bytes / RISE_PARTS;
+		window->bytes += STEP_BYTES;
 	window->bytes =
 		min_u64(max_u64(window->bytes, min_rtt_ns * LEAST_BYTES_PER_NS), MOST_BYTES);
 	window->round_end_ns = now_ns + min_rtt_ns;

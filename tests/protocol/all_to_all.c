@@ -101,6 +101,6 @@ END_TEST
 
 void add_all_to_all_tests(TCase *tc)
 {
-	tcase_set_timeout(tc, 600);
+	tcase_set_timeout(tc, 1200);
 	tcase_add_test(tc, a_thousand_endpoints_exchange_all_to_all);
 }

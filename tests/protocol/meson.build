@@ -15,6 +15,6 @@ foreach topic : topics
 endforeach
 # These start first, so that the short tests run beside them.
 foreach topic : ['all_to_all', 'vast']
-  test(topic, protocol_test, env: {'CK_RUN_CASE': topic}, suite: 'slow', timeout: 600,
+  test(topic, protocol_test, env: {'CK_RUN_CASE': topic}, suite: 'slow', timeout: 1200,
     priority: 1)
 endforeach

@@ -51,11 +51,11 @@ START_TEST(one_bad_path_does_not_lower_it_and_two_do)
 }
 END_TEST
 
-START_TEST(no_loss_takes_it_under_forty_gigabits_a_second)
+START_TEST(however_much_is_lost_it_keeps_its_floor)
 {
 	for (int i = 0; i < 100; i++)
 		run_round(true, 8);
-	ck_assert_uint_eq(window.bytes * 8, 40 * RTT_NS);
+	ck_assert_uint_eq(window.bytes * 8, 56 * RTT_NS);
 }
 END_TEST
 
@@ -67,7 +67,7 @@ Suite *test_suite(void)
 	tcase_add_checked_fixture(tc, setup, NULL);
 	tcase_add_test(tc, it_rises_once_a_round_and_only_while_it_is_full);
 	tcase_add_test(tc, one_bad_path_does_not_lower_it_and_two_do);
-	tcase_add_test(tc, no_loss_takes_it_under_forty_gigabits_a_second);
+	tcase_add_test(tc, however_much_is_lost_it_keeps_its_floor);
 	suite_add_tcase(suite, tc);
 	return suite;
 }
