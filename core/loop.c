@@ -139,8 +139,7 @@ static bool endpoint_can_release(const struct sluice_endpoint *ep)
 	       !sent_pool_is_full(&ep->engine.sent);
 }
 
-/* Those whom the endpoint's window holds send a packet each, in turn, so that none sends a burst.
- */
+/* Those whom the endpoint's window holds send a packet each in turn, and so never a burst. */
 OUT_OF_LINE static void transmit_held(struct sluice_endpoint *ep, struct tx_ctx *ctx)
 {
 	struct list *held = &ep->engine.scheduler.held;

@@ -39,7 +39,7 @@
 /* A queue is ours if we, with the flows that cut when we do, have this share of the link. */
 #define OUR_SHARE 0.45F
 /* A sender that does not fill its window never meets a sign, so it tests its base this often. */
-#define TEST_ROUNDS 16
+#define TEST_ROUNDS 24
 /* Delay that falls to this share of what a cut could make it was only a spike. */
 #define SPIKE_SHARE 0.75F
 /* Once the queue has drained, a large window resumes at this share, less a few packets. */
@@ -433,9 +433,9 @@ static float cut_on_signs(struct congestion *cc, const struct round *round)
 	if (cc->cut.rounds_left > 0)
 		return cc->cut.rounds_left > 1 ? cut_wait(cc, round) : cut_judge(cc, round);
 
-	const bool sign =
-		round->standing_ns > target_ns || round->lost > 0 ||
-		(round->shared && !round->limited && cc->cut.age_ns > TEST_ROUNDS * cc->delay_ns);
+	const bool sign = round->standing_ns > target_ns || round->lost > 0 ||
+			  (round->shared && cc->tally.peak_bytes < cc->window_bytes &&
+			   cc->cut.age_ns > TEST_ROUNDS * cc->delay_ns);
 
 	return sign && !congestion_is_blameless(cc, round) ? cut_queue(cc, round) : cc->packets;
 }
