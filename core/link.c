@@ -131,7 +131,8 @@ void link_flush(struct link *link)
 						   link->built - link->first);
 	link->tapped_count = link->built - link->first;
 	link->stalled = link->first != link->built;
-	link->stall_count += link->stalled;
+	if (unlikely(link->stalled))
+		link->stall_count++;
 }
 
 /* Packets in hand and empty buffers make one burst together, so a burst is never split. */

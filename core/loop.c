@@ -77,7 +77,7 @@ OUT_OF_LINE FLATTEN static bool transmit_in_place(struct peer *peer, struct tx_c
 
 OUT_OF_LINE FLATTEN static bool transmit_turn(struct peer *peer, struct tx_ctx *ctx)
 {
-	peer_update_route(peer, conn_has_chunks(&peer->conn));
+	peer_update_route(peer, false);
 	return (link_prefers_in_place(peer->link, conn_next_bytes(&peer->conn)) &&
 		transmit_in_place(peer, ctx)) ||
 	       transmit_bursts(peer, ctx, false);

@@ -53,11 +53,14 @@ static inline struct peer *task_peer(struct task *task)
 }
 
 /* Before a turn to transmit, its path and its route each learn what the other knows. */
-static inline void peer_update_route(struct peer *peer, bool has_chunks)
+static inline void peer_update_route(struct peer *peer, bool sends_inline)
 {
-	path_set_route(&peer->conn.path, peer->route.datagram_bytes);
-	if (!peer->link->params.memory_link)
-		peer->route.without_ecn = !path_uses_ecn(&peer->conn.path, has_chunks);
+	struct conn *conn = &peer->conn;
+
+	path_set_route(&conn->path, peer->route.datagram_bytes);
+	if (!conn->path.congestion.fixed)
+		peer->route.without_ecn =
+			!path_uses_ecn(&conn->path, sends_inline || conn_has_chunks(conn));
 }
 
 /* The caller has set the secret's key. */

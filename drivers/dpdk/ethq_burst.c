@@ -228,7 +228,7 @@ static __rte_always_inline bool tx_frame(const struct ethq *ethq, const struct d
 			return false;
 		frame_write(pool_frame(mbuf), (const struct frame_template *)dgrams[i].route->cache,
 			    len_bytes);
-		if (unlikely(dgrams[i].route->without_ecn))
+		if (wire && unlikely(dgrams[i].route->without_ecn))
 			frame_clear_ecn(pool_frame(mbuf));
 		mbuf_fill(mbuf, frame_bytes);
 		mbufs[i] = mbuf;

@@ -188,8 +188,6 @@ uint32_t congestion_paced_packets(const struct congestion *cc, uint64_t bytes, u
 void congestion_on_sent(struct congestion *cc, uint64_t bytes, uint64_t in_flight_bytes,
 			uint64_t now_ns)
 {
-	if (cc->fixed)
-		return;
 	cc->tally.peak_bytes = max_u32(cc->tally.peak_bytes, (uint32_t)in_flight_bytes);
 	/* On a busy CPU, a thread that waits for the pace wakes late. It may make up for that. */
 	if (cc->held_by_pace && now_ns > cc->resume_ns + cc->burst_ns && !cc->cwnd_low &&
@@ -546,8 +544,6 @@ void congestion_on_ack(struct congestion *cc, const struct congestion_signal *si
 {
 	struct tally *tally = &cc->tally;
 
-	if (cc->fixed)
-		return;
 	if (signal->delay_ns != NEVER) {
 		tally->least_delay_ns = (uint32_t)min_u64(tally->least_delay_ns, signal->delay_ns);
 		tally->delay_sum_ns += (float)signal->delay_ns;
@@ -582,8 +578,6 @@ static void congestion_on_policed(struct congestion *cc, float kept)
 
 void congestion_on_loss(struct congestion *cc, uint32_t number, uint32_t next_number)
 {
-	if (cc->fixed)
-		return;
 	if (loss_rate_predates_cut(&cc->loss, number)) {
 		/* That cut should have been from what arrived. */
 		congestion_set_window(cc,

@@ -91,6 +91,8 @@ struct congestion {
 };
 
 void congestion_init(struct congestion *cc, const struct congestion_ends *ends);
+
+/* Acks, losses and departures are told only to a window that is not fixed. */
 void congestion_on_ack(struct congestion *cc, const struct congestion_signal *signal,
 		       uint64_t now_ns);
 

@@ -67,11 +67,17 @@ void rtt_sample(struct rtt *rtt, uint64_t elapsed_ns, uint64_t ack_delay_ns, uin
 		(uint32_t)(unlikely(first) ? sample_ns : (7 * smoothed_ns + sample_ns) / 8);
 }
 
+static uint64_t rtt_backed_off_ns(const struct rtt *rtt, unsigned int doublings)
+{
+	const uint64_t wait_ns =
+		rtt->smoothed_ns + UINT64_C(4) * rtt->variation_ns + 2 * WIRE_MAX_ACK_DELAY_NS;
+
+	return min_u64(wait_ns << doublings, RTT_MAX_PROBE_WAIT_NS);
+}
+
 uint64_t rtt_probe_wait_ns(const struct rtt *rtt)
 {
-	return min_u64(rtt->smoothed_ns + UINT64_C(4) * rtt->variation_ns +
-			       2 * WIRE_MAX_ACK_DELAY_NS,
-		       RTT_MAX_PROBE_WAIT_NS);
+	return rtt_backed_off_ns(rtt, 0);
 }
 
 uint64_t rtt_reorder_wait_ns(const struct rtt *rtt)
@@ -269,9 +275,7 @@ static uint32_t sent_packet_bytes(const struct sent_packet *sent)
 
 static uint64_t path_probe_ns(const struct path *path)
 {
-	const uint64_t wait_ns = rtt_probe_wait_ns(&path->rtt) << path->probe_count;
-
-	return path->capacity.sent_ns + min_u64(wait_ns, RTT_MAX_PROBE_WAIT_NS);
+	return path->capacity.sent_ns + rtt_backed_off_ns(&path->rtt, path->probe_count);
 }
 
 uint64_t path_on_sent(struct path *path, struct tx_desc *desc, uint64_t offset, uint32_t len_bytes,
@@ -293,7 +297,9 @@ uint64_t path_on_sent(struct path *path, struct tx_desc *desc, uint64_t offset, 
 	path->in_flight_packets += count;
 	path->capacity.in_flight_bytes += bytes;
 	path->capacity.sent_ns = now_ns;
-	congestion_on_sent(&path->congestion, bytes, path->capacity.in_flight_bytes, now_ns);
+	if (!path->congestion.fixed)
+		congestion_on_sent(&path->congestion, bytes, path->capacity.in_flight_bytes,
+				   now_ns);
 	path_update_room(path);
 	return path_probe_ns(path);
 }
@@ -379,6 +385,11 @@ static bool ack_covers(const struct ack *ack, uint64_t number)
 	return false;
 }
 
+static uint64_t ack_delay_ns(const struct ack *ack)
+{
+	return (uint64_t)ack->packet->header.ack_delay << WIRE_ACK_DELAY_SHIFT;
+}
+
 /* The most that a packet which was stamped at @sent_ns may have waited to leave this host. */
 static uint64_t path_tx_wait_ns(const struct path_link *link, uint64_t sent_ns)
 {
@@ -394,22 +405,15 @@ static uint64_t path_tx_wait_ns(const struct path_link *link, uint64_t sent_ns)
 	return wait_ns;
 }
 
-/*
- * Time the largest packet that @ack covers, since the ack delay is that one's. Returns the round
- * trip less all the time that it may have spent in either host.
- */
-static uint64_t path_sample(struct path *path, const struct ack *ack, uint64_t sent_ns)
+/* Time the largest packet that @ack covers, since the ack delay is that one's. False if unknown. */
+static bool path_sample(struct path *path, const struct ack *ack, uint64_t sent_ns)
 {
-	const uint16_t ack_delay = ack->packet->header.ack_delay;
-	const uint64_t peer_ns = (uint64_t)ack_delay << WIRE_ACK_DELAY_SHIFT;
-	const uint64_t elapsed_ns = ack->now_ns - sent_ns;
-
 	/* A peer that was away so long tells us nothing against the network. */
-	if (ack_delay == WIRE_ACK_DELAY_UNKNOWN)
-		return NEVER;
-	rtt_sample(&path->rtt, elapsed_ns, peer_ns, ack->now_ns);
+	if (ack->packet->header.ack_delay == WIRE_ACK_DELAY_UNKNOWN)
+		return false;
+	rtt_sample(&path->rtt, ack->now_ns - sent_ns, ack_delay_ns(ack), ack->now_ns);
 	path->capacity.rtt_ns = path->rtt.smoothed_ns;
-	return excess(elapsed_ns, peer_ns + ack->waited_ns + path_tx_wait_ns(path->link, sent_ns));
+	return true;
 }
 
 static uint32_t path_count_marks(struct path *path, const struct packet *packet)
@@ -420,6 +424,32 @@ static uint32_t path_count_marks(struct path *path, const struct packet *packet)
 	    seq_before(before, packet->congested_count))
 		path->congested_count = packet->congested_count;
 	return path->congested_count - before;
+}
+
+/* Tell the windows that @ack covers @count packets, the newest from @sent_ns and maybe @timed. */
+static unsigned int path_signal(struct path *path, const struct ack *ack, uint32_t count,
+				uint64_t sent_ns, bool timed)
+{
+	const uint32_t window_bytes = path->congestion.window_bytes;
+	const uint64_t hosts_ns =
+		ack_delay_ns(ack) + ack->waited_ns + path_tx_wait_ns(path->link, sent_ns);
+	const struct congestion_signal signal = {
+		.sent_ns = sent_ns,
+		.number = (uint32_t)ack->largest,
+		.acked_packets = count,
+		.marked_packets = path_count_marks(path, ack->packet),
+		.delay_ns = timed ? excess(ack->now_ns - sent_ns, hosts_ns) : NEVER,
+		.min_rtt_ns = path->rtt.min_ns,
+		.wall_offset_ns = path->link->wall_offset_ns,
+	};
+
+	congestion_on_ack(&path->congestion, &signal, ack->now_ns);
+	if (path_shares_window(path)) {
+		if (signal.marked_packets > 0)
+			endpoint_window_on_congestion(&path->pool->window, path);
+		endpoint_window_on_ack(&path->pool->window, path->rtt.min_ns, ack->now_ns);
+	}
+	return path->congestion.window_bytes < window_bytes ? PATH_CWND_CUT : 0;
 }
 
 /* Cut @sent down to the packets at its start that @ack says the same of. */
@@ -445,9 +475,11 @@ static void path_split(struct path *path, struct sent_packet *sent, const struct
 static unsigned int path_ack_chunks(struct path *path, const struct ack *ack,
 				    void (*delivered)(struct tx_desc *desc, uint32_t len_bytes))
 {
-	struct congestion_signal signal = { .delay_ns = NEVER };
 	struct sent_queue missing = STAILQ_HEAD_INITIALIZER(missing);
 	struct sent_packet *sent;
+	uint64_t sent_ns = 0;
+	uint32_t count = 0;
+	bool timed = false;
 
 	while ((sent = STAILQ_FIRST(&path->sent)) != NULL && sent->number <= ack->largest) {
 		if (sent->count > 1)
@@ -458,9 +490,9 @@ static unsigned int path_ack_chunks(struct path *path, const struct ack *ack,
 			continue;
 		}
 		if (sent->number + sent->count - 1 == ack->largest)
-			signal.delay_ns = path_sample(path, ack, sent->sent_ns);
-		signal.sent_ns = sent->sent_ns;
-		signal.acked_packets += sent->count;
+			timed = path_sample(path, ack, sent->sent_ns);
+		sent_ns = sent->sent_ns;
+		count += sent->count;
 		path->capacity.in_flight_bytes -= sent_packet_bytes(sent);
 		if (unlikely(path->pmtud.strikes > 0))
 			pmtud_on_delivery(&path->pmtud, sent->len_bytes / sent->count);
@@ -471,25 +503,16 @@ static unsigned int path_ack_chunks(struct path *path, const struct ack *ack,
 		STAILQ_CONCAT(&missing, &path->sent);
 		STAILQ_CONCAT(&path->sent, &missing);
 	}
-	if (signal.acked_packets == 0)
+	if (count == 0)
 		return 0;
+	path->in_flight_packets -= count;
+	path->delivered_packets += count;
 
-	const uint32_t window_bytes = path->congestion.window_bytes;
+	const unsigned int news =
+		path->congestion.fixed ? 0 : path_signal(path, ack, count, sent_ns, timed);
 
-	path->in_flight_packets -= signal.acked_packets;
-	path->delivered_packets += signal.acked_packets;
-	signal.marked_packets = path_count_marks(path, ack->packet);
-	signal.number = (uint32_t)ack->largest;
-	signal.min_rtt_ns = path->rtt.min_ns;
-	signal.wall_offset_ns = path->link->wall_offset_ns;
-	congestion_on_ack(&path->congestion, &signal, ack->now_ns);
-	if (path_shares_window(path)) {
-		if (signal.marked_packets > 0)
-			endpoint_window_on_congestion(&path->pool->window, path);
-		endpoint_window_on_ack(&path->pool->window, path->rtt.min_ns, ack->now_ns);
-	}
 	path_update_room(path);
-	return PATH_DELIVERED | (path->congestion.window_bytes < window_bytes ? PATH_CWND_CUT : 0);
+	return PATH_DELIVERED | news;
 }
 
 static void path_end_silence(struct path *path)
@@ -595,8 +618,9 @@ static unsigned int path_declare_losses(struct path *path, uint64_t now_ns)
 		largest_bytes = max_u32(largest_bytes, sent->len_bytes);
 		lost_packets++;
 		reordering_on_loss(&path->reordering, (uint32_t)sent->number, now_ns + watch_ns);
-		congestion_on_loss(&path->congestion, (uint32_t)sent->number,
-				   (uint32_t)path->next_number);
+		if (!path->congestion.fixed)
+			congestion_on_loss(&path->congestion, (uint32_t)sent->number,
+					   (uint32_t)path->next_number);
 	}
 	path->loss_ns = NEVER;
 	path_suspect(path, now_ns);

@@ -25,7 +25,7 @@ enum bed_flags {
 	BED_SLOW_OPEN = 1 << 3, /* an open or a close waits for the kernel or a device */
 	BED_LATE_FREE = 1 << 4, /* the device keeps sent buffers for a while */
 	BED_ROCE = 1 << 5,	/* datagrams come in RoCE's sizes */
-	BED_NO_IP = 1 << 6,	/* datagrams have no IP header, and so no ECN bits */
+	BED_IN_MEMORY = 1 << 6, /* nothing on it drops or marks by ECN, so routes have no say */
 	BED_TIMED = 1 << 7,	/* it times arrivals */
 	BED_RELAYED = 1 << 14,	/* a daemon empties the transmit queue, in its own time */
 	BED_ONE_PORT = 1 << 15, /* holds no further ports */
@@ -44,10 +44,15 @@ struct bed {
 #define WIRE_NOBODY "198.18.0.99:7000"
 
 static const struct bed beds[] = {
-	{ "ring", { "ring:link", "ring:link" }, NULL, WIRE_NOBODY, 9000, BED_LINK },
-	{ "memif", { "memif:link", "memif:link" }, NULL, WIRE_NOBODY, 9000, BED_LINK },
+	{ "ring", { "ring:link", "ring:link" }, NULL, WIRE_NOBODY, 9000, BED_LINK | BED_IN_MEMORY },
+	{ "memif",
+	  { "memif:link", "memif:link" },
+	  NULL,
+	  WIRE_NOBODY,
+	  9000,
+	  BED_LINK | BED_IN_MEMORY },
 	{ "udp", { "udp", "udp" }, "127.0.0.1:", "127.0.0.1:9", 9000, BED_TIMED },
-	{ "shm", { "shm", "shm" }, NULL, "127.0.0.1:9", 9000, BED_ONE_PORT | BED_NO_IP },
+	{ "shm", { "shm", "shm" }, NULL, "127.0.0.1:9", 9000, BED_ONE_PORT | BED_IN_MEMORY },
 	{ "daemon",
 	  { "daemon", "daemon" },
 	  NULL,
@@ -165,7 +170,7 @@ START_TEST(a_route_goes_without_ecn_for_as_long_as_its_owner_says)
 		a.route.without_ecn = i % 2;
 		expect_one(&a, &b, i, 32 + 50 * i);
 		ck_assert_uint_eq(b.received[0].ecn,
-				  bed->flags & BED_NO_IP ? ECN_CAPABLE : route_ecn(&a.route));
+				  bed->flags & BED_IN_MEMORY ? ECN_CAPABLE : route_ecn(&a.route));
 	}
 	a.drv->ops->route_init(a.drv, &a.route);
 	ck_assert(!a.route.without_ecn);
