@@ -102,6 +102,7 @@ void endpoint_confirm_close(struct sluice_endpoint *ep, struct peer *peer)
 
 	if (data == NULL)
 		return;
+	peer->route.without_ecn = true;
 	handshake_queue(ep, peer->link, &peer->route, data, reset);
 	ep->counters->stats.resets_sent++;
 }

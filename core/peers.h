@@ -60,6 +60,7 @@ static inline void peer_update_route(struct peer *peer, bool sends_inline)
 	path_set_route(&conn->path, peer->route.datagram_bytes);
 	if (!conn->path.congestion.fixed)
 		peer->route.without_ecn =
+			conn->handshake_due != 0 ||
 			!path_uses_ecn(&conn->path, sends_inline || conn_has_chunks(conn));
 }
 

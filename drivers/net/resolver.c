@@ -9,7 +9,7 @@
 
 /*
  * Each question holds an empty datagram until it is answered or given up, so the send buffer limits
- * them: to about 600, since the kernel doubles this. The neighbour table, which the whole machine
+ * them: to 500 or 600, as net.core.wmem_max allows. The neighbour table, which the whole machine
  * shares, has room for 1,024 by default.
  */
 #define BUFFER_BYTES (256 << 10)
@@ -49,13 +49,14 @@ int socket_backlog_bytes(int fd)
 	return bytes;
 }
 
-/* Without privilege, only a datagram makes the kernel ask. */
-static void next_hop_ask(const struct resolver *resolver, uint32_t next_hop)
+/* Without privilege, only a datagram makes the kernel ask. False if a firewall forbids ours. */
+static bool next_hop_ask(const struct resolver *resolver, uint32_t next_hop)
 {
 	const struct sockaddr_in to =
 		socket_address((struct inet_addr){ next_hop, htons(DISCARD_PORT) });
 
-	(void)sendto(resolver->fd, "", 0, 0, (const struct sockaddr *)&to, sizeof(to));
+	return sendto(resolver->fd, "", 0, 0, (const struct sockaddr *)&to, sizeof(to)) == 0 ||
+	       (errno != EPERM && errno != EACCES);
 }
 
 enum next_hop resolver_check(struct resolver *resolver, uint32_t host)
@@ -72,14 +73,14 @@ enum next_hop resolver_check(struct resolver *resolver, uint32_t host)
 	case NEIGHBOUR_UNKNOWN:
 		if (rtnl_link_get(rtnl, route.ifindex, &link) < 0 || !link.ethernet || !link.arp)
 			return NEXT_HOP_READY;
-		next_hop_ask(resolver, route.next_hop);
-		return NEXT_HOP_PENDING;
+		return next_hop_ask(resolver, route.next_hop) ? NEXT_HOP_PENDING : NEXT_HOP_READY;
 	case NEIGHBOUR_ASKED:
 		return NEXT_HOP_PENDING;
 	case NEIGHBOUR_FAILED:
 		/* Half of the questions are kept for hosts that have not had their chance. */
-		if (socket_backlog_bytes(resolver->fd) < resolver->buffer_bytes / 2)
-			next_hop_ask(resolver, route.next_hop);
+		if (socket_backlog_bytes(resolver->fd) < resolver->buffer_bytes / 2 &&
+		    !next_hop_ask(resolver, route.next_hop))
+			return NEXT_HOP_READY;
 		return NEXT_HOP_SILENT;
 	default:
 		return NEXT_HOP_READY;

@@ -2,7 +2,7 @@
 /*
  * A netdev's routes, and sending on them. The kernel's routes and neighbours are cached, and its
  * news expires them. Netlink queries have a budget. A route that cannot be afforded yet goes
- * through the kernel, which needs none, so strays cost queries only at a bounded rate.
+ * through the kernel, which seldom needs any, so strays cost few queries.
  */
 #include "drivers/netdev/netdev.h"
 

@@ -355,7 +355,7 @@ static float cut_resume(const struct congestion *cc, const struct round *round)
 
 	if (cc->cut.for_loss)
 		return cc->packets;
-	return round->min_rtt_ns >= MAX_FABRIC_NS / 4 && cc->growth != GROWTH_START
+	return 4 * round->min_rtt_ns >= MAX_FABRIC_NS && cc->growth != GROWTH_START
 		       ? max_f(drained, RESUMED * cc->cut.packets - PACED_PACKETS)
 		       : drained;
 }

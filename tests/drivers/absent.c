@@ -116,6 +116,18 @@ START_TEST(absent_hosts_hold_up_neither_a_peer_nor_a_newcomer)
 }
 END_TEST
 
+START_TEST(a_newcomer_is_reached_where_a_firewall_forbids_the_resolvers_datagram)
+{
+	hosts_open(true);
+	absent_hosts_dial(500, 1);
+	network_run(0, "nft 'table ip wall { chain out { type filter hook output priority 0; "
+		       "udp dport 9 drop; }; }'");
+	end_aim(&near, "198.18.0.3:7000");
+	await_arrival();
+	hosts_close();
+}
+END_TEST
+
 START_TEST(absent_hosts_leave_room_in_the_neighbour_table)
 {
 	hosts_open(_i);
@@ -182,6 +194,8 @@ Suite *test_suite(void)
 	TCase *tcase = bed_case(suite, "absent");
 
 	tcase_add_loop_test(tcase, absent_hosts_hold_up_neither_a_peer_nor_a_newcomer, 0, 2);
+	tcase_add_test(tcase,
+		       a_newcomer_is_reached_where_a_firewall_forbids_the_resolvers_datagram);
 	tcase_add_loop_test(tcase, absent_hosts_leave_room_in_the_neighbour_table, 0, 2);
 	tcase_add_loop_test(tcase, peers_that_go_off_with_full_windows_hold_up_no_other, 0, 2);
 	tcase_add_test(tcase, a_host_that_a_crowded_socket_turns_away_is_named_and_may_return);
