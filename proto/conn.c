@@ -159,6 +159,9 @@ void conn_establish(struct conn *conn, const struct handshake *hs)
 			conn_send_handshake(conn, HANDSHAKE_WELCOME);
 		conn_set_receive_cap(conn, conn->stream.rx.own_cap);
 		task_review_soon(&conn->task);
+		/* A ceiling that changed during the handshake has had no turn. */
+		if (conn->task.controls_due != 0)
+			task_send_soon(&conn->task);
 	}
 	conn_set_timeout(conn, conn->timeout_ns);
 	scheduler_post(conn->task.scheduler, &own->event);

@@ -247,8 +247,9 @@ bool conn_plan(struct conn *conn, struct tx_burst *burst, struct tx_ctx *ctx)
 		return true;
 	}
 	/* If its turn for bulk data comes next, the ack rides on that. */
-	if (!conn->task.ack_due || (ctx->over_budget && ctx->budget > 0 &&
-				    list_empty(&conn->engine->scheduler.bulk_ready)))
+	if (!conn->task.ack_due ||
+	    (ctx->over_budget && ctx->budget > 0 && !list_linked(&conn->task.bulk) &&
+	     list_empty(&conn->engine->scheduler.bulk_ready)))
 		return false;
 	burst_begin(conn, burst, TX_ACK, ctx->now_ns);
 	burst_make_bare(conn, burst, ctx->now_ns);

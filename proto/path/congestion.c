@@ -192,7 +192,7 @@ void congestion_on_sent(struct congestion *cc, uint64_t bytes, uint64_t in_fligh
 	/* On a busy CPU, a thread that waits for the pace wakes late. It may make up for that. */
 	if (cc->held_by_pace && now_ns > cc->resume_ns + cc->burst_ns && !cc->cwnd_low &&
 	    cc->contested_rounds == 0)
-		cc->burst_ns = max_u32(cc->burst_ns, (uint32_t)cc->delay_ns / 2);
+		cc->burst_ns = max_u32(cc->burst_ns, (uint32_t)(cc->delay_ns / 2));
 	cc->resume_ns = max_u64(cc->resume_ns, excess(now_ns, cc->burst_ns)) +
 			(bytes * cc->pace >> PACE_SHIFT);
 	cc->held_by_pace = cc->resume_ns > now_ns && in_flight_bytes < cc->window_bytes;

@@ -131,6 +131,7 @@ void path_init(struct path *path, struct sent_pool *pool, uint32_t first_number)
 		.route_bytes = WIRE_MIN_DATAGRAM_BYTES,
 		.peer_datagram_bytes = WIRE_MIN_DATAGRAM_BYTES,
 		.peer_without_ecn = true,
+		.ecn_delivered = UINT32_MAX,
 		.loss_ns = NEVER,
 	};
 	STAILQ_INIT(&path->sent);
@@ -431,6 +432,7 @@ static unsigned int path_signal(struct path *path, const struct ack *ack, uint32
 				uint64_t sent_ns, bool timed)
 {
 	const uint32_t window_bytes = path->congestion.window_bytes;
+	const uint64_t elapsed_ns = ack->now_ns - sent_ns;
 	const uint64_t hosts_ns =
 		ack_delay_ns(ack) + ack->waited_ns + path_tx_wait_ns(path->link, sent_ns);
 	const struct congestion_signal signal = {
@@ -438,7 +440,8 @@ static unsigned int path_signal(struct path *path, const struct ack *ack, uint32
 		.number = (uint32_t)ack->largest,
 		.acked_packets = count,
 		.marked_packets = path_count_marks(path, ack->packet),
-		.delay_ns = timed ? excess(ack->now_ns - sent_ns, hosts_ns) : NEVER,
+		/* No wait in a host is counted beyond RTT_MAX_NS. */
+		.delay_ns = timed && elapsed_ns < RTT_MAX_NS ? excess(elapsed_ns, hosts_ns) : NEVER,
 		.min_rtt_ns = path->rtt.min_ns,
 		.wall_offset_ns = path->link->wall_offset_ns,
 	};
