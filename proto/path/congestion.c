@@ -235,7 +235,8 @@ static struct round round_sum_up(const struct congestion *cc, float min_rtt_ns)
 		.min_rtt_ns = min_rtt_ns,
 		.marked = min_f((float)tally->marked_packets / acked, 1),
 		.lost = lost,
-		.limited = 2 * (uint64_t)tally->peak_bytes >= cc->window_bytes,
+		.limited = 2 * (uint64_t)tally->peak_bytes >= cc->window_bytes ||
+			   (cc->cwnd_low && cc->held_by_pace),
 		.empty = mean_ns < min_rtt_ns + congestion_allowance_ns(cc, min_rtt_ns) / 2,
 	};
 }
@@ -261,6 +262,8 @@ static void congestion_learn(struct congestion *cc, struct round *round, uint64_
 	round->incast = cc->incast_ms > 0 && !round->shared;
 	if (round->incast && !cc->long_path && round->min_rtt_ns < MAX_FABRIC_NS)
 		cc->base_ns = min_f(cc->base_ns, INCAST_BASE_NS);
+	else
+		cc->base_ns = max_f(cc->base_ns, round->min_rtt_ns);
 }
 
 /* ---- Cutting. Each of these returns the next window. ---- */
@@ -406,16 +409,14 @@ static float cut_marks(const struct congestion *cc, const struct round *round)
 	       (1 - (cc->cwnd_low ? PACED_MARK_CUT * round->marked : cc->marked_share / 2));
 }
 
-/*
- * Whether we have too little in flight to have made a queue. Only in a data centre do a few packets
- * count, and not behind a policer, where the window is far too slow to win back what jitter takes.
- */
+/* Whether we have too little in flight to have made a queue. Only in incast do a few count. */
 static bool congestion_is_blameless(const struct congestion *cc, const struct round *round)
 {
+	if (round->lost > 0)
+		return false;
 	if (!round->limited)
 		return (float)cc->tally.peak_bytes < FIRST_PACKETS * (float)cc->packet_bytes;
-	return cc->cwnd_low && round->lost == 0 &&
-	       (cc->delay_ns > MAX_FABRIC_NS || cc->growth == GROWTH_SLOW);
+	return cc->cwnd_low && !round->incast;
 }
 
 static float cut_on_signs(struct congestion *cc, const struct round *round)
@@ -512,7 +513,9 @@ static float congestion_next_window(struct congestion *cc, const struct round *r
 	if (!waiting && cc->cut.rounds_left == 0)
 		packets += growth_packets(cc, round);
 	/* A window that is not in use goes no lower than a first one. */
-	return max_f(packets, min_f(cc->packets, round->limited ? LEAST_PACKETS : FIRST_PACKETS));
+	return max_f(packets,
+		     min_f(cc->packets,
+			   round->limited || round->lost > 0 ? LEAST_PACKETS : FIRST_PACKETS));
 }
 
 OUT_OF_LINE static void

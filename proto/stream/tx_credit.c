@@ -365,8 +365,11 @@ int tx_credit_take_event(struct tx_credit *tx)
 	const int status = tx->notify_armed ? notify_judge(tx) : -EAGAIN;
 
 	tx->notify_queued = false;
-	if (status != -EAGAIN)
-		tx->notify_armed = false;
+	if (status == -EAGAIN)
+		return status;
+	tx->notify_armed = false;
+	if (!credit_equal(tx->recalled, tx->returned))
+		task_review_soon(tx->task);
 	return status;
 }
 
@@ -440,9 +443,11 @@ void tx_credit_return(struct tx_credit *tx)
 		credit_max(credit_min(recalled, spare), credit_excess(granted, tx->cap));
 
 	tx->returned = credit_add(tx->returned, given);
-	/* What reservations hold may yet come free, so that much of the recall stands. */
-	tx->recalled =
-		credit_add(tx->returned, credit_min(credit_excess(recalled, given), tx->reserved));
+	/* What reservations and a demand hold may yet come free, so that much of the recall stands.
+	 */
+	const struct credit held = credit_add(tx->reserved, credit_sub(granted, spare));
+
+	tx->recalled = credit_add(tx->returned, credit_min(credit_excess(recalled, given), held));
 	/* An empty answer would only draw the same recall again. */
 	if (!credit_any(given) && !tx->cap_changed)
 		return;

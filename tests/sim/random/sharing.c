@@ -58,8 +58,8 @@ void move_police(struct node *node)
 	struct model *m = node->model;
 	struct sim_bottleneck *link = sim_bottleneck(m->sim, either_side(m));
 
-	link->policer_mbit_per_s = link->mbit_per_s * (double)PICK(m, 0, 0, 10, 50) / 100;
-	link->policer_bytes = PICK(m, 10000, 100000);
+	link->policer_mbit_per_s = link->mbit_per_s * (double)PICK(m, 0, 5, 10, 50) / 100;
+	link->policer_bytes = PICK(m, 10000, 10000, 100000);
 }
 
 /* Start a flow, or stop one. */
