@@ -491,15 +491,18 @@ START_TEST(notification_asked_during_the_handshake_is_answered_after_it)
 }
 END_TEST
 
-START_TEST(cap_raised_while_the_welcome_is_on_its_way_is_told_at_once)
+START_TEST(cap_raised_during_the_handshake_is_told_at_once)
 {
-	const struct sluice_cost cost = { 1, 64 * KIB };
+	const struct sluice_cost cost = { 100, 64 * KIB };
 	struct sim *s =
 		two_hosts(NULL, &(struct sim_host_config){ .options.receive_cap.bytes = 16 * KIB });
 
 	ck_assert_int_eq(sim_start_connect(s, SIM_A, SIM_B, NULL), 0);
-	sim_run_for(s, 3 * SIM_DELAY_NS);
-	cap_receiver(s, SIM_B, SIM_A, cost);
+	sim_run_for(s, (uint64_t)_i * SIM_DELAY_NS / 2);
+	ck_assert_int_eq(sluice_peer_set_caps(sim_ep(s, SIM_A), sim_peer(s, SIM_A, SIM_B)->handle,
+					      NULL, &cost),
+			 0);
+	sim_run_for(s, 10 * SIM_DELAY_NS);
 	ck_assert_int_eq(notify(s, SIM_B, SIM_A, cost), 0);
 	sim_destroy(s);
 }
@@ -513,6 +516,10 @@ START_TEST(recall_of_what_a_notification_kept_is_answered_after_it)
 	sim_set_mode(s, SIM_A, SIM_MANUAL);
 	ck_assert_int_eq(notify(s, SIM_A, SIM_B, (struct sluice_cost){ 8, KIB }), 0);
 	cap_receiver(s, SIM_A, SIM_B, (struct sluice_cost){ .sends = 1 });
+	for (int i = 0; i < 10; i++) {
+		sluice_poll(sim_ep(s, SIM_A), NULL, 0);
+		sim_run_for(s, 4 * SIM_DELAY_NS);
+	}
 	expect_event(s, SIM_A, SLUICE_EVENT_CREDITS);
 	sim_set_mode(s, SIM_A, SIM_AUTO);
 	sim_run_for(s, SIM_MS);
@@ -630,7 +637,7 @@ void add_credits_tests(TCase *tc)
 	tcase_add_loop_test(tc, notification_that_a_later_cap_rules_out_is_answered_with_that, 0,
 			    2);
 	tcase_add_loop_test(tc, notification_asked_during_the_handshake_is_answered_after_it, 0, 2);
-	tcase_add_test(tc, cap_raised_while_the_welcome_is_on_its_way_is_told_at_once);
+	tcase_add_loop_test(tc, cap_raised_during_the_handshake_is_told_at_once, 0, 10);
 	tcase_add_test(tc, recall_of_what_a_notification_kept_is_answered_after_it);
 	tcase_add_loop_test(tc, notification_comes_with_a_peer_that_lacks_the_feature, 0, 2);
 	tcase_add_loop_test(tc, notifications_of_many_peers_take_turns_at_a_small_pool, 0, 10);
