@@ -299,7 +299,7 @@ static void forward_locally(struct datagram_switch *sw, const struct visit *visi
 	channel_take(&visit->client->channel, meta, sw->scratch);
 	if (unlikely(visit->tapped))
 		tap_show(sw, &from, meta->ip, meta->port, sw->scratch);
-	/* It has been in this host all along, and an ack's sender has no other way to say so. */
+	/* The receiver counts its wait, since the sender of an ack could not pass that on. */
 	client_deliver(sw, receiver, from, sw->scratch, time_since(&sw->wall_clock, meta->time));
 	sw->counters->local_datagrams++;
 }
@@ -311,12 +311,10 @@ static struct attachment *local_receiver(struct datagram_switch *sw,
 								  : NULL;
 }
 
-/* The first datagram of a visit has waited the longest. */
+/* Of a visit's datagrams for the device, the first has waited the longest. */
 static void client_time(struct datagram_switch *sw, struct attachment *client,
 			const struct channel_meta *first)
 {
-	wall_clock_read(&sw->wall_clock);
-
 	const uint32_t waited_ns = time_since(&sw->wall_clock, first->time);
 
 	client->waited_ns = MAX(client->waited_ns, waited_ns);
@@ -332,7 +330,7 @@ static unsigned int client_serve(struct datagram_switch *sw, struct attachment *
 	uint64_t bytes = 0;
 
 	if (sw->timed)
-		client_time(sw, client, meta);
+		wall_clock_read(&sw->wall_clock);
 	do {
 		struct attachment *receiver = local_receiver(sw, meta);
 
@@ -341,6 +339,8 @@ static unsigned int client_serve(struct datagram_switch *sw, struct attachment *
 			invalid++;
 			continue;
 		}
+		if (receiver == NULL && sw->timed && !visit.batching)
+			client_time(sw, client, meta);
 		if (receiver != NULL)
 			forward_locally(sw, &visit, meta, receiver);
 		else if (!forward_to_device(sw, &visit, meta))

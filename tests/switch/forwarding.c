@@ -195,9 +195,13 @@ START_TEST(an_arrivals_wait_at_the_device_and_in_the_ring_add_up)
 }
 END_TEST
 
-START_TEST(a_sender_learns_once_of_its_wait_and_a_local_receiver_does_not_count_it)
+START_TEST(a_wait_in_the_senders_ring_is_told_once_to_it_or_to_a_local_receiver)
 {
-	end_aim(&a, ":7001");
+	const bool local = _i;
+	uint32_t waited_ns;
+
+	if (local)
+		end_aim(&a, ":7001");
 	do {
 		const uint64_t start_ns = clock_kernel_ns();
 
@@ -209,10 +213,11 @@ START_TEST(a_sender_learns_once_of_its_wait_and_a_local_receiver_does_not_count_
 		mock_arrive(MOCK_FAR, A_PORT, 0, 32, ECN_NONE);
 		mock_settle();
 		ck_assert_uint_eq(end_poll(&a), 1);
-		ck_assert_uint_eq(end_poll(&b), 2);
-		ck_assert_uint_le(a.drv->tx_waited_ns + b.received[0].waited_ns,
-				  clock_kernel_ns() - start_ns);
-	} while (a.drv->tx_waited_ns < 2 * MS_NS);
+		ck_assert_uint_eq(end_poll(&b), local ? 2 : 0);
+		waited_ns = local ? b.received[0].waited_ns : a.drv->tx_waited_ns;
+		ck_assert_uint_le(waited_ns, clock_kernel_ns() - start_ns);
+		ck_assert(!local || a.drv->tx_waited_ns == 0);
+	} while (waited_ns < 2 * MS_NS);
 
 	a.drv->tx_waited_ns = 0;
 	mock_arrive(MOCK_FAR, A_PORT, 0, 32, ECN_NONE);
@@ -345,8 +350,8 @@ Suite *test_suite(void)
 	tcase_add_loop_test(tcase, ecn_passes_and_a_filling_ring_marks, 0, 2);
 	tcase_add_test(tcase, each_datagram_leaves_with_the_ecn_that_its_route_had);
 	tcase_add_test(tcase, an_arrivals_wait_at_the_device_and_in_the_ring_add_up);
-	tcase_add_test(tcase,
-		       a_sender_learns_once_of_its_wait_and_a_local_receiver_does_not_count_it);
+	tcase_add_loop_test(
+		tcase, a_wait_in_the_senders_ring_is_told_once_to_it_or_to_a_local_receiver, 0, 2);
 	tcase_add_loop_test(tcase, news_of_a_path_reaches_the_client, 0, 2);
 	tcase_add_test(tcase, sleepers_are_woken_once_and_only_then);
 	tcase_add_test(tcase, the_tap_sees_each_datagram_once);
