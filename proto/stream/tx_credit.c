@@ -52,6 +52,13 @@ void tx_credit_changed(struct tx_credit *tx)
 		task_review_soon(tx->task);
 }
 
+/* Credit that a recall had to leave alone has come free. */
+static void tx_credit_resume_recall(struct tx_credit *tx)
+{
+	if (unlikely(!credit_equal(tx->recalled, tx->returned)) && !tx->ended)
+		task_review_soon(tx->task);
+}
+
 /* ---- Making the promise ---- */
 
 static struct credit memory_used(const struct tx_credit *tx)
@@ -271,8 +278,7 @@ void tx_credit_unreserve(struct tx_credit *tx, struct credit cost, struct credit
 	tx->accepted = credit_sub(tx->accepted, cost);
 	tx->promised = credit_sub(tx->promised, credit_sub(cost, kept));
 	tx_credit_changed(tx);
-	if (unlikely(!credit_equal(tx->recalled, tx->returned)) && !tx->ended)
-		task_review_soon(tx->task);
+	tx_credit_resume_recall(tx);
 }
 
 bool tx_credit_is_tight(const struct tx_credit *tx)
@@ -368,8 +374,7 @@ int tx_credit_take_event(struct tx_credit *tx)
 	if (status == -EAGAIN)
 		return status;
 	tx->notify_armed = false;
-	if (!credit_equal(tx->recalled, tx->returned))
-		task_review_soon(tx->task);
+	tx_credit_resume_recall(tx);
 	return status;
 }
 
@@ -443,8 +448,8 @@ void tx_credit_return(struct tx_credit *tx)
 		credit_max(credit_min(recalled, spare), credit_excess(granted, tx->cap));
 
 	tx->returned = credit_add(tx->returned, given);
-	/* What reservations and a demand hold may yet come free, so that much of the recall stands.
-	 */
+
+	/* The recall stands for what reservations and a demand hold, which may yet come free. */
 	const struct credit held = credit_add(tx->reserved, credit_sub(granted, spare));
 
 	tx->recalled = credit_add(tx->returned, credit_min(credit_excess(recalled, given), held));

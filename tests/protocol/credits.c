@@ -499,9 +499,8 @@ START_TEST(cap_raised_during_the_handshake_is_told_at_once)
 
 	ck_assert_int_eq(sim_start_connect(s, SIM_A, SIM_B, NULL), 0);
 	sim_run_for(s, (uint64_t)_i * SIM_DELAY_NS / 2);
-	ck_assert_int_eq(sluice_peer_set_caps(sim_ep(s, SIM_A), sim_peer(s, SIM_A, SIM_B)->handle,
-					      NULL, &cost),
-			 0);
+	ck_assert_int_eq(
+		sluice_peer_set_caps(sim_ep(s, SIM_A), handle_of(s, SIM_A, SIM_B), NULL, &cost), 0);
 	sim_run_for(s, 10 * SIM_DELAY_NS);
 	ck_assert_int_eq(notify(s, SIM_B, SIM_A, cost), 0);
 	sim_destroy(s);
@@ -523,8 +522,7 @@ START_TEST(recall_of_what_a_notification_kept_is_answered_after_it)
 	expect_event(s, SIM_A, SLUICE_EVENT_CREDITS);
 	sim_set_mode(s, SIM_A, SIM_AUTO);
 	sim_run_for(s, SIM_MS);
-	ck_assert_int_eq(
-		sluice_credits(sim_ep(s, SIM_A), sim_peer(s, SIM_A, SIM_B)->handle, &credits), 0);
+	ck_assert_int_eq(sluice_credits(sim_ep(s, SIM_A), handle_of(s, SIM_A, SIM_B), &credits), 0);
 	ck_assert_uint_eq(credits.sends, 1);
 	sim_destroy(s);
 }
