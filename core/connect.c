@@ -3,17 +3,19 @@
 #include "core/endpoint.h"
 #include "core/lookup.h"
 
-#define FIRST_CONNECT_BYTES                                                                        \
-	(offsetof(struct sluice_connect_options, send_cap) + sizeof(struct sluice_cost))
-
 /* What a connect asks for, once it is checked. */
 struct request {
 	struct sluice_connect_options options;
 	struct credit send_cap;
 };
 
-static int connect_again(struct peer *peer, sluice_peer_t *handle)
+static int connect_again(struct sluice_endpoint *ep, struct peer *peer,
+			 const struct request *request, sluice_peer_t *handle)
 {
+	const char *identity = request->options.identity;
+
+	if (identity != NULL && !session_insist(sealing_session(ep, peer), identity))
+		return -EISCONN;
 	if (peer->conn.draining)
 		return -EBUSY;
 	conn_accept(&peer->conn);
@@ -29,7 +31,7 @@ static int connect_to(struct sluice_endpoint *ep, const struct net_addr *addr,
 	struct peer *peer = addr != NULL ? peers_by_addr(&ep->peers, addr) : NULL;
 
 	if (peer != NULL && peer->conn.state != CONN_ENDED)
-		return connect_again(peer, handle);
+		return connect_again(ep, peer, request, handle);
 	if (ep->engine.live_count >= ep->max_peers)
 		return -EMFILE;
 	endpoint_tick(ep);
@@ -38,6 +40,9 @@ static int connect_to(struct sluice_endpoint *ep, const struct net_addr *addr,
 	peer = endpoint_add_peer(ep, addr);
 	if (peer == NULL)
 		return peers_are_full(&ep->peers) ? -EAGAIN : -ENOMEM;
+	if (ep->sealing != NULL)
+		session_dial(sealing_session(ep, peer), &ep->sealing->host,
+			     sealing_key_to_dial(ep, options->identity), options->identity != NULL);
 	peer->conn.stream.user = options->user;
 	conn_connect(&peer->conn, options->data, options->data_len,
 		     options->timeout_ns != 0 ? options->timeout_ns : peer->conn.timeout_ns);
@@ -54,6 +59,7 @@ static int connect_at_once(struct sluice_endpoint *ep, const char *text,
 			   const struct request *request, sluice_peer_t *handle)
 {
 	GUARD(ep);
+	const char *identity = request->options.identity;
 	const bool named = names_apply(ep, text);
 	struct net_addr addr;
 	const int err = named ? names_parse_port(ep, text, &addr)
@@ -61,12 +67,14 @@ static int connect_at_once(struct sluice_endpoint *ep, const char *text,
 
 	if (err != 0)
 		return err;
+	if (identity != NULL && (ep->sealing == NULL || sealing_key_to_dial(ep, identity) == NULL))
+		return -ENOKEY;
 	if (!named)
 		return connect_to(ep, &addr, request, handle);
 
 	struct peer *peer = names_find(ep, text, true);
 
-	return peer != NULL ? connect_again(peer, handle) : -EINPROGRESS;
+	return peer != NULL ? connect_again(ep, peer, request, handle) : -EINPROGRESS;
 }
 
 /* On success the endpoint has taken over @lookup. */
@@ -80,7 +88,7 @@ static int connect_by_name(struct sluice_endpoint *ep, struct lookup *lookup,
 	struct peer *known = err == -EINPROGRESS ? names_find(ep, lookup->text, false) : NULL;
 
 	if (known != NULL)
-		err = connect_again(known, handle);
+		err = connect_again(ep, known, request, handle);
 	else if (err == 0 || err == -EINPROGRESS || err == -ENXIO)
 		err = connect_to(ep, err == 0 ? &addr : NULL, request, handle);
 	if (err == 0)

@@ -43,6 +43,7 @@ struct peer_gauges {
 	bool starving : 1;	 /* it has asked for credit, and there has been none to give */
 	bool window_full : 1;	 /* data is ready, and congestion control holds it back */
 	bool unanswered : 1;	 /* it owes us an ack */
+	bool sealed : 1;	 /* its packets are encrypted */
 };
 
 struct peer_counters {
@@ -67,8 +68,19 @@ struct counters {
 	char address[SLUICE_ADDRESS_MAX];
 	/* Its traffic is that of peers that are gone: add the slots' for the total. */
 	struct sluice_stats stats;
+	/* Where in the block the slots' identities start; zero if the endpoint has no keys. */
+	uint64_t identities_at;
 	struct tap tap;
 	struct peer_counters slots[];
 };
+
+static_assert(offsetof(struct counters, tap) == 576,
+	      "new fields fit what version 1 left as zeroes");
+
+/* The name of the key that the peer in the slot @index has proved. It is empty until then. */
+static inline char *counters_identity(struct counters *counters, uint32_t index)
+{
+	return (char *)counters + counters->identities_at + (size_t)index * SLUICE_IDENTITY_MAX;
+}
 
 #endif

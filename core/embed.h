@@ -6,13 +6,16 @@
 #include "core/sluice.h"
 #include "drivers/driver.h"
 
+struct aes_ops;
+
 /* A made-up world for an endpoint to live in. */
 struct endpoint_world {
-	const uint64_t *clock_ns; /* the time: above zero, and never going back */
-	uint64_t seed;		  /* stands in for the kernel's randomness */
-	uint32_t first_number;	  /* where each connection's counters start; zero for random */
-	uint64_t features;	  /* offered in handshakes, beside those of the engine */
-	size_t memory_bytes;	  /* for messages, beyond which it is refused; zero for no limit */
+	const uint64_t *clock_ns;  /* the time: above zero, and never going back */
+	uint64_t seed;		   /* stands in for the kernel's randomness */
+	uint32_t first_number;	   /* where each connection's counters start; zero for random */
+	uint64_t features;	   /* offered in handshakes, beside those of the engine */
+	size_t memory_bytes;	   /* for messages, beyond which it is refused; zero for no limit */
+	const struct aes_ops *aes; /* in place of the module's */
 	/* Called between the polls of a lingering sluice_close(), to let time pass. */
 	void (*idle)(void *arg);
 	void *idle_arg;

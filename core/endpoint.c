@@ -53,6 +53,8 @@ static void endpoint_lay_out(struct sluice_endpoint *ep, const struct sluice_opt
 	engine_init(&ep->engine, &config, &ep->arena);
 	ep->loopback = arena_take(&ep->arena, sizeof(*ep->loopback) +
 						      (size_t)BUFFERS_COUNT * drv->datagram_bytes);
+	if (options->key_file != NULL)
+		sealing_lay_out(ep, drv);
 	arena_finish(&ep->arena);
 }
 
@@ -102,8 +104,10 @@ static int counters_make_file(struct sluice_endpoint *ep, size_t bytes, struct d
 
 static int counters_open(struct sluice_endpoint *ep, const char *device, struct driver_error *error)
 {
-	const size_t bytes =
+	const size_t slots_end =
 		sizeof(struct counters) + ep->peers.slot_count * sizeof(struct peer_counters);
+	const size_t bytes =
+		slots_end + (ep->sealing != NULL ? ep->peers.slot_count * SLUICE_IDENTITY_MAX : 0);
 	const int err = counters_make_file(ep, bytes, error);
 
 	if (err != 0)
@@ -115,6 +119,7 @@ static int counters_open(struct sluice_endpoint *ep, const char *device, struct 
 	ep->counters->version = COUNTERS_VERSION;
 	ep->counters->slot_bytes = sizeof(struct peer_counters);
 	ep->counters->checksummed = ep->link.params.protection == PROTECT_CRC;
+	ep->counters->identities_at = ep->sealing != NULL ? slots_end : 0;
 	(void)snprintf(ep->counters->device, sizeof(ep->counters->device), "%s", device);
 	sluice_address(ep, ep->counters->address, sizeof(ep->counters->address));
 	ep->link.tap = &ep->counters->tap;
@@ -155,7 +160,10 @@ static int endpoint_start(struct sluice_endpoint *ep, const struct sluice_option
 	/* A core file shows the endpoint and its peers, and none of the messages. */
 	mapping_dump((struct mapping){ ep, (size_t)((char *)ep->peers.cold - (char *)ep) });
 
-	err = counters_open(ep, options->device, error);
+	if (ep->sealing != NULL)
+		err = sealing_open(ep, options->key_file, error);
+	if (err == 0)
+		err = counters_open(ep, options->device, error);
 	if (err == 0)
 		err = memory_open(ep, options, error);
 	if (err == 0 && real)
@@ -166,6 +174,8 @@ static int endpoint_start(struct sluice_endpoint *ep, const struct sluice_option
 /* All but the device, however far endpoint_start() got. No other process can notice. */
 static void endpoint_free(struct sluice_endpoint *ep)
 {
+	if (ep->sealing != NULL)
+		sealing_close(ep);
 	names_close(ep);
 	sleeper_close(&ep->sleeper);
 	mapping_close(ep->counters_memory);

@@ -9,7 +9,7 @@
 
 #include "core/counters.h"
 #include "core/embed.h"
-#include "core/peers.h"
+#include "core/sealing.h"
 #include "drivers/loopback.h"
 #include "drivers/mapping.h"
 #include "drivers/ration.h"
@@ -102,7 +102,7 @@ struct sluice_endpoint {
 	struct counters *counters;
 	struct event_queue given; /* what the latest poll reported, to retire in the next */
 	struct rx_desc *partly_given;
-	uint64_t maintain_ns;  /* when the driver, the memory or a look-up next needs attention */
+	uint64_t maintain_ns;  /* when the driver, memory, a look-up or a handshake is next due */
 	uint64_t listening_ns; /* the caller has undertaken to poll by then */
 	uint64_t grace_ns;     /* a gap between polls counts as polled up to this long */
 	uint64_t active_ns;    /* when a packet last came or went */
@@ -117,7 +117,8 @@ struct sluice_endpoint {
 	struct link link; /* the device's, and the first */
 
 	struct loopback_link *loopback;
-	struct list put_off; /* tasks whose review would have had to take back a promise */
+	struct sealing *sealing; /* or null, if it has no keys */
+	struct list put_off;	 /* tasks whose review would have had to take back a promise */
 	uint32_t max_peers;
 	bool accepts_all;
 	struct endpoint_world world;
@@ -213,6 +214,9 @@ static inline int iov_measure(const struct iovec *iov, size_t iov_count, uint64_
 }
 
 /* options.c */
+
+#define FIRST_OPTIONS_BYTES offsetof(struct sluice_options, key_file)
+#define FIRST_CONNECT_BYTES offsetof(struct sluice_connect_options, identity)
 
 /* Copy a caller's struct that starts with its size over the zeroed @to. Null reads as empty. */
 int sized_read(void *to, size_t size, size_t first_size, const void *from);
@@ -324,8 +328,28 @@ void endpoint_reap_peers(struct sluice_endpoint *ep);
 void endpoint_on_unknown_cid(struct sluice_endpoint *ep, struct link *link,
 			     const struct datagram *dgram);
 
+/* @peer is connecting, and @welcome is to be believed. */
+void endpoint_on_welcome(struct sluice_endpoint *ep, struct peer *peer,
+			 const struct handshake *welcome);
+
+/* Send @hs with no state kept, if its ration allows. What is dropped here is asked for again. */
+bool endpoint_answer(struct sluice_endpoint *ep, const struct net_addr *to, struct handshake hs);
+
+/* Queue @hs in the buffer @data that @link has just given. */
+void endpoint_queue_handshake(struct sluice_endpoint *ep, struct link *link, struct route *route,
+			      uint8_t *data, struct handshake hs);
+
+/* resets.c */
+
+/* Tell @to that we have no connection with @cid, unless we are about to have one. */
+void endpoint_send_reset(struct sluice_endpoint *ep, const struct net_addr *to, uint64_t cid);
+
 /* Tell @peer, with a reset, that we know that its connection is over. */
 void endpoint_confirm_close(struct sluice_endpoint *ep, struct peer *peer);
+
+void endpoint_on_reset(struct sluice_endpoint *ep, const struct handshake *reset);
+void endpoint_on_query(struct sluice_endpoint *ep, const struct handshake *query,
+		       const struct net_addr *from);
 
 /* events.c */
 

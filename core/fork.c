@@ -29,13 +29,14 @@ static void endpoints_leave(void)
 	pthread_mutex_unlock(&endpoints_lock);
 }
 
-/* A sum that each new peer and each send raises. */
+/* A sum that each new peer, each send and each packet raises. */
 static uint64_t activity_of(const struct counters *counters)
 {
 	uint64_t sum = counters->slot_count;
 
 	for (uint32_t i = 0; i < counters->slot_count; i++)
-		sum += counters->slots[i].traffic.messages_sent;
+		sum += counters->slots[i].traffic.messages_sent +
+		       counters->slots[i].traffic.frames_sent;
 	return sum;
 }
 
@@ -105,6 +106,8 @@ bool fork_adopt(struct sluice_endpoint *ep)
 		return false;
 	ep->progress.on = ep->progress.inherited = false;
 	ep->peers.unguarded_count = inheritance->unguarded_count;
+	if (ep->sealing != NULL)
+		sealing_on_adopted(ep);
 	fork_list(ep);
 	return true;
 }

@@ -159,12 +159,11 @@ bool link_prefers_in_place(const struct link *link, uint64_t len)
 	return len >= CLAIM_BYTES && link->driver->ops->tx_claim != NULL;
 }
 
-/* A claimed packet must overtake none that is queued, and neither CRC nor tap may read it back. */
+/* A claimed packet must overtake none that is queued, and no tap may read it back. */
 OUT_OF_LINE static uint8_t *link_claim(struct link *link, struct route *route)
 {
 	link_flush(link);
-	if (link->first != link->built || link->params.protection != PROTECT_NONE ||
-	    link_is_tapped(link))
+	if (link->first != link->built || link_is_tapped(link))
 		return NULL;
 	return link->driver->ops->tx_claim(link->driver, route);
 }

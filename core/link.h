@@ -17,6 +17,7 @@ struct link {
 	struct tap *tap;   /* or null */
 	struct clock *clock;
 	struct path_link params;
+	uint64_t features;   /* that handshakes offer here, beside the engine's */
 	struct list waiters; /* tasks that found it full, in turn */
 
 	/* From `first` to `built` wait for the driver; from there to `lent` are empty. */
@@ -43,6 +44,12 @@ struct link {
 	uint32_t next_spare;
 	struct route spare_routes[2 * DRIVER_BURST];
 };
+
+/* Whether its peers must prove a key. */
+static inline bool link_has_keys(const struct link *link)
+{
+	return link->features & FEATURE_KEYS;
+}
 
 void link_init(struct link *link, struct driver *driver, struct clock *clock);
 

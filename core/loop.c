@@ -78,7 +78,7 @@ OUT_OF_LINE FLATTEN static bool transmit_in_place(struct peer *peer, struct tx_c
 OUT_OF_LINE FLATTEN static bool transmit_turn(struct peer *peer, struct tx_ctx *ctx)
 {
 	peer_update_route(peer, false);
-	return (link_prefers_in_place(peer->link, conn_next_bytes(&peer->conn)) &&
+	return (peer_prefers_in_place(peer, conn_next_bytes(&peer->conn)) &&
 		transmit_in_place(peer, ctx)) ||
 	       transmit_bursts(peer, ctx, false);
 }
@@ -299,14 +299,13 @@ OUT_OF_LINE FLATTEN static void receive_burst(struct sluice_endpoint *ep, struct
 			continue;
 		}
 		do {
-			const size_t len =
-				path_open(&peer->conn.path, dgram->data, dgram->len_bytes);
-
-			if (likely(len != 0))
-				packets[count++] =
-					(struct received){ dgram->data, (uint16_t)len, dgram->ecn,
-							   timed ? dgram->waited_ns
-								 : most_waited_ns };
+			packets[count] =
+				(struct received){ dgram->data, dgram->len_bytes, dgram->ecn,
+						   timed ? dgram->waited_ns : most_waited_ns };
+			if (likely(path_open(&peer->conn.path, &packets[count], count)))
+				count++;
+			else if (peer->conn.path.cipher != NULL)
+				ep->counters->stats.drop_forged++;
 			else
 				ep->counters->stats.drop_checksum++;
 		} while (++dgram != end && datagram_cid(dgram) == cid);
@@ -374,10 +373,11 @@ static void endpoint_maintain(struct sluice_endpoint *ep, bool may_revoke)
 	if (now_ns >= ep->driver_due_ns)
 		ep->driver_due_ns = drv->ops->maintain(drv, now_ns);
 
-	const uint64_t names_due_ns = names_maintain(ep);
+	uint64_t due_ns = min_u64(ep->driver_due_ns, names_maintain(ep));
 
-	ep->maintain_ns =
-		min_u64(min_u64(ep->driver_due_ns, names_due_ns), memory_maintain(ep, may_revoke));
+	if (ep->sealing != NULL)
+		due_ns = min_u64(due_ns, sealing_maintain(ep));
+	ep->maintain_ns = min_u64(due_ns, memory_maintain(ep, may_revoke));
 }
 
 OUT_OF_LINE static void step_expire(struct sluice_endpoint *ep, bool may_revoke)

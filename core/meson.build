@@ -1,9 +1,9 @@
-core_dependencies = [proto_dep, drivers_dep, numa, threads]
+core_dependencies = [proto_dep, drivers_dep, numa, sodium, threads]
 
 core_lib = static_library('sluice_core',
-  files('connect.c', 'credits.c', 'endpoint.c', 'events.c', 'fork.c', 'lcore.c', 'link.c',
-    'listen.c', 'lookup.c', 'loop.c', 'memory.c', 'names.c', 'options.c', 'peers.c',
-    'progress.c', 'recv.c', 'send.c', 'stats.c', 'wait.c'),
+  files('connect.c', 'credits.c', 'endpoint.c', 'events.c', 'fork.c', 'key_file.c', 'key_log.c',
+    'lcore.c', 'link.c', 'listen.c', 'lookup.c', 'loop.c', 'memory.c', 'names.c', 'options.c',
+    'peers.c', 'progress.c', 'recv.c', 'released.c', 'resets.c', 'sealing.c', 'send.c', 'stats.c', 'wait.c'),
   dependencies: core_dependencies,
   pic: true)
 

@@ -5,8 +5,6 @@
 
 #include "core/endpoint.h"
 
-#define FIRST_OPTIONS_BYTES (offsetof(struct sluice_options, max_regions) + sizeof(uint32_t))
-
 /* No struct of ours will grow past this, so a larger size is a field that was never set. */
 #define MAX_SIZED_BYTES 4096
 
@@ -19,12 +17,12 @@
 #define MAX_BULK_BYTES	  (64 * GIB)
 
 /* The size that a caller's struct states, or zero if it cannot be right. */
-static size_t sized_bytes(const void *sized, size_t first_size)
+static size_t sized_bytes(const void *sized, size_t first_size, size_t unstated_size)
 {
 	const uint32_t size = load32(sized);
 
 	if (size == 0)
-		return first_size;
+		return unstated_size;
 	return size >= first_size && size <= MAX_SIZED_BYTES ? size : 0;
 }
 
@@ -34,7 +32,7 @@ int sized_read(void *to, size_t size, size_t first_size, const void *from)
 	if (from == NULL)
 		return 0;
 
-	const size_t given = sized_bytes(from, first_size);
+	const size_t given = sized_bytes(from, first_size, size);
 
 	for (size_t i = size; i < given; i++) {
 		if (((const uint8_t *)from)[i] != 0)
@@ -46,7 +44,7 @@ int sized_read(void *to, size_t size, size_t first_size, const void *from)
 
 int sized_write(void *to, const void *from, size_t size, size_t first_size)
 {
-	const size_t given = to != NULL ? sized_bytes(to, first_size) : 0;
+	const size_t given = to != NULL ? sized_bytes(to, first_size, first_size) : 0;
 
 	if (given == 0)
 		return -EINVAL;
@@ -122,5 +120,6 @@ int options_resolve(const struct sluice_options *given, struct sluice_options *o
 		options->device = secure_getenv("SLUICE_DEV");
 	if (options->device == NULL || options->device[0] == '\0')
 		options->device = "udp";
-	return options_settle(options, error) ? 0 : -EINVAL;
+	return options_settle(options, error) ? key_file_choose(&options->key_file, error)
+					      : -EINVAL;
 }

@@ -11,12 +11,12 @@ struct peer {
 	struct route route; /* where packets go: `addr`, or the sibling that it handed us to */
 	struct link *link;
 	struct net_addr addr;
-	bool redirected; /* an answer to our HELLO has settled where it goes */
-	bool in_use;
-	bool reported;	 /* the application has had its last event */
-	bool unresolved; /* its name has given it no address */
+	bool redirected : 1; /* an answer to our HELLO has settled where it goes */
+	bool in_use : 1;
+	bool reported : 1;   /* the application has had its last event */
+	bool unresolved : 1; /* its name has given it no address */
+	uint16_t published_period;
 	uint32_t generation;
-	uint32_t published_period;
 	struct table_node by_addr; /* whose ring also links the free slots */
 	struct table_node by_cid;  /* the outgoing one, which a reset echoes */
 };
@@ -63,6 +63,12 @@ static inline void peer_update_route(struct peer *peer, bool sends_inline)
 		peer->route.without_ecn =
 			conn->handshake_due != 0 ||
 			!path_uses_ecn(&conn->path, sends_inline || conn_has_chunks(conn));
+}
+
+/* The receiver can write the link's own memory, so no CRC and no cipher may work there. */
+static inline bool peer_prefers_in_place(const struct peer *peer, uint64_t len)
+{
+	return link_prefers_in_place(peer->link, len) && peer->conn.path.protection == PROTECT_NONE;
 }
 
 /* The caller has set the secret's key. */

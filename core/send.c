@@ -50,7 +50,7 @@ static inline bool send_inline(struct sluice_endpoint *ep, struct peer *peer,
 	if (endpoint_has_output(ep))
 		return false;
 
-	uint8_t *claimed = link_prefers_in_place(link, message->len_bytes)
+	uint8_t *claimed = peer_prefers_in_place(peer, message->len_bytes)
 				   ? link_buffer(link, &peer->route, true)
 				   : NULL;
 	uint8_t *data = claimed != NULL ? claimed : link_buffer(link, &peer->route, false);

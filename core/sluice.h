@@ -13,9 +13,9 @@
  *   -EBADF   a handle that this endpoint never gave out
  *   -EPIPE   the peer is gone or going; retrying cannot help
  *
- * Structs that start with `size` may grow at their end. Set it to sizeof the struct; zero stands
- * for the size in the first release. In option structs a zero field means the default, and a null
- * pointer means all defaults.
+ * Structs that start with `size` may grow at their end. Set it to sizeof the struct. Zero stands
+ * for that in an option struct, and for the size in the first release in one that we fill in. In
+ * option structs a zero field means the default, and a null pointer means all defaults.
  */
 #ifndef SLUICE_H
 #define SLUICE_H
@@ -31,8 +31,17 @@ extern "C" {
 /** Room for any address as text, with its terminator. */
 #define SLUICE_ADDRESS_MAX 80
 
+/** Room for the name of any key, with its terminator. */
+#define SLUICE_IDENTITY_MAX 64
+
 /** A timeout that never expires. */
 #define SLUICE_FOREVER UINT64_MAX
+
+/*
+ * The symbol of a call whose options have grown. It tells the library what a `size` of zero means,
+ * and keeps a program that names a key file from starting with a library that would ignore it.
+ */
+#define SLUICE_SYMBOL(name) __asm__(#name "_2")
 
 struct sluice_endpoint;
 
@@ -103,6 +112,12 @@ struct sluice_options {
 	uint32_t max_receives;
 	/** Most regions registered at once. Default 1024, at most 65,536. */
 	uint32_t max_regions;
+	/**
+	 * A file of lines from `sluice keygen`, which only its owner may read. Each peer must then
+	 * prove one of its keys, and packets are encrypted on every device but shm. Default
+	 * $SLUICE_KEY_FILE, or else no keys.
+	 */
+	const char *key_file;
 };
 
 /**
@@ -131,7 +146,7 @@ struct sluice_error {
  * empty, or warns of something that will cost speed or hide the endpoint from sluice stat.
  */
 int sluice_open(const struct sluice_options *options, struct sluice_endpoint **ep,
-		struct sluice_error *error);
+		struct sluice_error *error) SLUICE_SYMBOL(sluice_open);
 
 /**
  * End every peer and free @ep, with all its messages and reservations. Waits up to @linger_ns for
@@ -156,6 +171,17 @@ int sluice_address(const struct sluice_endpoint *ep, char *text, size_t len);
  */
 int sluice_set_group(struct sluice_endpoint *ep, const char *const *addresses, size_t count);
 
+/**
+ * Read the key file again. To rotate a key with no outage, take each step on all hosts, and reload
+ * after each: add a new key of the same name, put it before the old one, and remove the old one.
+ * Connections move to the new key at the second step. A peer that has proved no key that is left
+ * ends with -EKEYREVOKED.
+ *
+ * On failure the old keys stay, and @error, which may be null, explains the errno. -ENOKEY if @ep
+ * was opened with no key file.
+ */
+int sluice_reload_keys(struct sluice_endpoint *ep, struct sluice_error *error);
+
 struct sluice_limits {
 	uint32_t size;
 	uint32_t max_peers;
@@ -179,7 +205,10 @@ int sluice_limits(const struct sluice_endpoint *ep, struct sluice_limits *limits
 struct sluice_connect_options {
 	uint32_t size;
 	uint32_t data_len;
-	/** Copied, and shown in the other side's first event. */
+	/**
+	 * Copied, and shown in the other side's first event. With keys it is encrypted, but unlike
+	 * messages it can be read by someone who learns the key later.
+	 */
 	const void *data;
 	/** Comes back in each of the peer's events. */
 	void *user;
@@ -187,6 +216,11 @@ struct sluice_connect_options {
 	uint64_t timeout_ns;
 	/** Most that we may have unconsumed there. Default: whatever the receiver allows. */
 	struct sluice_cost send_cap;
+	/**
+	 * The name of the key that both sides are to prove. By default we offer the file's first,
+	 * and a peer that connects to us meanwhile may prove any.
+	 */
+	const char *identity;
 };
 
 /**
@@ -202,9 +236,12 @@ struct sluice_connect_options {
  *   -EMFILE    the endpoint has max_peers peers
  *   -EBUSY     the peer at that address is still draining
  *   -EAGAIN    ended peers hold every slot; poll, and release their messages
+ *   -ENOKEY    we have no key with the name in `identity`
+ *   -EISCONN   the peer at that address has another identity than that
  */
 int sluice_connect(struct sluice_endpoint *ep, const char *address,
-		   const struct sluice_connect_options *options, sluice_peer_t *peer);
+		   const struct sluice_connect_options *options, sluice_peer_t *peer)
+	SLUICE_SYMBOL(sluice_connect);
 
 /** For sluice_disconnect(): end now, and fail whatever is outstanding. */
 #define SLUICE_ABORT (1u << 8)
@@ -221,6 +258,17 @@ int sluice_disconnect(struct sluice_endpoint *ep, sluice_peer_t peer, uint32_t r
 /** Write @peer's address to @text. Works until the poll after its last event. */
 int sluice_peer_address(const struct sluice_endpoint *ep, sluice_peer_t peer, char *text,
 			size_t len);
+
+/**
+ * Write the name that our key file gives to the key that @peer has proved. It never changes. This
+ * works from the peer's first event, and so in time to refuse it, until the poll after its last.
+ *
+ *   -ENOKEY    @ep has no keys
+ *   -ENOTCONN  the peer has proved nothing yet
+ *   -ENOSPC    @len is too small; SLUICE_IDENTITY_MAX is enough
+ */
+int sluice_peer_identity(const struct sluice_endpoint *ep, sluice_peer_t peer, char *name,
+			 size_t len);
 
 /** Set the pointer that events polled from now on carry for @peer. */
 int sluice_peer_set_user(struct sluice_endpoint *ep, sluice_peer_t peer, void *user);
@@ -471,6 +519,13 @@ enum sluice_event_type {
 	 *   -EISCONN          the same, but it gave the address of another peer, which carries on
 	 *   -EPROTO           one side broke the protocol
 	 *   -EOVERFLOW        a tagged message of ours waited unmatched while 2^32 others passed
+	 *
+	 * With these, data and len hold the cause and the remedy in words. A peer that lacks our
+	 * key cannot prove that it does, so a connect goes on trying, and reports it at its
+	 * timeout. -ENOKEY           one side has keys, and the other has none -EKEYREJECTED     it
+	 * does not have our key -EPROTONOSUPPORT  we have keys, and its release has no encryption
+	 *   -EREMCHG          it has our key, but not the address that we dialled
+	 *   -EKEYREVOKED      one side removed the key
 	 */
 	SLUICE_EVENT_DISCONNECTED,
 	/**
@@ -647,6 +702,10 @@ struct sluice_stats {
 	uint64_t unmatched_overflows; /**< messages, either way, that found the budget spent */
 	uint64_t match_steps;	      /**< messages and receives that matching has looked at */
 	uint64_t accesses_refused;    /**< peers' puts and gets */
+	uint64_t drop_forged; /**< frames that a key was to vouch for, and that are damaged or false
+			       */
+	uint64_t drop_key;    /**< connects with no key, or an unknown one; or with one, if we have
+				 none */
 };
 
 struct sluice_peer_stats {

@@ -82,6 +82,7 @@ void stats_publish_peer(struct sluice_endpoint *ep, struct peer *peer)
 		.datagram_bytes = (uint16_t)(path->capacity.packet_bytes +
 					     wire_trailer_bytes(path->protection)),
 		.phase = conn->draining && conn->state == CONN_OPEN ? PHASE_DRAINING : conn->state,
+		.sealed = path->cipher != NULL,
 		.blocked_by = tx->blocked_by,
 		.awaiting_grant = tx->awaits_room,
 		.withholding = ext != NULL && !list_empty(&ext->waiting) && ext->ordered_count == 0,
@@ -94,7 +95,7 @@ void stats_publish_peer(struct sluice_endpoint *ep, struct peer *peer)
 
 void stats_on_timer(struct sluice_endpoint *ep, struct peer *peer)
 {
-	const uint32_t period = (uint32_t)(ep->engine.scheduler.now_ns >> BUSY_PERIOD_SHIFT);
+	const uint16_t period = (uint16_t)(ep->engine.scheduler.now_ns >> BUSY_PERIOD_SHIFT);
 
 	/* What is left out now, the refresh will show. */
 	if (period != peer->published_period || !stats_plan_refresh(ep, &peer->conn))

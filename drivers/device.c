@@ -66,7 +66,7 @@ static int kind_load(const struct device_kind *kind, device_open_fn **open,
 	if (*open != NULL)
 		return 0;
 
-	void *module = module_load(kind->module, error);
+	void *module = module_load(kind->module, true, error);
 	char symbol[32];
 
 	if (module == NULL)

@@ -126,6 +126,9 @@ struct driver_ops {
 	/* Write an address, and return what snprintf() would. */
 	int (*addr_format)(const struct net_addr *addr, char *text, size_t len);
 
+	/* Optional. Whether a host that is not that of its own address is this machine too. */
+	bool (*host_is_local)(const struct net_addr *addr);
+
 	/*
 	 * Optional. Housekeeping that may make system calls, such as watching the link. Called
 	 * between bursts, at the first poll and then no sooner than the time that it returns.
@@ -175,6 +178,7 @@ struct driver {
 	uint16_t rx_slots;	 /* datagrams that can wait to be received */
 	uint32_t jitter_ns;	 /* delay that the kernel, or a wake-up, commonly adds on the way */
 	bool memory_link;	 /* nothing on the way can damage a datagram */
+	bool private_link;	 /* only this user's processes can read or write one */
 	bool times_arrivals;	 /* it sets waited_ns; this may change when a daemon restarts */
 	/*
 	 * For a driver whose datagrams wait for another thread after tx_burst(): the longest that

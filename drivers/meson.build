@@ -1,8 +1,6 @@
 # The drivers that are in the library use DPDK's headers, but none of its libraries.
 dpdk_headers = dpdk.partial_dependency(compile_args: true, includes: true)
 
-# Each module names its sources and what they need. drivers/module.h says what a module is.
-modules = {}
 subdir('dpdk')
 subdir('netdev')
 subdir('udp')

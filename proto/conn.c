@@ -32,7 +32,7 @@ void conn_init(struct conn *conn, struct engine *engine, struct traffic *traffic
 		.engine = engine,
 		.state = CONN_OFFERED,
 		.heard_ns = engine->scheduler.polled_ns,
-		.features = engine->features,
+		.features = (uint16_t)engine->features,
 		.timeout_ns = engine->peer_timeout_ns,
 		.handshake = { .id = id,
 			       .data = data,
@@ -90,7 +90,9 @@ COLD OUT_OF_LINE size_t conn_write_handshake(struct conn *conn, uint8_t *data)
 	if (hs.kind == HANDSHAKE_HELLO)
 		hs.cookie = conn->dial.cookie;
 	conn->handshake_due = 0;
-	return wire_seal(link->protection, data, handshake_write(data, &hs));
+	return wire_add_crc(link->protection, data,
+			    conn->session != NULL ? session_write(conn->session, &hs, data)
+						  : handshake_write(data, &hs));
 }
 
 static uint64_t conn_next_hello_ns(const struct conn *conn)
@@ -122,22 +124,32 @@ void conn_on_retry(struct conn *conn, struct cookie cookie)
 	conn_say_hello(conn);
 }
 
+void conn_on_hearsay(struct conn *conn, enum close_cause cause)
+{
+	if (cause == CLOSE_VERSION || cause == CLOSE_NO_KEYS || cause == CLOSE_KEY_UNKNOWN)
+		conn->close.peer_cause = (uint8_t)cause;
+}
+
 void conn_establish(struct conn *conn, const struct handshake *hs)
 {
 	struct conn_handshake *own = &conn->handshake;
 	const bool by_hello = hs->kind == HANDSHAKE_HELLO;
 	/* Whichever copy of the HELLO got through, it left after the cookie was there. */
 	const uint64_t since_ns = by_hello ? hs->cookie.stamp : conn->dial.cookie_ns;
+	const bool seals =
+		conn->session != NULL && !(conn->features & hs->features & FEATURE_PRIVATE);
 	const struct path_params params = {
 		.cid_in = wire_cid(own->id, hs->from_id),
 		.cid_out = wire_cid(hs->from_id, own->id),
 		.handshake_ns = excess(conn->task.scheduler->now_ns, since_ns),
+		.cipher = seals ? &conn->session->cipher : NULL,
 		.first_number = hs->first_number,
 		.jitter_ns = hs->jitter_ns,
 		.datagram_bytes = hs->datagram_bytes,
 		.rx_slots = hs->rx_slots,
 	};
 
+	conn->close.peer_cause = 0;
 	conn->return_number = 0;
 	conn->stall = (struct conn_stall){ 0 };
 	own->peer_id = hs->from_id;
@@ -169,7 +181,9 @@ void conn_establish(struct conn *conn, const struct handshake *hs)
 
 void conn_on_repeated_hello(struct conn *conn)
 {
-	conn->heard_ns = conn->task.scheduler->polled_ns;
+	/* Anyone can replay it, so where there are keys it is no sign of life. */
+	if (conn->session == NULL)
+		conn->heard_ns = conn->task.scheduler->polled_ns;
 	if (conn->state == CONN_OPEN)
 		conn_send_handshake(conn, HANDSHAKE_WELCOME);
 	else if (conn->close.tries_left > 0)
@@ -344,22 +358,52 @@ COLD OUT_OF_LINE void conn_on_violation(struct conn *conn)
 	conn_close(conn, -EPROTO, CLOSE_VIOLATION);
 }
 
-static int close_status(enum close_cause cause, bool established)
+void conn_on_key_removed(struct conn *conn)
 {
-	switch (cause) {
-	case CLOSE_VIOLATION:
-		return -EPROTO;
-	case CLOSE_FULL:
-		return -EUSERS;
-	case CLOSE_VERSION:
-		return -EPROTONOSUPPORT;
-	default:
-		if (!established)
-			return -ECONNREFUSED;
-		if (cause == CLOSE_STALLED)
-			return -ECOMM;
-		return cause == CLOSE_DONE ? 0 : -ECONNRESET;
-	}
+	conn->close.cause = CLOSE_KEY_REMOVED;
+	conn_close(conn, -EKEYREVOKED, CLOSE_KEY_REMOVED);
+}
+
+/* What the peer's cause means for a connect, where that is more than a refusal. */
+static const struct refusal {
+	int status;
+	const char *sentence;
+} refusals[] = {
+	[CLOSE_VIOLATION] = { -EPROTO },
+	[CLOSE_FULL] = { -EUSERS },
+	[CLOSE_VERSION] = { -EPROTONOSUPPORT,
+			    "The peer seems to run a release of Sluice that has no encryption, and "
+			    "an endpoint with keys speaks to nobody without. Upgrade the peer, and "
+			    "give it the key file." },
+	[CLOSE_KEY_NEEDED] = { -ENOKEY,
+			       "The peer has keys, and we have none. Name a file that has one of "
+			       "them in SLUICE_KEY_FILE or --key-file." },
+	[CLOSE_NO_KEYS] = { -ENOKEY,
+			    "We have keys, and the peer says that it has none. Name a file that "
+			    "has our key in its SLUICE_KEY_FILE or --key-file." },
+	[CLOSE_KEY_UNKNOWN] = { -EKEYREJECTED,
+				"The peer says that it does not have our key. Add that line to its "
+				"key file, or put a key that it has first in ours." },
+	[CLOSE_NOT_DIALLED] = { -EREMCHG,
+				"A peer with our key answered, but it does not have the address "
+				"that we dialled. If a NAT or a proxy stands before it, add the "
+				"word nat to that key's line in its key file." },
+	[CLOSE_KEY_REMOVED] = { -EKEYREVOKED,
+				"The peer has removed the key of this connection from its key "
+				"file, and we had proved no other of that name." },
+};
+
+static int close_status(const struct conn *conn, enum close_cause cause)
+{
+	const bool listed = cause < sizeof(refusals) / sizeof(*refusals) && refusals[cause].status;
+
+	if (conn->state == CONN_CONNECTING)
+		return listed ? refusals[cause].status : -ECONNREFUSED;
+	if (listed && (cause <= CLOSE_VERSION || (cause == CLOSE_KEY_REMOVED && conn->session)))
+		return refusals[cause].status;
+	if (cause == CLOSE_STALLED)
+		return -ECOMM;
+	return cause == CLOSE_DONE ? 0 : -ECONNRESET;
 }
 
 OUT_OF_LINE void conn_on_close(struct conn *conn, enum close_cause cause, uint32_t reason)
@@ -376,7 +420,8 @@ OUT_OF_LINE void conn_on_close(struct conn *conn, enum close_cause cause, uint32
 		conn->close.peer_drained = true;
 		task_review_soon(&conn->task);
 	} else {
-		conn_finish(conn, close_status(cause, established));
+		conn->close.peer_cause = (uint8_t)cause;
+		conn_finish(conn, close_status(conn, cause));
 	}
 }
 
@@ -386,7 +431,16 @@ OUT_OF_LINE void conn_on_close(struct conn *conn, enum close_cause cause, uint32
 
 const char *conn_explain_end(const struct conn *conn)
 {
-	if (conn->close.status != -ECOMM)
+	const struct conn_close *close = &conn->close;
+
+	if (close->status == -EKEYREVOKED && close->cause == CLOSE_KEY_REMOVED)
+		return "The key of this connection is no longer in our key file, and the peer had "
+		       "proved no other of that name.";
+	if (close->peer_cause < sizeof(refusals) / sizeof(*refusals) &&
+	    close->status == refusals[close->peer_cause].status &&
+	    (conn->session != NULL || close->status == -ENOKEY))
+		return refusals[close->peer_cause].sentence;
+	if (close->status != -ECOMM)
 		return NULL;
 	/* Only the side that gave up has a cause to tell. A resend shows that a probe was answered.
 	 */
@@ -579,7 +633,9 @@ void conn_expire(struct conn *conn)
 	if (conn->state == CONN_ENDED) {
 		conn_expire_ended(conn, idle_left_ns);
 	} else if (idle_left_ns == 0) {
-		conn_finish(conn, -ETIMEDOUT);
+		conn_finish(conn, conn->close.peer_cause != 0
+					  ? close_status(conn, conn->close.peer_cause)
+					  : -ETIMEDOUT);
 	} else if (conn->state != CONN_CONNECTING && conn_is_stalled(conn)) {
 		conn_close(conn, -ECOMM,
 			   conn->features & FEATURE_CLOSING ? CLOSE_STALLED : CLOSE_ABORTED);

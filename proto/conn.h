@@ -7,7 +7,7 @@
 #define SLUICE_PROTO_CONN_H
 
 #include "proto/engine.h"
-#include "proto/handshake.h"
+#include "proto/seal/session.h"
 
 enum conn_state {
 	CONN_OPEN,
@@ -50,6 +50,7 @@ struct conn_close {
 	bool said_drained;
 	bool peer_drained;
 	uint8_t cause;	    /* enum close_cause, for the peer */
+	uint8_t peer_cause; /* the peer's; while connecting, it may be only hearsay */
 	uint8_t tries_left; /* not zero while we linger to tell it */
 	struct event event;
 };
@@ -73,11 +74,11 @@ struct conn {
 	uint8_t handshake_due; /* enum handshake_kind, or zero */
 	bool draining;
 	uint16_t unacked_packets; /* of the peer's, with chunks */
-	uint64_t heard_ns;	  /* on the polled clock */
+	uint16_t features; /* that we offer; once the handshake is done, that both sides have */
+	uint64_t heard_ns; /* on the polled clock */
 	struct task task;
 	struct path path;
 
-	uint64_t features; /* that we offer; once the handshake is done, that both sides have */
 	uint64_t timeout_ns;
 	uint64_t keepalive_ns; /* on the polled clock: when we last asked for a sign of life */
 	union {
@@ -90,6 +91,7 @@ struct conn {
 	};
 	struct conn_handshake handshake;
 	struct conn_close close;
+	struct session *session; /* or null, if it has no key */
 };
 
 /* ---- conn.c: its life ---- */
@@ -113,6 +115,9 @@ void conn_finish(struct conn *conn, int status);
 
 void conn_on_retry(struct conn *conn, struct cookie cookie);
 
+/* Someone says, with no proof, why the connect cannot succeed. Its timeout will report that. */
+void conn_on_hearsay(struct conn *conn, enum close_cause cause);
+
 /* The peer's HELLO or WELCOME is good. A new connection is offered; a connecting one opens. */
 void conn_establish(struct conn *conn, const struct handshake *hs);
 
@@ -134,6 +139,9 @@ void conn_abort(struct conn *conn, uint32_t reason);
 /* The peer has drained; or has ended the connection, and needs no word from us. */
 void conn_on_close(struct conn *conn, enum close_cause cause, uint32_t reason);
 void conn_on_violation(struct conn *conn);
+
+/* The key that the peer proved is no longer one of ours. */
+void conn_on_key_removed(struct conn *conn);
 
 /* A sentence on why it has ended, or null if its status says all that it knows. */
 const char *conn_explain_end(const struct conn *conn);

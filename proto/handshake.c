@@ -9,6 +9,8 @@ static_assert(SECRET_BYTES == crypto_shorthash_siphash24_KEYBYTES, "the key is S
 
 static size_t handshake_fixed_bytes(uint8_t kind)
 {
+	if (kind == HANDSHAKE_QUERY)
+		return HANDSHAKE_QUERY_BYTES;
 	return kind == HANDSHAKE_RESET ? HANDSHAKE_RESET_BYTES : HANDSHAKE_BYTES;
 }
 
@@ -40,7 +42,11 @@ bool handshake_parse(const uint8_t *data, size_t len, struct handshake *hs)
 		memcpy(&hs->ceiling, data + data_end, sizeof(hs->ceiling));
 	if (hs->kind == HANDSHAKE_HELLO || hs->kind == HANDSHAKE_WELCOME)
 		return handshake_limits_valid(hs);
-	return hs->kind >= HANDSHAKE_HELLO && hs->kind <= HANDSHAKE_RESET;
+	hs->is_signed = (hs->kind == HANDSHAKE_REFUSE || hs->kind == HANDSHAKE_RESET) &&
+			len == handshake_fixed_bytes(hs->kind) + sizeof(hs->mac);
+	if (hs->is_signed)
+		memcpy(hs->mac, data + len - sizeof(hs->mac), sizeof(hs->mac));
+	return hs->kind >= HANDSHAKE_HELLO && hs->kind <= HANDSHAKE_QUERY;
 }
 
 size_t handshake_write(uint8_t *data, const struct handshake *hs)
@@ -48,6 +54,10 @@ size_t handshake_write(uint8_t *data, const struct handshake *hs)
 	const size_t len = handshake_fixed_bytes(hs->kind) + hs->data_len;
 
 	memcpy(store64(data, 0), hs, len - WIRE_CID_BYTES);
+	if (hs->is_signed) {
+		memcpy(data + len, hs->mac, sizeof(hs->mac));
+		return len + sizeof(hs->mac);
+	}
 	if (!(hs->features & FEATURE_DEMAND))
 		return len;
 	memcpy(data + len, &hs->ceiling, sizeof(hs->ceiling));

@@ -7,6 +7,7 @@
 
 #define HANDSHAKE_BYTES		 80
 #define HANDSHAKE_RESET_BYTES	 24
+#define HANDSHAKE_QUERY_BYTES	 (HANDSHAKE_RESET_BYTES + WIRE_MAC_BYTES) /* as long as its answer */
 #define HANDSHAKE_MAX_DATA_BYTES 64
 
 enum handshake_kind {
@@ -15,6 +16,7 @@ enum handshake_kind {
 	HANDSHAKE_WELCOME,
 	HANDSHAKE_REFUSE,
 	HANDSHAKE_RESET,
+	HANDSHAKE_QUERY, /* asks for a RESET again, signed */
 };
 
 struct cookie {
@@ -28,10 +30,16 @@ struct handshake {
 	uint8_t version;
 	uint16_t datagram_bytes;
 	uint32_t first_number;
-	uint64_t from_id; /* a RESET ends here, and holds the offending CID instead */
-	uint64_t to_id;
+	uint64_t from_id; /* a RESET ends here; it and a QUERY hold the CID in question instead */
+	union {
+		uint64_t to_id;
+		uint64_t key_id; /* in a QUERY */
+	};
 	uint64_t features;
-	uint64_t max_message_bytes;
+	union {
+		uint64_t max_message_bytes; /* in a HELLO or a WELCOME */
+		uint64_t stale_stamp; /* in a RETRY with FEATURE_KEYS: of the HELLO's cookie */
+	};
 	struct credit credit;
 	struct cookie cookie;
 	union {
@@ -46,6 +54,8 @@ struct handshake {
 	uint8_t data_len;
 	uint8_t data[HANDSHAKE_MAX_DATA_BYTES];
 	struct credit ceiling; /* with FEATURE_DEMAND; on the wire it follows what data there is */
+	bool is_signed;	       /* a REFUSE or a RESET, whose `mac` then follows it on the wire */
+	uint8_t mac[WIRE_MAC_BYTES];
 };
 
 static_assert(WIRE_CID_BYTES + offsetof(struct handshake, data) == HANDSHAKE_BYTES, "no padding");

@@ -90,6 +90,8 @@ static void burst_add_controls(const struct conn *conn, struct packet *packet, r
 	packet->close_reason = conn->close.reason;
 	if (records & RECORD_BIT(RECORD_GRANT))
 		packet->grant_count = rndv_list_grants(&conn->stream, packet->grants);
+	if (records & RECORD_BIT(RECORD_PROOF))
+		packet->proof = session_prove(conn->session);
 }
 
 OUT_OF_LINE static bool conn_plan_controls(struct conn *conn, struct tx_burst *burst,
@@ -100,6 +102,8 @@ OUT_OF_LINE static bool conn_plan_controls(struct conn *conn, struct tx_burst *b
 
 	if (conn->state == CONN_OFFERED && stream_has_sends(&conn->stream))
 		conn_accept(conn);
+	if (conn->session != NULL && !session_may_write(conn->session, conn->handshake_due))
+		return false;
 
 	if (conn->handshake_due != 0) {
 		/* It has no packet number, and so does not count. */
@@ -481,6 +485,8 @@ OUT_OF_LINE static enum verdict conn_on_controls(struct conn *conn, const struct
 		tx_credit_on_recall(&stream->tx, packet->recall);
 	for (size_t i = 0; packet_has(packet, RECORD_GRANT) && i < packet->grant_count; i++)
 		rndv_on_grant(stream, packet->grants[i]);
+	if (packet_has(packet, RECORD_PROOF) && conn->session != NULL)
+		session_on_proof(conn->session, &packet->proof, number);
 	if (packet_has(packet, RECORD_CLOSE))
 		conn_on_close(conn, CLOSE_DRAINED, packet->close_reason);
 	task_send_ack(&conn->task);
@@ -597,16 +603,18 @@ enum verdict conn_receive(struct conn *conn, struct rx_burst *burst)
 	const uint32_t taken =
 		burst->count - (verdict != VERDICT_TAKEN && verdict != VERDICT_DUPLICATE);
 
-	conn->heard_ns = scheduler->polled_ns;
 	conn->stream.traffic->frames_received += burst->count;
 	conn->stream.traffic->bytes_received +=
 		burst->len_bytes + burst->count * wire_trailer_bytes(path->protection);
 	path->peer_without_ecn = burst->packets->ecn == WIRE_ECN_NONE;
 	if (unlikely(burst->packets->ecn == WIRE_ECN_CONGESTED))
 		acks_record_congested(&path->acks, burst->count);
-	if (likely(taken > 0))
+	/* What the replay window does not remember could come again, and so is no sign of life. */
+	if (likely(taken > 0)) {
+		conn->heard_ns = scheduler->polled_ns;
 		acks_record(&path->acks, number, taken,
 			    now_ns - burst->packets[taken - 1].waited_ns);
+	}
 	if (unlikely(verdict == VERDICT_VIOLATION))
 		conn_on_violation(conn);
 	return verdict;

@@ -40,6 +40,7 @@ static const struct layout {
 	[RECORD_CROWD] = { .known = true },
 	[RECORD_DEMAND] = { .known = true, FIELDS(demand, 8) },
 	[RECORD_CEILING] = { .known = true, FIELDS(ceiling, 8) },
+	[RECORD_PROOF] = { .known = true, FIELDS(proof, 24) },
 };
 
 /* ---- Writing ---- */
@@ -320,7 +321,7 @@ void wire_coalesce(struct rx_burst *burst, struct packet *first, struct iovec *b
 
 uint32_t wire_trailer_bytes(enum protection protection)
 {
-	return protection == PROTECT_CRC ? WIRE_CRC_BYTES : 0;
+	return protection;
 }
 
 uint32_t wire_crc(const uint8_t *data, size_t len)
@@ -328,7 +329,7 @@ uint32_t wire_crc(const uint8_t *data, size_t len)
 	return ~crc32_iscsi((unsigned char *)data, (int)len, ~0u);
 }
 
-size_t wire_seal(enum protection protection, uint8_t *data, size_t len)
+size_t wire_add_crc(enum protection protection, uint8_t *data, size_t len)
 {
 	if (protection == PROTECT_NONE)
 		return len;
@@ -336,7 +337,7 @@ size_t wire_seal(enum protection protection, uint8_t *data, size_t len)
 	return len + WIRE_CRC_BYTES;
 }
 
-size_t wire_open(enum protection protection, const uint8_t *data, size_t len)
+size_t wire_check_crc(enum protection protection, const uint8_t *data, size_t len)
 {
 	if (protection == PROTECT_NONE)
 		return len;

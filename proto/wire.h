@@ -14,9 +14,14 @@
 #define FEATURE_DEMAND	(UINT64_C(1) << 1) /* RECORD_DEMAND, and the ceiling */
 #define WIRE_FEATURES	(FEATURE_CLOSING | FEATURE_DEMAND)
 
+/* And those that depend on the link. Both sides have keys, or else neither has. */
+#define FEATURE_KEYS	(UINT64_C(1) << 2) /* the sealed handshake, QUERY and RECORD_PROOF */
+#define FEATURE_PRIVATE (UINT64_C(1) << 3) /* only one user can reach the link: seal no packet */
+
 #define WIRE_CID_BYTES	  8
 #define WIRE_HEADER_BYTES 28
 #define WIRE_CRC_BYTES	  4
+#define WIRE_MAC_BYTES	  16 /* a cipher's tag, or a signature; no trailer is longer */
 /* What every path and every peer must carry, the checksum included. */
 #define WIRE_MIN_DATAGRAM_BYTES 548
 
@@ -57,6 +62,7 @@ enum record {
 	RECORD_CROWD = 0x08,
 	RECORD_DEMAND = 0x09,
 	RECORD_CEILING = 0x0a,
+	RECORD_PROOF = 0x0b,
 	/* A chunk carries message data. It is the last record, and runs to the packet's end. */
 	RECORD_FIRST_CHUNK = 0x10,
 	RECORD_PARCEL = 0x10,
@@ -103,12 +109,18 @@ enum close_cause {
 	CLOSE_FULL,
 	CLOSE_VERSION,
 	CLOSE_STALLED,
+	CLOSE_KEY_NEEDED,
+	CLOSE_NO_KEYS,
+	CLOSE_KEY_UNKNOWN,
+	CLOSE_NOT_DIALLED,
+	CLOSE_KEY_REMOVED,
 };
 
-/* What guards a packet on its way. */
+/* What guards a packet on its way. Each is the length of its trailer. */
 enum protection {
-	PROTECT_NONE,
-	PROTECT_CRC,
+	PROTECT_NONE = 0,
+	PROTECT_CRC = WIRE_CRC_BYTES,
+	PROTECT_SEAL = WIRE_MAC_BYTES,
 };
 
 /* What became of a packet. */
@@ -151,6 +163,12 @@ struct chunk {
 	const struct iovec *more;
 };
 
+/* Shows that one side of a sealed connection has a further key. */
+struct key_proof {
+	uint64_t key_id;
+	uint8_t mac[WIRE_MAC_BYTES];
+};
+
 /* A packet that is to be written, or has been read. */
 struct packet {
 	struct packet_header header;
@@ -171,6 +189,7 @@ struct packet {
 	struct credit recall;
 	struct credit demand;
 	struct credit ceiling;
+	struct key_proof proof;
 	struct ack_range {
 		uint16_t gap; /* packets skipped, going down */
 		uint16_t len;
@@ -229,11 +248,11 @@ void wire_coalesce(struct rx_burst *burst, struct packet *first, struct iovec *b
 uint32_t wire_trailer_bytes(enum protection protection);
 uint32_t wire_crc(const uint8_t *data, size_t len);
 
-/* Protect the packet of @len bytes at @data, and return the length of its datagram. */
-size_t wire_seal(enum protection protection, uint8_t *data, size_t len);
+/* Give the packet at @data its CRC, if @protection is one, and return the datagram's length. */
+size_t wire_add_crc(enum protection protection, uint8_t *data, size_t len);
 
 /* The reverse, for a datagram that is longer than its trailer. Zero if it is damaged. */
-size_t wire_open(enum protection protection, const uint8_t *data, size_t len);
+size_t wire_check_crc(enum protection protection, const uint8_t *data, size_t len);
 
 /* ---- Messages ---- */
 

@@ -134,6 +134,21 @@ int inet_addr_parse(struct driver *drv, const char *text, struct net_addr *addr)
 	return inet_parse_peer(text, inet_host(&drv->addr), addr);
 }
 
+/* A host may be set to bind to any address, but it routes only from its own. Nothing is sent. */
+bool inet_host_is_local(const struct net_addr *addr)
+{
+	const struct sockaddr_in any_port =
+		socket_address((struct inet_addr){ .host = inet_host(addr) });
+	const struct sockaddr_in whole = socket_address(inet_from_net_addr(addr));
+	int fd = fd_lift(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+	const bool local = fd >= 0 &&
+			   bind(fd, (const struct sockaddr *)&any_port, sizeof(any_port)) == 0 &&
+			   connect(fd, (const struct sockaddr *)&whole, sizeof(whole)) == 0;
+
+	fd_close(&fd);
+	return local;
+}
+
 bool inet_is_unicast(struct inet_subnet subnet, uint32_t host)
 {
 	const uint32_t network = ntohl(host) >> IN_CLASSA_NSHIFT;

@@ -82,6 +82,9 @@ struct inet_name {
 /* A driver's addr_format(). */
 int inet_format(const struct net_addr *addr, char *text, size_t len);
 
+/* A driver's host_is_local(), which asks the kernel. */
+bool inet_host_is_local(const struct net_addr *addr);
+
 /* Explain that a driver already holds DRIVER_MAX_PORTS, and return -ENOSPC. */
 int inet_fail_no_ports(struct driver_error *error);
 

@@ -233,6 +233,7 @@ static const struct driver_ops netdev_ops = {
 	.route_explain = netdev_route_explain,
 	.addr_parse = inet_addr_parse,
 	.addr_format = inet_format,
+	.host_is_local = inet_host_is_local,
 	.maintain = netdev_maintain,
 	.arm = netdev_arm,
 	.port_take = netdev_port_take,

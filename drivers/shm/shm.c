@@ -422,6 +422,7 @@ int shm_device_open(const struct device_spec *spec, struct driver **drv, struct 
 					     datagram_bytes),
 		.jitter_ns = DRIVER_KERNEL_JITTER_NS,
 		.memory_link = true,
+		.private_link = true,
 		.numa_node = -1,
 		.wait_fd = fd_lift(epoll_create1(EPOLL_CLOEXEC)),
 	};

@@ -287,6 +287,7 @@ const struct driver_ops switch_client_ops = {
 	.route_explain = client_route_explain,
 	.addr_parse = client_addr_parse,
 	.addr_format = inet_format,
+	.host_is_local = inet_host_is_local,
 	.arm = client_arm,
 	.prefault = client_prefault,
 	.disown = client_disown,

@@ -236,6 +236,7 @@ static const struct driver_ops udp_ops = {
 	.route_explain = udp_route_explain,
 	.addr_parse = udp_addr_parse,
 	.addr_format = inet_format,
+	.host_is_local = inet_host_is_local,
 	.maintain = udp_maintain,
 	.arm = udp_arm,
 	.port_take = udp_port_take,

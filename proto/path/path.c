@@ -20,6 +20,7 @@
 #define NUMBER_BASE (UINT64_C(1) << 32)
 
 static_assert(sizeof(struct sent_packet) <= SLAB_MIN_PAYLOAD_BYTES, "one smallest block");
+static_assert(PROTECT_SEAL == AES_TAG_BYTES, "the tag is the whole trailer");
 
 /* ---- The round trip, after RFC 9002, section 5 ---- */
 
@@ -160,6 +161,11 @@ void path_establish(struct path *path, const struct path_params *params)
 	path->cid_out = params->cid_out;
 	path->peer_datagram_bytes = params->datagram_bytes;
 	acks_init(&path->acks, NUMBER_BASE + params->first_number);
+	path->cipher = params->cipher;
+	if (path->cipher != NULL) {
+		path->protection = PROTECT_SEAL;
+		cipher_init(path->cipher, path->next_number, path->acks.next);
+	}
 	rtt_init(&path->rtt, params->handshake_ns);
 	congestion_init(&path->congestion, &ends);
 	path->capacity.rtt_ns = path->rtt.smoothed_ns;
@@ -263,10 +269,24 @@ bool path_needs_acks(const struct path *path, uint32_t count, uint32_t len_bytes
 	       path_is_crowded(path);
 }
 
+OUT_OF_LINE FLATTEN static size_t path_encrypt(struct path *path, uint8_t *data, size_t len)
+{
+	return cipher_seal(path->cipher, path->next_number - 1, data, len);
+}
+
 size_t path_seal(struct path *path, uint8_t *data, size_t len)
 {
 	path->next_number++;
-	return wire_seal(path->protection, data, len);
+	if (path->protection == PROTECT_NONE)
+		return len;
+	return path->protection == PROTECT_CRC ? wire_add_crc(PROTECT_CRC, data, len)
+					       : path_encrypt(path, data, len);
+}
+
+void path_skip_burst(struct path *path)
+{
+	if (path->cipher != NULL)
+		path->next_number += MAX_BURST_PACKETS;
 }
 
 static uint32_t sent_packet_bytes(const struct sent_packet *sent)
@@ -339,9 +359,34 @@ void path_on_resent(struct path *path, uint32_t len_bytes)
 
 /* ---- Receiving ---- */
 
-size_t path_open(const struct path *path, const uint8_t *data, size_t len)
+size_t path_opened_bytes(uint32_t datagram_bytes, uint32_t count)
 {
-	return wire_open(path->protection, data, len);
+	return count * align_up(datagram_bytes, CACHE_LINE_BYTES);
+}
+
+/* It works on a copy, since whoever wrote the datagram could change it between two readings. */
+OUT_OF_LINE FLATTEN static size_t path_decrypt(const struct path *path, struct received *packet,
+					       uint32_t place)
+{
+	const struct path_link *link = path->link;
+	uint8_t *data = link->opened + path_opened_bytes(link->datagram_bytes, place);
+
+	if (unlikely(packet->len_bytes > link->datagram_bytes))
+		return 0;
+	packet->data = memcpy(data, packet->data, packet->len_bytes);
+	return cipher_open(path->cipher, acks_widen(&path->acks, load32(data + WIRE_CID_BYTES)),
+			   data, packet->len_bytes);
+}
+
+bool path_open(const struct path *path, struct received *packet, uint32_t place)
+{
+	if (path->protection == PROTECT_NONE)
+		return true;
+	packet->len_bytes =
+		(uint16_t)(path->protection == PROTECT_CRC
+				   ? wire_check_crc(PROTECT_CRC, packet->data, packet->len_bytes)
+				   : path_decrypt(path, packet, place));
+	return packet->len_bytes != 0;
 }
 
 bool path_ack_is_valid(const struct path *path, const struct packet_header *header)

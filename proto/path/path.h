@@ -20,6 +20,7 @@
 #include "proto/path/endpoint_window.h"
 #include "proto/path/pmtud.h"
 #include "proto/path/reordering.h"
+#include "proto/seal/cipher.h"
 
 /* Past this many packets in flight on all paths, one that has some sends no more bulk data. */
 #define SHARED_SENT_PACKETS 65536
@@ -40,7 +41,8 @@ struct path_link {
 	uint32_t rx_slots;
 	uint32_t wall_offset_ns; /* as of the latest handshake */
 	bool memory_link;
-	uint8_t protection; /* of handshakes, and the first of each path */
+	uint8_t protection; /* of handshakes, and of paths that have no cipher */
+	uint8_t *opened;    /* if it has keys: room for each packet of a burst, once decrypted */
 	/* The latest times at which packets were held up on their way out of this host. */
 	uint32_t last_stall;
 	struct tx_stall {
@@ -113,6 +115,7 @@ struct path {
 	uint64_t controls_first;
 	uint64_t controls_last;
 	uint64_t controls_ns;
+	struct cipher *cipher;
 };
 
 /* What the handshake settled. */
@@ -120,6 +123,7 @@ struct path_params {
 	uint64_t cid_in;
 	uint64_t cid_out;
 	uint64_t handshake_ns; /* its round trip, which may hold retries and pauses */
+	struct cipher *cipher; /* or null, if its packets are not sealed */
 	/* The peer's. */
 	uint32_t first_number;
 	uint32_t jitter_ns;
@@ -173,6 +177,9 @@ bool path_needs_acks(const struct path *path, uint32_t count, uint32_t len_bytes
 /* Protect the packet that has path->next_number, and use that up. Returns the datagram's length. */
 size_t path_seal(struct path *path, uint8_t *data, size_t len);
 
+/* Leave the numbers of one burst unused. To the peer they are lost packets. */
+void path_skip_burst(struct path *path);
+
 /*
  * The last @count packets sealed carry @len_bytes of @desc from @offset. This and the next return
  * a time by which path_expire() is due.
@@ -191,8 +198,14 @@ void path_on_resent(struct path *path, uint32_t len_bytes);
 
 /* ---- Receiving ---- */
 
-/* Check a datagram that is longer than its trailer. Returns its packet's length, or zero. */
-size_t path_open(const struct path *path, const uint8_t *data, size_t len);
+/* The size of the link's `opened`, for bursts of @count. */
+size_t path_opened_bytes(uint32_t datagram_bytes, uint32_t count);
+
+/*
+ * Turn a datagram that has room for a header into its @packet, which has this @place in its burst.
+ * False if it is damaged or forged.
+ */
+bool path_open(const struct path *path, struct received *packet, uint32_t place);
 
 /* Whether @header acknowledges only what was sent; and if so, whether it says anything new. */
 bool path_ack_is_valid(const struct path *path, const struct packet_header *header);

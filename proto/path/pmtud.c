@@ -11,7 +11,7 @@
 
 /* No chunk up to this size can make a packet that is too large. */
 #define SAFE_CHUNK_BYTES                                                                           \
-	(WIRE_MIN_DATAGRAM_BYTES - WIRE_HEADER_BYTES - WIRE_CRC_BYTES - RECORD_BULK_BYTES)
+	(WIRE_MIN_DATAGRAM_BYTES - WIRE_HEADER_BYTES - WIRE_MAC_BYTES - RECORD_BULK_BYTES)
 
 void pmtud_init(struct pmtud *pmtud)
 {

@@ -58,12 +58,12 @@ struct tx_credit {
 	uint32_t overdrawn_count; /* tagged messages of ours that wait, and keep their credit */
 	uint8_t blocked_by;
 
-	bool awaits_room; /* the receiver has none for our oldest message */
-	bool ended;
-	bool congested; /* the window has shrunk under the promise */
-	bool cap_changed;
-	bool notify_armed;
-	bool notify_queued;
+	bool awaits_room : 1; /* the receiver has none for our oldest message */
+	bool ended : 1;
+	bool congested : 1; /* the window has shrunk under the promise */
+	bool cap_changed : 1;
+	bool notify_armed : 1;
+	bool notify_queued : 1;
 	struct credit notify_cost;
 	struct event event;
 };

@@ -310,7 +310,7 @@ static enum sim_verdict choose_another_feature(struct sim *s, struct sim_frame *
 	if (load64(frame->data) == 0 && handshake_parse(frame->data, frame->len_bytes, &hs) &&
 	    hs.kind == HANDSHAKE_WELCOME) {
 		hs.features |= 0x400;
-		wire_seal(PROTECT_CRC, frame->data, handshake_write(frame->data, &hs));
+		wire_add_crc(PROTECT_CRC, frame->data, handshake_write(frame->data, &hs));
 	}
 	return SIM_PASS;
 }

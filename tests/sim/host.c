@@ -113,6 +113,7 @@ static void host_open(struct sim *s, struct host *host)
 		.first_number = s->config.first_number,
 		.features = host->config.features,
 		.memory_bytes = host->config.memory_bytes,
+		.aes = host->config.options.key_file ? keys_cipher(s, host->port.host) : NULL,
 		.idle = linger,
 		.idle_arg = s,
 	};
@@ -148,6 +149,11 @@ unsigned int sim_add_host(struct sim *s, const struct sim_host_config *config)
 	sim_set_handler(s, id, host->config.handler, host->config.arg);
 	host->poll = (struct alarm){ .ring = poll_is_due, .arg = host };
 	host->port = (struct port){ .sim = s, .host = id, .config = host->config.port };
+
+	const char *keys = host->config.keys ? host->config.keys : s->config.keys;
+
+	if (keys && keys[0] != '\0')
+		keys_write(s, host, keys);
 	host_open(s, host);
 	return id;
 }

@@ -1,8 +1,8 @@
-sim_needs = [sluice_internal_dep, check, meson.get_compiler('c').find_library('m')]
+sim_needs = [sluice_internal_dep, check, all_aes, meson.get_compiler('c').find_library('m')]
 sim_dep = declare_dependency(dependencies: sim_needs, include_directories: root_include,
   link_with: static_library('sim',
-    files('agenda.c', 'bbr.c', 'bottleneck.c', 'cpu.c', 'cubic.c', 'frame.c', 'host.c', 'network.c',
-      'port.c', 'switch.c', 'tcp.c', 'traffic.c', 'world.c'),
+    files('agenda.c', 'bbr.c', 'bottleneck.c', 'cpu.c', 'cubic.c', 'frame.c', 'host.c', 'keys.c',
+      'network.c', 'port.c', 'switch.c', 'tcp.c', 'traffic.c', 'world.c'),
     dependencies: sim_needs, include_directories: root_include))
 
 test('sim-random', executable('test_random', 'test_random.c',

@@ -62,7 +62,9 @@ struct sim_config {
 	struct sim_link link;  /* wherever sim_link() has not been used */
 	bool memory_link;      /* so frames carry no checksum */
 	uint32_t first_number; /* where connections' counters start; default random */
-	const char *replay;    /* a command that each failure prints */
+	const char
+		*keys; /* every host's key file; default none, or one key if $SLUICE_SIM_SEALED */
+	const char *replay; /* a command that each failure prints */
 };
 
 /* A thread that shares its CPU. Each slice takes from half of its figure to one and a half. */
@@ -110,6 +112,7 @@ struct sim_host_config {
 	struct sluice_options options;
 	struct sim_port port;
 	struct sim_cpu cpu;
+	const char *keys;    /* in place of the world's; empty for none */
 	uint64_t features;   /* that its handshakes offer */
 	size_t memory_bytes; /* for messages, beyond which its kernel refuses; zero for no limit */
 	enum sim_mode mode;
@@ -134,6 +137,13 @@ void sim_set_mode(struct sim *s, unsigned int host, enum sim_mode mode);
 void sim_set_handler(struct sim *s, unsigned int host, sim_handler_fn *handler, void *arg);
 /* Poll @host once now, in any mode, and call its handler. Returns the count of events. */
 size_t sim_poll(struct sim *s, unsigned int host);
+
+/* The text of a key with a @name, whose bytes repeat one hexadecimal @digit. Both are strings. */
+#define SIM_KEY(name, digit) name " " SIM_8_TIMES(SIM_8_TIMES(digit)) "\n"
+#define SIM_8_TIMES(text)    text text text text text text text text
+
+/* Rewrite the key file of @host, and return what sluice_reload_keys() does, if it is open. */
+int sim_set_keys(struct sim *s, unsigned int host, const char *text);
 
 /* sluice_close(), while the rest of the world runs. */
 int sim_close(struct sim *s, unsigned int host, uint64_t linger_ns);
@@ -211,6 +221,8 @@ struct sim_counters {
 	uint64_t overflowed; /* met a full receive ring */
 	uint64_t short_transmits;
 	uint64_t stalled_ns; /* by all CPUs, inside polls */
+	uint64_t sealed;     /* frames, each with a nonce that its key had not used */
+	uint64_t rekeys;     /* by either side, trials included */
 };
 
 const struct sim_counters *sim_counters(const struct sim *s);

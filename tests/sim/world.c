@@ -86,6 +86,8 @@ struct sim *sim_create(const struct sim_config *config)
 
 	if (config)
 		s->config = *config;
+	if (s->config.keys == NULL && getenv("SLUICE_SIM_SEALED") != NULL)
+		s->config.keys = SIM_KEY("all", "a");
 	s->now_ns = SIM_S;
 	s->random = s->config.seed;
 	network_init(&s->network, &s->config.link);
@@ -96,6 +98,7 @@ void sim_destroy(struct sim *s)
 {
 	for (unsigned int i = 0; i < s->host_count; i++)
 		host_retire(s, i);
+	keys_destroy(s);
 	for (struct sim_packet *packet = LIST_FIRST(&s->packets), *next; packet; packet = next) {
 		next = LIST_NEXT(packet, alive);
 		sim_frame_free(s, &packet->frame);

@@ -59,6 +59,8 @@ struct host {
 	struct port port;
 	struct sim_host_config config;
 	char address[SLUICE_ADDRESS_MAX];
+	char key_path[32]; /* of key_fd; or empty */
+	int key_fd;
 	enum sim_side side;
 	struct turn turn;
 	uint64_t stall_ns; /* that sim_stall() has asked for */
@@ -109,6 +111,7 @@ struct sim {
 	SLIST_HEAD(, host) touched;
 	LIST_HEAD(, sim_packet) packets;
 	struct pairs tallies_by_pair;
+	void *key_uses; /* a search tree */
 };
 
 /* world.c. Running out of memory fails the test. */
@@ -128,6 +131,13 @@ void host_touch(struct sim *s, struct host *host);
 void hosts_schedule(struct sim *s);
 /* End the host's peers, check that nothing is left in use, and close it. */
 void host_retire(struct sim *s, unsigned int host);
+
+/* keys.c */
+/* Make @text the host's key file. */
+void keys_write(struct sim *s, struct host *host, const char *text);
+/* For the endpoint that opens next. Hosts take the back ends in turn. */
+const struct aes_ops *keys_cipher(struct sim *s, unsigned int host);
+void keys_destroy(struct sim *s);
 
 /* cpu.c */
 /* Let the time pass that its CPU takes at this edge of a poll, if it is in one. */

@@ -5,7 +5,7 @@
 
 #include "drivers/module.h"
 
-void *module_load(const char *name, struct driver_error *error)
+void *module_load(const char *name, bool driver, struct driver_error *error)
 {
 	return dlopen(NULL, RTLD_NOW);
 }

@@ -34,7 +34,7 @@ START_TEST(unknown_kinds_and_limits_that_could_stall_a_sender_are_refused)
 	uint8_t frame[256];
 	struct handshake read;
 
-	bad[0].kind = HANDSHAKE_RESET + 1;
+	bad[0].kind = HANDSHAKE_QUERY + 1;
 	bad[1].datagram_bytes = WIRE_MIN_DATAGRAM_BYTES - 1;
 	bad[2].max_message_bytes = WIRE_EAGER_BYTES - 1;
 	bad[3].credit.sends = 0;

@@ -247,14 +247,19 @@ START_TEST(protection_is_the_paths_own)
 {
 	uint8_t data[WIRE_HEADER_BYTES + WIRE_CRC_BYTES] = "a packet";
 
-	path.protection = _i;
+	path.protection = _i == 0 ? PROTECT_NONE : PROTECT_CRC;
 
-	const size_t len = path_seal(&path, data, WIRE_HEADER_BYTES);
+	const struct received sent = {
+		.data = data, .len_bytes = (uint16_t)path_seal(&path, data, WIRE_HEADER_BYTES)
+	};
+	struct received packet = sent;
 
-	ck_assert_uint_eq(len, WIRE_HEADER_BYTES + (_i == PROTECT_CRC ? WIRE_CRC_BYTES : 0));
-	ck_assert_uint_eq(path_open(&path, data, len), WIRE_HEADER_BYTES);
+	ck_assert_uint_eq(sent.len_bytes, WIRE_HEADER_BYTES + (_i == 0 ? 0 : WIRE_CRC_BYTES));
+	ck_assert(path_open(&path, &packet, 0));
+	ck_assert_uint_eq(packet.len_bytes, WIRE_HEADER_BYTES);
 	data[9] ^= 1;
-	ck_assert_uint_eq(path_open(&path, data, len), _i == PROTECT_CRC ? 0 : WIRE_HEADER_BYTES);
+	packet = sent;
+	ck_assert(path_open(&path, &packet, 0) == (_i == 0));
 }
 END_TEST
 
@@ -275,7 +280,7 @@ Suite *test_suite(void)
 	tcase_add_test(tc, a_narrow_path_is_tried_again_soon_and_then_ever_more_seldom);
 	tcase_add_test(tc, silence_draws_probes_ever_more_slowly_and_no_loss);
 	tcase_add_test(tc, the_window_admits_a_burst_and_then_nothing);
-	tcase_add_loop_test(tc, protection_is_the_paths_own, PROTECT_NONE, PROTECT_CRC + 1);
+	tcase_add_loop_test(tc, protection_is_the_paths_own, 0, 2);
 	suite_add_tcase(suite, tc);
 	return suite;
 }

@@ -1,0 +1,89 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * How an endpoint says that it has no such connection, and when that is believed.
+ *
+ * Anyone on the path could say so. A connection with a key therefore takes a plain RESET only as a
+ * reason to send a QUERY, which names the key. The peer signs its RESET with that, and can do so
+ * after a restart, when it knows nothing else of the connection.
+ */
+#include "core/endpoint.h"
+
+/* A packet may overtake the WELCOME that would let us recognise it. */
+static bool cid_is_expected(const struct peers *peers, uint64_t cid)
+{
+	const struct peer *peer = peers_by_index(peers, cid);
+
+	return peer != NULL && peer->in_use && peer->conn.state == CONN_CONNECTING &&
+	       (peer->conn.handshake.id ^ cid) % (UINT64_C(1) << WIRE_INDEX_BITS) == 0;
+}
+
+static struct handshake reset_of(uint64_t cid)
+{
+	return (struct handshake){ .kind = HANDSHAKE_RESET, .from_id = cid };
+}
+
+void endpoint_send_reset(struct sluice_endpoint *ep, const struct net_addr *to, uint64_t cid)
+{
+	if (!cid_is_expected(&ep->peers, cid))
+		ep->counters->stats.resets_sent += endpoint_answer(ep, to, reset_of(cid));
+}
+
+void endpoint_confirm_close(struct sluice_endpoint *ep, struct peer *peer)
+{
+	const struct session *session = peer->conn.session;
+	struct handshake reset = reset_of(peer->conn.path.cid_in);
+	uint8_t *data = link_buffer(peer->link, NULL, false);
+
+	if (data == NULL)
+		return;
+	if (session != NULL)
+		session_sign_reset(session->host, &session->key, &reset);
+	peer->route.without_ecn = true;
+	endpoint_queue_handshake(ep, peer->link, &peer->route, data, reset);
+	ep->counters->stats.resets_sent++;
+}
+
+void endpoint_on_reset(struct sluice_endpoint *ep, const struct handshake *reset)
+{
+	struct peer *peer = peers_by_cid_out(&ep->peers, reset->from_id);
+	const struct session *session = peer != NULL ? peer->conn.session : NULL;
+
+	if (peer == NULL)
+		ep->counters->stats.drop_unknown_peer++;
+	else if (session == NULL || session_trusts_reset(session, reset))
+		conn_on_close(&peer->conn, CLOSE_ABORTED, 0);
+	else if (reset->is_signed)
+		ep->counters->stats.drop_forged++;
+	else
+		endpoint_answer(ep, &peer->route.addr,
+				(struct handshake){ .kind = HANDSHAKE_QUERY,
+						    .from_id = reset->from_id,
+						    .key_id = session->preferred.id });
+}
+
+/* Whether a signed RESET for @cid could end a connection of ours, or cut its last word short. */
+static bool cid_is_live(struct peers *peers, uint64_t cid)
+{
+	const struct peer *peer = peers_by_cid_in(peers, cid);
+
+	if (peer != NULL)
+		return peer->conn.state != CONN_ENDED || peer->conn.close.tries_left > 0;
+	return cid_is_expected(peers, cid) || peers_by_cid_out(peers, cid) != NULL;
+}
+
+void endpoint_on_query(struct sluice_endpoint *ep, const struct handshake *query,
+		       const struct net_addr *from)
+{
+	struct handshake reset = reset_of(query->from_id);
+	bool busy;
+	const struct key *key = cid_is_live(&ep->peers, query->from_id)
+					? NULL
+					: sealing_key_to_check(ep, query->key_id, from, &busy);
+
+	if (key == NULL) {
+		ep->counters->stats.drop_handshake++;
+		return;
+	}
+	session_sign_reset(&ep->sealing->host, key, &reset);
+	ep->counters->stats.resets_sent += endpoint_answer(ep, from, reset);
+}

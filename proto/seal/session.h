@@ -1,0 +1,140 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * What keys add to one connection: its Noise handshake, the key that its peer has proved, and the
+ * checks on refusals and resets. docs/wire.md has the frames.
+ *
+ * X25519 takes as long as a hundred polls. So a session that needs it waits, and says nothing,
+ * until its owner calls session_work().
+ */
+#ifndef SLUICE_PROTO_SEAL_SESSION_H
+#define SLUICE_PROTO_SEAL_SESSION_H
+
+#include "proto/handshake.h"
+#include "proto/seal/cipher.h"
+#include "proto/seal/keys.h"
+
+#define SITE_BYTES	   16
+#define DIALLED_HOST_BYTES 16
+
+/* What the sessions of one endpoint share. */
+struct session_host {
+	struct aes *aes;
+	/* It tells the endpoint from others that have the same keys, and outlasts a restart. */
+	uint8_t site[SITE_BYTES];
+};
+
+enum session_state {
+	/* The initiator's. */
+	SESSION_WANTS_COOKIE,
+	SESSION_NEEDS_KEYPAIR,
+	SESSION_OWES_HELLO,
+	SESSION_WANTS_WELCOME,
+	SESSION_NEEDS_READING,
+	/* The responder's. */
+	SESSION_NEEDS_AGREEMENT,
+	SESSION_OWES_WELCOME,
+	/* Where both end. */
+	SESSION_OPEN,
+};
+
+/* A HELLO or a WELCOME with its Noise message. */
+struct sealed_frame {
+	size_t len;
+	uint8_t data[WIRE_MIN_DATAGRAM_BYTES];
+};
+
+struct session {
+	struct cipher cipher;
+	const struct session_host *host;
+	enum session_state state;
+	bool initiator;
+	bool insists;	      /* the caller named the key, and so a peer with another will not do */
+	struct key key;	      /* that the peer has proved, or is to */
+	struct key preferred; /* of that name, and the latest that we have proved */
+	struct key_proof peer_proof; /* its latest, which is checked only once it is needed */
+	uint64_t peer_proof_number;  /* of the packet that brought it */
+	uint8_t peer_site[SITE_BYTES];
+	uint8_t dialled_host[DIALLED_HOST_BYTES];
+	uint8_t hello_hash[NOISE_BYTES]; /* as the first message left it, to sign a refusal */
+	struct noise noise;
+	struct sealed_frame own; /* other bytes would reuse a nonce, so these are repeated */
+	struct sealed_frame unread;
+};
+
+void session_wipe(struct session *session);
+
+/* ---- The handshake ---- */
+
+/* Start as the initiator. */
+void session_dial(struct session *session, const struct session_host *host, const struct key *key,
+		  bool insists);
+
+/* Each cookie gets a HELLO with a new key pair, which says that it is meant for @host. */
+void session_on_cookie(struct session *session, const uint8_t host[DIALLED_HOST_BYTES]);
+
+/* Whether a HELLO of ours is out, which the peer could still answer. */
+bool session_has_called(const struct session *session);
+
+/* Keep the WELCOME at @data for session_work(), if one is awaited. */
+bool session_on_welcome(struct session *session, const uint8_t *data, size_t len);
+
+/* The key that the HELLO at @data names. False if it is not a sealed one. */
+bool session_peek_key(const uint8_t *data, size_t len, uint64_t *key_id);
+
+/* Start as the responder, if that HELLO proves @key. *@hello is then what it had sealed. */
+bool session_answer(struct session *session, const struct session_host *host, const struct key *key,
+		    const uint8_t *data, size_t len, struct handshake *hello);
+
+/* Whether that HELLO is the one that we have answered. */
+bool session_has_answered(const struct session *session, const uint8_t *data, size_t len);
+
+bool session_needs_work(const struct session *session);
+
+/*
+ * Take the step that waits, with @random for a key pair. False if the peer's message is no good.
+ * An initiator is open once it has read its *@welcome.
+ */
+bool session_work(struct session *session, const uint8_t random[NOISE_BYTES],
+		  struct handshake *welcome);
+
+/* Give the cipher its keys, once session_work() has agreed on them and the path has its numbers. */
+void session_start_cipher(struct session *session);
+
+/* Whether a handshake of @kind may be written now; or if that is zero, a packet. */
+bool session_may_write(const struct session *session, uint8_t kind);
+
+/* handshake_write() for the HELLO, the WELCOME or the REFUSE of a connection. */
+size_t session_write(struct session *session, const struct handshake *hs, uint8_t *data);
+
+/* ---- Who the peer is ---- */
+
+/* Whether the key has @name. If so, no crossed connect will change that. */
+bool session_insist(struct session *session, const char *name);
+
+bool session_same_identity(const struct session *a, const struct session *b);
+
+/* Whether the two peers are one endpoint, or its lives before and after a restart. */
+bool session_same_peer(const struct session *a, const struct session *b);
+
+/* Prove the preferred key, in a way that holds for this connection and this side alone. */
+struct key_proof session_prove(const struct session *session);
+void session_on_proof(struct session *session, const struct key_proof *proof, uint64_t number);
+
+/* Go on under a key of @ring that the peer has proved, with the same name. False if there is none.
+ */
+bool session_keep_key(struct session *session, const struct keyring *ring);
+
+/* Prefer what @ring does. Returns whether that is news to the peer. */
+bool session_prefer(struct session *session, const struct keyring *ring);
+
+/* ---- Refusals and resets ---- */
+
+void session_sign_refusal(const struct session *session, struct handshake *refuse);
+bool session_trusts_refusal(const struct session *session, const struct handshake *refuse);
+
+/* This needs no session, so an endpoint can do it after a restart. Never for a live connection. */
+void session_sign_reset(const struct session_host *host, const struct key *key,
+			struct handshake *reset);
+bool session_trusts_reset(const struct session *session, const struct handshake *reset);
+
+#endif
