@@ -54,7 +54,7 @@ static void endpoint_lay_out(struct sluice_endpoint *ep, const struct sluice_opt
 	ep->loopback = arena_take(&ep->arena, sizeof(*ep->loopback) +
 						      (size_t)BUFFERS_COUNT * drv->datagram_bytes);
 	if (options->key_file != NULL)
-		sealing_lay_out(ep, drv);
+		sealing_lay_out(ep);
 	arena_finish(&ep->arena);
 }
 

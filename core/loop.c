@@ -299,11 +299,14 @@ OUT_OF_LINE FLATTEN static void receive_burst(struct sluice_endpoint *ep, struct
 			continue;
 		}
 		do {
-			packets[count] =
-				(struct received){ dgram->data, dgram->len_bytes, dgram->ecn,
-						   timed ? dgram->waited_ns : most_waited_ns };
-			if (likely(path_open(&peer->conn.path, &packets[count], count)))
-				count++;
+			const size_t len =
+				path_open(&peer->conn.path, dgram->data, dgram->len_bytes);
+
+			if (likely(len != 0))
+				packets[count++] =
+					(struct received){ dgram->data, (uint16_t)len, dgram->ecn,
+							   timed ? dgram->waited_ns
+								 : most_waited_ns };
 			else if (peer->conn.path.cipher != NULL)
 				ep->counters->stats.drop_forged++;
 			else

@@ -20,13 +20,11 @@
 
 /* ---- Its life ---- */
 
-void sealing_lay_out(struct sluice_endpoint *ep, const struct driver *drv)
+void sealing_lay_out(struct sluice_endpoint *ep)
 {
 	ep->sealing =
 		arena_take(&ep->arena, sizeof(struct sealing) +
 					       ep->peers.slot_count * sizeof(struct sealing_slot));
-	ep->link.params.opened =
-		arena_take(&ep->arena, path_opened_bytes(drv->datagram_bytes, DRIVER_BURST));
 }
 
 static int aes_open(struct sluice_endpoint *ep, struct driver_error *error)

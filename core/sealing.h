@@ -32,7 +32,7 @@ struct sealing {
 };
 
 /* Take its share of the arena. The rest of these are only for an endpoint that has had that. */
-void sealing_lay_out(struct sluice_endpoint *ep, const struct driver *drv);
+void sealing_lay_out(struct sluice_endpoint *ep);
 
 int sealing_open(struct sluice_endpoint *ep, const char *key_file, struct driver_error *error);
 void sealing_close(struct sluice_endpoint *ep);

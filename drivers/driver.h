@@ -85,8 +85,8 @@ struct driver_error;
 
 struct driver_ops {
 	/*
-	 * Hot. Lend up to DRIVER_BURST datagrams, until the next rx_burst() or close(). On a
-	 * memory_link their sender may still be able to write them.
+	 * Hot. Lend up to DRIVER_BURST datagrams, until the next rx_burst() or close(). The caller
+	 * may decrypt them in place, so only on a private_link may their sender still reach them.
 	 */
 	unsigned int (*rx_burst)(struct driver *drv, struct datagram *dgrams);
 	/* Hot. Who sent a datagram of the latest burst. Few datagrams need it. */

@@ -359,34 +359,18 @@ void path_on_resent(struct path *path, uint32_t len_bytes)
 
 /* ---- Receiving ---- */
 
-size_t path_opened_bytes(uint32_t datagram_bytes, uint32_t count)
+OUT_OF_LINE FLATTEN static size_t path_decrypt(const struct path *path, uint8_t *data, size_t len)
 {
-	return count * align_up(datagram_bytes, CACHE_LINE_BYTES);
-}
-
-/* It works on a copy, since whoever wrote the datagram could change it between two readings. */
-OUT_OF_LINE FLATTEN static size_t path_decrypt(const struct path *path, struct received *packet,
-					       uint32_t place)
-{
-	const struct path_link *link = path->link;
-	uint8_t *data = link->opened + path_opened_bytes(link->datagram_bytes, place);
-
-	if (unlikely(packet->len_bytes > link->datagram_bytes))
-		return 0;
-	packet->data = memcpy(data, packet->data, packet->len_bytes);
 	return cipher_open(path->cipher, acks_widen(&path->acks, load32(data + WIRE_CID_BYTES)),
-			   data, packet->len_bytes);
+			   data, len);
 }
 
-bool path_open(const struct path *path, struct received *packet, uint32_t place)
+size_t path_open(const struct path *path, uint8_t *data, size_t len)
 {
 	if (path->protection == PROTECT_NONE)
-		return true;
-	packet->len_bytes =
-		(uint16_t)(path->protection == PROTECT_CRC
-				   ? wire_check_crc(PROTECT_CRC, packet->data, packet->len_bytes)
-				   : path_decrypt(path, packet, place));
-	return packet->len_bytes != 0;
+		return len;
+	return path->protection == PROTECT_CRC ? wire_check_crc(PROTECT_CRC, data, len)
+					       : path_decrypt(path, data, len);
 }
 
 bool path_ack_is_valid(const struct path *path, const struct packet_header *header)

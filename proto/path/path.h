@@ -42,7 +42,6 @@ struct path_link {
 	uint32_t wall_offset_ns; /* as of the latest handshake */
 	bool memory_link;
 	uint8_t protection; /* of handshakes, and of paths that have no cipher */
-	uint8_t *opened;    /* if it has keys: room for each packet of a burst, once decrypted */
 	/* The latest times at which packets were held up on their way out of this host. */
 	uint32_t last_stall;
 	struct tx_stall {
@@ -198,14 +197,11 @@ void path_on_resent(struct path *path, uint32_t len_bytes);
 
 /* ---- Receiving ---- */
 
-/* The size of the link's `opened`, for bursts of @count. */
-size_t path_opened_bytes(uint32_t datagram_bytes, uint32_t count);
-
 /*
- * Turn a datagram that has room for a header into its @packet, which has this @place in its burst.
- * False if it is damaged or forged.
+ * Check a datagram that has room for a header, and decrypt it where it lies if it is sealed.
+ * Returns its packet's length, or zero.
  */
-bool path_open(const struct path *path, struct received *packet, uint32_t place);
+size_t path_open(const struct path *path, uint8_t *data, size_t len);
 
 /* Whether @header acknowledges only what was sent; and if so, whether it says anything new. */
 bool path_ack_is_valid(const struct path *path, const struct packet_header *header);

@@ -249,17 +249,12 @@ START_TEST(protection_is_the_paths_own)
 
 	path.protection = _i == 0 ? PROTECT_NONE : PROTECT_CRC;
 
-	const struct received sent = {
-		.data = data, .len_bytes = (uint16_t)path_seal(&path, data, WIRE_HEADER_BYTES)
-	};
-	struct received packet = sent;
+	const size_t len = path_seal(&path, data, WIRE_HEADER_BYTES);
 
-	ck_assert_uint_eq(sent.len_bytes, WIRE_HEADER_BYTES + (_i == 0 ? 0 : WIRE_CRC_BYTES));
-	ck_assert(path_open(&path, &packet, 0));
-	ck_assert_uint_eq(packet.len_bytes, WIRE_HEADER_BYTES);
+	ck_assert_uint_eq(len, WIRE_HEADER_BYTES + (_i == 0 ? 0 : WIRE_CRC_BYTES));
+	ck_assert_uint_eq(path_open(&path, data, len), WIRE_HEADER_BYTES);
 	data[9] ^= 1;
-	packet = sent;
-	ck_assert(path_open(&path, &packet, 0) == (_i == 0));
+	ck_assert_uint_eq(path_open(&path, data, len), _i == 0 ? WIRE_HEADER_BYTES : 0);
 }
 END_TEST
 
