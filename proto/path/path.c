@@ -269,18 +269,16 @@ bool path_needs_acks(const struct path *path, uint32_t count, uint32_t len_bytes
 	       path_is_crowded(path);
 }
 
-OUT_OF_LINE FLATTEN static size_t path_encrypt(struct path *path, uint8_t *data, size_t len)
+OUT_OF_LINE FLATTEN static size_t path_protect(struct path *path, uint8_t *data, size_t len)
 {
-	return cipher_seal(path->cipher, path->next_number - 1, data, len);
+	return path->cipher != NULL ? cipher_seal(path->cipher, path->next_number - 1, data, len)
+				    : wire_add_crc(path->protection, data, len);
 }
 
 size_t path_seal(struct path *path, uint8_t *data, size_t len)
 {
 	path->next_number++;
-	if (path->protection == PROTECT_NONE)
-		return len;
-	return path->protection == PROTECT_CRC ? wire_add_crc(PROTECT_CRC, data, len)
-					       : path_encrypt(path, data, len);
+	return path->protection == PROTECT_NONE ? len : path_protect(path, data, len);
 }
 
 void path_skip_burst(struct path *path)
@@ -359,18 +357,17 @@ void path_on_resent(struct path *path, uint32_t len_bytes)
 
 /* ---- Receiving ---- */
 
-OUT_OF_LINE FLATTEN static size_t path_decrypt(const struct path *path, uint8_t *data, size_t len)
+OUT_OF_LINE FLATTEN static size_t path_check(const struct path *path, uint8_t *data, size_t len)
 {
+	if (path->cipher == NULL)
+		return wire_check_crc(path->protection, data, len);
 	return cipher_open(path->cipher, acks_widen(&path->acks, load32(data + WIRE_CID_BYTES)),
 			   data, len);
 }
 
 size_t path_open(const struct path *path, uint8_t *data, size_t len)
 {
-	if (path->protection == PROTECT_NONE)
-		return len;
-	return path->protection == PROTECT_CRC ? wire_check_crc(PROTECT_CRC, data, len)
-					       : path_decrypt(path, data, len);
+	return path->protection == PROTECT_NONE ? len : path_check(path, data, len);
 }
 
 bool path_ack_is_valid(const struct path *path, const struct packet_header *header)
