@@ -18,6 +18,7 @@ static const struct command {
 	{ "stat", "watch running endpoints, and see what blocks each peer", stat_main },
 	{ "capture", "write a running endpoint's datagrams to a pcap file", capture_main },
 	{ "doctor", "list usable devices, and check this host's set-up", doctor_main },
+	{ "keygen", "make a key, with which connections are encrypted", keygen_main },
 };
 
 static int help(void)

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/stat.h>
 
 #include "apps/cli/text.h"
 
@@ -137,6 +138,15 @@ bool cli_seconds(const char *option, const char *text, uint64_t *value_ns)
 	}
 	*value_ns = (uint64_t)(seconds * (double)SECOND_NS);
 	return true;
+}
+
+bool cli_make_private(int fd)
+{
+	struct stat file;
+
+	return fstat(fd, &file) == 0 &&
+	       (!S_ISREG(file.st_mode) || !(file.st_mode & (S_IRWXG | S_IRWXO)) ||
+		fchmod(fd, file.st_mode & S_IRWXU) == 0);
 }
 
 uint64_t cli_clock_ns(clockid_t clock)

@@ -25,6 +25,7 @@ int ping_main(int argc, char **argv);
 int stat_main(int argc, char **argv);
 int capture_main(int argc, char **argv);
 int doctor_main(int argc, char **argv);
+int keygen_main(int argc, char **argv);
 
 /* Set by SIGINT and SIGTERM. A second signal of the same kind ends the process. */
 extern atomic_bool cli_interrupted;
@@ -54,6 +55,9 @@ int cli_next_option(int argc, char **argv, const struct option *options);
 /* Read the value of @option, or report a usage error and return false. */
 bool cli_size(const char *option, const char *text, uint64_t min, uint64_t max, uint64_t *value);
 bool cli_seconds(const char *option, const char *text, uint64_t *value_ns);
+
+/* If @fd is an ordinary file, leave it to its owner alone. False, with errno set, on failure. */
+bool cli_make_private(int fd);
 
 uint64_t cli_clock_ns(clockid_t clock);
 

@@ -6,10 +6,14 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "core/endpoint.h"
 #include "drivers/net/addr.h"
 
 #define LEAVE_NS  (2 * SECOND_NS)
 #define LINGER_NS (200 * MILLISECOND_NS)
+
+/* Of --identity, which holds for every connect that the command makes. */
+static const char *identity;
 
 bool link_option(struct link_options *link, int option, const char *value)
 {
@@ -26,6 +30,12 @@ bool link_option(struct link_options *link, int option, const char *value)
 	case 'T':
 		link->to = value;
 		return true;
+	case 'K':
+		link->key_file = value;
+		return true;
+	case 'I':
+		identity = value;
+		return true;
 	case 'W':
 		return cli_seconds("--timeout", value, &link->timeout_ns);
 	default:
@@ -35,8 +45,8 @@ bool link_option(struct link_options *link, int option, const char *value)
 
 bool link_options_check(const struct link_options *link)
 {
-	if (link->listen && (link->to || link->local)) {
-		cli_usage("--listen goes with neither --to nor --addr");
+	if (link->listen && (link->to || link->local || identity)) {
+		cli_usage("--listen goes with none of --to, --addr and --identity");
 		return false;
 	}
 	return true;
@@ -55,6 +65,7 @@ struct sluice_endpoint *link_open(const struct link_options *link, struct sluice
 	options.device = link->device;
 	options.address = link->listen ? link->listen : link->local;
 	options.peer_timeout_ns = link->timeout_ns;
+	options.key_file = link->key_file;
 	options.flags |= link->progress ? SLUICE_PROGRESS_PINNED : 0;
 	options.progress_cpu = link->progress_cpu;
 	if (sluice_open(&options, &ep, &error) < 0) {
@@ -66,8 +77,22 @@ struct sluice_endpoint *link_open(const struct link_options *link, struct sluice
 	return ep;
 }
 
+const char *link_identity(const struct sluice_endpoint *ep)
+{
+	const struct key *key = ep->sealing ? sealing_key_to_dial(ep, identity) : NULL;
+
+	return key ? key->name : NULL;
+}
+
+bool link_is_sealed(struct sluice_endpoint *ep)
+{
+	return link_identity(ep) && !endpoint_driver(ep)->private_link;
+}
+
 static const char *connect_explain(int err)
 {
+	if (err == -ENOKEY)
+		return "we have no key with the name in --identity; check --key-file";
 	if (err == -EINVAL)
 		return "it is not an IPv4:port address";
 	return err == -EADDRNOTAVAIL ? "it is " INET_GROUP_REASON : strerror(-err);
@@ -77,7 +102,8 @@ sluice_peer_t link_connect(struct sluice_endpoint *ep, const char *address, cons
 {
 	const struct sluice_connect_options options = { .size = sizeof(options),
 							.data = service,
-							.data_len = (uint32_t)strlen(service) };
+							.data_len = (uint32_t)strlen(service),
+							.identity = identity };
 	sluice_peer_t peer;
 	const int err = sluice_connect(ep, address, &options, &peer);
 

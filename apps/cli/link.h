@@ -13,6 +13,7 @@ struct link_options {
 	const char *local;
 	const char *listen;
 	const char *to;
+	const char *key_file;
 	uint64_t timeout_ns;
 	bool progress; /* start the progress thread, on progress_cpu */
 	uint32_t progress_cpu;
@@ -22,6 +23,8 @@ struct link_options {
 #define LINK_CLIENT_OPTIONS \
 	{ "dev", required_argument, NULL, 'D' }, \
 	{ "addr", required_argument, NULL, 'A' }, \
+	{ "key-file", required_argument, NULL, 'K' }, \
+	{ "identity", required_argument, NULL, 'I' }, \
 	{ "timeout", required_argument, NULL, 'W' }
 #define LINK_OPTIONS \
 	LINK_CLIENT_OPTIONS, \
@@ -32,6 +35,8 @@ struct link_options {
 #define LINK_HELP                                                                                  \
 	"  --dev DEV        the device, such as xdp:eth0 (default: $SLUICE_DEV, or udp)\n"         \
 	"  --addr LOCAL     our own IPv4:port (default: the device chooses)\n"                     \
+	"  --key-file FILE  encrypt, with keys from sluice keygen (default: $SLUICE_KEY_FILE)\n"   \
+	"  --identity NAME  connect with the key of this name (default: the file's first)\n"       \
 	"  --timeout N      seconds of silence after which the peer has failed (default: 10)\n"
 
 /* Why one of our commands ended a peer. These travel on the wire. */
@@ -49,6 +54,12 @@ bool link_options_check(const struct link_options *link);
 
 /* Open an endpoint with @options and @link. Reports a failure, and then gives null. */
 struct sluice_endpoint *link_open(const struct link_options *link, struct sluice_options options);
+
+/* The name of the key that @ep's connects prove, or null if it has none. It lasts as @ep does. */
+const char *link_identity(const struct sluice_endpoint *ep);
+
+/* Whether they are encrypted too, which on shm they are not. */
+bool link_is_sealed(struct sluice_endpoint *ep);
 
 /* Start connecting to the @service at @address. Reports a failure, and then gives zero. */
 sluice_peer_t link_connect(struct sluice_endpoint *ep, const char *address, const char *service);

@@ -75,6 +75,7 @@ static const struct {
 };
 
 static const struct option long_options[] = {
+	{ "key-file", required_argument, NULL, 'k' },
 	{ "no-open", no_argument, NULL, 'n' },
 	{ "root", required_argument, NULL, 'r' },
 	{ "help", no_argument, NULL, 'h' },
@@ -83,10 +84,12 @@ static const struct option long_options[] = {
 
 static int doctor_help(void)
 {
-	fputs("Usage: sluice doctor [DEV] [--no-open] [--root DIR]\n\n"
+	fputs("Usage: sluice doctor [DEV] [--key-file FILE] [--no-open] [--root DIR]\n\n"
 	      "List the devices and check the host; or check DEV, and exit 1 if it cannot work.\n"
 	      "DEV is opened and closed. Each fault comes with the command that mends it.\n\n"
 	      "Options:\n"
+	      "  --key-file FILE  check it too, and exit 1 if it is bad (default: "
+	      "$SLUICE_KEY_FILE)\n"
 	      "  --no-open        open no device\n"
 	      "  --root DIR       read DIR/sys, DIR/proc and DIR/dev, and open no device\n",
 	      stdout);
@@ -195,7 +198,15 @@ static void list_hardware(const struct kind *kind)
 	globfree(&found);
 }
 
-static int doctor_survey(bool may_open)
+static int keys_print(const struct exam *keys)
+{
+	if (keys->count > 0)
+		puts("Keys");
+	exam_print(keys);
+	return exam_first_failure(keys) ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+static int doctor_survey(const struct exam *keys, bool may_open)
 {
 	struct exam exam;
 
@@ -210,11 +221,14 @@ static int doctor_survey(bool may_open)
 	puts("Host");
 	exam_run(&exam, "", HOST, false);
 	exam_print(&exam);
+
+	const int status = keys_print(keys);
+
 	puts("To open one device, and see all of its needs: sluice doctor DEV");
-	return EXIT_SUCCESS;
+	return status;
 }
 
-static int doctor_examine(const char *device, bool may_open)
+static int doctor_examine(const char *device, const struct exam *keys, bool may_open)
 {
 	const struct host_device named = host_device(device);
 	struct exam exam;
@@ -226,28 +240,37 @@ static int doctor_examine(const char *device, bool may_open)
 		exam_run(&exam, device, kind->bit, may_open);
 		puts(text_show(device).text);
 		exam_print(&exam);
-		return exam_first_failure(&exam) ? EXIT_FAILURE : EXIT_SUCCESS;
+		return keys_print(keys) != EXIT_SUCCESS || exam_first_failure(&exam) ? EXIT_FAILURE
+										     : EXIT_SUCCESS;
 	}
 	return cli_usage("'%s' is not a device; without one, this lists them", device);
 }
 
 int doctor_main(int argc, char **argv)
 {
+	struct exam keys = { .topic = "keys" };
 	bool may_open = true;
 	int option;
 
 	while ((option = cli_next_option(argc, argv, long_options)) != -1) {
 		if (option == 'h')
 			return doctor_help();
-		if (option != 'r' && option != 'n')
+		if (option == '?')
 			return EXIT_USAGE;
 		if (option == 'r')
 			host_root = optarg;
-		may_open = false;
+		if (option == 'k')
+			keys.string = optarg;
+		else
+			may_open = false;
 	}
 	if (argc - optind > 1)
 		return cli_usage("name one device at a time");
 	if (!host_has("/sys/class"))
 		return cli_fail("there is no sysfs at %s/sys; mount it there", host_root);
-	return optind < argc ? doctor_examine(argv[optind], may_open) : doctor_survey(may_open);
+	check_keys(&keys);
+	/* Otherwise a fault of the file's would be laid on every device that is opened. */
+	unsetenv("SLUICE_KEY_FILE");
+	return optind < argc ? doctor_examine(argv[optind], &keys, may_open)
+			     : doctor_survey(&keys, may_open);
 }

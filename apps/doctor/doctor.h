@@ -41,6 +41,9 @@ void exam_mend(struct exam *exam, const char *format, ...) __attribute__((format
 void check_driver(struct exam *exam);
 void check_open(struct exam *exam);
 
+/* Of the key file that the exam's string or the environment names, if any, and of the cipher. */
+void check_keys(struct exam *exam);
+
 /* Of the cloud, if the host or the device belongs to one. */
 void check_cloud(struct exam *exam);
 void check_cloud_function(struct exam *exam);

@@ -1,9 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Checks that do what a program would, and show what the library says of it. */
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "apps/doctor/doctor.h"
+#include "core/aes_load.h"
+#include "core/key_file.h"
 #include "core/sluice.h"
 #include "drivers/driver.h"
 
@@ -54,4 +57,31 @@ void check_open(struct exam *exam)
 	exam->warned = error.text[0] != '\0';
 	if (exam->warned)
 		exam_find(exam, VERDICT_WARN, "%s", error.text);
+}
+
+void check_keys(struct exam *exam)
+{
+	const char *path = exam->string;
+	const char *log = getenv("SLUICE_KEY_LOG");
+	struct driver_error error;
+	struct keyring *ring = NULL;
+	struct aes *aes = NULL;
+	const int err = key_file_choose(&path, &error);
+
+	if (!path && err == 0)
+		return;
+	if (err == 0 && key_file_read(path, &ring, &error) == 0)
+		aes = aes_load(NULL, &error);
+	if (aes) {
+		exam_find(exam, VERDICT_OK, "%s has %zu key%s; connects offer %s", path,
+			  ring->count, ring->count == 1 ? "" : "s", ring->keys[0].name);
+		aes->ops->close(aes);
+	} else {
+		exam_find(exam, VERDICT_FAIL, "%s", error.text);
+	}
+	key_file_drop(ring);
+	if (log && log[0])
+		exam_find(exam, VERDICT_WARN,
+			  "SLUICE_KEY_LOG is set, so whoever reads that file can read and forge "
+			  "packets");
 }

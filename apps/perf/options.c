@@ -196,7 +196,8 @@ static const struct option long_options[] = {
 void perf_help(void)
 {
 	puts("Usage: sluice perf TEST [--to ADDR] [OPTION]...\n"
-	     "  or:  sluice perf --listen ADDR [--once] [--dev DEV] [--cpu LIST]\n\n"
+	     "  or:  sluice perf --listen ADDR [--once] [--dev DEV] [--cpu LIST] [--key-file "
+	     "FILE]\n\n"
 	     "Measure Sluice. Without --to, run both sides, on ring: unless a device is named.\n\n"
 	     "Tests:");
 	for (const struct test *const *test = tests; *test; test++)

@@ -177,6 +177,8 @@ static int perf_client(const struct perf_options *options, const struct link_opt
 		return EXIT_FAILURE;
 	for (size_t i = 0; i < options->job_count; i++) {
 		runs[i].job = options->jobs[i];
+		runs[i].identity = link_identity(workers.sessions[0]->ep);
+		runs[i].sealed = link_is_sealed(workers.sessions[0]->ep);
 		runs[i].progress = live ? report_progress : NULL;
 	}
 

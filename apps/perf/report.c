@@ -132,7 +132,7 @@ static void print_cpus(const struct cpus *cpus)
 		printf("%c%u", i ? ',' : ' ', cpus->ids[i]);
 }
 
-static void print_setting(const struct perf_options *options)
+static void print_setting(const struct perf_options *options, const struct run *run)
 {
 	if (options->flows > 1)
 		printf("%zu flows ", options->flows);
@@ -143,6 +143,9 @@ static void print_setting(const struct perf_options *options)
 		fputs(text_show(options->link.to).text, stdout);
 	else
 		print_cpus(&options->listener_cpus);
+	if (run->identity)
+		printf(", %s as %s", run->sealed ? "sealed" : "not sealed but proved",
+		       run->identity);
 	puts(options->link.progress ? ", with a progress thread" : "");
 }
 
@@ -232,7 +235,7 @@ static void print_run(const struct perf_options *options, const struct run *run)
 	const struct frame_figures frames = report_frames(&run->sluice);
 
 	print_job(&run->job);
-	print_setting(options);
+	print_setting(options, run);
 	print_speed(run->job.test, "Sluice", &run->sluice, run->job.test->noun);
 	if (options->flows > 1)
 		print_shares(run, options->flows);
@@ -280,7 +283,7 @@ static void print_table(const struct perf_options *options, const struct run *ru
 	fputs("Sluice ", stdout);
 	if (runs->job.plan.op)
 		printf("(%s) ", operations[runs->job.plan.op].name);
-	print_setting(options);
+	print_setting(options, runs);
 	printf("\n  %-24s%7s%14s", "", "size", "Sluice");
 	if (runs->job.floor)
 		printf("%14s%9s   %s", "raw link", "ratio", "quartiles");
@@ -300,8 +303,9 @@ static void print_table(const struct perf_options *options, const struct run *ru
 	printf("\n%" PRIu64 " messages arrived and were checked; %" PRIu64 " frames were resent.\n",
 	       checked, resent);
 	if (runs->job.floor)
-		puts("The raw link is the same port with no protocol, measured in alternate "
-		     "slices.");
+		printf("The raw link is the same port with no protocol%s, measured in alternate "
+		       "slices.\n",
+		       runs->sealed ? " or cipher" : "");
 }
 
 static void set_count(json_t *object, const char *key, uint64_t value)
@@ -427,10 +431,11 @@ static json_t *run_json(const struct perf_options *options, const struct run *ru
 {
 	const struct job *job = &run->job;
 	const struct totals *totals = &run->sluice;
-	json_t *object = json_pack("{ss ss ss sI sb sb}", "test", job->test->name, "op",
+	json_t *object = json_pack("{ss ss ss sI sb sb sb ss*}", "test", job->test->name, "op",
 				   operations[job->plan.op].name, "device", options->device, "size",
 				   (json_int_t)job->plan.size, "packed", !job->plan.no_pack,
-				   "progress_thread", options->link.progress);
+				   "progress_thread", options->link.progress, "sealed", run->sealed,
+				   "identity", run->identity);
 
 	set_count(object, "flows", options->flows);
 	set_particulars(object, run);

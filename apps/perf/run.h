@@ -45,6 +45,8 @@ struct baseline_run {
 struct run {
 	struct job job;
 	void (*progress)(const struct run *run, double share_done); /* between rounds; or null */
+	const char *identity; /* of the key that the sides proved, or null */
+	bool sealed;
 	struct totals sluice;
 	uint64_t flow_received[PERF_MAX_FLOWS]; /* with several flows, the share of each */
 	struct baseline_run baselines[TEST_MAX_BASELINES];

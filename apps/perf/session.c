@@ -140,7 +140,7 @@ static uint64_t frames_dropped(const struct sluice_stats *now)
 {
 	return now->drop_checksum + now->drop_malformed + now->drop_unknown_peer +
 	       now->drop_duplicate + now->drop_violation + now->drop_scattered +
-	       now->drop_device_rx + now->drop_device_tx;
+	       now->drop_device_rx + now->drop_device_tx + now->drop_forged;
 }
 
 /* The counters' growth since @base. */

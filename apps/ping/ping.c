@@ -30,7 +30,7 @@ struct ping {
 	struct sluice_endpoint *ep;
 	uint64_t sent;
 	struct histogram trips_ns;
-	const char *cause; /* why the latest probe that failed did */
+	char cause[TEXT_MAX_BYTES]; /* why the latest probe that failed did */
 };
 
 static const struct option long_options[] = {
@@ -74,6 +74,14 @@ static const char *verdict_of(const struct sluice_event *event)
 	return event->status == -EUSERS ? "full" : NULL;
 }
 
+/* Say why a probe failed, unless the last one to fail did so for the same reason. */
+static void ping_explain(struct ping *ping, const char *cause)
+{
+	if (strcmp(cause, ping->cause) != 0)
+		cli_fail("%s: %s", ping->link.to, cause);
+	snprintf(ping->cause, sizeof(ping->cause), "%s", cause);
+}
+
 /* False if probing cannot go on. */
 static bool ping_probe(struct ping *ping)
 {
@@ -96,15 +104,15 @@ static bool ping_probe(struct ping *ping)
 	const char *verdict = verdict_of(&event);
 
 	ping->sent++;
-	if (verdict)
-		histogram_add(&ping->trips_ns, trip_ns);
-	else
-		ping->cause = link_explain(&event);
 	if (!ping->json && verdict)
 		printf("%" PRIu64 ": %.1f us (%s)\n", ping->sent, (double)trip_ns / 1e3, verdict);
 	else if (!ping->json)
-		printf("%" PRIu64 ": %s\n", ping->sent, text_show(ping->cause).text);
+		printf("%" PRIu64 ": failed\n", ping->sent);
 	fflush(stdout);
+	if (verdict)
+		histogram_add(&ping->trips_ns, trip_ns);
+	else
+		ping_explain(ping, link_explain(&event));
 	if (event.type == SLUICE_EVENT_CONNECTED)
 		link_leave(ping->ep, peer, LINK_DONE);
 	return true;
@@ -135,15 +143,21 @@ static json_t *trip_json(const struct ping *ping, double share)
 static bool ping_summarize(const struct ping *ping)
 {
 	const uint64_t received = ping->trips_ns.count;
+	/* Any answer, even a refusal, has proved the key. */
+	const char *identity = received ? link_identity(ping->ep) : NULL;
+	const bool sealed = identity && link_is_sealed(ping->ep);
 
 	if (ping->json)
 		return cli_print_json(json_pack(
-			"{ss sI sI so* so* so* ss*}", "to", ping->link.to, "sent",
+			"{ss sI sI so* so* so* ss* ss* sb}", "to", ping->link.to, "sent",
 			(json_int_t)ping->sent, "received", (json_int_t)received, "rtt_min_us",
 			trip_json(ping, 0), "rtt_p50_us", trip_json(ping, 0.5), "rtt_max_us",
-			trip_json(ping, 1), "error", ping->cause));
+			trip_json(ping, 1), "error", ping->cause[0] ? ping->cause : NULL,
+			"identity", identity, "sealed", sealed));
 	printf("%s: %" PRIu64 " of %" PRIu64 " answered", text_show(ping->link.to).text, received,
 	       ping->sent);
+	if (identity)
+		printf(", %s as %s", sealed ? "sealed" : "not sealed but proved", identity);
 	if (received)
 		printf("; round trip min %.1f, median %.1f, max %.1f us", trip_us(ping, 0),
 		       trip_us(ping, 0.5), trip_us(ping, 1));
@@ -163,12 +177,11 @@ static int ping_run(struct ping *ping)
 		if (going && ping->sent < ping->count)
 			ping_pause(ping);
 	}
+	going = going && ping_summarize(ping);
 	link_shut(ping->ep);
-	if (!going || !ping_summarize(ping))
-		return EXIT_FAILURE;
-	if (ping->trips_ns.count == 0)
-		return cli_fail("%s: %s", ping->link.to, ping->cause ? ping->cause : "interrupted");
-	return EXIT_SUCCESS;
+	if (going && ping->sent == 0)
+		return cli_fail("%s: interrupted", ping->link.to);
+	return going && ping->trips_ns.count > 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 static bool take_option(struct ping *ping, int option)

@@ -22,6 +22,7 @@ foreach command, purpose : {
   'capture': 'write an endpoint\'s datagrams to a pcap file',
   'cat': 'carry a byte stream between two hosts',
   'doctor': 'check a host\'s devices and set-up',
+  'keygen': 'make a key for encrypted connections',
   'perf': 'measure round trip, message rate and bandwidth',
   'ping': 'time round trips to an endpoint',
   'stat': 'watch running endpoints',

@@ -44,3 +44,7 @@ foreach name : ['stat', 'capture', 'dissector']
     link_with: [watch_lib, program_lib], dependencies: watch_needs),
     depends: [sluice_command, sluiced], suite: 'apps', timeout: 180)
 endforeach
+
+test('keys', executable('test_keys', 'test_keys.c', 'perf_runs.c',
+  link_with: [watch_lib, program_lib], dependencies: watch_needs),
+  depends: sluice_command, suite: 'apps', timeout: 180)

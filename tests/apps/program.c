@@ -26,6 +26,8 @@ static void scratch_enter(void)
 	ck_assert_ptr_nonnull(mkdtemp(scratch));
 	ck_assert_int_eq(chdir(scratch), 0);
 	unsetenv("SLUICE_DEV");
+	unsetenv("SLUICE_KEY_FILE");
+	unsetenv("SLUICE_KEY_LOG");
 }
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)

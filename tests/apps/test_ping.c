@@ -48,6 +48,17 @@ START_TEST(silence_exits_1_and_gives_no_figure)
 }
 END_TEST
 
+START_TEST(a_cause_is_given_once_for_many_probes)
+{
+	const struct program ping = program_run(PING " --count 3 --timeout 0.02", 1);
+
+	ck_assert_str_eq(captured(ping.out),
+			 "1: failed\n2: failed\n3: failed\n" ADDRESS ": 0 of 3 answered\n");
+	assert_captured(ping.err, "does not answer");
+	ck_assert_str_eq(strchr(captured(ping.err), '\n'), "\n");
+}
+END_TEST
+
 START_TEST(a_signal_gives_the_summary_so_far)
 {
 	const struct program listener = program_start("sluice cat --listen " ADDRESS MEMIF);
@@ -69,6 +80,7 @@ Suite *test_suite(void)
 	tcase_add_test(tcase, a_refusal_is_an_answer_and_leaves_the_listener_as_it_was);
 	tcase_add_test(tcase, an_endpoint_that_accepts_is_probed_again_and_again);
 	tcase_add_test(tcase, silence_exits_1_and_gives_no_figure);
+	tcase_add_test(tcase, a_cause_is_given_once_for_many_probes);
 	tcase_add_test(tcase, a_signal_gives_the_summary_so_far);
 	return suite;
 }

@@ -4,8 +4,9 @@
 
 #include "tests/apps/program.h"
 
-static const char *const helps[] = { "sluice --help", "sluice perf --help", "sluice cat -h",
-				     "sluice ping --help", "sluice doctor --help" };
+static const char *const helps[] = { "sluice --help",	     "sluice perf --help",
+				     "sluice cat -h",	     "sluice ping --help",
+				     "sluice doctor --help", "sluice keygen --help" };
 
 static const char *const misuses[] = {
 	"sluice",
@@ -65,6 +66,12 @@ static const char *const misuses[] = {
 	"sluice ping :7000 :7001",
 	"sluice ping :7000 --count 0",
 	"sluice ping :7000 --interval x",
+	"sluice cat --listen :7000 --identity web",
+	"sluice keygen",
+	"sluice keygen web db",
+	"sluice keygen ''",
+	"sluice keygen 'two words'",
+	"sluice keygen $(printf %064d 0)",
 	"sluice doctor udp udp",
 	"sluice doctor nonsense:0",
 	"sluice doctor xdp:",
@@ -86,6 +93,7 @@ static const struct {
 	{ "sluice perf rpc --op put --size 16M --window 65", "lower --window" },
 	{ "sluice ping 198.18.0.1:99999 --dev ring:a", "198.18.0.1:99999" },
 	{ "sluice doctor --root nowhere", "nowhere" },
+	{ "sluice keygen web >/dev/full", "cannot write" },
 	{ "sluice --help >/dev/full", "cannot write" },
 };
 
