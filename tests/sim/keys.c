@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Hosts' key files, and a cipher that fails the test if a nonce is ever used twice under one key.
+/*
+ * Hosts' key files, key pairs that follow from the seed, and a cipher that fails the test if a
+ * nonce is ever used twice under one key.
  */
 #include <search.h>
 #include <stdio.h>
@@ -8,8 +10,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <sodium/crypto_shorthash.h>
+#include <sodium.h>
 
+#include "core/endpoint.h"
 #include "tests/sim/world.h"
 #include "tests/support/aes.h"
 
@@ -84,6 +87,7 @@ static void checked_encrypt(struct aes *aes, const struct aes_key *key, const st
 
 static bool checked_decrypt(struct aes *aes, const struct aes_key *key, const struct aes_text *text)
 {
+	checked_of(aes)->sim->counters.opened++;
 	return checked_of(aes)->real->ops->decrypt(checked_of(aes)->real, key, text);
 }
 
@@ -118,12 +122,27 @@ static const struct aes_ops checked_ops = {
 	.forget = checked_forget,
 };
 
+/* What a spliced frame does depends on its bytes, so even those must be the same in each run. */
+static void seeded_bytes(void *const data, const size_t len)
+{
+	struct sim *s = next_to_open.sim;
+	uint8_t seed[randombytes_SEEDBYTES] = { 0 };
+
+	if (s != NULL)
+		store64(store64(seed, s->config.seed), s->counters.key_draws++);
+	randombytes_buf_deterministic(data, len, seed);
+}
+
 const struct aes_ops *keys_cipher(struct sim *s, unsigned int host)
 {
+	static randombytes_implementation seeded = { .buf = seeded_bytes };
 	const char *why = "";
 	struct aes *real = aes_back_ends[host % AES_BACK_END_COUNT]->open(&why);
 
 	SIM_CHECK(s, real != NULL, "%s", why);
+	/* Starting draws bytes too, and only in a process's first world. */
+	SIM_CHECK(s, sodium_init() >= 0 && randombytes_set_implementation(&seeded) == 0,
+		  "libsodium did not start");
 	next_to_open = (struct checked_aes){ { &checked_ops }, real, s };
 	return &checked_ops;
 }
@@ -147,8 +166,46 @@ int sim_set_keys(struct sim *s, unsigned int host, const char *text)
 	return s->hosts[host]->ep != NULL ? sluice_reload_keys(host_ep(s, host), NULL) : 0;
 }
 
+bool sim_keys_have_settled(const struct sim *s)
+{
+	for (unsigned int host = 0; host < s->host_count; host++) {
+		const struct sluice_endpoint *ep = s->hosts[host]->ep;
+
+		if (ep == NULL)
+			return false;
+		for (uint32_t i = 0; i < ep->peers.used_count; i++) {
+			const struct conn *conn = &ep->peers.slots[i].conn;
+
+			if (ep->peers.slots[i].in_use && conn->state != CONN_ENDED &&
+			    (conn->state != CONN_OPEN ||
+			     task_control_pending(&conn->task, RECORD_PROOF)))
+				return false;
+		}
+	}
+	return true;
+}
+
+bool sim_skip_to_rekey(struct sim *s, unsigned int host, sluice_peer_t peer, uint64_t left)
+{
+	struct peer *found = peers_by_handle(&host_ep(s, host)->peers, peer);
+
+	if (found == NULL || found->conn.state != CONN_OPEN || found->conn.path.cipher == NULL)
+		return false;
+
+	struct path *path = &found->conn.path;
+	const uint64_t count = path->next_number - path->cipher->tx.first_number;
+	const uint64_t room = CIPHER_EPOCH_PACKETS - count % CIPHER_EPOCH_PACKETS;
+
+	if (room <= left || path->next_number - path->largest_acked > CIPHER_EPOCH_PACKETS / 2)
+		return false;
+	path->next_number += room - left;
+	return true;
+}
+
 void keys_destroy(struct sim *s)
 {
+	if (next_to_open.sim == s)
+		next_to_open.sim = NULL;
 	for (unsigned int i = 0; i < s->host_count; i++) {
 		if (s->hosts[i]->key_path[0] != '\0')
 			close(s->hosts[i]->key_fd);

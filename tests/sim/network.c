@@ -25,6 +25,7 @@ void network_destroy(struct network *network)
 	pairs_destroy(&network->paths_by_pair);
 	competitors_destroy(network);
 	fabric_destroy(network->fabric);
+	attacker_destroy(network->attacker);
 }
 
 static struct sim_path *path_between(struct network *network, unsigned int from, unsigned int to)
@@ -151,7 +152,7 @@ void network_finish(struct sim *s, struct sim_frame *frame)
 
 uint16_t network_carry(struct sim *s, struct sim_frame *frame)
 {
-	if (!passes_filter(s, frame))
+	if (!passes_filter(s, frame) || (s->network.attacker && attacker_takes(s, frame)))
 		return 0;
 
 	struct sim_path *path = path_between(&s->network, frame->from, frame->to);

@@ -17,10 +17,14 @@ static struct port *port_of(struct driver *drv)
 	return (struct port *)drv;
 }
 
-static struct net_addr addr_of(unsigned int host)
+static struct net_addr addr_of(const struct sim *s, unsigned int host)
 {
-	const uint32_t ip = htonl(FIRST_IP + host);
 	struct net_addr addr = { .port = UDP_PORT, .family = AF_INET };
+
+	for (; host < s->host_count && s->hosts[host]->port.config.is_sibling; host--)
+		addr.port++;
+
+	const uint32_t ip = htonl(FIRST_IP + host);
 
 	memcpy(addr.host, &ip, sizeof(ip));
 	return addr;
@@ -31,8 +35,8 @@ static bool find_host(const struct sim *s, const struct net_addr *addr, unsigned
 	uint32_t ip;
 
 	memcpy(&ip, addr->host, sizeof(ip));
-	*host = ntohl(ip) - FIRST_IP;
-	return addr->port == UDP_PORT && *host < s->host_count;
+	*host = ntohl(ip) - FIRST_IP + addr->port - UDP_PORT;
+	return *host < s->host_count && addr_of(s, *host).port == addr->port;
 }
 
 static int addr_parse(struct driver *drv, const char *text, struct net_addr *addr)
@@ -147,7 +151,7 @@ static void rx_source(struct driver *drv, const struct datagram *dgram, struct n
 {
 	const struct sim_packet *packet = dgram->buffer;
 
-	*from = addr_of(packet->frame.from);
+	*from = addr_of(port_of(drv)->sim, packet->frame.from);
 }
 
 /* Like a NIC, the port frees what it has sent in batches. */
@@ -297,10 +301,11 @@ void sim_port_open(struct port *port)
 {
 	port->drv = (struct driver){
 		.ops = &port_ops,
-		.addr = addr_of(port->host),
+		.addr = addr_of(port->sim, port->host),
 		.datagram_bytes = port->config.datagram_bytes ? port->config.datagram_bytes : 1472,
 		.rx_slots = port->config.rx_slots ? port->config.rx_slots : 1024,
 		.memory_link = port->sim->config.memory_link,
+		.private_link = port->sim->config.private_link,
 		.jitter_ns = port->config.jitter_ns,
 		.times_arrivals = port->config.times_arrivals,
 		.numa_node = -1,

@@ -11,6 +11,7 @@
 #define SLUICE_TESTS_SIM_SIM_H
 
 #include "core/embed.h"
+#include "proto/handshake.h"
 
 #define SIM_US UINT64_C(1000)
 #define SIM_MS (1000 * SIM_US)
@@ -62,9 +63,9 @@ struct sim_config {
 	struct sim_link link;  /* wherever sim_link() has not been used */
 	bool memory_link;      /* so frames carry no checksum */
 	uint32_t first_number; /* where connections' counters start; default random */
-	const char
-		*keys; /* every host's key file; default none, or one key if $SLUICE_SIM_SEALED */
-	const char *replay; /* a command that each failure prints */
+	bool private_link;     /* as in struct driver */
+	const char *keys;      /* every host's; default none, or one if $SLUICE_SIM_SEALED is set */
+	const char *replay;    /* a command that each failure prints */
 };
 
 /* A thread that shares its CPU. Each slice takes from half of its figure to one and a half. */
@@ -84,6 +85,7 @@ struct sim_port {
 	bool stalled;		  /* takes nothing */
 	bool times_arrivals;	  /* as in struct driver; fixed once open */
 	uint32_t jitter_ns;	  /* likewise; it delays nothing */
+	bool is_sibling;	  /* it has the address of the host before it, and the next port */
 	struct sim_slices daemon; /* frames sent while it is away wait, and raise tx_waited_ns */
 };
 
@@ -144,6 +146,14 @@ size_t sim_poll(struct sim *s, unsigned int host);
 
 /* Rewrite the key file of @host, and return what sluice_reload_keys() does, if it is open. */
 int sim_set_keys(struct sim *s, unsigned int host, const char *text);
+/* Whether a rotation may go on: all hosts are open, and no handshake or proof is under way. */
+bool sim_keys_have_settled(const struct sim *s);
+
+/*
+ * Leave packet numbers unused, so that @peer has only @left more before its next key. To the other
+ * side they are lost. False if it is not open and sealed, or has yet to hear of the last such gap.
+ */
+bool sim_skip_to_rekey(struct sim *s, unsigned int host, sluice_peer_t peer, uint64_t left);
 
 /* sluice_close(), while the rest of the world runs. */
 int sim_close(struct sim *s, unsigned int host, uint64_t linger_ns);
@@ -210,6 +220,45 @@ void sim_frame_free(struct sim *s, struct sim_frame *frame);
 /* Have @frame arrive after @delay_ns, past the filter and all faults. This injects raw frames. */
 void sim_release(struct sim *s, struct sim_frame *frame, uint64_t delay_ns);
 
+/* ---- An attacker on the path, who has no key ---- */
+
+/* The kinds of frame are this one and those of enum handshake_kind. */
+#define SIM_PACKET 0
+#define SIM_KINDS  (HANDSHAKE_QUERY + 1)
+
+unsigned int sim_frame_kind(const struct sim_frame *frame);
+/* What a handshake frame says in the clear. False if it is none. */
+bool sim_frame_read(const struct sim *s, const struct sim_frame *frame, struct handshake *hs);
+/* If it is a handshake frame, give it the CRC of what it now holds. */
+void sim_frame_mend(const struct sim *s, struct sim_frame *frame);
+/* A new frame that says @hs. */
+struct sim_frame *sim_frame_forge(struct sim *s, unsigned int from, unsigned int to,
+				  const struct handshake *hs);
+
+enum sim_trick {
+	SIM_REPLAY,
+	SIM_ALTER, /* flip a bit, or cut it short */
+	SIM_REORDER,
+	SIM_REFLECT,
+	SIM_SPLICE, /* join its start to the end of any other */
+	SIM_DIVERT, /* to any host */
+	SIM_SPOOF,  /* from any address */
+	SIM_ANSWER, /* with a forged RETRY, WELCOME, REFUSE or RESET */
+	SIM_TRICKS
+};
+
+struct sim_attack {
+	double chance;	    /* that a passing frame draws a trick; at zero it keeps no more */
+	uint64_t period_ns; /* about how often it plays one unprompted; default never */
+	bool drops;	    /* a frame that it alters or delays may also go missing */
+};
+
+/* Start the attacker, or change its ways. It keeps what it has seen, and sim_heal() leaves it be.
+ */
+void sim_attack(struct sim *s, struct sim_attack attack);
+/* Have it send once more each frame that it has kept. */
+void sim_replay_all(struct sim *s);
+
 /* What the world has done to frames. */
 struct sim_counters {
 	uint64_t sent; /* left a port */
@@ -223,6 +272,9 @@ struct sim_counters {
 	uint64_t stalled_ns; /* by all CPUs, inside polls */
 	uint64_t sealed;     /* frames, each with a nonce that its key had not used */
 	uint64_t rekeys;     /* by either side, trials included */
+	uint64_t opened;     /* texts whose tag was checked, good or not */
+	uint64_t key_draws; /* of random bytes: one for each step of a handshake that does X25519 */
+	uint64_t tricks[SIM_TRICKS][SIM_KINDS]; /* by the kind of frame that each started from */
 };
 
 const struct sim_counters *sim_counters(const struct sim *s);

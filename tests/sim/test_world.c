@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Other tests lean on the simulator's faults, so each must really reach the engine. */
+#include <unistd.h>
+
+#include "core/endpoint.h"
 #include "tests/sim/tcp.h"
 #include "tests/sim/world.h"
 #include "tests/support/suite.h"
@@ -417,6 +420,32 @@ START_TEST(a_policer_passes_its_rate_and_queues_nothing)
 }
 END_TEST
 
+#define NONCE_EXIT_STATUS 42
+
+static void exit_if_about_a_nonce(const char *text)
+{
+	if (strstr(text, "is used twice under one key") != NULL)
+		_exit(NONCE_EXIT_STATUS);
+}
+
+/* The cipher's own guard is wound back too, so that only the simulator's check is left. */
+START_TEST(a_nonce_that_is_used_twice_fails_the_test)
+{
+	struct sim *s =
+		sim_connected_pair_with(&(struct sim_config){ .keys = SIM_KEY("all", "a") }, NULL);
+	struct path *path =
+		&peers_by_handle(&sim_ep(s, SIM_A)->peers, sim_peer(s, SIM_A, SIM_B)->handle)
+			 ->conn.path;
+	uint8_t data[WIRE_HEADER_BYTES + AES_TAG_BYTES] = { 0 };
+
+	cipher_seal(path->cipher, path->next_number, data, WIRE_HEADER_BYTES);
+	cipher_seal(path->cipher, path->next_number + 1, data, WIRE_HEADER_BYTES);
+	path->cipher->next_count = 0;
+	s->on_failure = exit_if_about_a_nonce;
+	cipher_seal(path->cipher, path->next_number + 1, data, WIRE_HEADER_BYTES);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	Suite *suite = suite_create("world");
@@ -430,6 +459,7 @@ Suite *test_suite(void)
 	tcase_add_test(tcase, a_small_transmit_ring_stalls_the_engine);
 	tcase_add_test(tcase, a_full_receive_ring_drops);
 	tcase_add_test(tcase, a_kill_sends_nothing);
+	tcase_add_exit_test(tcase, a_nonce_that_is_used_twice_fails_the_test, NONCE_EXIT_STATUS);
 	tcase_add_loop_test(tcase, jitter_keeps_order_and_reordering_does_not, 0, 2);
 	tcase_add_test(tcase, a_link_releases_its_frames_in_batches);
 	tcase_add_test(tcase, a_bottleneck_queues_what_fits_and_drops_the_rest);

@@ -17,6 +17,8 @@ void sim_fail(const struct sim *s, const char *format, ...)
 	va_start(args, format);
 	(void)vsnprintf(text, sizeof(text), format, args);
 	va_end(args);
+	if (s->on_failure != NULL)
+		s->on_failure(text);
 	ck_abort_msg("at %" PRIu64 " ns: %s\n%s", s->now_ns, text,
 		     s->config.replay ? s->config.replay : "");
 	abort();

@@ -93,6 +93,7 @@ struct network {
 	struct fabric *fabric;		  /* the switch, if there is one */
 	struct bottleneck bottlenecks[2]; /* by the side that each leads away from */
 	SLIST_HEAD(, sim_tcp) competitors;
+	struct attacker *attacker; /* if there is one */
 	sim_filter_fn *filter;
 	void *filter_arg;
 };
@@ -111,7 +112,8 @@ struct sim {
 	SLIST_HEAD(, host) touched;
 	LIST_HEAD(, sim_packet) packets;
 	struct pairs tallies_by_pair;
-	void *key_uses; /* a search tree */
+	void *key_uses;			      /* a search tree */
+	void (*on_failure)(const char *text); /* for a test of the simulator's own checks */
 };
 
 /* world.c. Running out of memory fails the test. */
@@ -131,6 +133,11 @@ void host_touch(struct sim *s, struct host *host);
 void hosts_schedule(struct sim *s);
 /* End the host's peers, check that nothing is left in use, and close it. */
 void host_retire(struct sim *s, unsigned int host);
+
+/* attacker.c */
+/* Show it @frame, and return whether it has taken that. */
+bool attacker_takes(struct sim *s, struct sim_frame *frame);
+void attacker_destroy(struct attacker *attacker);
 
 /* keys.c */
 /* Make @text the host's key file. */

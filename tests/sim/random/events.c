@@ -94,7 +94,21 @@ static bool end_has_cause(const struct side *side, int status)
 	const bool had_refused =
 		node->options.max_peers < m->node_count && !side->source && !side->sink;
 
+	/* A forged RETRY can make a caller start afresh, and so give up what we have answered. */
+	const bool started_afresh = m->attacked && !side->source && !side->sink;
+
+	/* Unsigned refusals choose the error of a connect's timeout, and no more. */
+	if (m->sealed && !side->greeted &&
+	    (status == -ENOKEY || status == -EKEYREJECTED || status == -EPROTONOSUPPORT))
+		status = -ETIMEDOUT;
 	switch (status) {
+	case -EKEYREVOKED:
+		/* One whose other end has gone will prove no new key. */
+		return node->has_revoked || side->other->has_revoked ||
+		       (node->key_steps > 0 &&
+			(upset || too_late || had_refused || started_afresh));
+	case -EREMCHG:
+		return m->attacked && !side->greeted;
 	case 0:
 		return side->disconnected || they_hung_up;
 	case -ECONNABORTED:
@@ -102,7 +116,7 @@ static bool end_has_cause(const struct side *side, int status)
 	case -ECONNREFUSED:
 		return they_hung_up;
 	case -ECONNRESET:
-		return upset || too_late || had_refused;
+		return upset || too_late || had_refused || started_afresh;
 	case -ECOMM:
 		return upset && m->short_timeouts && !long_healed;
 	case -EUSERS:
@@ -110,7 +124,7 @@ static bool end_has_cause(const struct side *side, int status)
 	case -ETIMEDOUT:
 		if (!side->greeted)
 			return upset || (m->short_timeouts && side->other->has_ignored);
-		return (upset || too_late) && !long_healed;
+		return m->silenced || ((upset || too_late) && !long_healed);
 	default:
 		return false;
 	}
@@ -151,6 +165,8 @@ static void on_last(struct side *side, const struct sluice_event *event)
 		i++;
 	node->sides[i] = node->sides[--node->side_count];
 	sights[SAW_UNACKED] += event->unacked;
+	sights[SAW_REVOCATION] += event->status == -EKEYREVOKED;
+	sights[SAW_SILENCE] += node->model->silenced;
 	sights[SAW_RESET] += event->status == -ECONNRESET;
 	sights[SAW_TIMEOUT] += event->status == -ETIMEDOUT;
 }

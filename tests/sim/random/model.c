@@ -32,6 +32,7 @@ void node_count_recovery(struct node *node)
 	sights[SAW_PROBE] += stats.traffic.probes_sent;
 	sights[SAW_DUPLICATE] += stats.drop_duplicate;
 	sights[SAW_BAD_CHECKSUM] += stats.drop_checksum;
+	sights[SAW_FORGERY] += stats.drop_forged;
 	sights[SAW_STRAY_FRAME] += stats.drop_unknown_peer;
 	sights[SAW_STALL] += stats.transmit_stalls;
 	sights[SAW_OVERFLOW] += stats.unmatched_overflows;

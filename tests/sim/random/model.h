@@ -199,6 +199,9 @@ struct node {
 	bool hung_up_on[MAX_NODES];
 	bool cut_off_from[MAX_NODES];
 	bool has_ignored; /* its events, and so left connects unanswered */
+	bool has_revoked; /* all its keys */
+
+	unsigned int key_steps; /* that it has taken, in all rotations */
 };
 
 /* Shows that a run of seeds reached the cases that it is meant to check. */
@@ -250,10 +253,16 @@ enum sight {
 	SAW_FULL_QUEUE,
 	SAW_POLICER,
 	SAW_RATE_COME_BACK,
-	SIGHTS,
+	SAW_FORGERY,
+	SAW_REKEY,
+	SAW_ROTATION,
+	SAW_REVOCATION,
+	SAW_SILENCE,
+	SAW_FIRST_TRICK, /* each trick, on each kind of frame */
+	SIGHTS = SAW_FIRST_TRICK + SIM_TRICKS * SIM_KINDS,
 };
 
-#define MAX_MOVES 40
+#define MAX_MOVES 48
 
 struct model {
 	struct sim *sim;
@@ -287,9 +296,12 @@ struct model {
 	bool faulty;
 	bool shared; /* faulty, and with a bottleneck, jitter and busy CPUs too */
 	bool short_timeouts;
+	bool sealed;
+	bool attacked; /* sealed and faulty, with an attacker too */
 
 	uint64_t healed_ns; /* zero until then */
 	bool sweeping;	    /* every node receives whatever comes */
+	bool silenced;	    /* only the attacker's frames arrive */
 };
 
 static inline uint64_t below(struct model *m, uint64_t bound)
@@ -454,6 +466,17 @@ void bottleneck_plan(struct model *m);
 /* These add to what has been picked already. */
 void link_disturb(struct model *m, struct sim_link *link);
 void host_disturb(struct model *m, struct sim_host_config *config);
+
+/* sealing.c */
+move_fn move_rekey, move_rotate, move_revoke;
+/* Give the world its key, and perhaps an attacker. */
+void sealing_plan(struct model *m);
+void sealing_heal(struct model *m);
+/* Rekey, rotate and bring the attacker back, when no connection has an excuse to end. */
+void sealing_try_survivors(struct model *m);
+/* Cut every link, and fail unless each connection times out, whatever the attacker sends. */
+void sealing_check_silence(struct model *m);
+void sealing_count(struct model *m);
 
 /* throughput.c: in a healed and quiet world, fail if a surviving connection stays slow. */
 void throughput_check(struct model *m);

@@ -133,7 +133,14 @@ static const struct move {
 	{ move_compete, 3, 2, true },
 	{ move_police, 2, 3, true },
 	{ move_reroute, 2, 2, true },
+	{ move_rekey, 6, 2, false },
+	{ move_rotate, 20, 2, false },
+	{ move_revoke, 1, 4, true },
 };
+
+/* The last moves are only for a sealed seed, which is one in so many. */
+#define SEALED_MOVES 3
+#define SEALED_SHARE 3
 
 static_assert(COUNT_OF(moves) <= MAX_MOVES, "every move has a weight");
 
@@ -263,13 +270,15 @@ static void plan(struct model *m)
 	m->reply_chance = (double)PICK(m, 0, 20, 50) / 100;
 	m->echo_chance = m->faulty ? (double)PICK(m, 0, 1, 10) / 100 : 0;
 	m->node_count = PICK(m, 1, 2, 2, 2, 2, 3, 3, 4, MAX_NODES);
-	for (size_t i = 0; i < COUNT_OF(moves); i++) {
+	for (size_t i = 0; i < COUNT_OF(moves) - (m->sealed ? 0 : SEALED_MOVES); i++) {
 		if (one_in(m, moves[i].one_run_in))
 			m->weights[i] = moves[i].weight * (1 + below(m, 3));
 		m->weight_sum += m->weights[i];
 	}
 	*sim_default_link(s) = link_pick(m);
 	sim_set_filter(s, echo_late, m);
+	if (m->sealed)
+		sealing_plan(m);
 	for (unsigned int i = 0; i < m->node_count; i++)
 		node_add(m, &m->nodes[i]);
 	for (unsigned int i = 0; m->faulty && i < m->node_count; i++)
@@ -299,14 +308,17 @@ void model_run(uint64_t seed, uint64_t sights[SIGHTS])
 	struct model *m = sim_zalloc(sizeof(*m));
 	char replay[512];
 
-	(void)snprintf(replay, sizeof(replay), "replay: SLUICE_SIM_SEEDS=%" PRIu64 " %s", seed,
+	(void)snprintf(replay, sizeof(replay), "replay: %sSLUICE_SIM_SEEDS=%" PRIu64 " %s",
+		       getenv("SLUICE_SIM_SEALED") ? "SLUICE_SIM_SEALED=1 " : "", seed,
 		       program_invocation_name);
 	m->sim = sim_create(&(struct sim_config){ .seed = seed, .replay = replay });
 	m->sights = sights;
+	m->sealed = seed % SEALED_SHARE == 0 || m->sim->config.keys != NULL;
 	plan(m);
 	play(m);
 	model_settle(m);
 	buffers_audit(m);
+	sealing_count(m);
 	sights[SAW_CPU_STALL] += sim_counters(m->sim)->stalled_ns > 0;
 	sights[SAW_FULL_QUEUE] += sim_bottleneck_counters(m->sim, SIM_LEFT).dropped;
 	sights[SAW_POLICER] += sim_bottleneck_counters(m->sim, SIM_LEFT).policed;

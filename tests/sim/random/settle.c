@@ -95,6 +95,7 @@ static void heal(struct model *m)
 	m->reply_chance = 0;
 	m->echo_chance = 0;
 	sim_heal(m->sim);
+	sealing_heal(m);
 	for (struct node *node = m->nodes; node < m->nodes + m->node_count; node++) {
 		sim_set_mode(m->sim, node->host, SIM_AUTO);
 		while (node->held_count > 0)
@@ -260,9 +261,11 @@ void model_settle(struct model *m)
 	for (struct node *node = m->nodes; node < m->nodes + m->node_count; node++) {
 		memset(node->hung_up_on, false, sizeof(node->hung_up_on));
 		memset(node->cut_off_from, false, sizeof(node->cut_off_from));
+		node->has_revoked = false;
 	}
 	if (m->shared || one_in(m, 8))
 		throughput_check(m);
+	sealing_try_survivors(m);
 	each_live_side(m, send_largest);
 	run_until_quiet(m);
 	each_live_side(m, ask_for_floor);
@@ -270,6 +273,8 @@ void model_settle(struct model *m)
 	sim_run_for(m->sim, one_in(m, 4) ? 2 * LONG_TIMEOUT_NS : 100 * SIM_MS);
 	each_live_side(m, check_ledger);
 
+	if (m->attacked && one_in(m, 3))
+		sealing_check_silence(m);
 	each_live_side(m, part);
 	each_live_side(m, expect_end);
 	run_until_quiet(m);
