@@ -1,6 +1,6 @@
 # Baselines for ./dev bench.
-executable('tcp', 'tcp.c', cli_basics, perf_math, include_directories: root_include,
-  dependencies: [jansson, libbsd, libm])
+executable('tcp', 'tcp.c', 'tls.c', cli_basics, perf_math, include_directories: root_include,
+  dependencies: [jansson, libbsd, libm, dependency('openssl')])
 executable('trip', 'trip.c', include_directories: root_include, dependencies: threads)
 executable('cable', 'cable.c', cli_basics, include_directories: root_include,
   dependencies: [jansson, libbsd, libm])

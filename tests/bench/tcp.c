@@ -7,28 +7,36 @@
  *     tcp listen|connect TEST IPv4 SECONDS WRITE_BYTES CONGESTION_CONTROL
  *
  *   latency  calls of 32 bytes, one at a time
+ *   rpc      64 of those in flight; all that are due share a write, up to WRITE_BYTES
  *   stream   bytes one way, WRITE_BYTES at a time; each is checked
  *   mixed    both at once, on two connections between the same two threads
+ *
+ * With tls- before a test's name, its calls go through TLS 1.3.
  */
 #include <arpa/inet.h>
 #include <err.h>
 #include <errno.h>
 #include <linux/sockios.h>
 #include <netinet/tcp.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/param.h>
 
 #include "apps/cli/cli.h"
 #include "apps/perf/histogram.h"
+#include "tests/bench/tls.h"
 
 #define PORT	      7001
 #define CALL_BYTES    32
+#define RPC_CALLS     64
 #define PATTERN_BYTES (1u << 20)
 #define WARM_UP_NS    (100 * MILLISECOND_NS)
 
 /* A connection, and how far its stream has come each way. Its descriptor is zero if unused. */
 struct flow {
 	int fd;
+	SSL *tls; /* or null */
 	uint64_t sent;
 	uint64_t received;
 };
@@ -37,6 +45,7 @@ struct flow {
 static uint32_t pattern[2 * PATTERN_BYTES / sizeof(uint32_t)];
 static struct flow calls, bulk;
 static struct histogram trips;
+static size_t window_bytes = CALL_BYTES; /* of the calls in flight */
 static bool ended;
 
 static const char *pattern_at(uint64_t offset)
@@ -52,15 +61,22 @@ static size_t moved(ssize_t result)
 
 static void flow_send(struct flow *f, size_t len)
 {
+	const char *data = pattern_at(f->sent);
+
 	if (f->fd && len > 0)
-		f->sent +=
-			moved(send(f->fd, pattern_at(f->sent), len, MSG_DONTWAIT | MSG_NOSIGNAL));
+		f->sent += moved(f->tls ? tls_result(f->tls, SSL_write(f->tls, data, (int)len))
+					: send(f->fd, data, len, MSG_DONTWAIT));
 }
 
 static void flow_receive(struct flow *f, size_t room)
 {
 	static char buffer[PATTERN_BYTES];
-	const size_t len = f->fd ? moved(recv(f->fd, buffer, room, MSG_DONTWAIT)) : 0;
+
+	if (!f->fd)
+		return;
+
+	const size_t len = moved(f->tls ? tls_result(f->tls, SSL_read(f->tls, buffer, (int)room))
+					: recv(f->fd, buffer, room, MSG_DONTWAIT));
 
 	if (memcmp(buffer, pattern_at(f->received), len) != 0)
 		errx(1, "wrong bytes arrived");
@@ -113,7 +129,7 @@ static void flow_open(struct flow *f, int listener, const struct sockaddr *addr,
 static void serve(size_t write_bytes)
 {
 	while (!ended) {
-		flow_receive(&calls, CALL_BYTES);
+		flow_receive(&calls, window_bytes);
 		flow_send(&calls, calls.received - calls.sent);
 		flow_receive(&bulk, calls.fd ? write_bytes : PATTERN_BYTES);
 	}
@@ -144,6 +160,29 @@ static double drive(size_t write_bytes, uint64_t duration_ns)
 			errx(1, "the listener has gone");
 	}
 	return (double)(now_ns - start_ns) / SECOND_NS;
+}
+
+/* Keep the window of calls full, and return how many were answered in each second. */
+static double drive_window(size_t write_bytes, uint64_t duration_ns)
+{
+	const uint64_t start_ns = cli_now_ns();
+	const uint64_t before = calls.received;
+	uint64_t elapsed_ns;
+
+	do {
+		flow_send(&calls, MIN(calls.received + window_bytes - calls.sent, write_bytes));
+		flow_receive(&calls, window_bytes);
+		if (ended)
+			errx(1, "the listener has gone");
+	} while ((elapsed_ns = cli_now_ns() - start_ns) < duration_ns);
+	return (double)(calls.received - before) / CALL_BYTES * SECOND_NS / (double)elapsed_ns;
+}
+
+static bool measure_window(size_t write_bytes, uint64_t duration_ns)
+{
+	drive_window(write_bytes, WARM_UP_NS);
+	return cli_print_json(
+		json_pack("{sf}", "msgs_per_s", drive_window(write_bytes, duration_ns)));
 }
 
 static double trip_us(double percentile)
@@ -181,19 +220,27 @@ int main(int argc, char **argv)
 	if (argc != 7 || inet_pton(AF_INET, argv[3], &in.sin_addr) != 1 ||
 	    !cli_seconds("SECONDS", argv[4], &duration_ns) ||
 	    !cli_size("WRITE_BYTES", argv[5], 1, PATTERN_BYTES, &write_bytes))
-		errx(EXIT_USAGE, "usage: tcp listen|connect latency|stream|mixed IPv4 SECONDS "
-				 "WRITE_BYTES CONGESTION_CONTROL");
+		errx(EXIT_USAGE,
+		     "usage: tcp listen|connect [tls-]latency|rpc|stream|mixed IPv4 SECONDS "
+		     "WRITE_BYTES CONGESTION_CONTROL");
 	for (size_t i = 0; i < COUNT_OF(pattern); i++)
 		pattern[i] = i % (COUNT_OF(pattern) / 2);
 
 	const int listener = strcmp(argv[1], "listen") == 0 ? listener_open(addr, argv[6]) : 0;
+	const bool tls = strncmp(argv[2], "tls-", strlen("tls-")) == 0;
+	const char *test = argv[2] + (tls ? strlen("tls-") : 0);
+	const bool rpc = strcmp(test, "rpc") == 0;
 
-	if (strcmp(argv[2], "stream") != 0)
+	signal(SIGPIPE, SIG_IGN);
+	window_bytes *= rpc ? RPC_CALLS : 1;
+	if (strcmp(test, "stream") != 0)
 		flow_open(&calls, listener, addr, argv[6]);
-	if (strcmp(argv[2], "latency") != 0)
+	if (strcmp(test, "latency") != 0 && !rpc)
 		flow_open(&bulk, listener, addr, argv[6]);
+	if (tls)
+		calls.tls = tls_start(calls.fd, listener);
 	if (!listener)
-		return !measure(write_bytes, duration_ns);
+		return !(rpc ? measure_window : measure)(write_bytes, duration_ns);
 	serve(write_bytes);
 	return 0;
 }

@@ -2,6 +2,7 @@
 """One short run of each program, with its figures under the keys of `sluice perf --json`."""
 import csv
 import json
+from collections.abc import Sequence
 from typing import Any
 
 from .bed import Bed, Command, run
@@ -18,9 +19,9 @@ def flowing(size: int, msgs_per_s: float) -> Figures:
     return {"msgs_per_s": msgs_per_s, "gbit_per_s": msgs_per_s * size * 8e-9}
 
 
-def sluice(bed: Bed, device: str, test: str, *options: object,
-           seconds: float = SECONDS) -> Figures:
-    perf: Command = [bed.build / "apps/sluice", "perf", "--dev", device]
+def sluice(bed: Bed, device: str, test: str, *options: object, seconds: float = SECONDS,
+           keys: Sequence[object] = ()) -> Figures:
+    perf: Command = [bed.build / "apps/sluice", "perf", "--dev", device, *keys]
     client = [*perf, test, *options, "--seconds", f"{seconds:.3f}", "--json"]
     if bed.networked:
         address = f"{bed.server_ip}:7000"

@@ -10,7 +10,7 @@ from pathlib import Path
 from subprocess import TimeoutExpired
 from typing import NamedTuple
 
-from . import local, networked
+from . import local, networked, sealed
 from .bed import Bed, Failure, run
 from .results import Group
 from .shared import group as shared
@@ -28,6 +28,8 @@ PLANS = {
     "xdp": Plan("direct", "Against raw AF_XDP, on veth", networked.xdp),
     "shm": Plan("host", "On shared memory", local.shm),
     "veth": Plan("direct", "Against TCP and UCX, on veth", networked.veth),
+    "sealed": Plan("host", "Sealed against clear, on memif", sealed.memif),
+    "tls": Plan("direct", "Sealed against TCP with TLS 1.3, on veth", sealed.tls),
     "mixed": Plan("direct", "Small messages beside a bulk transfer, on veth", networked.mixed),
     "libfabric": Plan("direct", "fi_pingpong, on veth", networked.libfabric),
     "mpi-shm": Plan("host", "NetPIPE under Open MPI, on shared memory", local.mpi_shm),

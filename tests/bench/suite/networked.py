@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """The groups that run between two hosts."""
 from functools import partial
+from typing import Any
 
 from . import mpi
 from .bed import Bed, run
@@ -17,8 +18,8 @@ TCP_USERS = ["TCP", "UCX over TCP"]
 BATCH_BYTES = 40 << 10
 
 
-def ours(bed: Bed, test: str, *options: object, **duration: float) -> Contenders:
-    return {name: partial(sluice, bed, device, test, *options, **duration)
+def ours(bed: Bed, test: str, *options: object, **setting: Any) -> Contenders:
+    return {name: partial(sluice, bed, device, test, *options, **setting)
             for name, device in DEVICES.items()}
 
 
