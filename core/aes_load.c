@@ -21,6 +21,8 @@ struct aes *aes_load(const struct aes_ops *ops, struct driver_error *error)
 		ops = exported != NULL ? *exported : NULL;
 	}
 
+	errno = 0;
+
 	struct aes *aes = ops != NULL ? ops->open(&why) : NULL;
 
 	if (aes == NULL)

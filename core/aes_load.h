@@ -6,7 +6,7 @@
 #include "drivers/driver.h"
 #include "proto/seal/aes.h"
 
-/* Open the back end @ops or, if that is null, the module's. On failure it gives null. */
+/* Open the back end @ops or, if that is null, the module's. Null on failure, with ENOMEM if apt. */
 struct aes *aes_load(const struct aes_ops *ops, struct driver_error *error);
 
 #endif

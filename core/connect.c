@@ -9,13 +9,8 @@ struct request {
 	struct credit send_cap;
 };
 
-static int connect_again(struct sluice_endpoint *ep, struct peer *peer,
-			 const struct request *request, sluice_peer_t *handle)
+static int connect_again(struct peer *peer, sluice_peer_t *handle)
 {
-	const char *identity = request->options.identity;
-
-	if (identity != NULL && !session_insist(sealing_session(ep, peer), identity))
-		return -EISCONN;
 	if (peer->conn.draining)
 		return -EBUSY;
 	conn_accept(&peer->conn);
@@ -23,15 +18,53 @@ static int connect_again(struct sluice_endpoint *ep, struct peer *peer,
 	return 0;
 }
 
+/* The key that it is to prove, which is null if there are none. */
+static int request_key(const struct sluice_endpoint *ep, const struct request *request,
+		       const struct key **key)
+{
+	const char *identity = request->options.identity;
+
+	*key = ep->sealing != NULL ? sealing_key_to_dial(ep, identity) : NULL;
+	return *key == NULL && identity != NULL ? -ENOKEY : 0;
+}
+
+struct peer *endpoint_peer_at(struct sluice_endpoint *ep, const struct net_addr *addr,
+			      const struct key *key)
+{
+	struct peer *peer =
+		key != NULL ? keyed_peer_at(ep, addr, key->name) : peers_by_addr(&ep->peers, addr);
+
+	return peer != NULL && peer->conn.state != CONN_ENDED ? peer : NULL;
+}
+
+/* names_find(), of a peer with the identity that @request asks for. */
+static struct peer *request_find(struct sluice_endpoint *ep, const struct request *request,
+				 const char *text, bool awaited)
+{
+	struct peer *peer = names_find(ep, text, awaited);
+	const struct key *key;
+
+	if (peer == NULL || request_key(ep, request, &key) != 0)
+		return NULL;
+	return key == NULL || strcmp(sealing_session(ep, peer)->key.name, key->name) == 0 ? peer
+											  : NULL;
+}
+
 /* A null @addr is one that a look-up has still to give. */
 static int connect_to(struct sluice_endpoint *ep, const struct net_addr *addr,
 		      const struct request *request, sluice_peer_t *handle)
 {
 	const struct sluice_connect_options *options = &request->options;
-	struct peer *peer = addr != NULL ? peers_by_addr(&ep->peers, addr) : NULL;
+	const struct key *key;
+	const int err = request_key(ep, request, &key);
 
-	if (peer != NULL && peer->conn.state != CONN_ENDED)
-		return connect_again(ep, peer, request, handle);
+	if (err != 0)
+		return err;
+
+	struct peer *peer = addr != NULL ? endpoint_peer_at(ep, addr, key) : NULL;
+
+	if (peer != NULL)
+		return connect_again(peer, handle);
 	if (ep->engine.live_count >= ep->max_peers)
 		return -EMFILE;
 	endpoint_tick(ep);
@@ -40,9 +73,8 @@ static int connect_to(struct sluice_endpoint *ep, const struct net_addr *addr,
 	peer = endpoint_add_peer(ep, addr);
 	if (peer == NULL)
 		return peers_are_full(&ep->peers) ? -EAGAIN : -ENOMEM;
-	if (ep->sealing != NULL)
-		session_dial(sealing_session(ep, peer), &ep->sealing->host,
-			     sealing_key_to_dial(ep, options->identity), options->identity != NULL);
+	if (key != NULL)
+		session_dial(sealing_session(ep, peer), ep->sealing->aes, key);
 	peer->conn.stream.user = options->user;
 	conn_connect(&peer->conn, options->data, options->data_len,
 		     options->timeout_ns != 0 ? options->timeout_ns : peer->conn.timeout_ns);
@@ -59,7 +91,6 @@ static int connect_at_once(struct sluice_endpoint *ep, const char *text,
 			   const struct request *request, sluice_peer_t *handle)
 {
 	GUARD(ep);
-	const char *identity = request->options.identity;
 	const bool named = names_apply(ep, text);
 	struct net_addr addr;
 	const int err = named ? names_parse_port(ep, text, &addr)
@@ -67,14 +98,12 @@ static int connect_at_once(struct sluice_endpoint *ep, const char *text,
 
 	if (err != 0)
 		return err;
-	if (identity != NULL && (ep->sealing == NULL || sealing_key_to_dial(ep, identity) == NULL))
-		return -ENOKEY;
 	if (!named)
 		return connect_to(ep, &addr, request, handle);
 
-	struct peer *peer = names_find(ep, text, true);
+	struct peer *peer = request_find(ep, request, text, true);
 
-	return peer != NULL ? connect_again(ep, peer, request, handle) : -EINPROGRESS;
+	return peer != NULL ? connect_again(peer, handle) : -EINPROGRESS;
 }
 
 /* On success the endpoint has taken over @lookup. */
@@ -85,10 +114,11 @@ static int connect_by_name(struct sluice_endpoint *ep, struct lookup *lookup,
 	struct net_addr addr;
 	int err = names_await(ep, lookup, &addr);
 	/* While the answer is slow, the name is taken to mean what it did before. */
-	struct peer *known = err == -EINPROGRESS ? names_find(ep, lookup->text, false) : NULL;
+	struct peer *known =
+		err == -EINPROGRESS ? request_find(ep, request, lookup->text, false) : NULL;
 
 	if (known != NULL)
-		err = connect_again(ep, known, request, handle);
+		err = connect_again(known, handle);
 	else if (err == 0 || err == -EINPROGRESS || err == -ENXIO)
 		err = connect_to(ep, err == 0 ? &addr : NULL, request, handle);
 	if (err == 0)

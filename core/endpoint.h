@@ -236,6 +236,12 @@ int cap_resolve(struct sluice_cost given, struct credit fallback, struct credit 
 /* The link that reaches @addr. */
 struct link *endpoint_link_to(struct sluice_endpoint *ep, const struct net_addr *addr);
 
+/* connect.c */
+
+/* The live peer that a connect to @addr would give, with @key or with none; or null. */
+struct peer *endpoint_peer_at(struct sluice_endpoint *ep, const struct net_addr *addr,
+			      const struct key *key);
+
 /* memory.c */
 
 /* Explain that the kernel refuses @bytes, and return -ENOMEM. */
@@ -314,6 +320,16 @@ void endpoint_flush(struct sluice_endpoint *ep);
 
 /* listen.c */
 
+/* A handshake as it came. */
+struct arrival {
+	struct handshake hs;
+	struct net_addr from;
+	struct link *link;
+	const uint8_t *data;
+	size_t len;
+	const struct session *caller; /* once a HELLO has proved a key */
+};
+
 /* A new peer at @addr, or with none yet if that is null. Null if there is no slot or no memory. */
 struct peer *endpoint_add_peer(struct sluice_endpoint *ep, const struct net_addr *addr);
 
@@ -332,12 +348,38 @@ void endpoint_on_unknown_cid(struct sluice_endpoint *ep, struct link *link,
 void endpoint_on_welcome(struct sluice_endpoint *ep, struct peer *peer,
 			 const struct handshake *welcome);
 
+/* Have @peer, which is connecting, call the member of its group at @port instead. */
+void endpoint_redirect(struct sluice_endpoint *ep, struct peer *peer, uint16_t port);
+
+/* False if the answer could not be sent. */
+bool endpoint_refuse(struct sluice_endpoint *ep, const struct arrival *hello,
+		     enum close_cause cause);
+
 /* Send @hs with no state kept, if its ration allows. What is dropped here is asked for again. */
 bool endpoint_answer(struct sluice_endpoint *ep, const struct net_addr *to, struct handshake hs);
 
 /* Queue @hs in the buffer @data that @link has just given. */
 void endpoint_queue_handshake(struct sluice_endpoint *ep, struct link *link, struct route *route,
 			      uint8_t *data, struct handshake hs);
+
+/* keyed.c */
+
+/* Whether @hello is our own, and so has been dealt with. */
+bool keyed_catch_reflection(struct sluice_endpoint *ep, const struct arrival *hello);
+
+/* Whether @hello proves one of our keys, and is meant for us. It then says what was sealed in it.
+ */
+bool keyed_authenticate(struct sluice_endpoint *ep, struct arrival *hello);
+
+/* The live peer that @hello, which has proved a key, crosses or replaces; or null. */
+struct peer *keyed_forerunner(struct sluice_endpoint *ep, const struct arrival *hello);
+
+/* The live peer with @identity that is known to be at @addr, or null. */
+struct peer *keyed_peer_at(struct sluice_endpoint *ep, const struct net_addr *addr,
+			   const char *identity);
+
+/* Take in a RETRY, a WELCOME or a REFUSE for @peer, which is connecting and has a session. */
+void keyed_on_answer(struct sluice_endpoint *ep, struct peer *peer, const struct arrival *answer);
 
 /* resets.c */
 

@@ -64,6 +64,9 @@ struct peer *endpoint_add_peer(struct sluice_endpoint *ep, const struct net_addr
 		  &peers->cold[index].private_data, peers_draw_id(peers, peer), first_number);
 	peer->conn.stream.handle = handle;
 	peer->unresolved = addr == NULL;
+	if (ep->sealing != NULL)
+		session_dial(sealing_session(ep, peer), ep->sealing->aes,
+			     sealing_key_to_dial(ep, NULL));
 	peer_place(ep, peer);
 	slot->handle = handle;
 	ep->counters->slot_count = peers->used_count;
@@ -99,7 +102,7 @@ void endpoint_queue_handshake(struct sluice_endpoint *ep, struct link *link, str
 
 bool endpoint_answer(struct sluice_endpoint *ep, const struct net_addr *to, struct handshake hs)
 {
-	const bool resets = hs.kind >= HANDSHAKE_RESET;
+	const bool resets = hs.kind == HANDSHAKE_RESET || hs.kind == HANDSHAKE_QUERY;
 	struct link *link = endpoint_link_to(ep, to);
 	uint8_t *data = link_buffer(link, NULL, false);
 
@@ -111,40 +114,24 @@ bool endpoint_answer(struct sluice_endpoint *ep, const struct net_addr *to, stru
 	return true;
 }
 
-/* A handshake as it came. */
-struct arrival {
-	struct handshake hs;
-	struct net_addr from;
-	struct link *link;
-	const uint8_t *data;
-	size_t len;
-	const struct session *caller; /* once a HELLO has proved a key */
-};
-
-static bool endpoint_refuse(struct sluice_endpoint *ep, const struct arrival *hello,
-			    enum close_cause cause)
+/* Answer @hello. If that has proved a key, sign the answer. */
+static bool hello_answer(struct sluice_endpoint *ep, const struct arrival *hello,
+			 struct handshake answer)
 {
-	struct handshake refuse = { .kind = HANDSHAKE_REFUSE,
-				    .version = WIRE_VERSION,
-				    .to_id = hello->hs.from_id,
-				    .cause = (uint8_t)cause };
-
-	ep->counters->stats.drop_handshake++;
+	answer.to_id = hello->hs.from_id;
+	if (answer.kind == HANDSHAKE_RETRY)
+		answer.features = hello->link->features & FEATURE_KEYS;
 	if (hello->caller != NULL)
-		session_sign_refusal(hello->caller, &refuse);
-	return endpoint_answer(ep, &hello->from, refuse);
+		session_sign_answer(hello->caller, &answer);
+	return endpoint_answer(ep, &hello->from, answer);
 }
 
-static void endpoint_retry(struct sluice_endpoint *ep, const struct arrival *hello,
-			   struct handshake retry)
+bool endpoint_refuse(struct sluice_endpoint *ep, const struct arrival *hello,
+		     enum close_cause cause)
 {
-	retry.kind = HANDSHAKE_RETRY;
-	retry.to_id = hello->hs.from_id;
-	if (link_has_keys(hello->link)) {
-		retry.features = FEATURE_KEYS;
-		retry.stale_stamp = hello->hs.cookie.stamp;
-	}
-	endpoint_answer(ep, &hello->from, retry);
+	ep->counters->stats.drop_handshake++;
+	return hello_answer(
+		ep, hello, (struct handshake){ .kind = HANDSHAKE_REFUSE, .cause = (uint8_t)cause });
 }
 
 /* ---- A HELLO ---- */
@@ -178,9 +165,18 @@ static bool validate_address(struct sluice_endpoint *ep, const struct arrival *h
 			 *peers_barrier(peers, &hello->from), now_ns))
 		return true;
 	ep->counters->stats.drop_handshake += hello->hs.cookie.stamp != 0;
-	endpoint_retry(ep, hello,
-		       (struct handshake){
-			       .cookie = cookie_issue(&peers->secret, addr_hash, id, now_ns) });
+
+	struct handshake retry = { .kind = HANDSHAKE_RETRY,
+				   .cookie = cookie_issue(&peers->secret, addr_hash, id, now_ns) };
+
+	if (link_has_keys(hello->link)) {
+		const struct site seen = site_of(&hello->from);
+
+		retry.stale_stamp = hello->hs.cookie.stamp;
+		retry.data_len = sizeof(seen);
+		memcpy(retry.data, &seen, sizeof(seen));
+	}
+	hello_answer(ep, hello, retry);
 	return false;
 }
 
@@ -189,60 +185,19 @@ static bool endpoint_hand_over(struct sluice_endpoint *ep, const struct arrival 
 {
 	struct group *group = &ep->group;
 
-	if (group->count == 0 || hello->hs.cookie.stamp != 0)
+	if (group->count == 0)
 		return false;
 
 	const uint16_t port = group->ports[group->next++ % group->count];
 
 	if (port == ep->link.driver->addr.port)
 		return false;
-	endpoint_retry(ep, hello, (struct handshake){ .port = port });
-	return true;
-}
-
-/* The peer, ended or not, to which we gave the identifier @id. */
-static struct peer *peer_by_id(const struct sluice_endpoint *ep, uint64_t id)
-{
-	struct peer *peer = peers_by_index(&ep->peers, id);
-
-	return peer != NULL && peer->in_use && peer->conn.handshake.id == id ? peer : NULL;
-}
-
-static bool host_is_ours(const struct sluice_endpoint *ep, const uint8_t host[DIALLED_HOST_BYTES])
-{
-	const struct driver *drv = ep->link.driver;
-	struct net_addr addr = drv->addr;
-
-	if (memcmp(addr.host, host, DIALLED_HOST_BYTES) == 0)
-		return true;
-	memcpy(addr.host, host, DIALLED_HOST_BYTES);
-	return drv->ops->host_is_local != NULL && drv->ops->host_is_local(&addr);
-}
-
-/*
- * Whether @hello is our own. It would prove our key, so whoever turned it round could have us talk
- * to ourselves in a peer's place. If we did dial ourselves, at another address, we need no network.
- */
-static bool hello_is_reflected(struct sluice_endpoint *ep, const struct handshake *hello)
-{
-	const struct net_addr *own = &ep->link.driver->addr;
-	struct peer *peer = peer_by_id(ep, hello->from_id);
-
-	if (peer == NULL)
-		return false;
-	if (peer->conn.state == CONN_CONNECTING && peer->conn.session != NULL &&
-	    peer->conn.dial.cookie_ns == 0 && peer->addr.port == own->port &&
-	    host_is_ours(ep, peer->addr.host)) {
-		endpoint_address_peer(ep, peer, own);
-		conn_say_hello(&peer->conn);
-	} else {
-		ep->counters->stats.drop_forged++;
-	}
+	hello_answer(ep, hello, (struct handshake){ .kind = HANDSHAKE_RETRY, .port = port });
 	return true;
 }
 
 /* Whether @hello is of the connection @conn. If it shows that our answer was lost, answer again. */
-static bool hello_is_repeated(struct conn *conn, const struct arrival *hello)
+static bool conn_catch_repeat(struct conn *conn, const struct arrival *hello)
 {
 	if (conn->path.cid_in == 0 || conn->handshake.peer_id != hello->hs.from_id)
 		return false;
@@ -254,45 +209,6 @@ static bool hello_is_repeated(struct conn *conn, const struct arrival *hello)
 	return hello->hs.cookie.stamp == 0;
 }
 
-/* Whether @hello proves one of our keys, and is meant for us. It then says what was sealed in it.
- */
-static bool hello_authenticate(struct sluice_endpoint *ep, struct arrival *hello)
-{
-	struct sealing *sealing = ep->sealing;
-	struct sluice_stats *stats = &ep->counters->stats;
-	const struct key *key = NULL;
-	bool busy = false;
-	uint64_t key_id;
-
-	if (session_peek_key(hello->data, hello->len, &key_id))
-		key = sealing_key_to_check(ep, key_id, &hello->from, &busy);
-	if (busy) {
-		stats->drop_handshake++;
-		return false;
-	}
-	if (key == NULL) {
-		stats->drop_key++;
-		endpoint_refuse(ep, hello, CLOSE_KEY_UNKNOWN);
-		return false;
-	}
-
-	const struct handshake outer = hello->hs;
-
-	/* The frame was read twice, and its sender may have changed it in between. */
-	if (!session_answer(&sealing->caller, &sealing->host, key, hello->data, hello->len,
-			    &hello->hs) ||
-	    hello->hs.from_id != outer.from_id ||
-	    memcmp(&hello->hs.cookie, &outer.cookie, sizeof(outer.cookie)) != 0) {
-		stats->drop_forged++;
-		return false;
-	}
-	hello->caller = &sealing->caller;
-	if (key->allows_nat || host_is_ours(ep, sealing->caller.dialled_host))
-		return true;
-	endpoint_refuse(ep, hello, CLOSE_NOT_DIALLED);
-	return false;
-}
-
 static void endpoint_take_caller(struct sluice_endpoint *ep, struct peer *peer,
 				 const struct arrival *hello)
 {
@@ -301,36 +217,23 @@ static void endpoint_take_caller(struct sluice_endpoint *ep, struct peer *peer,
 	endpoint_establish(ep, peer, &hello->hs);
 }
 
-/*
- * Whether @hello and our own connect to @peer make one connection. Under Noise only one side may
- * answer, so if both have a HELLO on its way, that of the lower identifier stands.
- */
-static bool endpoint_cross(struct sluice_endpoint *ep, struct peer *peer,
-			   const struct arrival *hello)
-{
-	const struct session *ours = peer->conn.session;
-
-	if (hello->caller != NULL && ours->insists && !session_same_identity(ours, hello->caller))
-		return false;
-	if (hello->caller == NULL || !session_has_called(ours) ||
-	    peer->conn.handshake.id > hello->hs.from_id)
-		endpoint_take_caller(ep, peer, hello);
-	return true;
-}
-
-/* Give @hello a connection, if there is room. @peer is the newest at its address, or null. */
+/* Give @hello a connection, if there is room. @peer is the latest with its sender, or null. */
 static void endpoint_admit(struct sluice_endpoint *ep, struct peer *peer,
 			   const struct arrival *hello)
 {
+	/*
+	 * Connects that cross make one connection. Under Noise only one side may answer, so if both
+	 * have a HELLO on its way, that of the lower identifier stands.
+	 */
 	if (peer != NULL && peer->conn.state == CONN_CONNECTING) {
-		if (endpoint_cross(ep, peer, hello))
-			return;
-	} else if (peer != NULL && peer->conn.state != CONN_ENDED &&
-		   (hello->caller == NULL ||
-		    session_same_peer(peer->conn.session, hello->caller))) {
-		/* Whoever was at this address has started again. */
-		conn_on_close(&peer->conn, CLOSE_ABORTED, 0);
+		if (hello->caller == NULL || !session_has_called(peer->conn.session) ||
+		    peer->conn.handshake.id > hello->hs.from_id)
+			endpoint_take_caller(ep, peer, hello);
+		return;
 	}
+	/* Whoever was at this address has started again. */
+	if (peer != NULL && peer->conn.state != CONN_ENDED)
+		conn_on_close(&peer->conn, CLOSE_ABORTED, 0);
 
 	if (ep->closing || ep->engine.live_count >= ep->max_peers) {
 		/* Once told, the sender is gone, and a late copy of its HELLO must open nothing. */
@@ -341,6 +244,21 @@ static void endpoint_admit(struct sluice_endpoint *ep, struct peer *peer,
 	} else {
 		ep->counters->stats.drop_handshake++;
 	}
+}
+
+/* A hand-over must be signed, so it waits for the HELLO that proves a key. */
+static void endpoint_on_keyed_hello(struct sluice_endpoint *ep, struct arrival *hello)
+{
+	if (validate_address(ep, hello) && keyed_authenticate(ep, hello)) {
+		struct peer *peer = keyed_forerunner(ep, hello);
+
+		/* A copy of a HELLO that was handed over must not be taken here too. */
+		if (peer == NULL && endpoint_hand_over(ep, hello))
+			peers_raise_barrier(&ep->peers, &hello->from);
+		else
+			endpoint_admit(ep, peer, hello);
+	}
+	sealing_forget_caller(ep);
 }
 
 /* Why a HELLO with @features is no good, where just one side has keys. */
@@ -366,53 +284,47 @@ static void endpoint_on_hello(struct sluice_endpoint *ep, struct arrival *hello)
 		endpoint_refuse(ep, hello, keys_mismatch(hello->hs.features));
 		return;
 	}
-	if (keyed && hello_is_reflected(ep, &hello->hs))
+	if (keyed && (hello->len < SESSION_FIRST_HELLO_BYTES || keyed_catch_reflection(ep, hello)))
 		return;
-	/* Only a forgery comes to the device from our own address, or the reverse. */
-	if (ep->sealing != NULL && endpoint_link_to(ep, &hello->from) != hello->link)
+	/* Only a forgery comes to the device from our own address. */
+	if (keyed && endpoint_link_to(ep, &hello->from) != hello->link)
 		return;
-	if (peer != NULL && hello_is_repeated(&peer->conn, hello)) {
+	if (peer != NULL && conn_catch_repeat(&peer->conn, hello)) {
 		ep->counters->stats.drop_duplicate++;
 		return;
 	}
-	if ((peer == NULL || peer->conn.state == CONN_ENDED) && endpoint_hand_over(ep, hello))
+	if (keyed) {
+		endpoint_on_keyed_hello(ep, hello);
 		return;
-	if (!validate_address(ep, hello))
+	}
+	if ((peer == NULL || peer->conn.state == CONN_ENDED) && hello->hs.cookie.stamp == 0 &&
+	    endpoint_hand_over(ep, hello))
 		return;
-	if (!keyed || hello_authenticate(ep, hello))
+	if (validate_address(ep, hello))
 		endpoint_admit(ep, peer, hello);
-	if (keyed)
-		sealing_forget_caller(ep);
 }
 
 /* ---- Answers to our own HELLO ---- */
 
+void endpoint_redirect(struct sluice_endpoint *ep, struct peer *peer, uint16_t port)
+{
+	struct net_addr sibling = peer->route.addr;
+
+	sibling.port = port;
+	peer_aim(ep, peer, &sibling);
+	peer->redirected = true;
+}
+
 static void endpoint_on_retry(struct sluice_endpoint *ep, struct peer *peer,
 			      const struct handshake *retry)
 {
-	struct conn *conn = &peer->conn;
-	struct net_addr sibling = peer->route.addr;
-
-	if (conn->session != NULL && !(retry->features & FEATURE_KEYS)) {
-		conn_on_hearsay(conn, CLOSE_VERSION);
-		return;
-	}
-	/* A new cookie voids our Noise message, so we keep the first until that is turned down. */
-	if (conn->session != NULL && retry->stale_stamp != conn->dial.cookie.stamp)
-		return;
 	/* Copies of a HELLO may draw different answers. The first decides, so only one accepts. */
 	if (retry->port != 0 && peer->redirected)
 		return;
-	if (retry->port != 0) {
-		sibling.port = retry->port;
-		peer_aim(ep, peer, &sibling);
-	}
+	if (retry->port != 0)
+		endpoint_redirect(ep, peer, retry->port);
 	peer->redirected = true;
-	conn_on_retry(conn, retry->cookie);
-	if (conn->session != NULL && retry->cookie.stamp != 0) {
-		session_on_cookie(conn->session, peer->addr.host);
-		sealing_serve(ep, peer);
-	}
+	conn_on_retry(&peer->conn, retry->cookie);
 }
 
 void endpoint_on_welcome(struct sluice_endpoint *ep, struct peer *peer,
@@ -429,8 +341,7 @@ void endpoint_on_welcome(struct sluice_endpoint *ep, struct peer *peer,
 static void endpoint_on_answer(struct sluice_endpoint *ep, const struct arrival *answer)
 {
 	const struct handshake *hs = &answer->hs;
-	struct peer *peer = peer_by_id(ep, hs->to_id);
-	struct session *session = peer != NULL ? peer->conn.session : NULL;
+	struct peer *peer = peers_by_id(&ep->peers, hs->to_id);
 
 	if (peer == NULL || peer->conn.state != CONN_CONNECTING) {
 		ep->counters->stats.drop_handshake++;
@@ -438,19 +349,18 @@ static void endpoint_on_answer(struct sluice_endpoint *ep, const struct arrival 
 		if (hs->kind == HANDSHAKE_WELCOME &&
 		    (peer == NULL || peer->conn.handshake.peer_id != hs->from_id))
 			endpoint_send_reset(ep, &answer->from, wire_cid(hs->to_id, hs->from_id));
+	} else if (peer->conn.session != NULL) {
+		keyed_on_answer(ep, peer, answer);
+	} else if (link_has_keys(answer->link)) {
+		/* A connection to ourselves has no key to check answers with, and needs no device.
+		 */
+		ep->counters->stats.drop_forged++;
+	} else if (hs->kind == HANDSHAKE_REFUSE) {
+		conn_on_close(&peer->conn, hs->cause, hs->reason);
 	} else if (hs->kind == HANDSHAKE_RETRY) {
 		endpoint_on_retry(ep, peer, hs);
-	} else if (hs->kind == HANDSHAKE_REFUSE) {
-		if (session == NULL || session_trusts_refusal(session, hs))
-			conn_on_close(&peer->conn, hs->cause, hs->reason);
-		else
-			conn_on_hearsay(&peer->conn, hs->cause);
-	} else if (session == NULL) {
-		endpoint_on_welcome(ep, peer, hs);
-	} else if (session_on_welcome(session, answer->data, answer->len)) {
-		sealing_serve(ep, peer);
 	} else {
-		ep->counters->stats.drop_handshake++;
+		endpoint_on_welcome(ep, peer, hs);
 	}
 }
 

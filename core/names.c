@@ -115,9 +115,9 @@ static void peer_resolve(struct sluice_endpoint *ep, struct peer *peer, struct l
 {
 	struct net_addr addr;
 	int err = lookup->fault == NULL ? address_parse(ep, lookup->address, &addr) : -ENXIO;
-	const struct peer *other = err == 0 ? peers_by_addr(&ep->peers, &addr) : NULL;
+	const struct session *session = peer->conn.session;
 
-	if (other != NULL && other->conn.state != CONN_ENDED)
+	if (err == 0 && endpoint_peer_at(ep, &addr, session != NULL ? &session->key : NULL) != NULL)
 		err = -EISCONN;
 	if (err == 0) {
 		endpoint_address_peer(ep, peer, &addr);

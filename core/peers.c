@@ -116,6 +116,21 @@ struct peer *peers_by_addr(struct peers *peers, const struct net_addr *addr)
 	return oldest != NULL ? container_of(oldest->alike.prev, struct peer, by_addr.alike) : NULL;
 }
 
+struct peer *peers_older(const struct peer *peer)
+{
+	const bool is_oldest = peer->by_addr.previous != NULL;
+
+	return is_oldest ? NULL
+			 : container_of(peer->by_addr.alike.prev, struct peer, by_addr.alike);
+}
+
+struct peer *peers_by_id(const struct peers *peers, uint64_t id)
+{
+	struct peer *peer = peers_by_index(peers, id);
+
+	return peer != NULL && peer->in_use && peer->conn.handshake.id == id ? peer : NULL;
+}
+
 struct peer *peers_by_cid_out(struct peers *peers, uint64_t cid)
 {
 	struct table_node *oldest = table_first(&peers->table, cid_key(peers, cid));

@@ -98,8 +98,12 @@ uint64_t *peers_barrier(const struct peers *peers, const struct net_addr *addr);
 /* Void the cookies that @addr has been given so far. */
 void peers_raise_barrier(struct peers *peers, const struct net_addr *addr);
 
-/* The newest peer at @addr. No older one is still connected. */
+/* The newest peer at @addr. Unless there are keys, no older one is still connected. */
 struct peer *peers_by_addr(struct peers *peers, const struct net_addr *addr);
+/* The one before @peer at its address, or null. */
+struct peer *peers_older(const struct peer *peer);
+/* The peer, ended or not, to which we gave the identifier @id. */
+struct peer *peers_by_id(const struct peers *peers, uint64_t id);
 struct peer *peers_by_cid_out(struct peers *peers, uint64_t cid);
 
 static inline uint32_t peers_index(const struct peers *peers, const struct peer *peer)

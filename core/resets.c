@@ -37,10 +37,21 @@ void endpoint_confirm_close(struct sluice_endpoint *ep, struct peer *peer)
 	if (data == NULL)
 		return;
 	if (session != NULL)
-		session_sign_reset(session->host, &session->key, &reset);
+		session_sign_reset(&session->key, session->own_site, &reset);
 	peer->route.without_ecn = true;
 	endpoint_queue_handshake(ep, peer->link, &peer->route, data, reset);
 	ep->counters->stats.resets_sent++;
+}
+
+static void peer_query(struct sluice_endpoint *ep, const struct peer *peer, uint64_t key_id)
+{
+	struct handshake query = { .kind = HANDSHAKE_QUERY,
+				   .from_id = peer->conn.path.cid_out,
+				   .key_id = key_id,
+				   .data_len = sizeof(struct site) };
+
+	memcpy(query.data, &peer->conn.session->peer_site, sizeof(struct site));
+	endpoint_answer(ep, &peer->route.addr, query);
 }
 
 void endpoint_on_reset(struct sluice_endpoint *ep, const struct handshake *reset)
@@ -48,17 +59,18 @@ void endpoint_on_reset(struct sluice_endpoint *ep, const struct handshake *reset
 	struct peer *peer = peers_by_cid_out(&ep->peers, reset->from_id);
 	const struct session *session = peer != NULL ? peer->conn.session : NULL;
 
-	if (peer == NULL)
+	if (peer == NULL) {
 		ep->counters->stats.drop_unknown_peer++;
-	else if (session == NULL || session_trusts_reset(session, reset))
+	} else if (session == NULL || session_trusts_reset(session, reset)) {
 		conn_on_close(&peer->conn, CLOSE_ABORTED, 0);
-	else if (reset->is_signed)
+	} else if (reset->is_signed) {
 		ep->counters->stats.drop_forged++;
-	else
-		endpoint_answer(ep, &peer->route.addr,
-				(struct handshake){ .kind = HANDSHAKE_QUERY,
-						    .from_id = reset->from_id,
-						    .key_id = session->preferred.id });
+	} else {
+		/* In mid-rotation, it may have come back with either key. */
+		peer_query(ep, peer, session->key.id);
+		if (session->preferred.id != session->key.id)
+			peer_query(ep, peer, session->preferred.id);
+	}
 }
 
 /* Whether a signed RESET for @cid could end a connection of ours, or cut its last word short. */
@@ -74,16 +86,17 @@ static bool cid_is_live(struct peers *peers, uint64_t cid)
 void endpoint_on_query(struct sluice_endpoint *ep, const struct handshake *query,
 		       const struct net_addr *from)
 {
+	const struct key *key = keyring_by_id(ep->sealing->ring, query->key_id);
 	struct handshake reset = reset_of(query->from_id);
-	bool busy;
-	const struct key *key = cid_is_live(&ep->peers, query->from_id)
-					? NULL
-					: sealing_key_to_check(ep, query->key_id, from, &busy);
+	struct site site;
 
-	if (key == NULL) {
+	memcpy(&site, query->data, sizeof(site));
+	if (key == NULL || query->data_len != sizeof(site) ||
+	    cid_is_live(&ep->peers, query->from_id) || !sealing_may_check(ep, CHECK_SITE, from) ||
+	    !sealing_is_our_site(ep, site)) {
 		ep->counters->stats.drop_handshake++;
 		return;
 	}
-	session_sign_reset(&ep->sealing->host, key, &reset);
+	session_sign_reset(key, site, &reset);
 	ep->counters->stats.resets_sent += endpoint_answer(ep, from, reset);
 }

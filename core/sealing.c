@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "core/endpoint.h"
 
-#include <dlfcn.h>
+#include <sys/random.h>
 #include <sys/utsname.h>
 
 #include <sodium.h>
 
+#include "core/aes_load.h"
 #include "core/key_log.h"
 #include "drivers/fd.h"
-#include "drivers/module.h"
 
 /* A check takes under 10 us, so a flood of them has at most a fifth of the CPU. */
 #define POLL_CHECKS	DRIVER_BURST
@@ -16,7 +16,7 @@
 
 /* A poll does X25519 for one session. One that comes late does one more for each millisecond. */
 #define POLL_WORKS     1
-#define MAX_LATE_WORKS 7
+#define MAX_LATE_WORKS 63
 
 /* ---- Its life ---- */
 
@@ -27,33 +27,15 @@ void sealing_lay_out(struct sluice_endpoint *ep)
 					       ep->peers.slot_count * sizeof(struct sealing_slot));
 }
 
-static int aes_open(struct sluice_endpoint *ep, struct driver_error *error)
-{
-	const struct aes_ops *ops = ep->world.aes;
-	const char *why = "The cipher's module is of another build. Install Sluice again.";
-
-	if (ops == NULL) {
-		void *module = module_load("aes", false, error);
-
-		if (module == NULL)
-			return -ENOTSUP;
-
-		const struct aes_ops *const *exported = dlsym(module, AES_MODULE_SYMBOL);
-
-		ops = exported != NULL ? *exported : NULL;
-	}
-	ep->sealing->host.aes = ops != NULL ? ops->open(&why) : NULL;
-	return ep->sealing->host.aes != NULL ? 0 : driver_fail(error, -ENOTSUP, "%s", why);
-}
-
 /* Hosts behind NATs share addresses, and hosts made from one image may share a name. */
-static void site_choose(struct sluice_endpoint *ep)
+static void hidden_site_choose(struct sluice_endpoint *ep)
 {
+	struct site *site = &ep->sealing->hidden_site;
 	struct utsname names = { 0 };
 
 	if (ep->world.clock_ns == NULL)
 		(void)uname(&names);
-	crypto_generichash(ep->sealing->host.site, SITE_BYTES, (const uint8_t *)names.nodename,
+	crypto_generichash(site->host, sizeof(site->host), (const uint8_t *)names.nodename,
 			   strlen(names.nodename), (const uint8_t *)&ep->link.driver->addr,
 			   sizeof(struct net_addr));
 }
@@ -61,7 +43,8 @@ static void site_choose(struct sluice_endpoint *ep)
 static void budget_refill(struct sealing *sealing)
 {
 	sealing->works_left = POLL_WORKS;
-	sealing->checks_left = POLL_CHECKS;
+	for (int check = 0; check < CHECK_KINDS; check++)
+		sealing->checks[check].left = POLL_CHECKS;
 }
 
 int sealing_open(struct sluice_endpoint *ep, const char *key_file, struct driver_error *error)
@@ -74,14 +57,15 @@ int sealing_open(struct sluice_endpoint *ep, const char *key_file, struct driver
 	ep->link.features = FEATURE_KEYS | (ep->link.driver->private_link ? FEATURE_PRIVATE : 0);
 	if (sodium_init() < 0)
 		return driver_fail(error, -ENOTSUP, "libsodium did not start. Install it again.");
-	site_choose(ep);
+	hidden_site_choose(ep);
+	randombytes_buf(sealing->entropy, sizeof(sealing->entropy));
 
 	int err = key_file_anchor(key_file, sealing->path, error);
 
 	if (err == 0)
 		err = key_file_read(sealing->path, &sealing->ring, error);
-	if (err == 0)
-		err = aes_open(ep, error);
+	if (err == 0 && (sealing->aes = aes_load(ep->world.aes, error)) == NULL)
+		err = errno == ENOMEM ? driver_fail_shortage(error, -ENOMEM) : -ENOTSUP;
 	return err != 0 ? err : key_log_open(&sealing->key_log_fd, error);
 }
 
@@ -90,9 +74,10 @@ void sealing_close(struct sluice_endpoint *ep)
 	struct sealing *sealing = ep->sealing;
 
 	sodium_memzero(sealing->slots, ep->peers.used_count * sizeof(*sealing->slots));
+	sodium_memzero(sealing->entropy, sizeof(sealing->entropy));
 	key_file_drop(sealing->ring);
-	if (sealing->host.aes != NULL)
-		sealing->host.aes->ops->close(sealing->host.aes);
+	if (sealing->aes != NULL)
+		sealing->aes->ops->close(sealing->aes);
 	fd_close(&sealing->key_log_fd);
 }
 
@@ -101,8 +86,14 @@ void sealing_on_adopted(struct sluice_endpoint *ep)
 	for (uint32_t i = 0; i < ep->peers.used_count; i++) {
 		struct peer *peer = &ep->peers.slots[i];
 
-		if (peer->in_use)
-			path_skip_burst(&peer->conn.path);
+		if (!peer->in_use || peer->conn.session == NULL)
+			continue;
+		path_skip_burst(&peer->conn.path);
+		/* The parent may have sent its own, with the same nonce. The caller will try again.
+		 */
+		if (peer->conn.session->state == SESSION_OWES_WELCOME &&
+		    peer->conn.state != CONN_ENDED)
+			conn_finish(&peer->conn, -ECONNRESET);
 	}
 }
 
@@ -125,19 +116,33 @@ const struct key *sealing_key_to_dial(const struct sluice_endpoint *ep, const ch
 	return name != NULL ? keyring_by_name(ring, name) : &ring->keys[0];
 }
 
-const struct key *sealing_key_to_check(struct sluice_endpoint *ep, uint64_t id,
-				       const struct net_addr *from, bool *busy)
+bool sealing_may_check(struct sluice_endpoint *ep, enum check check, const struct net_addr *from)
 {
-	struct sealing *sealing = ep->sealing;
+	struct check_budget *budget = &ep->sealing->checks[check];
 
-	*busy = !ration_take(&sealing->checks, CHECK_PERIOD_NS, from,
-			     ep->engine.scheduler.now_ns) ||
-		sealing->checks_left == 0;
-	if (*busy)
-		return NULL;
-	sealing->checks_left--;
+	if (!ration_take(&budget->ration, CHECK_PERIOD_NS, from, ep->engine.scheduler.now_ns) ||
+	    budget->left == 0)
+		return false;
+	budget->left--;
 	ep->maintain_ns = 0;
-	return keyring_by_id(sealing->ring, id);
+	return true;
+}
+
+bool sealing_is_our_site(const struct sluice_endpoint *ep, struct site site)
+{
+	const struct driver *drv = ep->link.driver;
+	struct net_addr addr = drv->addr;
+
+	if (site_equal(site, site_of(&addr)) || site_equal(site, ep->sealing->hidden_site))
+		return true;
+	memcpy(addr.host, site.host, sizeof(site.host));
+	return site.port == addr.port && drv->ops->host_is_local != NULL &&
+	       drv->ops->host_is_local(&addr);
+}
+
+struct site sealing_site_as(const struct sluice_endpoint *ep, struct site seen)
+{
+	return sealing_is_our_site(ep, seen) ? seen : ep->sealing->hidden_site;
 }
 
 void sealing_adopt_caller(struct sluice_endpoint *ep, struct peer *peer)
@@ -147,7 +152,7 @@ void sealing_adopt_caller(struct sluice_endpoint *ep, struct peer *peer)
 
 void sealing_forget_caller(struct sluice_endpoint *ep)
 {
-	if (ep->sealing->caller.host == NULL)
+	if (ep->sealing->caller.aes == NULL)
 		return;
 	session_wipe(&ep->sealing->caller);
 	key_wipe_stack();
@@ -172,7 +177,7 @@ void sealing_on_established(struct sluice_endpoint *ep, struct peer *peer)
 
 void sealing_release(struct sluice_endpoint *ep, struct peer *peer)
 {
-	struct aes *aes = ep->sealing->host.aes;
+	struct aes *aes = ep->sealing->aes;
 
 	list_leave(&slot_of(ep, peer)->waiting);
 	session_wipe(sealing_session(ep, peer));
@@ -191,6 +196,23 @@ static void peer_start_cipher(struct sluice_endpoint *ep, struct peer *peer)
 		key_log_write(ep->sealing->key_log_fd, &peer->conn.path);
 }
 
+/*
+ * A program may enter a sandbox that has no getrandom() after its open, and libsodium would then
+ * abort it. So the kernel's bytes are only stirred into what the open drew, which never runs back.
+ */
+static void random_draw(struct sluice_endpoint *ep, uint8_t random[NOISE_BYTES])
+{
+	uint8_t *entropy = ep->sealing->entropy;
+	uint8_t both[2][NOISE_BYTES] = { 0 };
+
+	if (ep->world.clock_ns == NULL)
+		(void)!getrandom(both[0], NOISE_BYTES, GRND_NONBLOCK);
+	crypto_generichash(both[0], sizeof(both), both[0], NOISE_BYTES, entropy, NOISE_BYTES);
+	memcpy(entropy, both[0], NOISE_BYTES);
+	memcpy(random, both[1], NOISE_BYTES);
+	sodium_memzero(both, sizeof(both));
+}
+
 static void peer_work(struct sluice_endpoint *ep, struct peer *peer)
 {
 	struct conn *conn = &peer->conn;
@@ -198,7 +220,9 @@ static void peer_work(struct sluice_endpoint *ep, struct peer *peer)
 	uint8_t random[NOISE_BYTES];
 	struct handshake welcome;
 
-	randombytes_buf(random, sizeof(random));
+	random_draw(ep, random);
+	if (session->state == SESSION_NEEDS_KEYPAIR)
+		session->own_site = sealing_site_as(ep, session->own_site);
 
 	const bool good = session_work(session, random, &welcome);
 
@@ -284,6 +308,19 @@ int sluice_peer_identity(const struct sluice_endpoint *ep, sluice_peer_t peer, c
 	return 0;
 }
 
+/* A connect whose key is gone goes on with another of that name, if there is one. */
+static bool peer_dial_again(struct sluice_endpoint *ep, struct peer *peer)
+{
+	struct session *session = peer->conn.session;
+	const struct key *key = keyring_by_name(ep->sealing->ring, session->key.name);
+
+	if (key == NULL || peer->conn.state != CONN_CONNECTING)
+		return false;
+	session_change_key(session, key);
+	sealing_serve(ep, peer);
+	return true;
+}
+
 /* Swap *@ring for the endpoint's, and hold every peer to it. */
 static int keys_replace(struct sluice_endpoint *ep, struct keyring **ring)
 {
@@ -301,7 +338,7 @@ static int keys_replace(struct sluice_endpoint *ep, struct keyring **ring)
 			continue;
 		if (session_keep_key(conn->session, ep->sealing->ring))
 			peer_prove_preferred(ep->sealing, conn);
-		else
+		else if (!peer_dial_again(ep, &ep->peers.slots[i]))
 			conn_on_key_removed(conn);
 	}
 	endpoint_flush(ep);

@@ -12,17 +12,29 @@
 
 struct sluice_endpoint;
 
+/* What a stranger's frame may cost us. Each has a budget, so that a flood of one spares the other.
+ */
+enum check {
+	CHECK_HELLO, /* opening one that has a good cookie */
+	CHECK_SITE,  /* asking the kernel whether an address is ours */
+	CHECK_KINDS,
+};
+
 struct sealing {
-	struct session_host host;
+	struct aes *aes;
+	struct site hidden_site; /* ours, to a peer that knows us by an address that is not */
+	uint8_t entropy[NOISE_BYTES];
 	struct keyring *ring;
 	int key_log_fd; /* or -1 */
 	char path[PATH_MAX];
 
-	struct list waiting;   /* sessions that need X25519, in turn */
-	uint64_t waiting_ns;   /* when a poll last left some there, or zero */
-	uint32_t works_left;   /* of those, in this poll */
-	uint32_t checks_left;  /* of strangers' frames against a key, likewise */
-	struct ration checks;  /* which a flood cannot take from others */
+	struct list waiting; /* sessions that need X25519, in turn */
+	uint64_t waiting_ns; /* when a poll last left some there, or zero */
+	uint32_t works_left; /* of those, in this poll */
+	struct check_budget {
+		uint32_t left; /* in this poll */
+		struct ration ration;
+	} checks[CHECK_KINDS];
 	struct session caller; /* of the latest HELLO, until that is given a peer */
 
 	struct sealing_slot {
@@ -30,6 +42,14 @@ struct sealing {
 		struct list waiting;
 	} slots[];
 };
+
+static inline struct site site_of(const struct net_addr *addr)
+{
+	struct site site = { .port = addr->port };
+
+	memcpy(site.host, addr->host, sizeof(site.host));
+	return site;
+}
 
 /* Take its share of the arena. The rest of these are only for an endpoint that has had that. */
 void sealing_lay_out(struct sluice_endpoint *ep);
@@ -43,10 +63,13 @@ struct session *sealing_session(const struct sluice_endpoint *ep, const struct p
 /* The key that a connect is to prove: the first with @name or, if that is null, the first. */
 const struct key *sealing_key_to_dial(const struct sluice_endpoint *ep, const char *name);
 
-/* The key @id, if there is one. Sets *@busy instead if a frame from @from may not be checked now.
- */
-const struct key *sealing_key_to_check(struct sluice_endpoint *ep, uint64_t id,
-				       const struct net_addr *from, bool *busy);
+bool sealing_may_check(struct sluice_endpoint *ep, enum check check, const struct net_addr *from);
+
+/* Whether @site is an address of this endpoint's, or its hidden site. */
+bool sealing_is_our_site(const struct sluice_endpoint *ep, struct site site);
+
+/* Our site, to a peer that knows us by the address @seen. */
+struct site sealing_site_as(const struct sluice_endpoint *ep, struct site seen);
 
 /* Make the caller's session that of @peer. In any case, wipe it once the HELLO is dealt with. */
 void sealing_adopt_caller(struct sluice_endpoint *ep, struct peer *peer);

@@ -217,8 +217,8 @@ struct sluice_connect_options {
 	/** Most that we may have unconsumed there. Default: whatever the receiver allows. */
 	struct sluice_cost send_cap;
 	/**
-	 * The name of the key that both sides are to prove. By default we offer the file's first,
-	 * and a peer that connects to us meanwhile may prove any.
+	 * The name of the key that both sides are to prove. Default: the first in the key file. A
+	 * peer at that address with another identity is another peer.
 	 */
 	const char *identity;
 };
@@ -237,7 +237,6 @@ struct sluice_connect_options {
  *   -EBUSY     the peer at that address is still draining
  *   -EAGAIN    ended peers hold every slot; poll, and release their messages
  *   -ENOKEY    we have no key with the name in `identity`
- *   -EISCONN   the peer at that address has another identity than that
  */
 int sluice_connect(struct sluice_endpoint *ep, const char *address,
 		   const struct sluice_connect_options *options, sluice_peer_t *peer)
@@ -520,11 +519,14 @@ enum sluice_event_type {
 	 *   -EPROTO           one side broke the protocol
 	 *   -EOVERFLOW        a tagged message of ours waited unmatched while 2^32 others passed
 	 *
-	 * With these, data and len hold the cause and the remedy in words. A peer that lacks our
-	 * key cannot prove that it does, so a connect goes on trying, and reports it at its
-	 * timeout. -ENOKEY           one side has keys, and the other has none -EKEYREJECTED     it
-	 * does not have our key -EPROTONOSUPPORT  we have keys, and its release has no encryption
-	 *   -EREMCHG          it has our key, but not the address that we dialled
+	 * With the next, data and len hold the cause and the remedy in words. A connect cannot
+	 * trust what a peer without our key says, so it goes on trying, and reports that at its
+	 * timeout.
+	 *
+	 *   -ENOKEY           one side has keys, and the other has none
+	 *   -EKEYREJECTED     it does not have our key
+	 *   -EPROTONOSUPPORT  we have keys, and its release has no encryption
+	 *   -EREMCHG          it does not have the address that we dialled
 	 *   -EKEYREVOKED      one side removed the key
 	 */
 	SLUICE_EVENT_DISCONNECTED,

@@ -126,7 +126,8 @@ void conn_on_retry(struct conn *conn, struct cookie cookie)
 
 void conn_on_hearsay(struct conn *conn, enum close_cause cause)
 {
-	if (cause == CLOSE_VERSION || cause == CLOSE_NO_KEYS || cause == CLOSE_KEY_UNKNOWN)
+	if (cause == CLOSE_VERSION || cause == CLOSE_NO_KEYS || cause == CLOSE_KEY_UNKNOWN ||
+	    cause == CLOSE_NOT_DIALLED)
 		conn->close.peer_cause = (uint8_t)cause;
 }
 
@@ -385,7 +386,7 @@ static const struct refusal {
 				"The peer says that it does not have our key. Add that line to its "
 				"key file, or put a key that it has first in ours." },
 	[CLOSE_NOT_DIALLED] = { -EREMCHG,
-				"A peer with our key answered, but it does not have the address "
+				"The peer says that it does not have the address "
 				"that we dialled. If a NAT or a proxy stands before it, add the "
 				"word nat to that key's line in its key file." },
 	[CLOSE_KEY_REMOVED] = { -EKEYREVOKED,

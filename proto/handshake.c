@@ -9,8 +9,6 @@ static_assert(SECRET_BYTES == crypto_shorthash_siphash24_KEYBYTES, "the key is S
 
 static size_t handshake_fixed_bytes(uint8_t kind)
 {
-	if (kind == HANDSHAKE_QUERY)
-		return HANDSHAKE_QUERY_BYTES;
 	return kind == HANDSHAKE_RESET ? HANDSHAKE_RESET_BYTES : HANDSHAKE_BYTES;
 }
 
@@ -42,10 +40,9 @@ bool handshake_parse(const uint8_t *data, size_t len, struct handshake *hs)
 		memcpy(&hs->ceiling, data + data_end, sizeof(hs->ceiling));
 	if (hs->kind == HANDSHAKE_HELLO || hs->kind == HANDSHAKE_WELCOME)
 		return handshake_limits_valid(hs);
-	hs->is_signed = (hs->kind == HANDSHAKE_REFUSE || hs->kind == HANDSHAKE_RESET) &&
-			len == handshake_fixed_bytes(hs->kind) + sizeof(hs->mac);
+	hs->is_signed = len == data_end + sizeof(hs->mac);
 	if (hs->is_signed)
-		memcpy(hs->mac, data + len - sizeof(hs->mac), sizeof(hs->mac));
+		memcpy(hs->mac, data + data_end, sizeof(hs->mac));
 	return hs->kind >= HANDSHAKE_HELLO && hs->kind <= HANDSHAKE_QUERY;
 }
 

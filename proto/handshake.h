@@ -7,7 +7,6 @@
 
 #define HANDSHAKE_BYTES		 80
 #define HANDSHAKE_RESET_BYTES	 24
-#define HANDSHAKE_QUERY_BYTES	 (HANDSHAKE_RESET_BYTES + WIRE_MAC_BYTES) /* as long as its answer */
 #define HANDSHAKE_MAX_DATA_BYTES 64
 
 enum handshake_kind {
@@ -54,7 +53,7 @@ struct handshake {
 	uint8_t data_len;
 	uint8_t data[HANDSHAKE_MAX_DATA_BYTES];
 	struct credit ceiling; /* with FEATURE_DEMAND; on the wire it follows what data there is */
-	bool is_signed;	       /* a REFUSE or a RESET, whose `mac` then follows it on the wire */
+	bool is_signed; /* a RETRY, a REFUSE or a RESET, whose `mac` then follows it on the wire */
 	uint8_t mac[WIRE_MAC_BYTES];
 };
 

@@ -102,7 +102,8 @@ OUT_OF_LINE static bool conn_plan_controls(struct conn *conn, struct tx_burst *b
 
 	if (conn->state == CONN_OFFERED && stream_has_sends(&conn->stream))
 		conn_accept(conn);
-	if (conn->session != NULL && !session_may_write(conn->session, conn->handshake_due))
+	if (conn->session != NULL && conn->session->state != SESSION_OPEN &&
+	    (conn->handshake_due == 0 || !session_may_write(conn->session, conn->handshake_due)))
 		return false;
 
 	if (conn->handshake_due != 0) {

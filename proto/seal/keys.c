@@ -15,8 +15,8 @@ void key_derive(const struct key *key, enum key_purpose purpose, const void *dat
 		uint8_t *out, size_t out_len)
 {
 	static const uint8_t personal[][crypto_generichash_blake2b_PERSONALBYTES] = {
-		[KEY_FOR_ID] = "sluice id",	      [KEY_FOR_PSK] = "sluice psk",
-		[KEY_FOR_REFUSAL] = "sluice refusal", [KEY_FOR_RESET] = "sluice reset",
+		[KEY_FOR_ID] = "sluice id",	    [KEY_FOR_PSK] = "sluice psk",
+		[KEY_FOR_ANSWER] = "sluice answer", [KEY_FOR_RESET] = "sluice reset",
 		[KEY_FOR_PROOF] = "sluice proof",
 	};
 
@@ -35,13 +35,22 @@ bool key_verify(const struct key *key, enum key_purpose purpose, const void *dat
 
 /* ---- The ring ---- */
 
+/* Where @id is in the table, or would be. Strangers ask, so this may not take long. */
+static size_t keyring_bucket(const struct keyring *ring, uint64_t id)
+{
+	const size_t buckets = sizeof(ring->by_id) / sizeof(*ring->by_id);
+	size_t at = id % buckets;
+
+	while (ring->by_id[at] != 0 && ring->keys[ring->by_id[at] - 1].id != id)
+		at = (at + 1) % buckets;
+	return at;
+}
+
 const struct key *keyring_by_id(const struct keyring *ring, uint64_t id)
 {
-	for (size_t i = 0; i < ring->count; i++) {
-		if (ring->keys[i].id == id)
-			return &ring->keys[i];
-	}
-	return NULL;
+	const uint16_t place = ring->by_id[keyring_bucket(ring, id)];
+
+	return place != 0 ? &ring->keys[place - 1] : NULL;
 }
 
 const struct key *keyring_by_name(const struct keyring *ring, const char *name)
@@ -138,7 +147,7 @@ static const char *keyring_add(struct keyring *ring, struct span line)
 		return fault;
 	if (keyring_by_id(ring, key->id) != NULL)
 		return "repeats the key of an earlier line";
-	ring->count++;
+	ring->by_id[keyring_bucket(ring, key->id)] = (uint16_t)++ring->count;
 	key->preferred = (uint16_t)(keyring_by_name(ring, key->name) - ring->keys);
 	return NULL;
 }

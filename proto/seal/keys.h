@@ -26,6 +26,7 @@ struct key {
 /* In the order of the file. It starts zeroed. */
 struct keyring {
 	size_t count;
+	uint16_t by_id[2 * KEYRING_MAX]; /* a hash table of places, each plus one */
 	struct key keys[KEYRING_MAX];
 };
 
@@ -51,7 +52,7 @@ bool key_format(char line[KEY_LINE_BYTES], const char *name, const uint8_t secre
 enum key_purpose {
 	KEY_FOR_ID,
 	KEY_FOR_PSK,
-	KEY_FOR_REFUSAL,
+	KEY_FOR_ANSWER,
 	KEY_FOR_RESET,
 	KEY_FOR_PROOF,
 };

@@ -9,12 +9,13 @@
 #define KEY_ID_AT	HANDSHAKE_BYTES
 #define MESSAGE_AT	(KEY_ID_AT + sizeof(uint64_t))
 #define PAYLOAD_AT	(MESSAGE_AT + NOISE_BYTES)
-#define DIALLED_AT	(PAYLOAD_AT + SITE_BYTES)
-#define INNER_AT	(DIALLED_AT + DIALLED_HOST_BYTES)
+#define DIALLED_AT	(PAYLOAD_AT + sizeof(struct site))
+#define INNER_AT	(DIALLED_AT + sizeof(struct site))
 #define MIN_FRAME_BYTES (INNER_AT + HANDSHAKE_BYTES + AES_TAG_BYTES)
 #define MAX_FRAME_BYTES (WIRE_MIN_DATAGRAM_BYTES - WIRE_CRC_BYTES)
 
-static_assert(MIN_FRAME_BYTES + HANDSHAKE_MAX_DATA_BYTES + sizeof(struct credit) <= MAX_FRAME_BYTES,
+static_assert(MIN_FRAME_BYTES + HANDSHAKE_MAX_DATA_BYTES + sizeof(struct credit) + KEY_MAC_BYTES <=
+		      MAX_FRAME_BYTES,
 	      "any path carries it");
 static_assert(KEY_BYTES == NOISE_BYTES && KEY_MAC_BYTES == WIRE_MAC_BYTES, "the layers agree");
 
@@ -43,11 +44,33 @@ static bool frame_fits(size_t len)
 	return len >= MIN_FRAME_BYTES && len <= MAX_FRAME_BYTES;
 }
 
-/* The sender may still be able to write @data, so all else works on a copy. */
 static void frame_copy(struct sealed_frame *frame, const uint8_t *data, size_t len)
 {
 	frame->len = len;
 	memcpy(frame->data, data, len);
+}
+
+/* What the signature of an answer covers: the HELLO, and all the @len bytes before itself. */
+struct signed_answer {
+	uint8_t hello_hash[NOISE_BYTES];
+	uint8_t frame[MAX_FRAME_BYTES];
+};
+
+static size_t answer_prepare(const struct session *session, struct signed_answer *answer,
+			     const uint8_t *data, size_t len)
+{
+	memcpy(answer->hello_hash, session->hello_hash, NOISE_BYTES);
+	memcpy(answer->frame, data, len);
+	return NOISE_BYTES + len;
+}
+
+static void answer_sign(const struct session *session, const uint8_t *data, size_t len,
+			uint8_t mac[KEY_MAC_BYTES])
+{
+	struct signed_answer answer;
+
+	key_derive(&session->key, KEY_FOR_ANSWER, &answer,
+		   answer_prepare(session, &answer, data, len), mac, KEY_MAC_BYTES);
 }
 
 /* Begin the first message. Its prologue is all that the HELLO at @head says in the clear. */
@@ -76,15 +99,18 @@ static void session_seal_frame(struct session *session, const struct handshake *
 		noise_write_e(noise);
 	}
 	memcpy(data + MESSAGE_AT, noise->e, NOISE_BYTES);
-	memcpy(data + PAYLOAD_AT, session->host->site, SITE_BYTES);
-	memcpy(data + DIALLED_AT, session->dialled_host, DIALLED_HOST_BYTES);
-	noise_encrypt_and_hash(noise, session->host->aes, data + PAYLOAD_AT, end - PAYLOAD_AT);
+	memcpy(data + PAYLOAD_AT, &session->own_site, sizeof(struct site));
+	memcpy(data + DIALLED_AT, &session->dialled, sizeof(struct site));
+	noise_encrypt_and_hash(noise, session->aes, data + PAYLOAD_AT, end - PAYLOAD_AT);
 	session->own.len = end + AES_TAG_BYTES;
 
 	if (session->initiator) {
 		memcpy(session->hello_hash, noise->h, NOISE_BYTES);
 		session->state = SESSION_WANTS_WELCOME;
 	} else {
+		/* Noise can check this only after X25519, which no stranger may make us do. */
+		answer_sign(session, data, session->own.len, data + session->own.len);
+		session->own.len += KEY_MAC_BYTES;
 		noise_finish(noise);
 		session->state = SESSION_OPEN;
 	}
@@ -98,22 +124,19 @@ static bool session_open_frame(struct session *session, struct noise *noise, uin
 	const size_t end = session->unread.len - AES_TAG_BYTES;
 	uint8_t head[MESSAGE_AT];
 
-	if (!noise_decrypt_and_hash(noise, session->host->aes, data + PAYLOAD_AT,
-				    end - PAYLOAD_AT) ||
+	if (!noise_decrypt_and_hash(noise, session->aes, data + PAYLOAD_AT, end - PAYLOAD_AT) ||
 	    !handshake_parse(data + INNER_AT, end - INNER_AT, hs) || hs->kind != kind ||
 	    !(hs->features & FEATURE_KEYS))
 		return false;
 	head_write(session, head, hs);
 	if (memcmp(head, data, sizeof(head)) != 0)
 		return false;
-	memcpy(session->peer_site, data + PAYLOAD_AT, SITE_BYTES);
+	memcpy(&session->peer_site, data + PAYLOAD_AT, sizeof(struct site));
 	return true;
 }
 
-bool session_may_write(const struct session *session, uint8_t kind)
+bool session_may_write(const struct session *session, enum handshake_kind kind)
 {
-	if (kind == 0)
-		return session->state == SESSION_OPEN;
 	return kind == HANDSHAKE_REFUSE || !session_needs_work(session);
 }
 
@@ -122,11 +145,13 @@ size_t session_write(struct session *session, const struct handshake *hs, uint8_
 	if (hs->kind == HANDSHAKE_REFUSE) {
 		struct handshake refuse = *hs;
 
-		session_sign_refusal(session, &refuse);
+		session_sign_answer(session, &refuse);
 		return handshake_write(data, &refuse);
 	}
-	if (session->state == SESSION_WANTS_COOKIE)
-		return outer_write(data, *hs);
+	if (session->state == SESSION_WANTS_COOKIE) {
+		outer_write(memset(data, 0, SESSION_FIRST_HELLO_BYTES), *hs);
+		return SESSION_FIRST_HELLO_BYTES;
+	}
 	if (session->state == SESSION_OWES_HELLO || session->state == SESSION_OWES_WELCOME)
 		session_seal_frame(session, hs);
 	memcpy(data, session->own.data, session->own.len);
@@ -135,27 +160,42 @@ size_t session_write(struct session *session, const struct handshake *hs, uint8_
 
 /* ---- The handshake ---- */
 
-static void session_init(struct session *session, const struct session_host *host,
-			 const struct key *key)
+static void session_init(struct session *session, struct aes *aes, const struct key *key)
 {
 	session_wipe(session);
-	session->host = host;
+	session->aes = aes;
 	session->key = *key;
 	session->preferred = *key;
 }
 
-void session_dial(struct session *session, const struct session_host *host, const struct key *key,
-		  bool insists)
+void session_dial(struct session *session, struct aes *aes, const struct key *key)
 {
-	session_init(session, host, key);
+	session_init(session, aes, key);
 	session->initiator = true;
-	session->insists = insists;
+	session->at_address = true;
 }
 
-void session_on_cookie(struct session *session, const uint8_t host[DIALLED_HOST_BYTES])
+void session_restart(struct session *session)
 {
-	memcpy(session->dialled_host, host, DIALLED_HOST_BYTES);
+	session->state = SESSION_WANTS_COOKIE;
+}
+
+bool session_on_cookie(struct session *session, struct site seen, struct site dialled)
+{
+	if (session->state == SESSION_NEEDS_READING)
+		return false;
+	session->own_site = seen;
+	session->dialled = dialled;
 	session->state = SESSION_NEEDS_KEYPAIR;
+	return true;
+}
+
+void session_change_key(struct session *session, const struct key *key)
+{
+	session->key = *key;
+	session->preferred = *key;
+	if (session->state != SESSION_WANTS_COOKIE)
+		session->state = SESSION_NEEDS_KEYPAIR;
 }
 
 bool session_has_called(const struct session *session)
@@ -165,6 +205,7 @@ bool session_has_called(const struct session *session)
 
 bool session_on_welcome(struct session *session, const uint8_t *data, size_t len)
 {
+	len -= KEY_MAC_BYTES;
 	if (session->state != SESSION_WANTS_WELCOME || !frame_fits(len))
 		return false;
 	frame_copy(&session->unread, data, len);
@@ -172,24 +213,22 @@ bool session_on_welcome(struct session *session, const uint8_t *data, size_t len
 	return true;
 }
 
-bool session_peek_key(const uint8_t *data, size_t len, uint64_t *key_id)
+const struct key *session_find_key(const struct keyring *ring, const uint8_t *data, size_t len)
 {
-	if (frame_fits(len))
-		*key_id = load64(data + KEY_ID_AT);
-	return frame_fits(len);
+	return frame_fits(len) ? keyring_by_id(ring, load64(data + KEY_ID_AT)) : NULL;
 }
 
-bool session_answer(struct session *session, const struct session_host *host, const struct key *key,
+bool session_answer(struct session *session, struct aes *aes, const struct key *key,
 		    const uint8_t *data, size_t len, struct handshake *hello)
 {
-	session_init(session, host, key);
+	session_init(session, aes, key);
 	session->state = SESSION_NEEDS_AGREEMENT;
 	frame_copy(&session->unread, data, len);
 	session_begin(session, session->unread.data);
 	noise_read_e(&session->noise, session->unread.data + MESSAGE_AT);
 	if (!session_open_frame(session, &session->noise, HANDSHAKE_HELLO, hello))
 		return false;
-	memcpy(session->dialled_host, session->unread.data + DIALLED_AT, DIALLED_HOST_BYTES);
+	memcpy(&session->dialled, session->unread.data + DIALLED_AT, sizeof(struct site));
 	memcpy(session->hello_hash, session->noise.h, NOISE_BYTES);
 	return true;
 }
@@ -206,7 +245,7 @@ bool session_needs_work(const struct session *session)
 	       session->state == SESSION_NEEDS_AGREEMENT;
 }
 
-/* Anyone who saw our HELLO can send a WELCOME, so a bad one must leave the state as it was. */
+/* Another holder of the key can sign a bad WELCOME, which must leave the state as it was. */
 static bool session_read_welcome(struct session *session, struct handshake *welcome)
 {
 	struct noise trial = session->noise;
@@ -245,32 +284,14 @@ void session_start_cipher(struct session *session)
 	uint8_t keys[2][NOISE_BYTES];
 
 	noise_split(&session->noise, keys);
-	cipher_set_keys(&session->cipher, session->host->aes, keys[!session->initiator],
+	cipher_set_keys(&session->cipher, session->aes, keys[!session->initiator],
 			keys[session->initiator]);
 	sodium_memzero(keys, sizeof(keys));
 	if (session->initiator)
 		noise_finish(&session->noise);
 }
 
-/* ---- Who the peer is ---- */
-
-bool session_insist(struct session *session, const char *name)
-{
-	const bool same = strcmp(session->key.name, name) == 0;
-
-	session->insists |= same;
-	return same;
-}
-
-bool session_same_identity(const struct session *a, const struct session *b)
-{
-	return strcmp(a->key.name, b->key.name) == 0;
-}
-
-bool session_same_peer(const struct session *a, const struct session *b)
-{
-	return session_same_identity(a, b) && memcmp(a->peer_site, b->peer_site, SITE_BYTES) == 0;
-}
+/* ---- Rotation ---- */
 
 /* Channel binding, as in section 11.2 of the specification. */
 struct binding {
@@ -304,8 +325,8 @@ void session_on_proof(struct session *session, const struct key_proof *proof, ui
 	session->peer_proof_number = number;
 }
 
-static const struct key *session_find_key(const struct session *session, const struct keyring *ring,
-					  uint64_t id)
+static const struct key *namesake_by_id(const struct session *session, const struct keyring *ring,
+					uint64_t id)
 {
 	const struct key *key = keyring_by_id(ring, id);
 
@@ -314,11 +335,11 @@ static const struct key *session_find_key(const struct session *session, const s
 
 bool session_keep_key(struct session *session, const struct keyring *ring)
 {
-	if (session_find_key(session, ring, session->key.id) != NULL)
+	if (namesake_by_id(session, ring, session->key.id) != NULL)
 		return true;
 
 	const struct binding binding = session_binding(session, false);
-	const struct key *key = session_find_key(session, ring, session->peer_proof.key_id);
+	const struct key *key = namesake_by_id(session, ring, session->peer_proof.key_id);
 
 	if (key == NULL ||
 	    !key_verify(key, KEY_FOR_PROOF, &binding, sizeof(binding), session->peer_proof.mac))
@@ -336,57 +357,45 @@ bool session_prefer(struct session *session, const struct keyring *ring)
 	return is_news;
 }
 
-/* ---- Refusals and resets ---- */
+/* ---- Signatures ---- */
 
-struct refusal {
-	uint8_t bytes[NOISE_BYTES + HANDSHAKE_BYTES];
-};
-
-/* What the signature of a REFUSE covers: the HELLO that it answers, and all of its own fields. */
-static struct refusal refusal_of(const struct session *session, const struct handshake *refuse)
+void session_sign_answer(const struct session *session, struct handshake *answer)
 {
-	struct refusal refusal;
+	uint8_t data[MAX_FRAME_BYTES];
 
-	memcpy(store64(mempcpy(refusal.bytes, session->hello_hash, NOISE_BYTES), 0), refuse,
-	       HANDSHAKE_BYTES - WIRE_CID_BYTES);
-	return refusal;
+	answer->version = WIRE_VERSION;
+	answer_sign(session, data, handshake_write(data, answer), answer->mac);
+	answer->is_signed = true;
 }
 
-void session_sign_refusal(const struct session *session, struct handshake *refuse)
+bool session_trusts_answer(const struct session *session, const uint8_t *data, size_t len)
 {
-	const struct refusal refusal = refusal_of(session, refuse);
+	struct signed_answer answer;
 
-	key_derive(&session->key, KEY_FOR_REFUSAL, &refusal, sizeof(refusal), refuse->mac,
-		   sizeof(refuse->mac));
-	refuse->is_signed = true;
-}
-
-bool session_trusts_refusal(const struct session *session, const struct handshake *refuse)
-{
-	const struct refusal refusal = refusal_of(session, refuse);
-
-	return refuse->is_signed && session->own.len > 0 &&
-	       key_verify(&session->key, KEY_FOR_REFUSAL, &refusal, sizeof(refusal), refuse->mac);
+	if (!session_has_called(session) || len < HANDSHAKE_BYTES + KEY_MAC_BYTES ||
+	    len > MAX_FRAME_BYTES)
+		return false;
+	len -= KEY_MAC_BYTES;
+	return key_verify(&session->key, KEY_FOR_ANSWER, &answer,
+			  answer_prepare(session, &answer, data, len), data + len);
 }
 
 /* Without the site, any endpoint that has the key could be made to sign for another. */
 struct denial {
-	uint8_t site[SITE_BYTES];
-	uint64_t cid;
+	uint8_t bytes[sizeof(struct site) + WIRE_CID_BYTES];
 };
 
-static struct denial denial_of(const uint8_t site[SITE_BYTES], const struct handshake *reset)
+static struct denial denial_of(struct site site, const struct handshake *reset)
 {
-	struct denial denial = { .cid = reset->from_id };
+	struct denial denial;
 
-	memcpy(denial.site, site, SITE_BYTES);
+	store64(mempcpy(denial.bytes, &site, sizeof(site)), reset->from_id);
 	return denial;
 }
 
-void session_sign_reset(const struct session_host *host, const struct key *key,
-			struct handshake *reset)
+void session_sign_reset(const struct key *key, struct site own_site, struct handshake *reset)
 {
-	const struct denial denial = denial_of(host->site, reset);
+	const struct denial denial = denial_of(own_site, reset);
 
 	key_derive(key, KEY_FOR_RESET, &denial, sizeof(denial), reset->mac, sizeof(reset->mac));
 	reset->is_signed = true;

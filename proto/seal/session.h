@@ -13,15 +13,22 @@
 #include "proto/seal/cipher.h"
 #include "proto/seal/keys.h"
 
-#define SITE_BYTES	   16
-#define DIALLED_HOST_BYTES 16
-
-/* What the sessions of one endpoint share. */
-struct session_host {
-	struct aes *aes;
-	/* It tells the endpoint from others that have the same keys, and outlasts a restart. */
-	uint8_t site[SITE_BYTES];
+/*
+ * What tells an endpoint from others that have its keys, and outlasts a restart. That is the
+ * address by which its peer knows it. Where a NAT hides that, it is a hash, with a port of zero.
+ */
+struct site {
+	uint8_t host[16];
+	uint16_t port;
 };
+
+static inline bool site_equal(struct site a, struct site b)
+{
+	return memcmp(&a, &b, sizeof(a)) == 0;
+}
+
+/* The first HELLO is as long as the RETRY, which tells the caller its address. */
+#define SESSION_FIRST_HELLO_BYTES (HANDSHAKE_BYTES + sizeof(struct site))
 
 enum session_state {
 	/* The initiator's. */
@@ -45,17 +52,18 @@ struct sealed_frame {
 
 struct session {
 	struct cipher cipher;
-	const struct session_host *host;
+	struct aes *aes;
 	enum session_state state;
 	bool initiator;
-	bool insists;	      /* the caller named the key, and so a peer with another will not do */
-	struct key key;	      /* that the peer has proved, or is to */
-	struct key preferred; /* of that name, and the latest that we have proved */
+	bool at_address;	     /* the peer is known to be where its packets come from */
+	struct key key;		     /* that the peer has proved, or is to */
+	struct key preferred;	     /* of that name, and the latest that we have proved */
 	struct key_proof peer_proof; /* its latest, which is checked only once it is needed */
 	uint64_t peer_proof_number;  /* of the packet that brought it */
-	uint8_t peer_site[SITE_BYTES];
-	uint8_t dialled_host[DIALLED_HOST_BYTES];
-	uint8_t hello_hash[NOISE_BYTES]; /* as the first message left it, to sign a refusal */
+	struct site own_site;	     /* the owner settles this before our message is written */
+	struct site peer_site;
+	struct site dialled;
+	uint8_t hello_hash[NOISE_BYTES]; /* as the first message left it, to sign answers */
 	struct noise noise;
 	struct sealed_frame own; /* other bytes would reuse a nonce, so these are repeated */
 	struct sealed_frame unread;
@@ -66,23 +74,31 @@ void session_wipe(struct session *session);
 /* ---- The handshake ---- */
 
 /* Start as the initiator. */
-void session_dial(struct session *session, const struct session_host *host, const struct key *key,
-		  bool insists);
+void session_dial(struct session *session, struct aes *aes, const struct key *key);
 
-/* Each cookie gets a HELLO with a new key pair, which says that it is meant for @host. */
-void session_on_cookie(struct session *session, const uint8_t host[DIALLED_HOST_BYTES]);
+/* Drop our HELLO, and ask for a cookie again. */
+void session_restart(struct session *session);
+
+/*
+ * Each cookie gets a HELLO with a new key pair. Its giver has @seen us at that address. False if
+ * the last HELLO has been answered.
+ */
+bool session_on_cookie(struct session *session, struct site seen, struct site dialled);
+
+/* Go on dialling, with another key. */
+void session_change_key(struct session *session, const struct key *key);
 
 /* Whether a HELLO of ours is out, which the peer could still answer. */
 bool session_has_called(const struct session *session);
 
-/* Keep the WELCOME at @data for session_work(), if one is awaited. */
+/* Keep the trusted WELCOME at @data for session_work(), if one is awaited. */
 bool session_on_welcome(struct session *session, const uint8_t *data, size_t len);
 
-/* The key that the HELLO at @data names. False if it is not a sealed one. */
-bool session_peek_key(const uint8_t *data, size_t len, uint64_t *key_id);
+/* The key that the sealed HELLO at @data names, or null. */
+const struct key *session_find_key(const struct keyring *ring, const uint8_t *data, size_t len);
 
 /* Start as the responder, if that HELLO proves @key. *@hello is then what it had sealed. */
-bool session_answer(struct session *session, const struct session_host *host, const struct key *key,
+bool session_answer(struct session *session, struct aes *aes, const struct key *key,
 		    const uint8_t *data, size_t len, struct handshake *hello);
 
 /* Whether that HELLO is the one that we have answered. */
@@ -100,21 +116,13 @@ bool session_work(struct session *session, const uint8_t random[NOISE_BYTES],
 /* Give the cipher its keys, once session_work() has agreed on them and the path has its numbers. */
 void session_start_cipher(struct session *session);
 
-/* Whether a handshake of @kind may be written now; or if that is zero, a packet. */
-bool session_may_write(const struct session *session, uint8_t kind);
+/* Whether a handshake of @kind may be written now. Packets may once it is open. */
+bool session_may_write(const struct session *session, enum handshake_kind kind);
 
 /* handshake_write() for the HELLO, the WELCOME or the REFUSE of a connection. */
 size_t session_write(struct session *session, const struct handshake *hs, uint8_t *data);
 
-/* ---- Who the peer is ---- */
-
-/* Whether the key has @name. If so, no crossed connect will change that. */
-bool session_insist(struct session *session, const char *name);
-
-bool session_same_identity(const struct session *a, const struct session *b);
-
-/* Whether the two peers are one endpoint, or its lives before and after a restart. */
-bool session_same_peer(const struct session *a, const struct session *b);
+/* ---- Rotation ---- */
 
 /* Prove the preferred key, in a way that holds for this connection and this side alone. */
 struct key_proof session_prove(const struct session *session);
@@ -127,14 +135,14 @@ bool session_keep_key(struct session *session, const struct keyring *ring);
 /* Prefer what @ring does. Returns whether that is news to the peer. */
 bool session_prefer(struct session *session, const struct keyring *ring);
 
-/* ---- Refusals and resets ---- */
+/* ---- Signatures ---- */
 
-void session_sign_refusal(const struct session *session, struct handshake *refuse);
-bool session_trusts_refusal(const struct session *session, const struct handshake *refuse);
+/* A WELCOME, a REFUSE and a RETRY that hands over are signed, as answers to one sealed HELLO. */
+void session_sign_answer(const struct session *session, struct handshake *answer);
+bool session_trusts_answer(const struct session *session, const uint8_t *data, size_t len);
 
 /* This needs no session, so an endpoint can do it after a restart. Never for a live connection. */
-void session_sign_reset(const struct session_host *host, const struct key *key,
-			struct handshake *reset);
+void session_sign_reset(const struct key *key, struct site own_site, struct handshake *reset);
 bool session_trusts_reset(const struct session *session, const struct handshake *reset);
 
 #endif
