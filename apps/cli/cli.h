@@ -26,6 +26,7 @@ int stat_main(int argc, char **argv);
 int capture_main(int argc, char **argv);
 int doctor_main(int argc, char **argv);
 int keygen_main(int argc, char **argv);
+int unseal_main(int argc, char **argv);
 
 /* Set by SIGINT and SIGTERM. A second signal of the same kind ends the process. */
 extern atomic_bool cli_interrupted;
@@ -58,6 +59,12 @@ bool cli_seconds(const char *option, const char *text, uint64_t *value_ns);
 
 /* If @fd is an ordinary file, leave it to its owner alone. False, with errno set, on failure. */
 bool cli_make_private(int fd);
+
+/* What goes before "as NAME", of a peer that has proved that key. */
+static inline const char *cli_sealed_words(bool sealed)
+{
+	return sealed ? "sealed" : "not sealed but proved";
+}
 
 uint64_t cli_clock_ns(clockid_t clock);
 

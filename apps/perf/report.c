@@ -144,8 +144,7 @@ static void print_setting(const struct perf_options *options, const struct run *
 	else
 		print_cpus(&options->listener_cpus);
 	if (run->identity)
-		printf(", %s as %s", run->sealed ? "sealed" : "not sealed but proved",
-		       run->identity);
+		printf(", %s as %s", cli_sealed_words(run->sealed), run->identity);
 	puts(options->link.progress ? ", with a progress thread" : "");
 }
 

@@ -157,7 +157,7 @@ static bool ping_summarize(const struct ping *ping)
 	printf("%s: %" PRIu64 " of %" PRIu64 " answered", text_show(ping->link.to).text, received,
 	       ping->sent);
 	if (identity)
-		printf(", %s as %s", sealed ? "sealed" : "not sealed but proved", identity);
+		printf(", %s as %s", cli_sealed_words(sealed), identity);
 	if (received)
 		printf("; round trip min %.1f, median %.1f, max %.1f us", trip_us(ping, 0),
 		       trip_us(ping, 0.5), trip_us(ping, 1));

@@ -73,7 +73,7 @@ static void put_traffic(json_t *object, const struct sluice_traffic *now,
 	json_object_set_new(object, "blocked_s", describe_blocked(now));
 }
 
-static json_t *describe_peer(const struct peer_change *peer, double scale)
+static json_t *describe_peer(const struct peer_change *peer, const char *identity, double scale)
 {
 	const struct peer_counters *now = peer->now;
 	const struct peer_gauges *gauges = &now->gauges;
@@ -87,6 +87,10 @@ static json_t *describe_peer(const struct peer_change *peer, double scale)
 		describe_cost(gauges->granted), "receive_window", describe_cost(gauges->window),
 		"unconsumed", describe_cost(gauges->unconsumed));
 
+	/* To a release without keys, that bit is padding. */
+	json_object_set_new(object, "sealed", json_boolean(identity[0] && gauges->sealed));
+	json_object_set_new(object, "identity",
+			    identity[0] ? block_text(identity, SLUICE_IDENTITY_MAX) : json_null());
 	PUT_COUNT(object, gauges, window_bytes);
 	PUT_COUNT(object, gauges, in_flight_bytes);
 	PUT_COUNT(object, gauges, datagram_bytes);
@@ -105,6 +109,8 @@ static json_t *describe_drops(const struct sluice_stats *stats)
 	put_count(drops, "duplicate", stats->drop_duplicate);
 	put_count(drops, "handshake", stats->drop_handshake);
 	put_count(drops, "violation", stats->drop_violation);
+	put_count(drops, "forged", stats->drop_forged);
+	put_count(drops, "key", stats->drop_key);
 	put_count(drops, "scattered", stats->drop_scattered);
 	put_count(drops, "foreign", stats->drop_foreign);
 	put_count(drops, "device_rx", stats->drop_device_rx);
@@ -128,9 +134,13 @@ static void put_endpoint(json_t *object, const struct sample *now, const struct 
 				   before->peers[i].handle == peer.now->handle;
 
 		peer.before = known ? &before->peers[i] : &unseen;
-		json_array_append_new(peers, describe_peer(&peer, per_second(now, before)));
+		json_array_append_new(
+			peers, describe_peer(&peer, now->identities ? now->identities[i] : "",
+					     per_second(now, before)));
 	}
 	json_object_set_new(object, "device", block_text(head->device, sizeof(head->device)));
+	json_object_set_new(object, "has_keys", json_boolean(now->identities));
+	json_object_set_new(object, "accepting", verdict_accepting(now, before));
 	PUT_COUNT(object, &head->stats, peers_opened);
 	PUT_COUNT(object, &head->stats, peers_failed);
 	PUT_COUNT(object, &head->stats, transmit_stalls);

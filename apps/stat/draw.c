@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "apps/cli/cli.h"
 #include "apps/cli/text.h"
 #include "apps/stat/frame.h"
 
@@ -68,6 +69,10 @@ static void draw_peer(FILE *out, const json_t *peer)
 		FIGURE(credit, "sends"), FIGURE(credit, "bytes"));
 	if (strcmp(SHOWN(peer, "state"), "open") != 0)
 		fprintf(out, "    %s\n", SHOWN(peer, "state"));
+	if (SHOWN(peer, "identity")[0])
+		fprintf(out, "    %s as %s\n",
+			cli_sealed_words(json_is_true(json_object_get(peer, "sealed"))),
+			SHOWN(peer, "identity"));
 }
 
 static void draw_client(FILE *out, const json_t *client)
@@ -116,8 +121,9 @@ static void draw_title(FILE *out, const json_t *block, const char *kind)
 
 	if (gap)
 		*gap = ' ';
-	fprintf(out, "PID %.0f (%s)  %s %s on %s  %s\n", number_at(block, "pid"),
+	fprintf(out, "PID %.0f (%s)  %s %s on %s%s  %s\n", number_at(block, "pid"),
 		SHOWN(block, "program"), kind, SHOWN(block, "address"), SHOWN(block, "device"),
+		json_is_true(json_object_get(block, "has_keys")) ? " with keys" : "",
 		activity.text);
 	json_object_foreach(drops, reason, count)
 	{
@@ -146,6 +152,7 @@ static void draw_endpoint(FILE *out, const json_t *endpoint)
 	draw_if_any(out, endpoint, "unmatched_overflows",
 		    "tagged messages that overran max_unmatched");
 	draw_if_any(out, endpoint, "accesses_refused", "puts and gets refused");
+	draw_verdict(out, endpoint, "accepting");
 	if (json_array_size(peers) == 0) {
 		fputs("  no peers\n", out);
 		return;

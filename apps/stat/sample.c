@@ -33,6 +33,22 @@ static const char *sample_read_slots(struct sample *sample, const struct block *
 	return NULL;
 }
 
+/* A false offset can only name other bytes of the block, which are then shown as any text is. */
+static const char *sample_read_identities(struct sample *sample, const struct block *block)
+{
+	const uint64_t at = block->head->endpoint.identities_at;
+	const size_t bytes = block->slot_count * sizeof(*sample->identities);
+
+	if (sample->place.kind != BLOCK_ENDPOINT || at == 0)
+		return NULL;
+	sample->identities = malloc(bytes + 1);
+	if (!sample->identities)
+		return strerror(ENOMEM);
+	return pread(block->fd, sample->identities, bytes, (off_t)at) == (ssize_t)bytes
+		       ? NULL
+		       : "its counters are cut short";
+}
+
 static void sample_take(struct sample *sample, const struct survey *earlier)
 {
 	struct block block;
@@ -42,6 +58,8 @@ static void sample_take(struct sample *sample, const struct survey *earlier)
 	if (sample->fault)
 		return;
 	sample->fault = sample_read_slots(sample, &block);
+	if (!sample->fault)
+		sample->fault = sample_read_identities(sample, &block);
 	sample->head = block.head;
 	block.head = NULL;
 	block_close(&block);
@@ -77,6 +95,7 @@ void survey_free(struct survey *survey)
 	for (size_t i = 0; i < survey->count; i++) {
 		free(survey->samples[i].head);
 		free(survey->samples[i].slots);
+		free(survey->samples[i].identities);
 	}
 	free(survey->samples);
 }

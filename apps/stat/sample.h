@@ -19,6 +19,7 @@ struct sample {
 		struct peer_counters *peers;
 		struct switch_client_counters *clients;
 	};
+	char (*identities)[SLUICE_IDENTITY_MAX]; /* for each slot; null without keys */
 };
 
 struct survey {

@@ -33,7 +33,7 @@ static int stat_help(void)
 {
 	fputs("Usage: sluice stat [PID] [OPTION]...\n\n"
 	      "Show the endpoints and daemons of one process, or of all that you may look into:\n"
-	      "each peer's rates, round trip, resends and credit, and what blocks it now.\n"
+	      "each peer's rates, round trip, resends, credit and key, and what blocks it now.\n"
 	      "On a terminal the view is live until you press q. Elsewhere it is one frame.\n\n"
 	      "Options:\n"
 	      "  --interval N     seconds that each frame covers (default: 1)\n"

@@ -105,6 +105,17 @@ json_t *verdict_receiving(const struct peer_change *peer)
 	return VERDICT("consuming_slowly", "this application lags behind; %s", lack);
 }
 
+/* An endpoint that is new has no @before. */
+json_t *verdict_accepting(const struct sample *now, const struct sample *before)
+{
+	if (now->head->endpoint.stats.drop_key <=
+	    (before ? before->head->endpoint.stats.drop_key : 0))
+		return json_null();
+	if (now->identities)
+		return VERDICT("caller_key", "callers have no key, or one that is not in our file");
+	return VERDICT("no_keys", "callers have keys, and this endpoint has no key file");
+}
+
 json_t *verdict_client(const struct sample *hub, enum activity activity, uint64_t dropped,
 		       uint64_t marked)
 {

@@ -25,6 +25,7 @@ struct peer_change {
 /* Each gives {"cause": ..., "text": ...}, or JSON's null if nothing is in the way. */
 json_t *verdict_sending(const struct peer_change *peer);
 json_t *verdict_receiving(const struct peer_change *peer);
+json_t *verdict_accepting(const struct sample *now, const struct sample *before);
 json_t *verdict_client(const struct sample *hub, enum activity activity, uint64_t dropped,
 		       uint64_t marked);
 

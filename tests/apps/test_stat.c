@@ -292,6 +292,82 @@ START_TEST(a_damaged_block_is_refused_and_hides_no_other)
 }
 END_TEST
 
+static const struct {
+	const char *device;
+	const char *json;
+	const char *text;
+} keyed[] = {
+	{ "udp", "[true,true,\"web\"]", "\n    sealed as web\n" },
+	{ "shm", "[true,false,\"web\"]", "\n    not sealed but proved as web\n" },
+};
+
+#define KEYING                                                                                     \
+	"[.endpoints[] | [.has_keys, .peers[0].sealed, .peers[0].identity]] | unique[] | tojson"
+
+START_TEST(a_peer_shows_its_identity_and_whether_it_is_sealed)
+{
+	const struct sluice_options options = { .device = keyed[_i].device, .key_file = "keys" };
+
+	program_run("sluice keygen web > keys", 0);
+
+	const struct endpoint_pair pair = endpoint_pair_open(options, options);
+
+	ck_assert_str_eq(query(getpid(), QUICK, KEYING), keyed[_i].json);
+	assert_captured(stat_run(getpid(), QUICK, 0).out, keyed[_i].text);
+	endpoint_pair_close(pair);
+}
+END_TEST
+
+START_TEST(callers_that_are_turned_away_for_their_keys_are_reported)
+{
+	program_run("sluice keygen web > keys", 0);
+
+	const struct program listener =
+		program_start(_i ? "sluice cat --listen " ADDRESS MEMIF
+				 : "sluice cat --key-file keys --listen " ADDRESS MEMIF);
+	const struct program caller =
+		program_start(_i ? "sluice ping --count 1M --interval 0.01 --timeout 0.05 "
+				   "--key-file keys " ADDRESS MEMIF
+				 : "sluice ping --count 1M --interval 0.01 " ADDRESS MEMIF);
+
+	await_captured(caller.err, "keys");
+	await_query(listener.pid, ".endpoints[0].accepting.cause", _i ? "no_keys" : "caller_key");
+	program_kill(caller);
+	await_query(listener.pid, ".endpoints[0] | [.accepting, .drops.key > 0] | tojson",
+		    "[null,true]");
+	program_kill(listener);
+}
+END_TEST
+
+START_TEST(identities_are_believed_no_more_than_the_rest_of_a_block)
+{
+	int fd;
+	struct counters *block = forge_endpoint(&fd);
+	const off_t end = lseek(fd, 0, SEEK_END);
+	char name[2 * SLUICE_IDENTITY_MAX];
+
+	/* As a release without keys may leave it. */
+	block->slots[0].gauges.sealed = true;
+	ck_assert_str_eq(query(getpid(), QUICK, KEYING), "[false,false,null]");
+
+	memset(name, 'x', sizeof(name));
+	name[0] = '\033';
+	ck_assert_int_eq(pwrite(fd, name, sizeof(name), end), sizeof(name));
+	block->identities_at = (uint64_t)end;
+	block->stats.drop_forged = 3;
+	ck_assert_str_eq(query(getpid(), QUICK, ".endpoints[0].peers[0].identity | length"), "64");
+
+	const struct program table = stat_run(getpid(), QUICK, 0);
+
+	assert_captured(table.out, "sealed as \\033xxx");
+	assert_captured(table.out, "dropped: forged 3");
+	block->identities_at = (uint64_t)end + sizeof(name) - 1;
+	assert_captured(stat_run(getpid(), QUICK, 1).err, "cut short");
+	block->identities_at = UINT64_MAX;
+	assert_captured(stat_run(getpid(), QUICK, 1).err, "cut short");
+}
+END_TEST
+
 START_TEST(a_process_without_endpoints_is_a_failure)
 {
 	int fd;
@@ -360,6 +436,10 @@ Suite *test_suite(void)
 	tcase_add_test(tcase, text_in_a_block_stays_text);
 	tcase_add_loop_test(tcase, a_damaged_block_is_refused_and_hides_no_other, 0,
 			    COUNT_OF(damages));
+	tcase_add_loop_test(tcase, a_peer_shows_its_identity_and_whether_it_is_sealed, 0,
+			    COUNT_OF(keyed));
+	tcase_add_loop_test(tcase, callers_that_are_turned_away_for_their_keys_are_reported, 0, 2);
+	tcase_add_test(tcase, identities_are_believed_no_more_than_the_rest_of_a_block);
 	tcase_add_test(tcase, a_process_without_endpoints_is_a_failure);
 	tcase_add_loop_test(tcase, misuse_exits_2, 0, COUNT_OF(misuses));
 	if (getenv("SLUICE_TEST_FULL") || system(ALONE "true") == 0)
