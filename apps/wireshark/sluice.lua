@@ -5,26 +5,28 @@ local sluice = Proto("sluice", "Sluice")
 
 local TAG_BYTES, CRC_BYTES = 8, 4
 local HANDSHAKE_BYTES, RESET_BYTES, MAX_GREETING_BYTES = 80, 24, 64
+local QUERY_BYTES, MAC_BYTES, LEAST_SEALED_BYTES, LEAST_NOISE_BYTES = 40, 16, 44, 168
 local MIN_DATAGRAM_BYTES, EAGER_BYTES, MAX_BODY_BYTES = 548, 8192, 8219
 local MAX_ACK_RANGES, MAX_GRANTS, MAX_TRANSFER_BYTES = 16, 48, 2 ^ 46
 local ACK_DELAY_UNIT_NS, ACK_DELAY_UNKNOWN = 256, 0xffff
-local HELLO, RETRY, WELCOME, REFUSE, RESET = 1, 2, 3, 4, 5
-local LAST_CONTROL, TYPE_MASK, FORM_MASK, FORM_SHIFT = 0x0a, 0x3f, 0x0c, 2
+local HELLO, RETRY, WELCOME, REFUSE, RESET, QUERY = 1, 2, 3, 4, 5, 6
+local LAST_CONTROL, TYPE_MASK, FORM_MASK, FORM_SHIFT = 0x0b, 0x3f, 0x0c, 2
 local PLAIN, TAGGED, PUT, GET = 0, 1, 2, 3
 local LABEL_BYTES = { [PLAIN] = 0, [TAGGED] = 8, [PUT] = 17, [GET] = 17 }
 local LEAST_ANNOUNCED_BYTES =
 	{ [PLAIN] = EAGER_BYTES + 1, [TAGGED] = 1, [PUT] = EAGER_BYTES + 1, [GET] = 0 }
-local FEATURE_DEMAND = 0x02
+local FEATURE_DEMAND, FEATURE_KEYS = 0x02, 0x04
 local ACK_RUN_MASK = 0x3fff
 local WRAP = 0x100000000
 -- What `sluice capture` puts in the IP headers that it makes up.
 local CAPTURE_ID, CAPTURE_TTL = 0x51ce, 255
 
-local kinds = { "HELLO", "RETRY", "WELCOME", "REFUSE", "RESET" }
+local kinds = { "HELLO", "RETRY", "WELCOME", "REFUSE", "RESET", "QUERY" }
+local features = { "closing", "demand", "keys", "private" }
 local types = {
 	[0x00] = "PAD", [0x01] = "PING", [0x02] = "ACK", [0x03] = "REQUEST", [0x04] = "RETURN",
 	[0x05] = "RECALL", [0x06] = "GRANT", [0x07] = "CLOSE", [0x08] = "CROWD", [0x09] = "DEMAND",
-	[0x0a] = "CEILING",
+	[0x0a] = "CEILING", [0x0b] = "PROOF",
 	[0x10] = "PARCEL", [0x11] = "FRAGMENT", [0x12] = "ANNOUNCE", [0x13] = "BULK",
 	[0x14] = "TAGGED PARCEL", [0x15] = "TAGGED FRAGMENT", [0x16] = "TAGGED ANNOUNCE",
 	[0x18] = "PUT PARCEL", [0x19] = "PUT FRAGMENT", [0x1a] = "PUT ANNOUNCE",
@@ -32,7 +34,8 @@ local types = {
 }
 local causes = {
 	[0] = "Drained", "Closed", "Aborted", "Protocol violation", "Refused", "No room",
-	"No version in common", "Stalled",
+	"No version in common", "Stalled", "Key needed", "No keys", "Key unknown",
+	"Not the address dialled", "Key removed",
 }
 
 -- Fields, by their filter names without "sluice."
@@ -59,6 +62,10 @@ declare(ProtoField.uint64, "sender_id", "Sender's identifier", base.HEX)
 declare(ProtoField.uint64, "receiver_id", "Receiver's identifier", base.HEX)
 declare(ProtoField.uint64, "reset_tag", "Tag answered", base.HEX)
 declare(ProtoField.uint64, "features", "Features", base.HEX)
+for i, name in ipairs(features) do
+	declare(ProtoField.bool, "features." .. name, (name:gsub("^.", string.upper)), 8, nil,
+		bit.lshift(1, i - 1))
+end
 declare(ProtoField.uint64, "max_message", "Largest message")
 declare_credit("opening", "Opening credit")
 declare(ProtoField.bytes, "cookie", "Cookie")
@@ -69,6 +76,11 @@ declare(ProtoField.uint8, "cause", "Cause", base.DEC, causes)
 declare(ProtoField.uint32, "reason", "Application's reason")
 declare(ProtoField.uint8, "greeting.length", "Length of the application's data")
 declare(ProtoField.bytes, "greeting", "Application's data")
+declare(ProtoField.uint64, "stale_stamp", "Stamp of the cookie turned down")
+declare(ProtoField.uint64, "key_id", "Key's identifier", base.HEX)
+declare(ProtoField.bytes, "ephemeral", "Ephemeral key")
+declare(ProtoField.bytes, "sealed", "Encrypted data")
+declare(ProtoField.bytes, "mac", "Authentication code")
 
 declare(ProtoField.uint32, "packet", "Packet number")
 declare(ProtoField.uint32, "ack", "Ack")
@@ -120,15 +132,20 @@ sluice.experts = { invalid, bad_crc }
 local CRC_AUTO, CRC_PRESENT, CRC_ABSENT = 0, 1, 2
 sluice.prefs.crc = Pref.enum("CRC", CRC_AUTO, "Whether datagrams end in a CRC32C",
 	{ { 1, "auto", CRC_AUTO }, { 2, "present", CRC_PRESENT }, { 3, "absent", CRC_ABSENT } }, false)
+sluice.prefs.guess_sealed = Pref.bool("Recognise sealed packets", true,
+	"Take a connection for sealed if its handshake says so, or its first packet cannot be read")
 
 -- Wireshark goes through a capture in order once, and then visits frames at random. So what one
 -- frame learns from earlier ones is kept under its number.
-local first_crc_frame -- by pair of addresses
+local first_crc_frame -- by pair of addresses; for handshakes, under a key of their own
+local sealed_paths -- by pair of addresses, where a handshake settles it
+local sealed_tags, sealed_frames
 local pieces -- of bodies still incomplete, by tag and parcel number
 local bodies -- by the frame that completed each
 
 function sluice.init()
 	first_crc_frame, pieces, bodies = {}, {}, {}
+	sealed_paths, sealed_tags, sealed_frames = {}, {}, {}
 end
 
 -- A cursor reads fields in a row, and adds each to a tree. A frame at fault unwinds to dissect().
@@ -188,15 +205,32 @@ end
 
 -- Handshakes
 
-local function read_offer(c, kind)
+local function has_feature(tvb, feature)
+	return bit.band(tvb(32, 1):uint(), feature) ~= 0
+end
+
+local function read_features(c)
+	c.at = 32
+	local _, item = c:number("features", 8)
+	for _, name in ipairs(features) do
+		item:add(fields["features." .. name], c.tvb(32, 1))
+	end
+end
+
+-- The rest is ciphertext, and its tag.
+local function read_sealed(c)
+	c:bytes("sealed", c:left() - MAC_BYTES)
+	c:bytes("mac", MAC_BYTES)
+end
+
+local function read_offer(c, kind, words)
 	local datagram = c:number("max_datagram", 2)
 	c:number("first_number", 4)
 	c:number("sender_id", 8)
 	if kind == WELCOME then
 		c:number("receiver_id", 8)
 	end
-	c.at = 32
-	c:number("features", 8)
+	read_features(c)
 	local message = c:number("max_message", 8)
 	local sends, bytes = c:credit("opening")
 	if kind == HELLO then
@@ -207,7 +241,12 @@ local function read_offer(c, kind)
 	c:number("ring_frames", 2)
 	c.at = 79
 	c:bytes("greeting", (c:number("greeting.length", 1)))
-	if bit.band(c.tvb(32, 1):uint(), FEATURE_DEMAND) ~= 0 and c:left() >= 8 then
+	if has_feature(c.tvb, FEATURE_KEYS) and c:left() >= LEAST_NOISE_BYTES then
+		words[2] = "(sealed)"
+		c:number("key_id", 8)
+		c:bytes("ephemeral", 32)
+		read_sealed(c)
+	elseif has_feature(c.tvb, FEATURE_DEMAND) and c:left() >= 8 then
 		c:credit("ceiling")
 	end
 	require_that(datagram >= MIN_DATAGRAM_BYTES and message >= EAGER_BYTES and sends >= 1 and
@@ -219,6 +258,10 @@ local function read_answer(c, kind)
 	c.at = 24
 	c:number("receiver_id", 8)
 	if kind == RETRY then
+		if has_feature(c.tvb, FEATURE_KEYS) then
+			read_features(c)
+			c:number("stale_stamp", 8)
+		end
 		c.at = 56
 		c:bytes("cookie", 16)
 		c.at = 76
@@ -239,14 +282,22 @@ local function read_handshake(c, words)
 
 	local length = c.stop >= HANDSHAKE_BYTES and c.tvb(79, 1):uint() or 0
 	require_that(length <= MAX_GREETING_BYTES, "too much data")
-	require_that(c.stop >= length + (kind == RESET and RESET_BYTES or HANDSHAKE_BYTES), "cut short")
-	if kind == RESET then
+	local fixed = kind == RESET and RESET_BYTES or kind == QUERY and QUERY_BYTES or HANDSHAKE_BYTES
+	require_that(c.stop >= length + fixed, "cut short")
+	if kind == RESET or kind == QUERY then
 		c.at = 16
 		c:number("reset_tag", 8)
 	elseif kind == HELLO or kind == WELCOME then
-		read_offer(c, kind)
+		read_offer(c, kind, words)
 	else
 		read_answer(c, kind)
+	end
+	if kind == QUERY then
+		c:number("key_id", 8)
+	elseif (kind == REFUSE or kind == RESET) and c.stop == fixed + MAC_BYTES then
+		words[2] = "(signed)"
+		c.at = fixed
+		c:bytes("mac", MAC_BYTES)
 	end
 end
 
@@ -330,6 +381,7 @@ end
 local readers = {}
 
 function readers.PAD(c)
+	require_that(not c.doubtful or not c.tvb:raw(c.at - 1, c:left() + 1):find("[\1-\255]"), "unlikely")
 	c:bytes("padding", c:left())
 end
 
@@ -359,6 +411,11 @@ end
 
 function readers.CEILING(c)
 	c:credit("ceiling")
+end
+
+function readers.PROOF(c)
+	c:number("key_id", 8)
+	c:bytes("mac", MAC_BYTES)
 end
 
 function readers.GRANT(c)
@@ -415,6 +472,7 @@ function readers.BULK(c)
 	local offset = c:number("offset", 8)
 	local size = c:left()
 	require_that(size > 0, "no data")
+	require_that(not c.doubtful or offset <= MAX_TRANSFER_BYTES, "unlikely")
 	c:bytes("data", size)
 	return string.format("%.0f, %d bytes at %.0f", parcel, size, offset)
 end
@@ -485,30 +543,91 @@ local function ends_in_crc(tvb)
 	return bit.bnot(crc) % WRAP == tvb(length, CRC_BYTES):le_uint()
 end
 
--- Nothing in a frame says whether it has a CRC. After one good one, all on that path must.
-local function expects_crc(pinfo, good)
-	if sluice.prefs.crc ~= CRC_AUTO then
-		return sluice.prefs.crc == CRC_PRESENT
-	end
-	local ends = { tostring(pinfo.src) .. ":" .. pinfo.src_port,
-		tostring(pinfo.dst) .. ":" .. pinfo.dst_port }
-	table.sort(ends)
-	local path = table.concat(ends, " ")
-	if good and not first_crc_frame[path] then
-		first_crc_frame[path] = pinfo.number
-	end
-	return pinfo.number >= (first_crc_frame[path] or math.huge)
-end
-
--- Entry points
-
 local function is_handshake(tvb)
 	return tvb:raw(0, TAG_BYTES) == string.rep("\0", TAG_BYTES)
 end
 
-local function read_datagram(c, words, pinfo)
+local function path_of(pinfo)
+	local ends = { tostring(pinfo.src) .. ":" .. pinfo.src_port,
+		tostring(pinfo.dst) .. ":" .. pinfo.dst_port }
+	table.sort(ends)
+	return table.concat(ends, " ")
+end
+
+-- Nothing in a frame says whether it has a CRC. After one good one, all on that path must. But
+-- `sluice unseal` gives packets a CRC on any link, which says nothing of the handshakes there.
+local function expects_crc(tvb, pinfo, good)
+	if sluice.prefs.crc ~= CRC_AUTO then
+		return sluice.prefs.crc == CRC_PRESENT
+	end
+	local path = path_of(pinfo)
+	local own = tvb:len() >= TAG_BYTES and is_handshake(tvb) and path .. " handshakes" or path
+	if good then
+		first_crc_frame[path] = first_crc_frame[path] or pinfo.number
+		first_crc_frame[own] = first_crc_frame[own] or pinfo.number
+	end
+	return pinfo.number >= (first_crc_frame[own] or math.huge)
+end
+
+-- Sealed packets. Nothing in one says that it is, either.
+
+-- A tree that keeps nothing, for a trial.
+local nowhere = setmetatable({}, { __index = function(self)
+	return function() return self end
+end })
+
+-- Ciphertext passes for records about once in two thousand times.
+local function reads_as_clear(tvb)
+	local c = cursor(tvb, tvb:len(), nowhere)
+	c.at, c.doubtful = TAG_BYTES, true
+	return (pcall(read_frame, c, {}, { visited = true, number = 0 }))
+end
+
+-- Keys without a CRC settle nothing: that may be shm, where packets stay clear.
+local function note_handshake(tvb, pinfo, good)
+	if tvb:len() < HANDSHAKE_BYTES or tvb(8, 1):uint() ~= WELCOME then
+		return
+	elseif has_feature(tvb, FEATURE_KEYS) then
+		sealed_paths[path_of(pinfo)] = good or nil
+	else
+		sealed_paths[path_of(pinfo)] = false
+	end
+end
+
+local function judge_packet(tvb, pinfo, good)
+	local tag = tvb:raw(0, TAG_BYTES)
+	if good then
+		sealed_tags[tag] = false
+	elseif sealed_tags[tag] == nil then
+		sealed_tags[tag] = sealed_paths[path_of(pinfo)]
+	end
+	if sealed_tags[tag] == nil and tvb:len() == tvb:reported_len() then
+		sealed_tags[tag] = tvb:len() >= LEAST_SEALED_BYTES and not reads_as_clear(tvb)
+	end
+	return sealed_tags[tag] and tvb:reported_len() >= LEAST_SEALED_BYTES or false
+end
+
+local function is_sealed(tvb, pinfo, good)
+	if tvb:len() < TAG_BYTES or not sluice.prefs.guess_sealed then
+		return false
+	elseif is_handshake(tvb) then
+		note_handshake(tvb, pinfo, good)
+	elseif sealed_frames[pinfo.number] == nil then
+		sealed_frames[pinfo.number] = judge_packet(tvb, pinfo, good)
+	end
+	return sealed_frames[pinfo.number]
+end
+
+-- Entry points
+
+local function read_datagram(c, words, pinfo, sealed)
 	c:number("tag", TAG_BYTES)
-	if is_handshake(c.tvb) then
+	if sealed then
+		words[1] = string.format("Packet=%.0f Sealed (%d bytes)", c:number("packet", 4),
+			c.tvb:reported_len())
+		require_that(c.stop == c.tvb:reported_len(), "cut short")
+		read_sealed(c)
+	elseif is_handshake(c.tvb) then
 		read_handshake(c, words)
 	else
 		read_frame(c, words, pinfo)
@@ -519,10 +638,12 @@ local function dissect(tvb, pinfo, root)
 	local tree = root:add(sluice, tvb())
 	local whole = tvb:len() == tvb:reported_len()
 	local good = whole and ends_in_crc(tvb)
-	local has_crc = whole and tvb:len() >= CRC_BYTES and expects_crc(pinfo, good)
+	local sealed = is_sealed(tvb, pinfo, good)
+	local has_crc = whole and not sealed and tvb:len() >= CRC_BYTES and
+		expects_crc(tvb, pinfo, good)
 	local stop = tvb:len() - (has_crc and CRC_BYTES or 0)
 	local words = {}
-	local ok, failure = pcall(read_datagram, cursor(tvb, stop, tree), words, pinfo)
+	local ok, failure = pcall(read_datagram, cursor(tvb, stop, tree), words, pinfo, sealed)
 
 	if not ok and type(failure) ~= "table" then
 		error(failure, 0)

@@ -36,12 +36,12 @@
 	"message= message.has_imm=1 message.length=1 imm=18446744073709551615 message.data=7a "
 
 struct specimen {
-	uint8_t data[160];
+	uint8_t data[320];
 	size_t len;
 	const char *fields;
 };
 
-static struct specimen specimens[40];
+static struct specimen specimens[48];
 static int specimen_count;
 
 static uint8_t *begin_signalling(uint16_t signals)
@@ -73,8 +73,14 @@ static void add_handshake(struct handshake hs, uint8_t kind, const char *fields)
 	end(data + handshake_write(data, &hs), fields);
 }
 
-#define LIMIT_FIELDS                                                                               \
-	"features=0x0000000000000004 max_message=5000000000 opening.sends=6 opening.bytes=9000 "
+#define FEATURE_FIELDS                                                                             \
+	"features=0x0000000000000004 features.closing=0 features.demand=0 features.keys=1 "        \
+	"features.private=0 "
+#define LIMIT_FIELDS  FEATURE_FIELDS "max_message=5000000000 opening.sends=6 opening.bytes=9000 "
+#define ZEROS_8	      "00:00:00:00:00:00:00:00:"
+#define ZEROS_32      ZEROS_8 ZEROS_8 ZEROS_8 ZEROS_8
+#define MAC_FIELDS    "mac=09:" ZEROS_8 "00:00:00:00:00:00:00 "
+#define KEY_ID_FIELDS "key_id=0x0000000000000021 "
 #define COOKIE_FIELDS "cookie=01:00:00:00:00:00:00:00:02:00:00:00:00:00:00:00 "
 #define OPENER_FIELDS "max_datagram=1472 first_number=11 sender_id=0x0000000000000012 "
 #define DEVICE_FIELDS "jitter_ns=7 ring_frames=8 greeting.length=2 greeting=68:69 "
@@ -106,6 +112,51 @@ static void add_handshakes(void)
 		      HANDSHAKE_REFUSE, HANDSHAKE_FIELDS(4) TO_FIELDS "reason=99 cause=4 ");
 	add_handshake((struct handshake){ .from_id = TAG }, HANDSHAKE_RESET,
 		      HANDSHAKE_FIELDS(5) "reset_tag=0x1122334455667788 ");
+}
+
+static void add_keyed_handshakes(void)
+{
+	const struct handshake hello = { .datagram_bytes = 1472,
+					 .first_number = 11,
+					 .from_id = 0x12,
+					 .features = FEATURE_KEYS,
+					 .max_message_bytes = 5000000000,
+					 .credit = { 6, 9000 },
+					 .cookie = { 1, 2 } };
+	struct specimen *sealed = &specimens[specimen_count];
+
+	add_handshake(hello, HANDSHAKE_HELLO,
+		      HANDSHAKE_FIELDS(1) OPENER_FIELDS LIMIT_FIELDS COOKIE_FIELDS
+		      "jitter_ns=0 ring_frames=0 greeting.length=0 " KEY_ID_FIELDS
+		      "ephemeral=07:" ZEROS_8 ZEROS_8 ZEROS_8
+		      "00:00:00:00:00:00:00 sealed=08:" ZEROS_32 ZEROS_32 ZEROS_32 ZEROS_8
+		      "00:00:00:00:00:00:00 " MAC_FIELDS);
+	sealed->data[80] = 0x21;
+	sealed->data[88] = 7;
+	sealed->data[120] = 8;
+	sealed->data[232] = 9;
+	sealed->len = 248;
+
+	add_handshake((struct handshake){ .to_id = 0x13,
+					  .features = FEATURE_KEYS,
+					  .stale_stamp = 5,
+					  .cookie = { 1, 2 } },
+		      HANDSHAKE_RETRY,
+		      HANDSHAKE_FIELDS(2) TO_FIELDS FEATURE_FIELDS "stale_stamp=5 " COOKIE_FIELDS
+								   "sibling_port=0 ");
+	add_handshake((struct handshake){ .to_id = 0x13,
+					  .cause = CLOSE_NOT_DIALLED,
+					  .is_signed = true,
+					  .mac = { 9 } },
+		      HANDSHAKE_REFUSE,
+		      HANDSHAKE_FIELDS(4) TO_FIELDS "reason=0 cause=11 " MAC_FIELDS);
+	add_handshake((struct handshake){ .from_id = TAG, .is_signed = true, .mac = { 9 } },
+		      HANDSHAKE_RESET,
+		      HANDSHAKE_FIELDS(5) "reset_tag=0x1122334455667788 " MAC_FIELDS);
+	add_handshake((struct handshake){ .from_id = TAG, .key_id = 0x21 }, HANDSHAKE_QUERY,
+		      HANDSHAKE_FIELDS(6) "reset_tag=0x1122334455667788 " KEY_ID_FIELDS);
+	end(store64(store64(store64(store8(begin(), RECORD_PROOF), 0x21), 9), 0),
+	    HEADER_FIELDS "record=0x0b " KEY_ID_FIELDS MAC_FIELDS);
 }
 
 static void add_controls(void)
@@ -260,6 +311,7 @@ static void capture_begin(void)
 	add_loads();
 	add_labelled_parcels();
 	add_transfers();
+	add_keyed_handshakes();
 	ck_assert(dump_open(&dump, "frames"));
 }
 
@@ -325,7 +377,7 @@ static void expect_line(const char **output, const char *wanted)
 START_TEST(every_frame_and_record_gives_its_values)
 {
 	const bool with_crc = _i == 1;
-	char wanted[1024];
+	char wanted[2048];
 
 	capture_begin();
 	for (int i = 0; i < specimen_count; i++) {
@@ -386,8 +438,9 @@ START_TEST(damaged_frames_are_judged_as_the_engine_judges_them)
 	dump_close(&dump);
 	ck_assert_int_gt(bad_count, MUTATIONS / 10);
 
-	const char *output = shell(TSHARK " -r frames -T fields -E separator=: -e _ws.col.Protocol"
-					  " -e sluice.invalid -e _ws.lua.error");
+	const char *output =
+		shell(TSHARK " -r frames -T fields -E separator=: -e _ws.col.Protocol"
+			     " -e sluice.invalid -e _ws.lua.error -o sluice.guess_sealed:FALSE");
 
 	for (int i = 0; i < MUTATIONS; i++) {
 		const char *wanted = verdicts[i] ? "Sluice::\n" : "Sluice:1:\n";
@@ -399,6 +452,35 @@ START_TEST(damaged_frames_are_judged_as_the_engine_judges_them)
 }
 END_TEST
 
+/* Each is the first of its connection, so there is no handshake or earlier packet to go by. */
+START_TEST(ciphertext_is_shown_as_sealed_and_no_clear_packet_is)
+{
+	const int sealed_count = 300;
+	unsigned int seed = 1;
+
+	capture_begin();
+	for (int i = 0; i < sealed_count; i++) {
+		struct specimen specimen = { .len = 44 + i % 200 };
+
+		for (size_t at = 0; at < specimen.len; at++)
+			specimen.data[at] = (uint8_t)rand_r(&seed);
+		store32(specimen.data + WIRE_CID_BYTES, 77);
+		capture_add(specimen, 0);
+	}
+	for (int i = 0; i < specimen_count; i++) {
+		if (load64(specimens[i].data) == 0)
+			continue;
+		store64(specimens[i].data, TAG + i);
+		capture_add(specimens[i], 0);
+	}
+	dump_close(&dump);
+	ck_assert_str_eq(shell(TSHARK " -2 -r frames -T fields -e _ws.col.Info > info; "
+				      "grep -c Sealed info; grep -c 'Packet=77 Sealed' info; head "
+				      "-1 info; ! grep -F [ info"),
+			 "300\n300\n50001 → 50002 Packet=77 Sealed (44 bytes)\n");
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	Suite *suite = suite_create("dissector");
@@ -407,5 +489,6 @@ Suite *test_suite(void)
 	tcase_add_loop_test(tcase, every_frame_and_record_gives_its_values, 0, 2);
 	tcase_add_test(tcase, a_bad_crc_after_a_good_one_is_marked);
 	tcase_add_test(tcase, damaged_frames_are_judged_as_the_engine_judges_them);
+	tcase_add_test(tcase, ciphertext_is_shown_as_sealed_and_no_clear_packet_is);
 	return suite;
 }
