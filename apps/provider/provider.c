@@ -3,6 +3,7 @@
 #include "apps/provider/provider.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <time.h>
 
 #include "apps/provider/fabric.h"
@@ -72,6 +73,10 @@ int provider_settings(struct provider_settings *settings)
 	settings->interface = interface;
 	settings->timeout_ns = timeout_ms != 0 ? timeout_ms * MS_NS : NEVER;
 	settings->progress_thread = thread != 0;
+	/* Only its timeout tells a connect of a wrong key. With threads, all peers answer by then.
+	 */
+	if (timeout_ms == 0 && thread != 0 && getenv("SLUICE_KEY_FILE") != NULL)
+		settings->connect_timeout_ns = DEFAULT_TIMEOUT_MS * MS_NS;
 	return 0;
 }
 

@@ -22,22 +22,27 @@ void report_counters(struct ep *ep)
 		"counters: address=%s device=%s messages_sent=%" PRIu64
 		" messages_received=%" PRIu64 " bytes_sent=%" PRIu64 " bytes_received=%" PRIu64
 		" retransmits=%" PRIu64 " peers_opened=%" PRIu64 " peers_failed=%" PRIu64
-		" unmatched_overflows=%" PRIu64 "\n",
+		" unmatched_overflows=%" PRIu64 " drop_forged=%" PRIu64 " drop_key=%" PRIu64 "\n",
 		address_format(&ep->name, address), address_device(), traffic->messages_sent,
 		traffic->messages_received, traffic->bytes_sent, traffic->bytes_received,
 		traffic->retransmits, stats.peers_opened, stats.peers_failed,
-		stats.unmatched_overflows);
+		stats.unmatched_overflows, stats.drop_forged, stats.drop_key);
 }
 
 void report_ending(const char *address, const struct sluice_event *event)
 {
 	if (event->status == 0)
 		return;
+
+	const char *words = event->len > 0 ? event->data : "";
+	/* Some causes are phrases, and some whole sentences. */
+	const int len = (int)event->len - (event->len > 0 && words[event->len - 1] == '.');
+
 	FI_WARN(&provider, FI_LOG_EP_CTRL,
 		"The peer %s has failed, with %" PRIu64
 		" completed sends unacknowledged: %s%s%.*s.\n",
 		address, event->unacked, fi_strerror(-event->status), event->len > 0 ? "; " : "",
-		(int)event->len, event->len > 0 ? (const char *)event->data : "");
+		len, words);
 }
 
 static void report_limit(struct ep *ep)

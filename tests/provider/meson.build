@@ -16,3 +16,5 @@ test('provider-version', executable('test_version', 'version.c', export_dynamic:
   depends: provider, env: {'PROVIDER': provider.full_path()}, suite: 'provider')
 
 test('fi_pingpong', find_program('pingpong.sh'), args: provider, suite: 'provider', timeout: 120)
+test('fi_pingpong-sealed', find_program('pingpong.sh'), args: [provider, sluice_command],
+  suite: ['provider', 'full'], timeout: 120)

@@ -2,13 +2,16 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # libfabric's fi_pingpong between two hosts, with its data checks and no setting of ours.
 #
-#   pingpong.sh PROVIDER
+#   pingpong.sh PROVIDER [SLUICE]
+#
+# Given the sluice command, it makes a key, and the hosts have that one setting.
 
 # shellcheck source=tests/system/bed.sh
 source "$(dirname "$0")/../system/bed.sh"
 
 command -v fi_pingpong >/dev/null || skip "needs fi_pingpong, from libfabric-bin"
 provider=$(realpath "$1")
+sluice=${2:+$(realpath "$2")}
 
 exports=$(nm --dynamic --defined-only --format=just-symbols "$provider" | grep -v '^__odr_asan')
 [[ $exports == fi_prov_ini ]] || fail "the provider exports more than its entry point: $exports"
@@ -28,6 +31,11 @@ bed_build 1
 ip -n b address add 198.18.2.3/24 dev eth0
 ip -n b route replace default via 198.18.2.1 src 198.18.2.3
 
+if [[ $sluice ]]; then
+	"$sluice" keygen pair >keys
+	export SLUICE_KEY_FILE=$PWD/keys SLUICE_KEY_LOG=$PWD/key-log
+fi
+
 port=47000
 for mode in msg tagged; do
 	for bytes in 8 65536; do
@@ -44,3 +52,6 @@ for mode in msg tagged; do
 		done
 	done
 done
+
+# A key for each direction of the four connections.
+[[ ! $sluice ]] || (($(sort -u key-log | wc -l) == 8)) || fail "not every connection was sealed"
