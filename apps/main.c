@@ -19,6 +19,7 @@ static const struct command {
 	{ "capture", "write a running endpoint's datagrams to a pcap file", capture_main },
 	{ "doctor", "list usable devices, and check this host's set-up", doctor_main },
 	{ "keygen", "make a key, with which connections are encrypted", keygen_main },
+	{ "unseal", "decrypt a capture with a key log", unseal_main },
 };
 
 static int help(void)

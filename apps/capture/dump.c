@@ -33,7 +33,7 @@ static FILE *file_create(const char *path)
 	return fd < 0 ? NULL : fdopen(fd, "w");
 }
 
-bool dump_open(struct dump *dump, const char *path)
+bool dump_open_as(struct dump *dump, const char *path, int link_type, int max_frame_bytes)
 {
 	FILE *file = file_create(path);
 
@@ -42,12 +42,17 @@ bool dump_open(struct dump *dump, const char *path)
 		return false;
 	}
 	dump->epoch_ns = cli_clock_ns(CLOCK_REALTIME) - cli_now_ns();
-	dump->pcap = pcap_open_dead_with_tstamp_precision(DLT_RAW, UINT16_MAX,
+	dump->pcap = pcap_open_dead_with_tstamp_precision(link_type, max_frame_bytes,
 							  PCAP_TSTAMP_PRECISION_NANO);
 	dump->dumper = dump->pcap ? pcap_dump_fopen(dump->pcap, file) : NULL;
 	if (!dump->dumper)
 		cli_fail("cannot start %s: %m", path);
 	return dump->dumper != NULL;
+}
+
+bool dump_open(struct dump *dump, const char *path)
+{
+	return dump_open_as(dump, path, DLT_RAW, UINT16_MAX);
 }
 
 static struct inet_addr address_of(const struct net_addr *addr)

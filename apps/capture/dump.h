@@ -14,6 +14,9 @@ struct dump {
 /* Create @path, or with "-" use stdout. Reports a failure. */
 bool dump_open(struct dump *dump, const char *path);
 
+/* The same, for a caller that has whole frames of @link_type for the dumper. */
+bool dump_open_as(struct dump *dump, const char *path, int link_type, int max_frame_bytes);
+
 void dump_write(struct dump *dump, const struct tap_record *record, const uint8_t *data);
 
 /* False, with errno set, if anything so far could not be written. */

@@ -73,7 +73,7 @@ void check_keys(struct exam *exam)
 	if (err == 0 && key_file_read(path, &ring, &error) == 0)
 		aes = aes_load(NULL, &error);
 	if (aes) {
-		exam_find(exam, VERDICT_OK, "%s has %zu key%s; connects offer %s", path,
+		exam_find(exam, VERDICT_OK, "the file %s has %zu key%s; connects offer %s", path,
 			  ring->count, ring->count == 1 ? "" : "s", ring->keys[0].name);
 		aes->ops->close(aes);
 	} else {

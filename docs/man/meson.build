@@ -26,6 +26,7 @@ foreach command, purpose : {
   'perf': 'measure round trip, message rate and bandwidth',
   'ping': 'time round trips to an endpoint',
   'stat': 'watch running endpoints',
+  'unseal': 'decrypt a capture with a key log',
 }
   pages += [['sluice-' + command, '1', purpose, sluice_command, command]]
 endforeach

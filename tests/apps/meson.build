@@ -39,12 +39,15 @@ watch_needs = [check_main, sluice_internal_dep, dpdk_headers, jansson, dependenc
 watch_lib = static_library('watch', 'forged.c', 'shell.c', '../unit/loopback.c',
   '../../apps/capture/dump.c', cli_basics,
   dependencies: [check, sluice_internal_dep, dpdk_headers, libbsd])
-foreach name : ['stat', 'capture', 'dissector']
+foreach name : ['stat', 'capture', 'dissector', 'unseal']
   test(name, executable('test_' + name, 'test_' + name + '.c', c_args: watch_args,
     link_with: [watch_lib, program_lib], dependencies: watch_needs),
     depends: [sluice_command, sluiced], suite: 'apps', timeout: 180)
 endforeach
 
-test('keys', executable('test_keys', 'test_keys.c', 'perf_runs.c',
-  link_with: [watch_lib, program_lib], dependencies: watch_needs),
-  depends: sluice_command, suite: 'apps', timeout: 180)
+keys_test = executable('test_keys', 'test_keys.c', 'perf_runs.c',
+  link_with: [watch_lib, program_lib], dependencies: watch_needs)
+test('keys', keys_test, env: {'CK_EXCLUDE_TAGS': 'full'}, depends: sluice_command, suite: 'apps',
+  timeout: 180)
+test('keys-perf', keys_test, env: {'CK_INCLUDE_TAGS': 'full'}, depends: sluice_command,
+  suite: ['apps', 'full'], timeout: 180)

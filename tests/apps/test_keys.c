@@ -280,12 +280,15 @@ Suite *test_suite(void)
 {
 	Suite *suite = suite_create("keys");
 	TCase *keygen = program_case(suite, "keygen");
+	TCase *runs = program_case(suite, "runs");
 	TCase *tcase = program_case(suite, "commands");
 
 	tcase_add_test(keygen, keygen_prints_one_line_with_a_new_key_and_closes_its_file_to_others);
 	tcase_add_test(keygen, keygen_leaves_the_mode_of_a_pipe_alone);
 	tcase_add_checked_fixture(tcase, keys_make, NULL);
-	tcase_add_loop_test(tcase, perf_runs_sealed_and_says_so, 0, COUNT_OF(sealed_runs));
+	tcase_set_tags(runs, "full");
+	tcase_add_checked_fixture(runs, keys_make, NULL);
+	tcase_add_loop_test(runs, perf_runs_sealed_and_says_so, 0, COUNT_OF(sealed_runs));
 	tcase_add_test(tcase, perf_tells_sealed_from_proved_and_from_clear);
 	tcase_add_test(tcase, ping_shows_the_identity_and_cat_carries_a_stream);
 	tcase_add_loop_test(tcase, each_client_names_a_mismatch_once, 0, COUNT_OF(mismatches));

@@ -6,7 +6,8 @@
 
 static const char *const helps[] = { "sluice --help",	     "sluice perf --help",
 				     "sluice cat -h",	     "sluice ping --help",
-				     "sluice doctor --help", "sluice keygen --help" };
+				     "sluice doctor --help", "sluice keygen --help",
+				     "sluice unseal --help" };
 
 static const char *const misuses[] = {
 	"sluice",
@@ -67,6 +68,8 @@ static const char *const misuses[] = {
 	"sluice ping :7000 --count 0",
 	"sluice ping :7000 --interval x",
 	"sluice cat --listen :7000 --identity web",
+	"sluice unseal in out",
+	"sluice unseal --key-log log in",
 	"sluice keygen",
 	"sluice keygen web db",
 	"sluice keygen ''",
