@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Opens and closes Sluice's endpoint, and connects it to peers as they are first used. */
+#include <stdio.h>
+
 #include "apps/provider/ep.h"
 
 #define MAX_PATIENCE_NS (10000 * MS_NS)
@@ -22,6 +24,13 @@ static int engine_open(struct ep *ep, const struct provider_settings *settings)
 
 	if (error.text[0] != '\0')
 		FI_WARN(&provider, FI_LOG_EP_CTRL, "%s\n", error.text);
+	/* The log is off by default, and the caller may now turn to a transport with no keys. */
+	if (err != 0 && settings->has_keys &&
+	    !fi_log_enabled(&provider, FI_LOG_WARN, FI_LOG_EP_CTRL))
+		(void)fprintf(stderr,
+			      "sluice: %s Any other transport that is used instead ignores "
+			      "SLUICE_KEY_FILE.\n",
+			      error.text);
 	return err;
 }
 

@@ -73,9 +73,9 @@ int provider_settings(struct provider_settings *settings)
 	settings->interface = interface;
 	settings->timeout_ns = timeout_ms != 0 ? timeout_ms * MS_NS : NEVER;
 	settings->progress_thread = thread != 0;
-	/* Only its timeout tells a connect of a wrong key. With threads, all peers answer by then.
-	 */
-	if (timeout_ms == 0 && thread != 0 && getenv("SLUICE_KEY_FILE") != NULL)
+	settings->has_keys = getenv("SLUICE_KEY_FILE") != NULL;
+	/* Only its timeout tells a connect of a wrong key. A thread answers well before it. */
+	if (timeout_ms == 0 && thread != 0 && settings->has_keys)
 		settings->connect_timeout_ns = DEFAULT_TIMEOUT_MS * MS_NS;
 	return 0;
 }

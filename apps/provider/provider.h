@@ -44,6 +44,7 @@ struct provider_settings {
 	uint32_t max_peers;	     /* these two are zero for Sluice's default */
 	uint32_t max_unmatched;
 	bool progress_thread;
+	bool has_keys;
 };
 
 /* Read the FI_SLUICE_ variables. Logs any that is wrong, and gives -FI_EINVAL. */

@@ -381,7 +381,8 @@ end
 local readers = {}
 
 function readers.PAD(c)
-	require_that(not c.doubtful or not c.tvb:raw(c.at - 1, c:left() + 1):find("[\1-\255]"), "unlikely")
+	require_that(not c.doubtful or not c.tvb:raw(c.at - 1, c:left() + 1):find("[\1-\255]"),
+		"unlikely")
 	c:bytes("padding", c:left())
 end
 

@@ -10,16 +10,18 @@ source "$(dirname "$0")/launch.sh"
 provider=$(realpath "$1")
 sluice=$(realpath "$2")
 job=$(realpath "$3")
+logging=(-x FI_LOG_LEVEL=warn -x FI_LOG_PROV=sluice)
 
 # run TIMEOUT_MS [COMMAND]: rank 1 runs the shell's COMMAND first. Each rank's log goes to a file of
 # its own, since Open MPI 5 mixes the pieces of their lines.
 run() {
+	local rank=\$OMPI_COMM_WORLD_RANK
+
 	SLUICE_KEY_FILE=$PWD/keys launch_on_sluice "$provider" default -n 2 --mca btl self \
 		-x SLUICE_KEY_FILE \
 		-x "SLUICE_KEY_LOG=$PWD/key-log" -x "FI_SLUICE_PEER_TIMEOUT=$1" \
-		-x FI_LOG_LEVEL=warn -x FI_LOG_PROV=sluice \
-		sh -c "[ \$OMPI_COMM_WORLD_RANK = 0 ] || ${2:-:}; exec \"\$0\" point 2>rank.\$OMPI_COMM_WORLD_RANK" \
-		"$job"
+		"${logging[@]}" \
+		sh -c "[ $rank = 0 ] || ${2:-:}; exec \"\$0\" point 2>rank.$rank" "$job"
 }
 
 # expect_failure WORDS ARGUMENT...
@@ -44,8 +46,10 @@ test_missing() {
 		'unset SLUICE_KEY_FILE'
 }
 
-# With the flags of docs/mpi.md, Open MPI has no other transport to turn to.
+# With the flags of docs/mpi.md, Open MPI has no other transport to turn to. Without them it
+# has, and so the fault is told even with no log.
 test_refused() {
+	logging=()
 	chmod 644 keys
 	expect_failure 'Others can read or write the key file' 1000
 }

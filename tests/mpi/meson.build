@@ -48,8 +48,9 @@ foreach program, list : places
   endforeach
 endforeach
 
-foreach scenario, suite : {'sealed': [], 'wrong': ['full'], 'missing': ['full'], 'refused': ['full'],
-  'patient': ['slow']}
-  test('mpi-keys-' + scenario, find_program('keys.sh'), args: [provider, sluice_command, job, scenario],
-    suite: ['mpi'] + suite, is_parallel: false, timeout: 120)
+foreach scenario, suite : {'sealed': [], 'wrong': ['full'], 'missing': ['full'],
+  'refused': ['full'], 'patient': ['slow']}
+  test('mpi-keys-' + scenario, find_program('keys.sh'),
+    args: [provider, sluice_command, job, scenario], suite: ['mpi'] + suite,
+    is_parallel: false, timeout: 120)
 endforeach
