@@ -5,7 +5,7 @@ local sluice = Proto("sluice", "Sluice")
 
 local TAG_BYTES, CRC_BYTES = 8, 4
 local HANDSHAKE_BYTES, RESET_BYTES, MAX_GREETING_BYTES = 80, 24, 64
-local QUERY_BYTES, MAC_BYTES, LEAST_SEALED_BYTES, LEAST_NOISE_BYTES = 40, 16, 44, 168
+local SITE_BYTES, MAC_BYTES, LEAST_SEALED_BYTES, LEAST_NOISE_BYTES = 18, 16, 44, 172
 local MIN_DATAGRAM_BYTES, EAGER_BYTES, MAX_BODY_BYTES = 548, 8192, 8219
 local MAX_ACK_RANGES, MAX_GRANTS, MAX_TRANSFER_BYTES = 16, 48, 2 ^ 46
 local ACK_DELAY_UNIT_NS, ACK_DELAY_UNKNOWN = 256, 0xffff
@@ -78,6 +78,8 @@ declare(ProtoField.uint8, "greeting.length", "Length of the application's data")
 declare(ProtoField.bytes, "greeting", "Application's data")
 declare(ProtoField.uint64, "stale_stamp", "Stamp of the cookie turned down")
 declare(ProtoField.uint64, "key_id", "Key's identifier", base.HEX)
+declare(ProtoField.bytes, "site", "Site: the address by which an endpoint is known")
+declare(ProtoField.bytes, "signature", "Signature")
 declare(ProtoField.bytes, "ephemeral", "Ephemeral key")
 declare(ProtoField.bytes, "sealed", "Encrypted data")
 declare(ProtoField.bytes, "mac", "Authentication code")
@@ -217,9 +219,9 @@ local function read_features(c)
 	end
 end
 
--- The rest is ciphertext, and its tag.
-local function read_sealed(c)
-	c:bytes("sealed", c:left() - MAC_BYTES)
+-- All but the last `after` bytes are ciphertext, and its tag.
+local function read_sealed(c, after)
+	c:bytes("sealed", c:left() - MAC_BYTES - after)
 	c:bytes("mac", MAC_BYTES)
 end
 
@@ -245,7 +247,8 @@ local function read_offer(c, kind, words)
 		words[2] = "(sealed)"
 		c:number("key_id", 8)
 		c:bytes("ephemeral", 32)
-		read_sealed(c)
+		read_sealed(c, kind == WELCOME and MAC_BYTES or 0)
+		c:bytes("signature", c:left())
 	elseif has_feature(c.tvb, FEATURE_DEMAND) and c:left() >= 8 then
 		c:credit("ceiling")
 	end
@@ -282,22 +285,27 @@ local function read_handshake(c, words)
 
 	local length = c.stop >= HANDSHAKE_BYTES and c.tvb(79, 1):uint() or 0
 	require_that(length <= MAX_GREETING_BYTES, "too much data")
-	local fixed = kind == RESET and RESET_BYTES or kind == QUERY and QUERY_BYTES or HANDSHAKE_BYTES
+	local fixed = kind == RESET and RESET_BYTES or HANDSHAKE_BYTES
 	require_that(c.stop >= length + fixed, "cut short")
 	if kind == RESET or kind == QUERY then
 		c.at = 16
 		c:number("reset_tag", 8)
 	elseif kind == HELLO or kind == WELCOME then
-		read_offer(c, kind, words)
+		return read_offer(c, kind, words)
 	else
 		read_answer(c, kind)
 	end
 	if kind == QUERY then
 		c:number("key_id", 8)
-	elseif (kind == REFUSE or kind == RESET) and c.stop == fixed + MAC_BYTES then
+	end
+	c.at = fixed
+	if length == SITE_BYTES and (kind == RETRY or kind == QUERY) then
+		c:bytes("site", length)
+	end
+	c.at = fixed + length
+	if c:left() == MAC_BYTES and kind ~= QUERY then
 		words[2] = "(signed)"
-		c.at = fixed
-		c:bytes("mac", MAC_BYTES)
+		c:bytes("signature", MAC_BYTES)
 	end
 end
 
@@ -627,7 +635,7 @@ local function read_datagram(c, words, pinfo, sealed)
 		words[1] = string.format("Packet=%.0f Sealed (%d bytes)", c:number("packet", 4),
 			c.tvb:reported_len())
 		require_that(c.stop == c.tvb:reported_len(), "cut short")
-		read_sealed(c)
+		read_sealed(c, 0)
 	elseif is_handshake(c.tvb) then
 		read_handshake(c, words)
 	else

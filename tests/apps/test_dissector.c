@@ -76,10 +76,17 @@ static void add_handshake(struct handshake hs, uint8_t kind, const char *fields)
 #define FEATURE_FIELDS                                                                             \
 	"features=0x0000000000000004 features.closing=0 features.demand=0 features.keys=1 "        \
 	"features.private=0 "
-#define LIMIT_FIELDS  FEATURE_FIELDS "max_message=5000000000 opening.sends=6 opening.bytes=9000 "
-#define ZEROS_8	      "00:00:00:00:00:00:00:00:"
-#define ZEROS_32      ZEROS_8 ZEROS_8 ZEROS_8 ZEROS_8
-#define MAC_FIELDS    "mac=09:" ZEROS_8 "00:00:00:00:00:00:00 "
+#define LIMIT_FIELDS	 FEATURE_FIELDS "max_message=5000000000 opening.sends=6 opening.bytes=9000 "
+#define ZEROS_8		 "00:00:00:00:00:00:00:00:"
+#define ZEROS_32	 ZEROS_8 ZEROS_8 ZEROS_8 ZEROS_8
+#define MAC_FIELDS	 "mac=09:" ZEROS_8 "00:00:00:00:00:00:00 "
+#define SIGNATURE_FIELDS "signature=09:" ZEROS_8 "00:00:00:00:00:00:00 "
+#define SITE_FIELDS	 "site=7f:" ZEROS_8 ZEROS_8 "00 "
+#define NOISE_FIELDS                                                                               \
+	"jitter_ns=0 ring_frames=0 greeting.length=0 " KEY_ID_FIELDS                               \
+	"ephemeral=07:" ZEROS_8 ZEROS_8 ZEROS_8                                                    \
+	"00:00:00:00:00:00:00 sealed=08:" ZEROS_32 ZEROS_32 ZEROS_32 ZEROS_8 ZEROS_8               \
+	"00:00:00 " MAC_FIELDS
 #define KEY_ID_FIELDS "key_id=0x0000000000000021 "
 #define COOKIE_FIELDS "cookie=01:00:00:00:00:00:00:00:02:00:00:00:00:00:00:00 "
 #define OPENER_FIELDS "max_datagram=1472 first_number=11 sender_id=0x0000000000000012 "
@@ -114,47 +121,60 @@ static void add_handshakes(void)
 		      HANDSHAKE_FIELDS(5) "reset_tag=0x1122334455667788 ");
 }
 
-static void add_keyed_handshakes(void)
+static void add_sealed_offer(uint8_t kind, size_t len, const char *fields)
 {
-	const struct handshake hello = { .datagram_bytes = 1472,
+	const struct handshake offer = { .datagram_bytes = 1472,
 					 .first_number = 11,
 					 .from_id = 0x12,
+					 .to_id = 0x13,
 					 .features = FEATURE_KEYS,
 					 .max_message_bytes = 5000000000,
 					 .credit = { 6, 9000 },
 					 .cookie = { 1, 2 } };
 	struct specimen *sealed = &specimens[specimen_count];
 
-	add_handshake(hello, HANDSHAKE_HELLO,
-		      HANDSHAKE_FIELDS(1) OPENER_FIELDS LIMIT_FIELDS COOKIE_FIELDS
-		      "jitter_ns=0 ring_frames=0 greeting.length=0 " KEY_ID_FIELDS
-		      "ephemeral=07:" ZEROS_8 ZEROS_8 ZEROS_8
-		      "00:00:00:00:00:00:00 sealed=08:" ZEROS_32 ZEROS_32 ZEROS_32 ZEROS_8
-		      "00:00:00:00:00:00:00 " MAC_FIELDS);
+	add_handshake(offer, kind, fields);
 	sealed->data[80] = 0x21;
 	sealed->data[88] = 7;
 	sealed->data[120] = 8;
-	sealed->data[232] = 9;
-	sealed->len = 248;
+	sealed->data[236] = 9;
+	sealed->data[252] = 9;
+	sealed->len = len;
+}
 
+static void add_keyed_handshakes(void)
+{
+	add_sealed_offer(HANDSHAKE_HELLO, 252,
+			 HANDSHAKE_FIELDS(1) OPENER_FIELDS LIMIT_FIELDS COOKIE_FIELDS NOISE_FIELDS);
+	add_sealed_offer(
+		HANDSHAKE_WELCOME, 268,
+		HANDSHAKE_FIELDS(3)
+			OPENER_FIELDS TO_FIELDS LIMIT_FIELDS NOISE_FIELDS SIGNATURE_FIELDS);
 	add_handshake((struct handshake){ .to_id = 0x13,
 					  .features = FEATURE_KEYS,
 					  .stale_stamp = 5,
-					  .cookie = { 1, 2 } },
-		      HANDSHAKE_RETRY,
-		      HANDSHAKE_FIELDS(2) TO_FIELDS FEATURE_FIELDS "stale_stamp=5 " COOKIE_FIELDS
-								   "sibling_port=0 ");
-	add_handshake((struct handshake){ .to_id = 0x13,
-					  .cause = CLOSE_NOT_DIALLED,
+					  .cookie = { 1, 2 },
+					  .data_len = 18,
+					  .data = { 127 },
 					  .is_signed = true,
 					  .mac = { 9 } },
-		      HANDSHAKE_REFUSE,
-		      HANDSHAKE_FIELDS(4) TO_FIELDS "reason=0 cause=11 " MAC_FIELDS);
+		      HANDSHAKE_RETRY,
+		      HANDSHAKE_FIELDS(2) TO_FIELDS FEATURE_FIELDS
+		      "stale_stamp=5 " COOKIE_FIELDS
+		      "sibling_port=0 " SITE_FIELDS SIGNATURE_FIELDS);
+	add_handshake(
+		(struct handshake){
+			.to_id = 0x13, .cause = CLOSE_FULL, .is_signed = true, .mac = { 9 } },
+		HANDSHAKE_REFUSE,
+		HANDSHAKE_FIELDS(4) TO_FIELDS "reason=0 cause=5 " SIGNATURE_FIELDS);
 	add_handshake((struct handshake){ .from_id = TAG, .is_signed = true, .mac = { 9 } },
 		      HANDSHAKE_RESET,
-		      HANDSHAKE_FIELDS(5) "reset_tag=0x1122334455667788 " MAC_FIELDS);
-	add_handshake((struct handshake){ .from_id = TAG, .key_id = 0x21 }, HANDSHAKE_QUERY,
-		      HANDSHAKE_FIELDS(6) "reset_tag=0x1122334455667788 " KEY_ID_FIELDS);
+		      HANDSHAKE_FIELDS(5) "reset_tag=0x1122334455667788 " SIGNATURE_FIELDS);
+	add_handshake(
+		(struct handshake){
+			.from_id = TAG, .key_id = 0x21, .data_len = 18, .data = { 127 } },
+		HANDSHAKE_QUERY,
+		HANDSHAKE_FIELDS(6) "reset_tag=0x1122334455667788 " KEY_ID_FIELDS SITE_FIELDS);
 	end(store64(store64(store64(store8(begin(), RECORD_PROOF), 0x21), 9), 0),
 	    HEADER_FIELDS "record=0x0b " KEY_ID_FIELDS MAC_FIELDS);
 }
