@@ -34,6 +34,43 @@ static void on_received(struct ep *ep, const struct sluice_event *event)
 	cq_complete(op, err);
 }
 
+static bool peer_is_live(struct ep *ep, sluice_peer_t peer)
+{
+	struct sluice_credits credits;
+
+	return peer != 0 && sluice_credits(ep->sluice, peer, &credits) == 0;
+}
+
+/*
+ * A rank is known by its address, which anyone on the path can change. With keys, a connect to that
+ * address gives a caller's handle only if the caller has vouched for it.
+ */
+static bool caller_may_take(struct ep *ep, sluice_peer_t caller, const char *address,
+			    const struct link *link)
+{
+	char identity[SLUICE_IDENTITY_MAX];
+	const struct sluice_connect_options options = { .size = sizeof(options),
+							.identity = identity };
+	sluice_peer_t found = 0;
+
+	if (sluice_peer_identity(ep->sluice, caller, identity, sizeof(identity)) != 0)
+		return true;
+	if (peer_is_live(ep, caller))
+		sluice_connect(ep->sluice, address, &options, &found);
+	if (found == caller)
+		return true;
+	/* One that has sent and gone cannot be asked. Its messages count, if it displaces nobody.
+	 */
+	if (!peer_is_live(ep, caller))
+		return !peer_is_live(ep, link->peer);
+	FI_WARN(&provider, FI_LOG_EP_CTRL,
+		"The caller from %s does not have that address. If a NAT stands before it, add the "
+		"word nat to its key's line.\n",
+		address);
+	sluice_disconnect(ep->sluice, caller, 0, SLUICE_ABORT);
+	return false;
+}
+
 /* A peer that has started again takes the place of the one before it. */
 static void on_incoming(struct ep *ep, const struct sluice_event *event)
 {
@@ -45,7 +82,7 @@ static void on_incoming(struct ep *ep, const struct sluice_event *event)
 	const struct sockaddr_in addr = address_parse(address);
 	struct link *link = links_at(&ep->links, &addr);
 
-	if (link != NULL)
+	if (link != NULL && caller_may_take(ep, event->peer, address, link))
 		*link = (struct link){ .addr = addr, .peer = event->peer };
 }
 

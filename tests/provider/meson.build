@@ -6,9 +6,9 @@ provider_test = executable('test_provider',
   'node.c', 'peers.c', 'setup.c', 'transfers.c', 'waiting.c',
   dependencies: [check_main, libfabric, threads])
 
-test('provider', provider_test, depends: provider,
-  env: {'FI_PROVIDER_PATH': meson.project_build_root() / 'apps/provider', 'FI_PROVIDER': 'sluice',
-    'SLUICE_DEV': 'udp'},
+provider_env = {'FI_PROVIDER_PATH': meson.project_build_root() / 'apps/provider',
+  'FI_PROVIDER': 'sluice', 'SLUICE_DEV': 'udp'}
+test('provider', provider_test, depends: provider, env: provider_env,
   suite: 'provider', timeout: 120)
 
 test('provider-version', executable('test_version', 'version.c', export_dynamic: true,
@@ -18,3 +18,8 @@ test('provider-version', executable('test_version', 'version.c', export_dynamic:
 test('fi_pingpong', find_program('pingpong.sh'), args: provider, suite: 'provider', timeout: 120)
 test('fi_pingpong-sealed', find_program('pingpong.sh'), args: [provider, sluice_command],
   suite: ['provider', 'full'], timeout: 120)
+
+# With keys, a caller has to vouch for its address. Peers must come and go as they do without.
+test('provider-sealed', find_program('sealed.sh'), args: [sluice_command, provider_test],
+  depends: provider, env: provider_env + {'CK_RUN_CASE': 'peers'}, suite: ['provider', 'full'],
+  timeout: 120)

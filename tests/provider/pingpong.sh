@@ -53,5 +53,16 @@ for mode in msg tagged; do
 	done
 done
 
+[[ $sluice ]] || exit 0
+
 # A key for each direction of the four connections.
-[[ ! $sluice ]] || (($(sort -u key-log | wc -l) == 8)) || fail "not every connection was sealed"
+(($(sort -u key-log | wc -l) == 8)) || fail "not every connection was sealed"
+
+# A caller that is seen at another's address must not pass for the rank there.
+on router nft 'add table ip relay
+	add chain ip relay out { type nat hook postrouting priority 100; }
+	add rule ip relay out ip protocol udp oifname to-a masquerade'
+spawn a "${pingpong[@]}" -S 8 -B $((++port)) >server 2>&1
+await "the server" listening "$port"
+spawn b "${pingpong[@]}" -S 8 -P "$port" "$(address_of a)" >client 2>&1
+await "the server to turn the caller away" grep -q 'caller from 198.18.1.1:.* does not have' server
