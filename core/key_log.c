@@ -19,18 +19,26 @@ int key_log_open(int *fd, struct driver_error *error)
 
 	if (path == NULL || path[0] == '\0')
 		return 0;
-	*fd = fd_lift(open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK,
-			   S_IRUSR | S_IWUSR));
-	if (*fd < 0 || fstat(*fd, &status) != 0)
+	*fd = fd_lift(
+		open(path,
+		     O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK | O_NOFOLLOW,
+		     S_IRUSR | S_IWUSR));
+
+	const bool is_link = *fd < 0 && errno == ELOOP;
+
+	if (!is_link && (*fd < 0 || fstat(*fd, &status) != 0))
 		return driver_fail(
 			error, -errno,
 			"Cannot write the key log %.256s: %s. Name another file in " VARIABLE
 			", or unset that.",
 			path, strerror(errno));
-	if (!S_ISREG(status.st_mode) || (status.st_mode & (S_IRGRP | S_IROTH)))
+	/* In a shared folder, another user may have made the file, or a link to one of ours. */
+	if (is_link || !S_ISREG(status.st_mode) || status.st_uid != geteuid() ||
+	    (status.st_mode & (S_IRGRP | S_IROTH)))
 		return driver_fail(error, -EPERM,
-				   "The key log %.256s must be an ordinary file that no others can "
-				   "read. Run `chmod 600` on it, or unset " VARIABLE ".",
+				   "The key log %.256s must be an ordinary file of this user's "
+				   "that no others can read, and no symbolic link. Run `chmod 600` "
+				   "on it, name another, or unset " VARIABLE ".",
 				   path);
 	if (error->text[0] == '\0')
 		(void)driver_fail(error, 0,

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The key log, with which a capture of sealed packets can be read. docs/watching.md has its lines.
- */
+/* The key log, with which sealed packets can be read. docs/watching.md has its lines. */
 #ifndef SLUICE_CORE_KEY_LOG_H
 #define SLUICE_CORE_KEY_LOG_H
 

@@ -257,6 +257,19 @@ START_TEST(a_removed_key_is_named_once)
 }
 END_TEST
 
+/* Only root can set up the last. */
+static const char *const unsafe_logs[] = { "touch log; chmod 640 log", "ln -s other log",
+					   "cp -p other log; chown 65534 log" };
+
+START_TEST(a_key_log_that_others_could_reach_is_refused)
+{
+	shell("%s", unsafe_logs[_i]);
+	setenv("SLUICE_KEY_LOG", "log", 1);
+	assert_captured(program_run("sluice cat --timeout 0.05 --to :1 --dev shm" KEYS, 1).err,
+			"must be an ordinary file of this user's");
+}
+END_TEST
+
 START_TEST(doctor_blames_the_key_file_and_no_device)
 {
 	assert_captured(program_run("sluice doctor shm" KEYS, 0).out,
@@ -294,6 +307,8 @@ Suite *test_suite(void)
 	tcase_add_loop_test(tcase, each_client_names_a_mismatch_once, 0, COUNT_OF(mismatches));
 	tcase_add_test(tcase, each_client_names_a_release_without_encryption_once);
 	tcase_add_loop_test(tcase, a_removed_key_is_named_once, 0, 2);
+	tcase_add_loop_test(tcase, a_key_log_that_others_could_reach_is_refused, 0,
+			    COUNT_OF(unsafe_logs) - (geteuid() != 0));
 	tcase_add_test(tcase, doctor_blames_the_key_file_and_no_device);
 	return suite;
 }
