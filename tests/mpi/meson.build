@@ -48,7 +48,7 @@ foreach program, list : places
   endforeach
 endforeach
 
-foreach scenario, suite : {'sealed': [], 'wrong': ['full'], 'missing': ['full'],
+foreach scenario, suite : {'sealed': ['full'], 'wrong': ['full'], 'missing': ['full'],
   'refused': ['full'], 'patient': ['slow']}
   test('mpi-keys-' + scenario, find_program('keys.sh'),
     args: [provider, sluice_command, job, scenario], suite: ['mpi'] + suite,
