@@ -408,7 +408,8 @@ START_TEST(notification_comes_on_an_idle_connection_and_deepens_the_credit_once)
 
 	/* Heavy loss leaves the window as small as it gets. */
 	sim_default_link(s)->loss = _i % 2 * 0.5;
-	transfer(s, SIM_A, SIM_B, 1000, 40);
+	run_flows(s, &(struct flow){ .from = SIM_A, .to = SIM_B, .len = 1000, .count = 40 }, 1,
+		  10 * SIM_S);
 	sim_heal(s);
 	sim_run_for(s, SIM_S);
 	ck_assert_int_eq(notify(s, SIM_A, SIM_B, cost), 0);

@@ -98,7 +98,7 @@ START_TEST(small_and_large_messages_keep_their_order_on_a_bad_link)
 	}
 	SIM_RUN_UNTIL(s, sim_delivered(s, SIM_B) == 100, 5 * SIM_S);
 	ck_assert_uint_gt(sim_stats(s, SIM_A).traffic.retransmits, 0);
-	ck_assert_uint_gt(sim_stats(s, SIM_B).drop_checksum, 0);
+	ck_assert_uint_gt(damaged_count(s, SIM_B), 0);
 	ck_assert_uint_gt(sim_stats(s, SIM_B).drop_duplicate, 0);
 	sim_destroy(s);
 }

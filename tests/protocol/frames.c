@@ -9,7 +9,8 @@ static uint64_t drops(struct sim *s, unsigned int host)
 	const struct sluice_stats stats = sim_stats(s, host);
 
 	return stats.drop_checksum + stats.drop_malformed + stats.drop_unknown_peer +
-	       stats.drop_duplicate + stats.drop_handshake + stats.drop_violation;
+	       stats.drop_duplicate + stats.drop_handshake + stats.drop_violation +
+	       stats.drop_forged;
 }
 
 static void deliver(struct sim *s, struct sim_frame *frame)
@@ -52,7 +53,9 @@ START_TEST(any_flipped_bit_is_counted)
 		deliver(s, bad);
 	}
 	ck_assert_uint_eq(drops(s, SIM_B), bits);
-	ck_assert_uint_ge(sim_stats(s, SIM_B).drop_checksum, bits - 8);
+	/* A sealed packet with another connection ID has no key to check it by. */
+	ck_assert_uint_ge(damaged_count(s, SIM_B),
+			  bits - (sim_is_sealed(s) ? 8 * WIRE_CID_BYTES : 8));
 	ck_assert_uint_eq(sim_delivered(s, SIM_B), 0);
 	expect_unharmed(s);
 	sim_destroy(s);
@@ -113,7 +116,7 @@ END_TEST
 
 START_TEST(ack_of_what_was_never_sent_ends_the_connection)
 {
-	const struct sim_config config = { .memory_link = true };
+	const struct sim_config config = { .memory_link = true, .private_link = true };
 	struct sim *s = sim_connected_pair_with(&config, NULL);
 	struct sim_frame *frame = intercept_message(s);
 	uint8_t *ack = frame->data + WIRE_CID_BYTES + offsetof(struct packet_header, ack);

@@ -283,7 +283,8 @@ END_TEST
 
 static uint64_t features_of(struct sim *s, unsigned int host, unsigned int other)
 {
-	return peers_by_handle(&sim_ep(s, host)->peers, handle_of(s, host, other))->conn.features;
+	return peers_by_handle(&sim_ep(s, host)->peers, handle_of(s, host, other))->conn.features ^
+	       (sim_is_sealed(s) ? FEATURE_KEYS : 0);
 }
 
 START_TEST(a_connection_has_the_features_that_both_sides_offer)
@@ -317,7 +318,8 @@ static enum sim_verdict choose_another_feature(struct sim *s, struct sim_frame *
 
 START_TEST(a_welcome_may_choose_no_feature_that_was_not_offered)
 {
-	struct sim *s = two_hosts(NULL, &(struct sim_host_config){ .features = 0x300 });
+	struct sim *s = two_hosts(&(struct sim_config){ .keys = "" },
+				  &(struct sim_host_config){ .features = 0x300 });
 
 	sim_set_filter(s, choose_another_feature, NULL);
 	ck_assert_int_eq(sim_start_connect(s, SIM_A, SIM_B, NULL), 0);

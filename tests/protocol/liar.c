@@ -11,14 +11,24 @@
 static struct liar liars[MAX_LIARS];
 static unsigned int liar_count;
 
-static void liar_hear(struct liar *liar, const uint8_t *data, size_t len)
+static void liar_hear(struct liar *liar, uint8_t *data, size_t len)
 {
+	const bool sealed = sim_is_sealed(liar->sim);
 	struct packet frame;
 
 	if (load64(data) == 0) {
+		len -= WIRE_CRC_BYTES;
 		SIM_CHECK(liar->sim, handshake_parse(data, len, &liar->handshake), "bad handshake");
+		if (sealed && liar->handshake.kind == HANDSHAKE_WELCOME)
+			member_hear(&liar->member, data, len, &liar->handshake);
 		return;
 	}
+	if (sealed)
+		len = cipher_open(&liar->member.session.cipher,
+				  (uint32_t)(load32(data + WIRE_CID_BYTES) - (FIRST_NUMBER - 1)),
+				  data, len);
+	else
+		len -= WIRE_CRC_BYTES;
 	SIM_CHECK(liar->sim, wire_parse(data, len, &frame), "bad frame");
 	liar->number = frame.header.number;
 	liar->limit = frame.header.limit;
@@ -38,7 +48,7 @@ static enum sim_verdict liars_listen(struct sim *s, struct sim_frame *frame, voi
 
 	liar->heard_frames++;
 	liar->heard_bytes += frame->len_bytes;
-	liar_hear(liar, frame->data, frame->len_bytes - WIRE_CRC_BYTES);
+	liar_hear(liar, frame->data, frame->len_bytes);
 	return SIM_DROP;
 }
 
@@ -93,15 +103,28 @@ struct handshake hello_from(uint64_t id)
 	};
 }
 
+static void liar_call(struct liar *liar, struct handshake hello)
+{
+	uint8_t data[FRAME_BYTES];
+
+	if (!sim_is_sealed(liar->sim)) {
+		forge_handshake(liar->sim, liar->host, hello);
+		return;
+	}
+	member_init(&liar->member, liar->sim, SIM_B);
+	forge(liar->sim, liar->host, data,
+	      member_call(&liar->member, liar->sim, SIM_B, hello, data));
+}
+
 struct liar *liar_connect(struct sim *s)
 {
 	struct liar *liar = liar_new(s);
 	struct handshake hello = hello_from(sim_random(s, UINT64_MAX));
 	const struct handshake *answer = &liar->handshake;
 
-	forge_handshake(s, liar->host, hello);
+	liar_call(liar, hello);
 	hello.cookie = answer->cookie;
-	forge_handshake(s, liar->host, hello);
+	liar_call(liar, hello);
 	SIM_RUN_UNTIL(s, answer->kind == HANDSHAKE_WELCOME, SIM_MS);
 
 	const struct credit first = { answer->first_number, answer->first_number };
@@ -120,11 +143,19 @@ struct liar *liar_connect(struct sim *s)
 
 void liar_say(struct liar *liar, const uint8_t *records, size_t len)
 {
-	uint8_t data[FRAME_BYTES];
+	uint8_t data[FRAME_BYTES + WIRE_MAC_BYTES];
 
 	copy_bytes(wire_put_header(data, liar->tag, &liar->header), records, len);
+	len += WIRE_HEADER_BYTES;
+	if (sim_is_sealed(liar->sim)) {
+		len = cipher_seal(&liar->member.session.cipher,
+				  (uint32_t)(liar->header.number - FIRST_NUMBER), data, len);
+		sim_release(liar->sim, sim_frame_new(liar->sim, liar->host, SIM_B, data, len), 0);
+		sim_run_for(liar->sim, 2 * SIM_POLL_NS);
+	} else {
+		forge(liar->sim, liar->host, data, len);
+	}
 	liar->header.number++;
-	forge(liar->sim, liar->host, data, WIRE_HEADER_BYTES + len);
 }
 
 void liar_load(struct liar *liar, struct chunk chunk, const struct op_hdr *op_hdr)

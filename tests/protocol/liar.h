@@ -1,13 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * A host with no engine behind it: the test makes up its frames, and it says nothing otherwise. It
- * talks to SIM_B, whose healthy peer is SIM_A. Liars take the world's filter.
+ * talks to SIM_B, whose healthy peer is SIM_A. Liars take the world's filter, and its key if it
+ * has one.
  */
 #ifndef SLUICE_TESTS_PROTOCOL_LIAR_H
 #define SLUICE_TESTS_PROTOCOL_LIAR_H
 
 #include "proto/handshake.h"
 #include "tests/protocol/ops.h"
+#include "tests/sim/member.h"
 
 struct liar {
 	struct sim *sim;
@@ -16,6 +18,7 @@ struct liar {
 	struct packet_header header; /* of its next frame */
 	uint32_t seq;		     /* of its next parcel */
 	struct credit spent;
+	struct member member; /* in a sealed world */
 
 	/* What SIM_B has sent to it. */
 	uint64_t heard_frames;

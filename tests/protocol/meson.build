@@ -2,8 +2,11 @@ topics = ['arguments', 'backlog', 'buffers', 'closing', 'congestion', 'credits',
   'device', 'frames', 'handshake', 'hoarding', 'liveness', 'memory', 'pacing', 'parting', 'path',
   'prices', 'probing', 'recovery', 'remote', 'scale', 'sharing', 'stalls', 'strangers', 'tagged',
   'timing', 'unmatched', 'violations']
+# These give their hosts keys.
+keyed_topics = ['floods', 'forgery', 'identity', 'resets', 'rotation', 'secrecy']
+topics += keyed_topics
 
-protocol_sources = files('main.c', 'all_to_all.c', 'liar.c', 'ops.c', 'scenario.c', 'vast.c')
+protocol_sources = files('main.c', 'all_to_all.c', 'keyed.c', 'liar.c', 'ops.c', 'scenario.c', 'vast.c')
 foreach topic : topics
   protocol_sources += files(topic + '.c')
 endforeach
@@ -12,6 +15,14 @@ protocol_test = executable('protocol_test', protocol_sources, dependencies: [che
 foreach topic : topics
   test(topic, protocol_test, env: {'CK_RUN_CASE': topic}, timeout: 120,
     suite: topic in ['congestion', 'sharing'] ? ['protocol', 'full'] : 'protocol')
+endforeach
+# The rest run again with a key in every world, but for those that are about connects without one,
+# or that take long and would show nothing new.
+foreach topic : topics
+  if topic not in keyed_topics + ['congestion', 'scale', 'sharing', 'strangers']
+    test(topic + '-sealed', protocol_test, env: {'CK_RUN_CASE': topic, 'SLUICE_SIM_SEALED': '1'},
+      timeout: 120, suite: ['protocol', 'full'])
+  endif
 endforeach
 # These start first, so that the short tests run beside them.
 foreach topic : ['all_to_all', 'vast']

@@ -14,7 +14,7 @@ struct sim *two_hosts(const struct sim_config *config, const struct sim_host_con
 
 struct sim *pair_with_old(unsigned int old, const struct sim_host_config *both)
 {
-	struct sim *s = two_hosts(NULL, both);
+	struct sim *s = two_hosts(&(struct sim_config){ .keys = "" }, both);
 
 	sim_ep(s, old)->engine.features = 0;
 	sim_connect(s, SIM_A, SIM_B);
@@ -43,6 +43,11 @@ struct sim *star(const struct sim_config *config, const struct sim_host_config *
 sluice_peer_t handle_of(struct sim *s, unsigned int host, unsigned int other)
 {
 	return sim_peer(s, host, other)->handle;
+}
+
+uint64_t damaged_count(struct sim *s, unsigned int host)
+{
+	return sim_is_sealed(s) ? sim_stats(s, host).drop_forged : sim_stats(s, host).drop_checksum;
 }
 
 struct sluice_limits limits_of(struct sim *s, unsigned int host)

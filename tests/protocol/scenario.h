@@ -28,9 +28,12 @@ void add_congestion_tests(TCase *tc);
 void add_credits_tests(TCase *tc);
 void add_delivery_tests(TCase *tc);
 void add_device_tests(TCase *tc);
+void add_floods_tests(TCase *tc);
+void add_forgery_tests(TCase *tc);
 void add_frames_tests(TCase *tc);
 void add_handshake_tests(TCase *tc);
 void add_hoarding_tests(TCase *tc);
+void add_identity_tests(TCase *tc);
 void add_liveness_tests(TCase *tc);
 void add_memory_tests(TCase *tc);
 void add_pacing_tests(TCase *tc);
@@ -40,7 +43,10 @@ void add_prices_tests(TCase *tc);
 void add_probing_tests(TCase *tc);
 void add_recovery_tests(TCase *tc);
 void add_remote_tests(TCase *tc);
+void add_resets_tests(TCase *tc);
+void add_rotation_tests(TCase *tc);
 void add_scale_tests(TCase *tc);
+void add_secrecy_tests(TCase *tc);
 void add_sharing_tests(TCase *tc);
 void add_stalls_tests(TCase *tc);
 void add_strangers_tests(TCase *tc);
@@ -52,13 +58,16 @@ void add_violations_tests(TCase *tc);
 
 /* Hosts SIM_A and SIM_B, not connected. */
 struct sim *two_hosts(const struct sim_config *config, const struct sim_host_config *both);
-/* Those two, connected, where @old offers no feature bits, as the first release does. */
+/* Those two, connected, where @old offers no feature bits and has no keys, as the first release
+ * does. */
 struct sim *pair_with_old(unsigned int old, const struct sim_host_config *both);
 /* SIM_A as @hub, and hosts 1 to @count, which use little memory, each connected to it. */
 struct sim *star(const struct sim_config *config, const struct sim_host_config *hub,
 		 unsigned int count);
 
 sluice_peer_t handle_of(struct sim *s, unsigned int host, unsigned int other);
+/* Packets that failed their CRC, or in a sealed world their tag. */
+uint64_t damaged_count(struct sim *s, unsigned int host);
 struct sluice_limits limits_of(struct sim *s, unsigned int host);
 struct sluice_credits credits_of(struct sim *s, unsigned int from, unsigned int to);
 struct sluice_cost price_of(struct sim *s, unsigned int host, enum sluice_op op, size_t len);

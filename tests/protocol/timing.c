@@ -121,12 +121,13 @@ START_TEST(frame_of_a_32_byte_message_is_68_bytes)
 	struct sim *s = sim_connected_pair_with(&config, NULL);
 	const uint64_t before = sim_stats(s, SIM_A).traffic.bytes_sent;
 	const uint8_t data[32] = { 0 };
+	const size_t crc_bytes = config.memory_link ? 0 : 4;
 
 	ck_assert_int_eq(sluice_inject(sim_ep(s, SIM_A), handle_of(s, SIM_A, SIM_B), data,
 				       sizeof(data), has_imm, 0),
 			 0);
 	ck_assert_uint_eq(sim_stats(s, SIM_A).traffic.bytes_sent - before,
-			  68 + (has_imm ? 8 : 0) + (config.memory_link ? 0 : 4));
+			  68 + (has_imm ? 8 : 0) + (sim_is_sealed(s) ? 16 : crc_bytes));
 	sim_destroy(s);
 }
 END_TEST

@@ -47,6 +47,12 @@ bool sim_frame_read(const struct sim *s, const struct sim_frame *frame, struct h
 	       handshake_parse(frame->data, frame->len_bytes - crc_bytes(s), hs);
 }
 
+void sim_say_site(struct handshake *hs, struct site site)
+{
+	hs->data_len = sizeof(site);
+	memcpy(hs->data, &site, sizeof(site));
+}
+
 struct sim_frame *sim_frame_forge(struct sim *s, unsigned int from, unsigned int to,
 				  const struct handshake *hs)
 {
@@ -114,12 +120,14 @@ static bool attacker_translates(struct sim *s, const struct attacker *a,
 	return false;
 }
 
-/* Whether @frame would send a connect to another port, from where it never comes back. */
-static bool frame_redirects(struct sim *s, const struct sim_frame *frame)
+/* Whether @frame is a RETRY that tells its caller, falsely, that it is behind a NAT. */
+static bool frame_misleads(struct sim *s, const struct sim_frame *frame)
 {
+	const struct site site = sim_site(s, frame->to);
 	struct handshake hs;
 
-	return sim_frame_read(s, frame, &hs) && hs.kind == HANDSHAKE_RETRY && hs.port != 0;
+	return sim_frame_read(s, frame, &hs) && hs.kind == HANDSHAKE_RETRY &&
+	       hs.data_len == sizeof(site) && memcmp(hs.data, &site, sizeof(site)) != 0;
 }
 
 /* ---- Its tricks ---- */
@@ -165,15 +173,17 @@ static struct sim_frame *frame_answer(struct sim *s, const struct sim_frame *fra
 		hs.from_id = sim_random(s, UINT64_MAX);
 		hs.features = sim_chance(s, 0.5) ? FEATURE_KEYS : 0;
 		hs.cause = (uint8_t)sim_random(s, CLOSE_KEY_REMOVED + 1);
-		hs.port = 0;
+		hs.port = sim_chance(s, 0.2) ? 9 : 0;
 		hs.cookie.stamp++;
-		if (hs.kind == HANDSHAKE_RETRY)
+		if (hs.kind == HANDSHAKE_RETRY) {
 			hs.stale_stamp = seen.cookie.stamp;
+			sim_say_site(&hs, sim_site(s, frame->from));
+		}
 	} else if (sim_frame_kind(frame) != SIM_PACKET) {
 		hs.from_id = seen.from_id;
 	}
 	hs.version = WIRE_VERSION;
-	hs.is_signed = hs.kind >= HANDSHAKE_REFUSE && sim_chance(s, 0.3);
+	hs.is_signed = sim_chance(s, 0.3);
 	return sim_frame_forge(s, frame->to, frame->from, &hs);
 }
 
@@ -215,8 +225,9 @@ static bool attacker_play(struct sim *s, struct attacker *a, const struct sim_fr
 		return false;
 	if (trick == SIM_ALTER || trick == SIM_SPLICE)
 		sim_frame_mend(s, made);
-	if (frame_redirects(s, made) || ((made->from != frame->from || trick == SIM_SPLICE) &&
-					 attacker_translates(s, a, made))) {
+	if (((trick == SIM_ALTER || trick == SIM_SPLICE) && frame_misleads(s, made)) ||
+	    ((made->from != frame->from || trick == SIM_SPLICE) &&
+	     attacker_translates(s, a, made))) {
 		sim_frame_free(s, made);
 		return false;
 	}

@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <sodium.h>
+#include <sodium/crypto_shorthash.h>
 
 #include "core/endpoint.h"
 #include "tests/sim/world.h"
@@ -122,29 +122,51 @@ static const struct aes_ops checked_ops = {
 	.forget = checked_forget,
 };
 
-/* What a spliced frame does depends on its bytes, so even those must be the same in each run. */
-static void seeded_bytes(void *const data, const size_t len)
-{
-	struct sim *s = next_to_open.sim;
-	uint8_t seed[randombytes_SEEDBYTES] = { 0 };
+/*
+ * The linker puts this in place of session_work(). What a spliced frame does depends on its bytes,
+ * so even those must be the same in each run.
+ */
+__typeof__(session_work) __real_session_work;
+__typeof__(session_work) __wrap_session_work __attribute__((used));
 
-	if (s != NULL)
-		store64(store64(seed, s->config.seed), s->counters.key_draws++);
-	randombytes_buf_deterministic(data, len, seed);
+bool __wrap_session_work(struct session *session, const uint8_t random[NOISE_BYTES],
+			 struct handshake *welcome)
+{
+	uint8_t seeded[NOISE_BYTES] = { 0 };
+
+	if (session->aes->ops != &checked_ops)
+		return __real_session_work(session, random, welcome);
+
+	struct sim *s = checked_of(session->aes)->sim;
+
+	/* X25519 ignores a few bits at either end. */
+	store64(store64(seeded + 8, s->config.seed), ++s->counters.slow_steps);
+	return __real_session_work(session, seeded, welcome);
 }
 
 const struct aes_ops *keys_cipher(struct sim *s, unsigned int host)
 {
-	static randombytes_implementation seeded = { .buf = seeded_bytes };
 	const char *why = "";
 	struct aes *real = aes_back_ends[host % AES_BACK_END_COUNT]->open(&why);
 
 	SIM_CHECK(s, real != NULL, "%s", why);
-	/* Starting draws bytes too, and only in a process's first world. */
-	SIM_CHECK(s, sodium_init() >= 0 && randombytes_set_implementation(&seeded) == 0,
-		  "libsodium did not start");
 	next_to_open = (struct checked_aes){ { &checked_ops }, real, s };
 	return &checked_ops;
+}
+
+struct aes *keys_unchecked_cipher(struct sim *s)
+{
+	const char *why = "";
+
+	if (s->unchecked_aes == NULL)
+		s->unchecked_aes = aes_back_ends[0]->open(&why);
+	SIM_CHECK(s, s->unchecked_aes != NULL, "%s", why);
+	return s->unchecked_aes;
+}
+
+bool sim_is_sealed(const struct sim *s)
+{
+	return s->config.keys != NULL && s->config.keys[0] != '\0';
 }
 
 void keys_write(struct sim *s, struct host *host, const char *text)
@@ -204,11 +226,11 @@ bool sim_skip_to_rekey(struct sim *s, unsigned int host, sluice_peer_t peer, uin
 
 void keys_destroy(struct sim *s)
 {
-	if (next_to_open.sim == s)
-		next_to_open.sim = NULL;
 	for (unsigned int i = 0; i < s->host_count; i++) {
 		if (s->hosts[i]->key_path[0] != '\0')
 			close(s->hosts[i]->key_fd);
 	}
+	if (s->unchecked_aes != NULL)
+		s->unchecked_aes->ops->close(s->unchecked_aes);
 	tdestroy(s->key_uses, free);
 }

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/sealing.h"
 #include "tests/sim/world.h"
 
 /* Host n is at 10.0.0.1 + n. */
@@ -28,6 +29,13 @@ static struct net_addr addr_of(const struct sim *s, unsigned int host)
 
 	memcpy(addr.host, &ip, sizeof(ip));
 	return addr;
+}
+
+struct site sim_site(const struct sim *s, unsigned int host)
+{
+	const struct net_addr addr = addr_of(s, host);
+
+	return site_of(&addr);
 }
 
 static bool find_host(const struct sim *s, const struct net_addr *addr, unsigned int *host)

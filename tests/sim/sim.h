@@ -11,7 +11,7 @@
 #define SLUICE_TESTS_SIM_SIM_H
 
 #include "core/embed.h"
-#include "proto/handshake.h"
+#include "proto/seal/session.h"
 
 #define SIM_US UINT64_C(1000)
 #define SIM_MS (1000 * SIM_US)
@@ -144,6 +144,10 @@ size_t sim_poll(struct sim *s, unsigned int host);
 #define SIM_KEY(name, digit) name " " SIM_8_TIMES(SIM_8_TIMES(digit)) "\n"
 #define SIM_8_TIMES(text)    text text text text text text text text
 
+/* Whether hosts have keys by default. */
+bool sim_is_sealed(const struct sim *s);
+/* The address of @host, as handshakes with keys say it. There need be no such host. */
+struct site sim_site(const struct sim *s, unsigned int host);
 /* Rewrite the key file of @host, and return what sluice_reload_keys() does, if it is open. */
 int sim_set_keys(struct sim *s, unsigned int host, const char *text);
 /* Whether a rotation may go on: all hosts are open, and no handshake or proof is under way. */
@@ -231,6 +235,8 @@ unsigned int sim_frame_kind(const struct sim_frame *frame);
 bool sim_frame_read(const struct sim *s, const struct sim_frame *frame, struct handshake *hs);
 /* If it is a handshake frame, give it the CRC of what it now holds. */
 void sim_frame_mend(const struct sim *s, struct sim_frame *frame);
+/* Make @site the data of a RETRY or a QUERY. */
+void sim_say_site(struct handshake *hs, struct site site);
 /* A new frame that says @hs. */
 struct sim_frame *sim_frame_forge(struct sim *s, unsigned int from, unsigned int to,
 				  const struct handshake *hs);
@@ -273,7 +279,7 @@ struct sim_counters {
 	uint64_t sealed;     /* frames, each with a nonce that its key had not used */
 	uint64_t rekeys;     /* by either side, trials included */
 	uint64_t opened;     /* texts whose tag was checked, good or not */
-	uint64_t key_draws; /* of random bytes: one for each step of a handshake that does X25519 */
+	uint64_t slow_steps; /* of handshakes, each with one X25519 or two */
 	uint64_t tricks[SIM_TRICKS][SIM_KINDS]; /* by the kind of frame that each started from */
 };
 

@@ -112,6 +112,7 @@ struct sim {
 	SLIST_HEAD(, host) touched;
 	LIST_HEAD(, sim_packet) packets;
 	struct pairs tallies_by_pair;
+	struct aes *unchecked_aes;
 	void *key_uses;			      /* a search tree */
 	void (*on_failure)(const char *text); /* for a test of the simulator's own checks */
 };
@@ -144,6 +145,8 @@ void attacker_destroy(struct attacker *attacker);
 void keys_write(struct sim *s, struct host *host, const char *text);
 /* For the endpoint that opens next. Hosts take the back ends in turn. */
 const struct aes_ops *keys_cipher(struct sim *s, unsigned int host);
+/* One for frames that the test makes up. It lasts as long as the world. */
+struct aes *keys_unchecked_cipher(struct sim *s);
 void keys_destroy(struct sim *s);
 
 /* cpu.c */

@@ -99,7 +99,8 @@ static bool end_has_cause(const struct side *side, int status)
 
 	/* Unsigned refusals choose the error of a connect's timeout, and no more. */
 	if (m->sealed && !side->greeted &&
-	    (status == -ENOKEY || status == -EKEYREJECTED || status == -EPROTONOSUPPORT))
+	    (status == -ENOKEY || status == -EREMCHG || status == -EKEYREJECTED ||
+	     status == -EPROTONOSUPPORT))
 		status = -ETIMEDOUT;
 	switch (status) {
 	case -EKEYREVOKED:
@@ -107,8 +108,6 @@ static bool end_has_cause(const struct side *side, int status)
 		return node->has_revoked || side->other->has_revoked ||
 		       (node->key_steps > 0 &&
 			(upset || too_late || had_refused || started_afresh));
-	case -EREMCHG:
-		return m->attacked && !side->greeted;
 	case 0:
 		return side->disconnected || they_hung_up;
 	case -ECONNABORTED:

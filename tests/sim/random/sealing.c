@@ -80,8 +80,9 @@ void move_revoke(struct node *node)
 	node_load_keys(node);
 	node->has_revoked = true;
 	memset(node->hung_up_on, true, sizeof(node->hung_up_on));
+	/* A connect that is still under way goes on with the new key. */
 	for (unsigned int i = 0; i < node->side_count; i++)
-		node->sides[i]->going |= node->sides[i]->other != node;
+		node->sides[i]->going |= node->sides[i]->greeted && node->sides[i]->other != node;
 }
 
 void sealing_heal(struct model *m)
