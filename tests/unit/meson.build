@@ -6,7 +6,9 @@ foreach module : ['acks', 'congestion', 'credit', 'credit_pool', 'endpoint_windo
   test(module, executable(module + '_test', module + '_test.c', dependencies: unit_needs),
     suite: 'unit')
 endforeach
-foreach topic : ['group', 'in_place', 'progress', 'sleep']
+test('cipher', executable('cipher_test', 'cipher_test.c', dependencies: [unit_needs, all_aes]),
+  suite: 'unit')
+foreach topic : ['group', 'in_place', 'key_file', 'progress', 'sleep']
   test(topic, executable(topic + '_test', topic + '_test.c', 'loopback.c', dependencies: unit_needs),
     suite: 'unit', timeout: 300)
 endforeach
