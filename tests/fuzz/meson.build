@@ -13,7 +13,9 @@ apps = meson.project_source_root() / 'apps'
 
 fuzz_targets = {
   'connection': declare_dependency(dependencies: sim_dep,
-    sources: files('connection/application.c', 'connection/liar.c', 'connection/script.c')),
+    sources: files('connection/application.c', 'connection/keys.c', 'connection/liar.c',
+      'connection/script.c')),
+  'keys': declare_dependency(sources: files('keys/file.c')),
   'network': declare_dependency(dependencies: dpdk_headers,
     sources: files('network/ethernet.c', 'network/frames.c', 'network/netlink.c')),
   'rings': declare_dependency(dependencies: fuzz_switch,

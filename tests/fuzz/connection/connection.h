@@ -8,7 +8,7 @@
 
 #include "core/endpoint.h"
 #include "tests/fuzz/fuzz.h"
-#include "tests/sim/sim.h"
+#include "tests/sim/member.h"
 
 enum {
 	VICTIM,
@@ -21,6 +21,14 @@ enum {
 #define KEPT	      8 /* of each kind of handle */
 #define RECENT_SEQS   16
 #define MESSAGE_BYTES 65536
+#define KEY_FILES     4
+#define OVERHEARD     32
+
+enum cast {
+	CAST_CLEAR,	/* nobody has a key */
+	CAST_MEMBERS,	/* the liars have one too */
+	CAST_OUTSIDERS, /* they have none, and so may aim at the honest peer's connection */
+};
 
 struct liar {
 	unsigned int host;
@@ -57,6 +65,13 @@ struct stage {
 	struct liar *liar; /* the one that acts, and that the application's calls name */
 	struct liar liars[LIARS];
 	struct application app;
+
+	enum cast cast;
+	struct member member;
+	struct key liar_keys[2];
+	bool spoils;				/* handshakes may be damaged once they are sealed */
+	struct sim_frame *overheard[OVERHEARD]; /* the first frames of all */
+	unsigned int overheard_count;
 };
 
 /* One step of the script. */
@@ -66,10 +81,23 @@ typedef void step_fn(struct stage *stage);
 
 /* The victim's newest peer at the liar's address, or null. */
 struct peer *liar_peer(const struct stage *stage);
+/* The peer whose connection its frames name, or null. */
+struct peer *liar_target(const struct stage *stage);
 /* A good HELLO, with nothing taken from the tape. */
 void liar_connect(struct stage *stage);
 step_fn liar_handshake, liar_noise, liar_controls, liar_parcels, liar_fragments, liar_announce,
-	liar_bulk, liar_answer;
+	liar_bulk, liar_answer, liar_proof;
+
+/* keys.c */
+
+/* The first is the one that hosts start with. All have the honest peer's key. */
+extern const char *const key_files[KEY_FILES];
+
+sim_filter_fn keys_overhear;
+/* Seal, sign or give a CRC to the frame at @data, which has room to grow. Returns its length. */
+size_t keys_seal(struct stage *stage, uint8_t *data, size_t len);
+struct key_proof keys_prove(struct stage *stage, const struct conn *conn);
+step_fn keys_open, keys_reload, keys_rekey, keys_spoil, keys_replay;
 
 /* application.c */
 

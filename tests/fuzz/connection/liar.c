@@ -42,27 +42,46 @@ struct peer *liar_peer(const struct stage *stage)
 	return peers_by_addr(&stage->ep->peers, &addr);
 }
 
-/* A fuzzer that watches comparisons can learn the honest peer's tags, which no liar can. */
+static struct peer *honest_peer(const struct stage *stage)
+{
+	return peers_by_handle(&stage->ep->peers, sim_peer(stage->sim, VICTIM, HONEST)->handle);
+}
+
+struct peer *liar_target(const struct stage *stage)
+{
+	struct peer *own = liar_peer(stage);
+
+	return own == NULL && stage->cast == CAST_OUTSIDERS ? honest_peer(stage) : own;
+}
+
+/*
+ * A fuzzer that watches comparisons can learn the honest peer's tags, which no liar can. Where
+ * there are keys, that must not help.
+ */
 static bool names_honest(const struct stage *stage, const uint8_t *data, size_t len)
 {
-	const struct peer *honest =
-		peers_by_handle(&stage->ep->peers, sim_peer(stage->sim, VICTIM, HONEST)->handle);
+	const struct peer *honest = honest_peer(stage);
 
 	FUZZ_CHECK(honest != NULL);
+	if (stage->cast != CAST_CLEAR)
+		return false;
 	return (len >= WIRE_CID_BYTES && load64(data) == honest->conn.path.cid_in) ||
 	       (len >= HANDSHAKE_RESET_BYTES && load64(data + 16) == honest->conn.path.cid_out);
 }
 
-/* It arrives when time next passes, in one burst with the others. @data has room for the CRC. */
-static void liar_send(struct stage *stage, uint8_t *data, size_t len, bool congested)
+/* It arrives when time next passes, in one burst with the others. */
+static void liar_send(struct stage *stage, const uint8_t *data, size_t len, bool congested)
 {
+	static uint8_t room[FRAME_ROOM_BYTES + WIRE_MAC_BYTES];
+
 	if (names_honest(stage, data, len))
 		return;
-	store32(data + len, wire_crc(data, len));
+	memcpy(room, data, len);
+	len = stage->cast != CAST_CLEAR
+		      ? keys_seal(stage, room, len)
+		      : wire_add_crc(stage->ep->link.params.protection, room, len);
 
-	struct sim_frame *frame =
-		sim_frame_new(stage->sim, stage->liar->host, VICTIM, data,
-			      len + wire_trailer_bytes(stage->ep->link.params.protection));
+	struct sim_frame *frame = sim_frame_new(stage->sim, stage->liar->host, VICTIM, room, len);
 
 	frame->ecn = congested ? ECN_CONGESTED : ECN_CAPABLE;
 	sim_release(stage->sim, frame, 0);
@@ -70,9 +89,9 @@ static void liar_send(struct stage *stage, uint8_t *data, size_t len, bool conge
 
 void liar_noise(struct stage *stage)
 {
-	const struct peer *peer = liar_peer(stage);
+	const struct peer *peer = liar_target(stage);
 	const size_t len = tape_u8(stage->tape);
-	uint8_t data[UINT8_MAX + WIRE_CRC_BYTES] = { 0 };
+	uint8_t data[UINT8_MAX] = { 0 };
 	const unsigned int depth = tape_below(stage->tape, 4);
 
 	tape_read(stage->tape, data, len);
@@ -95,14 +114,14 @@ static struct handshake good_handshake(struct stage *stage, uint8_t kind, uint64
 {
 	struct peers *peers = &stage->ep->peers;
 	const struct net_addr addr = liar_addr(stage);
-	const struct peer *peer = liar_peer(stage);
+	const struct peer *peer = liar_target(stage);
 
 	return (struct handshake){
 		.kind = kind,
 		.version = WIRE_VERSION,
 		.datagram_bytes = UINT16_MAX,
 		.first_number = UINT32_MAX - 20,
-		.from_id = kind == HANDSHAKE_RESET && peer != NULL ? peer->conn.path.cid_out : id,
+		.from_id = kind >= HANDSHAKE_RESET && peer != NULL ? peer->conn.path.cid_out : id,
 		.to_id = peer != NULL ? peer->conn.handshake.id : 0,
 		.max_message_bytes = MESSAGE_BYTES,
 		.credit = CREDIT_FLOOR,
@@ -115,7 +134,7 @@ static struct handshake good_handshake(struct stage *stage, uint8_t kind, uint64
 void liar_connect(struct stage *stage)
 {
 	const struct handshake hello = good_handshake(stage, HANDSHAKE_HELLO, stage->liar->host);
-	uint8_t data[HANDSHAKE_BYTES + WIRE_CRC_BYTES];
+	uint8_t data[HANDSHAKE_BYTES];
 
 	liar_send(stage, data, handshake_write(data, &hello), false);
 }
@@ -123,9 +142,11 @@ void liar_connect(struct stage *stage)
 void liar_handshake(struct stage *stage)
 {
 	struct tape *tape = stage->tape;
-	const uint8_t kind = HANDSHAKE_HELLO + tape_below(tape, HANDSHAKE_RESET);
+	const uint8_t kind =
+		HANDSHAKE_HELLO +
+		tape_below(tape, stage->cast != CAST_CLEAR ? HANDSHAKE_QUERY : HANDSHAKE_RESET);
 	struct handshake hs = good_handshake(stage, kind, tape_below(tape, 8));
-	uint8_t data[WIRE_CID_BYTES + sizeof(hs) + WIRE_CRC_BYTES];
+	uint8_t data[WIRE_CID_BYTES + sizeof(hs)];
 
 	for (unsigned int left = tape_below(tape, 4); left > 0; left--) {
 		const size_t field_count = offsetof(struct handshake, data) / sizeof(uint32_t);
@@ -223,7 +244,7 @@ static void row_add_acks(struct row *row)
 static bool row_start(struct stage *stage, struct row *row)
 {
 	struct liar *liar = stage->liar;
-	struct peer *peer = liar_peer(stage);
+	struct peer *peer = liar_target(stage);
 
 	if (peer == NULL || peer->conn.path.cid_in == 0)
 		return false;
@@ -296,6 +317,20 @@ void liar_controls(struct stage *stage)
 
 	for (bool ok = row_start(stage, &row); ok && row.count > 0; row.count--)
 		row_send(&row, NULL);
+}
+
+void liar_proof(struct stage *stage)
+{
+	struct row row;
+
+	if (!row_start(stage, &row))
+		return;
+
+	const struct key_proof proof = keys_prove(stage, row.conn);
+
+	memcpy(store8(row.controls + row.control_bytes, RECORD_PROOF), &proof, sizeof(proof));
+	row.control_bytes += 1 + sizeof(proof);
+	row_send(&row, NULL);
 }
 
 static struct op_hdr choose_label(struct stage *stage, enum opcode opcode)

@@ -88,7 +88,11 @@ static step_fn *const steps[] = {
 	liar_bulk,   liar_answer, liar_handshake, liar_noise,	liar_connect,	change_liar,
 	change_pace, honest_send, app_inject,	  app_send,	app_access,	app_receive,
 	app_probe,   app_reserve, app_register,	  app_hold,	app_adjust,	app_connect,
+	liar_proof,  keys_reload, keys_rekey,	  keys_spoil,	keys_replay,
 };
+
+/* The last ones need keys. */
+#define KEYED_STEPS 5
 
 /* Most steps are followed by a poll. Some choices wind the tape back, so that a few bytes go far.
  */
@@ -96,6 +100,7 @@ static void take_steps(struct stage *stage)
 {
 	struct tape *tape = stage->tape;
 	struct tape loop = *tape;
+	const size_t step_count = COUNT_OF(steps) - (stage->cast == CAST_CLEAR ? KEYED_STEPS : 0);
 	unsigned int laps = 0;
 
 	for (unsigned int left = MAX_STEPS; left > 0 && tape->left > 0; left--) {
@@ -103,7 +108,7 @@ static void take_steps(struct stage *stage)
 		const unsigned int step = choice & 0x7f;
 
 		if (step < FIRST_LOOP_STEP) {
-			steps[step % COUNT_OF(steps)](stage);
+			steps[step % step_count](stage);
 		} else if (step % 2 == 0) {
 			loop = *tape;
 			laps = 0;
@@ -119,11 +124,20 @@ static void stage_open(struct stage *stage)
 {
 	const uint8_t setup = tape_u8(stage->tape);
 	const struct sim_config config = { .memory_link = setup & SETUP_MEMORY_LINK,
-					   .first_number = UINT32_MAX - 10 };
+					   .first_number = UINT32_MAX - 10,
+					   .keys = stage->cast != CAST_CLEAR ? key_files[0] : "" };
 	const struct sim_host_config both = host_config(setup);
 
-	stage->sim = sim_connected_pair_with(&config, &both);
+	stage->sim = sim_create(&config);
+	sim_add_host(stage->sim, &both);
+	sim_add_host(stage->sim, &both);
 	stage->ep = sim_ep(stage->sim, VICTIM);
+	if (stage->cast != CAST_CLEAR) {
+		keys_open(stage);
+		sim_set_filter(stage->sim, keys_overhear, stage);
+	}
+	sim_connect(stage->sim, VICTIM, HONEST);
+	sim_run_for(stage->sim, SIM_MS);
 	sim_set_handler(stage->sim, VICTIM, app_on_events, stage);
 	for (unsigned int i = 0; i < LIARS; i++)
 		stage->liars[i].host = FIRST_LIAR + i;
@@ -131,6 +145,7 @@ static void stage_open(struct stage *stage)
 	app_register(stage);
 	liar_connect(stage);
 	run_for(stage, SIM_RTT_NS);
+	FUZZ_CHECK((liar_peer(stage) == NULL) == (stage->cast == CAST_OUTSIDERS));
 }
 
 static bool honest_is_level(struct sim *s)
@@ -176,11 +191,12 @@ static void drop_liars(struct stage *stage)
 	} while (match.claim != 0);
 }
 
-static void play(struct tape *tape)
+static void play(struct tape *tape, enum cast cast)
 {
 	struct stage *stage = fuzz_alloc(sizeof(*stage));
 
 	stage->tape = tape;
+	stage->cast = cast;
 	stage_open(stage);
 	take_steps(stage);
 	tape->left = 0;
@@ -188,6 +204,7 @@ static void play(struct tape *tape)
 	sim_run_for(stage->sim, SIM_RTT_NS);
 	app_let_go(stage);
 	check_honest(stage->sim);
+	FUZZ_CHECK(cast != CAST_OUTSIDERS || sim_stats(stage->sim, VICTIM).peers_opened == 1);
 	drop_liars(stage);
 	FUZZ_CHECK(LIST_EMPTY(&stage->app.loans));
 	/* This fails if anything is left in endpoint_usage(). */
@@ -195,4 +212,19 @@ static void play(struct tape *tape)
 	free(stage);
 }
 
-scene_fn *const fuzz_scenes[] = { play, NULL };
+static void in_the_clear(struct tape *tape)
+{
+	play(tape, CAST_CLEAR);
+}
+
+static void among_members(struct tape *tape)
+{
+	play(tape, CAST_MEMBERS);
+}
+
+static void among_outsiders(struct tape *tape)
+{
+	play(tape, CAST_OUTSIDERS);
+}
+
+scene_fn *const fuzz_scenes[] = { in_the_clear, among_members, among_outsiders, NULL };
