@@ -83,18 +83,30 @@ void fixture_describe_data(FILE *out, const uint8_t *data, size_t len)
 		fprintf(out, " data=%s", sodium_bin2hex(hex, sizeof(hex), data, len));
 }
 
+static void describe_signature(FILE *out, const struct handshake *hs)
+{
+	fputs(" signed", out);
+	fixture_describe_data(out, hs->mac, sizeof(hs->mac));
+}
+
 static void describe_handshake(FILE *out, const struct handshake *hs)
 {
-	static const char *const kinds[] = { "HELLO", "RETRY", "WELCOME", "REFUSE", "RESET" };
+	static const char *const kinds[] = {
+		"HELLO", "RETRY", "WELCOME", "REFUSE", "RESET", "QUERY"
+	};
 
 	fprintf(out, " %s", kinds[hs->kind - HANDSHAKE_HELLO]);
 	field(out, "version", hs->version);
 	field(out, "datagram", hs->datagram_bytes);
 	field(out, "first", hs->first_number);
 	field(out, "from", hs->from_id);
-	field(out, "to", hs->to_id);
+	if (hs->kind == HANDSHAKE_RESET && hs->is_signed) {
+		describe_signature(out, hs);
+		return;
+	}
+	field(out, hs->kind == HANDSHAKE_QUERY ? "key" : "to", hs->to_id);
 	field(out, "features", hs->features);
-	field(out, "largest", hs->max_message_bytes);
+	field(out, hs->kind == HANDSHAKE_RETRY ? "stale" : "largest", hs->max_message_bytes);
 	credit_field(out, "credit", hs->credit);
 	field(out, "stamp", hs->cookie.stamp);
 	field(out, "mac", hs->cookie.mac);
@@ -102,6 +114,8 @@ static void describe_handshake(FILE *out, const struct handshake *hs)
 	field(out, hs->kind == HANDSHAKE_RETRY ? "port" : "slots", hs->port);
 	field(out, "cause", hs->cause);
 	fixture_describe_data(out, hs->data, hs->data_len);
+	if (hs->is_signed)
+		describe_signature(out, hs);
 }
 
 static void describe_controls(FILE *out, const struct packet *frame)
@@ -135,6 +149,11 @@ static void describe_controls(FILE *out, const struct packet *frame)
 			fprintf(out, " cause=%u", frame->close_cause);
 			field(out, "reason", frame->close_reason);
 		}
+	}
+	if (frame->records & RECORD_BIT(RECORD_PROOF)) {
+		fputs(" PROOF", out);
+		field(out, "key", frame->proof.key_id);
+		fixture_describe_data(out, frame->proof.mac, sizeof(frame->proof.mac));
 	}
 }
 

@@ -1,15 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Each frame in frames-v1.txt decodes to the fields beside it. */
+/* Each frame in frames-v1.txt and frames-keys.txt decodes to the fields beside it. */
 #include <stdlib.h>
 
 #include "tests/compat/fixture.h"
 #include "tests/support/suite.h"
 
-#define VERSION_1_FRAMES 46
-
-START_TEST(frames_of_version_1_decode_the_same)
+/* Returns the count of frames, which shows that the whole file was read. */
+static unsigned int decode_all(const char *path)
 {
-	struct fixture fixture = fixture_open(FIXTURES "/frames-v1.txt");
+	struct fixture fixture = fixture_open(path);
 	uint8_t frame[FIXTURE_FRAME_BYTES];
 	unsigned int count = 0;
 
@@ -23,7 +22,18 @@ START_TEST(frames_of_version_1_decode_the_same)
 		ck_assert_msg(strcmp(fields, fixture.text) == 0, "line %u: decodes as%s",
 			      fixture.number, fields);
 	}
-	ck_assert_uint_eq(count, VERSION_1_FRAMES);
+	return count;
+}
+
+START_TEST(frames_of_version_1_decode_the_same)
+{
+	ck_assert_uint_eq(decode_all(FIXTURES "/frames-v1.txt"), 46);
+}
+END_TEST
+
+START_TEST(frames_that_keys_added_decode_the_same)
+{
+	ck_assert_uint_eq(decode_all(FIXTURES "/frames-keys.txt"), 11);
 }
 END_TEST
 
@@ -39,6 +49,7 @@ Suite *test_suite(void)
 	TCase *tc = tcase_create("frames");
 
 	tcase_add_test(tc, frames_of_version_1_decode_the_same);
+	tcase_add_test(tc, frames_that_keys_added_decode_the_same);
 	tcase_add_test(tc, tag_is_made_as_in_version_1);
 	suite_add_tcase(suite, tc);
 	return suite;
