@@ -49,14 +49,19 @@ bool keyed_authenticate(struct sluice_endpoint *ep, struct arrival *hello)
 		stats->drop_forged++;
 		return false;
 	}
-	caller->own_site = sealing_site_as(ep, caller->dialled);
+	/* Someone has altered our RETRY. The next copy of this HELLO will draw a true one. */
+	if (!site_equal(caller->call.from, site_of(&hello->from))) {
+		stats->drop_forged++;
+		peers_raise_barrier(&ep->peers, &hello->from);
+		return false;
+	}
+	caller->own_site = sealing_site_as(ep, caller->call.to);
 	/* This goes unsigned, or it would let anyone who steers a HELLO here end that connect. */
-	if (!key->allows_nat && !site_equal(caller->own_site, caller->dialled)) {
+	if (!key->allows_nat && !site_equal(caller->own_site, caller->call.to)) {
 		endpoint_refuse(ep, hello, CLOSE_NOT_DIALLED);
 		return false;
 	}
-	caller->at_address =
-		key->allows_nat || site_equal(caller->peer_site, site_of(&hello->from));
+	caller->at_address = key->allows_nat || site_equal(caller->peer_site, caller->call.from);
 	hello->caller = caller;
 	return true;
 }
@@ -99,7 +104,7 @@ static void keyed_on_retry(struct sluice_endpoint *ep, struct peer *peer,
 {
 	const struct handshake *hs = &retry->hs;
 	struct conn *conn = &peer->conn;
-	struct site seen;
+	struct call call = { .to = site_of(&peer->route.addr) };
 
 	if (!(hs->features & FEATURE_KEYS)) {
 		conn_on_hearsay(conn, CLOSE_VERSION);
@@ -110,11 +115,11 @@ static void keyed_on_retry(struct sluice_endpoint *ep, struct peer *peer,
 		session_restart(conn->session);
 		endpoint_redirect(ep, peer, hs->port);
 		conn_on_retry(conn, (struct cookie){ 0 });
-	} else if (hs->cookie.stamp != 0 && hs->data_len == sizeof(seen) &&
+	} else if (hs->cookie.stamp != 0 && hs->data_len == sizeof(call.from) &&
 		   hs->stale_stamp == conn->dial.cookie.stamp) {
 		/* A new cookie voids our Noise message, so one stays until it is turned down. */
-		memcpy(&seen, hs->data, sizeof(seen));
-		if (!session_on_cookie(conn->session, seen, site_of(&peer->route.addr)))
+		memcpy(&call.from, hs->data, sizeof(call.from));
+		if (!session_on_cookie(conn->session, call))
 			return;
 		conn_on_retry(conn, hs->cookie);
 		sealing_serve(ep, peer);

@@ -9,6 +9,9 @@
 #define RESET_PERIOD_NS (100 * US_NS)
 #define RETRY_PERIOD_NS (4 * US_NS)
 
+/* Identities that share an address are peers apart. A stranger's HELLO is compared with so many. */
+#define PEERS_AT_ONE_ADDRESS 8
+
 static void peer_aim(struct sluice_endpoint *ep, struct peer *peer, const struct net_addr *addr)
 {
 	struct link *link = peer->unresolved ? &ep->link : endpoint_link_to(ep, addr);
@@ -196,11 +199,21 @@ static bool endpoint_hand_over(struct sluice_endpoint *ep, const struct arrival 
 	return true;
 }
 
-/* Whether @hello is of the connection @conn. If it shows that our answer was lost, answer again. */
-static bool conn_catch_repeat(struct conn *conn, const struct arrival *hello)
+/*
+ * Whether @hello is of the connection with @peer, or with one of the few before it at its address.
+ * If it shows that our answer was lost, answer again.
+ */
+static bool peer_catch_repeat(struct peer *peer, const struct arrival *hello)
 {
-	if (conn->path.cid_in == 0 || conn->handshake.peer_id != hello->hs.from_id)
+	for (int left = link_has_keys(hello->link) ? PEERS_AT_ONE_ADDRESS : 1;
+	     peer != NULL &&
+	     (peer->conn.path.cid_in == 0 || peer->conn.handshake.peer_id != hello->hs.from_id);)
+		peer = --left > 0 ? peers_older(peer) : NULL;
+	if (peer == NULL)
 		return false;
+
+	struct conn *conn = &peer->conn;
+
 	if (conn->session == NULL || session_has_answered(conn->session, hello->data, hello->len)) {
 		conn_on_repeated_hello(conn);
 		return true;
@@ -289,7 +302,7 @@ static void endpoint_on_hello(struct sluice_endpoint *ep, struct arrival *hello)
 	/* Only a forgery comes to the device from our own address. */
 	if (keyed && endpoint_link_to(ep, &hello->from) != hello->link)
 		return;
-	if (peer != NULL && conn_catch_repeat(&peer->conn, hello)) {
+	if (peer_catch_repeat(peer, hello)) {
 		ep->counters->stats.drop_duplicate++;
 		return;
 	}

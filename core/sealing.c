@@ -222,7 +222,7 @@ static void peer_work(struct sluice_endpoint *ep, struct peer *peer)
 
 	random_draw(ep, random);
 	if (session->state == SESSION_NEEDS_KEYPAIR)
-		session->own_site = sealing_site_as(ep, session->own_site);
+		session->own_site = sealing_site_as(ep, session->call.from);
 
 	const bool good = session_work(session, random, &welcome);
 

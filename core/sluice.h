@@ -521,7 +521,7 @@ enum sluice_event_type {
 	 *
 	 * With the next, data and len hold the cause and the remedy in words. A connect cannot
 	 * trust what a peer without our key says, so it goes on trying, and reports that at its
-	 * timeout.
+	 * timeout; or after 10 s, if it has none.
 	 *
 	 *   -ENOKEY           one side has keys, and the other has none
 	 *   -EKEYREJECTED     it does not have our key

@@ -20,6 +20,9 @@
 /* Once all is delivered, the peer may be gone for good. So an infinite timeout becomes this. */
 #define PARTING_TIMEOUT_NS (10 * S_NS)
 
+/* A connect with no timeout that is told of a wrong key gives a true answer this long to come. */
+#define HEARSAY_TIMEOUT_NS (10 * S_NS)
+
 /* A message that so many rounds of resends get no further is stuck, whatever else arrives. */
 #define STALL_ROUNDS 16
 /* Until so many resends have failed, a wait for the pace is only a slow path. */
@@ -126,9 +129,13 @@ void conn_on_retry(struct conn *conn, struct cookie cookie)
 
 void conn_on_hearsay(struct conn *conn, enum close_cause cause)
 {
-	if (cause == CLOSE_VERSION || cause == CLOSE_NO_KEYS || cause == CLOSE_KEY_UNKNOWN ||
-	    cause == CLOSE_NOT_DIALLED)
-		conn->close.peer_cause = (uint8_t)cause;
+	if (cause != CLOSE_VERSION && cause != CLOSE_NO_KEYS && cause != CLOSE_KEY_UNKNOWN &&
+	    cause != CLOSE_NOT_DIALLED)
+		return;
+	conn->close.peer_cause = (uint8_t)cause;
+	if (conn->dial.timeout_ns == NEVER)
+		conn->dial.timeout_ns =
+			conn->task.scheduler->polled_ns - conn->heard_ns + HEARSAY_TIMEOUT_NS;
 }
 
 void conn_establish(struct conn *conn, const struct handshake *hs)

@@ -81,7 +81,6 @@ int engine_start(struct ep *ep)
 	}
 	sluice_address(ep->sluice, address, sizeof(address));
 	ep->name = address_parse(address);
-	ep->connect_timeout_ns = settings.connect_timeout_ns;
 	ep->patience_ns =
 		settings.timeout_ns < MAX_PATIENCE_NS ? settings.timeout_ns : MAX_PATIENCE_NS;
 	return 0;
@@ -120,10 +119,8 @@ int engine_connect(struct ep *ep, fi_addr_t index, struct link **link)
 	if ((*link)->peer != 0)
 		return 0;
 
-	const struct sluice_connect_options options = { .size = sizeof(options),
-							.timeout_ns = ep->connect_timeout_ns };
 	const int err =
-		sluice_connect(ep->sluice, address_format(addr, address), &options, &(*link)->peer);
+		sluice_connect(ep->sluice, address_format(addr, address), NULL, &(*link)->peer);
 
 	if (err == -EMFILE)
 		FI_WARN(&provider, FI_LOG_EP_CTRL,

@@ -25,8 +25,7 @@ struct ep {
 	bool overflow_reported;
 	struct av *av;
 	struct sockaddr_in name;
-	uint64_t patience_ns;	     /* how long closing lingers, and parked receives wait */
-	uint64_t connect_timeout_ns; /* zero for the peer timeout */
+	uint64_t patience_ns; /* how long closing lingers, and parked receives wait */
 };
 
 int ep_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **result, void *context);

@@ -74,9 +74,6 @@ int provider_settings(struct provider_settings *settings)
 	settings->timeout_ns = timeout_ms != 0 ? timeout_ms * MS_NS : NEVER;
 	settings->progress_thread = thread != 0;
 	settings->has_keys = getenv("SLUICE_KEY_FILE") != NULL;
-	/* Only its timeout tells a connect of a wrong key. A thread answers well before it. */
-	if (timeout_ms == 0 && thread != 0 && settings->has_keys)
-		settings->connect_timeout_ns = DEFAULT_TIMEOUT_MS * MS_NS;
 	return 0;
 }
 

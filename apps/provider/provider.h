@@ -40,8 +40,7 @@ extern struct fi_provider provider;
 struct provider_settings {
 	const char *interface; /* or null */
 	uint64_t timeout_ns;
-	uint64_t connect_timeout_ns; /* zero for the same */
-	uint32_t max_peers;	     /* these two are zero for Sluice's default */
+	uint32_t max_peers; /* these two are zero for Sluice's default */
 	uint32_t max_unmatched;
 	bool progress_thread;
 	bool has_keys;

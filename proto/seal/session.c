@@ -9,8 +9,8 @@
 #define KEY_ID_AT	HANDSHAKE_BYTES
 #define MESSAGE_AT	(KEY_ID_AT + sizeof(uint64_t))
 #define PAYLOAD_AT	(MESSAGE_AT + NOISE_BYTES)
-#define DIALLED_AT	(PAYLOAD_AT + sizeof(struct site))
-#define INNER_AT	(DIALLED_AT + sizeof(struct site))
+#define CALL_AT		(PAYLOAD_AT + sizeof(struct site))
+#define INNER_AT	(CALL_AT + sizeof(struct call))
 #define MIN_FRAME_BYTES (INNER_AT + HANDSHAKE_BYTES + AES_TAG_BYTES)
 #define MAX_FRAME_BYTES (WIRE_MIN_DATAGRAM_BYTES - WIRE_CRC_BYTES)
 
@@ -100,7 +100,7 @@ static void session_seal_frame(struct session *session, const struct handshake *
 	}
 	memcpy(data + MESSAGE_AT, noise->e, NOISE_BYTES);
 	memcpy(data + PAYLOAD_AT, &session->own_site, sizeof(struct site));
-	memcpy(data + DIALLED_AT, &session->dialled, sizeof(struct site));
+	memcpy(data + CALL_AT, &session->call, sizeof(struct call));
 	noise_encrypt_and_hash(noise, session->aes, data + PAYLOAD_AT, end - PAYLOAD_AT);
 	session->own.len = end + AES_TAG_BYTES;
 
@@ -180,12 +180,11 @@ void session_restart(struct session *session)
 	session->state = SESSION_WANTS_COOKIE;
 }
 
-bool session_on_cookie(struct session *session, struct site seen, struct site dialled)
+bool session_on_cookie(struct session *session, struct call call)
 {
 	if (session->state == SESSION_NEEDS_READING)
 		return false;
-	session->own_site = seen;
-	session->dialled = dialled;
+	session->call = call;
 	session->state = SESSION_NEEDS_KEYPAIR;
 	return true;
 }
@@ -228,7 +227,7 @@ bool session_answer(struct session *session, struct aes *aes, const struct key *
 	noise_read_e(&session->noise, session->unread.data + MESSAGE_AT);
 	if (!session_open_frame(session, &session->noise, HANDSHAKE_HELLO, hello))
 		return false;
-	memcpy(&session->dialled, session->unread.data + DIALLED_AT, sizeof(struct site));
+	memcpy(&session->call, session->unread.data + CALL_AT, sizeof(struct call));
 	memcpy(session->hello_hash, session->noise.h, NOISE_BYTES);
 	return true;
 }

@@ -27,6 +27,12 @@ static inline bool site_equal(struct site a, struct site b)
 	return memcmp(&a, &b, sizeof(a)) == 0;
 }
 
+/* The addresses of a HELLO: the one that its sender dialled, and the one that it was seen at. */
+struct call {
+	struct site to;
+	struct site from;
+};
+
 /* The first HELLO is as long as the RETRY, which tells the caller its address. */
 #define SESSION_FIRST_HELLO_BYTES (HANDSHAKE_BYTES + sizeof(struct site))
 
@@ -62,7 +68,7 @@ struct session {
 	uint64_t peer_proof_number;  /* of the packet that brought it */
 	struct site own_site;	     /* the owner settles this before our message is written */
 	struct site peer_site;
-	struct site dialled;
+	struct call call;
 	uint8_t hello_hash[NOISE_BYTES]; /* as the first message left it, to sign answers */
 	struct noise noise;
 	struct sealed_frame own; /* other bytes would reuse a nonce, so these are repeated */
@@ -79,11 +85,8 @@ void session_dial(struct session *session, struct aes *aes, const struct key *ke
 /* Drop our HELLO, and ask for a cookie again. */
 void session_restart(struct session *session);
 
-/*
- * Each cookie gets a HELLO with a new key pair. Its giver has @seen us at that address. False if
- * the last HELLO has been answered.
- */
-bool session_on_cookie(struct session *session, struct site seen, struct site dialled);
+/* Each cookie gets a HELLO with a new key pair. False if the last HELLO has been answered. */
+bool session_on_cookie(struct session *session, struct call call);
 
 /* Go on dialling, with another key. */
 void session_change_key(struct session *session, const struct key *key);
