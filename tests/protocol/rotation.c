@@ -257,16 +257,18 @@ END_TEST
 START_TEST(a_relayed_or_reflected_proof_saves_no_connection)
 {
 	struct sim *s =
-		sim_connected_pair_with(&(struct sim_config){ .keys = NEW_KEY OLD_KEY }, NULL);
+		sim_connected_pair_with(&(struct sim_config){ .keys = OLD_KEY NEW_KEY }, NULL);
 
 	sim_add_host(s, &(struct sim_host_config){ .keys = OLD_KEY });
-	sim_connect(s, SIM_C, SIM_A);
+	sim_connect(s, SIM_A, SIM_C);
 	sim_connect(s, SIM_C, SIM_B);
+	set_keys(s, SIM_A, NEW_KEY OLD_KEY);
+	set_keys(s, SIM_B, NEW_KEY OLD_KEY);
 	sim_run_for(s, SETTLE_NS);
 
 	const struct key_proof *seen = &conn_of(s, SIM_C, _i)->session->peer_proof;
 
-	ck_assert_uint_eq(seen->key_id, conn_of(s, SIM_B, SIM_A)->session->key.id);
+	ck_assert_uint_eq(seen->key_id, conn_of(s, SIM_B, SIM_A)->session->preferred.id);
 	session_on_proof(conn_of(s, SIM_B, SIM_C)->session, seen, UINT64_MAX);
 	set_keys(s, SIM_B, NEW_KEY);
 	expect_end(s, SIM_B, SIM_C, -EKEYREVOKED);

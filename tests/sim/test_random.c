@@ -39,7 +39,19 @@ START_TEST(every_promise_holds)
 		_mark_point("seed", (int)MIN(seed, INT_MAX));
 		model_run(seed, sights);
 	}
-	for (int sight = 0; count == BATCH_SEEDS && sight < SIGHTS; sight++)
+	for (int sight = 0; count == BATCH_SEEDS && sight < SAW_FORGERY; sight++)
+		ck_assert_msg(sights[sight] > 0, "no seed reached case %d of enum sight", sight);
+}
+END_TEST
+
+/* A batch has too few sealed seeds to be sure of the rarest cases. */
+START_TEST(sealed_seeds_reach_every_case_and_every_trick)
+{
+	uint64_t sights[SIGHTS] = { 0 };
+
+	for (uint64_t i = 0; i < BATCH_SEEDS; i++)
+		model_run(SEALED_SHARE * (BATCH_SEEDS + i), sights);
+	for (int sight = SAW_FORGERY; sight < SIGHTS; sight++)
 		ck_assert_msg(sights[sight] > 0, "no seed reached case %d of enum sight", sight);
 }
 END_TEST
@@ -74,8 +86,10 @@ Suite *test_suite(void)
 				    (int)howmany(seed_count, BATCH_SEEDS));
 	else
 		tcase_add_test(tcase, seeds_are_well_formed);
-	if (!seeds)
+	if (!seeds) {
 		tcase_add_test(tcase, a_seed_replays_exactly);
+		tcase_add_test(tcase, sealed_seeds_reach_every_case_and_every_trick);
+	}
 	tcase_set_timeout(tcase, 120);
 	suite_add_tcase(suite, tcase);
 	return suite;

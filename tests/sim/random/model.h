@@ -25,6 +25,9 @@
 #define AMPLE_UNMATCHED	      (2 * MAX_MESSAGES)
 #define AMPLE_UNMATCHED_BYTES (8 << 20)
 
+/* The seeds that this divides are sealed. With $SLUICE_SIM_SEALED, all are. */
+#define SEALED_SHARE 3
+
 /* Longer than any outage, and than any plausible run of losses. */
 #define LONG_TIMEOUT_NS (10 * SIM_S)
 
@@ -253,7 +256,7 @@ enum sight {
 	SAW_FULL_QUEUE,
 	SAW_POLICER,
 	SAW_RATE_COME_BACK,
-	SAW_FORGERY,
+	SAW_FORGERY, /* from here on, only in a sealed seed */
 	SAW_REKEY,
 	SAW_ROTATION,
 	SAW_REVOCATION,

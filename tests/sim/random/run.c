@@ -138,9 +138,8 @@ static const struct move {
 	{ move_revoke, 1, 4, true },
 };
 
-/* The last moves are only for a sealed seed, which is one in so many. */
+/* The last moves are only for a sealed seed. */
 #define SEALED_MOVES 3
-#define SEALED_SHARE 3
 
 static_assert(COUNT_OF(moves) <= MAX_MOVES, "every move has a weight");
 
