@@ -95,7 +95,9 @@ static void play_handshake(void)
 	first.cookie = (struct cookie){ 0 };
 	session_dial(&sessions[CALLER], aes, key);
 	expect_written(CALLER, session_write(&sessions[CALLER], &first, written));
-	session_on_cookie(&sessions[CALLER], sites[CALLER], sites[LISTENER]);
+	session_on_cookie(&sessions[CALLER],
+			  (struct call){ .to = sites[LISTENER], .from = sites[CALLER] });
+	sessions[CALLER].own_site = sites[CALLER];
 	work(CALLER, NULL);
 
 	size_t len =

@@ -45,7 +45,7 @@ static struct sim_frame *flood_frame(struct flood *flood, unsigned int from)
 			&peers->secret, peers_hash_addr(peers, &sim_ep(s, from)->link.driver->addr),
 			hs.from_id, sim_now(s));
 
-	const size_t len = member_call(&flood->member, s, SIM_B, hs, data);
+	const size_t len = member_call(&flood->member, s, from, SIM_B, hs, data);
 
 	data[len - 1] ^= flood->kind == BAD_TAG;
 	data[HANDSHAKE_BYTES] ^= flood->kind == UNKNOWN_KEY;

@@ -383,8 +383,33 @@ START_TEST(a_forged_hand_over_is_not_followed)
 }
 END_TEST
 
+static enum sim_verdict misreport_address(struct sim *s, struct sim_frame *frame, void *arg)
+{
+	if (sim_frame_kind(frame) == HANDSHAKE_RETRY) {
+		frame->data[HANDSHAKE_BYTES] ^= 1;
+		sim_frame_mend(s, frame);
+		sim_set_filter(s, NULL, NULL);
+	}
+	return SIM_PASS;
+}
+
+/* A caller that seemed to be behind a NAT would be dialled anew, and take that for a restart. */
+START_TEST(an_altered_retry_does_not_let_a_later_connect_end_the_connection)
+{
+	struct sim *s = keyed_hosts(0, OLD_KEY, OLD_KEY);
+
+	sim_set_filter(s, misreport_address, NULL);
+	sim_connect(s, SIM_A, SIM_B);
+	dial(s, SIM_B, SIM_A, NULL);
+	expect_undisturbed(s);
+	ck_assert_uint_eq(sim_stats(s, SIM_B).drop_forged, 1);
+	sim_destroy(s);
+}
+END_TEST
+
 void add_forgery_tests(TCase *tc)
 {
+	tcase_add_test(tc, an_altered_retry_does_not_let_a_later_connect_end_the_connection);
 	tcase_add_loop_test(tc, every_flipped_bit_of_a_packet_is_rejected, 0, 2);
 	tcase_add_test(tc, every_flipped_bit_of_a_sealed_hello_is_rejected);
 	tcase_add_loop_test(tc, every_flipped_bit_of_an_answer_is_rejected, 0, 2);

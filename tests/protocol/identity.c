@@ -26,6 +26,20 @@ START_TEST(a_wrong_or_missing_key_is_named)
 }
 END_TEST
 
+START_TEST(a_connect_with_no_timeout_reports_a_wrong_key_after_ten_seconds)
+{
+	struct sim *s = keyed_hosts(0, OLD_KEY, NEW_KEY);
+	const struct sluice_connect_options options = { .timeout_ns = SLUICE_FOREVER };
+
+	ck_assert_int_eq(sim_start_connect(s, SIM_A, SIM_B, &options), 0);
+	sim_run_for(s, 10 * SIM_S - SIM_MS);
+	ck_assert(!sim_peer(s, SIM_A, SIM_B)->ended);
+	sim_run_for(s, 100 * SIM_MS);
+	ck_assert_int_eq(sim_peer(s, SIM_A, SIM_B)->last.status, -EKEYREJECTED);
+	sim_destroy(s);
+}
+END_TEST
+
 START_TEST(a_connect_succeeds_once_the_listener_is_given_its_key)
 {
 	struct sim *s = keyed_hosts(0, OLD_KEY, NEW_KEY);
@@ -165,6 +179,7 @@ START_TEST(crossed_connects_under_two_names_give_two_peers)
 		for (unsigned int host = SIM_A; host <= SIM_B; host++) {
 			ck_assert(sim_peer(s, host, 1 - host)->connected);
 			ck_assert_uint_eq(sim_stats(s, host).peers, 2);
+			ck_assert_uint_eq(sim_stats(s, host).peers_opened, 2);
 			sluice_disconnect(sim_ep(s, host), incoming[host], 0, SLUICE_ABORT);
 		}
 		sim_destroy(s);
@@ -310,6 +325,7 @@ END_TEST
 
 void add_identity_tests(TCase *tc)
 {
+	tcase_add_test(tc, a_connect_with_no_timeout_reports_a_wrong_key_after_ten_seconds);
 	tcase_add_loop_test(tc, a_wrong_or_missing_key_is_named, 0, COUNT_OF(mismatches));
 	tcase_add_test(tc, a_connect_succeeds_once_the_listener_is_given_its_key);
 	tcase_add_test(tc, a_caller_of_the_first_release_is_refused_with_a_cause_that_it_knows);

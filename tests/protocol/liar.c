@@ -113,7 +113,7 @@ static void liar_call(struct liar *liar, struct handshake hello)
 	}
 	member_init(&liar->member, liar->sim, SIM_B);
 	forge(liar->sim, liar->host, data,
-	      member_call(&liar->member, liar->sim, SIM_B, hello, data));
+	      member_call(&liar->member, liar->sim, liar->host, SIM_B, hello, data));
 }
 
 struct liar *liar_connect(struct sim *s)

@@ -120,16 +120,6 @@ static bool attacker_translates(struct sim *s, const struct attacker *a,
 	return false;
 }
 
-/* Whether @frame is a RETRY that tells its caller, falsely, that it is behind a NAT. */
-static bool frame_misleads(struct sim *s, const struct sim_frame *frame)
-{
-	const struct site site = sim_site(s, frame->to);
-	struct handshake hs;
-
-	return sim_frame_read(s, frame, &hs) && hs.kind == HANDSHAKE_RETRY &&
-	       hs.data_len == sizeof(site) && memcmp(hs.data, &site, sizeof(site)) != 0;
-}
-
 /* ---- Its tricks ---- */
 
 static struct sim_frame *frame_alter(struct sim *s, const struct sim_frame *frame)
@@ -225,9 +215,7 @@ static bool attacker_play(struct sim *s, struct attacker *a, const struct sim_fr
 		return false;
 	if (trick == SIM_ALTER || trick == SIM_SPLICE)
 		sim_frame_mend(s, made);
-	if (((trick == SIM_ALTER || trick == SIM_SPLICE) && frame_misleads(s, made)) ||
-	    ((made->from != frame->from || trick == SIM_SPLICE) &&
-	     attacker_translates(s, a, made))) {
+	if ((made->from != frame->from || trick == SIM_SPLICE) && attacker_translates(s, a, made)) {
 		sim_frame_free(s, made);
 		return false;
 	}

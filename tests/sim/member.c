@@ -18,12 +18,14 @@ static bool member_work(struct member *member, struct handshake *welcome)
 	return session_work(&member->session, random, welcome);
 }
 
-size_t member_call(struct member *member, struct sim *s, unsigned int to, struct handshake hello,
-		   uint8_t *data)
+size_t member_call(struct member *member, struct sim *s, unsigned int from, unsigned int to,
+		   struct handshake hello, uint8_t *data)
 {
 	hello.features |= FEATURE_KEYS;
 	session_dial(&member->session, member->aes, &member->key);
-	session_on_cookie(&member->session, member->site, sim_site(s, to));
+	session_on_cookie(&member->session,
+			  (struct call){ .to = sim_site(s, to), .from = sim_site(s, from) });
+	member->session.own_site = member->site;
 	member_work(member, NULL);
 	return session_write(&member->session, &hello, data);
 }

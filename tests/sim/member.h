@@ -19,8 +19,8 @@ void member_init(struct member *member, struct sim *s, unsigned int host);
 
 /* Write a HELLO for @to that seals @hello, with a new key pair. Returns its length, without a CRC.
  */
-size_t member_call(struct member *member, struct sim *s, unsigned int to, struct handshake hello,
-		   uint8_t *data);
+size_t member_call(struct member *member, struct sim *s, unsigned int from, unsigned int to,
+		   struct handshake hello, uint8_t *data);
 
 /* The same for a WELCOME to the sealed HELLO of @len bytes at @data. Zero if that is no good. */
 size_t member_answer(struct member *member, struct handshake welcome, uint8_t *data, size_t len);

@@ -48,7 +48,7 @@ static size_t seal_handshake(struct stage *stage, uint8_t *data, size_t len)
 	take_key(stage, &stage->liar_keys[hs.from_id % 4 == 1]);
 	stage->member.site.port *= hs.from_id % 8 != 7;
 	if (hs.kind == HANDSHAKE_HELLO)
-		return member_call(&stage->member, stage->sim, VICTIM, hs, data);
+		return member_call(&stage->member, stage->sim, stage->liar->host, VICTIM, hs, data);
 	if (session == NULL)
 		return len;
 	take_key(stage, &session->key);
