@@ -381,6 +381,14 @@ struct peer *keyed_peer_at(struct sluice_endpoint *ep, const struct net_addr *ad
 /* Take in a RETRY, a WELCOME or a REFUSE for @peer, which is connecting and has a session. */
 void keyed_on_answer(struct sluice_endpoint *ep, struct peer *peer, const struct arrival *answer);
 
+/* admission.c */
+
+/* What names the account of those who prove the key of @session. Never zero. */
+uint64_t admission_identity(const struct sluice_endpoint *ep, const struct session *session);
+
+/* If the endpoint is full, evict a peer that should yield to @caller. False if that must wait. */
+bool admission_make_room(struct sluice_endpoint *ep, const struct session *caller);
+
 /* resets.c */
 
 /* Tell @to that we have no connection with @cid, unless we are about to have one. */

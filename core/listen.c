@@ -142,6 +142,9 @@ bool endpoint_refuse(struct sluice_endpoint *ep, const struct arrival *hello,
 static void endpoint_establish(struct sluice_endpoint *ep, struct peer *peer,
 			       const struct handshake *hs)
 {
+	stream_set_identity(&peer->conn.stream,
+			    ep->sealing != NULL ? admission_identity(ep, sealing_session(ep, peer))
+						: 0);
 	conn_establish(&peer->conn, hs);
 	if (ep->accepts_all)
 		conn_accept(&peer->conn);
@@ -248,6 +251,10 @@ static void endpoint_admit(struct sluice_endpoint *ep, struct peer *peer,
 	if (peer != NULL && peer->conn.state != CONN_ENDED)
 		conn_on_close(&peer->conn, CLOSE_ABORTED, 0);
 
+	if (hello->caller != NULL && !ep->closing && !admission_make_room(ep, hello->caller)) {
+		ep->counters->stats.drop_handshake++;
+		return;
+	}
 	if (ep->closing || ep->engine.live_count >= ep->max_peers) {
 		/* Once told, the sender is gone, and a late copy of its HELLO must open nothing. */
 		if (endpoint_refuse(ep, hello, ep->closing ? CLOSE_REFUSED : CLOSE_FULL))

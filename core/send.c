@@ -290,17 +290,17 @@ int sluice_abandon(struct sluice_endpoint *ep, sluice_reservation_t reservation)
 
 /* ---- Remote memory ---- */
 
-int sluice_register(struct sluice_endpoint *ep, void *base, size_t len, uint32_t rights,
-		    void *context, sluice_key_t *key)
+/* A @peer of zero stands for all. */
+static int region_register(struct sluice_endpoint *ep, sluice_peer_t peer, void *base, size_t len,
+			   uint32_t rights, void *context, sluice_key_t *key)
 {
-	GUARD(ep);
 	if (ep == NULL || key == NULL || (base == NULL && len > 0) ||
 	    len > UINTPTR_MAX - (uintptr_t)base || rights == 0 ||
 	    (rights & ~(SLUICE_REMOTE_READ | SLUICE_REMOTE_WRITE)))
 		return -EINVAL;
 
 	const struct region region = {
-		.base = base, .len_bytes = len, .rights = rights, .context = context
+		.base = base, .len_bytes = len, .peer = peer, .rights = rights, .context = context
 	};
 	const uint64_t made =
 		regions_add(&ep->engine.rma.regions, region, secret_draw(&ep->peers.secret));
@@ -309,6 +309,23 @@ int sluice_register(struct sluice_endpoint *ep, void *base, size_t len, uint32_t
 		return -ENOBUFS;
 	*key = made;
 	return 0;
+}
+
+int sluice_register(struct sluice_endpoint *ep, void *base, size_t len, uint32_t rights,
+		    void *context, sluice_key_t *key)
+{
+	GUARD(ep);
+	return region_register(ep, 0, base, len, rights, context, key);
+}
+
+int sluice_register_for(struct sluice_endpoint *ep, sluice_peer_t peer, void *base, size_t len,
+			uint32_t rights, void *context, sluice_key_t *key)
+{
+	GUARD(ep);
+	struct peer *found;
+	const int err = endpoint_live_peer(ep, peer, &found);
+
+	return err != 0 ? err : region_register(ep, peer, base, len, rights, context, key);
 }
 
 int sluice_deregister(struct sluice_endpoint *ep, sluice_key_t key)

@@ -82,6 +82,10 @@ struct sluice_options {
 	/**
 	 * Room for incoming messages above the eager limit. Default 4 largest messages, at least
 	 * one. A peer may fill a quarter of it, or send one message of any size.
+	 *
+	 * One identity, or one peer where there are no keys, may fill this, the pool, the backlogs
+	 * or the room for unmatched messages. The others then still get a quarter of that amount,
+	 * or one largest message, beyond it.
 	 */
 	uint64_t bulk_bytes;
 	/** Credit shared above the peers' floors, each way. Default 32,768 sends and 32 MiB. */
@@ -458,6 +462,14 @@ typedef uint64_t sluice_key_t;
 int sluice_register(struct sluice_endpoint *ep, void *base, size_t len, uint32_t rights,
 		    void *context, sluice_key_t *key);
 
+/**
+ * sluice_register() for @peer alone. Any other gets -EACCES even if it has the key, and so does a
+ * later connection from the same address. The region outlasts the peer, until it is deregistered.
+ * -EPIPE if @peer has ended.
+ */
+int sluice_register_for(struct sluice_endpoint *ep, sluice_peer_t peer, void *base, size_t len,
+			uint32_t rights, void *context, sluice_key_t *key);
+
 /** End @key. The memory is never touched again, and any access under way is refused. */
 int sluice_deregister(struct sluice_endpoint *ep, sluice_key_t key);
 
@@ -518,6 +530,10 @@ enum sluice_event_type {
 	 *   -EISCONN          the same, but it gave the address of another peer, which carries on
 	 *   -EPROTO           one side broke the protocol
 	 *   -EOVERFLOW        a tagged message of ours waited unmatched while 2^32 others passed
+	 *   -EDQUOT           one side evicted the other, and data and len say why in words. Either
+	 *                     it was heard for two peer timeouts but sent none of the data that it
+	 *                     had been granted, while others waited; or its identity had the most
+	 *                     peers of a full endpoint, and one with at least two fewer connected.
 	 *
 	 * With the next, data and len hold the cause and the remedy in words. A connect cannot
 	 * trust what a peer without our key says, so it goes on trying, and reports that at its
@@ -551,8 +567,8 @@ enum sluice_event_type {
 	/**
 	 * A put or a get completed, in order among our sends: context, len and status, which is as
 	 * for a send, or:
-	 *   -EACCES  the key is unknown or dead, lacks the right, or the bytes are not all inside
-	 *            its region. Nothing moved, unless the key died in mid-transfer.
+	 *   -EACCES  the key is unknown, dead or another peer's, lacks the right, or the bytes are
+	 *            not all inside its region. Nothing moved, unless the key died in mid-transfer.
 	 */
 	SLUICE_EVENT_PUT_DONE,
 	SLUICE_EVENT_GET_DONE,

@@ -116,7 +116,7 @@ void stats_publish(struct sluice_endpoint *ep)
 	stats->drop_device_rx = drops->rx;
 	stats->drop_device_tx = drops->tx;
 	stats->unmatched = matcher->unexpected.slab.blocks;
-	stats->unmatched_bytes = matcher->unexpected.bytes;
+	stats->unmatched_bytes = ep->engine.streams.shares.of[SHARED_EAGER].used;
 	stats->unmatched_overflows =
 		matcher->unexpected.budget.overflows + ep->engine.streams.rndv_budget.overflows;
 	stats->match_steps = matcher->unexpected.steps + matcher->posted.steps;

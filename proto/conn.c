@@ -28,6 +28,9 @@
 /* Until so many resends have failed, a wait for the pace is only a slow path. */
 #define STALL_TRIES 2
 
+/* Two timeouts, so that a sender whose data gets nowhere is the first to say so. */
+#define WITHHOLDING_LOOKS (2 * KEEPALIVE_FIRST_PARTS)
+
 void conn_init(struct conn *conn, struct engine *engine, struct traffic *traffic,
 	       struct private_data *data, uint64_t id, uint32_t first_number)
 {
@@ -260,7 +263,7 @@ void conn_finish(struct conn *conn, int status)
 	engine->live_count--;
 	engine->cut_count += conn->stream.cut_short;
 	engine->failed_count += status == -ETIMEDOUT || status == -ECONNRESET ||
-				status == -EPROTO || status == -ECOMM;
+				status == -EPROTO || status == -ECOMM || status == -EDQUOT;
 	scheduler_post(&engine->scheduler, &conn->close.event);
 }
 
@@ -372,13 +375,18 @@ void conn_on_key_removed(struct conn *conn)
 	conn_close(conn, -EKEYREVOKED, CLOSE_KEY_REMOVED);
 }
 
+void conn_evict(struct conn *conn, enum close_cause cause)
+{
+	conn_close(conn, -EDQUOT, cause);
+}
+
 /* What the peer's cause means for a connect, where that is more than a refusal. */
 static const struct refusal {
 	int status;
 	const char *sentence;
 } refusals[] = {
-	[CLOSE_VIOLATION] = { -EPROTO },
-	[CLOSE_FULL] = { -EUSERS },
+	[CLOSE_VIOLATION] = { -EPROTO, NULL },
+	[CLOSE_FULL] = { -EUSERS, NULL },
 	[CLOSE_VERSION] = { -EPROTONOSUPPORT,
 			    "The peer seems to run a release of Sluice that has no encryption, and "
 			    "an endpoint with keys speaks to nobody without. Upgrade the peer, and "
@@ -399,6 +407,14 @@ static const struct refusal {
 	[CLOSE_KEY_REMOVED] = { -EKEYREVOKED,
 				"The peer has removed the key of this connection from its key "
 				"file, and we had proved no other of that name." },
+	[CLOSE_WITHHOLDING] = { -EDQUOT,
+				"The peer has evicted us: for two of its timeouts it heard us, but "
+				"got "
+				"none of the data that it had granted, while others waited. Check "
+				"whether the path drops large packets." },
+	[CLOSE_DISPLACED] = { -EDQUOT,
+			      "The peer has evicted us: it was full, our identity had the most "
+			      "connections, and another connected. Raise its max_peers." },
 };
 
 static int close_status(const struct conn *conn, enum close_cause cause)
@@ -407,7 +423,8 @@ static int close_status(const struct conn *conn, enum close_cause cause)
 
 	if (conn->state == CONN_CONNECTING)
 		return listed ? refusals[cause].status : -ECONNREFUSED;
-	if (listed && (cause <= CLOSE_VERSION || (cause == CLOSE_KEY_REMOVED && conn->session)))
+	if (listed && (cause <= CLOSE_VERSION || cause >= CLOSE_WITHHOLDING ||
+		       (cause == CLOSE_KEY_REMOVED && conn->session)))
 		return refusals[cause].status;
 	if (cause == CLOSE_STALLED)
 		return -ECOMM;
@@ -444,9 +461,16 @@ const char *conn_explain_end(const struct conn *conn)
 	if (close->status == -EKEYREVOKED && close->cause == CLOSE_KEY_REMOVED)
 		return "The key of this connection is no longer in our key file, and the peer had "
 		       "proved no other of that name.";
+	if (close->status == -EDQUOT && close->cause == CLOSE_WITHHOLDING)
+		return "We have evicted the peer: for two timeouts it was heard, but sent none of "
+		       "the "
+		       "data that we had granted, while others waited.";
+	if (close->status == -EDQUOT && close->cause == CLOSE_DISPLACED)
+		return "We have evicted the peer: the endpoint was full, its identity had the most "
+		       "connections, and another connected. Raise max_peers.";
 	if (close->peer_cause < sizeof(refusals) / sizeof(*refusals) &&
 	    close->status == refusals[close->peer_cause].status &&
-	    (conn->session != NULL || close->status == -ENOKEY))
+	    (conn->session != NULL || close->status == -ENOKEY || close->status == -EDQUOT))
 		return refusals[close->peer_cause].sentence;
 	if (close->status != -ECOMM)
 		return NULL;
@@ -514,6 +538,28 @@ static bool conn_is_stalled(struct conn *conn)
 			min_u64(excess(conn->heard_ns, stall->counted_ns), conn->timeout_ns / 2);
 	stall->counted_ns = max_u64(stall->counted_ns, conn->heard_ns);
 	return stall->stalled_ns >= conn->timeout_ns;
+}
+
+/*
+ * Whether it is alive, and keeps others waiting with grants that it does not use. A look counts
+ * only if the peer was heard since the last, and any data that is sent apart starts the count
+ * again.
+ */
+static bool conn_is_withholding(struct conn *conn)
+{
+	struct stream_ext *ext = conn->stream.ext;
+	const uint64_t polled_ns = conn->task.scheduler->polled_ns;
+
+	if (ext == NULL)
+		return false;
+	if (!rndv_keeps_others_waiting(&conn->stream)) {
+		ext->idle_looks = 0;
+	} else if (conn->heard_ns > ext->look_ns &&
+		   polled_ns - ext->look_ns >= conn->timeout_ns / KEEPALIVE_FIRST_PARTS) {
+		ext->look_ns = polled_ns;
+		ext->idle_looks++;
+	}
+	return ext->idle_looks > WITHHOLDING_LOOKS;
 }
 
 /* ---- Reviews and timers ---- */
@@ -613,6 +659,14 @@ static void conn_expire_open(struct conn *conn, uint64_t now_ns)
 	if (conn_has_chunks(conn) && conn->path.congestion.resume_ns != 0)
 		task_send_soon(task);
 
+	/* Its account's packets, and credit that was kept back for wrong keys. */
+	if (conn->stream.ext != NULL) {
+		if (conn->stream.ext->shared_packets > 0 && STAILQ_EMPTY(&conn->path.lost))
+			stream_count_packets(&conn->stream, conn->path.in_flight_packets);
+		if (unlikely(conn->stream.ext->withheld_sends > 0))
+			rma_expire(&conn->stream);
+	}
+
 	/* The ack of our CLOSE may have come alone, and nothing else looks for that. */
 	if (unlikely(conn->close.peer_drained))
 		task_review_soon(task);
@@ -647,6 +701,8 @@ void conn_expire(struct conn *conn)
 	} else if (conn->state != CONN_CONNECTING && conn_is_stalled(conn)) {
 		conn_close(conn, -ECOMM,
 			   conn->features & FEATURE_CLOSING ? CLOSE_STALLED : CLOSE_ABORTED);
+	} else if (conn_is_withholding(conn)) {
+		conn_evict(conn, CLOSE_WITHHOLDING);
 	} else {
 		if (conn->state == CONN_CONNECTING)
 			conn_expire_connecting(conn, now_ns);

@@ -143,6 +143,9 @@ void conn_on_violation(struct conn *conn);
 /* The key that the peer proved is no longer one of ours. */
 void conn_on_key_removed(struct conn *conn);
 
+/* End it for the sake of others, with CLOSE_WITHHOLDING or CLOSE_DISPLACED. */
+void conn_evict(struct conn *conn, enum close_cause cause);
+
 /* A sentence on why it has ended, or null if its status says all that it knows. */
 const char *conn_explain_end(const struct conn *conn);
 

@@ -11,7 +11,8 @@
 static size_t most_sent_packets(const struct stream_config *config)
 {
 	const struct stream_bounds most = stream_bounds(config);
-	const size_t bulk_packets = SHARED_SENT_PACKETS + 2 * (size_t)config->stream_count;
+	const size_t bulk_packets =
+		shares_most(SHARED_SENT_PACKETS) + 2 * (size_t)config->stream_count;
 
 	return 2 * most.out_sends + most.out_bytes / MIN_PIECE_BYTES +
 	       bulk_packets * (config->datagram_bytes / MIN_PIECE_BYTES + 1);
@@ -21,8 +22,9 @@ static size_t most_sent_packets(const struct stream_config *config)
 static size_t engine_pledge_bytes(const struct stream_config *config)
 {
 	return BEGUN_EXTENTS * EXTENT_BYTES +
-	       SHARED_SENT_PACKETS * slab_class_bytes(slab_class(sizeof(struct sent_packet))) +
-	       (size_t)config->backlog.sends * PEER_SHARES *
+	       shares_most(SHARED_SENT_PACKETS) *
+		       slab_class_bytes(slab_class(sizeof(struct sent_packet))) +
+	       (size_t)config->backlog.sends * (PEER_SHARES + 1) *
 		       slab_class_bytes(slab_class(sizeof(struct completion)));
 }
 
@@ -35,6 +37,7 @@ void engine_init(struct engine *engine, const struct engine_config *config, stru
 			sizeof(struct sent_packet));
 	endpoint_window_init(&engine->sent.window);
 	streams_init(&engine->streams, &config->streams, &engine->scheduler, arena);
+	shares_set_size(&engine->streams.shares, SHARED_PACKETS, SHARED_SENT_PACKETS, 0);
 	matcher_init(&engine->matcher, &engine->streams, arena, config->max_receives,
 		     config->hash_seed);
 	rma_init(&engine->rma, &engine->streams, arena, config->max_regions);

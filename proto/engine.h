@@ -29,11 +29,16 @@ struct engine {
 		struct packet_header header;
 	} unread_ack;
 
-	/* Incast shows as two senders that both say, close together, that their windows are low. */
+	/*
+	 * Incast shows as two senders that both say, close together, that their windows are low. If
+	 * they have one account, only that account is told.
+	 */
 	struct incast {
 		const struct conn *sender; /* the latest; only ever compared */
 		uint64_t heard_ns;
 		uint64_t until_ns;
+		uint64_t for_all_until_ns;
+		uint32_t account; /* the sender's */
 	} incast;
 
 	struct sent_pool sent;

@@ -54,7 +54,8 @@ static void burst_init(struct conn *conn, struct tx_burst *burst, enum tx_kind k
 	burst->len_bytes = 0;
 	burst->packet.records = 0;
 	burst->packet.chunk.type = RECORD_PAD;
-	burst->packet.header.signals = conn->engine->streams.signals;
+	burst->packet.header.signals =
+		unlikely(conn->engine->streams.signals != 0) ? stream_signals(&conn->stream) : 0;
 	burst->packet.header.limit = conn->stream.rx.limit;
 	acks_fill_header(&conn->path.acks, &burst->packet.header, now_ns);
 }
@@ -132,9 +133,13 @@ OUT_OF_LINE static bool conn_plan_controls(struct conn *conn, struct tx_burst *b
 
 static void burst_make_bare(const struct conn *conn, struct tx_burst *burst, uint64_t now_ns)
 {
+	const struct incast *incast = &conn->engine->incast;
+
 	burst->kind = TX_ACK;
 	burst->packet.chunk.type = RECORD_PAD;
-	if (unlikely(now_ns < conn->engine->incast.until_ns))
+	if (unlikely(now_ns < incast->until_ns) &&
+	    (now_ns < incast->for_all_until_ns ||
+	     incast->account == stream_account_index(&conn->stream)))
 		burst->packet.records |= RECORD_BIT(RECORD_CROWD);
 }
 
@@ -156,6 +161,20 @@ static bool conn_is_held(const struct conn *conn, const struct tx_ctx *ctx)
 		!list_empty(&conn->engine->scheduler.held));
 }
 
+/* Whether there are records for more bulk data. Accounts count theirs roughly, so the pool has the
+ * last word. */
+static bool conn_takes_bulk(const struct conn *conn)
+{
+	const struct engine *engine = conn->engine;
+
+	return likely(path_takes_bulk(&conn->path)) ||
+	       (engine->sent.packet_count < shares_most(SHARED_SENT_PACKETS) &&
+		shares_room(&engine->streams.shares, SHARED_PACKETS,
+			    stream_account_index(&conn->stream)) > 0 &&
+		!shares_is_hog(&engine->streams.shares, SHARED_PACKETS,
+			       stream_account_index(&conn->stream)));
+}
+
 /* Find the next piece to send, and say if it is TX_NEW or a TX_RESEND. TX_ACK if there is none. */
 static enum tx_kind conn_choose(struct conn *conn, struct tx_ctx *ctx, struct piece *piece)
 {
@@ -172,7 +191,7 @@ static enum tx_kind conn_choose(struct conn *conn, struct tx_ctx *ctx, struct pi
 		*piece = (struct piece){ lost->desc, lost->offset, lost->len_bytes };
 		if (ctx->budget > 0)
 			return TX_RESEND;
-	} else if (!STAILQ_EMPTY(&conn->stream.sendq.granted) && path_takes_bulk(&conn->path)) {
+	} else if (!STAILQ_EMPTY(&conn->stream.sendq.granted) && conn_takes_bulk(conn)) {
 		share = ctx->bulk && ctx->budget > 0 ? RNDV_ALL : RNDV_FAIR;
 	}
 	if (sendq_next(&conn->stream, share, piece))
@@ -328,6 +347,8 @@ static void conn_on_chunks_sent(struct conn *conn, const struct tx_burst *burst,
 		path_on_resent(&conn->path, len_bytes);
 		conn->stream.traffic->retransmits += burst->count;
 	} else {
+		if (burst->packet.chunk.type == RECORD_BULK)
+			stream_count_packets(&conn->stream, conn->path.in_flight_packets);
 		sendq_on_sent(&conn->stream, piece, burst->count);
 		conn->stream.traffic->data_frames_sent += burst->count;
 	}
@@ -496,8 +517,14 @@ OUT_OF_LINE static enum verdict conn_on_controls(struct conn *conn, const struct
 
 static void incast_on_low_window(struct incast *incast, const struct conn *sender, uint64_t now_ns)
 {
-	if (incast->sender != sender && now_ns < incast->heard_ns + INCAST_MEMORY_NS)
+	const uint32_t account = stream_account_index(&sender->stream);
+
+	if (incast->sender != sender && now_ns < incast->heard_ns + INCAST_MEMORY_NS) {
 		incast->until_ns = now_ns + INCAST_MEMORY_NS;
+		if (incast->account != account)
+			incast->for_all_until_ns = incast->until_ns;
+	}
+	incast->account = account;
 	incast->sender = sender;
 	incast->heard_ns = now_ns;
 }

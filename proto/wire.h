@@ -114,6 +114,8 @@ enum close_cause {
 	CLOSE_KEY_UNKNOWN,
 	CLOSE_NOT_DIALLED,
 	CLOSE_KEY_REMOVED,
+	CLOSE_WITHHOLDING,
+	CLOSE_DISPLACED,
 };
 
 /* What guards a packet on its way. Each is the length of its trailer. */

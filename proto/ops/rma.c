@@ -3,6 +3,10 @@
 
 #include <errno.h>
 
+/* Beyond a burst, an account is held to one guess at a key in each period. */
+#define GUESS_PERIOD_NS (100 * US_NS)
+#define GUESS_BURST_NS	(65536 * GUESS_PERIOD_NS)
+
 /* ---- Regions ---- */
 
 void regions_init(struct regions *regions, struct arena *arena, uint32_t slot_count)
@@ -52,12 +56,14 @@ bool regions_remove(struct regions *regions, uint64_t key)
 	return true;
 }
 
-const struct region *regions_reach(const struct regions *regions, const struct op_hdr *op_hdr,
-				   uint64_t len_bytes, enum region_right right)
+const struct region *regions_reach(const struct regions *regions, uint64_t peer,
+				   const struct op_hdr *op_hdr, uint64_t len_bytes,
+				   enum region_right right)
 {
 	const struct region *region = regions_find(regions, op_hdr->key);
 
-	if (region == NULL || !(region->rights & right) || op_hdr->offset > region->len_bytes ||
+	if (region == NULL || (region->peer != 0 && region->peer != peer) ||
+	    !(region->rights & right) || op_hdr->offset > region->len_bytes ||
 	    len_bytes > region->len_bytes - op_hdr->offset)
 		return NULL;
 	return region;
@@ -78,12 +84,44 @@ static void reply_report(struct rma_reply *reply)
 	scheduler_post(reply->event.stream->shared->scheduler, &reply->event);
 }
 
+/* Whether @key, which has been refused, is a guess. To repeat one that has died is none. */
+static bool guess_count(struct stream *stream, uint64_t key)
+{
+	struct account *account = stream_account(stream);
+
+	if (key == account->wrong_key || regions_find(&stream_rma(stream)->regions, key) != NULL)
+		return false;
+	account->wrong_key = key;
+	account->guesses_paid_ns =
+		max_u64(account->guesses_paid_ns, stream->shared->scheduler->now_ns) +
+		GUESS_PERIOD_NS;
+	return true;
+}
+
+void rma_expire(struct stream *stream)
+{
+	const uint64_t due_ns = excess(stream_account(stream)->guesses_paid_ns, GUESS_BURST_NS);
+
+	if (stream->shared->scheduler->now_ns < due_ns) {
+		task_wake_by(stream->task, due_ns);
+		return;
+	}
+	rx_credit_free(&stream->rx, (struct credit){ stream->ext->withheld_sends, 0 });
+	stream->ext->withheld_sends = 0;
+}
+
+bool rma_bars_account(const struct account *account, uint64_t now_ns)
+{
+	return account->guesses_paid_ns > now_ns + 2 * GUESS_BURST_NS;
+}
+
 static void rma_on_request(struct stream *stream, const struct msg_hdr *hdr)
 {
 	struct rma *rma = stream_rma(stream);
 	const bool is_put = hdr->opcode == OP_PUT;
-	const struct region *region = regions_reach(&rma->regions, &hdr->op_hdr, hdr->len_bytes,
-						    is_put ? REGION_WRITE : REGION_READ);
+	const struct region *region =
+		regions_reach(&rma->regions, stream->handle, &hdr->op_hdr, hdr->len_bytes,
+			      is_put ? REGION_WRITE : REGION_READ);
 	struct rma_reply *reply = slab_alloc(&rma->replies, sizeof(struct iovec));
 	struct tx_desc *desc = &reply->desc;
 
@@ -91,6 +129,7 @@ static void rma_on_request(struct stream *stream, const struct msg_hdr *hdr)
 	reply->context = region != NULL ? region->context : NULL;
 	reply->refs = 1;
 	reply->refused = region == NULL;
+	reply->guessed = reply->refused && guess_count(stream, hdr->op_hdr.key);
 	rma->regions.refusals += reply->refused;
 
 	tx_desc_init(desc, DESC_REPLY, sizeof(struct iovec));
@@ -115,8 +154,8 @@ static void rma_on_request(struct stream *stream, const struct msg_hdr *hdr)
 
 static uint8_t *rma_locate_put(struct stream *stream, const struct msg_hdr *hdr)
 {
-	const struct region *region = regions_reach(&stream_rma(stream)->regions, &hdr->op_hdr,
-						    hdr->len_bytes, REGION_WRITE);
+	const struct region *region = regions_reach(&stream_rma(stream)->regions, stream->handle,
+						    &hdr->op_hdr, hdr->len_bytes, REGION_WRITE);
 
 	return region != NULL ? region->base + hdr->op_hdr.offset : NULL;
 }
@@ -130,7 +169,8 @@ static enum reply_content rma_reply_content(struct tx_desc *desc)
 		return REPLY_REFUSED;
 	if (desc->total_bytes == 0)
 		return REPLY_DONE;
-	if (likely(regions_reach(regions, &desc->op_hdr, 0, REGION_READ) != NULL))
+	if (likely(regions_reach(regions, reply->event.stream->handle, &desc->op_hdr, 0,
+				 REGION_READ) != NULL))
 		return REPLY_DATA;
 	reply->refused = true;
 	regions->refusals++;
@@ -143,8 +183,13 @@ void rma_reply_unref(struct rma_reply *reply)
 
 	if (--reply->refs > 0)
 		return;
+	if (unlikely(reply->guessed) && stream->rx.open) {
+		stream->ext->withheld_sends += REPLY_CREDIT.sends;
+		rma_expire(stream);
+	} else {
+		rx_credit_free(&stream->rx, REPLY_CREDIT);
+	}
 	slab_free(&stream_rma(stream)->replies, reply, sizeof(struct iovec));
-	rx_credit_free(&stream->rx, REPLY_CREDIT);
 }
 
 static void rma_on_reply_done(struct tx_desc *desc, bool acknowledged)
@@ -208,6 +253,9 @@ OUT_OF_LINE enum verdict rma_on_reply(struct stream *stream, const struct chunk 
 
 	if (desc == NULL)
 		return VERDICT_DUPLICATE;
+	/* What we have granted may wait behind replies. */
+	if (stream->ext != NULL)
+		stream->ext->idle_looks = 0;
 	if (chunk->type == RECORD_RESULT)
 		return request_on_result(stream, desc, chunk->refused);
 	if (desc->opcode != OP_GET)

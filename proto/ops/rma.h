@@ -22,6 +22,7 @@ struct region {
 	uint64_t key; /* random, but for the index in its low bits */
 	uint8_t *base;
 	uint64_t len_bytes;
+	uint64_t peer;	 /* the handle of the one stream that may reach it, or zero for all */
 	uint32_t rights; /* none in a free slot */
 	union {
 		void *context;
@@ -46,9 +47,10 @@ uint64_t regions_add(struct regions *regions, struct region region, uint64_t ran
 /* False if there is no such key. */
 bool regions_remove(struct regions *regions, uint64_t key);
 
-/* The region of @op_hdr, if it gives @right to all of @len_bytes from the header's offset. */
-const struct region *regions_reach(const struct regions *regions, const struct op_hdr *op_hdr,
-				   uint64_t len_bytes, enum region_right right);
+/* The region of @op_hdr, if it gives @peer @right to all of @len_bytes from its offset. */
+const struct region *regions_reach(const struct regions *regions, uint64_t peer,
+				   const struct op_hdr *op_hdr, uint64_t len_bytes,
+				   enum region_right right);
 
 struct rma {
 	struct stream_target target;
@@ -61,6 +63,7 @@ struct rma_reply {
 	void *context; /* the region's */
 	uint8_t refs;
 	bool refused;
+	bool guessed; /* its key named no region */
 	/* It has the request's number, opcode and op header, and in its payload one iovec. */
 	struct tx_desc desc;
 };
@@ -73,5 +76,12 @@ enum verdict rma_on_reply(struct stream *stream, const struct chunk *chunk);
 
 /* The application has had its event. */
 void rma_reply_unref(struct rma_reply *reply);
+
+/* Give back the credit that @stream spent on guessing keys, if it is time, or else set its timer.
+ */
+void rma_expire(struct stream *stream);
+
+/* Whether @account has guessed so many keys that it is to have no new connection for now. */
+bool rma_bars_account(const struct account *account, uint64_t now_ns);
 
 #endif

@@ -5,6 +5,7 @@ static void unexp_msg_repay(struct unexp_charge *charge)
 {
 	struct stream *stream = container_of(charge, struct unexp_msg, charge)->stream;
 
+	stream_account(stream)->overdrawn_count--;
 	rx_credit_free(&stream->rx, charge->price);
 	task_unref(stream->task);
 }
@@ -14,7 +15,7 @@ void unexp_queue_init(struct unexp_queue *queue, struct streams *streams, struct
 {
 	const struct stream_config *config = &streams->config;
 	const struct stream_bounds most = stream_bounds(config);
-	const size_t most_count = config->max_unmatched + most.in_sends;
+	const size_t most_count = shares_most(config->max_unmatched) + most.in_sends;
 	/*
 	 * Once the eager space is spent, every packet says so, and so all new credit comes with
 	 * that news. Only the credit that was already out can bring more data, so add room for
@@ -24,18 +25,21 @@ void unexp_queue_init(struct unexp_queue *queue, struct streams *streams, struct
 
 	*queue = (struct unexp_queue){ .streams = streams };
 	list_init(&queue->messages);
-	unexp_budget_init(&queue->budget, config->max_unmatched, budget_bytes, unexp_msg_repay);
+	shares_set_size(&streams->shares, SHARED_EAGER, config->unmatched_bytes, 0);
+	unexp_budget_init(&queue->budget, &streams->shares, SHARED_UNMATCHED, config->max_unmatched,
+			  budget_bytes, unexp_msg_repay);
 	slab_init(&queue->slab, arena, sizeof(struct unexp_msg),
-		  slab_span(sizeof(struct unexp_msg), most_count, budget_bytes + most.in_bytes,
-			    WIRE_EAGER_BYTES));
+		  slab_span(sizeof(struct unexp_msg), most_count,
+			    shares_most(budget_bytes) + most.in_bytes, WIRE_EAGER_BYTES));
 	table_init(&queue->table, arena, 2 * most_count, seed);
 }
 
 static void unexp_queue_signal(struct unexp_queue *queue)
 {
 	struct streams *streams = queue->streams;
+	const struct share *eager = &streams->shares.of[SHARED_EAGER];
 
-	streams->signals = (queue->bytes >= streams->config.unmatched_bytes ? SIGNAL_NO_EAGER : 0) |
+	streams->signals = (eager->used >= eager->size ? SIGNAL_NO_EAGER : 0) |
 			   (unexp_budget_overflowing(&queue->budget) ? SIGNAL_UNMATCHED_FULL : 0);
 }
 
@@ -61,7 +65,9 @@ OUT_OF_LINE bool unexp_queue_add(struct unexp_queue *queue, struct stream *strea
 	struct unexp_msg *msg = slab_alloc(&queue->slab, bytes);
 
 	msg->rts_link.next = NULL;
-	msg->charge = (struct unexp_charge){ .price = price, .bytes = bytes };
+	msg->charge = (struct unexp_charge){ .price = price,
+					     .bytes = bytes,
+					     .account = stream_account_index(stream) };
 	msg->stream = stream;
 	msg->peer = stream->handle;
 	msg->tag = hdr->op_hdr.tag;
@@ -80,12 +86,14 @@ OUT_OF_LINE bool unexp_queue_add(struct unexp_queue *queue, struct stream *strea
 	}
 	list_insert_before(&queue->messages, &msg->link);
 	unexp_msg_index(queue, msg);
-	queue->bytes += bytes;
+	shares_take(&queue->streams->shares, SHARED_EAGER, msg->charge.account, bytes);
 
 	const bool fits = unexp_budget_charge(&queue->budget, &msg->charge);
 
-	if (!fits)
+	if (!fits) {
+		stream_account(stream)->overdrawn_count++;
 		task_ref(stream->task);
+	}
 	unexp_queue_signal(queue);
 	return !fits;
 }
@@ -171,12 +179,15 @@ struct unexp_msg *unexp_queue_by_claim(struct unexp_queue *queue, uint64_t claim
 
 void unexp_queue_remove(struct unexp_queue *queue, struct unexp_msg *msg)
 {
+	struct shares *shares = &queue->streams->shares;
+
 	if (msg->serial == 0)
 		unexp_msg_withdraw(queue, msg);
 	msg->serial = 0;
 	list_leave(&msg->rts_link);
-	queue->bytes -= msg->charge.bytes;
+	shares_give(shares, SHARED_EAGER, msg->charge.account, msg->charge.bytes);
 	unexp_budget_refund(&queue->budget, &msg->charge);
+	shares_retire_account(shares, msg->charge.account);
 	unexp_queue_signal(queue);
 	slab_free(&queue->slab, msg, msg->charge.bytes);
 }

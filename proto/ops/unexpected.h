@@ -33,7 +33,6 @@ struct unexp_queue {
 	uint64_t ignore;       /* the index's mask */
 	uint64_t wasted_steps; /* since it last moved */
 	uint64_t steps;
-	uint64_t bytes;
 	struct table table;
 	struct unexp_budget budget;
 	struct slab slab;

@@ -33,12 +33,10 @@ OUT_OF_LINE bool backlog_add(struct stream *stream, const struct message *messag
 	struct streams *shared = stream->shared;
 	const struct credit cost = message_price(message);
 	const struct credit own = credit_add(stream->backlog.used, cost);
-	const struct credit all = credit_add(shared->backlog_used, cost);
-	const struct credit bound = shared->config.backlog;
+	const uint32_t account = stream_account_index(stream);
 
-	if (!credit_covers(bound, own) ||
-	    !credit_covers((struct credit){ bound.sends * PEER_SHARES, bound.bytes * PEER_SHARES },
-			   all))
+	if (!credit_covers(shared->config.backlog, own) ||
+	    !credit_covers(shares_room_both(&shared->shares, SHARED_BACKLOG, account), cost))
 		return false;
 
 	/* Keep the gather list of a send that borrows, unless its data is the shorter. */
@@ -52,7 +50,7 @@ OUT_OF_LINE bool backlog_add(struct stream *stream, const struct message *messag
 	if (desc == NULL)
 		return false;
 	stream->backlog.used = own;
-	shared->backlog_used = all;
+	shares_take_both(&shared->shares, SHARED_BACKLOG, account, cost);
 	backlog_append(stream, desc, message, borrows);
 	if (borrows)
 		memcpy(desc->payload, message->iov, iov_bytes);
@@ -71,7 +69,8 @@ OUT_OF_LINE void backlog_park(struct stream *stream, struct tx_desc *desc, struc
 void backlog_uncharge(struct stream *stream, struct credit amount)
 {
 	stream->backlog.used = credit_sub(stream->backlog.used, amount);
-	stream->shared->backlog_used = credit_sub(stream->shared->backlog_used, amount);
+	shares_give_both(&stream->shared->shares, SHARED_BACKLOG, stream_account_index(stream),
+			 amount);
 }
 
 /* Free @desc and all of its charge but @kept. */

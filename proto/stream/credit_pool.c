@@ -7,18 +7,24 @@
 /* Held messages may keep a claim from being met. It then stops squeezing the others for as long. */
 #define TURN_NS (250 * MS_NS)
 
-void credit_pool_init(struct credit_pool *pool, struct credit size, struct extents *extents)
+void credit_pool_init(struct credit_pool *pool, struct credit size, struct shares *shares,
+		      enum resource resource, struct extents *extents)
 {
-	*pool = (struct credit_pool){
-		.share = size, .free = size, .size = size, .extents = extents, .sweep_ns = NEVER
-	};
+	*pool = (struct credit_pool){ .size = size,
+				      .shares = shares,
+				      .resource = resource,
+				      .extents = extents,
+				      .sweep_ns = NEVER };
 	list_init(&pool->borrowers);
+	shares_set_size(shares, resource, size.sends, 0);
+	shares_set_size(shares, resource + 1, size.bytes, 0);
 }
 
-static void credit_pool_divide(struct credit_pool *pool)
+/* The count of borrowers in the account of @loan. */
+static uint32_t *loan_fellows(const struct credit_pool *pool, const struct loan *loan)
 {
-	pool->share = credit_divide(credit_sub(pool->size, pool->claimed),
-				    max_u32(pool->borrower_count, 1));
+	return &pool->shares->accounts[loan->account]
+			.borrower_counts[pool->resource == SHARED_RX_POOL];
 }
 
 static void credit_pool_set_member(struct credit_pool *pool, struct loan *loan, bool member)
@@ -28,11 +34,12 @@ static void credit_pool_set_member(struct credit_pool *pool, struct loan *loan, 
 	if (member) {
 		list_join(&pool->borrowers, &loan->link);
 		pool->borrower_count++;
+		pool->account_count += ++*loan_fellows(pool, loan) == 1;
 	} else {
 		list_leave(&loan->link);
 		pool->borrower_count--;
+		pool->account_count -= --*loan_fellows(pool, loan) == 0;
 	}
-	credit_pool_divide(pool);
 }
 
 static void credit_pool_set_wanting(struct credit_pool *pool, struct loan *loan, bool wanting)
@@ -49,7 +56,12 @@ static void credit_pool_set_wanting(struct credit_pool *pool, struct loan *loan,
 
 struct credit credit_pool_allowance(const struct credit_pool *pool, const struct loan *loan)
 {
-	return loan->has_turn ? credit_add(pool->share, loan->claim) : pool->share;
+	const struct credit accounts_share = credit_divide(credit_sub(pool->size, pool->claimed),
+							   max_u32(pool->account_count, 1));
+	const struct credit share =
+		credit_divide(accounts_share, max_u32(*loan_fellows(pool, loan), 1));
+
+	return loan->has_turn ? credit_add(share, loan->claim) : share;
 }
 
 void credit_pool_claim(struct credit_pool *pool, struct loan *loan, struct credit amount)
@@ -61,7 +73,6 @@ void credit_pool_claim(struct credit_pool *pool, struct loan *loan, struct credi
 		loan->has_turn = credit_any(amount) && credit_covers(loan->claim, amount);
 		pool->claimed = credit_add(credit_sub(pool->claimed, loan->claim),
 					   loan->has_turn ? amount : CREDIT_NONE);
-		credit_pool_divide(pool);
 	}
 	if (pool->next == loan && !credit_any(amount))
 		pool->next = NULL;
@@ -89,7 +100,6 @@ static void credit_pool_judge_claim(struct credit_pool *pool, struct loan *loan,
 	pool->claimed = claimed;
 	pool->next = NULL;
 	pool->turn_end_ns = 0;
-	credit_pool_divide(pool);
 }
 
 /* As much of @amount as there is memory for now. The sweep comes back for the rest. */
@@ -107,12 +117,13 @@ void credit_pool_borrow(struct credit_pool *pool, struct loan *loan, struct cred
 
 	const struct credit due =
 		credit_excess(credit_min(wanted, credit_pool_allowance(pool, loan)), loan->amount);
-	const struct credit lent = credit_pool_pledge(pool, credit_min(due, pool->free));
+	const struct credit room = shares_room_both(pool->shares, pool->resource, loan->account);
+	const struct credit lent = credit_pool_pledge(pool, credit_min(due, room));
 
 	if (loan->has_turn &&
 	    credit_any(credit_min(lent, credit_excess(loan->claim, loan->amount))))
 		pool->turn_end_ns = 0;
-	pool->free = credit_sub(pool->free, lent);
+	shares_take_both(pool->shares, pool->resource, loan->account, lent);
 	loan->amount = credit_add(loan->amount, lent);
 	credit_pool_set_wanting(pool, loan, !credit_covers(loan->amount, wanted));
 }
@@ -122,7 +133,7 @@ OUT_OF_LINE void credit_pool_repay(struct credit_pool *pool, struct loan *loan, 
 	const struct credit repaid = credit_excess(loan->amount, kept);
 
 	extents_unpledge(pool->extents, credit_pledge_bytes(repaid));
-	pool->free = credit_add(pool->free, repaid);
+	shares_give_both(pool->shares, pool->resource, loan->account, repaid);
 	loan->amount = credit_sub(loan->amount, repaid);
 	credit_pool_set_wanting(pool, loan, loan->wanting);
 }

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Credit above the floors, lent to the peers that use it. Borrowers share it equally. While one has
- * less than it asked for, a slow sweep visits them all, to take back from the idle and the rich.
+ * Credit above the floors, lent to the peers that use it. Accounts share it equally, and so do the
+ * borrowers within each. While one has less than it asked for, a slow sweep visits them all, to
+ * take back from the idle and the rich.
  *
  * One that needs more than its share all at once makes a claim. Claims take turns, and the others
  * share what is left meanwhile. Without that, many that each wait for a large amount would each
@@ -14,6 +15,7 @@
 #define SLUICE_PROTO_STREAM_CREDIT_POOL_H
 
 #include "proto/base/extents.h"
+#include "proto/stream/shares.h"
 #include "proto/wire.h"
 
 /* Each peer's own credit, both ways: some sends, and the bytes of one largest eager message. */
@@ -22,9 +24,6 @@
 #define CREDIT_FLOOR ((struct credit){ FLOOR_SENDS, FLOOR_BYTES })
 
 static_assert(FLOOR_BYTES >= WIRE_MAX_BODY_BYTES, "the floor covers any one operation");
-
-/* How many peers' worth the shared budgets hold, so that a few stalled peers cannot empty them. */
-#define PEER_SHARES 4
 
 /*
  * The most memory that spending @credit can take, either way. A message may be in two blocks at
@@ -40,14 +39,16 @@ struct loan {
 	struct credit amount;
 	struct list link; /* among the borrowers, while it has or wants anything */
 	struct credit claim;
+	uint32_t account;
 	bool wanting;
 	bool has_turn; /* its claim is set aside for it */
 };
 
 struct credit_pool {
-	struct credit share;
-	struct credit free;
 	struct credit size;
+	struct shares *shares;
+	enum resource resource;
+	uint32_t account_count; /* that have a borrower */
 	struct extents *extents;
 	struct list borrowers;
 	uint32_t borrower_count;
@@ -61,7 +62,8 @@ struct credit_pool {
 	uint64_t rest_end_ns;  /* until then no claim has a turn */
 };
 
-void credit_pool_init(struct credit_pool *pool, struct credit size, struct extents *extents);
+void credit_pool_init(struct credit_pool *pool, struct credit size, struct shares *shares,
+		      enum resource resource, struct extents *extents);
 
 /* The most that @loan should have now. */
 struct credit credit_pool_allowance(const struct credit_pool *pool, const struct loan *loan);

@@ -41,7 +41,7 @@ struct completion {
 	int status;
 	uint8_t opcode;
 	/* What pays for it until the application has it. */
-	enum account {
+	enum payer {
 		ACCOUNT_CREDIT,
 		ACCOUNT_BACKLOG,
 		ACCOUNT_RNDV, /* it is part of a struct rndv_send */

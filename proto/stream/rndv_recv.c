@@ -121,7 +121,7 @@ static void ordered_advance(struct stream *stream)
 	while ((rndv = ordered_next(stream)) != NULL && rndv->hdr.opcode == OP_PUT)
 		ordered_grant(stream, rndv);
 	if (rndv != NULL)
-		list_join(&stream->shared->bulk_waiters, &stream->ext->bulk_link);
+		list_join(&stream->shared->bulk_waiters.waiting, &stream->ext->bulk_link);
 	else
 		list_leave(&stream->ext->bulk_link);
 }
@@ -145,21 +145,34 @@ static void bulk_free(struct streams *shared, void *space, size_t len_bytes)
 		slab_free(&shared->bulk, space, len_bytes);
 }
 
+static struct share_turn bulk_judge(void *shares, struct list *node)
+{
+	const struct stream_ext *ext = container_of(node, struct stream_ext, bulk_link);
+	const struct rndv_ordered *rndv = list_first(&ext->waiting, struct rndv_ordered, recv.link);
+	const uint32_t account = stream_account_index(ext->stream);
+
+	return (struct share_turn){
+		.account = account,
+		.fits = rndv->hdr.len_bytes <= shares_room(shares, SHARED_BULK, account),
+		.is_hog = shares_is_hog(shares, SHARED_BULK, account),
+	};
+}
+
 void rndv_serve_bulk(struct streams *shared)
 {
-	while (!list_empty(&shared->bulk_waiters)) {
-		struct stream_ext *first =
-			list_first(&shared->bulk_waiters, struct stream_ext, bulk_link);
+	struct list *next;
+
+	while ((next = share_line_next(&shared->bulk_waiters, bulk_judge, &shared->shares))) {
+		struct stream_ext *first = container_of(next, struct stream_ext, bulk_link);
 		struct rndv_ordered *rndv =
 			list_first(&first->waiting, struct rndv_ordered, recv.link);
 		const uint64_t len_bytes = rndv->hdr.len_bytes;
 
-		if (shared->bulk_used_bytes + len_bytes > shared->config.bulk_bytes)
-			break;
 		rndv->space.iov_base = bulk_alloc(shared, len_bytes);
 		if (rndv->space.iov_base == NULL)
 			break;
-		shared->bulk_used_bytes += len_bytes;
+		shares_take(&shared->shares, SHARED_BULK, stream_account_index(first->stream),
+			    len_bytes);
 		first->bulk_bytes += len_bytes;
 		ordered_grant(first->stream, rndv);
 		list_leave(&first->bulk_link);
@@ -190,7 +203,8 @@ OUT_OF_LINE void rndv_ordered_free(struct stream *stream, struct rndv_ordered *r
 	recv_withdraw(stream, &rndv->recv);
 	if (rndv->hdr.opcode == OP_PLAIN && rndv->space.iov_base != NULL) {
 		bulk_free(stream->shared, rndv->space.iov_base, len_bytes);
-		stream->shared->bulk_used_bytes -= len_bytes;
+		shares_give(&stream->shared->shares, SHARED_BULK, stream_account_index(stream),
+			    len_bytes);
 		stream->ext->bulk_bytes -= len_bytes;
 	}
 	rndv_serve(stream);
@@ -243,12 +257,30 @@ void rndv_end_recvs(struct stream *stream)
 
 /* ---- The data of either ---- */
 
+bool rndv_keeps_others_waiting(struct stream *stream)
+{
+	struct streams *shared = stream->shared;
+	const struct stream_ext *ext = stream->ext;
+	const bool has_receives = ext->classes[0].granted_count + ext->classes[1].granted_count > 0;
+
+	if (ext->ordered_count > 0 && ext->bulk_bytes > 0) {
+		/* It may have come to hold the most only because another has given back. */
+		shares_take(&shared->shares, SHARED_BULK, stream_account_index(stream), 0);
+		rndv_serve_bulk(shared);
+		if (!share_line_empty(&shared->bulk_waiters))
+			return true;
+	}
+	return has_receives && shared->shares.of[SHARED_UNMATCHED].used >
+				       stream_account(stream)->held[SHARED_UNMATCHED];
+}
+
 static enum verdict recv_fill(struct stream *stream, struct rndv_recv *recv,
 			      const struct chunk *chunk)
 {
 	struct rndv_ordered *ordered =
 		recv->ordered ? container_of(recv, struct rndv_ordered, recv) : NULL;
 
+	stream->ext->idle_looks = 0;
 	if (ordered != NULL && ordered->hdr.opcode == OP_PUT) {
 		ordered->space.iov_base = stream->shared->target->locate_put(stream, &ordered->hdr);
 		/* When its turn comes, it is refused for the same reason. */

@@ -31,6 +31,7 @@ static struct tx_desc *rndv_make_tagged(struct stream *stream, const struct mess
 	completion_init(&send->completion, stream, message);
 	send->completion.account = ACCOUNT_RNDV;
 	send->charge.price = message_price(message);
+	send->charge.account = stream_account_index(stream);
 	send->charge.bytes = is_long && !borrows ? (uint32_t)message->len_bytes : 0;
 	list_join(&stream->ext->rndv_sends, &send->link);
 

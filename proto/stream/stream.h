@@ -75,13 +75,12 @@ struct streams {
 	struct stream_matcher *matcher;
 	struct stream_target *target;
 	uint32_t serial;  /* tells the successive uses of a block apart */
-	uint16_t signals; /* for the header of every packet; the matcher sets them */
+	uint16_t signals; /* that some stream may have to give; the matcher sets them */
 	struct slab tx_descs;
 	struct slab rx_descs;
 	struct slab completions;
 	struct credit_pool tx_pool;
 	struct credit_pool rx_pool;
-	struct credit backlog_used;
 	struct stream_config config;
 
 	struct slab exts;
@@ -96,8 +95,8 @@ struct streams {
 		bool in_use;
 		bool has_pages; /* the owner clears this */
 	} reserve;
-	uint64_t bulk_used_bytes;
-	struct list bulk_waiters; /* first come, first served */
+	struct share_line bulk_waiters;
+	struct shares shares;
 };
 
 /* Bounds on all the streams together. */
@@ -159,6 +158,7 @@ struct stream_ext {
 	struct tx_desc_queue settling;	/* out of the order, all sent, and awaiting acks */
 	struct list rndv_sends;
 	uint32_t reply_count;
+	uint32_t shared_packets; /* in flight, as its account last counted them */
 
 	/* The peer's. */
 	struct list granted;
@@ -171,6 +171,9 @@ struct stream_ext {
 		struct list waiting;
 		uint32_t granted_count;
 	} classes[RNDV_CLASSES];
+	uint32_t withheld_sends; /* of its credit, for guessing keys */
+	uint32_t idle_looks; /* in a row, that found it alive and sending nothing that we granted */
+	uint64_t look_ns;    /* the latest, on the polled clock */
 
 	/* The matcher's. */
 	struct list posted;
@@ -200,14 +203,33 @@ struct stream {
 
 /* stream.c */
 
+static inline uint32_t stream_account_index(const struct stream *stream)
+{
+	return stream->rx.loan.account;
+}
+
+static inline struct account *stream_account(const struct stream *stream)
+{
+	return &stream->shared->shares.accounts[stream_account_index(stream)];
+}
+
 void stream_init(struct stream *stream, struct streams *shared, struct task *task,
 		 const struct capacity *network, struct traffic *traffic, uint32_t first_number);
+
+/* Move to the account of @identity, before it opens. Zero gives it one of its own. */
+void stream_set_identity(struct stream *stream, uint64_t identity);
 
 /* The peer has said where its numbers start, what credit we have, and what it accepts. */
 void stream_open(struct stream *stream, uint32_t first_number, struct credit granted,
 		 uint64_t max_message_bytes);
 
 struct stream_ext *stream_ext(struct stream *stream);
+
+/* Those of the streams' signals that hold for this one. */
+uint16_t stream_signals(const struct stream *stream);
+
+/* Hold its account to the @count packets that it now has in flight. It has an ext. */
+void stream_count_packets(struct stream *stream, uint32_t count);
 
 /* Whether the application has sent anything that is not yet acknowledged. */
 bool stream_has_sends(const struct stream *stream);
@@ -347,6 +369,9 @@ struct ranges *rndv_get_received(struct tx_desc *desc);
 
 /* Grant space to those that wait for it, as far as there is any. */
 void rndv_serve_bulk(struct streams *shared);
+
+/* Whether others wait while it has bulk space, or a receive, for data that has yet to come. */
+bool rndv_keeps_others_waiting(struct stream *stream);
 
 /* Fetch the tagged message numbered recv->seq. */
 void rndv_recv_start(struct stream *stream, struct rndv_recv *recv);

@@ -7,26 +7,26 @@
 #ifndef SLUICE_PROTO_STREAM_UNEXP_BUDGET_H
 #define SLUICE_PROTO_STREAM_UNEXP_BUDGET_H
 
-#include "proto/credit.h"
+#include "proto/stream/shares.h"
 
 /* What one such message takes. */
 struct unexp_charge {
 	struct list link; /* among the overdrawn, while it keeps its credit */
 	struct credit price;
 	uint32_t bytes;
+	uint32_t account;
 };
 
 struct unexp_budget {
-	uint32_t count;
-	uint32_t max_count;
-	uint64_t bytes;
-	uint64_t max_bytes;
-	struct list overdrawn;
+	struct shares *shares;
+	enum resource resource;
+	struct share_line overdrawn;
 	uint64_t overflows;
 	void (*repay)(struct unexp_charge *charge);
 };
 
-void unexp_budget_init(struct unexp_budget *budget, uint32_t max_count, uint64_t max_bytes,
+void unexp_budget_init(struct unexp_budget *budget, struct shares *shares, enum resource resource,
+		       uint32_t max_count, uint64_t max_bytes,
 		       void (*repay)(struct unexp_charge *charge));
 
 /* True if @charge fits, and the caller may free its price. Otherwise `repay` does so, later. */
@@ -36,7 +36,7 @@ void unexp_budget_refund(struct unexp_budget *budget, struct unexp_charge *charg
 
 static inline bool unexp_budget_overflowing(const struct unexp_budget *budget)
 {
-	return !list_empty(&budget->overdrawn);
+	return !share_line_empty(&budget->overdrawn);
 }
 
 #endif

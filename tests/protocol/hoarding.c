@@ -206,7 +206,7 @@ START_TEST(messages_never_sent_take_a_quarter_of_the_bulk_space)
 }
 END_TEST
 
-/* What docs/security.md admits to, and its remedy. */
+/* With no keys each stands alone, so none is a hog. shares.c has the endpoint evict them itself. */
 START_TEST(four_peers_can_hold_the_bulk_space_until_one_is_evicted)
 {
 	struct sim *s = liars_world(&modest);

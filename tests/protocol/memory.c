@@ -2,6 +2,8 @@
 /* Credit stands for real memory, which is bounded and shared fairly. */
 #include "tests/protocol/scenario.h"
 
+#include "proto/stream/shares.h"
+
 static const struct sim_host_config small_pool = { .options.pool = { 256, 256 * KIB } };
 
 START_TEST(receiver_that_holds_everything_stops_the_sender_with_flat_memory)
@@ -66,8 +68,10 @@ START_TEST(unconsumed_peers_that_fill_the_pool_stop_no_other)
 		sim_peer(s, SIM_A, host)->hold = true;
 		saturate(s, host, SIM_A, 1000);
 	}
-	ck_assert_uint_le(sim_usage(s, SIM_A).rx_pool.sends, small_pool.options.pool.sends);
-	ck_assert_uint_le(sim_usage(s, SIM_A).rx_pool.bytes, small_pool.options.pool.bytes);
+	ck_assert_uint_le(sim_usage(s, SIM_A).rx_pool.sends,
+			  shares_most(small_pool.options.pool.sends));
+	ck_assert_uint_le(sim_usage(s, SIM_A).rx_pool.bytes,
+			  shares_most(small_pool.options.pool.bytes));
 	transfer(s, 8, SIM_A, limits_of(s, SIM_A).max_inject_bytes, 100);
 	transfer(s, 8, SIM_A, limits_of(s, SIM_A).max_eager_bytes, 10);
 	transfer(s, 8, SIM_A, MIB, 2);

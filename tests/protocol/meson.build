@@ -1,6 +1,6 @@
 topics = ['arguments', 'backlog', 'buffers', 'closing', 'congestion', 'credits', 'delivery',
   'device', 'frames', 'handshake', 'hoarding', 'liveness', 'memory', 'pacing', 'parting', 'path',
-  'prices', 'probing', 'recovery', 'remote', 'scale', 'sharing', 'stalls', 'strangers', 'tagged',
+  'prices', 'probing', 'recovery', 'remote', 'scale', 'shares', 'sharing', 'stalls', 'strangers', 'tagged',
   'timing', 'unmatched', 'violations']
 # These give their hosts keys.
 keyed_topics = ['floods', 'forgery', 'identity', 'resets', 'rotation', 'secrecy']

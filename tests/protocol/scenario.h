@@ -47,6 +47,7 @@ void add_resets_tests(TCase *tc);
 void add_rotation_tests(TCase *tc);
 void add_scale_tests(TCase *tc);
 void add_secrecy_tests(TCase *tc);
+void add_shares_tests(TCase *tc);
 void add_sharing_tests(TCase *tc);
 void add_stalls_tests(TCase *tc);
 void add_strangers_tests(TCase *tc);

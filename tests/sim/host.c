@@ -213,17 +213,23 @@ void sim_restart(struct sim *s, unsigned int host)
 	host_open(s, s->hosts[host]);
 }
 
+static struct sluice_cost cost_in_use(const struct share units[2])
+{
+	return (struct sluice_cost){ (uint32_t)units[0].used, (uint32_t)units[1].used };
+}
+
 struct endpoint_usage sim_usage(struct sim *s, unsigned int host)
 {
 	const struct sluice_endpoint *ep = host_at(s, host)->ep;
 	const struct streams *streams = &ep->engine.streams;
+	const struct share *shared = streams->shares.of;
 	struct endpoint_usage usage = {
 		.peer_slots = ep->peers.taken_count,
 		.sent_packets = ep->engine.sent.slab.blocks,
-		.bulk_bytes = streams->bulk_used_bytes,
-		.tx_pool = cost_of(credit_sub(streams->tx_pool.size, streams->tx_pool.free)),
-		.rx_pool = cost_of(credit_sub(streams->rx_pool.size, streams->rx_pool.free)),
-		.backlog = cost_of(streams->backlog_used),
+		.bulk_bytes = shared[SHARED_BULK].used,
+		.tx_pool = cost_in_use(&shared[SHARED_TX_POOL]),
+		.rx_pool = cost_in_use(&shared[SHARED_RX_POOL]),
+		.backlog = cost_in_use(&shared[SHARED_BACKLOG]),
 		/* A slot also has two buckets, up to two barriers and a place in the heap. */
 		.peer_state_bytes =
 			sizeof(struct peer) + sizeof(struct peer_counters) + 5 * sizeof(uint64_t),

@@ -23,7 +23,7 @@ static bool reads(uint64_t key, uint64_t offset, uint64_t len_bytes)
 {
 	const struct op_hdr op_hdr = { .key = key, .offset = offset };
 
-	return regions_reach(&regions, &op_hdr, len_bytes, REGION_READ) != NULL;
+	return regions_reach(&regions, 1, &op_hdr, len_bytes, REGION_READ) != NULL;
 }
 
 START_TEST(keys_are_distinct_and_never_zero_whatever_chance_gives)
@@ -45,7 +45,7 @@ START_TEST(reach_needs_the_right_and_every_byte_inside)
 {
 	const struct op_hdr op_hdr = { .key = add(1000) };
 
-	ck_assert_ptr_null(regions_reach(&regions, &op_hdr, 1, REGION_WRITE));
+	ck_assert_ptr_null(regions_reach(&regions, 1, &op_hdr, 1, REGION_WRITE));
 	ck_assert(reads(op_hdr.key, 0, 100) && reads(op_hdr.key, 100, 0));
 	ck_assert(!reads(op_hdr.key, 1, 100) && !reads(op_hdr.key, 101, 0));
 	ck_assert(!reads(op_hdr.key, UINT64_MAX, 2) && !reads(op_hdr.key, 2, UINT64_MAX));

@@ -101,11 +101,16 @@ void node_check_memory(struct node *node)
 {
 	const struct endpoint_usage usage = sim_usage(node->model->sim, node->host);
 	const struct sluice_options *options = &node->options;
+	/* Each has a spare part, for those whom a hog would shut out. */
+	const struct sluice_cost pool = { options->pool.sends + options->pool.sends / 4,
+					  options->pool.bytes + options->pool.bytes / 4 };
+	const uint64_t spare_bytes = max_u64(options->bulk_bytes / 4, options->max_message_bytes);
 
 	check_intact(node, node->fresh, node->fresh_count);
-	NODE_CHECK(node, cost_fits(usage.rx_pool, options->pool), "receive pool overdrawn");
-	NODE_CHECK(node, cost_fits(usage.tx_pool, options->pool), "send pool overdrawn");
-	NODE_CHECK(node, usage.bulk_bytes <= options->bulk_bytes, "bulk space overdrawn");
+	NODE_CHECK(node, cost_fits(usage.rx_pool, pool), "receive pool overdrawn");
+	NODE_CHECK(node, cost_fits(usage.tx_pool, pool), "send pool overdrawn");
+	NODE_CHECK(node, usage.bulk_bytes <= options->bulk_bytes + spare_bytes,
+		   "bulk space overdrawn");
 }
 
 struct side *side_new(struct node *node, struct node *other, sluice_peer_t handle)
