@@ -287,8 +287,9 @@ bool conn_plan_inline(struct conn *conn, struct tx_burst *burst, const struct me
 	const uint32_t body_bytes = message_entry_bytes(message);
 
 	if (conn_has_controls(conn) || conn->path.acks.repeats > 0 ||
-	    stream->sendq.unsent != NULL || stream->sendq.last_short != NULL ||
-	    !STAILQ_EMPTY(&conn->path.lost) || sendq_announces(stream, message) ||
+	    conn->engine->streams.signals != 0 || stream->sendq.unsent != NULL ||
+	    stream->sendq.last_short != NULL || !STAILQ_EMPTY(&conn->path.lost) ||
+	    sendq_announces(stream, message) ||
 	    WIRE_HEADER_BYTES + RECORD_PARCEL_BYTES + body_bytes >
 		    conn->path.capacity.packet_bytes ||
 	    !path_may_send(&conn->path, now_ns) || conn_is_held(conn, &(struct tx_ctx){ 0 }))
