@@ -3,7 +3,7 @@
 # build.sh FOLDER: build the last release there from git history, unless that has been done.
 #
 # Its source goes to FOLDER/source unchanged. FOLDER/build has the layout of any build, with what
-# the tests run: the library, sluice, sluiced, the echo examples, and peer.c on the release's header.
+# the tests run: the library, sluice, sluiced, the echo examples, and our programs on its header.
 set -euo pipefail
 
 # Flags that are meant for this tree, such as -Werror, are not for the release.
@@ -48,8 +48,9 @@ build_release() {
 
 [[ built -nt $here/build.sh ]] || build_release
 
-peer=build/tests/release/peer
-if [[ ! $peer -nt $here/peer.c ]]; then
-	mkdir -p "$(dirname "$peer")"
-	cc -std=c11 -O1 -Isource/core -o "$peer" "$here/peer.c" -Lbuild/core -lsluice
-fi
+mkdir -p build/tests/release
+for name in peer sizeless; do
+	program=build/tests/release/$name
+	[[ $program -nt $here/$name.c ]] ||
+		cc -std=c11 -O1 -Isource/core -o "$program" "$here/$name.c" -Lbuild/core -lsluice
+done

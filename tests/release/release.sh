@@ -7,6 +7,8 @@ set -euo pipefail
 
 # shellcheck source=tests/support/checks.sh
 source "$(dirname "$0")/../support/checks.sh"
+# shellcheck source=tests/support/keys.sh
+source "$(dirname "$0")/../support/keys.sh"
 
 declare -A build=([new]=$(realpath "$1"))
 release=${build[new]}/release
@@ -186,6 +188,67 @@ test_config() {
 	daemon_start new --config "$shipped"
 	carry new daemon:socket old udp
 	daemon_stop
+}
+
+# actor_start: tests/system/actor.c, of this tree, reads descriptor 3 and writes the file `said`.
+actor_start() {
+	rm -f orders said
+	mkfifo orders
+	"${build[new]}/tests/system/actor" udp 127.0.0.1: <orders >said &
+	exec 3>orders
+	await "the actor" grep -qs ^ready said
+	actor_address=$(sed -n 's/^ready //p' said)
+}
+
+# The release knows nothing of the variable, and so is never sealed.
+test_keys() {
+	local complaint
+
+	keys_use keys
+	actor_start
+	listen old udp
+	echo "connect $address 500" >&3
+	await "the connect to end" grep -q ^ended said
+	grep '^ended EPROTONOSUPPORT .* has no encryption' said || fail "$(<said)"
+	"${build[old]}/apps/sluice" stat --json --interval 0.1 "$listener" |
+		jq --exit-status '[.. | .peers_opened? // empty] == [0]' ||
+		fail "the release let a keyed peer in"
+
+	! complaint=$("${build[old]}/apps/sluice" cat --dev udp --addr 127.0.0.1: \
+		--to "$actor_address" 2>&1 <stream) || fail "the release was let in"
+	[[ $complaint == *'Protocol not supported'* ]] || fail "the release said: $complaint"
+	echo report >&3
+	await "the report" grep -q '^report opened=0 ' said
+	! grep -E '^(incoming|connected)' said || fail "the keyed endpoint had a peer"
+
+	unset SLUICE_KEY_FILE
+	send new udp <stream
+}
+
+test_sealed_daemon() {
+	daemon_start old --dev udp
+	keys_use keys
+	carry_both_ways new daemon:socket new udp
+	carry new daemon:socket new daemon:socket
+	daemon_stop
+}
+
+# expect_sizeless_as NAME: an old program on the new library has that identity.
+expect_sizeless_as() {
+	local program=${build[old]}/tests/release/sizeless
+
+	actor_start
+	(use_library new "$program" && SLUICE_DEV=udp exec "$program" "$actor_address") ||
+		fail "the old program failed"
+	await "its word" grep -qx 'heard word' said
+	grep -x "incoming $1 old" said || fail "$(<said)"
+}
+
+test_sealed_library() {
+	expect_sizeless_as nobody
+	keys_use keys
+	expect_sizeless_as fleet
+	operate 'old new udp' 'new new udp'
 }
 
 "test_$2" "${@:3}"

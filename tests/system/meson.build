@@ -31,6 +31,54 @@ foreach scenario, pairs : scenarios
   endforeach
 endforeach
 
+# The same with keys. A full run has these, and the matrix has the rest.
+sealed_early = ['jumbo-xdp-udp', 'silent_narrow_hop-packet-udp', 'offloads-udp-udp']
+foreach scenario, pairs : scenarios
+  foreach pair : scenario == 'failures_to_start' ? [] : pairs
+    name = '-'.join(scenario, pair).replace(':', '')
+    test('sealed-' + name, network, args: [sluice_command, scenario, pair],
+      env: {'SLUICE_TEST_SEALED': '1'}, is_parallel: false, timeout: 90,
+      suite: ['system', 'sealed'] + (name in sealed_early ? ['full'] : ['slow', 'pairs']))
+  endforeach
+endforeach
+
+actor = executable('actor', 'actor.c', link_args: '-Wl,--wrap=noise_generate_keypair',
+  dependencies: [sluice_internal_dep, all_aes, without_lto])
+sealed = find_program('sealed.sh')
+
+# The listener's device and address, the caller's, and whether packets are encrypted.
+sealed_devices = {
+  'shm': ['shm', ':7000', 'shm', ':7001', '0'],
+  'memif': ['memif:link', '198.18.0.1:7000', 'memif:link', '198.18.0.2:7000', '1'],
+  'endpoints': ['udp,endpoints=2', '127.0.0.1:7000', 'udp,endpoints=2', '127.0.0.1:', '1'],
+}
+foreach name, ends : sealed_devices
+  test('sealed-' + name, sealed, args: [meson.project_build_root(), 'device', ends],
+    depends: actor, suite: ['system', 'sealed', 'full'], timeout: 90)
+endforeach
+
+foreach scenario : ['wildcard', 'self', 'masquerade', 'dnat', 'restart']
+  foreach kind : ['udp', 'daemon'] + (have_xdp ? ['xdp:'] : []) + (have_packet ? ['packet:'] : [])
+    if kind == 'udp'
+      when = []
+    elif kind != 'packet:' and scenario == 'wildcard'
+      when = ['full']
+    else
+      when = ['slow', 'pairs']
+    endif
+    test('-'.join('sealed', scenario, kind.strip(':')), sealed,
+      args: [meson.project_build_root(), scenario, kind], depends: [actor, sluiced],
+      suite: ['system', 'sealed'] + when, timeout: 90)
+  endforeach
+endforeach
+
+# It reads all of a process's memory, of which a sanitizer has terabytes.
+if get_option('b_sanitize') == 'none'
+  test('sealed-crossing', sealed, args: [meson.project_build_root(), 'crossing', '256'],
+    depends: [actor, sluiced], suite: ['system', 'sealed', 'full'], is_parallel: false,
+    timeout: 300)
+endif
+
 test('loss-256M-xdp-udp', network, args: [sluice_command, 'loss', 'xdp:', 'udp', '256'],
   suite: ['system', 'slow', 'pairs'], is_parallel: false, timeout: 300)
 

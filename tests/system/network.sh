@@ -3,9 +3,13 @@
 # The real programs across a Linux router.
 #
 #   network.sh SLUICE SCENARIO KIND_ON_A KIND_ON_B [MEBIBYTES]
+#
+# With $SLUICE_TEST_SEALED, they all have a key.
 
 # shellcheck source=tests/system/bed.sh
 source "$(dirname "$0")/bed.sh"
+# shellcheck source=tests/support/keys.sh
+source "$(dirname "$0")/../support/keys.sh"
 
 sluice=$(realpath "$1")
 scenario=$2
@@ -228,5 +232,6 @@ test_failures_to_start() {
 }
 
 if [[ $scenario == queues ]]; then bed_build 4; else bed_build 1; fi
+[[ -z ${SLUICE_TEST_SEALED-} ]] || keys_use keys
 head -c "${mebibytes}M" /dev/urandom >stream
 "test_$scenario"
