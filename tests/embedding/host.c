@@ -174,7 +174,7 @@ Suite *test_suite(void)
 	} cases[] = {
 		{ "addresses", add_address_tests }, { "fork", add_fork_tests },
 		{ "limits", add_limit_tests },	    { "memory", add_memory_tests },
-		{ "names", add_name_tests },
+		{ "names", add_name_tests },	    { "keys", add_key_tests },
 	};
 	Suite *suite = suite_create("embedding");
 
@@ -182,6 +182,8 @@ Suite *test_suite(void)
 		TCase *tc = program_case(suite, cases[i].name);
 
 		tcase_add_checked_fixture(tc, NULL, host_tidy);
+		if (getenv("SLUICE_TEST_SEALED") != NULL)
+			tcase_add_checked_fixture(tc, host_seal, NULL);
 		cases[i].add(tc);
 	}
 	return suite;

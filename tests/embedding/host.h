@@ -18,6 +18,7 @@
 /* One for each file. */
 void add_address_tests(TCase *tc);
 void add_fork_tests(TCase *tc);
+void add_key_tests(TCase *tc);
 void add_limit_tests(TCase *tc);
 void add_memory_tests(TCase *tc);
 void add_name_tests(TCase *tc);
@@ -40,6 +41,9 @@ struct pair {
 const char *device_ready(enum device device);
 /* Stop that daemon. */
 void host_tidy(void);
+
+/* Give a key to every endpoint from here on. */
+void host_seal(void);
 
 struct sluice_endpoint *host_open(enum device device, uint32_t flags);
 

@@ -14,6 +14,7 @@
 #include "tests/drivers/network.h"
 #include "tests/setup/faults.h"
 #include "tests/setup/holdings.h"
+#include "tests/support/keys.h"
 
 #define OPENS		  1000
 #define EXIT_NO_SUCH_CALL 3
@@ -29,8 +30,12 @@ struct setup {
 	const struct holdings *spare; /* what DPDK itself may lose at each open */
 };
 
+/* It has a key file and a key log. */
+#define SEALED "udp,mtu=1400"
+
 static const struct setup quick[] = {
 	{ "udp", "127.0.0.1:", 0, NULL },
+	{ SEALED, "127.0.0.1:", 0, NULL },
 	{ "udp,mtu=9000", "127.0.0.1:", SLUICE_PROGRESS_PINNED, NULL },
 	{ "udp,endpoints=2", "127.0.0.1:", 0, NULL },
 	{ "shm", NULL, SLUICE_PROGRESS_THREAD, NULL },
@@ -78,6 +83,10 @@ static void setup_begin(const struct setup *setup)
 	}
 	if (strcmp(setup->device, DAEMON) == 0)
 		daemon_program = sluiced_start(SERVE);
+	if (strcmp(setup->device, SEALED) == 0) {
+		keys_use(OLD_KEY_LINE);
+		ck_assert_int_eq(setenv("SLUICE_KEY_LOG", "key-log", 1), 0);
+	}
 	options = (struct sluice_options){ .device = setup->device,
 					   .address = setup->address,
 					   .flags = setup->flags,
@@ -300,6 +309,48 @@ START_TEST(any_call_of_a_launch_may_fail)
 }
 END_TEST
 
+/* Only the first file has a key named "fleet". */
+static bool has_first_keys(struct sluice_endpoint *ep)
+{
+	const struct sluice_connect_options as_fleet = { .identity = "fleet" };
+	char address[SLUICE_ADDRESS_MAX];
+	sluice_peer_t peer;
+
+	ck_assert_int_eq(sluice_address(ep, address, sizeof(address)), 0);
+	return sluice_connect(ep, address, &as_fleet, &peer) != -ENOKEY;
+}
+
+START_TEST(any_call_of_a_reload_may_fail_and_leaves_the_old_keys)
+{
+	struct sluice_error error;
+	struct fault fault;
+	unsigned int nth = 0;
+
+	setup_begin(&(struct setup){ SEALED, "127.0.0.1:", 0, NULL });
+
+	struct sluice_endpoint *ep = open_well();
+
+	ck_assert(has_first_keys(ep));
+	keys_use("other-" NEW_KEY_LINE);
+
+	const struct holdings before = holdings_now();
+
+	do {
+		fault_arm(++nth, false);
+
+		const int err = sluice_reload_keys(ep, &error);
+
+		fault = fault_disarm();
+		ck_assert_int_eq(err, -fault.err);
+		ck_assert_msg(err == 0 || is_sentence(error.text), "%s", error.text);
+		ck_assert(has_first_keys(ep) == (err != 0));
+		ck_assert_pstr_eq(holdings_grown(&before, NULL, 0), NULL);
+	} while (fault.call != NULL);
+	ck_assert_uint_gt(nth, 2);
+	sluice_close(ep, 0);
+}
+END_TEST
+
 START_TEST(a_leak_would_show)
 {
 	setup_begin(&quick[0]);
@@ -344,6 +395,7 @@ Suite *test_suite(void)
 	tcase_add_loop_test(faults, any_call_of_a_launch_may_fail, 0, count);
 	tcase_add_test(program_case(suite, "first"),
 		       a_first_open_that_fails_does_not_spoil_the_second);
+	tcase_add_test(faults, any_call_of_a_reload_may_fail_and_leaves_the_old_keys);
 	tcase_add_test(faults, a_leak_would_show);
 	return suite;
 }
