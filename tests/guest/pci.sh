@@ -3,6 +3,9 @@
 # pci.sh SLUICE: in the guest, carry streams between its NICs, then fail to start in each way.
 set -euo pipefail
 
+# shellcheck source=tests/support/keys.sh
+source "$(dirname "$0")/../support/keys.sh"
+
 sluice=$1
 near=0000:00:10.0
 far=0000:00:11.0
@@ -28,12 +31,14 @@ carry() {
 	timeout 100 "$sluice" cat --dev "$1" --to 198.18.0.2:7000 --timeout 60 </tmp/sent
 	wait $!
 	[[ $(sha256sum </tmp/sent) == "$(sha256sum </tmp/received)" ]]
-	echo "2 MiB crossed intact from $1 to $2"
+	echo "2 MiB crossed intact${SLUICE_KEY_FILE:+ and sealed} from $1 to $2"
 }
 
 head -c 2M /dev/urandom >/tmp/sent
 carry "$near_dev,mtu=9000" "$far_dev,mtu=9000"
+keys_use /tmp/keys
 carry "$vmxnet3,ip=198.18.0.1/24,mtu=9000" "$virtio,ip=198.18.0.2/24,mtu=9000"
+unset SLUICE_KEY_FILE
 carry "$virtio,ip=198.18.0.1/24,vlan=7" "$vmxnet3,ip=198.18.0.2/24,vlan=7"
 
 refused 'no PCI device' pci:0000:00:1e.0,ip=198.18.0.1/24

@@ -3,6 +3,9 @@
 # verbs.sh SLUICE: inside the guest, carry traffic over Soft-RoCE, and see each refusal explained.
 set -euo pipefail
 
+# shellcheck source=tests/support/keys.sh
+source "$(dirname "$0")/../support/keys.sh"
+
 sluice=$1
 
 # refused WORDS COMMAND...: it fails, with one line that has WORDS in it.
@@ -15,6 +18,8 @@ refused() {
 	fi
 }
 
+# The stream is sealed, and all after it is not.
+keys_use /tmp/keys
 head -c 4M /dev/urandom >/tmp/sent
 timeout 60 "$sluice" cat --dev verbs:rxe0 --listen :7000 </dev/null >/tmp/received &
 until [[ $(ss -Huln 'sport = 7000') ]] || ! kill -0 $!; do
@@ -31,6 +36,7 @@ done
 wait $!
 sha256sum /tmp/sent /tmp/received
 cmp /tmp/sent /tmp/received
+unset SLUICE_KEY_FILE
 
 # Each flow has a queue pair of its own, since this device cannot be shared.
 timeout 60 "$sluice" perf latency --dev verbs:rxe0 --flows 2 --seconds 0.1

@@ -30,7 +30,7 @@ clone() {
 
 # Each of these two sets prefix and libdir.
 install_package() {
-	local depends package
+	local depends package cipher=libssl
 
 	TMPDIR=$scratch source/.package/build out
 	dpkg-deb --extract out/sluice_*.deb root
@@ -40,7 +40,9 @@ install_package() {
 	fi
 
 	depends=$(dpkg-deb --field out/sluice_*.deb Depends)
-	for package in libc6 libfabric1 librte-eal librte-mempool-ring librte-net-memif; do
+	[[ $(uname -m) != x86_64 ]] || cipher=libipsec-mb
+	for package in libc6 libfabric1 librte-eal librte-mempool-ring librte-net-memif libsodium \
+		"$cipher"; do
 		[[ $depends == *"$package"* ]] || fail "the package does not depend on $package"
 	done
 	printf 'Source: sluice\nBuild-Depends: %s\n' "$depends" >depends
@@ -51,13 +53,16 @@ install_package() {
 	export PKG_CONFIG_SYSROOT_DIR=$scratch/root
 }
 
-# Unoptimised, which takes a third of the time; the package has the optimised build.
+# Unoptimised, which takes a third of the time; the package has the optimised build. It has
+# the cipher that the package has not, on x86-64.
 install_clone() {
 	prefix=$scratch/prefix
 	libdir=$prefix/lib
 	meson setup source/build source --prefix "$prefix" --libdir lib --buildtype plain \
-		-Db_lto=false -Dtests=disabled -Dexamples=false
+		-Db_lto=false -Dtests=disabled -Dexamples=false -Daes=openssl
 	meson install -C source/build
+	[[ $(objdump -p "$libdir"/libsluice-aes-*.so) == *libcrypto.so* ]] ||
+		fail "the cipher's module is not OpenSSL's"
 }
 
 check_files() {
@@ -65,7 +70,7 @@ check_files() {
 
 	version=$(pkg-config --modversion sluice)
 	for file in "$libdir"/libsluice.{a,so,so."${version%%.*}",so."$version"} \
-		"$libdir/wireshark/plugins/sluice.lua"; do
+		"$libdir/libsluice-aes-$version.so" "$libdir/wireshark/plugins/sluice.lua"; do
 		[[ -f $file ]] || fail "$file is missing"
 	done
 	[[ $("$prefix/bin/sluice" --version) == "sluice $version" ]] || fail "sluice is not $version"
@@ -147,17 +152,20 @@ check_programs() {
 			talk "$address"
 		done
 	done
-	if grep -E 'librte_|libibverbs|libbpf' "/proc/$server/maps"; then
+	if grep -E 'librte_|libibverbs|libbpf|libsluice-aes|libIPSec_MB|libcrypto' "/proc/$server/maps"; then
 		fail "a program on udp has loaded those"
 	fi
 	kill "$server"
 
-	# A static program must still find our module, and DPDK's drivers.
+	# A static program must still find our modules, and DPDK's drivers.
+	(umask 077 && "$prefix/bin/sluice" keygen test >keys)
+	local -x SLUICE_KEY_FILE=$scratch/keys
 	SLUICE_DEV=memif:$scratch/link
 	./echo_server 198.18.0.1:7000 &
 	server=$!
 	timeout 20 sh -c 'until [ -S link ]; do sleep 0.1; done'
 	talk 198.18.0.1:7000
+	grep -q "$libdir/libsluice-aes" "/proc/$server/maps" || fail "the server is not sealed"
 }
 
 clone

@@ -5,6 +5,7 @@
  *
  *   node DEVICE ADDRESS SEED lasting|mortal polled|threaded [PEER...]
  *
+ * SIGHUP has it reload its keys.
  * A lasting node dials only others that last, so none of the links that it dials may fail.
  */
 #include <err.h>
@@ -32,10 +33,21 @@ static struct link links[MAX_LINKS];
 static struct link_buffers buffers[MAX_LINKS];
 static const char *dialled[MAX_LINKS]; /* whom each link is to, if we made it */
 static volatile sig_atomic_t ending;
+static volatile sig_atomic_t reloading;
 
 static void on_signal(int number)
 {
-	ending = true;
+	*(number == SIGHUP ? &reloading : &ending) = true;
+}
+
+static void keys_reload(void)
+{
+	struct sluice_error error;
+
+	reloading = false;
+	if (sluice_reload_keys(ep, &error) != 0)
+		errx(EXIT_FAILURE, "%s", error.text);
+	puts("reloaded");
 }
 
 /* From an eighth of a second to four minutes, and mostly short. */
@@ -157,7 +169,8 @@ static void node_close(void)
 		errx(EXIT_FAILURE, "%u peers and %" PRIu64 " tagged messages are left over",
 		     stats.peers, stats.unmatched);
 	printf("node %" PRIu64 " %" PRIu64 " %" PRIu64 "\n", stats.traffic.retransmits,
-	       stats.drop_duplicate, stats.drop_checksum + stats.drop_device_rx);
+	       stats.drop_duplicate,
+	       stats.drop_checksum + stats.drop_forged + stats.drop_device_rx);
 	if (sluice_close(ep, 0) != 0)
 		errx(EXIT_FAILURE, "the close failed");
 }
@@ -178,6 +191,7 @@ int main(int argc, char **argv)
 
 	setlinebuf(stdout);
 	signal(SIGTERM, on_signal);
+	signal(SIGHUP, on_signal);
 	if (sluice_open(&options, &ep, &error) != 0)
 		errx(EXIT_FAILURE, "%s", error.text);
 	/* So that our own memory is flat from the start. */
@@ -188,6 +202,8 @@ int main(int argc, char **argv)
 	while (links_tend() > 0 || !ending) {
 		for (int i = FIRST_PEER; i < argc && !ending; i++)
 			dial(argv[i], lasting);
+		if (reloading)
+			keys_reload();
 		events_take_until(soak_now_ns() + TICK_NS);
 	}
 	node_close();

@@ -5,8 +5,11 @@
 #   soak.sh NODE SLUICED SECONDS [SEED]
 #
 # The seed fixes the order and length of the faults, and each node's draws; not the timing.
+# With $SLUICE_TEST_SEALED the nodes have keys, and take a step of a rotation after each fault.
 # shellcheck source=tests/system/bed.sh
 source "$(dirname "$0")/../system/bed.sh"
+# shellcheck source=tests/support/keys.sh
+source "$(dirname "$0")/../support/keys.sh"
 
 here=$(dirname "$(realpath "$0")")
 node=$(realpath "$1")
@@ -147,6 +150,31 @@ strike() {
 	[[ $2 != *sluiced ]] || daemon_faults=$((daemon_faults + 1))
 }
 
+has_reloaded() {
+	expect_alive "$1"
+	(($(grep -c reloaded "$1.log") > $2))
+}
+
+# Add a key, put it first, or remove the old one; and have every node reload.
+rotate() {
+	local name
+	local -A count
+
+	case $((key_steps++ % 3)) in
+	0) new_key=$(key_line) && keys_write keys "$key" "$new_key" ;;
+	1) keys_write keys "$new_key" "$key" ;;
+	# A proof must cross each link first, and a daemon may only just have come back.
+	2) pause 5 && key=$new_key && keys_write keys "$key" ;;
+	esac
+	for name in "${nodes[@]}"; do
+		count[$name]=$(grep -c reloaded "$name.log" || true)
+		kill -HUP "${pid[$name]}"
+	done
+	for name in "${nodes[@]}"; do
+		await "$name to reload" has_reloaded "$name" "${count[$name]}"
+	done
+}
+
 # The first strikes are fixed, so that even a short run has each kind.
 torment() {
 	local kinds=(kill kill stop restart)
@@ -158,6 +186,7 @@ torment() {
 		((${#opening[@]} == 0)) || read -r kind name <<<"${opening[0]}"
 		opening=("${opening[@]:1}")
 		strike "$kind" "$name"
+		[[ -z ${SLUICE_TEST_SEALED-} ]] || rotate
 	done
 }
 
@@ -166,6 +195,7 @@ report() {
 
 	echo "Processes: ${faults[kill]} kills, ${faults[stop]} stops and ${faults[restart]}" \
 		"restarts; $daemon_faults of these were the daemon's"
+	[[ -z ${SLUICE_TEST_SEALED-} ]] || echo "Keys: $((key_steps / 3)) rotations"
 	cat ledger ./*.log | awk -f "$here/ledger.awk" || status=1
 	awk -v slack_kib=$((seconds < 120 ? 8192 : 2048)) -f "$here/flat.awk" samples || status=1
 	read -ra stat </proc/$$/stat
@@ -177,7 +207,9 @@ report() {
 echo "Soaking for $seconds s with seed $seed"
 page_kib=$(($(getconf PAGESIZE) / 1024))
 daemon_faults=0
+key_steps=0
 bed_build 1
+[[ -z ${SLUICE_TEST_SEALED-} ]] || keys_use keys
 : >ledger
 plan_links
 spoil_network
