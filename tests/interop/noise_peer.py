@@ -211,19 +211,20 @@ class Peer:
         assert crc32c(frame[:-4]) == frame[-4:]
         return frame[:-4]
 
-    def dialled(self) -> bytes:
-        return self.their_site if self.initiator else self.site
+    def call(self) -> bytes:
+        """The address that was dialled, and the caller's."""
+        return self.their_site + self.site if self.initiator else self.site + self.their_site
 
     def write_message(self, head: bytes) -> tuple[bytes, Any]:
         message = bytearray()
-        states = self.noise.write_message(self.site + self.dialled() + self.ours.pack(), message)
+        states = self.noise.write_message(self.site + self.call() + self.ours.pack(), message)
         return head + message, states
 
     def read_message(self, frame: bytes) -> Any:
         payload = bytearray()
         states = self.noise.read_message(frame[HEAD_BYTES:], payload)
-        assert payload.startswith(self.their_site + self.dialled()), payload
-        self.theirs = unpack(bytes(payload[2 * SITE_BYTES:]))
+        assert payload.startswith(self.their_site + self.call()), payload
+        self.theirs = unpack(bytes(payload[3 * SITE_BYTES:]))
         assert frame[:HEAD_BYTES] == self.theirs.outer() + key_id(self.key)
         return states
 
