@@ -7,6 +7,12 @@
 
 #define HELD_COUNT 3000
 
+/* The code of the cipher's library, if the tests are run with keys. */
+static size_t cipher_bytes(void)
+{
+	return getenv("SLUICE_TEST_SEALED") != NULL ? 24 * MIB : 0;
+}
+
 static bool memory_locks(void)
 {
 	if (mlockall(MCL_FUTURE) == 0 && munlockall() == 0 && geteuid() == 0)
@@ -33,7 +39,7 @@ START_TEST(locking_all_memory_makes_little_resident)
 		ck_assert_int_eq(mlockall(MCL_CURRENT | MCL_FUTURE), 0);
 	pair_transfer(pair, 100, 100, NULL);
 	/* That is two endpoints, and this program. */
-	ck_assert_uint_lt(status_bytes("VmRSS"), 128 * MIB);
+	ck_assert_uint_lt(status_bytes("VmRSS"), 128 * MIB + cipher_bytes());
 	pair_close(pair);
 }
 END_TEST
@@ -63,7 +69,7 @@ START_TEST(core_file_has_little_of_an_endpoint)
 
 	pair_transfer(pair, MIB, 4, NULL);
 	if (!skips_memory())
-		ck_assert_uint_lt(dumped_bytes() - before, 16 * MIB);
+		ck_assert_uint_lt(dumped_bytes() - before, 16 * MIB + cipher_bytes());
 	pair_close(pair);
 }
 END_TEST
@@ -204,10 +210,10 @@ START_TEST(too_little_memory_is_refused_with_the_remedy)
 
 	if (skips_memory())
 		return;
-	limit_set(RLIMIT_DATA, status_bytes("VmData") + 32 * MIB);
+	limit_set(RLIMIT_DATA, status_bytes("VmData") + 32 * MIB + cipher_bytes() / 2);
 	ck_assert_int_eq(sluice_open(&(struct sluice_options){ .device = "shm" }, &ep, &error),
 			 -ENOMEM);
-	ck_assert_ptr_nonnull(strstr(error.text, "max_message_bytes"));
+	ck_assert_msg(strstr(error.text, "max_message_bytes") != NULL, "%s", error.text);
 }
 END_TEST
 
