@@ -339,7 +339,7 @@ static int keys_replace(struct sluice_endpoint *ep, struct keyring **ring)
 		if (session_keep_key(conn->session, ep->sealing->ring))
 			peer_prove_preferred(ep->sealing, conn);
 		else if (!peer_dial_again(ep, &ep->peers.slots[i]))
-			conn_on_key_removed(conn);
+			conn_evict(conn, CLOSE_KEY_REMOVED);
 	}
 	endpoint_flush(ep);
 	return 0;

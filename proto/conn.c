@@ -7,6 +7,8 @@
 
 #include <errno.h>
 
+#include "proto/cause.h"
+
 #define HELLO_FIRST_WAIT_NS (500 * US_NS)
 #define HELLO_MAX_DOUBLINGS 7
 
@@ -132,8 +134,7 @@ void conn_on_retry(struct conn *conn, struct cookie cookie)
 
 void conn_on_hearsay(struct conn *conn, enum close_cause cause)
 {
-	if (cause != CLOSE_VERSION && cause != CLOSE_NO_KEYS && cause != CLOSE_KEY_UNKNOWN &&
-	    cause != CLOSE_NOT_DIALLED)
+	if (!cause_is_hearsay(cause))
 		return;
 	conn->close.peer_cause = (uint8_t)cause;
 	if (conn->dial.timeout_ns == NEVER)
@@ -291,9 +292,9 @@ static void conn_close(struct conn *conn, int status, enum close_cause cause)
 	const bool established = conn->state != CONN_CONNECTING;
 
 	conn_finish(conn, status);
+	conn->close.cause = (uint8_t)cause;
 	if (!established)
 		return;
-	conn->close.cause = (uint8_t)cause;
 	conn->close.tries_left = LINGER_TRIES;
 	conn->engine->lingering_count++;
 	task_ref(&conn->task);
@@ -369,66 +370,9 @@ COLD OUT_OF_LINE void conn_on_violation(struct conn *conn)
 	conn_close(conn, -EPROTO, CLOSE_VIOLATION);
 }
 
-void conn_on_key_removed(struct conn *conn)
-{
-	conn->close.cause = CLOSE_KEY_REMOVED;
-	conn_close(conn, -EKEYREVOKED, CLOSE_KEY_REMOVED);
-}
-
 void conn_evict(struct conn *conn, enum close_cause cause)
 {
-	conn_close(conn, -EDQUOT, cause);
-}
-
-/* What the peer's cause means for a connect, where that is more than a refusal. */
-static const struct refusal {
-	int status;
-	const char *sentence;
-} refusals[] = {
-	[CLOSE_VIOLATION] = { -EPROTO, NULL },
-	[CLOSE_FULL] = { -EUSERS, NULL },
-	[CLOSE_VERSION] = { -EPROTONOSUPPORT,
-			    "The peer seems to run a release of Sluice that has no encryption, and "
-			    "an endpoint with keys speaks to nobody without. Upgrade the peer, and "
-			    "give it the key file." },
-	[CLOSE_KEY_NEEDED] = { -ENOKEY,
-			       "The peer has keys, and we have none. Name a file that has one of "
-			       "them in SLUICE_KEY_FILE or --key-file." },
-	[CLOSE_NO_KEYS] = { -ENOKEY,
-			    "We have keys, and the peer says that it has none. Name a file that "
-			    "has our key in its SLUICE_KEY_FILE or --key-file." },
-	[CLOSE_KEY_UNKNOWN] = { -EKEYREJECTED,
-				"The peer says that it does not have our key. Add that line to its "
-				"key file, or put a key that it has first in ours." },
-	[CLOSE_NOT_DIALLED] = { -EREMCHG,
-				"The peer says that it does not have the address "
-				"that we dialled. If a NAT or a proxy stands before it, add the "
-				"word nat to that key's line in its key file." },
-	[CLOSE_KEY_REMOVED] = { -EKEYREVOKED,
-				"The peer has removed the key of this connection from its key "
-				"file, and we had proved no other of that name." },
-	[CLOSE_WITHHOLDING] = { -EDQUOT,
-				"The peer has evicted us: for two of its timeouts it heard us, but "
-				"got "
-				"none of the data that it had granted, while others waited. Check "
-				"whether the path drops large packets." },
-	[CLOSE_DISPLACED] = { -EDQUOT,
-			      "The peer has evicted us: it was full, our identity had the most "
-			      "connections, and another connected. Raise its max_peers." },
-};
-
-static int close_status(const struct conn *conn, enum close_cause cause)
-{
-	const bool listed = cause < sizeof(refusals) / sizeof(*refusals) && refusals[cause].status;
-
-	if (conn->state == CONN_CONNECTING)
-		return listed ? refusals[cause].status : -ECONNREFUSED;
-	if (listed && (cause <= CLOSE_VERSION || cause >= CLOSE_WITHHOLDING ||
-		       (cause == CLOSE_KEY_REMOVED && conn->session)))
-		return refusals[cause].status;
-	if (cause == CLOSE_STALLED)
-		return -ECOMM;
-	return cause == CLOSE_DONE ? 0 : -ECONNRESET;
+	conn_close(conn, cause_status(cause, true), cause);
 }
 
 OUT_OF_LINE void conn_on_close(struct conn *conn, enum close_cause cause, uint32_t reason)
@@ -446,7 +390,7 @@ OUT_OF_LINE void conn_on_close(struct conn *conn, enum close_cause cause, uint32
 		task_review_soon(&conn->task);
 	} else {
 		conn->close.peer_cause = (uint8_t)cause;
-		conn_finish(conn, close_status(conn, cause));
+		conn_finish(conn, cause_status(cause, established));
 	}
 }
 
@@ -457,23 +401,13 @@ OUT_OF_LINE void conn_on_close(struct conn *conn, enum close_cause cause, uint32
 const char *conn_explain_end(const struct conn *conn)
 {
 	const struct conn_close *close = &conn->close;
+	const char *said = cause_said(close->cause, close->status);
 
-	if (close->status == -EKEYREVOKED && close->cause == CLOSE_KEY_REMOVED)
-		return "The key of this connection is no longer in our key file, and the peer had "
-		       "proved no other of that name.";
-	if (close->status == -EDQUOT && close->cause == CLOSE_WITHHOLDING)
-		return "We have evicted the peer: for two timeouts it was heard, but sent none of "
-		       "the "
-		       "data that we had granted, while others waited.";
-	if (close->status == -EDQUOT && close->cause == CLOSE_DISPLACED)
-		return "We have evicted the peer: the endpoint was full, its identity had the most "
-		       "connections, and another connected. Raise max_peers.";
-	if (close->peer_cause < sizeof(refusals) / sizeof(*refusals) &&
-	    close->status == refusals[close->peer_cause].status &&
-	    (conn->session != NULL || close->status == -ENOKEY || close->status == -EDQUOT))
-		return refusals[close->peer_cause].sentence;
-	if (close->status != -ECOMM)
+	/* With no keys, another version is all that this cause can mean. */
+	if (close->peer_cause == CLOSE_VERSION && conn->session == NULL)
 		return NULL;
+	if (close->status != -ECOMM)
+		return said != NULL ? said : cause_heard(close->peer_cause, close->status);
 	/* Only the side that gave up has a cause to tell. A resend shows that a probe was answered.
 	 */
 	if (conn->close.cause != CLOSE_DRAINED && conn->stall.tries == 0)
@@ -696,7 +630,7 @@ void conn_expire(struct conn *conn)
 		conn_expire_ended(conn, idle_left_ns);
 	} else if (idle_left_ns == 0) {
 		conn_finish(conn, conn->close.peer_cause != 0
-					  ? close_status(conn, conn->close.peer_cause)
+					  ? cause_status(conn->close.peer_cause, false)
 					  : -ETIMEDOUT);
 	} else if (conn->state != CONN_CONNECTING && conn_is_stalled(conn)) {
 		conn_close(conn, -ECOMM,

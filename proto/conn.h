@@ -140,10 +140,7 @@ void conn_abort(struct conn *conn, uint32_t reason);
 void conn_on_close(struct conn *conn, enum close_cause cause, uint32_t reason);
 void conn_on_violation(struct conn *conn);
 
-/* The key that the peer proved is no longer one of ours. */
-void conn_on_key_removed(struct conn *conn);
-
-/* End it for the sake of others, with CLOSE_WITHHOLDING or CLOSE_DISPLACED. */
+/* End it since its key is gone, or for the sake of others. @cause says which. */
 void conn_evict(struct conn *conn, enum close_cause cause);
 
 /* A sentence on why it has ended, or null if its status says all that it knows. */

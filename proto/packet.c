@@ -161,8 +161,7 @@ static bool conn_is_held(const struct conn *conn, const struct tx_ctx *ctx)
 		!list_empty(&conn->engine->scheduler.held));
 }
 
-/* Whether there are records for more bulk data. Accounts count theirs roughly, so the pool has the
- * last word. */
+/* Whether there are records for more bulk data. Accounts count roughly, so the pool decides. */
 static bool conn_takes_bulk(const struct conn *conn)
 {
 	const struct engine *engine = conn->engine;

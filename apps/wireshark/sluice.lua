@@ -35,7 +35,7 @@ local types = {
 local causes = {
 	[0] = "Drained", "Closed", "Aborted", "Protocol violation", "Refused", "No room",
 	"No version in common", "Stalled", "Key needed", "No keys", "Key unknown",
-	"Not the address dialled", "Key removed",
+	"Not the address dialled", "Key removed", "Evicted for withholding", "Evicted for room",
 }
 
 -- Fields, by their filter names without "sluice."

@@ -77,8 +77,7 @@ enum verdict rma_on_reply(struct stream *stream, const struct chunk *chunk);
 /* The application has had its event. */
 void rma_reply_unref(struct rma_reply *reply);
 
-/* Give back the credit that @stream spent on guessing keys, if it is time, or else set its timer.
- */
+/* Give back the credit that @stream spent on guessing keys if it is time, or else set a timer. */
 void rma_expire(struct stream *stream);
 
 /* Whether @account has guessed so many keys that it is to have no new connection for now. */
