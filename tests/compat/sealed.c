@@ -90,7 +90,7 @@ static void play_handshake(void)
 		.kind = HANDSHAKE_RETRY, .to_id = CALLER_ID, .features = FEATURE_KEYS, .port = 7002
 	};
 	struct handshake first = said[CALLER];
-	struct handshake heard;
+	struct handshake heard = { 0 };
 
 	first.cookie = (struct cookie){ 0 };
 	session_dial(&sessions[CALLER], aes, key);

@@ -153,7 +153,7 @@ static struct sim_frame *frame_splice(struct sim *s, const struct sim_frame *hea
 /* An answer to @frame, made of what that shows in the clear. */
 static struct sim_frame *frame_answer(struct sim *s, const struct sim_frame *frame)
 {
-	struct handshake seen;
+	struct handshake seen = { 0 };
 	struct handshake hs = { .kind = HANDSHAKE_RESET, .from_id = load64(frame->data) };
 
 	if (sim_frame_read(s, frame, &seen) && seen.kind == HANDSHAKE_HELLO) {
