@@ -73,8 +73,9 @@ static void work(int side, struct handshake *welcome)
 
 static void expect_heard(const struct handshake *heard, int side)
 {
-	ck_assert_mem_eq(heard, &said[side],
-			 offsetof(struct handshake, data) + said[side].data_len);
+	const size_t len = offsetof(struct handshake, data) + said[side].data_len;
+
+	ck_assert(memcmp(heard, &said[side], len) == 0);
 	ck_assert(credit_equal(heard->ceiling, said[side].ceiling));
 }
 

@@ -3,10 +3,11 @@ topics = ['arguments', 'backlog', 'buffers', 'closing', 'congestion', 'credits',
   'prices', 'probing', 'recovery', 'remote', 'scale', 'shares', 'sharing', 'stalls', 'strangers', 'tagged',
   'timing', 'unmatched', 'violations']
 # These give their hosts keys.
-keyed_topics = ['floods', 'forgery', 'identity', 'resets', 'rotation', 'secrecy']
+keyed_topics = ['floods', 'forgery', 'identity', 'key_log', 'resets', 'rotation', 'secrecy']
 topics += keyed_topics
 
-protocol_sources = files('main.c', 'all_to_all.c', 'keyed.c', 'liar.c', 'ops.c', 'scenario.c', 'vast.c')
+protocol_sources = files('main.c', 'all_to_all.c', 'keyed.c', 'liar.c', 'ops.c', 'scenario.c',
+  'vast.c')
 foreach topic : topics
   protocol_sources += files(topic + '.c')
 endforeach
@@ -17,9 +18,10 @@ foreach topic : topics
     suite: topic in ['congestion', 'sharing'] ? ['protocol', 'full'] : 'protocol')
 endforeach
 # The rest run again with a key in every world, but for those that are about connects without one,
-# or that take long and would show nothing new.
+# or that take long and would show nothing new. In `shares`, one key would give the hog and its
+# victim one identity.
 foreach topic : topics
-  if topic not in keyed_topics + ['congestion', 'scale', 'sharing', 'strangers']
+  if topic not in keyed_topics + ['congestion', 'scale', 'shares', 'sharing', 'strangers']
     test(topic + '-sealed', protocol_test, env: {'CK_RUN_CASE': topic, 'SLUICE_SIM_SEALED': '1'},
       timeout: 120, suite: ['protocol', 'full'])
   endif

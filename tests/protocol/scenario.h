@@ -34,6 +34,7 @@ void add_frames_tests(TCase *tc);
 void add_handshake_tests(TCase *tc);
 void add_hoarding_tests(TCase *tc);
 void add_identity_tests(TCase *tc);
+void add_key_log_tests(TCase *tc);
 void add_liveness_tests(TCase *tc);
 void add_memory_tests(TCase *tc);
 void add_pacing_tests(TCase *tc);
