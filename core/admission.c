@@ -18,7 +18,13 @@ static uint32_t account_with_most_peers(const struct shares *shares)
 	return most;
 }
 
-/* Of the peers in @account but ourselves, the one whose last message is the oldest. */
+/* When it opened, a message last came, or we last sent anything that needed an ack. */
+static uint64_t conn_active_ns(const struct conn *conn)
+{
+	return max_u64(conn->stream.rx.active_ns, conn->path.capacity.sent_ns);
+}
+
+/* Of the peers in @account but ourselves, the one that has been idle for longest. */
 static struct conn *idlest_conn(struct sluice_endpoint *ep, uint32_t account)
 {
 	struct conn *idlest = NULL;
@@ -28,7 +34,7 @@ static struct conn *idlest_conn(struct sluice_endpoint *ep, uint32_t account)
 
 		if (ep->peers.slots[i].in_use && conn->state != CONN_ENDED &&
 		    conn->session != NULL && stream_account_index(&conn->stream) == account &&
-		    (idlest == NULL || conn->stream.rx.active_ns < idlest->stream.rx.active_ns))
+		    (idlest == NULL || conn_active_ns(conn) < conn_active_ns(idlest)))
 			idlest = conn;
 	}
 	return idlest;

@@ -593,8 +593,10 @@ static void conn_expire_open(struct conn *conn, uint64_t now_ns)
 	if (conn_has_chunks(conn) && conn->path.congestion.resume_ns != 0)
 		task_send_soon(task);
 
-	/* Its account's packets, and credit that was kept back for wrong keys. */
+	/* Its account's bulk space and packets, and credit that was kept back for wrong keys. */
 	if (conn->stream.ext != NULL) {
+		if (conn->stream.ext->bulk_bytes > 0)
+			rndv_claim_bulk(&conn->stream);
 		if (conn->stream.ext->shared_packets > 0 && STAILQ_EMPTY(&conn->path.lost))
 			stream_count_packets(&conn->stream, conn->path.in_flight_packets);
 		if (unlikely(conn->stream.ext->withheld_sends > 0))

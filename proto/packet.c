@@ -44,6 +44,11 @@ static bool conn_has_controls(const struct conn *conn)
 		conn->path.pmtud.probe_due) != 0;
 }
 
+static uint16_t conn_signals(const struct conn *conn)
+{
+	return unlikely(conn->engine->streams.signals != 0) ? stream_signals(&conn->stream) : 0;
+}
+
 /* Begin a burst of one packet that has only its header. */
 static void burst_init(struct conn *conn, struct tx_burst *burst, enum tx_kind kind,
 		       uint64_t now_ns)
@@ -54,8 +59,7 @@ static void burst_init(struct conn *conn, struct tx_burst *burst, enum tx_kind k
 	burst->len_bytes = 0;
 	burst->packet.records = 0;
 	burst->packet.chunk.type = RECORD_PAD;
-	burst->packet.header.signals =
-		unlikely(conn->engine->streams.signals != 0) ? stream_signals(&conn->stream) : 0;
+	burst->packet.header.signals = conn_signals(conn);
 	burst->packet.header.limit = conn->stream.rx.limit;
 	acks_fill_header(&conn->path.acks, &burst->packet.header, now_ns);
 }
@@ -286,9 +290,8 @@ bool conn_plan_inline(struct conn *conn, struct tx_burst *burst, const struct me
 	const uint32_t body_bytes = message_entry_bytes(message);
 
 	if (conn_has_controls(conn) || conn->path.acks.repeats > 0 ||
-	    conn->engine->streams.signals != 0 || stream->sendq.unsent != NULL ||
-	    stream->sendq.last_short != NULL || !STAILQ_EMPTY(&conn->path.lost) ||
-	    sendq_announces(stream, message) ||
+	    stream->sendq.unsent != NULL || stream->sendq.last_short != NULL ||
+	    !STAILQ_EMPTY(&conn->path.lost) || sendq_announces(stream, message) ||
 	    WIRE_HEADER_BYTES + RECORD_PARCEL_BYTES + body_bytes >
 		    conn->path.capacity.packet_bytes ||
 	    !path_may_send(&conn->path, now_ns) || conn_is_held(conn, &(struct tx_ctx){ 0 }))

@@ -27,6 +27,7 @@ void matcher_fail(struct matcher *matcher, struct posted_recv *posted, int statu
 static inline void matcher_pair(struct matcher *matcher, struct posted_recv *posted, uint64_t peer,
 				struct stream *stream, const struct msg_hdr *hdr)
 {
+	posted->recv.any_peer = posted->key.peer == MATCH_ANY_PEER;
 	posted->key.peer = peer;
 	posted->key.tag = hdr->op_hdr.tag;
 	posted->imm = hdr->imm;

@@ -51,7 +51,7 @@ bool regions_remove(struct regions *regions, uint64_t key)
 
 	if (region == NULL)
 		return false;
-	*region = (struct region){ .next_free = regions->free };
+	*region = (struct region){ .key = key, .next_free = regions->free };
 	regions->free = region;
 	return true;
 }
@@ -84,12 +84,19 @@ static void reply_report(struct rma_reply *reply)
 	scheduler_post(reply->event.stream->shared->scheduler, &reply->event);
 }
 
-/* Whether @key, which has been refused, is a guess. To repeat one that has died is none. */
+/*
+ * Whether @key, which has been refused, is a guess. To repeat one is none, and nor is a slot's
+ * latest. A peer with no identity could connect again for a new account, so nothing is held against
+ * it.
+ */
 static bool guess_count(struct stream *stream, uint64_t key)
 {
+	const struct regions *regions = &stream_rma(stream)->regions;
+	const uint32_t index = (uint32_t)key & regions->index_mask;
 	struct account *account = stream_account(stream);
 
-	if (key == account->wrong_key || regions_find(&stream_rma(stream)->regions, key) != NULL)
+	if (!account_has_identity(account) || key == account->wrong_key ||
+	    (index < regions->used_count && regions->slots[index].key == key))
 		return false;
 	account->wrong_key = key;
 	account->guesses_paid_ns =

@@ -28,9 +28,13 @@ void unexp_queue_init(struct unexp_queue *queue, struct streams *streams, struct
 	shares_set_size(&streams->shares, SHARED_EAGER, config->unmatched_bytes, 0);
 	unexp_budget_init(&queue->budget, &streams->shares, SHARED_UNMATCHED, config->max_unmatched,
 			  budget_bytes, unexp_msg_repay);
+	/* Beside a hog the others are told later, and their credit is out then. */
+	shares_set_size(&streams->shares, SHARED_UNMATCHED + 1, budget_bytes,
+			config->unmatched_bytes / PEER_SHARES + most.in_bytes);
 	slab_init(&queue->slab, arena, sizeof(struct unexp_msg),
 		  slab_span(sizeof(struct unexp_msg), most_count,
-			    shares_most(budget_bytes) + most.in_bytes, WIRE_EAGER_BYTES));
+			    shares_most(config->unmatched_bytes) + 3 * most.in_bytes,
+			    WIRE_EAGER_BYTES));
 	table_init(&queue->table, arena, 2 * most_count, seed);
 }
 

@@ -156,7 +156,8 @@ struct rndv_recv {
 	struct ranges *received; /* while it is granted */
 	uint32_t seq;
 	int status;
-	bool ordered; /* it is part of the struct below */
+	bool ordered;  /* it is part of the struct below */
+	bool any_peer; /* another peer's message might have had this receive */
 };
 
 /* A large plain message or put, which holds back the parcels behind it until it is whole. */

@@ -145,6 +145,8 @@ static void bulk_free(struct streams *shared, void *space, size_t len_bytes)
 		slab_free(&shared->bulk, space, len_bytes);
 }
 
+/* The hog keeps its place in line if it waits only for what others hold, or they would starve it.
+ */
 static struct share_turn bulk_judge(void *shares, struct list *node)
 {
 	const struct stream_ext *ext = container_of(node, struct stream_ext, bulk_link);
@@ -154,7 +156,9 @@ static struct share_turn bulk_judge(void *shares, struct list *node)
 	return (struct share_turn){
 		.account = account,
 		.fits = rndv->hdr.len_bytes <= shares_room(shares, SHARED_BULK, account),
-		.is_hog = shares_is_hog(shares, SHARED_BULK, account),
+		.is_hog = shares_is_hog(shares, SHARED_BULK, account) &&
+			  stream_account(ext->stream)->held[SHARED_BULK] + rndv->hdr.len_bytes >
+				  ext->stream->shared->config.bulk_bytes,
 	};
 }
 
@@ -226,6 +230,7 @@ static void class_serve(struct stream *stream, struct rndv_class *class)
 
 OUT_OF_LINE void rndv_recv_start(struct stream *stream, struct rndv_recv *recv)
 {
+	stream_ext(stream)->any_peer_count += recv->any_peer;
 	struct rndv_class *class = recv_class(stream, recv);
 
 	recv->received = NULL;
@@ -236,6 +241,7 @@ OUT_OF_LINE void rndv_recv_start(struct stream *stream, struct rndv_recv *recv)
 
 static void tagged_complete(struct stream *stream, struct rndv_recv *recv, int status)
 {
+	stream->ext->any_peer_count -= recv->any_peer;
 	recv_class(stream, recv)->granted_count -= recv->received != NULL;
 	recv_withdraw(stream, recv);
 	recv->status = status;
@@ -257,21 +263,22 @@ void rndv_end_recvs(struct stream *stream)
 
 /* ---- The data of either ---- */
 
-bool rndv_keeps_others_waiting(struct stream *stream)
+void rndv_claim_bulk(struct stream *stream)
 {
-	struct streams *shared = stream->shared;
-	const struct stream_ext *ext = stream->ext;
-	const bool has_receives = ext->classes[0].granted_count + ext->classes[1].granted_count > 0;
+	shares_take(&stream->shared->shares, SHARED_BULK, stream_account_index(stream), 0);
+	rndv_serve_bulk(stream->shared);
+}
 
-	if (ext->ordered_count > 0 && ext->bulk_bytes > 0) {
-		/* It may have come to hold the most only because another has given back. */
-		shares_take(&shared->shares, SHARED_BULK, stream_account_index(stream), 0);
-		rndv_serve_bulk(shared);
-		if (!share_line_empty(&shared->bulk_waiters))
-			return true;
-	}
-	return has_receives && shared->shares.of[SHARED_UNMATCHED].used >
-				       stream_account(stream)->held[SHARED_UNMATCHED];
+bool rndv_keeps_others_waiting(const struct stream *stream)
+{
+	const struct streams *shared = stream->shared;
+	const struct stream_ext *ext = stream->ext;
+
+	if (ext->ordered_count > 0 && ext->bulk_bytes > 0 &&
+	    !share_line_empty(&shared->bulk_waiters))
+		return true;
+	return ext->any_peer_count > 0 && shared->shares.of[SHARED_UNMATCHED].used >
+						  stream_account(stream)->held[SHARED_UNMATCHED];
 }
 
 static enum verdict recv_fill(struct stream *stream, struct rndv_recv *recv,

@@ -10,6 +10,7 @@ void rx_credit_init(struct rx_credit *rx, struct credit cap)
 
 void rx_credit_open(struct rx_credit *rx, uint32_t first_number)
 {
+	rx->active_ns = rx->task->scheduler->now_ns;
 	rx->used = rx->freed = (struct credit){ first_number, first_number };
 	rx->limit = rx->told = credit_add(rx->used, rx->opening);
 	rx->open = true;

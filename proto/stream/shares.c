@@ -36,7 +36,7 @@ static struct account *account_make(struct shares *shares, struct table_key key)
 		return &shares->accounts[ACCOUNT_COMMON];
 
 	list_leave(&account->idle_link);
-	if (account->by_identity.key.word != 0)
+	if (account_has_identity(account))
 		table_remove(&shares->table, &account->by_identity);
 	*account = (struct account){ 0 };
 	if (key.word != 0)

@@ -46,6 +46,11 @@ struct account {
 	struct table_node by_identity;
 };
 
+static inline bool account_has_identity(const struct account *account)
+{
+	return account->by_identity.key.word != 0;
+}
+
 struct shares {
 	struct share {
 		uint64_t size;

@@ -171,6 +171,7 @@ struct stream_ext {
 		struct list waiting;
 		uint32_t granted_count;
 	} classes[RNDV_CLASSES];
+	uint32_t any_peer_count; /* receives from any peer that wait for its data */
 	uint32_t withheld_sends; /* of its credit, for guessing keys */
 	uint32_t idle_looks; /* in a row, that found it alive and sending nothing that we granted */
 	uint64_t look_ns;    /* the latest, on the polled clock */
@@ -370,8 +371,11 @@ struct ranges *rndv_get_received(struct tx_desc *desc);
 /* Grant space to those that wait for it, as far as there is any. */
 void rndv_serve_bulk(struct streams *shared);
 
-/* Whether others wait while it has bulk space, or a receive, for data that has yet to come. */
-bool rndv_keeps_others_waiting(struct stream *stream);
+/* It may have become the hog of that space only because another has given back. Look again. */
+void rndv_claim_bulk(struct stream *stream);
+
+/* Whether others wait while it has bulk space, or a receive from any peer, for data yet to come. */
+bool rndv_keeps_others_waiting(const struct stream *stream);
 
 /* Fetch the tagged message numbered recv->seq. */
 void rndv_recv_start(struct stream *stream, struct rndv_recv *recv);

@@ -142,7 +142,66 @@ START_TEST(peers_that_never_fill_their_bulk_space_are_evicted_once_another_waits
 }
 END_TEST
 
+/* Have SIM_B hold the next message of @host's, of @len bytes. */
+static void hold_one(struct sim *s, unsigned int host, size_t len)
+{
+	sim_peer(s, SIM_B, host)->hold = true;
+	transfer(s, host, SIM_B, len, 1);
+	sim_peer(s, SIM_B, host)->hold = false;
+}
+
+/* With room for just one largest message, whoever holds anything is the hog. */
+static struct sim *narrow_star(unsigned int count)
+{
+	struct sim *s = two_hosts(&(struct sim_config){ .keys = "" },
+				  &(struct sim_host_config){ .options.bulk_bytes = MIB });
+
+	sim_connect(s, SIM_A, SIM_B);
+	for (unsigned int i = 0; i < count; i++)
+		sim_connect(s, sim_add_host(s, NULL), SIM_B);
+	return s;
+}
+
+START_TEST(a_hog_that_waits_only_for_others_keeps_its_place_in_line)
+{
+	struct sim *s = narrow_star(GANG);
+
+	hold_one(s, SIM_A, 16 * KIB);
+	for (unsigned int turn = 0; sim_peer(s, SIM_B, SIM_A)->delivered < 2; turn++) {
+		ck_assert_uint_lt(turn, 300);
+		for (unsigned int i = 0; i < GANG; i++)
+			send_until_refused(s, SIM_C + i, SIM_B, 32 * KIB);
+		if (turn == 100)
+			ck_assert_int_eq(sim_send(s, SIM_A, SIM_B, 200 * KIB, 0), 0);
+		sim_run_for(s, 10 * SIM_US);
+	}
+	sim_destroy(s);
+}
+END_TEST
+
 /* ---- Receives from any peer ---- */
+
+/* It computes, and only sends a little now and then, so it is heard but hears no grant. */
+START_TEST(a_sender_that_holds_only_its_own_receive_is_not_evicted)
+{
+	struct sim *s = ops_pair_with(&(struct sim_config){ .keys = "" }, NULL,
+				      &(struct sluice_options){ .peer_timeout_ns = TIMEOUT_NS });
+
+	send_from(s, ops_add_sender(s), 2, SMALL_BYTES);
+	send_ahead(s, 1, LARGE_BYTES);
+	sim_set_mode(s, SIM_A, SIM_MANUAL);
+
+	const struct op *receive = post_tag(s, 1, LARGE_BYTES);
+
+	for (unsigned int i = 0; i < 14; i++) {
+		ck_assert_int_eq(inject_checked(s, SIM_A, SIM_B, 8, 0), 0);
+		sim_run_for(s, TIMEOUT_NS / 3);
+	}
+	resume(s, SIM_A);
+	await_op(s, receive, 0);
+	ops_destroy(s);
+}
+END_TEST
 
 /* The application posts its one receive again each time that it fails. */
 START_TEST(offers_never_honoured_give_up_the_receives_that_others_need)
@@ -265,6 +324,29 @@ START_TEST(a_hog_of_the_unmatched_budget_leaves_others_eager_and_unstalled)
 	ck_assert_uint_eq(gang.liars[0]->signals, SIGNAL_NO_EAGER | SIGNAL_UNMATCHED_FULL);
 	expect_unmatched_room(gang.sim);
 	ops_destroy(gang.sim);
+}
+END_TEST
+
+/* It is told to stop later than the hog was, and has all its credit out by then. */
+START_TEST(a_sender_beside_a_hog_that_obeys_the_signal_overdraws_nothing)
+{
+	const struct sluice_options options = { .unmatched_bytes = 4 * MIB,
+						.pool = { 4096, MIB },
+						.receive_cap = { 4096, MIB } };
+	struct sim *s = ops_pair_with(&(struct sim_config){ .keys = "" }, NULL, &options);
+	const unsigned int hog = ops_add_sender(s);
+
+	for (unsigned int i = 0; i < 1100; i++)
+		send_from(s, hog, 0, 4 * KIB);
+	sim_run_for(s, SETTLE_NS);
+	sim_link(s, SIM_A, SIM_B)->delay_ns = SIM_MS;
+	transfer(s, SIM_A, SIM_B, 4 * KIB, 5000);
+	for (unsigned int i = 0; i < 1000; i++)
+		send_tag(s, 1, 4 * KIB);
+	sim_run_for(s, SETTLE_NS);
+	ck_assert_uint_eq(sim_stats(s, SIM_B).unmatched, 2100);
+	ck_assert_uint_eq(sim_stats(s, SIM_B).unmatched_overflows, 0);
+	ops_destroy(s);
 }
 END_TEST
 
@@ -488,6 +570,22 @@ START_TEST(the_identity_with_most_peers_yields_slots_down_to_an_equal_share)
 }
 END_TEST
 
+START_TEST(a_peer_that_only_receives_is_not_taken_for_idle)
+{
+	struct sim *s = keyed_world((struct sluice_options){ .max_peers = 2 });
+	const unsigned int reader = add_evil(s);
+
+	sim_connect(s, reader, SIM_B);
+	sim_connect(s, SIM_C, SIM_B);
+	transfer(s, SIM_C, SIM_B, 0, 1);
+	sim_run_for(s, SIM_S);
+	transfer(s, SIM_B, reader, 0, 1);
+	sim_connect(s, SIM_A, SIM_B);
+	expect_evicted(s, SIM_B, SIM_C, "its identity had the most");
+	ops_destroy(s);
+}
+END_TEST
+
 /* Connect, send more than the budget has room for, and vanish. False if it is not let in. */
 static bool leave_messages(struct sim *s, unsigned int host)
 {
@@ -602,6 +700,22 @@ START_TEST(to_repeat_a_dead_key_is_no_guess)
 }
 END_TEST
 
+START_TEST(keys_that_were_lately_good_are_no_guesses)
+{
+	struct sim *s = guessers_world();
+	sluice_key_t keys[2];
+
+	for (size_t i = 0; i < COUNT_OF(keys); i++)
+		keys[i] = region_new(s, 8, BOTH_RIGHTS)->tag;
+	for (size_t i = 0; i < COUNT_OF(keys); i++)
+		ck_assert_int_eq(sluice_deregister(sim_ep(s, SIM_B), keys[i]), 0);
+	for (size_t i = 0; i < 10; i++)
+		await_op(s, start_access(s, SLUICE_OP_PUT, keys[i % 2], 0, 8, 0), -EACCES);
+	ck_assert_uint_eq(stream_account(&conn_at_b(s, SIM_A)->stream)->guesses_paid_ns, 0);
+	ops_destroy(s);
+}
+END_TEST
+
 /* ---- A region for one peer ---- */
 
 START_TEST(a_region_for_one_peer_refuses_every_other)
@@ -655,6 +769,11 @@ void add_shares_tests(TCase *tc)
 	tcase_add_test(tc, peers_that_never_fill_their_bulk_space_are_evicted_once_another_waits);
 	tcase_add_loop_test(tc, offers_never_honoured_give_up_the_receives_that_others_need, 0,
 			    HOSTILE_KINDS);
+	tcase_add_test(tc, a_hog_that_waits_only_for_others_keeps_its_place_in_line);
+	tcase_add_test(tc, a_sender_that_holds_only_its_own_receive_is_not_evicted);
+	tcase_add_test(tc, a_sender_beside_a_hog_that_obeys_the_signal_overdraws_nothing);
+	tcase_add_test(tc, a_peer_that_only_receives_is_not_taken_for_idle);
+	tcase_add_test(tc, keys_that_were_lately_good_are_no_guesses);
 	tcase_add_test(tc, an_evicted_peer_is_told_why);
 	tcase_add_test(tc, a_sender_on_a_slow_and_lossy_link_is_not_evicted);
 	tcase_add_test(tc, a_sender_that_computes_for_minutes_with_no_timeout_is_not_evicted);

@@ -231,8 +231,8 @@ struct endpoint_usage sim_usage(struct sim *s, unsigned int host)
 		.rx_pool = cost_in_use(&shared[SHARED_RX_POOL]),
 		.backlog = cost_in_use(&shared[SHARED_BACKLOG]),
 		/* A slot also has two buckets, up to two barriers and a place in the heap. */
-		.peer_state_bytes =
-			sizeof(struct peer) + sizeof(struct peer_counters) + 5 * sizeof(uint64_t),
+		.peer_state_bytes = sizeof(struct peer) + sizeof(struct peer_counters) +
+				    5 * sizeof(uint64_t) + sizeof(struct account),
 		.peer_visits = ep->peer_visits,
 	};
 
