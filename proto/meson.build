@@ -28,7 +28,7 @@ foreach name, needs : {
   'openssl': dependency('libcrypto', required: aes_choice == 'openssl'),
 }
   if needs.found()
-    aes_back_ends += {name.underscorify(): {'needs': [needs, sodium],
+    aes_back_ends += {name.underscorify(): {'needs': [needs],
       'sources': files('seal/aes_@0@.c'.format(name.underscorify()))}}
   endif
 endforeach

@@ -22,7 +22,10 @@ struct aes_key {
 /* The @len bytes at @data change in place, and their tag follows them. Nobody else may write them.
  */
 struct aes_text {
-	uint8_t nonce[AES_NONCE_BYTES];
+	union {
+		uint8_t nonce[AES_NONCE_BYTES];
+		uint32_t nonce_words[AES_NONCE_BYTES / 4]; /* so that it can be built in place */
+	};
 	const uint8_t *associated;
 	size_t associated_len;
 	uint8_t *data;

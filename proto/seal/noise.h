@@ -53,10 +53,12 @@ void noise_rekey(struct aes *aes, uint8_t key[NOISE_BYTES]);
 /* A transport message of @len bytes with the nonce @n. It has no associated data. */
 static inline struct aes_text noise_text(uint64_t n, uint8_t *data, size_t len)
 {
-	struct aes_text text = { .data = data, .len = len };
-
-	store64(text.nonce + 4, __builtin_bswap64(n));
-	return text;
+	return (struct aes_text){
+		.nonce_words = { 0, __builtin_bswap32((uint32_t)(n >> 32)),
+				 __builtin_bswap32((uint32_t)n) },
+		.data = data,
+		.len = len,
+	};
 }
 
 #endif
