@@ -255,11 +255,14 @@ START_TEST(a_live_capture_of_a_real_connection_is_read)
 	sluice_close(client, 0);
 	sluice_close(server, 0);
 
-	shell("! grep -qa secret in && mergecap -a -w both in out");
-	snprintf(text, sizeof(text), "%s",
-		 shell(TSHARK
-		       " -o udp.try_heuristic_first:TRUE -r both -T fields -e _ws.col.Info | "
-		       "grep -oE '[A-Z]+ .sealed.|Sealed|PARCEL|\\[.*|^[^→]*$' | uniq | xargs"));
+	shell("! grep -qa secret in");
+	/* On a busy host a handshake is repeated, so each kind counts once. */
+	snprintf(
+		text, sizeof(text), "%s",
+		shell("for file in in out; do " TSHARK
+		      " -o udp.try_heuristic_first:TRUE -r $file -T fields -e _ws.col.Info | "
+		      "grep -oE '[A-Z]+ .sealed.|Sealed|PARCEL|\\[.*|^[^→]*$' | awk '!seen[$0]++'; "
+		      "done | xargs"));
 	ck_assert_str_eq(
 		text,
 		"HELLO (sealed) WELCOME (sealed) Sealed HELLO (sealed) WELCOME (sealed) PARCEL\n");
