@@ -63,8 +63,10 @@ static int connect_to(struct sluice_endpoint *ep, const struct net_addr *addr,
 
 	struct peer *peer = addr != NULL ? endpoint_peer_at(ep, addr, key) : NULL;
 
-	if (peer != NULL)
+	if (peer != NULL) {
+		names_settle(ep, peer, addr);
 		return connect_again(peer, handle);
+	}
 	if (ep->engine.live_count >= ep->max_peers)
 		return -EMFILE;
 	endpoint_tick(ep);
@@ -112,7 +114,13 @@ static int connect_by_name(struct sluice_endpoint *ep, struct lookup *lookup,
 {
 	GUARD(ep);
 	struct net_addr addr;
-	int err = names_await(ep, lookup, &addr);
+	const bool answered = names_await(ep, lookup);
+	const struct key *key;
+	int err = request_key(ep, request, &key);
+
+	if (err == 0)
+		err = answered ? names_choose(ep, lookup, key, &addr) : -EINPROGRESS;
+
 	/* While the answer is slow, the name is taken to mean what it did before. */
 	struct peer *known =
 		err == -EINPROGRESS ? request_find(ep, request, lookup->text, false) : NULL;

@@ -92,7 +92,7 @@ struct memory {
 
 /* The look-ups of the peers that were connected to by name. */
 struct names {
-	struct list awaited;
+	struct list awaited; /* the peer has no address yet, or is trying several */
 	struct list settled;
 };
 
@@ -285,14 +285,24 @@ int names_parse_port(const struct sluice_endpoint *ep, const char *text, struct 
 /* The live peer that was connected to as @text, among those whose address is or is not @awaited. */
 struct peer *names_find(struct sluice_endpoint *ep, const char *text, bool awaited);
 
-/* Serve the peers while @lookup has a moment to answer. -EINPROGRESS if it has not. */
-int names_await(struct sluice_endpoint *ep, struct lookup *lookup, struct net_addr *addr);
+/* Serve the peers while @lookup has a moment to answer, and return whether it has. */
+bool names_await(struct sluice_endpoint *ep, struct lookup *lookup);
+
+/* Of the addresses that @lookup found, give one that has a peer with @key, or else the first. */
+int names_choose(struct sluice_endpoint *ep, struct lookup *lookup, const struct key *key,
+		 struct net_addr *addr);
 
 /* Take over @lookup, which has led to the peer @handle. */
 void names_keep(struct sluice_endpoint *ep, struct lookup *lookup, sluice_peer_t handle);
 
 /* Act on the answers that have come, and return when to look again. */
 uint64_t names_maintain(struct sluice_endpoint *ep);
+
+/* If @peer is trying several addresses, it stops: @at one of them, or else where it is. */
+void names_settle(struct sluice_endpoint *ep, struct peer *peer, const struct net_addr *at);
+
+/* A HELLO has proved the address @from. Connects that have it on their list go there, to cross. */
+void names_on_caller(struct sluice_endpoint *ep, const struct net_addr *from);
 
 /* Complete the @last event of a peer that never had an address. */
 void names_explain(struct sluice_endpoint *ep, struct sluice_event *last);

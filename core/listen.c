@@ -168,8 +168,10 @@ static bool validate_address(struct sluice_endpoint *ep, const struct arrival *h
 	const uint64_t id = hello->hs.from_id;
 
 	if (cookie_valid(&peers->secret, hello->hs.cookie, addr_hash, id,
-			 *peers_barrier(peers, &hello->from), now_ns))
+			 *peers_barrier(peers, &hello->from), now_ns)) {
+		names_on_caller(ep, &hello->from);
 		return true;
+	}
 	ep->counters->stats.drop_handshake += hello->hs.cookie.stamp != 0;
 
 	struct handshake retry = { .kind = HANDSHAKE_RETRY,
@@ -321,7 +323,7 @@ static void endpoint_on_hello(struct sluice_endpoint *ep, struct arrival *hello)
 	    endpoint_hand_over(ep, hello))
 		return;
 	if (validate_address(ep, hello))
-		endpoint_admit(ep, peer, hello);
+		endpoint_admit(ep, peers_by_addr(&ep->peers, &hello->from), hello);
 }
 
 /* ---- Answers to our own HELLO ---- */
@@ -363,6 +365,9 @@ static void endpoint_on_answer(struct sluice_endpoint *ep, const struct arrival 
 	const struct handshake *hs = &answer->hs;
 	struct peer *peer = peers_by_id(&ep->peers, hs->to_id);
 
+	/* A cookie is good at one address only, so no other can make a connection after this. */
+	if (peer != NULL && peer->conn.state == CONN_CONNECTING && hs->kind == HANDSHAKE_RETRY)
+		names_settle(ep, peer, &answer->from);
 	if (peer == NULL || peer->conn.state != CONN_CONNECTING) {
 		ep->counters->stats.drop_handshake++;
 		/* It has made a connection that we have given up on, or made with another. */

@@ -18,17 +18,13 @@ static void lookup_run(struct lookup *lookup)
 {
 	const int name_len = (int)strcspn(lookup->text, ":");
 	char name[LOOKUP_TEXT_BYTES];
-	uint32_t host;
 
 	(void)snprintf(name, sizeof(name), "%.*s", name_len, lookup->text);
 
-	const int err = inet_resolve(name, &host);
+	const int err = inet_resolve(name, &lookup->hosts);
 
 	if (err != 0)
 		lookup->fault = gai_strerror(err);
-	else
-		(void)snprintf(lookup->address, sizeof(lookup->address), "%s%.60s",
-			       inet_name(host).text, lookup->text + name_len);
 	atomic_store_explicit(&lookup->done, true, memory_order_release);
 }
 

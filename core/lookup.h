@@ -15,14 +15,18 @@ struct lookup {
 	char text[LOOKUP_TEXT_BYTES]; /* "name:port" */
 	atomic_uint refs;
 	atomic_bool done;
-	/* The answer, once it is done: "IPv4:port", or else why there is none. */
-	char address[SLUICE_ADDRESS_MAX];
+	/* The answer, once it is done: the name's addresses, or else why there are none. */
+	struct inet_hosts hosts;
 	const char *fault;
 
 	/* The asker's. */
 	struct list link;
 	sluice_peer_t peer;
 	uint64_t asked_ns;
+	struct net_addr addrs[INET_NAME_HOSTS]; /* those of `hosts` that a peer can have */
+	unsigned int addr_count;
+	unsigned int turn;    /* which of them is being tried */
+	uint64_t turn_end_ns; /* when the next is tried, or zero once the choice is made */
 	char sentence[LOOKUP_TEXT_BYTES + 160];
 };
 

@@ -2,7 +2,7 @@
 /*
  * Peers that are connected to by name. A quick answer is waited for, and the connect then goes as
  * one to an address does. After that moment the peer is made with no address, and a poll gives it
- * one.
+ * one. The addresses of a name that has several are tried in turn, until one of them answers.
  */
 #include <stdio.h>
 
@@ -11,6 +11,9 @@
 
 #define QUICK_NS      (20 * MS_NS)
 #define QUICK_STEP_NS (100 * US_NS)
+
+/* The shortest that RFC 8305 advises. An answer that comes after its turn counts too. */
+#define TURN_NS (100 * MS_NS)
 
 bool names_apply(const struct sluice_endpoint *ep, const char *text)
 {
@@ -39,6 +42,49 @@ static struct peer *lookup_live_peer(struct sluice_endpoint *ep, const struct lo
 	return endpoint_live_peer(ep, lookup->peer, &peer) == 0 ? peer : NULL;
 }
 
+static struct lookup *lookup_of(struct list *lookups, sluice_peer_t peer)
+{
+	LIST_EACH(lookup, lookups, struct lookup, link) {
+		if (lookup->peer == peer)
+			return lookup;
+	}
+	return NULL;
+}
+
+/* Fill in lookup->addrs. If no host that was found is of any use, return why not. */
+static int lookup_parse(const struct sluice_endpoint *ep, struct lookup *lookup)
+{
+	int err = -ENXIO;
+
+	for (unsigned int i = 0; i < lookup->hosts.count; i++) {
+		char text[SLUICE_ADDRESS_MAX];
+
+		(void)snprintf(text, sizeof(text), "%s%.60s", inet_name(lookup->hosts.at[i]).text,
+			       strchr(lookup->text, ':'));
+		err = address_parse(ep, text, &lookup->addrs[lookup->addr_count]);
+		lookup->addr_count += err == 0;
+	}
+	return lookup->addr_count > 0 ? 0 : err;
+}
+
+int names_choose(struct sluice_endpoint *ep, struct lookup *lookup, const struct key *key,
+		 struct net_addr *addr)
+{
+	const int err = lookup_parse(ep, lookup);
+
+	if (err != 0)
+		return err;
+	for (unsigned int i = 0; i < lookup->addr_count; i++) {
+		*addr = lookup->addrs[i];
+		if (endpoint_peer_at(ep, addr, key) != NULL)
+			return 0;
+	}
+	if (lookup->addr_count > 1)
+		lookup->turn_end_ns = ep->engine.scheduler.now_ns + TURN_NS;
+	*addr = lookup->addrs[0];
+	return 0;
+}
+
 struct peer *names_find(struct sluice_endpoint *ep, const char *text, bool awaited)
 {
 	LIST_EACH(lookup, awaited ? &ep->names.awaited : &ep->names.settled, struct lookup, link) {
@@ -60,7 +106,7 @@ static bool names_are_slow(struct sluice_endpoint *ep)
 	return false;
 }
 
-int names_await(struct sluice_endpoint *ep, struct lookup *lookup, struct net_addr *addr)
+bool names_await(struct sluice_endpoint *ep, struct lookup *lookup)
 {
 	const struct timespec step = timespec_of(QUICK_STEP_NS);
 
@@ -70,9 +116,7 @@ int names_await(struct sluice_endpoint *ep, struct lookup *lookup, struct net_ad
 		nanosleep(&step, NULL);
 		endpoint_step_aside(ep, true);
 	}
-	if (!lookup_is_done(lookup))
-		return -EINPROGRESS;
-	return lookup->fault == NULL ? address_parse(ep, lookup->address, addr) : -ENXIO;
+	return lookup_is_done(lookup);
 }
 
 /* A poll may not use the heap, so what it has finished with waits here until the next connect. */
@@ -98,7 +142,9 @@ void names_keep(struct sluice_endpoint *ep, struct lookup *lookup, sluice_peer_t
 
 	lookup->peer = handle;
 	names_prune(ep, lookup);
-	list_join(peer->unresolved ? &ep->names.awaited : &ep->names.settled, &lookup->link);
+	list_join(peer->unresolved || lookup->turn_end_ns != 0 ? &ep->names.awaited
+							       : &ep->names.settled,
+		  &lookup->link);
 	ep->maintain_ns = 0;
 }
 
@@ -110,14 +156,18 @@ static void lookup_blame(struct lookup *lookup, const char *fault)
 		       lookup->text, fault);
 }
 
-/* Give @peer the address that was found, or end it with the reason. */
+static const struct key *peer_key(struct sluice_endpoint *ep, struct peer *peer)
+{
+	return ep->sealing != NULL ? &sealing_session(ep, peer)->key : NULL;
+}
+
+/* Give @peer an address that was found, or end it with the reason. */
 static void peer_resolve(struct sluice_endpoint *ep, struct peer *peer, struct lookup *lookup)
 {
 	struct net_addr addr;
-	int err = lookup->fault == NULL ? address_parse(ep, lookup->address, &addr) : -ENXIO;
-	const struct session *session = peer->conn.session;
+	int err = names_choose(ep, lookup, peer_key(ep, peer), &addr);
 
-	if (err == 0 && endpoint_peer_at(ep, &addr, session != NULL ? &session->key : NULL) != NULL)
+	if (err == 0 && endpoint_peer_at(ep, &addr, peer_key(ep, peer)) != NULL)
 		err = -EISCONN;
 	if (err == 0) {
 		endpoint_address_peer(ep, peer, &addr);
@@ -127,41 +177,90 @@ static void peer_resolve(struct sluice_endpoint *ep, struct peer *peer, struct l
 	if (err == -ENXIO)
 		lookup_blame(lookup, lookup->fault);
 	else
-		(void)snprintf(lookup->sentence, sizeof(lookup->sentence), "\"%s\" is %s, %s.",
-			       lookup->text, lookup->address,
-			       err == -EISCONN ? "which is a peer already" : INET_GROUP_REASON);
+		(void)snprintf(
+			lookup->sentence, sizeof(lookup->sentence), "\"%s\" is %s%.60s, %s.",
+			lookup->text,
+			inet_name(err == -EISCONN ? inet_host(&addr) : lookup->hosts.at[0]).text,
+			strchr(lookup->text, ':'),
+			err == -EISCONN ? "which is a peer already" : INET_GROUP_REASON);
 	conn_finish(&peer->conn, err);
+}
+
+/* Move @peer to @addr, unless that has a peer: itself, or one that has come meanwhile. */
+static void peer_try(struct sluice_endpoint *ep, struct peer *peer, const struct net_addr *addr)
+{
+	if (endpoint_peer_at(ep, addr, peer_key(ep, peer)) == NULL)
+		endpoint_address_peer(ep, peer, addr);
+}
+
+/* Do what is due for @lookup, and return when more is. NEVER means that nothing more will be. */
+static uint64_t lookup_maintain(struct sluice_endpoint *ep, struct lookup *lookup)
+{
+	const uint64_t now_ns = ep->engine.scheduler.now_ns;
+	struct peer *peer = lookup_live_peer(ep, lookup);
+
+	if (peer == NULL)
+		return NEVER;
+	if (!lookup_is_done(lookup))
+		return now_ns + back_off_ns(now_ns - lookup->asked_ns);
+	if (peer->unresolved)
+		peer_resolve(ep, peer, lookup);
+	if (peer->conn.state != CONN_CONNECTING || lookup->turn_end_ns == 0)
+		return NEVER;
+	if (now_ns >= lookup->turn_end_ns) {
+		lookup->turn = (lookup->turn + 1) % lookup->addr_count;
+		lookup->turn_end_ns = now_ns + TURN_NS;
+		peer_try(ep, peer, &lookup->addrs[lookup->turn]);
+		conn_say_hello(&peer->conn);
+	}
+	return lookup->turn_end_ns;
 }
 
 uint64_t names_maintain(struct sluice_endpoint *ep)
 {
 	struct list *awaited = &ep->names.awaited;
-	const uint64_t now_ns = ep->engine.scheduler.now_ns;
-	uint64_t due_ns = NEVER;
+	uint64_t first_ns = NEVER;
 
 	for (struct list *at = awaited->next; at != awaited;) {
 		struct lookup *lookup = container_of(at, struct lookup, link);
-		struct peer *peer = lookup_live_peer(ep, lookup);
+		const uint64_t due_ns = lookup_maintain(ep, lookup);
 
 		at = at->next;
-		if (peer != NULL && !lookup_is_done(lookup)) {
-			due_ns = min_u64(due_ns, now_ns + back_off_ns(now_ns - lookup->asked_ns));
-			continue;
-		}
-		list_move_last(&ep->names.settled, &lookup->link);
-		if (peer != NULL)
-			peer_resolve(ep, peer, lookup);
+		if (due_ns == NEVER)
+			list_move_last(&ep->names.settled, &lookup->link);
+		first_ns = min_u64(first_ns, due_ns);
 	}
-	return due_ns;
+	return first_ns;
 }
 
-static struct lookup *lookup_of(struct list *lookups, sluice_peer_t peer)
+static bool lookup_has(const struct lookup *lookup, const struct net_addr *addr)
 {
-	LIST_EACH(lookup, lookups, struct lookup, link) {
-		if (lookup->peer == peer)
-			return lookup;
+	for (unsigned int i = 0; i < lookup->addr_count; i++) {
+		if (memcmp(&lookup->addrs[i], addr, sizeof(*addr)) == 0)
+			return true;
 	}
-	return NULL;
+	return false;
+}
+
+void names_settle(struct sluice_endpoint *ep, struct peer *peer, const struct net_addr *at)
+{
+	struct lookup *lookup = lookup_of(&ep->names.awaited, peer->conn.stream.handle);
+
+	if (lookup == NULL || lookup->turn_end_ns == 0)
+		return;
+	list_move_last(&ep->names.settled, &lookup->link);
+	if (lookup_has(lookup, at))
+		peer_try(ep, peer, at);
+}
+
+void names_on_caller(struct sluice_endpoint *ep, const struct net_addr *from)
+{
+	LIST_EACH(lookup, &ep->names.awaited, struct lookup, link) {
+		struct peer *peer = lookup_has(lookup, from) ? lookup_live_peer(ep, lookup) : NULL;
+
+		if (peer != NULL && peer->conn.state == CONN_CONNECTING)
+			peer_try(ep, peer, from);
+	}
 }
 
 void names_explain(struct sluice_endpoint *ep, struct sluice_event *last)

@@ -233,6 +233,7 @@ struct sluice_connect_options {
  *
  * A host name is looked up on a thread of its own. The call waits up to 20 ms for the answer, and
  * serves the other peers meanwhile. A slower answer, or a failure, is taken up by a later poll.
+ * If the name has several addresses, they are tried in turn until one answers.
  *
  *   -EADDRNOTAVAIL  it is a multicast or broadcast address, and a connection joins just two hosts
  *   -ENOMEM    the kernel refuses the memory for another peer

@@ -16,15 +16,27 @@ bool inet_has_name(const char *text)
 	return strspn(text, "0123456789.") < strcspn(text, ":");
 }
 
-int inet_resolve(const char *name, uint32_t *host)
+static void hosts_add(struct inet_hosts *hosts, uint32_t host)
+{
+	for (unsigned int i = 0; i < hosts->count; i++) {
+		if (hosts->at[i] == host)
+			return;
+	}
+	if (hosts->count < INET_NAME_HOSTS)
+		hosts->at[hosts->count++] = host;
+}
+
+int inet_resolve(const char *name, struct inet_hosts *hosts)
 {
 	const struct addrinfo hints = { .ai_family = AF_INET, .ai_socktype = SOCK_DGRAM };
 	struct addrinfo *found;
 	const int err = getaddrinfo(name, NULL, &hints, &found);
 
+	*hosts = (struct inet_hosts){ 0 };
 	if (err != 0)
 		return err;
-	*host = ((const struct sockaddr_in *)found->ai_addr)->sin_addr.s_addr;
+	for (const struct addrinfo *each = found; each != NULL; each = each->ai_next)
+		hosts_add(hosts, ((const struct sockaddr_in *)each->ai_addr)->sin_addr.s_addr);
 	freeaddrinfo(found);
 	return 0;
 }
@@ -53,10 +65,15 @@ static bool host_is_subnet_broadcast(uint32_t host)
 
 static int host_parse(const char *text, uint32_t *host)
 {
-	if (!inet_has_name(text) && inet_pton(AF_INET, text, host) != 1)
+	if (inet_has_name(text)) {
+		struct inet_hosts hosts;
+
+		if (inet_resolve(text, &hosts) != 0)
+			return -ENXIO;
+		*host = hosts.at[0];
+	} else if (inet_pton(AF_INET, text, host) != 1) {
 		return -EINVAL;
-	if (inet_has_name(text) && inet_resolve(text, host) != 0)
-		return -ENXIO;
+	}
 	if (IN_MULTICAST(ntohl(*host)) || *host == INADDR_BROADCAST ||
 	    host_is_subnet_broadcast(*host))
 		return -EADDRNOTAVAIL;

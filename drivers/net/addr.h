@@ -48,8 +48,16 @@ bool inet_parse_subnet(const char *text, struct inet_subnet *subnet);
 /* Whether the host in "host:port" is a name, which must be looked up. */
 bool inet_has_name(const char *text);
 
+#define INET_NAME_HOSTS 8
+
+/* The first few addresses of a name, each once, in the resolver's order. */
+struct inet_hosts {
+	uint32_t at[INET_NAME_HOSTS];
+	unsigned int count;
+};
+
 /* Look @name up, which may block. Returns what getaddrinfo() does. */
-int inet_resolve(const char *name, uint32_t *host);
+int inet_resolve(const char *name, struct inet_hosts *hosts);
 
 /*
  * Read "host:port". A half that is empty or absent reads as zero. A host name may block in the

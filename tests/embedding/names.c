@@ -12,21 +12,37 @@ int __wrap_getaddrinfo(const char *name, const char *service, const struct addri
 		       struct addrinfo **found);
 void __wrap_freeaddrinfo(struct addrinfo *found);
 
-/* A name that starts with "slow" waits. One with "none" has no address, and "group" a multicast
- * one. */
+/* Endpoints are at 127.0.0.1, unless a test says otherwise. The last answer is the default. */
+static const struct {
+	const char *word;
+	const char *hosts[4];
+} answers[] = {
+	{ "group", { "239.1.1.1" } },
+	{ "live-first", { "127.0.0.1", "127.0.0.2" } },
+	{ "live-last", { "239.1.1.1", "127.0.0.2", "127.0.0.3", "127.0.0.1" } },
+	{ "", { "127.0.0.1" } },
+};
+
+/* A name that starts with "slow" waits, and one with "none" has no address. */
 int __wrap_getaddrinfo(const char *name, const char *service, const struct addrinfo *hints,
 		       struct addrinfo **found)
 {
-	static _Thread_local struct sockaddr_in address;
-	static _Thread_local struct addrinfo answer;
+	static _Thread_local struct sockaddr_in addresses[4];
+	static _Thread_local struct addrinfo infos[4];
+	int row = 0;
 
 	while (strncmp(name, "slow", 4) == 0 && !atomic_load(&released))
 		sleep_ms(1);
 	if (strstr(name, "none") != NULL)
 		return EAI_NONAME;
-	address.sin_addr.s_addr = inet_addr(strstr(name, "group") ? "239.1.1.1" : "127.0.0.1");
-	answer.ai_addr = (struct sockaddr *)&address;
-	*found = &answer;
+	while (strstr(name, answers[row].word) == NULL)
+		row++;
+	for (int i = 0; i < COUNT_OF(infos) && answers[row].hosts[i] != NULL; i++) {
+		addresses[i].sin_addr.s_addr = inet_addr(answers[row].hosts[i]);
+		infos[i] = (struct addrinfo){ .ai_addr = (struct sockaddr *)&addresses[i] };
+		*found = &infos[i];
+		found = &infos[i].ai_next;
+	}
 	return 0;
 }
 
@@ -115,6 +131,88 @@ START_TEST(silent_name_server_ends_the_connect_at_its_timeout)
 }
 END_TEST
 
+/* A client and a server that have not met. An odd @variant gives them a key. */
+static struct pair strangers_open(int variant)
+{
+	if (variant % 2 == 1)
+		host_seal();
+	return (struct pair){ host_open(UDP, 0), host_open(UDP, 0), 0 };
+}
+
+static bool peer_is_at(struct pair pair, const char *host)
+{
+	char text[SLUICE_ADDRESS_MAX];
+
+	return sluice_peer_address(pair.client, pair.peer, text, sizeof(text)) == 0 &&
+	       strncmp(text, host, strlen(host)) == 0;
+}
+
+/* Poll the client alone, until it tries @host. */
+static void await_turn_of(struct pair pair, const char *host)
+{
+	const uint64_t end_ns = now_ns() + PATIENCE_NS;
+	struct sluice_event event;
+
+	while (!peer_is_at(pair, host)) {
+		if (sluice_wait(pair.client, &event, 1, MS_NS) != 0 || now_ns() > end_ns)
+			ck_abort_msg("%s was not tried", host);
+	}
+}
+
+START_TEST(name_with_several_addresses_reaches_the_one_that_answers)
+{
+	const char *name = _i < 2 ? "live-last" : "slow.live-last";
+	struct pair pair = strangers_open(_i);
+
+	pair.peer = connect_by_name(pair.client, name, pair.server, PATIENCE_NS);
+	ck_assert_uint_eq(connect_by_name(pair.client, name, pair.server, 0), pair.peer);
+	atomic_store(&released, true);
+	ck_assert_uint_eq(pair_await(pair, SLUICE_EVENT_CONNECTED).peer, pair.peer);
+	ck_assert(peer_is_at(pair, "127.0.0.1:"));
+	ck_assert_uint_eq(connect_by_name(pair.client, name, pair.server, 0), pair.peer);
+	pair_transfer(pair, 100 * KIB, 10, NULL);
+	pair_close(pair);
+}
+END_TEST
+
+START_TEST(answer_that_comes_after_its_turn_counts)
+{
+	struct pair pair = strangers_open(_i);
+
+	pair.peer = connect_by_name(pair.client, "live-first", pair.server, PATIENCE_NS);
+	await_turn_of(pair, "127.0.0.2:");
+	pair_await(pair, SLUICE_EVENT_CONNECTED);
+	ck_assert(peer_is_at(pair, "127.0.0.1:"));
+	pair_close(pair);
+}
+END_TEST
+
+START_TEST(caller_from_another_address_of_the_name_is_the_same_peer)
+{
+	struct pair pair = strangers_open(_i);
+	sluice_peer_t client;
+
+	pair.peer = connect_by_name(pair.client, "live-last", pair.server, PATIENCE_NS);
+	await_turn_of(pair, "127.0.0.2:");
+	ck_assert_int_eq(sluice_connect(pair.server, address_of(pair.client), NULL, &client), 0);
+	ck_assert_uint_eq(pair_await(pair, SLUICE_EVENT_CONNECTED).peer, pair.peer);
+	pair_transfer(pair, 100, 10, NULL);
+	pair_close(pair);
+}
+END_TEST
+
+START_TEST(handle_that_was_given_for_an_address_stays_there)
+{
+	struct pair pair = strangers_open(0);
+
+	pair.peer = connect_by_name(pair.client, "live-first", pair.server, 500 * MS_NS);
+	await_turn_of(pair, "127.0.0.2:");
+	ck_assert_uint_eq(connect_by_name(pair.client, "127.0.0.2", pair.server, 0), pair.peer);
+	ck_assert_int_eq(pair_await(pair, SLUICE_EVENT_DISCONNECTED).status, -EHOSTUNREACH);
+	pair_close(pair);
+}
+END_TEST
+
 START_TEST(members_of_a_group_need_no_look_up)
 {
 	struct sluice_endpoint *ep = host_open(UDP, 0);
@@ -142,6 +240,10 @@ void add_name_tests(TCase *tc)
 	tcase_add_loop_test(tc, slow_name_holds_up_no_other_peer, DEVICES, DEVICES + 1);
 	tcase_add_loop_test(tc, name_that_leads_to_no_new_peer_says_why, 0, 4);
 	tcase_add_test(tc, silent_name_server_ends_the_connect_at_its_timeout);
+	tcase_add_loop_test(tc, name_with_several_addresses_reaches_the_one_that_answers, 0, 4);
+	tcase_add_loop_test(tc, answer_that_comes_after_its_turn_counts, 0, 2);
+	tcase_add_loop_test(tc, caller_from_another_address_of_the_name_is_the_same_peer, 0, 2);
+	tcase_add_test(tc, handle_that_was_given_for_an_address_stays_there);
 	tcase_add_test(tc, members_of_a_group_need_no_look_up);
 	tcase_add_loop_test(tc, local_name_that_does_not_resolve_says_so, 0, DEVICES);
 }
