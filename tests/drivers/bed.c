@@ -63,6 +63,22 @@ unsigned int bed_count_descriptors(void)
 	return count;
 }
 
+unsigned int bed_count_steady_descriptors(void)
+{
+	glob_t found;
+	unsigned int count = 0;
+
+	ck_assert_int_eq(glob("/proc/self/fd/*", 0, NULL, &found), 0);
+	for (size_t i = 0; i < found.gl_pathc; i++) {
+		char target[32] = "";
+
+		count += readlink(found.gl_pathv[i], target, sizeof(target) - 1) > 0 &&
+			 strcmp(target, "anon_inode:[eventpoll]") != 0;
+	}
+	globfree(&found);
+	return count;
+}
+
 void end_open(struct end *end, const char *device, const char *address)
 {
 	struct driver_error error = { "" };

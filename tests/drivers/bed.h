@@ -21,6 +21,8 @@ TCase *bed_case(Suite *suite, const char *name);
 void bed_expect_refusal(const char *device, const char *address, int err, const char *words);
 
 unsigned int bed_count_descriptors(void);
+/* The same without epoll's, since DPDK's interrupt thread closes its own and opens it again. */
+unsigned int bed_count_steady_descriptors(void);
 
 void end_open(struct end *end, const char *device, const char *address);
 void end_close(struct end *end);

@@ -244,12 +244,12 @@ START_TEST(its_heap_does_not_grow_with_use)
 {
 	use_both_kinds();
 	const unsigned int blocks = heap_blocks();
-	const unsigned int descriptors = bed_count_descriptors();
+	const unsigned int descriptors = bed_count_steady_descriptors();
 
 	for (int i = 0; i < 20; i++)
 		use_both_kinds();
 	ck_assert_uint_eq(heap_blocks(), blocks);
-	ck_assert_uint_eq(bed_count_descriptors(), descriptors);
+	ck_assert_uint_eq(bed_count_steady_descriptors(), descriptors);
 }
 END_TEST
 

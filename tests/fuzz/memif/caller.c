@@ -140,7 +140,7 @@ static void victim_close(unsigned int descriptors)
 {
 	do
 		victim_step();
-	while (bed_count_descriptors() > descriptors);
+	while (bed_count_steady_descriptors() > descriptors);
 	end_close(&victim);
 }
 
@@ -151,7 +151,7 @@ static void scene_client(struct tape *tape)
 
 	victim_open();
 
-	const unsigned int descriptors = bed_count_descriptors();
+	const unsigned int descriptors = bed_count_steady_descriptors();
 
 	converse(tape, seqpacket_dial(scratch_socket()), types, false);
 	victim_close(descriptors);
@@ -168,7 +168,7 @@ static void scene_server(struct tape *tape)
 	victim_open();
 
 	/* Two of them are the role's. */
-	const unsigned int descriptors = bed_count_descriptors() - 2;
+	const unsigned int descriptors = bed_count_steady_descriptors() - 2;
 
 	victim_step();
 
