@@ -109,13 +109,8 @@ END_TEST
 
 START_TEST(forged_welcomes_cost_a_caller_no_x25519)
 {
-	struct sim *s = keyed_hosts(0, OLD_KEY, OLD_KEY);
-	struct recording recording = { .dropped_kinds = KIND_BIT(HANDSHAKE_WELCOME) };
-
-	record(s, &recording);
-	dial(s, SIM_A, SIM_B, NULL);
-	SIM_RUN_UNTIL(s, recorded(&recording, SIM_B, HANDSHAKE_WELCOME), SIM_MS);
-
+	struct recording recording;
+	struct sim *s = hosts_with_welcome_lost(&recording);
 	struct sim_frame *bad = recorded(&recording, SIM_B, HANDSHAKE_WELCOME);
 	const uint64_t slow_steps = sim_counters(s)->slow_steps;
 

@@ -6,11 +6,7 @@
 
 static void expect_one_working_connection(struct sim *s)
 {
-	SIM_RUN_UNTIL(s,
-		      sim_peer(s, SIM_A, SIM_B)->connected && sim_peer(s, SIM_B, SIM_A)->connected,
-		      5 * SIM_S);
-	transfer(s, SIM_A, SIM_B, 100, 10);
-	transfer(s, SIM_B, SIM_A, 100, 10);
+	transfer_both_ways(s);
 	sim_run_for(s, SIM_S);
 	for (unsigned int host = SIM_A; host <= SIM_B; host++) {
 		ck_assert_uint_eq(sim_stats(s, host).peers, 1);

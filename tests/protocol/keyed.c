@@ -40,11 +40,7 @@ struct conn *conn_of(struct sim *s, unsigned int host, unsigned int other)
 
 void expect_working(struct sim *s)
 {
-	SIM_RUN_UNTIL(s,
-		      sim_peer(s, SIM_A, SIM_B)->connected && sim_peer(s, SIM_B, SIM_A)->connected,
-		      5 * SIM_S);
-	transfer(s, SIM_A, SIM_B, 100, 10);
-	transfer(s, SIM_B, SIM_A, 100, 10);
+	transfer_both_ways(s);
 	sim_run_for(s, SETTLE_NS);
 	ck_assert(!sim_peer(s, SIM_A, SIM_B)->ended && !sim_peer(s, SIM_B, SIM_A)->ended);
 }
@@ -107,6 +103,17 @@ struct sim_frame *recorded(const struct recording *recording, unsigned int from,
 			return frame;
 	}
 	return NULL;
+}
+
+struct sim *hosts_with_welcome_lost(struct recording *recording)
+{
+	struct sim *s = keyed_hosts(0, OLD_KEY, OLD_KEY);
+
+	*recording = (struct recording){ .dropped_kinds = KIND_BIT(HANDSHAKE_WELCOME) };
+	record(s, recording);
+	dial(s, SIM_A, SIM_B, NULL);
+	SIM_RUN_UNTIL(s, recorded(recording, SIM_B, HANDSHAKE_WELCOME), SIM_MS);
+	return s;
 }
 
 size_t count_signed_resets(struct sim *s, const struct recording *recording)

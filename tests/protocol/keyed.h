@@ -50,6 +50,8 @@ struct recording {
 void record(struct sim *s, struct recording *recording);
 /* The latest frame of @kind from @from. A HELLO must be a sealed one. Null if there is none. */
 struct sim_frame *recorded(const struct recording *recording, unsigned int from, unsigned int kind);
+/* SIM_A has dialled SIM_B, whose WELCOMEs go only to @recording. The first is there. */
+struct sim *hosts_with_welcome_lost(struct recording *recording);
 size_t count_signed_resets(struct sim *s, const struct recording *recording);
 
 /* Have @to take in @frame, which is then gone. */

@@ -90,12 +90,9 @@ END_TEST
 /* Both identifiers are in the clear before the caller has the WELCOME. */
 START_TEST(no_signed_reset_can_be_got_ahead_from_a_caller)
 {
-	struct sim *s = keyed_hosts(0, OLD_KEY, OLD_KEY);
-	struct recording recording = { .dropped_kinds = KIND_BIT(HANDSHAKE_WELCOME) };
+	struct recording recording;
+	struct sim *s = hosts_with_welcome_lost(&recording);
 
-	record(s, &recording);
-	dial(s, SIM_A, SIM_B, NULL);
-	SIM_RUN_UNTIL(s, recorded(&recording, SIM_B, HANDSHAKE_WELCOME), SIM_MS);
 	deliver_forged(s, SIM_B, SIM_A, query_for(s, SIM_B, SIM_A));
 	ck_assert_uint_eq(count_signed_resets(s, &recording), 0);
 	ck_assert_uint_eq(sim_stats(s, SIM_A).drop_handshake, 1);

@@ -198,6 +198,15 @@ void transfer(struct sim *s, unsigned int from, unsigned int to, size_t len, uin
 	run_flows(s, &stream, 1, SIM_S);
 }
 
+void transfer_both_ways(struct sim *s)
+{
+	SIM_RUN_UNTIL(s,
+		      sim_peer(s, SIM_A, SIM_B)->connected && sim_peer(s, SIM_B, SIM_A)->connected,
+		      5 * SIM_S);
+	transfer(s, SIM_A, SIM_B, 100, 10);
+	transfer(s, SIM_B, SIM_A, 100, 10);
+}
+
 struct sluice_event expect_event(struct sim *s, unsigned int host, enum sluice_event_type type)
 {
 	const uint64_t limit_ns = sim_now(s) + 100 * SIM_MS;

@@ -102,6 +102,8 @@ struct flow {
 void run_flows(struct sim *s, struct flow *streams, size_t count, uint64_t timeout_ns);
 /* One stream, within a second. */
 void transfer(struct sim *s, unsigned int from, unsigned int to, size_t len, uint64_t count);
+/* A few small messages each way between SIM_A and SIM_B, once they have connected. */
+void transfer_both_ways(struct sim *s);
 
 /* Poll @host by hand until its next event, which must be of @type. It stays in SIM_MANUAL. */
 struct sluice_event expect_event(struct sim *s, unsigned int host, enum sluice_event_type type);
