@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The calls that ask about credit. */
 #include "core/service/service.h"
+#include "proto/ops/atomic.h"
 
 static_assert((int)SLUICE_LIMIT_RECEIVER == SHORT_OF_RECEIVER &&
 		      (int)SLUICE_LIMIT_NETWORK == SHORT_OF_NETWORK &&
@@ -74,6 +75,7 @@ int sluice_cost(const struct sluice_endpoint *ep, enum sluice_op op, size_t len,
 				     false },
 		[SLUICE_OP_REPLY] = { OP_PLAIN, WIRE_MAX_PLAIN_BYTES, sizeof(struct trailer),
 				      true },
+		[SLUICE_OP_ATOMIC] = { OP_PUT, ATOMIC_MAX_DATA_BYTES, sizeof(uint64_t), false },
 	};
 
 	if (ep == NULL || cost == NULL || (unsigned int)op >= sizeof(ops) / sizeof(*ops))

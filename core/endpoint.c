@@ -39,6 +39,7 @@ static void endpoint_lay_out(struct sluice_endpoint *ep, const struct sluice_opt
 			.bulk_bytes = options->bulk_bytes,
 			.max_unmatched = options->max_unmatched,
 			.unmatched_bytes = options->unmatched_bytes,
+			.eager_bytes = options->eager_bytes,
 		},
 		.peer_timeout_ns = options->peer_timeout_ns,
 		.features = WIRE_FEATURES | ep->world.features,
@@ -168,6 +169,7 @@ static void endpoint_free(struct sluice_endpoint *ep)
 		sealing_close(ep);
 	services_close(ep);
 	names_close(ep);
+	patience_close(ep);
 	sleeper_close(&ep->sleeper);
 	mapping_close(ep->counters_memory);
 	fd_close(&ep->counters_fd);
@@ -216,6 +218,7 @@ static int endpoint_create(const struct devices *devices, const struct sluice_op
 	ep->max_peers = options->max_peers;
 	ep->accepts_all = options->flags & SLUICE_ACCEPT_ALL;
 	ep->fails_fast = options->flags & SLUICE_FAIL_FAST;
+	ep->is_patient = options->flags & SLUICE_PATIENT;
 	ep->grace_ns = MAX_GRACE_NS;
 	endpoint_fit_grace(ep, options->peer_timeout_ns);
 	ep->devices = *devices;

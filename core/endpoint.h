@@ -98,6 +98,19 @@ struct names {
 	struct list settled;
 };
 
+/* Each takes a descriptor. */
+#define MAX_INQUIRIES 64
+
+/* The calls that are out to the hosts of silent peers. */
+struct inquiries {
+	uint32_t count;
+	struct inquiry {
+		sluice_peer_t peer;
+		uint64_t until_ns;
+		int fd;
+	} open[MAX_INQUIRIES];
+};
+
 /* What a poll must see to, beside the engine's queue of events. */
 enum attention {
 	ATTENTION_WAKE = 1 << 0,
@@ -149,6 +162,7 @@ struct sluice_endpoint {
 	uint32_t max_peers;
 	bool accepts_all;
 	bool fails_fast;
+	bool is_patient;
 	struct sorted_events sorted;
 	struct services services;
 	struct endpoint_world world;
@@ -173,6 +187,7 @@ struct sluice_endpoint {
 	struct arena arena; /* starts with this struct */
 	struct memory memory;
 	struct names names;
+	struct inquiries inquiries;
 	struct list in_process;
 	struct inheritance inheritance;
 	struct mapping counters_memory;
@@ -323,6 +338,16 @@ void memory_place(struct sluice_endpoint *ep);
 
 /* Do a bounded part of what is due, and return when more will be. */
 uint64_t memory_maintain(struct sluice_endpoint *ep, bool may_revoke);
+
+/* patience.c */
+
+/* Find out whether @peer, if it has long been silent, is only stopped. */
+void patience_on_timer(struct sluice_endpoint *ep, struct peer *peer);
+
+/* Act on what hosts have answered, and return when to look again. */
+uint64_t patience_maintain(struct sluice_endpoint *ep);
+
+void patience_close(struct sluice_endpoint *ep);
 
 /* fork.c */
 

@@ -105,6 +105,15 @@ OUT_OF_LINE FLATTEN static size_t collect_pack(struct sluice_endpoint *ep, struc
 		       : count;
 }
 
+static void collect_atomic(const struct completion *completion, struct sluice_event *out)
+{
+	out_start_peer(out, SLUICE_EVENT_ATOMIC_DONE, &completion->event);
+	out->status = completion->status;
+	out->context = completion->context;
+	if (completion->status == 0 && (completion->atomic & ATOMIC_FETCH))
+		out->fetched = completion->fetched;
+}
+
 static size_t collect_completion(struct sluice_endpoint *ep, struct completion *completion,
 				 struct sluice_event *out)
 {
@@ -118,6 +127,8 @@ static size_t collect_completion(struct sluice_endpoint *ep, struct completion *
 
 	if (unlikely(completion->flags & MESSAGE_SERVICE)) {
 		count = services_on_completion(ep, completion, out);
+	} else if (unlikely(completion->atomic != 0)) {
+		collect_atomic(completion, out);
 	} else {
 		out_start_peer(out, types[completion->opcode], &completion->event);
 		out->status = completion->status;
@@ -148,10 +159,11 @@ static void collect_received(struct sluice_endpoint *ep, struct posted_recv *pos
 OUT_OF_LINE static void collect_rma(struct rma_reply *reply, struct sluice_event *out)
 {
 	const struct tx_desc *request = &reply->desc;
+	const enum sluice_event_type type =
+		request->opcode == OP_PUT ? SLUICE_EVENT_REMOTE_PUT : SLUICE_EVENT_REMOTE_GET;
 
-	out_start_peer(
-		out, request->opcode == OP_PUT ? SLUICE_EVENT_REMOTE_PUT : SLUICE_EVENT_REMOTE_GET,
-		&reply->event);
+	out_start_peer(out, request->op_hdr.atomic != 0 ? SLUICE_EVENT_REMOTE_ATOMIC : type,
+		       &reply->event);
 	out->len = request->message_bytes;
 	out->imm = request->imm;
 	out->context = reply->context;

@@ -417,7 +417,7 @@ static void endpoint_maintain(struct sluice_endpoint *ep, bool may_revoke)
 {
 	uint64_t due_ns = min_u64(links_maintain(ep), names_maintain(ep));
 
-	due_ns = min_u64(due_ns, services_maintain(ep));
+	due_ns = min_u64(due_ns, min_u64(services_maintain(ep), patience_maintain(ep)));
 	if (ep->sealing != NULL)
 		due_ns = min_u64(due_ns, sealing_maintain(ep));
 	ep->maintain_ns = min_u64(due_ns, memory_maintain(ep, may_revoke));
@@ -447,6 +447,8 @@ OUT_OF_LINE static void step_expire(struct sluice_endpoint *ep, struct tx_ctx *c
 			receive_rest(ep, ctx);
 		if (unlikely(peer->is_refused || peer->fails_fast))
 			refusals_on_timer(ep, peer);
+		if (unlikely(ep->is_patient))
+			patience_on_timer(ep, peer);
 		stats_on_timer(ep, peer);
 		ep->peer_visits++;
 	}

@@ -14,6 +14,7 @@
 #define MAX_BACKLOG_BYTES (1u << 28)
 #define MAX_QUEUED	  (1u << 24)
 #define MAX_REGIONS	  65536
+#define MAX_EAGER_BYTES	  (4u << 20)
 #define MAX_BULK_BYTES	  (64 * GIB)
 
 /* The size that a caller's struct states, or zero if it cannot be right. */
@@ -98,21 +99,22 @@ static bool options_settle(struct sluice_options *options, struct driver_error *
 	       OPTION(max_unmatched, 262144, 1, MAX_QUEUED) &&
 	       OPTION(unmatched_bytes, 32 * MIB, 1, MAX_POOL_BYTES) &&
 	       OPTION(max_receives, 262144, 1, MAX_QUEUED) &&
-	       OPTION(max_regions, 1024, 1, MAX_REGIONS) && OPTION(max_calls, 65536, 1, MAX_QUEUED);
+	       OPTION(max_regions, 1024, 1, MAX_REGIONS) &&
+	       OPTION(max_calls, 65536, 1, MAX_QUEUED) &&
+	       OPTION(eager_bytes, WIRE_EAGER_BYTES, WIRE_EAGER_BYTES, MAX_EAGER_BYTES);
 }
 
 int options_resolve(const struct sluice_options *given, struct sluice_options *options,
 		    struct driver_error *error)
 {
-	if (sized_read(options, sizeof(*options), FIRST_OPTIONS_BYTES, given) != 0 ||
-	    options->reserved != 0)
+	if (sized_read(options, sizeof(*options), FIRST_OPTIONS_BYTES, given) != 0)
 		return driver_fail(error, -EINVAL,
 				   "The options have the size %" PRIu32
 				   ", or set fields, that Sluice %s "
 				   "does not know. Zero the struct and set its size to sizeof it.",
 				   given->size, SLUICE_VERSION);
 	if (options->flags & ~(SLUICE_PROGRESS_THREAD | SLUICE_PROGRESS_PINNED | SLUICE_ACCEPT_ALL |
-			       SLUICE_PREFAULT | SLUICE_FAIL_FAST))
+			       SLUICE_PREFAULT | SLUICE_FAIL_FAST | SLUICE_PATIENT))
 		return driver_fail(error, -EINVAL,
 				   "The options have flags (%#" PRIx32
 				   ") that Sluice %s does not know. Clear them.",

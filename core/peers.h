@@ -42,7 +42,8 @@ struct peer {
 struct peer_cold {
 	struct private_data private_data;
 	char why_unreachable[64];
-	uint64_t knock_ns; /* on the polled clock: its latest, or that of the slot's last peer */
+	uint64_t knock_ns;   /* on the polled clock: its latest, or that of the slot's last peer */
+	uint64_t refused_ns; /* the same, of its host's refusals of our packets */
 	struct routing routing;
 	struct peer_services services;
 	struct list displaced; /* while its peer has a handle that points to another slot */

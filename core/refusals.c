@@ -52,8 +52,11 @@ static void peer_note_refusal(struct peer *peer, const struct driver *drv,
 {
 	struct conn *conn = &peer->conn;
 
-	if (peer->link->driver != drv || !net_addr_equal(&peer->route.addr, &refusal->remote) ||
-	    !peer_heeds_refusals(peer, drv->private_link) ||
+	if (peer->link->driver != drv || !net_addr_equal(&peer->route.addr, &refusal->remote))
+		return;
+	peers_cold(&((struct sluice_endpoint *)drv->owner)->peers, peer)->refused_ns =
+		conn->task.scheduler->polled_ns;
+	if (!peer_heeds_refusals(peer, drv->private_link) ||
 	    (conn->state == CONN_ENDED && conn->close.tries_left == 0))
 		return;
 	peer->is_refused = true;

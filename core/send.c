@@ -1,18 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The calls that send: messages, reservations, puts and gets. All go through send_admit(). */
+/* The calls that send: messages and reservations. All go through send_admit(). */
 #include "core/service/service.h"
 
 #define COMMIT_FLAGS (SLUICE_MORE | SLUICE_NO_PACK)
 #define INJECT_FLAGS (COMMIT_FLAGS | SLUICE_QUEUE)
 #define SEND_FLAGS   (INJECT_FLAGS | SLUICE_COMPLETION)
-#define RMA_FLAGS    (SLUICE_MORE | SLUICE_QUEUE | SLUICE_NOTIFY)
 
 static_assert(SLUICE_COMPLETION == MESSAGE_COMPLETION && SLUICE_NO_PACK == MESSAGE_NO_PACK &&
 		      !((SEND_FLAGS | SLUICE_NOTIFY) &
 			(MESSAGE_COPY | MESSAGE_SERVICE | MESSAGE_INLINE | MESSAGE_FORCED)),
 	      "flags pass through");
-static_assert(SLUICE_REMOTE_READ == REGION_READ && SLUICE_REMOTE_WRITE == REGION_WRITE,
-	      "rights pass through");
 
 static inline int send_finish(struct sluice_endpoint *ep, uint32_t flags)
 {
@@ -145,6 +142,53 @@ OUT_OF_LINE FLATTEN int sluice_send(struct sluice_endpoint *ep, sluice_peer_t pe
 		false);
 }
 
+/* Each segment leaves once it is copied, so the receiver takes one while we copy the next. */
+static int send_in_segments(struct sluice_endpoint *ep, sluice_peer_t handle,
+			    const struct message *message)
+{
+	GUARD(ep);
+	struct peer *peer;
+	const int err = endpoint_sending_peer(ep, handle, &peer);
+
+	if (err != 0)
+		return err;
+	if (message->len_bytes <= WIRE_EAGER_BYTES ||
+	    message->len_bytes > ep->engine.streams.config.eager_bytes)
+		return endpoint_send(ep, peer, message);
+
+	struct message eager = *message;
+
+	eager.flags |= MESSAGE_EAGER;
+	if (!backlog_add(&peer->conn.stream, &eager))
+		return send_refuse(peer);
+	do
+		send_finish(ep, message->flags);
+	while (backlog_admit_next(&peer->conn.stream));
+	return 0;
+}
+
+/* Only SLUICE_EAGER makes a tagged send's other flags right. */
+OUT_OF_LINE static int send_eager(struct sluice_endpoint *ep, sluice_peer_t peer,
+				  const struct iovec *iov, size_t iov_count, uint64_t tag,
+				  uint64_t imm, void *context, uint32_t flags)
+{
+	const struct op_hdr op_hdr = { .tag = tag };
+	struct message message = { .opcode = OP_TAGGED,
+				   .op_hdr = &op_hdr,
+				   .iov = iov,
+				   .iov_count = (uint16_t)iov_count,
+				   .imm = imm,
+				   .context = context,
+				   .flags = flags & SEND_FLAGS };
+
+	if ((flags & ~COMMIT_FLAGS) != (SLUICE_EAGER | SLUICE_QUEUE | SLUICE_COMPLETION))
+		return -EINVAL;
+
+	const int err = iov_measure(iov, iov_count, &message.len_bytes);
+
+	return err == 0 ? send_in_segments(ep, peer, &message) : err;
+}
+
 FLATTEN int sluice_send_tagged(struct sluice_endpoint *ep, sluice_peer_t peer,
 			       const struct iovec *iov, size_t iov_count, uint64_t tag,
 			       uint64_t imm, void *context, uint32_t flags)
@@ -152,7 +196,7 @@ FLATTEN int sluice_send_tagged(struct sluice_endpoint *ep, sluice_peer_t peer,
 	const struct op_hdr op_hdr = { .tag = tag };
 
 	if (unlikely(flags & ~SEND_FLAGS))
-		return -EINVAL;
+		return send_eager(ep, peer, iov, iov_count, tag, imm, context, flags);
 	return send_iov(ep, peer, iov, iov_count,
 			(struct message){ .opcode = OP_TAGGED,
 					  .op_hdr = &op_hdr,
@@ -297,82 +341,4 @@ int sluice_abandon(struct sluice_endpoint *ep, sluice_reservation_t reservation)
 	if (err == 0)
 		sendq_abandon(desc);
 	return err;
-}
-
-/* ---- Remote memory ---- */
-
-/* A @peer of zero stands for all. */
-static int region_register(struct sluice_endpoint *ep, sluice_peer_t peer, void *base, size_t len,
-			   uint32_t rights, void *context, sluice_key_t *key)
-{
-	if (ep == NULL || key == NULL || (base == NULL && len > 0) ||
-	    len > UINTPTR_MAX - (uintptr_t)base || rights == 0 ||
-	    (rights & ~(SLUICE_REMOTE_READ | SLUICE_REMOTE_WRITE)))
-		return -EINVAL;
-
-	const struct region region = {
-		.base = base, .len_bytes = len, .peer = peer, .rights = rights, .context = context
-	};
-	const uint64_t made =
-		regions_add(&ep->engine.rma.regions, region, secret_draw(&ep->peers.secret));
-
-	if (made == 0)
-		return -ENOBUFS;
-	*key = made;
-	return 0;
-}
-
-int sluice_register(struct sluice_endpoint *ep, void *base, size_t len, uint32_t rights,
-		    void *context, sluice_key_t *key)
-{
-	GUARD(ep);
-	return region_register(ep, 0, base, len, rights, context, key);
-}
-
-int sluice_register_for(struct sluice_endpoint *ep, sluice_peer_t peer, void *base, size_t len,
-			uint32_t rights, void *context, sluice_key_t *key)
-{
-	GUARD(ep);
-	struct peer *found;
-	const int err = endpoint_live_peer(ep, peer, &found);
-
-	return err != 0 ? err : region_register(ep, peer, base, len, rights, context, key);
-}
-
-int sluice_deregister(struct sluice_endpoint *ep, sluice_key_t key)
-{
-	GUARD(ep);
-	if (ep == NULL)
-		return -EINVAL;
-	return regions_remove(&ep->engine.rma.regions, key) ? 0 : -EBADF;
-}
-
-OUT_OF_LINE FLATTEN static int send_rma(struct sluice_endpoint *ep, sluice_peer_t peer,
-					const struct iovec *iov, size_t iov_count,
-					struct op_hdr op_hdr, struct message message)
-{
-	if (unlikely(message.flags & ~RMA_FLAGS))
-		return -EINVAL;
-	op_hdr.notify = message.flags & SLUICE_NOTIFY;
-	message.op_hdr = &op_hdr;
-	message.flags |= SLUICE_COMPLETION;
-	return send_iov(ep, peer, iov, iov_count, message, false);
-}
-
-int sluice_put(struct sluice_endpoint *ep, sluice_peer_t peer, const struct iovec *iov,
-	       size_t iov_count, sluice_key_t key, uint64_t offset, uint64_t imm, void *context,
-	       uint32_t flags)
-{
-	return send_rma(ep, peer, iov, iov_count, (struct op_hdr){ .key = key, .offset = offset },
-			(struct message){
-				.opcode = OP_PUT, .imm = imm, .context = context, .flags = flags });
-}
-
-int sluice_get(struct sluice_endpoint *ep, sluice_peer_t peer, const struct iovec *iov,
-	       size_t iov_count, sluice_key_t key, uint64_t offset, uint64_t imm, void *context,
-	       uint32_t flags)
-{
-	return send_rma(ep, peer, iov, iov_count, (struct op_hdr){ .key = key, .offset = offset },
-			(struct message){
-				.opcode = OP_GET, .imm = imm, .context = context, .flags = flags });
 }

@@ -115,8 +115,8 @@ struct sluice_options {
 	 */
 	uint64_t spin_ns;
 	/**
-	 * SLUICE_PROGRESS_THREAD or SLUICE_PROGRESS_PINNED, SLUICE_ACCEPT_ALL, SLUICE_PREFAULT; and
-	 * SLUICE_FAIL_FAST, which then holds for every peer, incoming ones too.
+	 * SLUICE_PROGRESS_THREAD or SLUICE_PROGRESS_PINNED, SLUICE_ACCEPT_ALL, SLUICE_PREFAULT,
+	 * SLUICE_PATIENT; and SLUICE_FAIL_FAST, which then holds for every peer, incoming ones too.
 	 */
 	uint32_t flags;
 	uint32_t progress_cpu;
@@ -139,7 +139,11 @@ struct sluice_options {
 	const char *key_file;
 	/** Most calls of ours that await their outcome. Default 65,536, at most 2^24. */
 	uint32_t max_calls;
-	uint32_t reserved;
+	/**
+	 * The longest message that SLUICE_EAGER applies to. Give peers the same value, since each
+	 * allows for one such from every peer beyond its eager space. Default 8 KiB, at most 4 MiB.
+	 */
+	uint32_t eager_bytes;
 };
 
 /**
@@ -157,6 +161,13 @@ struct sluice_options {
  * device's buffers, and for messages bulk_bytes and twice pool.bytes. About 150 MiB by default.
  */
 #define SLUICE_PREFAULT (1u << 14)
+
+/**
+ * Wait for a peer that is stopped, as by a debugger, for as long as it takes. A silent peer, or a
+ * connect, then fails at its timeout only if its host is silent too, or says that its port is
+ * closed. To find that out, the kernel calls port 9 of that host, where nothing should listen.
+ */
+#define SLUICE_PATIENT (1u << 20)
 
 /** Why set-up failed: a sentence or two with the cause and the remedy. */
 struct sluice_error {
@@ -379,6 +390,7 @@ enum sluice_op {
 	SLUICE_OP_COPY, /**< a send with SLUICE_COPY */
 	SLUICE_OP_CALL,
 	SLUICE_OP_REPLY,
+	SLUICE_OP_ATOMIC, /**< whose length is its width */
 };
 
 /** The most that an operation on @len bytes takes from the credits. -EMSGSIZE if it is too long. */
@@ -569,6 +581,17 @@ int sluice_feed_unsubscribe(struct sluice_endpoint *ep, sluice_peer_t peer, uint
 /* ---- Tagged messages ---- */
 
 /**
+ * For sluice_send_tagged(), with SLUICE_QUEUE and SLUICE_COMPLETION. A message that is above the
+ * eager limit, and no longer than eager_bytes, does not wait to be matched. It joins the backlog,
+ * and is copied from there in segments of 8 KiB as credit allows. It completes once all of it is
+ * copied, and each segment then counts as a message without a completion.
+ *
+ * The flag does nothing for other lengths, while the peer's eager space is spent, or if the peer
+ * runs the first release.
+ */
+#define SLUICE_EAGER (1u << 21)
+
+/**
  * sluice_send() to a receive that matches @tag, of up to max_transfer_bytes.
  *
  * A message above the eager limit waits here until it is matched, and so does a small one while the
@@ -640,10 +663,28 @@ int sluice_register(struct sluice_endpoint *ep, void *base, size_t len, uint32_t
 int sluice_register_for(struct sluice_endpoint *ep, sluice_peer_t peer, void *base, size_t len,
 			uint32_t rights, void *context, sluice_key_t *key);
 
+/**
+ * sluice_register() under a @key of the caller's choosing, which is only as hard to guess as the
+ * caller makes it. @base may be null, and offsets are then addresses. -EEXIST if @key is in use.
+ */
+int sluice_register_as(struct sluice_endpoint *ep, void *base, size_t len, uint32_t rights,
+		       void *context, sluice_key_t key);
+
 /** End @key. The memory is never touched again, and any access under way is refused. */
 int sluice_deregister(struct sluice_endpoint *ep, sluice_key_t key);
 
-/** For a put or a get that succeeds: raise an event with @imm at the target. */
+/** How often peers have reached registered memory. A get counts once its data is acknowledged. */
+struct sluice_accesses {
+	uint64_t reads;	  /**< gets, and atomic loads */
+	uint64_t writes;  /**< puts, and atomics that fetch nothing */
+	uint64_t updates; /**< the other atomics */
+};
+
+/** Count them for the region *@key, or for all that @ep has ever had if @key is null. */
+int sluice_accesses(struct sluice_endpoint *ep, const sluice_key_t *key,
+		    struct sluice_accesses *accesses);
+
+/** For a put, a get or an atomic that succeeds: raise an event with @imm at the target. */
 #define SLUICE_NOTIFY (1u << 5)
 
 /**
@@ -658,11 +699,46 @@ int sluice_put(struct sluice_endpoint *ep, sluice_peer_t peer, const struct iove
 
 /**
  * The same, but read from the region into @iov, until SLUICE_EVENT_GET_DONE. It sees all our
- * earlier puts, and may see whatever is written before it completes.
+ * earlier puts, and may see whatever is written before it completes. A get of up to 8 bytes sees
+ * nothing that we send later.
  */
 int sluice_get(struct sluice_endpoint *ep, sluice_peer_t peer, const struct iovec *iov,
 	       size_t iov_count, sluice_key_t key, uint64_t offset, uint64_t imm, void *context,
 	       uint32_t flags);
+
+enum sluice_atomic_op {
+	SLUICE_ATOMIC_ADD = 1, /**< which wraps round */
+	SLUICE_ATOMIC_AND,
+	SLUICE_ATOMIC_OR,
+	SLUICE_ATOMIC_XOR,
+	SLUICE_ATOMIC_SWAP,
+	SLUICE_ATOMIC_COMPARE_SWAP, /**< a swap, if the word equals `compare` */
+	SLUICE_ATOMIC_LOAD,	    /**< changes nothing, and always fetches */
+};
+
+/** With a width of 4, only the low half of each value counts. */
+struct sluice_atomic {
+	uint32_t op;	/**< enum sluice_atomic_op */
+	uint32_t width; /**< of the word: 4 or 8 bytes */
+	uint64_t operand;
+	uint64_t compare;
+};
+
+/** For sluice_atomic(): report what the word was before. That needs SLUICE_REMOTE_READ too. */
+#define SLUICE_FETCH (1u << 19)
+
+/**
+ * Apply a copy of @atomic to the word at @offset in @peer's region @key, whose address there must
+ * be a multiple of the width. It takes effect once, whatever is lost, in order among our puts. It
+ * is atomic with those of any peer through any endpoint, and with the atomics of the target's own
+ * threads. One SLUICE_EVENT_ATOMIC_DONE with @context follows.
+ *
+ * Takes SLUICE_FETCH and the flags of sluice_put(), and fails as that does, or:
+ *   -EOPNOTSUPP  the peer runs the first release, which has no atomics
+ */
+int sluice_atomic(struct sluice_endpoint *ep, sluice_peer_t peer,
+		  const struct sluice_atomic *atomic, sluice_key_t key, uint64_t offset,
+		  uint64_t imm, void *context, uint32_t flags);
 
 /* ---- Events ---- */
 
@@ -793,6 +869,16 @@ enum sluice_event_type {
 	SLUICE_EVENT_FEED_JOINED,
 	/** A feed of ours that refused an item has room again. There is no peer. */
 	SLUICE_EVENT_FEED_ROOM,
+	/**
+	 * An atomic completed: context, fetched if it asked for that, and status, which is as for a
+	 * put, or:
+	 *   -EACCES      also if the word is not aligned
+	 *   -EOPNOTSUPP  it never left: it was queued during the handshake, and the peer has no
+	 * atomics
+	 */
+	SLUICE_EVENT_ATOMIC_DONE,
+	/** As SLUICE_EVENT_REMOTE_PUT, of an atomic. Its width is in len. */
+	SLUICE_EVENT_REMOTE_ATOMIC,
 };
 
 /** Its size is fixed, and a type's unused fields are zero. Skip unknown types. */
@@ -824,6 +910,7 @@ struct sluice_event {
 		uint64_t offset;
 		uint64_t lane;
 		uint64_t sequence;
+		uint64_t fetched;
 		sluice_call_t call;
 		sluice_message_t reply;
 	};
@@ -976,7 +1063,7 @@ struct sluice_stats {
 	uint64_t unmatched_bytes;     /**< of their data, here */
 	uint64_t unmatched_overflows; /**< messages, either way, that found the budget spent */
 	uint64_t match_steps;	      /**< messages and receives that matching has looked at */
-	uint64_t accesses_refused;    /**< peers' puts and gets */
+	uint64_t accesses_refused;    /**< peers' puts, gets and atomics */
 	uint64_t drop_forged;	      /**< frames that a key was to vouch for, damaged or false */
 	uint64_t drop_key;	      /**< connects with a missing, unknown or unwanted key */
 	uint64_t reroutes;	      /**< times that a connection took another source port */
@@ -995,6 +1082,8 @@ struct sluice_peer_stats {
 	struct sluice_cost granted;    /**< the peer's credit to us, unspent */
 	struct sluice_cost window;     /**< the most that it may have unconsumed here now */
 	struct sluice_cost unconsumed; /**< what it does have */
+	uint64_t silent_ns; /**< since it was last heard or first called, as its timeout counts time
+			     */
 };
 
 int sluice_stats(struct sluice_endpoint *ep, struct sluice_stats *stats);

@@ -188,6 +188,7 @@ int sluice_peer_stats(struct sluice_endpoint *ep, sluice_peer_t peer,
 		.granted = gauges->granted,
 		.window = gauges->window,
 		.unconsumed = gauges->unconsumed,
+		.silent_ns = ep->engine.scheduler.polled_ns - conn->heard_ns,
 	};
 
 	traffic_add_peer(&ours.traffic, found);

@@ -182,7 +182,9 @@ void conn_establish(struct conn *conn, const struct handshake *hs)
 	copy_bytes(own->data->peer, hs->data, hs->data_len);
 	conn->features &= hs->features;
 	conn->traits |= hs->traits & TRAIT_HIGH_PRIORITY;
+	conn->stream.features = (uint8_t)conn->features;
 	conn->stream.peer_mark = hs->from_id;
+	conn->stream.own_mark = own->id;
 	conn->doubts.acks_left =
 		(conn->features & FEATURE_ROUTES) && !own->incoming ? BUSY_ACKS : 0;
 	path_establish(&conn->path, &params);
@@ -395,7 +397,7 @@ void conn_keep_place(struct conn *conn, bool keeps)
 
 void conn_fail(struct conn *conn, int status)
 {
-	conn_close(conn, status, CLOSE_ABORTED);
+	conn_close(conn, status, status == -EPROTO ? CLOSE_VIOLATION : CLOSE_ABORTED);
 }
 
 void conn_evict(struct conn *conn, enum close_cause cause)
@@ -643,15 +645,30 @@ void conn_set_timeout(struct conn *conn, uint64_t timeout_ns)
 			     conn->task.scheduler->now_ns + timeout_ns / KEEPALIVE_FIRST_PARTS);
 }
 
-/* How long the peer may still be silent: zero if it has failed. */
-static uint64_t conn_idle_left_ns(const struct conn *conn)
+uint64_t conn_timeout_ns(const struct conn *conn)
 {
-	const uint64_t timeout_ns =
-		conn->state == CONN_CONNECTING ? conn->dial.timeout_ns : conn->timeout_ns;
+	return conn->state == CONN_CONNECTING ? conn->dial.timeout_ns : conn->timeout_ns;
+}
+
+uint64_t conn_idle_left_ns(const struct conn *conn)
+{
+	const uint64_t timeout_ns = conn_timeout_ns(conn);
 
 	if (timeout_ns == NEVER)
 		return NEVER;
-	return excess(timeout_ns, conn->task.scheduler->polled_ns - conn->heard_ns);
+	return excess(timeout_ns,
+		      conn->task.scheduler->polled_ns - max_u64(conn->heard_ns, conn->excused_ns));
+}
+
+void conn_excuse(struct conn *conn)
+{
+	if (conn->state == CONN_ENDED ||
+	    (conn->state == CONN_CONNECTING && conn->close.peer_cause != 0))
+		return;
+	conn->excused_ns = conn->task.scheduler->polled_ns;
+	/* What it could not take while it was stopped is no stall. */
+	if (conn->state != CONN_CONNECTING)
+		conn->stall.counted_ns = 0;
 }
 
 /* Ask for a sign of life if it is time, and return how long until the next. */

@@ -99,6 +99,7 @@ struct conn {
 
 	uint64_t timeout_ns;
 	uint64_t keepalive_ns; /* on the polled clock: when we last asked for a sign of life */
+	uint64_t excused_ns;   /* and when its silence was last excused, or zero */
 	union {
 		struct conn_dial dial; /* while it is connecting */
 		struct {
@@ -149,6 +150,13 @@ void conn_accept(struct conn *conn);
 size_t conn_write_handshake(struct conn *conn, uint8_t *data);
 
 void conn_set_timeout(struct conn *conn, uint64_t timeout_ns);
+
+/* How long the peer may be silent; and how much of that is left, which is zero if it has failed. */
+uint64_t conn_timeout_ns(const struct conn *conn);
+uint64_t conn_idle_left_ns(const struct conn *conn);
+
+/* Count its silence from now, as it is only stopped. That is no use to a connect it has refused. */
+void conn_excuse(struct conn *conn);
 void conn_set_receive_cap(struct conn *conn, struct credit cap);
 
 /* Take no new sends, and close once all is delivered: both ways, or if @hasty only ours. */

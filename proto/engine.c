@@ -40,7 +40,7 @@ void engine_init(struct engine *engine, const struct engine_config *config, stru
 	shares_set_size(&engine->streams.shares, SHARED_PACKETS, SHARED_SENT_PACKETS, 0);
 	matcher_init(&engine->matcher, &engine->streams, arena, config->max_receives,
 		     config->hash_seed);
-	rma_init(&engine->rma, &engine->streams, arena, config->max_regions);
+	rma_init(&engine->rma, &engine->streams, arena, config->max_regions, config->hash_seed);
 	arena->extents.pledged_bytes = engine_pledge_bytes(&config->streams);
 	arena->span_bytes += arena->extents.pledged_bytes;
 }

@@ -11,6 +11,9 @@
 #define CHUNK_OPCODE_MASK  0x0c
 #define CHUNK_TYPE_MASK	   0x33
 
+#define OP_HDR_ATOMIC_SHIFT 1
+#define OP_HDR_ATOMIC_MASK  0x1e
+
 /* A held message keeps the bytes of all that was coalesced with it. */
 #define COALESCE_MAX_BYTES 1400
 
@@ -365,7 +368,10 @@ uint8_t *op_hdr_put(uint8_t *at, enum opcode opcode, const struct op_hdr *op_hdr
 {
 	if (opcode != OP_PLAIN)
 		at = store64(at, op_hdr->tag);
-	return opcode_is_rma(opcode) ? store8(store64(at, op_hdr->offset), op_hdr->notify) : at;
+	if (!opcode_is_rma(opcode))
+		return at;
+	return store8(store64(at, op_hdr->offset),
+		      (uint8_t)(op_hdr->notify | op_hdr->atomic << OP_HDR_ATOMIC_SHIFT));
 }
 
 uint32_t entry_lead_bytes(bool has_imm)
@@ -428,6 +434,8 @@ static inline void parse_op_hdr(const uint8_t *at, enum opcode opcode, struct op
 	op_hdr->tag = opcode != OP_PLAIN ? load64(at) : 0;
 	op_hdr->offset = opcode_is_rma(opcode) ? load64(at + 8) : 0;
 	op_hdr->notify = opcode_is_rma(opcode) && (load8(at + 16) & 1);
+	op_hdr->atomic =
+		opcode == OP_PUT ? (load8(at + 16) & OP_HDR_ATOMIC_MASK) >> OP_HDR_ATOMIC_SHIFT : 0;
 }
 
 uint32_t wire_parse_entry(const uint8_t *entry, uint32_t len, struct msg_hdr *hdr)

@@ -13,7 +13,11 @@
 #define FEATURE_CLOSING (UINT64_C(1) << 0) /* both sides say CLOSE_DRAINED; and CLOSE_STALLED */
 #define FEATURE_DEMAND	(UINT64_C(1) << 1) /* RECORD_DEMAND, and the ceiling */
 #define FEATURE_LANES	(UINT64_C(1) << 5) /* a handshake's traits; and core/service/ is there */
-#define WIRE_FEATURES	(FEATURE_CLOSING | FEATURE_DEMAND | FEATURE_LANES)
+#define FEATURE_ATOMICS (UINT64_C(1) << 6) /* a put may be an atomic */
+#define FEATURE_SEGMENTS                                                                           \
+	(UINT64_C(1) << 7) /* a tagged message with the mark is part of a longer one */
+#define WIRE_FEATURES                                                                              \
+	(FEATURE_CLOSING | FEATURE_DEMAND | FEATURE_LANES | FEATURE_ATOMICS | FEATURE_SEGMENTS)
 
 /* And those that depend on the link. Both sides have keys, or else neither has. */
 #define FEATURE_KEYS	(UINT64_C(1) << 2) /* the sealed handshake, QUERY and RECORD_PROOF */
@@ -284,6 +288,18 @@ size_t wire_check_crc(enum protection protection, const uint8_t *data, size_t le
 
 /* ---- Messages ---- */
 
+/* What a put does to its word, if it is an atomic. */
+enum atomic_code {
+	ATOMIC_ADD = 1,
+	ATOMIC_AND,
+	ATOMIC_OR,
+	ATOMIC_XOR,
+	ATOMIC_SWAP,
+	ATOMIC_COMPARE_SWAP,
+	ATOMIC_LOAD,
+	ATOMIC_FETCH, /* added to one of those: the reply has what the word was before */
+};
+
 /* Where a message that is not plain is to go. */
 struct op_hdr {
 	union {
@@ -292,6 +308,7 @@ struct op_hdr {
 	};
 	uint64_t offset;
 	bool notify;
+	uint8_t atomic; /* enum atomic_code, or zero */
 };
 
 #define OP_HDR_MAX_BYTES 17
@@ -318,6 +335,9 @@ struct msg_hdr {
 #define ENTRY_HAS_IMM	  0x4000
 #define ENTRY_RESERVED	  0x8000
 #define ENTRY_MAX_LEAD	  (ENTRY_HEAD_BYTES + 8)
+
+/* The first segment of a message starts with the length and the immediate value of the whole. */
+#define SEGMENT_HEAD_BYTES 16
 
 #define WIRE_MAX_BODY_BYTES (ENTRY_MAX_LEAD + OP_HDR_MAX_BYTES + WIRE_EAGER_BYTES)
 #define WIRE_MAX_ENTRIES    UINT8_MAX

@@ -25,7 +25,7 @@ const struct field endpoint_fields[] = {
 	{ ENDPOINT(unmatched_overflows), "tagged messages that overran max_unmatched",
 	  .is_notable = true },
 	{ ENDPOINT(match_steps), "messages and receives that matching has looked at" },
-	{ ENDPOINT(accesses_refused), "puts and gets refused", .is_notable = true },
+	{ ENDPOINT(accesses_refused), "puts, gets and atomics refused", .is_notable = true },
 	{ 0 },
 };
 

@@ -77,3 +77,17 @@ void iov_scatter(const struct iovec *iov, uint64_t offset, const uint8_t *from, 
 		copy_bytes((uint8_t *)iov->iov_base + offset, from, part);
 	}
 }
+
+size_t iov_slice(struct iovec *to, const struct iovec *iov, uint64_t offset, size_t len)
+{
+	size_t count = 0;
+
+	while (len > 0) {
+		const size_t part = iov_seek(&iov, &offset, len);
+
+		to[count++] = (struct iovec){ (uint8_t *)iov->iov_base + offset, part };
+		offset += part;
+		len -= part;
+	}
+	return count;
+}

@@ -23,15 +23,21 @@ void matcher_fail(struct matcher *matcher, struct posted_recv *posted, int statu
 	matcher_complete(matcher, posted, status);
 }
 
-/* @stream is needed only if the data is still at the sender, and is null if that has ended. */
-static inline void matcher_pair(struct matcher *matcher, struct posted_recv *posted, uint64_t peer,
-				struct stream *stream, const struct msg_hdr *hdr)
+static inline void posted_describe(struct posted_recv *posted, uint64_t peer,
+				   const struct msg_hdr *hdr)
 {
 	posted->recv.any_peer = posted->key.peer == MATCH_ANY_PEER;
 	posted->key.peer = peer;
 	posted->key.tag = hdr->op_hdr.tag;
 	posted->imm = hdr->imm;
 	posted->recv.len_bytes = hdr->len_bytes;
+}
+
+/* @stream is needed only if the data is still at the sender, and is null if that has ended. */
+static inline void matcher_pair(struct matcher *matcher, struct posted_recv *posted, uint64_t peer,
+				struct stream *stream, const struct msg_hdr *hdr)
+{
+	posted_describe(posted, peer, hdr);
 	if (likely(hdr->data != NULL)) {
 		iov_scatter(posted->iov, 0, hdr->data,
 			    min_u64(hdr->len_bytes, posted->recv.sink.room_bytes));
@@ -44,9 +50,118 @@ static inline void matcher_pair(struct matcher *matcher, struct posted_recv *pos
 	}
 }
 
+/* ---- Messages that come in segments ---- */
+
+/* What lies beyond its buffers is dropped. */
+static void posted_fill(struct posted_recv *posted, uint64_t offset, const uint8_t *data,
+			uint64_t len_bytes)
+{
+	iov_scatter(posted->iov, offset, data,
+		    min_u64(len_bytes, excess(posted->recv.sink.room_bytes, offset)));
+}
+
+/* The rest of the message that is arriving goes to @posted. */
+static void assembly_direct(struct stream_ext *ext, struct posted_recv *posted)
+{
+	ext->assembly.waiting = NULL;
+	ext->assembly.posted = posted;
+	ext->any_peer_count += posted->recv.any_peer;
+}
+
+static void assembly_complete(struct stream *stream, int status)
+{
+	struct posted_recv *posted = stream->ext->assembly.posted;
+
+	stream->ext->assembly.posted = NULL;
+	stream->ext->any_peer_count -= posted->recv.any_peer;
+	matcher_complete(stream_matcher(stream), posted, status);
+}
+
+static bool assembly_reject(struct stream *stream)
+{
+	stream->fault = -EPROTO;
+	task_review_soon(stream->task);
+	return false;
+}
+
+static bool assembly_begin(struct stream *stream, struct msg_hdr first, struct credit price)
+{
+	struct matcher *matcher = stream_matcher(stream);
+
+	if (first.len_bytes != WIRE_EAGER_BYTES)
+		return assembly_reject(stream);
+
+	const uint64_t total_bytes = load64(first.data);
+
+	if (total_bytes <= WIRE_EAGER_BYTES || total_bytes > WIRE_MAX_TRANSFER_BYTES)
+		return assembly_reject(stream);
+	first.imm = load64(first.data + sizeof(total_bytes));
+	first.data += SEGMENT_HEAD_BYTES;
+	first.len_bytes -= SEGMENT_HEAD_BYTES;
+	stream->ext->assembly = (struct assembly){ .got_bytes = first.len_bytes,
+						   .left_bytes = total_bytes - first.len_bytes };
+
+	struct posted_recv *posted =
+		posted_queue_find(&matcher->posted, stream->handle, first.op_hdr.tag);
+
+	if (posted == NULL)
+		return unexp_queue_begin(&matcher->unexpected, stream, &first, price);
+	posted_queue_remove(&matcher->posted, posted);
+	posted_describe(posted, stream->handle, &first);
+	posted->recv.len_bytes = total_bytes;
+	posted_fill(posted, 0, first.data, first.len_bytes);
+	assembly_direct(stream->ext, posted);
+	return false;
+}
+
+OUT_OF_LINE static bool matcher_on_segment(struct stream *stream, const struct msg_hdr *hdr,
+					   struct credit price)
+{
+	struct assembly *assembly = &stream_ext(stream)->assembly;
+	const uint64_t offset = assembly->got_bytes;
+
+	if (hdr->data == NULL)
+		return assembly_reject(stream);
+	if (assembly->left_bytes == 0)
+		return assembly_begin(stream, *hdr, price);
+	if (hdr->len_bytes != min_u64(assembly->left_bytes, WIRE_EAGER_BYTES))
+		return assembly_reject(stream);
+	stream->ext->idle_looks = 0;
+	assembly->got_bytes += hdr->len_bytes;
+	assembly->left_bytes -= hdr->len_bytes;
+	if (assembly->waiting != NULL)
+		return unexp_queue_extend(&stream_matcher(stream)->unexpected, stream, hdr, price);
+	posted_fill(assembly->posted, offset, hdr->data, hdr->len_bytes);
+	if (assembly->left_bytes == 0)
+		assembly_complete(stream, 0);
+	return false;
+}
+
+/* Copy the segments that @msg has. If it lacks some, they come from @sender, unless that is null.
+ */
+static void matcher_take_segments(struct matcher *matcher, struct posted_recv *posted,
+				  const struct unexp_msg *msg, struct stream *sender)
+{
+	uint64_t offset = 0;
+
+	for (const struct unexp_msg *block = msg; block != NULL; block = block->more) {
+		posted_fill(posted, offset, block->data, block->charge.bytes);
+		offset += block->charge.bytes;
+	}
+	if (sender != NULL)
+		assembly_direct(sender->ext, posted);
+	else
+		matcher_complete(matcher, posted, offset == msg->len_bytes ? 0 : -ECONNABORTED);
+}
+
+/* ---- Matching ---- */
+
 FLATTEN static bool matcher_on_message(struct stream *stream, const struct msg_hdr *hdr,
 				       struct credit price)
 {
+	if (unlikely(hdr->imm == stream->peer_mark) && (stream->features & FEATURE_SEGMENTS))
+		return matcher_on_segment(stream, hdr, price);
+
 	struct matcher *matcher = stream_matcher(stream);
 	struct posted_recv *posted =
 		posted_queue_find(&matcher->posted, stream->handle, hdr->op_hdr.tag);
@@ -63,6 +178,8 @@ static void matcher_on_end(struct stream *stream)
 	struct matcher *matcher = stream_matcher(stream);
 	struct list *posted = &stream->ext->posted;
 
+	if (stream->ext->assembly.posted != NULL)
+		assembly_complete(stream, -ECONNABORTED);
 	while (!list_empty(posted))
 		matcher_fail(matcher, list_first(posted, struct posted_recv, recv.link), -EPIPE);
 	unexp_queue_end(&matcher->unexpected, stream);
@@ -90,7 +207,12 @@ OUT_OF_LINE bool matcher_take(struct matcher *matcher, struct posted_recv *poste
 		.data = msg->announced ? NULL : msg->data,
 	};
 
-	matcher_pair(matcher, posted, msg->peer, sender, &hdr);
+	if (likely(msg->announced || msg->len_bytes <= WIRE_EAGER_BYTES)) {
+		matcher_pair(matcher, posted, msg->peer, sender, &hdr);
+	} else {
+		posted_describe(posted, msg->peer, &hdr);
+		matcher_take_segments(matcher, posted, msg, sender);
+	}
 	unexp_queue_remove(&matcher->unexpected, msg);
 	return sender != NULL;
 }

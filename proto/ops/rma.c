@@ -3,71 +3,11 @@
 
 #include <errno.h>
 
+#include "proto/ops/atomic.h"
+
 /* Beyond a burst, an account is held to one guess at a key in each period. */
 #define GUESS_PERIOD_NS (100 * US_NS)
 #define GUESS_BURST_NS	(65536 * GUESS_PERIOD_NS)
-
-/* ---- Regions ---- */
-
-void regions_init(struct regions *regions, struct arena *arena, uint32_t slot_count)
-{
-	*regions = (struct regions){ .slots = arena_take(arena, slot_count * sizeof(struct region)),
-				     .slot_count = slot_count };
-	while (regions->index_mask + 1 < slot_count)
-		regions->index_mask = 2 * regions->index_mask + 1;
-}
-
-uint64_t regions_add(struct regions *regions, struct region region, uint64_t random)
-{
-	struct region *slot = regions->free;
-
-	if (slot != NULL)
-		regions->free = slot->next_free;
-	else if (regions->used_count < regions->slot_count)
-		slot = &regions->slots[regions->used_count++];
-	else
-		return 0;
-	*slot = region;
-	slot->key = (max_u64(random, regions->index_mask + 1) & ~(uint64_t)regions->index_mask) |
-		    (uint64_t)(slot - regions->slots);
-	return slot->key;
-}
-
-static struct region *regions_find(const struct regions *regions, uint64_t key)
-{
-	const uint32_t index = (uint32_t)key & regions->index_mask;
-
-	if (index >= regions->used_count)
-		return NULL;
-
-	struct region *region = &regions->slots[index];
-
-	return region->key == key && region->rights != 0 ? region : NULL;
-}
-
-bool regions_remove(struct regions *regions, uint64_t key)
-{
-	struct region *region = regions_find(regions, key);
-
-	if (region == NULL)
-		return false;
-	*region = (struct region){ .key = key, .next_free = regions->free };
-	regions->free = region;
-	return true;
-}
-
-const struct region *regions_reach(const struct regions *regions, uint64_t peer,
-				   const struct op_hdr *op_hdr, uint64_t len_bytes,
-				   enum region_right right)
-{
-	const struct region *region = regions_find(regions, op_hdr->key);
-
-	if (region == NULL || (region->peer != 0 && region->peer != peer) ||
-	    !(region->rights & right) || op_hdr->offset > region->len_bytes ||
-	    len_bytes > region->len_bytes - op_hdr->offset)
-		return NULL;
-	return region;
-}
 
 /* ---- The target ---- */
 
@@ -76,9 +16,29 @@ static struct rma *stream_rma(const struct stream *stream)
 	return container_of(stream->shared->target, struct rma, target);
 }
 
+/* A region may start at address zero, to which no pointer may be added. */
+static uint8_t *region_at(const struct region *region, const struct op_hdr *op_hdr)
+{
+	// NOLINTNEXTLINE(performance-no-int-to-ptr)
+	return (uint8_t *)((uintptr_t)region->base + op_hdr->offset);
+}
+
+/* The region that @reply's request names, if it may have @len_bytes of that. */
+static const struct region *reply_reach(const struct rma_reply *reply, uint64_t len_bytes)
+{
+	const struct stream *stream = reply->event.stream;
+
+	return regions_reach(&stream_rma(stream)->regions, stream->handle, &reply->desc.op_hdr,
+			     len_bytes, reply->rights);
+}
+
 static void reply_report(struct rma_reply *reply)
 {
-	if (!reply->desc.op_hdr.notify || reply->refused)
+	if (reply->refused)
+		return;
+	regions_count(&stream_rma(reply->event.stream)->regions, reply->desc.op_hdr.key,
+		      reply->rights);
+	if (!reply->desc.op_hdr.notify)
 		return;
 	reply->refs++;
 	scheduler_post(reply->event.stream->shared->scheduler, &reply->event);
@@ -91,12 +51,10 @@ static void reply_report(struct rma_reply *reply)
  */
 static bool guess_count(struct stream *stream, uint64_t key)
 {
-	const struct regions *regions = &stream_rma(stream)->regions;
-	const uint32_t index = (uint32_t)key & regions->index_mask;
 	struct account *account = stream_account(stream);
 
 	if (!account_has_identity(account) || key == account->wrong_key ||
-	    (index < regions->used_count && regions->slots[index].key == key))
+	    regions_remember(&stream_rma(stream)->regions, key))
 		return false;
 	account->wrong_key = key;
 	account->guesses_paid_ns =
@@ -122,40 +80,87 @@ bool rma_bars_account(const struct account *account, uint64_t now_ns)
 	return account->guesses_paid_ns > now_ns + 2 * GUESS_BURST_NS;
 }
 
+static void reply_set_data(struct rma_reply *reply, void *data, uint64_t len_bytes)
+{
+	*tx_desc_iov(&reply->desc) = (struct iovec){ data, len_bytes };
+	reply->desc.total_bytes = len_bytes;
+}
+
+/* Each of these three returns the region that it has reached, or null to refuse. */
+static const struct region *serve_put(struct rma_reply *reply, const struct msg_hdr *hdr)
+{
+	const struct region *region = reply_reach(reply, hdr->len_bytes);
+
+	if (region != NULL && hdr->data != NULL && hdr->len_bytes > 0)
+		copy_bytes(region_at(region, &hdr->op_hdr), hdr->data, hdr->len_bytes);
+	return region;
+}
+
+/* A word is read now, so no later request can change it. More is read as it leaves. */
+static const struct region *serve_get(struct rma_reply *reply, const struct msg_hdr *hdr)
+{
+	const struct region *region = reply_reach(reply, hdr->len_bytes);
+
+	if (region == NULL || hdr->len_bytes == 0)
+		return region;
+
+	uint8_t *at = region_at(region, &hdr->op_hdr);
+
+	if (hdr->len_bytes <= sizeof(reply->word))
+		at = memcpy(reply->word, at, hdr->len_bytes);
+	reply_set_data(reply, at, hdr->len_bytes);
+	return region;
+}
+
+/* A parcel takes effect once, and the reply keeps what was found for as long as it is resent. */
+static const struct region *serve_atomic(struct rma_reply *reply, const struct msg_hdr *hdr)
+{
+	struct atomic atomic;
+	const struct region *region =
+		atomic_parse(hdr, &atomic) ? reply_reach(reply, atomic.width) : NULL;
+
+	if (region == NULL || (uintptr_t)region_at(region, &hdr->op_hdr) % atomic.width != 0)
+		return NULL;
+	store64(reply->word, atomic_apply(&atomic, region_at(region, &hdr->op_hdr)));
+	reply->desc.message_bytes = atomic.width;
+	if (atomic.code & ATOMIC_FETCH)
+		reply_set_data(reply, reply->word, sizeof(reply->word));
+	return region;
+}
+
+static const struct region *serve(struct rma_reply *reply, const struct msg_hdr *hdr)
+{
+	if (hdr->op_hdr.atomic != 0) {
+		reply->rights = (uint8_t)atomic_rights(hdr->op_hdr.atomic);
+		return serve_atomic(reply, hdr);
+	}
+	reply->rights = hdr->opcode == OP_PUT ? REGION_WRITE : REGION_READ;
+	return hdr->opcode == OP_PUT ? serve_put(reply, hdr) : serve_get(reply, hdr);
+}
+
 static void rma_on_request(struct stream *stream, const struct msg_hdr *hdr)
 {
 	struct rma *rma = stream_rma(stream);
-	const bool is_put = hdr->opcode == OP_PUT;
-	const struct region *region =
-		regions_reach(&rma->regions, stream->handle, &hdr->op_hdr, hdr->len_bytes,
-			      is_put ? REGION_WRITE : REGION_READ);
 	struct rma_reply *reply = slab_alloc(&rma->replies, sizeof(struct iovec));
 	struct tx_desc *desc = &reply->desc;
 
 	reply->event = (struct event){ .stream = stream, .kind = EVENT_RMA };
-	reply->context = region != NULL ? region->context : NULL;
 	reply->refs = 1;
-	reply->refused = region == NULL;
-	reply->guessed = reply->refused && guess_count(stream, hdr->op_hdr.key);
-	rma->regions.refusals += reply->refused;
-
 	tx_desc_init(desc, DESC_REPLY, sizeof(struct iovec));
 	desc->seq = hdr->seq;
 	desc->opcode = hdr->opcode;
 	desc->op_hdr = hdr->op_hdr;
 	desc->imm = hdr->imm;
 	desc->message_bytes = hdr->len_bytes;
-	if (region != NULL && hdr->len_bytes > 0) {
-		uint8_t *at = region->base + hdr->op_hdr.offset;
 
-		*tx_desc_iov(desc) = (struct iovec){ at, hdr->len_bytes };
-		if (!is_put)
-			desc->total_bytes = hdr->len_bytes;
-		else if (hdr->data != NULL)
-			copy_bytes(at, hdr->data, hdr->len_bytes);
-	}
+	const struct region *region = serve(reply, hdr);
+
+	reply->context = region != NULL ? region->context : NULL;
+	reply->refused = region == NULL;
+	reply->guessed = reply->refused && guess_count(stream, hdr->op_hdr.key);
+	rma->regions.refusals += reply->refused;
 	rndv_reply(stream, desc);
-	if (is_put)
+	if (hdr->opcode == OP_PUT)
 		reply_report(reply);
 }
 
@@ -164,23 +169,30 @@ static uint8_t *rma_locate_put(struct stream *stream, const struct msg_hdr *hdr)
 	const struct region *region = regions_reach(&stream_rma(stream)->regions, stream->handle,
 						    &hdr->op_hdr, hdr->len_bytes, REGION_WRITE);
 
-	return region != NULL ? region->base + hdr->op_hdr.offset : NULL;
+	return region != NULL ? region_at(region, &hdr->op_hdr) : NULL;
 }
 
 static enum reply_content rma_reply_content(struct tx_desc *desc)
 {
 	struct rma_reply *reply = container_of(desc, struct rma_reply, desc);
-	struct regions *regions = &stream_rma(reply->event.stream)->regions;
 
 	if (reply->refused)
 		return REPLY_REFUSED;
 	if (desc->total_bytes == 0)
 		return REPLY_DONE;
-	if (likely(regions_reach(regions, reply->event.stream->handle, &desc->op_hdr, 0,
-				 REGION_READ) != NULL))
+
+	const struct iovec *data = tx_desc_iov(desc);
+
+	if (data->iov_base == reply->word)
+		return REPLY_DATA;
+
+	/* The caller of sluice_register_as() may have given the key to other memory since. */
+	const struct region *region = reply_reach(reply, data->iov_len);
+
+	if (likely(region != NULL && region_at(region, &desc->op_hdr) == data->iov_base))
 		return REPLY_DATA;
 	reply->refused = true;
-	regions->refusals++;
+	stream_rma(reply->event.stream)->regions.refusals++;
 	return REPLY_REFUSED;
 }
 
@@ -208,12 +220,13 @@ static void rma_on_reply_done(struct tx_desc *desc, bool acknowledged)
 	rma_reply_unref(reply);
 }
 
-void rma_init(struct rma *rma, struct streams *streams, struct arena *arena, uint32_t max_regions)
+void rma_init(struct rma *rma, struct streams *streams, struct arena *arena, uint32_t max_regions,
+	      uint64_t seed)
 {
 	rma->target = (struct stream_target){ rma_on_request, rma_locate_put, rma_reply_content,
 					      rma_on_reply_done };
 	streams->target = &rma->target;
-	regions_init(&rma->regions, arena, max_regions);
+	regions_init(&rma->regions, arena, max_regions, seed);
 	slab_init(&rma->replies, arena, sizeof(struct rma_reply),
 		  slab_span(sizeof(struct rma_reply), stream_bounds(&streams->config).in_sends, 0,
 			    0));
@@ -221,7 +234,7 @@ void rma_init(struct rma *rma, struct streams *streams, struct arena *arena, uin
 
 /* ---- The initiator ---- */
 
-/* The put or get numbered @seq, if it has left and has had no answer. It is mostly the first. */
+/* The request numbered @seq, if it has left and has had no answer. It is mostly the first. */
 static struct tx_desc *request_find(const struct sendq *sendq, uint32_t seq)
 {
 	struct tx_desc *desc = STAILQ_FIRST(&sendq->descs);
@@ -234,14 +247,31 @@ static struct tx_desc *request_find(const struct sendq *sendq, uint32_t seq)
 
 static void request_conclude(struct stream *stream, struct tx_desc *desc, int status)
 {
-	container_of(STAILQ_FIRST(&desc->completions), struct completion, event)->status = status;
+	tx_desc_completion(desc)->status = status;
 	desc->awaits &= (uint8_t)~AWAIT_ANSWER;
 	sendq_retire(stream);
 }
 
+static bool request_fetches_word(const struct tx_desc *desc)
+{
+	return tx_desc_completion(desc)->atomic & ATOMIC_FETCH;
+}
+
+static enum verdict request_on_word(struct stream *stream, struct tx_desc *desc,
+				    const struct chunk *chunk)
+{
+	if (!request_fetches_word(desc) || chunk->offset != 0 ||
+	    chunk->len_bytes != sizeof(uint64_t))
+		return VERDICT_VIOLATION;
+	tx_desc_completion(desc)->fetched = load64(chunk->data);
+	request_conclude(stream, desc, 0);
+	return VERDICT_TAKEN;
+}
+
 static enum verdict request_on_result(struct stream *stream, struct tx_desc *desc, bool refused)
 {
-	if (desc->opcode == OP_GET && !refused && desc->message_bytes > 0)
+	if (!refused &&
+	    (desc->opcode == OP_GET ? desc->message_bytes > 0 : request_fetches_word(desc)))
 		return VERDICT_VIOLATION;
 
 	/* A large put is judged by its data, and the rest of a refused one stays here. */
@@ -266,7 +296,7 @@ OUT_OF_LINE enum verdict rma_on_reply(struct stream *stream, const struct chunk 
 	if (chunk->type == RECORD_RESULT)
 		return request_on_result(stream, desc, chunk->refused);
 	if (desc->opcode != OP_GET)
-		return VERDICT_VIOLATION;
+		return request_on_word(stream, desc, chunk);
 
 	const struct sink sink = { tx_desc_iov(desc), desc->message_bytes };
 	struct ranges *received = rndv_get_received(desc);

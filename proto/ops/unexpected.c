@@ -19,9 +19,12 @@ void unexp_queue_init(struct unexp_queue *queue, struct streams *streams, struct
 	/*
 	 * Once the eager space is spent, every packet says so, and so all new credit comes with
 	 * that news. Only the credit that was already out can bring more data, so add room for
-	 * that.
+	 * that, and for the rest of a message in segments that each peer has begun.
 	 */
-	const size_t budget_bytes = config->unmatched_bytes + most.in_bytes;
+	const size_t late_bytes =
+		most.in_bytes +
+		(size_t)config->stream_count * excess(config->eager_bytes, WIRE_EAGER_BYTES);
+	const size_t budget_bytes = config->unmatched_bytes + late_bytes;
 
 	*queue = (struct unexp_queue){ .streams = streams };
 	list_init(&queue->messages);
@@ -30,10 +33,10 @@ void unexp_queue_init(struct unexp_queue *queue, struct streams *streams, struct
 			  budget_bytes, unexp_msg_repay);
 	/* Beside a hog the others are told later, and their credit is out then. */
 	shares_set_size(&streams->shares, SHARED_UNMATCHED + 1, budget_bytes,
-			config->unmatched_bytes / PEER_SHARES + most.in_bytes);
+			config->unmatched_bytes / PEER_SHARES + late_bytes);
 	slab_init(&queue->slab, arena, sizeof(struct unexp_msg),
 		  slab_span(sizeof(struct unexp_msg), most_count,
-			    shares_most(config->unmatched_bytes) + 3 * most.in_bytes,
+			    shares_most(config->unmatched_bytes) + 2 * late_bytes + most.in_bytes,
 			    WIRE_EAGER_BYTES));
 	table_init(&queue->table, arena, 2 * most_count, seed);
 }
@@ -61,45 +64,104 @@ static void unexp_msg_unindex(struct unexp_queue *queue, struct unexp_msg *msg)
 	table_remove(&queue->table, &msg->by_tag);
 }
 
-OUT_OF_LINE bool unexp_queue_add(struct unexp_queue *queue, struct stream *stream,
-				 const struct msg_hdr *hdr, struct credit price)
+/* A block with a copy of the data of @hdr, if it has any here. */
+static inline struct unexp_msg *unexp_block_make(struct unexp_queue *queue, struct stream *stream,
+						 const struct msg_hdr *hdr, struct credit price)
 {
-	const bool announced = hdr->data == NULL;
-	const uint32_t bytes = announced ? 0 : (uint32_t)hdr->len_bytes;
-	struct unexp_msg *msg = slab_alloc(&queue->slab, bytes);
+	const uint32_t bytes = hdr->data == NULL ? 0 : (uint32_t)hdr->len_bytes;
+	struct unexp_msg *block = slab_alloc(&queue->slab, bytes);
+
+	block->charge = (struct unexp_charge){ .price = price,
+					       .bytes = bytes,
+					       .account = stream_account_index(stream) };
+	block->stream = stream;
+	block->more = NULL;
+	if (hdr->data != NULL)
+		copy_bytes(block->data, hdr->data, bytes);
+	return block;
+}
+
+/* True if it found no room in the budget. */
+static inline bool unexp_block_charge(struct unexp_queue *queue, struct unexp_msg *block)
+{
+	shares_take(&queue->streams->shares, SHARED_EAGER, block->charge.account,
+		    block->charge.bytes);
+
+	const bool fits = unexp_budget_charge(&queue->budget, &block->charge);
+
+	if (!fits) {
+		stream_account(block->stream)->overdrawn_count++;
+		task_ref(block->stream->task);
+	}
+	unexp_queue_signal(queue);
+	return !fits;
+}
+
+static inline struct unexp_msg *unexp_msg_make(struct unexp_queue *queue, struct stream *stream,
+					       const struct msg_hdr *hdr, struct credit price)
+{
+	struct unexp_msg *msg = unexp_block_make(queue, stream, hdr, price);
 
 	msg->rts_link.next = NULL;
-	msg->charge = (struct unexp_charge){ .price = price,
-					     .bytes = bytes,
-					     .account = stream_account_index(stream) };
-	msg->stream = stream;
 	msg->peer = stream->handle;
 	msg->tag = hdr->op_hdr.tag;
 	msg->imm = hdr->imm;
 	msg->len_bytes = hdr->len_bytes;
 	msg->seq = hdr->seq;
 	msg->serial = 0;
-	msg->announced = announced;
-	if (announced) {
-		list_join(&stream_ext(stream)->unexp_rts, &msg->rts_link);
-		msg->whole_before = stream->ext->whole_count;
-	} else {
-		copy_bytes(msg->data, hdr->data, bytes);
-		if (stream->ext != NULL)
-			stream->ext->whole_count++;
-	}
+	msg->announced = hdr->data == NULL;
 	list_insert_before(&queue->messages, &msg->link);
 	unexp_msg_index(queue, msg);
-	shares_take(&queue->streams->shares, SHARED_EAGER, msg->charge.account, bytes);
+	return msg;
+}
 
-	const bool fits = unexp_budget_charge(&queue->budget, &msg->charge);
+static void unexp_msg_await_data(struct unexp_msg *msg)
+{
+	list_join(&stream_ext(msg->stream)->unexp_rts, &msg->rts_link);
+	msg->whole_before = msg->stream->ext->whole_count;
+}
 
-	if (!fits) {
-		stream_account(stream)->overdrawn_count++;
-		task_ref(stream->task);
+OUT_OF_LINE bool unexp_queue_add(struct unexp_queue *queue, struct stream *stream,
+				 const struct msg_hdr *hdr, struct credit price)
+{
+	struct unexp_msg *msg = unexp_msg_make(queue, stream, hdr, price);
+
+	if (msg->announced)
+		unexp_msg_await_data(msg);
+	else if (stream->ext != NULL)
+		stream->ext->whole_count++;
+	return unexp_block_charge(queue, msg);
+}
+
+bool unexp_queue_begin(struct unexp_queue *queue, struct stream *stream, const struct msg_hdr *hdr,
+		       struct credit price)
+{
+	struct assembly *assembly = &stream->ext->assembly;
+	struct unexp_msg *msg = unexp_msg_make(queue, stream, hdr, price);
+
+	msg->len_bytes += assembly->left_bytes;
+	msg->last = msg;
+	assembly->waiting = msg;
+	unexp_msg_await_data(msg);
+	return unexp_block_charge(queue, msg);
+}
+
+bool unexp_queue_extend(struct unexp_queue *queue, struct stream *stream, const struct msg_hdr *hdr,
+			struct credit price)
+{
+	struct assembly *assembly = &stream->ext->assembly;
+	struct unexp_msg *msg = assembly->waiting;
+	struct unexp_msg *block = unexp_block_make(queue, stream, hdr, price);
+
+	block->serial = 0;
+	msg->last->more = block;
+	msg->last = block;
+	if (assembly->left_bytes == 0) {
+		assembly->waiting = NULL;
+		list_leave(&msg->rts_link);
+		stream->ext->whole_count++;
 	}
-	unexp_queue_signal(queue);
-	return !fits;
+	return unexp_block_charge(queue, block);
 }
 
 /* Each goes in its turn to the end of its new key's queue, which keeps the order. */
@@ -189,11 +251,14 @@ void unexp_queue_remove(struct unexp_queue *queue, struct unexp_msg *msg)
 		unexp_msg_withdraw(queue, msg);
 	msg->serial = 0;
 	list_leave(&msg->rts_link);
-	shares_give(shares, SHARED_EAGER, msg->charge.account, msg->charge.bytes);
-	unexp_budget_refund(&queue->budget, &msg->charge);
-	shares_retire_account(shares, msg->charge.account);
+	for (struct unexp_msg *block = msg, *more; block != NULL; block = more) {
+		more = block->more;
+		shares_give(shares, SHARED_EAGER, block->charge.account, block->charge.bytes);
+		unexp_budget_refund(&queue->budget, &block->charge);
+		shares_retire_account(shares, block->charge.account);
+		slab_free(&queue->slab, block, block->charge.bytes);
+	}
 	unexp_queue_signal(queue);
-	slab_free(&queue->slab, msg, msg->charge.bytes);
 }
 
 void unexp_queue_end(struct unexp_queue *queue, struct stream *stream)

@@ -14,14 +14,16 @@ struct unexp_msg {
 	struct list link; /* in the order of arrival, until it is claimed */
 	struct table_node by_peer;
 	struct table_node by_tag;
-	struct list rts_link; /* if announced: among those of its stream, while that lasts */
+	struct list rts_link; /* while its data is still to come: among those of its stream */
 	struct unexp_charge charge;
 	struct stream *stream; /* good while it is on that list, or overdrawn */
 	uint64_t peer;
 	uint64_t tag;
 	uint64_t imm;
 	uint64_t len_bytes;
-	uint64_t whole_before; /* if announced: its stream's whole_count when it came */
+	uint64_t whole_before;	/* if announced: its stream's whole_count when it came */
+	struct unexp_msg *more; /* the next of its segments, which has only a charge and data */
+	struct unexp_msg *last;
 	uint32_t seq;
 	uint32_t serial; /* not zero while it is claimed */
 	bool announced;	 /* so its data waits at the sender */
@@ -46,6 +48,12 @@ void unexp_queue_init(struct unexp_queue *queue, struct streams *streams, struct
 bool unexp_queue_add(struct unexp_queue *queue, struct stream *stream, const struct msg_hdr *hdr,
 		     struct credit price);
 
+/* The same for the first segment of a message, and then for each further one. */
+bool unexp_queue_begin(struct unexp_queue *queue, struct stream *stream, const struct msg_hdr *hdr,
+		       struct credit price);
+bool unexp_queue_extend(struct unexp_queue *queue, struct stream *stream, const struct msg_hdr *hdr,
+			struct credit price);
+
 /* The oldest that @key matches, or null. */
 struct unexp_msg *unexp_queue_find(struct unexp_queue *queue, const struct match_key *key);
 
@@ -58,9 +66,9 @@ struct unexp_msg *unexp_queue_by_claim(struct unexp_queue *queue, uint64_t claim
 void unexp_queue_remove(struct unexp_queue *queue, struct unexp_msg *msg);
 
 /*
- * @stream has ended, so its last announcements are dropped. One that is claimed stays, with no
- * rts_link. So does one that a whole message follows: a receive must fail on it, and not take that
- * in its place.
+ * @stream has ended, so its last messages whose data is still to come are dropped. One that is
+ * claimed stays, with no rts_link. So does one that a whole message follows: a receive must fail on
+ * it, and not take that in its place.
  */
 void unexp_queue_end(struct unexp_queue *queue, struct stream *stream);
 

@@ -25,6 +25,7 @@ static void backlog_append(struct stream *stream, struct tx_desc *desc,
 	STAILQ_INSERT_TAIL(&stream->backlog.waiting, desc, link);
 	stream->backlog.count++;
 	desc->is_forced = message->flags & MESSAGE_FORCED;
+	desc->is_eager = message->flags & MESSAGE_EAGER;
 	stream->backlog.forced_count += desc->is_forced;
 	tx_credit_set_backlogged(&stream->tx, true);
 	task_review_soon(stream->task);
@@ -113,8 +114,8 @@ static struct message waiting_message(struct tx_desc *desc, struct iovec *copy)
 	};
 }
 
-/* Complete a send that never left. Its completion stays charged to the backlog. */
-static void backlog_fail(struct stream *stream, struct tx_desc *desc, int status)
+/* Complete a send that has no more to leave. Its completion stays charged to the backlog. */
+static void backlog_complete(struct stream *stream, struct tx_desc *desc, int status)
 {
 	struct completion *completion =
 		slab_alloc(&stream->shared->completions, sizeof(*completion));
@@ -129,7 +130,8 @@ static void backlog_fail(struct stream *stream, struct tx_desc *desc, int status
 }
 
 /*
- * The oldest with @context whose flags, of those in @mask, are @flags. Ask for a review if found.
+ * The oldest with @context that has not begun to leave, and whose flags, of those in @mask, are
+ * @flags. Ask for a review if found.
  */
 static struct tx_desc *backlog_pick(struct stream *stream, const void *context, uint8_t mask,
 				    uint8_t flags)
@@ -137,7 +139,8 @@ static struct tx_desc *backlog_pick(struct stream *stream, const void *context, 
 	struct tx_desc *desc;
 
 	STAILQ_FOREACH(desc, &stream->backlog.waiting, link) {
-		if ((desc->flags & mask) == flags && desc->context == context) {
+		if ((desc->flags & mask) == flags && desc->context == context &&
+		    desc->sent_bytes == 0) {
 			task_review_soon(stream->task);
 			break;
 		}
@@ -151,7 +154,7 @@ bool backlog_cancel(struct stream *stream, void *context)
 					    MESSAGE_COMPLETION);
 
 	if (desc != NULL)
-		backlog_fail(stream, desc, -ECANCELED);
+		backlog_complete(stream, desc, -ECANCELED);
 	return desc != NULL;
 }
 
@@ -165,29 +168,58 @@ bool backlog_withdraw(struct stream *stream, void *context)
 	return desc != NULL;
 }
 
+/* Why the peer, which is connected, cannot take @desc; or zero. */
+static int waiting_fault(const struct stream *stream, const struct tx_desc *desc)
+{
+	if (desc->opcode == OP_PLAIN && desc->total_bytes > stream->max_message_bytes)
+		return -EMSGSIZE;
+	return desc->opcode == OP_PUT && desc->op_hdr.atomic != 0 && stream->tx.opened &&
+			       !(stream->features & FEATURE_ATOMICS)
+		       ? -EOPNOTSUPP
+		       : 0;
+}
+
+bool backlog_admit_next(struct stream *stream)
+{
+	struct tx_desc *desc = STAILQ_FIRST(&stream->backlog.waiting);
+	struct iovec copy;
+
+	if (desc == NULL)
+		return false;
+
+	const int fault = waiting_fault(stream, desc);
+
+	/* Nobody would hear of a copy's failure, so nothing may pass it. */
+	if (fault != 0 && (desc->flags & MESSAGE_COPY)) {
+		stream->fault = (int16_t)fault;
+		return false;
+	}
+	if (fault != 0) {
+		backlog_complete(stream, desc, fault);
+		return true;
+	}
+	if (desc->is_eager && (desc->sent_bytes > 0 || eager_is_possible(stream))) {
+		if (!eager_admit_segment(stream, desc))
+			return false;
+		if (desc->sent_bytes == desc->total_bytes)
+			backlog_complete(stream, desc, 0);
+		return true;
+	}
+	if (!tx_credit_admits(&stream->tx, waiting_cost(desc)))
+		return false;
+
+	/* Only a list of the caller's own data is long enough to be borrowed in turn. */
+	const struct message message = waiting_message(desc, &copy);
+
+	sendq_accept(stream, &message);
+	backlog_remove(stream, desc, CREDIT_NONE);
+	return true;
+}
+
 void backlog_admit(struct stream *stream)
 {
-	struct tx_desc *desc;
-
-	while ((desc = STAILQ_FIRST(&stream->backlog.waiting)) != NULL) {
-		struct iovec copy;
-		const struct message message = waiting_message(desc, &copy);
-
-		if (desc->opcode == OP_PLAIN && desc->total_bytes > stream->max_message_bytes) {
-			/* Nobody would hear of this one, so nothing may pass it. */
-			if (desc->flags & MESSAGE_COPY) {
-				stream->fault = -EMSGSIZE;
-				break;
-			}
-			backlog_fail(stream, desc, -EMSGSIZE);
-			continue;
-		}
-		if (!tx_credit_admits(&stream->tx, waiting_cost(desc)))
-			break;
-		/* Only a list of the caller's own data is long enough to be borrowed in turn. */
-		sendq_accept(stream, &message);
-		backlog_remove(stream, desc, CREDIT_NONE);
-	}
+	while (backlog_admit_next(stream))
+		;
 }
 
 void backlog_end(struct stream *stream)
@@ -197,7 +229,8 @@ void backlog_end(struct stream *stream)
 	while ((desc = STAILQ_FIRST(&stream->backlog.waiting)) != NULL) {
 		stream->cut_short = true;
 		if (desc->flags & MESSAGE_COMPLETION) {
-			backlog_fail(stream, desc, -ECANCELED);
+			backlog_complete(stream, desc,
+					 desc->sent_bytes > 0 ? -ECONNABORTED : -ECANCELED);
 		} else {
 			stream->unacked++;
 			backlog_remove(stream, desc, CREDIT_NONE);

@@ -18,10 +18,12 @@
 enum message_flag {
 	MESSAGE_COMPLETION = 1 << 2,
 	MESSAGE_NO_PACK = 1 << 3,
-	MESSAGE_COPY = 1 << 4,	  /* its context is its data, and only we hear of its completion */
-	MESSAGE_SERVICE = 1 << 6, /* its context and any completion are not the application's */
-	MESSAGE_INLINE = 1 << 7,  /* it has left already, and so is queued by itself */
-	MESSAGE_FORCED = 1 << 8,  /* it joins even a full backlog, as its source has a bound */
+	MESSAGE_COPY = 1 << 4,	   /* its context is its data, and only we hear of its completion */
+	MESSAGE_SERVICE = 1 << 6,  /* its context and any completion are not the application's */
+	MESSAGE_INLINE = 1 << 7,   /* it has left already, and so is queued by itself */
+	MESSAGE_FORCED = 1 << 8,   /* it joins even a full backlog, as its source has a bound */
+	MESSAGE_EAGER = 1 << 9,	   /* it is to leave the backlog in segments */
+	MESSAGE_SEGMENT = 1 << 10, /* one of those, which is never announced */
 };
 
 /* A message as the application hands it in. */
@@ -36,14 +38,18 @@ struct message {
 	const struct op_hdr *op_hdr; /* unless it is plain */
 };
 
-/* The outcome of one send, put or get. It waits on its descriptor, and then among the events. */
+/* The outcome of one operation. It waits on its descriptor, and then among the events. */
 struct completion {
 	struct event event;
 	void *context;
-	uint64_t len_bytes;
+	union {
+		uint64_t len_bytes;
+		uint64_t fetched; /* by an atomic that has succeeded */
+	};
 	int status;
 	uint8_t opcode;
-	uint8_t flags; /* its message's */
+	uint8_t flags;	/* its message's */
+	uint8_t atomic; /* the same */
 	/* What pays for it until the application has it. */
 	enum payer {
 		ACCOUNT_CREDIT,
@@ -105,7 +111,8 @@ struct tx_desc {
 	struct op_hdr op_hdr;
 	uint8_t iov_count;
 	uint8_t flags;
-	bool is_forced;		      /* in the backlog */
+	bool is_forced; /* these two in the backlog */
+	bool is_eager;
 	uint8_t lead[ENTRY_MAX_LEAD]; /* borrowed: the first entry of its gather list */
 	alignas(CACHE_LINE_BYTES) uint8_t payload[];
 };
@@ -117,6 +124,12 @@ static_assert(offsetof(struct tx_desc, rndv_link) == CACHE_LINE_BYTES, "one line
 static inline struct iovec *tx_desc_iov(struct tx_desc *desc)
 {
 	return (struct iovec *)(void *)desc->payload;
+}
+
+/* The completion of a descriptor that has just one. */
+static inline struct completion *tx_desc_completion(const struct tx_desc *desc)
+{
+	return container_of(STAILQ_FIRST(&desc->completions), struct completion, event);
 }
 
 /* Some bytes of a descriptor that are to be sent. None at all stand for its ANNOUNCE or RESULT. */

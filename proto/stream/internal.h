@@ -35,6 +35,14 @@ void backlog_park(struct stream *stream, struct tx_desc *desc, struct message me
 void backlog_uncharge(struct stream *stream, struct credit amount);
 void backlog_end(struct stream *stream);
 
+/* eager.c */
+
+/* Whether a message could start to leave in segments now. */
+bool eager_is_possible(const struct stream *stream);
+
+/* Queue the next segment of @desc, which heads the backlog. False if credit does not cover it. */
+bool eager_admit_segment(struct stream *stream, struct tx_desc *desc);
+
 /* recvq.c */
 
 /* Pass on what a large message, now whole, was blocking. False if any of it is bad. */

@@ -81,18 +81,13 @@ struct tx_desc *rndv_make(struct stream *stream, const struct message *message)
 	return desc;
 }
 
-static struct completion *desc_completion(const struct tx_desc *desc)
-{
-	return container_of(STAILQ_FIRST(&desc->completions), struct completion, event);
-}
-
 struct tx_desc *rndv_find(struct stream *stream, const void *context)
 {
 	struct tx_desc *desc;
 
 	STAILQ_FOREACH(desc, &stream->sendq.descs, link) {
 		if (desc->kind == DESC_RNDV && (desc->flags & MESSAGE_SERVICE) &&
-		    desc_completion(desc)->context == context)
+		    tx_desc_completion(desc)->context == context)
 			break;
 	}
 	return desc;
@@ -108,8 +103,8 @@ void rndv_replace_data(struct tx_desc *desc, void *copy)
 	*tx_desc_iov(desc) = (struct iovec){ copy, desc->total_bytes };
 	if (copy == NULL)
 		return;
-	desc_completion(desc)->flags |= MESSAGE_COPY;
-	desc_completion(desc)->context = copy;
+	tx_desc_completion(desc)->flags |= MESSAGE_COPY;
+	tx_desc_completion(desc)->context = copy;
 }
 
 OUT_OF_LINE void rndv_on_announced(struct stream *stream, struct tx_desc *desc)

@@ -117,6 +117,7 @@ void completion_init(struct completion *completion, struct stream *stream,
 		.len_bytes = message->len_bytes,
 		.opcode = message->opcode,
 		.flags = (uint8_t)message->flags,
+		.atomic = message->opcode == OP_PUT ? message->op_hdr->atomic : 0,
 	};
 }
 
@@ -142,7 +143,7 @@ bool sendq_announces(const struct stream *stream, const struct message *message)
 {
 	return message->len_bytes > WIRE_EAGER_BYTES || message->opcode == OP_GET ||
 	       (message->opcode == OP_TAGGED && (stream->tx.peer_signals & SIGNAL_NO_EAGER) &&
-		message->len_bytes > 0);
+		message->len_bytes > 0 && !(message->flags & MESSAGE_SEGMENT));
 }
 
 /* Give @desc its place in the order. */

@@ -66,6 +66,7 @@ struct stream_config {
 	uint64_t bulk_bytes;
 	uint32_t max_unmatched;
 	uint32_t unmatched_bytes;
+	uint32_t eager_bytes;
 };
 
 #define SERIAL_BITS 24
@@ -181,12 +182,19 @@ struct stream_ext {
 	struct list posted;
 	struct list unexp_rts;
 	uint64_t whole_count; /* messages with their data that have had to wait for a receive */
+	/* The message whose segments are arriving, if any is. It is for one of these two. */
+	struct assembly {
+		struct posted_recv *posted;
+		struct unexp_msg *waiting;
+		uint64_t got_bytes;
+		uint64_t left_bytes;
+	} assembly;
 };
 
 struct stream {
 	uint64_t handle; /* the application's name for it; zero once that is void */
 	void *user;
-	uint64_t peer_mark; /* the immediate value of the peer's messages that are a service's */
+	uint64_t peer_mark; /* the immediate value of the peer's segments, and of its services' */
 	struct streams *shared;
 	struct task *task;
 	struct traffic *traffic;
@@ -198,10 +206,12 @@ struct stream {
 	struct backlog backlog;
 
 	uint64_t max_message_bytes; /* the peer's */
+	uint64_t own_mark;	    /* what peer_mark is to the peer */
 	uint64_t unacked;	    /* at its end, of the messages that had no completion */
 	uint32_t reservation_count;
-	bool cut_short; /* at its end, something that we had accepted was not acknowledged */
-	int16_t fault;	/* why it must end at its next review, as a negative errno; or zero */
+	uint8_t features; /* of its connection, once that is open */
+	bool cut_short;	  /* at its end, something that we had accepted was not acknowledged */
+	int16_t fault;	  /* why it must end at its next review, as a negative errno; or zero */
 };
 
 /* stream.c */
@@ -338,6 +348,9 @@ bool backlog_withdraw(struct stream *stream, void *context);
 
 /* Move to the send queue all that credit now covers. */
 void backlog_admit(struct stream *stream);
+
+/* One step of that: a message or a segment. False if there was none to take. */
+bool backlog_admit_next(struct stream *stream);
 
 /* recvq.c */
 

@@ -1,22 +1,32 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "proto/ops/rma.h"
+#include <errno.h>
+#include <stdalign.h>
+
+#include "proto/ops/regions.h"
 #include "tests/support/suite.h"
 
-/* Not a power of two, so some keys have an index past the last slot. */
 #define SLOT_COUNT 3
 
-static struct region slots[SLOT_COUNT];
 static struct regions regions;
 
 static void setup(void)
 {
-	regions_init(&regions, &(struct arena){ .base = (uint8_t *)slots }, SLOT_COUNT);
+	static alignas(CACHE_LINE_BYTES) uint8_t memory[4096];
+
+	memset(memory, 0, sizeof(memory));
+	regions_init(&regions, &(struct arena){ .base = memory }, SLOT_COUNT, 1);
 }
 
-static uint64_t add(uint64_t random)
+static int try_add(uint64_t key)
 {
 	return regions_add(&regions, (struct region){ .len_bytes = 100, .rights = REGION_READ },
-			   random);
+			   key);
+}
+
+static uint64_t add(uint64_t key)
+{
+	ck_assert_int_eq(try_add(key), 0);
+	return key;
 }
 
 static bool reads(uint64_t key, uint64_t offset, uint64_t len_bytes)
@@ -26,18 +36,27 @@ static bool reads(uint64_t key, uint64_t offset, uint64_t len_bytes)
 	return regions_reach(&regions, 1, &op_hdr, len_bytes, REGION_READ) != NULL;
 }
 
-START_TEST(keys_are_distinct_and_never_zero_whatever_chance_gives)
+START_TEST(any_key_serves_one_region_while_there_is_room)
 {
-	const uint64_t random = _i == 0 ? 0 : UINT64_MAX;
-	const uint64_t keys[] = { add(random), add(random), add(random) };
+	const uint64_t keys[] = { add(0), add(1), add(UINT64_MAX) };
 
 	for (int i = 0; i < SLOT_COUNT; i++) {
-		ck_assert_uint_ne(keys[i], 0);
-		ck_assert_uint_ne(keys[i], keys[(i + 1) % SLOT_COUNT]);
 		ck_assert(reads(keys[i], 0, 1));
+		ck_assert_int_eq(try_add(keys[i]), -EEXIST);
 	}
-	ck_assert_uint_eq(add(random), 0);
-	ck_assert(!reads(keys[0] | 3, 0, 0));
+	ck_assert_int_eq(try_add(2), -ENOBUFS);
+	ck_assert(!reads(2, 0, 0));
+}
+END_TEST
+
+START_TEST(key_that_is_used_again_names_its_new_region_alone)
+{
+	const uint64_t keys[] = { add(1), add(2) };
+
+	ck_assert(regions_remove(&regions, keys[0]) && regions_remove(&regions, keys[1]));
+	ck_assert(reads(add(keys[0]), 0, 1));
+	ck_assert(reads(add(3), 0, 1) && reads(keys[0], 0, 1));
+	ck_assert(regions_remove(&regions, keys[0]) && !reads(keys[0], 0, 1));
 }
 END_TEST
 
@@ -70,7 +89,8 @@ Suite *test_suite(void)
 	TCase *tc = tcase_create("regions");
 
 	tcase_add_checked_fixture(tc, setup, NULL);
-	tcase_add_loop_test(tc, keys_are_distinct_and_never_zero_whatever_chance_gives, 0, 2);
+	tcase_add_test(tc, any_key_serves_one_region_while_there_is_room);
+	tcase_add_test(tc, key_that_is_used_again_names_its_new_region_alone);
 	tcase_add_test(tc, reach_needs_the_right_and_every_byte_inside);
 	tcase_add_test(tc, free_slot_answers_to_no_key_and_is_used_again);
 	suite_add_tcase(suite, tc);

@@ -16,6 +16,7 @@ pub const SLUICE_IDENTITY_MAX: usize = 64;
 pub const SLUICE_PROGRESS_THREAD: u32 = 1 << 10;
 pub const SLUICE_ACCEPT_ALL: u32 = 1 << 13;
 pub const SLUICE_PREFAULT: u32 = 1 << 14;
+pub const SLUICE_PATIENT: u32 = 1 << 20;
 pub const SLUICE_FAIL_FAST: u32 = 1 << 16;
 pub const SLUICE_RECONNECT: u32 = 1 << 17;
 pub const SLUICE_ABORT: u32 = 1 << 8;
@@ -29,6 +30,8 @@ pub const SLUICE_CLAIM: u32 = 1 << 4;
 pub const SLUICE_REMOTE_READ: u32 = 1 << 0;
 pub const SLUICE_REMOTE_WRITE: u32 = 1 << 1;
 pub const SLUICE_NOTIFY: u32 = 1 << 5;
+pub const SLUICE_FETCH: u32 = 1 << 19;
+pub const SLUICE_EAGER: u32 = 1 << 21;
 
 pub const SLUICE_PRIORITY_NORMAL: u32 = 0;
 pub const SLUICE_PRIORITY_HIGH: u32 = 1;
@@ -42,6 +45,15 @@ pub const SLUICE_OP_GET: u32 = 5;
 pub const SLUICE_OP_COPY: u32 = 6;
 pub const SLUICE_OP_CALL: u32 = 7;
 pub const SLUICE_OP_REPLY: u32 = 8;
+pub const SLUICE_OP_ATOMIC: u32 = 9;
+
+pub const SLUICE_ATOMIC_ADD: u32 = 1;
+pub const SLUICE_ATOMIC_AND: u32 = 2;
+pub const SLUICE_ATOMIC_OR: u32 = 3;
+pub const SLUICE_ATOMIC_XOR: u32 = 4;
+pub const SLUICE_ATOMIC_SWAP: u32 = 5;
+pub const SLUICE_ATOMIC_COMPARE_SWAP: u32 = 6;
+pub const SLUICE_ATOMIC_LOAD: u32 = 7;
 
 pub const SLUICE_EVENT_MESSAGE: u32 = 1;
 pub const SLUICE_EVENT_SENT: u32 = 2;
@@ -63,6 +75,8 @@ pub const SLUICE_EVENT_FEED_GAP: u32 = 17;
 pub const SLUICE_EVENT_FEED_END: u32 = 18;
 pub const SLUICE_EVENT_FEED_JOINED: u32 = 19;
 pub const SLUICE_EVENT_FEED_ROOM: u32 = 20;
+pub const SLUICE_EVENT_ATOMIC_DONE: u32 = 21;
+pub const SLUICE_EVENT_REMOTE_ATOMIC: u32 = 22;
 
 /// Only ever behind a pointer.
 pub type sluice_endpoint = c_void;
@@ -103,7 +117,7 @@ pub struct sluice_options {
     pub max_regions: u32,
     pub key_file: *const c_char,
     pub max_calls: u32,
-    pub reserved: u32,
+    pub eager_bytes: u32,
 }
 
 #[repr(C)]
@@ -236,6 +250,24 @@ pub struct sluice_peer_stats {
     pub granted: sluice_cost,
     pub window: sluice_cost,
     pub unconsumed: sluice_cost,
+    pub silent_ns: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct sluice_atomic {
+    pub op: u32,
+    pub width: u32,
+    pub operand: u64,
+    pub compare: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct sluice_accesses {
+    pub reads: u64,
+    pub writes: u64,
+    pub updates: u64,
 }
 
 #[rustfmt::skip]
@@ -290,10 +322,16 @@ extern "C" {
         context: *mut c_void, key: *mut u64) -> c_int;
     pub fn sluice_register_for(ep: *mut sluice_endpoint, peer: u64, base: *mut c_void, len: usize,
         rights: u32, context: *mut c_void, key: *mut u64) -> c_int;
+    pub fn sluice_register_as(ep: *mut sluice_endpoint, base: *mut c_void, len: usize, rights: u32,
+        context: *mut c_void, key: u64) -> c_int;
+    pub fn sluice_accesses(ep: *mut sluice_endpoint, key: *const u64,
+        accesses: *mut sluice_accesses) -> c_int;
     pub fn sluice_deregister(ep: *mut sluice_endpoint, key: u64) -> c_int;
     pub fn sluice_put(ep: *mut sluice_endpoint, peer: u64, iov: *const iovec, iov_count: usize,
         key: u64, offset: u64, imm: u64, context: *mut c_void, flags: u32) -> c_int;
     pub fn sluice_get(ep: *mut sluice_endpoint, peer: u64, iov: *const iovec, iov_count: usize,
+        key: u64, offset: u64, imm: u64, context: *mut c_void, flags: u32) -> c_int;
+    pub fn sluice_atomic(ep: *mut sluice_endpoint, peer: u64, atomic: *const sluice_atomic,
         key: u64, offset: u64, imm: u64, context: *mut c_void, flags: u32) -> c_int;
     pub fn sluice_poll(ep: *mut sluice_endpoint, events: *mut sluice_event, max: usize) -> c_int;
     pub fn sluice_hold(ep: *mut sluice_endpoint, message: u64) -> c_int;
