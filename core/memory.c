@@ -280,7 +280,7 @@ int memory_fail(size_t bytes, struct driver_error *error)
 		error, -ENOMEM,
 		"Cannot have %zu MiB of memory. Raise the limit (ulimit -v, -d or -l, or "
 		"vm.overcommit_ratio), or lower max_peers, max_message_bytes, "
-		"max_unmatched or max_receives.",
+		"max_unmatched, max_receives or eager_bytes.",
 		(bytes >> 20) + 1);
 }
 

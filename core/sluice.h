@@ -584,10 +584,11 @@ int sluice_feed_unsubscribe(struct sluice_endpoint *ep, sluice_peer_t peer, uint
  * For sluice_send_tagged(), with SLUICE_QUEUE and SLUICE_COMPLETION. A message that is above the
  * eager limit, and no longer than eager_bytes, does not wait to be matched. It joins the backlog,
  * and is copied from there in segments of 8 KiB as credit allows. It completes once all of it is
- * copied, and each segment then counts as a message without a completion.
+ * copied, and each segment then counts as a message without a completion. So it needs room in the
+ * backlog whatever sluice_credits() has said, and it ends that answer.
  *
- * The flag does nothing for other lengths, while the peer's eager space is spent, or if the peer
- * runs the first release.
+ * It waits to be matched after all if the peer last said that its eager space is spent, or runs the
+ * first release. The flag does nothing for other lengths.
  */
 #define SLUICE_EAGER (1u << 21)
 
@@ -873,8 +874,7 @@ enum sluice_event_type {
 	 * An atomic completed: context, fetched if it asked for that, and status, which is as for a
 	 * put, or:
 	 *   -EACCES      also if the word is not aligned
-	 *   -EOPNOTSUPP  it never left: it was queued during the handshake, and the peer has no
-	 * atomics
+	 *   -EOPNOTSUPP  it was queued during the handshake, and the peer has no atomics
 	 */
 	SLUICE_EVENT_ATOMIC_DONE,
 	/** As SLUICE_EVENT_REMOTE_PUT, of an atomic. Its width is in len. */
@@ -1082,8 +1082,9 @@ struct sluice_peer_stats {
 	struct sluice_cost granted;    /**< the peer's credit to us, unspent */
 	struct sluice_cost window;     /**< the most that it may have unconsumed here now */
 	struct sluice_cost unconsumed; /**< what it does have */
-	uint64_t silent_ns; /**< since it was last heard or first called, as its timeout counts time
-			     */
+	/** Since it was last heard or first called. Time that we spent not polling does not count.
+	 */
+	uint64_t silent_ns;
 };
 
 int sluice_stats(struct sluice_endpoint *ep, struct sluice_stats *stats);

@@ -397,7 +397,7 @@ void conn_keep_place(struct conn *conn, bool keeps)
 
 void conn_fail(struct conn *conn, int status)
 {
-	conn_close(conn, status, status == -EPROTO ? CLOSE_VIOLATION : CLOSE_ABORTED);
+	conn_close(conn, status, CLOSE_ABORTED);
 }
 
 void conn_evict(struct conn *conn, enum close_cause cause)

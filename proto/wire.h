@@ -321,6 +321,8 @@ struct msg_hdr {
 	uint64_t imm;
 	uint64_t len_bytes;
 	const uint8_t *data; /* null if it was announced */
+	uint64_t region; /* of an announced put: the serial of the one that it first found, or zero
+			  */
 };
 
 /*

@@ -77,24 +77,17 @@ static void assembly_complete(struct stream *stream, int status)
 	matcher_complete(stream_matcher(stream), posted, status);
 }
 
-static bool assembly_reject(struct stream *stream)
-{
-	stream->fault = -EPROTO;
-	task_review_soon(stream->task);
-	return false;
-}
-
-static bool assembly_begin(struct stream *stream, struct msg_hdr first, struct credit price)
+static enum intake assembly_begin(struct stream *stream, struct msg_hdr first, struct credit price)
 {
 	struct matcher *matcher = stream_matcher(stream);
 
 	if (first.len_bytes != WIRE_EAGER_BYTES)
-		return assembly_reject(stream);
+		return INTAKE_MALFORMED;
 
 	const uint64_t total_bytes = load64(first.data);
 
 	if (total_bytes <= WIRE_EAGER_BYTES || total_bytes > WIRE_MAX_TRANSFER_BYTES)
-		return assembly_reject(stream);
+		return INTAKE_MALFORMED;
 	first.imm = load64(first.data + sizeof(total_bytes));
 	first.data += SEGMENT_HEAD_BYTES;
 	first.len_bytes -= SEGMENT_HEAD_BYTES;
@@ -111,21 +104,21 @@ static bool assembly_begin(struct stream *stream, struct msg_hdr first, struct c
 	posted->recv.len_bytes = total_bytes;
 	posted_fill(posted, 0, first.data, first.len_bytes);
 	assembly_direct(stream->ext, posted);
-	return false;
+	return INTAKE_DONE;
 }
 
-OUT_OF_LINE static bool matcher_on_segment(struct stream *stream, const struct msg_hdr *hdr,
-					   struct credit price)
+OUT_OF_LINE static enum intake matcher_on_segment(struct stream *stream, const struct msg_hdr *hdr,
+						  struct credit price)
 {
 	struct assembly *assembly = &stream_ext(stream)->assembly;
 	const uint64_t offset = assembly->got_bytes;
 
 	if (hdr->data == NULL)
-		return assembly_reject(stream);
+		return INTAKE_MALFORMED;
 	if (assembly->left_bytes == 0)
 		return assembly_begin(stream, *hdr, price);
 	if (hdr->len_bytes != min_u64(assembly->left_bytes, WIRE_EAGER_BYTES))
-		return assembly_reject(stream);
+		return INTAKE_MALFORMED;
 	stream->ext->idle_looks = 0;
 	assembly->got_bytes += hdr->len_bytes;
 	assembly->left_bytes -= hdr->len_bytes;
@@ -134,11 +127,10 @@ OUT_OF_LINE static bool matcher_on_segment(struct stream *stream, const struct m
 	posted_fill(assembly->posted, offset, hdr->data, hdr->len_bytes);
 	if (assembly->left_bytes == 0)
 		assembly_complete(stream, 0);
-	return false;
+	return INTAKE_DONE;
 }
 
-/* Copy the segments that @msg has. If it lacks some, they come from @sender, unless that is null.
- */
+/* Copy the segments that @msg has. Any that it lacks come from @sender, unless that is null. */
 static void matcher_take_segments(struct matcher *matcher, struct posted_recv *posted,
 				  const struct unexp_msg *msg, struct stream *sender)
 {
@@ -156,8 +148,8 @@ static void matcher_take_segments(struct matcher *matcher, struct posted_recv *p
 
 /* ---- Matching ---- */
 
-FLATTEN static bool matcher_on_message(struct stream *stream, const struct msg_hdr *hdr,
-				       struct credit price)
+FLATTEN static enum intake matcher_on_message(struct stream *stream, const struct msg_hdr *hdr,
+					      struct credit price)
 {
 	if (unlikely(hdr->imm == stream->peer_mark) && (stream->features & FEATURE_SEGMENTS))
 		return matcher_on_segment(stream, hdr, price);
@@ -170,7 +162,7 @@ FLATTEN static bool matcher_on_message(struct stream *stream, const struct msg_h
 		return unexp_queue_add(&matcher->unexpected, stream, hdr, price);
 	posted_queue_remove(&matcher->posted, posted);
 	matcher_pair(matcher, posted, stream->handle, stream, hdr);
-	return false;
+	return INTAKE_DONE;
 }
 
 static void matcher_on_end(struct stream *stream)

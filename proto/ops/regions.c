@@ -45,6 +45,7 @@ int regions_add(struct regions *regions, struct region region, uint64_t key)
 		return -ENOBUFS;
 	}
 	*slot = region;
+	slot->serial = ++regions->added_count;
 	table_add(&regions->table, &slot->node, (struct table_key){ key, 0 });
 	return 0;
 }
@@ -73,11 +74,11 @@ struct region *regions_reach(const struct regions *regions, uint64_t peer,
 	return region;
 }
 
-void regions_count(struct regions *regions, uint64_t key, uint32_t rights)
+void regions_count(struct regions *regions, uint64_t key, uint64_t serial, uint32_t rights)
 {
 	struct region *region = regions_find(regions, key);
 
 	regions->served.of[rights - 1]++;
-	if (region != NULL)
+	if (region != NULL && region->serial == serial)
 		region->served.of[rights - 1]++;
 }

@@ -21,6 +21,7 @@ struct access_counts {
 
 struct region {
 	struct table_node node; /* by its key, which stays there until the slot is used again */
+	uint64_t serial;	/* from 1; tells it from others that have had its key */
 	uint8_t *base;
 	uint64_t len_bytes;
 	uint64_t peer;	 /* the handle of the one stream that may reach it, or zero for all */
@@ -38,6 +39,7 @@ struct regions {
 	struct table table;
 	uint32_t used_count; /* slots that have ever been used */
 	uint32_t slot_count;
+	uint64_t added_count;
 	uint64_t refusals;
 	struct access_counts served;
 };
@@ -61,7 +63,7 @@ bool regions_remember(const struct regions *regions, uint64_t key);
 struct region *regions_reach(const struct regions *regions, uint64_t peer,
 			     const struct op_hdr *op_hdr, uint64_t len_bytes, uint32_t rights);
 
-/* Count an access to @key that needed @rights. */
-void regions_count(struct regions *regions, uint64_t key, uint32_t rights);
+/* Count an access that needed @rights, to the region that had @key and @serial. */
+void regions_count(struct regions *regions, uint64_t key, uint64_t serial, uint32_t rights);
 
 #endif

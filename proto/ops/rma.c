@@ -9,6 +9,9 @@
 #define GUESS_PERIOD_NS (100 * US_NS)
 #define GUESS_BURST_NS	(65536 * GUESS_PERIOD_NS)
 
+/* In place of a serial: a large put has found no region, and is to have none. */
+#define NO_REGION UINT64_MAX
+
 /* ---- The target ---- */
 
 static struct rma *stream_rma(const struct stream *stream)
@@ -37,7 +40,7 @@ static void reply_report(struct rma_reply *reply)
 	if (reply->refused)
 		return;
 	regions_count(&stream_rma(reply->event.stream)->regions, reply->desc.op_hdr.key,
-		      reply->rights);
+		      reply->region, reply->rights);
 	if (!reply->desc.op_hdr.notify)
 		return;
 	reply->refs++;
@@ -91,7 +94,12 @@ static const struct region *serve_put(struct rma_reply *reply, const struct msg_
 {
 	const struct region *region = reply_reach(reply, hdr->len_bytes);
 
-	if (region != NULL && hdr->data != NULL && hdr->len_bytes > 0)
+	if (region == NULL)
+		return NULL;
+	/* A large one has landed already, and all of it must have landed here. */
+	if (hdr->data == NULL)
+		return region->serial == hdr->region ? region : NULL;
+	if (hdr->len_bytes > 0)
 		copy_bytes(region_at(region, &hdr->op_hdr), hdr->data, hdr->len_bytes);
 	return region;
 }
@@ -156,6 +164,7 @@ static void rma_on_request(struct stream *stream, const struct msg_hdr *hdr)
 	const struct region *region = serve(reply, hdr);
 
 	reply->context = region != NULL ? region->context : NULL;
+	reply->region = region != NULL ? region->serial : NO_REGION;
 	reply->refused = region == NULL;
 	reply->guessed = reply->refused && guess_count(stream, hdr->op_hdr.key);
 	rma->regions.refusals += reply->refused;
@@ -164,12 +173,17 @@ static void rma_on_request(struct stream *stream, const struct msg_hdr *hdr)
 		reply_report(reply);
 }
 
-static uint8_t *rma_locate_put(struct stream *stream, const struct msg_hdr *hdr)
+/* It keeps to the region that it first finds, since a chosen key may pass to another. */
+static uint8_t *rma_locate_put(struct stream *stream, struct msg_hdr *hdr)
 {
 	const struct region *region = regions_reach(&stream_rma(stream)->regions, stream->handle,
 						    &hdr->op_hdr, hdr->len_bytes, REGION_WRITE);
+	uint8_t *at =
+		region != NULL && hdr->op_hdr.atomic == 0 ? region_at(region, &hdr->op_hdr) : NULL;
 
-	return region != NULL ? region_at(region, &hdr->op_hdr) : NULL;
+	if (hdr->region == 0)
+		hdr->region = at != NULL ? region->serial : NO_REGION;
+	return at != NULL && region->serial == hdr->region ? at : NULL;
 }
 
 static enum reply_content rma_reply_content(struct tx_desc *desc)
@@ -186,10 +200,10 @@ static enum reply_content rma_reply_content(struct tx_desc *desc)
 	if (data->iov_base == reply->word)
 		return REPLY_DATA;
 
-	/* The caller of sluice_register_as() may have given the key to other memory since. */
+	/* The caller of sluice_register_as() may have given the key to another region since. */
 	const struct region *region = reply_reach(reply, data->iov_len);
 
-	if (likely(region != NULL && region_at(region, &desc->op_hdr) == data->iov_base))
+	if (likely(region != NULL && region->serial == reply->region))
 		return REPLY_DATA;
 	reply->refused = true;
 	stream_rma(reply->event.stream)->regions.refusals++;

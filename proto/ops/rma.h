@@ -19,6 +19,7 @@ struct rma {
 struct rma_reply {
 	struct event event;
 	void *context;			/* the region's */
+	uint64_t region;		/* and its serial */
 	uint8_t word[sizeof(uint64_t)]; /* what an atomic or a short get found */
 	uint8_t rights;			/* that its request needs */
 	uint8_t refs;

@@ -81,8 +81,7 @@ static inline struct unexp_msg *unexp_block_make(struct unexp_queue *queue, stru
 	return block;
 }
 
-/* True if it found no room in the budget. */
-static inline bool unexp_block_charge(struct unexp_queue *queue, struct unexp_msg *block)
+static inline enum intake unexp_block_charge(struct unexp_queue *queue, struct unexp_msg *block)
 {
 	shares_take(&queue->streams->shares, SHARED_EAGER, block->charge.account,
 		    block->charge.bytes);
@@ -94,7 +93,7 @@ static inline bool unexp_block_charge(struct unexp_queue *queue, struct unexp_ms
 		task_ref(block->stream->task);
 	}
 	unexp_queue_signal(queue);
-	return !fits;
+	return fits ? INTAKE_DONE : INTAKE_KEEPS_PRICE;
 }
 
 static inline struct unexp_msg *unexp_msg_make(struct unexp_queue *queue, struct stream *stream,
@@ -121,8 +120,8 @@ static void unexp_msg_await_data(struct unexp_msg *msg)
 	msg->whole_before = msg->stream->ext->whole_count;
 }
 
-OUT_OF_LINE bool unexp_queue_add(struct unexp_queue *queue, struct stream *stream,
-				 const struct msg_hdr *hdr, struct credit price)
+OUT_OF_LINE enum intake unexp_queue_add(struct unexp_queue *queue, struct stream *stream,
+					const struct msg_hdr *hdr, struct credit price)
 {
 	struct unexp_msg *msg = unexp_msg_make(queue, stream, hdr, price);
 
@@ -133,8 +132,8 @@ OUT_OF_LINE bool unexp_queue_add(struct unexp_queue *queue, struct stream *strea
 	return unexp_block_charge(queue, msg);
 }
 
-bool unexp_queue_begin(struct unexp_queue *queue, struct stream *stream, const struct msg_hdr *hdr,
-		       struct credit price)
+enum intake unexp_queue_begin(struct unexp_queue *queue, struct stream *stream,
+			      const struct msg_hdr *hdr, struct credit price)
 {
 	struct assembly *assembly = &stream->ext->assembly;
 	struct unexp_msg *msg = unexp_msg_make(queue, stream, hdr, price);
@@ -146,8 +145,8 @@ bool unexp_queue_begin(struct unexp_queue *queue, struct stream *stream, const s
 	return unexp_block_charge(queue, msg);
 }
 
-bool unexp_queue_extend(struct unexp_queue *queue, struct stream *stream, const struct msg_hdr *hdr,
-			struct credit price)
+enum intake unexp_queue_extend(struct unexp_queue *queue, struct stream *stream,
+			       const struct msg_hdr *hdr, struct credit price)
 {
 	struct assembly *assembly = &stream->ext->assembly;
 	struct unexp_msg *msg = assembly->waiting;

@@ -44,15 +44,15 @@ struct unexp_queue {
 void unexp_queue_init(struct unexp_queue *queue, struct streams *streams, struct arena *arena,
 		      uint64_t seed);
 
-/* Keep the message @hdr. True if it found no room in the budget, and so keeps @price. */
-bool unexp_queue_add(struct unexp_queue *queue, struct stream *stream, const struct msg_hdr *hdr,
-		     struct credit price);
+/* Keep the message @hdr. If it finds no room in the budget, it keeps @price. */
+enum intake unexp_queue_add(struct unexp_queue *queue, struct stream *stream,
+			    const struct msg_hdr *hdr, struct credit price);
 
 /* The same for the first segment of a message, and then for each further one. */
-bool unexp_queue_begin(struct unexp_queue *queue, struct stream *stream, const struct msg_hdr *hdr,
-		       struct credit price);
-bool unexp_queue_extend(struct unexp_queue *queue, struct stream *stream, const struct msg_hdr *hdr,
-			struct credit price);
+enum intake unexp_queue_begin(struct unexp_queue *queue, struct stream *stream,
+			      const struct msg_hdr *hdr, struct credit price);
+enum intake unexp_queue_extend(struct unexp_queue *queue, struct stream *stream,
+			       const struct msg_hdr *hdr, struct credit price);
 
 /* The oldest that @key matches, or null. */
 struct unexp_msg *unexp_queue_find(struct unexp_queue *queue, const struct match_key *key);

@@ -81,21 +81,31 @@ static void recvq_deliver(struct stream *stream, struct rx_desc *desc)
 	scheduler_post(stream->shared->scheduler, &desc->event);
 }
 
-/* Hand a message that is not plain to the layer above. Returns what that keeps of its @price. */
-static struct credit dispatch(struct stream *stream, const struct msg_hdr *hdr, struct credit price)
+/*
+ * Hand a message that is not plain to the layer above, and add what that keeps of its @price to
+ * *@kept. False if it is malformed.
+ */
+static inline bool dispatch(struct stream *stream, const struct msg_hdr *hdr, struct credit price,
+			    struct credit *kept)
 {
 	stream->traffic->messages_received++;
-	if (hdr->opcode == OP_TAGGED)
-		return stream->shared->matcher->on_message(stream, hdr, price) ? price
-									       : CREDIT_NONE;
-	stream->shared->target->on_request(stream, hdr);
-	return REPLY_CREDIT;
+	if (hdr->opcode != OP_TAGGED) {
+		stream->shared->target->on_request(stream, hdr);
+		*kept = credit_add(*kept, REPLY_CREDIT);
+		return true;
+	}
+
+	const enum intake intake = stream->shared->matcher->on_message(stream, hdr, price);
+
+	if (likely(intake == INTAKE_DONE))
+		return true;
+	if (intake == INTAKE_MALFORMED)
+		return false;
+	*kept = credit_add(*kept, price);
+	return true;
 }
 
-/*
- * The same for each entry of @parcel, adding to *@kept. False at one that is malformed. The body
- * may be memory that the sender can still write.
- */
+/* The same for each entry of @parcel. The body may be memory that the sender can still write. */
 static inline bool dispatch_parcel(struct stream *stream, const struct chunk *parcel,
 				   enum opcode opcode, struct credit *kept)
 {
@@ -117,9 +127,9 @@ static inline bool dispatch_parcel(struct stream *stream, const struct chunk *pa
 				: 0;
 		const struct credit price = wire_parcel_cost(1, size);
 
-		if (size == 0 || (left == 1 && at + size != parcel->len_bytes))
+		if (size == 0 || (left == 1 && at + size != parcel->len_bytes) ||
+		    !dispatch(stream, &hdr, price, kept))
 			return false;
-		*kept = credit_add(*kept, dispatch(stream, &hdr, price));
 		at += price.bytes;
 	}
 	return true;
@@ -133,11 +143,11 @@ static bool dispatch_desc(struct stream *stream, struct rx_desc *desc)
 				      .data = rx_desc_body(desc),
 				      .len_bytes = desc->body_bytes };
 	struct credit kept = CREDIT_NONE;
-	bool valid = true;
+	bool valid;
 
 	if (desc->announced)
-		kept = dispatch(stream, &rx_desc_rndv(desc)->hdr,
-				wire_parcel_cost(1, desc->body_bytes));
+		valid = dispatch(stream, &rx_desc_rndv(desc)->hdr,
+				 wire_parcel_cost(1, desc->body_bytes), &kept);
 	else
 		valid = dispatch_parcel(stream, &parcel, desc->opcode, &kept);
 	rx_credit_free(&stream->rx, credit_sub(rx_desc_discard(desc), kept));

@@ -60,7 +60,7 @@ void rndv_ordered_init(struct stream *stream, struct rndv_ordered *rndv)
 }
 
 /* Whether two puts touch no byte in common. Different keys may name the same memory. */
-static bool puts_are_apart(struct stream *stream, const struct msg_hdr *a, const struct msg_hdr *b)
+static bool puts_are_apart(struct stream *stream, struct msg_hdr *a, struct msg_hdr *b)
 {
 	const uintptr_t at_a = (uintptr_t)stream->shared->target->locate_put(stream, a);
 	const uintptr_t at_b = (uintptr_t)stream->shared->target->locate_put(stream, b);

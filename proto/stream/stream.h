@@ -29,9 +29,16 @@ struct traffic {
 
 /* ---- The layer above, which gives a meaning to all but plain messages ---- */
 
+/* What became of a tagged message. */
+enum intake {
+	INTAKE_DONE,
+	INTAKE_KEEPS_PRICE, /* which the matcher frees later */
+	INTAKE_MALFORMED,
+};
+
 struct stream_matcher {
-	/* Take a tagged message. True if it keeps @price, which it then frees itself. */
-	bool (*on_message)(struct stream *stream, const struct msg_hdr *hdr, struct credit price);
+	enum intake (*on_message)(struct stream *stream, const struct msg_hdr *hdr,
+				  struct credit price);
 	void (*on_end)(struct stream *stream);
 };
 
@@ -47,8 +54,8 @@ enum reply_content {
 struct stream_target {
 	/* Carry out a put or a get, and call rndv_reply(). A large put has landed already. */
 	void (*on_request)(struct stream *stream, const struct msg_hdr *hdr);
-	/* Where the data of a large put goes, or null if it is to be refused. */
-	uint8_t *(*locate_put)(struct stream *stream, const struct msg_hdr *hdr);
+	/* Where the data of a large put goes. Once that is null, it stays so, and is refused. */
+	uint8_t *(*locate_put)(struct stream *stream, struct msg_hdr *hdr);
 	/* What the next chunk of a reply is to say. */
 	enum reply_content (*reply_content)(struct tx_desc *reply);
 	void (*on_reply_done)(struct tx_desc *reply, bool acknowledged);
