@@ -6,6 +6,7 @@
 #define MAX_LIARS    8
 #define FIRST_NUMBER 0xfffffff0
 #define FRAME_BYTES  1472
+#define PIECE_BYTES  1400
 #define HEALTHY_TAG  0x600d
 
 static struct liar liars[MAX_LIARS];
@@ -118,10 +119,17 @@ static void liar_call(struct liar *liar, struct handshake hello)
 
 struct liar *liar_connect(struct sim *s)
 {
+	return liar_connect_with(s, 0);
+}
+
+struct liar *liar_connect_with(struct sim *s, uint64_t features)
+{
 	struct liar *liar = liar_new(s);
 	struct handshake hello = hello_from(sim_random(s, UINT64_MAX));
 	const struct handshake *answer = &liar->handshake;
 
+	hello.features = features;
+	liar->id = hello.from_id;
 	liar_call(liar, hello);
 	hello.cookie = answer->cookie;
 	liar_call(liar, hello);
@@ -180,23 +188,35 @@ void liar_announce(struct liar *liar, enum opcode opcode, struct op_hdr op_hdr, 
 	liar_load(liar, chunk, &op_hdr);
 }
 
-void liar_send(struct liar *liar, enum opcode opcode, struct op_hdr op_hdr, uint32_t len)
+void liar_send_data(struct liar *liar, enum opcode opcode, struct op_hdr op_hdr, uint64_t imm,
+		    const void *data, uint32_t len)
 {
-	uint8_t body[FRAME_BYTES];
-	uint8_t *data =
-		op_hdr_put(entry_put_lead(body, op_hdr_bytes(opcode) + len, 0), opcode, &op_hdr);
-	const struct chunk chunk = {
-		.type = RECORD_PARCEL,
+	uint8_t body[WIRE_MAX_BODY_BYTES];
+	uint8_t *at =
+		op_hdr_put(entry_put_lead(body, op_hdr_bytes(opcode) + len, imm), opcode, &op_hdr);
+	const uint32_t body_bytes = (uint32_t)(at - body) + len;
+	struct chunk chunk = {
+		.type = body_bytes <= PIECE_BYTES ? RECORD_PARCEL : RECORD_FRAGMENT,
 		.opcode = opcode,
 		.count = 1,
 		.seq = liar->seq++,
-		.data = body,
-		.len_bytes = (uint32_t)(data - body) + len,
+		.total_bytes = body_bytes,
 	};
 
-	memset(data, 0xee, len);
-	liar->spent = credit_add(liar->spent, wire_message_cost(opcode, len, false));
-	liar_load(liar, chunk, NULL);
+	memcpy(at, data, len);
+	liar->spent = credit_add(liar->spent, wire_message_cost(opcode, len, imm != 0));
+	for (; chunk.offset < body_bytes; chunk.offset += PIECE_BYTES) {
+		chunk.data = body + chunk.offset;
+		chunk.len_bytes = MIN(PIECE_BYTES, body_bytes - chunk.offset);
+		liar_load(liar, chunk, NULL);
+	}
+}
+
+void liar_send(struct liar *liar, enum opcode opcode, struct op_hdr op_hdr, uint32_t len)
+{
+	uint8_t data[FRAME_BYTES];
+
+	liar_send_data(liar, opcode, op_hdr, 0, memset(data, 0xee, len), len);
 }
 
 void liar_ack(struct liar *liar)

@@ -14,6 +14,7 @@
 struct liar {
 	struct sim *sim;
 	unsigned int host;
+	uint64_t id; /* and so its mark */
 	uint64_t tag;
 	struct packet_header header; /* of its next frame */
 	uint32_t seq;		     /* of its next parcel */
@@ -39,6 +40,8 @@ struct sim *liars_world(const struct sluice_options *options);
 /* One that has said nothing, and one that is connected. */
 struct liar *liar_new(struct sim *s);
 struct liar *liar_connect(struct sim *s);
+/* The same, but it offers these feature bits. */
+struct liar *liar_connect_with(struct sim *s, uint64_t features);
 
 /* Have SIM_B take in these bytes and their CRC, as if from the address of @from. */
 void forge(struct sim *s, unsigned int from, const uint8_t *data, size_t len);
@@ -51,6 +54,9 @@ void liar_load(struct liar *liar, struct chunk chunk, const struct op_hdr *op_hd
 /* These two make its next parcel, whatever the credit. */
 void liar_announce(struct liar *liar, enum opcode opcode, struct op_hdr op_hdr, uint64_t len);
 void liar_send(struct liar *liar, enum opcode opcode, struct op_hdr op_hdr, uint32_t len);
+/* The same with an immediate value and data of the test's, in fragments if it is long. */
+void liar_send_data(struct liar *liar, enum opcode opcode, struct op_hdr op_hdr, uint64_t imm,
+		    const void *data, uint32_t len);
 /* Acknowledge all that it has heard. */
 void liar_ack(struct liar *liar);
 void liar_grant(struct liar *liar, uint32_t seq);

@@ -9,6 +9,7 @@ static const struct {
 } topics[] = {
 	{ "all_to_all", add_all_to_all_tests },
 	{ "arguments", add_arguments_tests },
+	{ "atomics", add_atomics_tests },
 	{ "backlog", add_backlog_tests },
 	{ "buffers", add_buffers_tests },
 	{ "calls", add_calls_tests },
@@ -44,6 +45,7 @@ static const struct {
 	{ "routes", add_routes_tests },
 	{ "scale", add_scale_tests },
 	{ "secrecy", add_secrecy_tests },
+	{ "segments", add_segments_tests },
 	{ "shares", add_shares_tests },
 	{ "sharing", add_sharing_tests },
 	{ "stalls", add_stalls_tests },

@@ -2,7 +2,7 @@ topics = ['arguments', 'backlog', 'buffers', 'closing', 'congestion', 'credits',
   'device', 'frames', 'handshake', 'hoarding', 'liveness', 'memory', 'moving', 'pacing', 'parting',
   'path', 'prices', 'probing', 'recovery', 'refusals', 'remote', 'routes', 'scale', 'shares',
   'sharing', 'stalls', 'strangers', 'tagged', 'timing', 'unmatched', 'violations']
-topics += ['calls', 'copies', 'feeds', 'lanes', 'reconnecting']
+topics += ['atomics', 'calls', 'copies', 'feeds', 'lanes', 'reconnecting', 'segments']
 # These give their hosts keys.
 keyed_topics = ['floods', 'forgery', 'identity', 'key_log', 'resets', 'rotation', 'secrecy']
 topics += keyed_topics

@@ -32,7 +32,6 @@ struct sim *ops_pair_with(const struct sim_config *config, const struct sluice_o
 {
 	struct sim *s = sim_create(config);
 
-	sim_fill(pattern, sizeof(pattern), 0);
 	add_host(s, a);
 	add_host(s, b);
 	sim_connect(s, SIM_A, SIM_B);
@@ -111,8 +110,12 @@ static struct op *op_new(void *data, size_t len)
 
 struct op *op_source(uint64_t tag, size_t len)
 {
+	static bool is_filled;
 	struct op *op = op_new(pattern + op_count % SOURCE_STARTS, len);
 
+	if (!is_filled)
+		sim_fill(pattern, sizeof(pattern), 0);
+	is_filled = true;
 	op->tag = tag;
 	return op;
 }

@@ -21,6 +21,7 @@
 /* One for each file. */
 void add_all_to_all_tests(TCase *tc);
 void add_arguments_tests(TCase *tc);
+void add_atomics_tests(TCase *tc);
 void add_backlog_tests(TCase *tc);
 void add_buffers_tests(TCase *tc);
 void add_calls_tests(TCase *tc);
@@ -56,6 +57,7 @@ void add_rotation_tests(TCase *tc);
 void add_routes_tests(TCase *tc);
 void add_scale_tests(TCase *tc);
 void add_secrecy_tests(TCase *tc);
+void add_segments_tests(TCase *tc);
 void add_shares_tests(TCase *tc);
 void add_sharing_tests(TCase *tc);
 void add_stalls_tests(TCase *tc);
