@@ -36,6 +36,8 @@ bool eager_admit_segment(struct stream *stream, struct tx_desc *desc)
 	segment.iov_count += (uint16_t)iov_slice(iov + segment.iov_count, tx_desc_iov(desc),
 						 desc->sent_bytes, data_bytes);
 	sendq_accept(stream, &segment);
+	/* That has spent past the promise, which would now read as vast. */
+	tx_credit_set_backlogged(&stream->tx, true);
 	desc->sent_bytes += data_bytes;
 	return true;
 }

@@ -296,6 +296,22 @@ START_TEST(floor_is_credit_enough)
 }
 END_TEST
 
+START_TEST(credit_is_zero_between_segments_and_nothing_overtakes)
+{
+	struct sim *s = ops_pair_with(NULL, &eager, &slow);
+	const struct op *send = send_eager(s, 1, LARGE_BYTES);
+
+	while (credits_of(s, SIM_A, SIM_B).backlog > 0) {
+		ck_assert_uint_eq(credits_of(s, SIM_A, SIM_B).sends, 0);
+		ck_assert_uint_eq(credits_of(s, SIM_A, SIM_B).bytes, 0);
+		ck_assert_int_eq(inject_checked(s, SIM_A, SIM_B, 8, 0), -EAGAIN);
+		ck_assert(sim_step(s, sim_now(s) + SIM_S));
+	}
+	collect(s, send);
+	finish(s);
+}
+END_TEST
+
 START_TEST(full_backlog_refuses_until_a_completion_is_taken)
 {
 	const struct sluice_options tight = { .eager_bytes = MOST_BYTES, .backlog.sends = 1 };
@@ -670,6 +686,7 @@ void add_segments_tests(TCase *tc)
 	tcase_add_loop_test(tc, probe_sees_the_whole_length_and_a_claim_keeps_the_rest, 0, 2);
 	tcase_add_test(tc, only_what_has_not_begun_can_be_cancelled);
 	tcase_add_test(tc, floor_is_credit_enough);
+	tcase_add_test(tc, credit_is_zero_between_segments_and_nothing_overtakes);
 	tcase_add_test(tc, full_backlog_refuses_until_a_completion_is_taken);
 	tcase_add_loop_test(tc, spent_eager_space_holds_up_no_later_message, 0, 2);
 	tcase_add_loop_test(tc, message_beyond_the_budget_waits_for_its_receive, 0, 2);
