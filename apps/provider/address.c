@@ -2,7 +2,6 @@
 #include "apps/provider/address.h"
 
 #include <arpa/inet.h>
-#include <errno.h>
 #include <net/if.h>
 #include <netdb.h>
 #include <stdio.h>
@@ -10,7 +9,6 @@
 #include <string.h>
 
 #include "apps/provider/provider.h"
-#include "drivers/net/advertise.h"
 
 #define MAPPED_WORD 3 /* where an IPv4 host is */
 
@@ -26,6 +24,13 @@ int address_family(const struct sockaddr_in6 *addr)
 	if (IN6_IS_ADDR_UNSPECIFIED(&addr->sin6_addr))
 		return AF_UNSPEC;
 	return IN6_IS_ADDR_V4MAPPED(&addr->sin6_addr) ? AF_INET : AF_INET6;
+}
+
+int address_compare(const struct sockaddr_in6 *one, const struct sockaddr_in6 *other)
+{
+	return one->sin6_port != other->sin6_port
+		       ? one->sin6_port - other->sin6_port
+		       : memcmp(&one->sin6_addr, &other->sin6_addr, sizeof(one->sin6_addr));
 }
 
 size_t address_read(const void *given, size_t len, struct sockaddr_in6 *addr)
@@ -125,63 +130,4 @@ struct sockaddr_in6 address_parse(const char *text)
 	if (zone != NULL && addr.sin6_scope_id == 0)
 		addr.sin6_scope_id = (uint32_t)strtoul(zone, NULL, 10);
 	return addr;
-}
-
-const char *address_device(void)
-{
-	const char *device = secure_getenv("SLUICE_DEV");
-
-	return device != NULL && device[0] != '\0' ? device : "udp";
-}
-
-/*
- * Whether the network half of the device string starts with @kind, and then one of @ends or none.
- */
-static bool device_is(const char *kind, const char *ends)
-{
-	const char *device = address_device();
-
-	if (strncmp(device, "shm+", strlen("shm+")) == 0)
-		device += strlen("shm+");
-	return strchr(device, '+') == NULL && strncmp(device, kind, strlen(kind)) == 0 &&
-	       strchr(ends, device[strlen(kind)]) != NULL;
-}
-
-bool address_device_roams(void)
-{
-	return device_is("udp", ":,") || device_is("daemon", ":,");
-}
-
-int address_usual_family(const char *interface)
-{
-	struct sockaddr_storage best;
-
-	return advertise_choose(AF_UNSPEC, interface, &best) == 0 ? best.ss_family : AF_INET;
-}
-
-int address_choose_host(struct sockaddr_in6 *addr, int family, const char *interface)
-{
-	struct sockaddr_in6 host = { .sin6_addr = family == AF_INET6
-							  ? in6addr_loopback
-							  : host_mapped(htonl(INADDR_LOOPBACK)) };
-	const int version = family == AF_INET6 ? 6 : 4;
-
-	if (address_family(addr) != AF_UNSPEC || (interface == NULL && !device_is("udp", ",")))
-		return 0;
-
-	struct sockaddr_storage best;
-	const int err = advertise_choose(family, interface, &best);
-
-	if (err == 0)
-		address_read(&best, sizeof(best), &host);
-	if (err == -EADDRNOTAVAIL && interface != NULL) {
-		FI_WARN(&provider, FI_LOG_EP_CTRL,
-			"No interface called %s has an IPv%d address. Set FI_SLUICE_IFACE to one "
-			"that `ip -%d address` lists.\n",
-			interface, version, version);
-		return -FI_EADDRNOTAVAIL;
-	}
-	addr->sin6_addr = host.sin6_addr;
-	addr->sin6_scope_id = host.sin6_scope_id;
-	return err == -EADDRNOTAVAIL ? 0 : err;
 }

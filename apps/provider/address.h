@@ -20,6 +20,9 @@ static inline size_t address_bytes(int family)
 /* The family of @addr's host, or AF_UNSPEC if it has none. */
 int address_family(const struct sockaddr_in6 *addr);
 
+/* Order two addresses. Zones differ from host to host, and so do not count. */
+int address_compare(const struct sockaddr_in6 *one, const struct sockaddr_in6 *other);
+
 /* Read a caller's address, which need not be aligned. Returns its size, or zero if it is not IP. */
 size_t address_read(const void *given, size_t len, struct sockaddr_in6 *addr);
 
@@ -41,20 +44,5 @@ const char *address_format(const struct sockaddr_in6 *addr, char text[SLUICE_ADD
 
 /* Read what Sluice wrote. A half that is absent reads as zero. */
 struct sockaddr_in6 address_parse(const char *text);
-
-/* AF_INET, unless only IPv6 leads off this host, or its @interface if that is not null. */
-int address_usual_family(const char *interface);
-
-/*
- * Give @addr a host in @family, if it has none and the device should not choose. @interface may be
- * null.
- */
-int address_choose_host(struct sockaddr_in6 *addr, int family, const char *interface);
-
-/* The device string that Sluice will open. */
-const char *address_device(void);
-
-/* Whether that device may be on many hosts, and costs little to open again at one of them. */
-bool address_device_roams(void);
 
 #endif

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "apps/provider/ep.h"
+#include "apps/provider/engine.h"
 
 #define FIRST_CAPACITY 64
 
@@ -38,6 +38,7 @@ static int av_add(struct av *av, const char **given, fi_addr_t *index)
 		return -FI_ENOMEM;
 	*index = av->lowest_free;
 	av->entries[*index] = addr;
+	av->version++;
 	return 0;
 }
 
@@ -84,7 +85,7 @@ static int av_remove(struct fid_av *fid, fi_addr_t *indices, size_t count, uint6
 {
 	struct av *av = (struct av *)fid;
 	DOMAIN_GUARD(av->domain);
-	struct ep *ep;
+	struct engine *engine;
 
 	if (flags != 0)
 		return -FI_EBADFLAGS;
@@ -93,15 +94,34 @@ static int av_remove(struct fid_av *fid, fi_addr_t *indices, size_t count, uint6
 			return -FI_EINVAL;
 	}
 	for (size_t i = 0; i < count; i++) {
-		LIST_FOREACH(ep, &av->domain->eps, in_domain) {
-			if (ep->av == av)
-				links_forget(&ep->links, indices[i]);
+		LIST_FOREACH(engine, &av->domain->engines, in_domain) {
+			if (engine->av == av)
+				links_forget(&engine->links, indices[i]);
 		}
+		av->version++;
 		av->entries[indices[i]] = (struct sockaddr_in6){ 0 };
 		if (indices[i] < av->lowest_free)
 			av->lowest_free = indices[i];
 	}
 	return 0;
+}
+
+static bool av_holds(const struct av *av, fi_addr_t index, const struct sockaddr_in6 *addr)
+{
+	return av_entry(av, index) != NULL && address_compare(&av->entries[index], addr) == 0;
+}
+
+fi_addr_t av_index_of(const struct av *av, struct link *link)
+{
+	if (link->av_version != av->version && !av_holds(av, link->index, &link->addr)) {
+		for (link->index = 0;
+		     link->index < av->capacity && !av_holds(av, link->index, &link->addr);)
+			link->index++;
+		if (link->index == av->capacity)
+			link->index = FI_ADDR_NOTAVAIL;
+	}
+	link->av_version = av->version;
+	return link->index;
 }
 
 static int av_lookup(struct fid_av *fid, fi_addr_t index, void *addr, size_t *len)
@@ -171,7 +191,8 @@ int av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **
 	if (attr->type == FI_AV_UNSPEC)
 		attr->type = FI_AV_TABLE;
 	*av = (struct av){ .fid = { { FI_CLASS_AV, context, &av_fid_ops }, &av_ops },
-			   .domain = (struct domain *)domain };
+			   .domain = (struct domain *)domain,
+			   .version = 1 };
 	av->domain->users++;
 	*result = &av->fid;
 	return 0;

@@ -1,15 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* libfabric's eighteen ways to send and receive, each put as the most general one. */
-#include "apps/provider/ep.h"
-
-#define INJECT (FI_INJECT | SEND_UNREPORTED)
-
-#define BUFFER(buf, len) (&(const struct iovec){ (void *)(buf), (len) })
-
-static inline uint64_t tx_flags(const struct fid_ep *fid)
-{
-	return ((const struct ep *)fid)->tx.op_flags;
-}
+#include "apps/provider/transmit.h"
 
 static inline ssize_t transmit(struct fid_ep *fid, const struct iovec *iov, size_t count,
 			       fi_addr_t to, uint64_t tag, uint64_t data, void *context,
@@ -27,7 +18,8 @@ static inline ssize_t receive(struct fid_ep *fid, const struct iovec *iov, size_
 	const struct fi_msg_tagged msg = { iov, NULL, count, from, tag, ignore, context, 0 };
 	struct ep *ep = (struct ep *)fid;
 
-	return receive_post(ep, &msg, kind, ep->rx.op_flags);
+	return receive_post(ep, &msg, kind,
+			    ep->rx.op_flags & (kind == FI_MSG ? UINT64_MAX : ~FI_MULTI_RECV));
 }
 
 static ssize_t msg_recv(struct fid_ep *fid, void *buf, size_t len, void *desc, fi_addr_t from,

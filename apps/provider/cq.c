@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "apps/provider/ep.h"
+#include "apps/provider/idle.h"
 
 static const size_t format_bytes[] = {
 	[FI_CQ_FORMAT_CONTEXT] = sizeof(struct fi_cq_entry),
@@ -12,6 +13,29 @@ static const size_t format_bytes[] = {
 	[FI_CQ_FORMAT_DATA] = sizeof(struct fi_cq_data_entry),
 	[FI_CQ_FORMAT_TAGGED] = sizeof(struct fi_cq_tagged_entry),
 };
+
+/* From libfabric 1.20 an error's entry ends with its source. The headers may be older than that. */
+#define ERR_SOURCE_OFFSET (offsetof(struct fi_cq_err_entry, err_data_size) + sizeof(size_t))
+
+/* The arguments of a read. */
+struct reading {
+	struct cq *cq;
+	void *buf;
+	size_t count;
+	fi_addr_t *sources;
+};
+
+static fi_addr_t op_source(const struct op *op)
+{
+	return op->source != NULL ? av_index_of(op->pool->ep->av, op->source) : FI_ADDR_NOTAVAIL;
+}
+
+static bool cq_is_ready(struct waiter *waiter)
+{
+	const struct cq *cq = CONTAINER_OF(waiter, struct cq, waiter);
+
+	return !STAILQ_EMPTY(&cq->done) || cq->loss != 0;
+}
 
 /* Why a read has no entry to give. */
 static ssize_t cq_obstacle(struct cq *cq)
@@ -27,23 +51,19 @@ static ssize_t cq_obstacle(struct cq *cq)
 	return -loss;
 }
 
-ssize_t cq_take(struct cq *cq, void *buf, size_t count, fi_addr_t *sources)
+static inline ssize_t cq_take(struct cq *cq, void *buf, size_t count, fi_addr_t *sources)
 {
 	size_t taken = 0;
 	struct op *op;
-	struct ep *ep;
 
-	LIST_FOREACH(ep, &cq->domain->eps, in_domain) {
-		if (ep_feeds(ep, cq))
-			events_poll(ep);
-	}
+	engines_poll(&cq->waiter);
 	for (; taken < count && (op = STAILQ_FIRST(&cq->done)) != NULL && op->err == 0; taken++) {
 		if (likely(cq->entry_bytes == sizeof(op->entry)))
 			((struct fi_cq_tagged_entry *)buf)[taken] = op->entry;
 		else
 			memcpy((char *)buf + taken * cq->entry_bytes, &op->entry, cq->entry_bytes);
 		if (sources != NULL)
-			sources[taken] = FI_ADDR_NOTAVAIL;
+			sources[taken] = op_source(op);
 		STAILQ_REMOVE_HEAD(&cq->done, next);
 		op_free(op);
 	}
@@ -53,7 +73,7 @@ ssize_t cq_take(struct cq *cq, void *buf, size_t count, fi_addr_t *sources)
 static ssize_t cq_readfrom(struct fid_cq *fid, void *buf, size_t count, fi_addr_t *sources)
 {
 	struct cq *cq = (struct cq *)fid;
-	DOMAIN_GUARD(cq->domain);
+	struct domain *const locked = domain_enter(cq->waiter.domain);
 
 	/*
 	 * Open MPI reads until it gets nothing, and only then lets its caller answer. Sparing that
@@ -64,12 +84,38 @@ static ssize_t cq_readfrom(struct fid_cq *fid, void *buf, size_t count, fi_addr_
 				      : cq_take(cq, buf, count, sources);
 
 	cq->drained = taken > 0 && (size_t)taken < count;
+	domain_leave(&locked);
+	if (cq->waiter.domain->yields)
+		idle_note(taken != -FI_EAGAIN);
 	return taken;
 }
 
 static ssize_t cq_read(struct fid_cq *fid, void *buf, size_t count)
 {
 	return cq_readfrom(fid, buf, count, NULL);
+}
+
+static ssize_t cq_attempt(void *arg)
+{
+	const struct reading *reading = arg;
+
+	return cq_take(reading->cq, reading->buf, reading->count, reading->sources);
+}
+
+static ssize_t cq_sreadfrom(struct fid_cq *fid, void *buf, size_t count, fi_addr_t *sources,
+			    const void *cond, int timeout_ms)
+{
+	struct cq *cq = (struct cq *)fid;
+
+	if (cq->waiter.epoll_fd < 0)
+		return -FI_ENOSYS;
+	return waiter_wait(&cq->waiter, timeout_ms, cq_attempt,
+			   &(struct reading){ cq, buf, count, sources });
+}
+
+static int cq_signal(struct fid_cq *fid)
+{
+	return waiter_signal(&((struct cq *)fid)->waiter);
 }
 
 static ssize_t cq_sread(struct fid_cq *fid, void *buf, size_t count, const void *cond,
@@ -81,7 +127,7 @@ static ssize_t cq_sread(struct fid_cq *fid, void *buf, size_t count, const void 
 static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *entry, uint64_t flags)
 {
 	struct cq *cq = (struct cq *)fid;
-	DOMAIN_GUARD(cq->domain);
+	DOMAIN_GUARD(cq->waiter.domain);
 	struct op *op = STAILQ_FIRST(&cq->done);
 
 	if (op == NULL || op->err == 0)
@@ -92,12 +138,16 @@ static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *entry, uin
 	entry->prov_errno = op->err;
 
 	/* Since 1.5 the struct is longer, and may bring a buffer of the caller's. */
-	const bool sized = FI_VERSION_GE(cq->domain->fabric->fid.api_version, FI_VERSION(1, 5));
+	const uint32_t version = cq->waiter.domain->fabric->fid.api_version;
+	const bool sized = FI_VERSION_GE(version, FI_VERSION(1, 5));
+	const fi_addr_t source = op_source(op);
 
 	if (!sized || entry->err_data_size == 0)
 		entry->err_data = NULL;
 	if (sized)
 		entry->err_data_size = 0;
+	if (FI_VERSION_GE(version, FI_VERSION(1, 20)))
+		memcpy((char *)entry + ERR_SOURCE_OFFSET, &source, sizeof(source));
 	STAILQ_REMOVE_HEAD(&cq->done, next);
 	op_free(op);
 	return 1;
@@ -124,30 +174,17 @@ void cq_purge(struct cq *cq, const struct op_pool *pool)
 
 static int cq_control(struct fid *fid, int command, void *arg)
 {
-	const int fd = ((struct cq *)fid)->waiter.epoll_fd;
-
-	switch (command) {
-	case FI_GETWAIT:
-		*(int *)arg = fd;
-		return fd >= 0 ? 0 : -FI_ENODATA;
-	case FI_GETWAITOBJ:
-		*(enum fi_wait_obj *)arg = fd >= 0 ? FI_WAIT_FD : FI_WAIT_NONE;
-		return 0;
-	default:
-		return -FI_ENOSYS;
-	}
+	return waiter_control(&((struct cq *)fid)->waiter, command, arg);
 }
 
 static int cq_close(struct fid *fid)
 {
 	struct cq *cq = (struct cq *)fid;
-	DOMAIN_GUARD(cq->domain);
+	DOMAIN_GUARD(cq->waiter.domain);
 
 	if (cq->users > 0)
 		return -FI_EBUSY;
-	LIST_REMOVE(cq, in_domain);
-	cq->domain->users--;
-	cq_waiter_close(cq);
+	waiter_destroy(&cq->waiter);
 	free(cq);
 	return 0;
 }
@@ -184,22 +221,20 @@ int cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **
 		return -FI_ENOMEM;
 	*cq = (struct cq){
 		.fid = { { FI_CLASS_CQ, context, &cq_fid_ops }, &cq_ops },
-		.domain = (struct domain *)domain,
 		.done = STAILQ_HEAD_INITIALIZER(cq->done),
 		.entry_bytes = format_bytes[attr->format],
-		.waiter = { .epoll_fd = -1, .kick_fd = -1, .timer_fd = -1 },
 	};
 
-	const int err = waits ? cq_waiter_open(cq) : 0;
+	DOMAIN_GUARD((struct domain *)domain);
+	waiter_init(&cq->waiter, (struct domain *)domain, cq_is_ready);
+
+	const int err = waits ? waiter_open(&cq->waiter) : 0;
 
 	if (err != 0) {
-		cq_waiter_close(cq);
+		waiter_destroy(&cq->waiter);
 		free(cq);
 		return err;
 	}
-	DOMAIN_GUARD(cq->domain);
-	LIST_INSERT_HEAD(&cq->domain->cqs, cq, in_domain);
-	cq->domain->users++;
 	*result = &cq->fid;
 	return 0;
 }

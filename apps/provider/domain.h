@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A domain holds the one lock over its endpoints, queues and address vectors. */
+/* A domain holds the one lock over all that is opened in it. */
 #ifndef SLUICE_APPS_PROVIDER_DOMAIN_H
 #define SLUICE_APPS_PROVIDER_DOMAIN_H
 
@@ -11,11 +11,19 @@
 
 struct domain {
 	struct fid_domain fid;
-	int family;    /* whose form its callers' addresses have */
-	bool threaded; /* calls may overlap, so each takes the lock */
-	bool armed;    /* a thread may be asleep on one of the queues */
-	LIST_HEAD(, ep) eps;
-	LIST_HEAD(, cq) cqs;
+	int family;	   /* whose form its callers' addresses have */
+	bool threaded;	   /* calls may overlap, so each takes the lock */
+	bool armed;	   /* a thread may be asleep on one of the waiters */
+	bool yields;	   /* a thread that keeps finding nothing gives its CPU away */
+	bool is_one_sided; /* it was opened for RMA or atomics */
+	bool makes_keys;   /* of regions, whatever the caller asks for */
+	char *device;
+	LIST_HEAD(, engine) engines;
+	LIST_HEAD(, waiter) waiters;
+	LIST_HEAD(, cntr) cntrs;
+	LIST_HEAD(, mr) mrs; /* those that peers may reach */
+	void *mrs_by_key;    /* the same, as a tree */
+	uint32_t mr_count;
 	pthread_mutex_t lock;
 	struct fabric *fabric;
 	atomic_uint users;
@@ -24,7 +32,7 @@ struct domain {
 int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **result,
 		void *context);
 
-/* Wakes the threads that sleep on a queue: what we did may change what they should wait for. */
+/* Wakes the threads that sleep on a waiter: what we did may change what they should wait for. */
 void domain_unlock(struct domain *domain);
 
 static inline struct domain *domain_enter(struct domain *domain)
@@ -45,8 +53,5 @@ static inline void domain_leave(struct domain *const *locked)
 #define DOMAIN_GUARD(which)                                                                        \
 	struct domain *const guard_ __attribute__((cleanup(domain_leave), unused)) =               \
 		domain_enter(which)
-
-/* Registration, for programs that do it regardless. */
-extern struct fi_ops_mr mr_ops;
 
 #endif

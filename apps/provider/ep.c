@@ -6,66 +6,59 @@
 #include <stdlib.h>
 
 #include "apps/provider/info.h"
+#include "apps/provider/stx.h"
 
-static int ep_bind_cq(struct ep *ep, struct cq *cq, uint64_t flags)
+static bool ep_owns_engine(const struct ep *ep)
 {
-	struct op_pool *const pools[] = { flags & FI_TRANSMIT ? &ep->tx : NULL,
-					  flags & FI_RECV ? &ep->rx : NULL };
-
-	if ((flags & ~(FI_TRANSMIT | FI_RECV | FI_SELECTIVE_COMPLETION)) ||
-	    !(flags & (FI_TRANSMIT | FI_RECV)))
-		return -FI_EBADFLAGS;
-	if (cq->domain != ep->domain || (pools[0] != NULL && ep->tx.cq != NULL) ||
-	    (pools[1] != NULL && ep->rx.cq != NULL))
-		return -FI_EINVAL;
-	for (size_t i = 0; i < 2; i++) {
-		if (pools[i] == NULL)
-			continue;
-		pools[i]->cq = cq;
-		pools[i]->forced = flags & FI_SELECTIVE_COMPLETION ? 0 : FI_COMPLETION;
-		cq->users++;
-	}
-	return 0;
+	return ep->engine != NULL && ep->engine->owner == ep;
 }
 
-static int ep_bind_av(struct ep *ep, struct av *av)
+static int ep_open_engine(struct ep *ep)
 {
-	if (av->domain != ep->domain || ep->av != NULL)
-		return -FI_EINVAL;
-	ep->av = av;
-	av->users++;
-	return 0;
+	const int err = engine_open(ep->domain, &ep->name, rights_of(ep->caps), &ep->engine);
+
+	if (err == 0) {
+		ep->engine->owner = ep;
+		ep->engine->av = ep->av;
+	}
+	return err;
 }
 
-static int ep_bind(struct fid *fid, struct fid *other, uint64_t flags)
+/* Returns the engine if it was its own, and so is now to be closed. */
+static struct engine *ep_leave_engine(struct ep *ep)
 {
-	struct ep *ep = (struct ep *)fid;
-	DOMAIN_GUARD(ep->domain);
-
-	if (ep->sluice != NULL)
-		return -FI_EOPBADSTATE;
-	switch (other->fclass) {
-	case FI_CLASS_CQ:
-		return ep_bind_cq(ep, (struct cq *)other, flags);
-	case FI_CLASS_AV:
-		return ep_bind_av(ep, (struct av *)other);
-	case FI_CLASS_EQ:
-		return 0;
-	default:
-		return -FI_EINVAL;
+	if (ep_owns_engine(ep)) {
+		engine_detach(ep->engine);
+		return ep->engine;
 	}
+	if (ep->engine != NULL)
+		stx_leave(ep);
+	return NULL;
 }
 
 static int ep_enable(struct ep *ep)
 {
-	if (ep->sluice != NULL)
+	if (ep->engine != NULL)
 		return 0;
 	if (ep->av == NULL)
 		return -FI_ENOAV;
 	if (((ep->caps & FI_SEND) && ep->tx.cq == NULL) ||
 	    ((ep->caps & FI_RECV) && ep->rx.cq == NULL))
 		return -FI_ENOCQ;
-	return engine_start(ep);
+
+	int err = stx_can_serve(ep) ? stx_join(ep) : ep_open_engine(ep);
+
+	if (err != 0)
+		return err;
+	err = ep_connect_queues(ep);
+	if (err != 0) {
+		struct engine *own = ep_leave_engine(ep);
+
+		if (own != NULL)
+			engine_close(own);
+		ep->engine = NULL;
+	}
+	return err;
 }
 
 /* *@flags names one direction, and brings its new default flags or takes its present ones. */
@@ -109,10 +102,18 @@ static bool ep_cancel_in(struct ep *ep, struct op_pool *pool, const void *contex
 		if (op->entry.op_context != context)
 			continue;
 		if (op->state == OP_PARKED) {
-			parked_cancel(&ep->parked, op);
+			parked_cancel(&ep->engine->parked, op);
 			return true;
 		}
-		if (op->state == OP_POSTED && sluice_cancel(ep->sluice, op->peer, op) == 0) {
+		if (op->state == OP_HELD) {
+			multi_cancel(op);
+			return true;
+		}
+		if (op->state != OP_POSTED || op->cancelled)
+			continue;
+		/* A buffer for many that is taking a message ends after that. */
+		if (sluice_cancel(ep->engine->sluice, op->peer, op) == 0 ||
+		    (op->entry.flags & FI_MULTI_RECV)) {
 			op->cancelled = true;
 			return true;
 		}
@@ -126,12 +127,12 @@ static ssize_t ep_cancel(fid_t fid, void *context)
 	struct ep *ep = (struct ep *)fid;
 	DOMAIN_GUARD(ep->domain);
 
-	if (ep->sluice == NULL)
+	if (ep->engine == NULL)
 		return -FI_EOPBADSTATE;
 	if (ep_cancel_in(ep, &ep->rx, context) || ep_cancel_in(ep, &ep->tx, context))
 		return 0;
 	/* Sluice may have failed the receive, in an event that would park it. */
-	while (events_poll(ep))
+	while (events_poll(ep->engine))
 		;
 	ep_cancel_in(ep, &ep->rx, context);
 	return 0;
@@ -139,12 +140,29 @@ static ssize_t ep_cancel(fid_t fid, void *context)
 
 static int ep_getopt(fid_t fid, int level, int name, void *value, size_t *len)
 {
-	return -FI_ENOPROTOOPT;
+	struct ep *ep = (struct ep *)fid;
+	DOMAIN_GUARD(ep->domain);
+	const bool fits = *len >= sizeof(size_t);
+
+	if (level != FI_OPT_ENDPOINT || name != FI_OPT_MIN_MULTI_RECV)
+		return -FI_ENOPROTOOPT;
+	*len = sizeof(size_t);
+	if (fits)
+		*(size_t *)value = ep->min_multi_bytes;
+	return fits ? 0 : -FI_ETOOSMALL;
 }
 
 static int ep_setopt(fid_t fid, int level, int name, const void *value, size_t len)
 {
-	return -FI_ENOPROTOOPT;
+	struct ep *ep = (struct ep *)fid;
+	DOMAIN_GUARD(ep->domain);
+
+	if (level != FI_OPT_ENDPOINT || name != FI_OPT_MIN_MULTI_RECV)
+		return -FI_ENOPROTOOPT;
+	if (len != sizeof(size_t))
+		return -FI_EINVAL;
+	ep->min_multi_bytes = *(const size_t *)value;
+	return 0;
 }
 
 static ssize_t ep_rx_size_left(struct fid_ep *fid)
@@ -152,7 +170,7 @@ static ssize_t ep_rx_size_left(struct fid_ep *fid)
 	struct ep *ep = (struct ep *)fid;
 	DOMAIN_GUARD(ep->domain);
 
-	return ep->sluice != NULL ? (ssize_t)(PROVIDER_QUEUE_SIZE - ep->rx.taken) : -FI_EOPBADSTATE;
+	return ep->engine != NULL ? (ssize_t)(PROVIDER_QUEUE_SIZE - ep->rx.taken) : -FI_EOPBADSTATE;
 }
 
 static int ep_setname(fid_t fid, void *addr, size_t len)
@@ -161,7 +179,7 @@ static int ep_setname(fid_t fid, void *addr, size_t len)
 	DOMAIN_GUARD(ep->domain);
 	struct sockaddr_in6 name;
 
-	if (ep->sluice != NULL)
+	if (ep->engine != NULL)
 		return -FI_EOPBADSTATE;
 	if (!address_read(addr, len, &name))
 		return -FI_EINVAL;
@@ -174,52 +192,42 @@ static int ep_getname(fid_t fid, void *addr, size_t *len)
 	struct ep *ep = (struct ep *)fid;
 	DOMAIN_GUARD(ep->domain);
 
-	if (ep->sluice == NULL && *len >= address_bytes(ep->domain->family))
+	if (ep->engine == NULL && *len >= address_bytes(ep->domain->family))
 		return -FI_EOPBADSTATE;
-	return address_write(&ep->name, ep->domain->family, addr, len) ? 0 : -FI_ETOOSMALL;
+	return address_write(ep->engine != NULL ? &ep->engine->name : &ep->name, ep->domain->family,
+			     addr, len)
+		       ? 0
+		       : -FI_ETOOSMALL;
 }
 
-static void ep_unbind(struct op_pool *pool)
+static void pool_free(struct op_pool *pool)
 {
-	if (pool->cq == NULL)
-		return;
-	cq_purge(pool->cq, pool);
-	pool->cq->users--;
+	for (uint32_t i = 0; i < pool->touched; i++)
+		op_disown(&pool->ops[i]);
+	free(pool->ops);
 }
 
-static void ep_free(struct ep *ep)
-{
-	for (uint32_t i = 0; i < ep->tx.touched; i++) {
-		if (ep->tx.ops[i].state == OP_POSTED)
-			free(ep->tx.ops[i].copy);
-	}
-	links_free(&ep->links);
-	free(ep->tx.ops);
-	free(ep->rx.ops);
-	free(ep);
-}
-
-static void ep_detach(struct ep *ep)
+static struct engine *ep_detach(struct ep *ep)
 {
 	DOMAIN_GUARD(ep->domain);
+	struct engine *own = ep_leave_engine(ep);
 
-	LIST_REMOVE(ep, in_domain);
-	ep_unbind(&ep->tx);
-	ep_unbind(&ep->rx);
-	if (ep->av != NULL)
-		ep->av->users--;
+	ep_unbind(ep);
+	return own;
 }
 
-/* It lingers outside the lock, so that the domain's other endpoints can answer it. */
 static int ep_close(struct fid *fid)
 {
 	struct ep *ep = (struct ep *)fid;
+	struct engine *own = ep_detach(ep);
 
-	ep_detach(ep);
-	if (ep->sluice != NULL)
-		engine_stop(ep);
+	if (own != NULL)
+		engine_close(own);
 	ep->domain->users--;
-	ep_free(ep);
+	pool_free(&ep->tx);
+	pool_free(&ep->rx);
+	pool_free(&ep->notices);
+	free(ep);
 	return 0;
 }
 
@@ -268,24 +276,18 @@ int ep_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **res
 			 .cm = &ep_cm_ops,
 			 .msg = &calls_msg,
 			 .tagged = &calls_tagged,
-			 .rma = &refused_rma,
-			 .atomic = &refused_atomic,
+			 .rma = &calls_rma,
+			 .atomic = &calls_atomic,
 			 .collective = &refused_collective },
 		.domain = (struct domain *)domain,
-		.tx = { .ops = malloc(PROVIDER_QUEUE_SIZE * sizeof(struct op)),
-			.op_flags = info->tx_attr != NULL ? info->tx_attr->op_flags : 0 },
-		.rx = { .ops = malloc(PROVIDER_QUEUE_SIZE * sizeof(struct op)),
-			.op_flags = info->rx_attr != NULL ? info->rx_attr->op_flags : 0 },
-		.parked = { STAILQ_HEAD_INITIALIZER(ep->parked.ops), NEVER },
-		.caps = info->caps,
+		.caps = info_complete_caps(info->caps),
+		.tx = { .ep = ep, .op_flags = info->tx_attr != NULL ? info->tx_attr->op_flags : 0 },
+		.rx = { .ep = ep, .op_flags = info->rx_attr != NULL ? info->rx_attr->op_flags : 0 },
+		.notices = { .ep = ep },
+		.multi = STAILQ_HEAD_INITIALIZER(ep->multi),
+		.min_multi_bytes = PROVIDER_INJECT_BYTES,
 		.name = name,
 	};
-	if (ep->tx.ops == NULL || ep->rx.ops == NULL) {
-		ep_free(ep);
-		return -FI_ENOMEM;
-	}
-	DOMAIN_GUARD(ep->domain);
-	LIST_INSERT_HEAD(&ep->domain->eps, ep, in_domain);
 	ep->domain->users++;
 	*result = &ep->fid;
 	return 0;

@@ -19,9 +19,14 @@ static int fabric_trywait(struct fid_fabric *fabric, struct fid **fids, int coun
 {
 	int err = 0;
 
-	for (int i = 0; i < count && err == 0; i++)
-		err = fids[i]->fclass == FI_CLASS_CQ ? cq_trywait((struct cq *)fids[i])
-						     : -FI_EINVAL;
+	for (int i = 0; i < count && err == 0; i++) {
+		if (fids[i]->fclass == FI_CLASS_CQ)
+			err = waiter_trywait(&((struct cq *)fids[i])->waiter);
+		else if (fids[i]->fclass == FI_CLASS_CNTR)
+			err = waiter_trywait(&((struct cntr *)fids[i])->waiter);
+		else
+			err = -FI_EINVAL;
+	}
 	return err;
 }
 

@@ -4,14 +4,27 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "apps/provider/address.h"
+#include "apps/provider/device.h"
+#include "apps/provider/host.h"
 
-#define KINDS	    (FI_MSG | FI_TAGGED)
-#define DIRECTIONS  (FI_SEND | FI_RECV)
+#define TWO_SIDED      (FI_MSG | FI_TAGGED)
+#define ONE_SIDED      (FI_RMA | FI_ATOMIC)
+#define TWO_SIDED_WAYS (FI_SEND | FI_RECV)
+#define ONE_SIDED_WAYS (FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
+
 #define DOMAIN_CAPS (FI_LOCAL_COMM | FI_REMOTE_COMM)
-#define TX_CAPS	    (KINDS | FI_SEND)
-#define RX_CAPS	    (KINDS | FI_RECV | FI_DIRECTED_RECV)
-#define ALL_CAPS    (TX_CAPS | RX_CAPS | DOMAIN_CAPS)
+#define TX_CAPS	    (TWO_SIDED | ONE_SIDED | FI_SEND | FI_READ | FI_WRITE)
+#define RX_CAPS                                                                                    \
+	(TWO_SIDED | ONE_SIDED | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE | FI_DIRECTED_RECV |   \
+	 FI_MULTI_RECV | FI_SOURCE | FI_RMA_EVENT)
+#define ALL_CAPS (TX_CAPS | RX_CAPS | DOMAIN_CAPS)
+
+/* A peer takes up all our operations in the order that they were posted. */
+#define ORDERS                                                                                     \
+	(FI_ORDER_RAR | FI_ORDER_RAW | FI_ORDER_RAS | FI_ORDER_WAR | FI_ORDER_WAW | FI_ORDER_WAS | \
+	 FI_ORDER_SAR | FI_ORDER_SAW | FI_ORDER_SAS | FI_ORDER_RMA_RAR | FI_ORDER_RMA_RAW |        \
+	 FI_ORDER_RMA_WAR | FI_ORDER_RMA_WAW | FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW |         \
+	 FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW)
 
 /* Alternating bits say that each is a field of its own, so that any mask will do. */
 #define TAG_FORMAT (UINT64_C(0xaaaaaaaaaaaaaaaa) & ~TAG_RESERVED)
@@ -24,14 +37,15 @@
 #define MR_SCALABLE 2
 
 static const struct fi_tx_attr tx_offer = {
-	.msg_order = FI_ORDER_SAS,
+	.msg_order = ORDERS,
 	.inject_size = PROVIDER_INJECT_BYTES,
 	.size = PROVIDER_QUEUE_SIZE,
 	.iov_limit = PROVIDER_IOV_COUNT,
+	.rma_iov_limit = 1,
 };
 
 static const struct fi_rx_attr rx_offer = {
-	.msg_order = FI_ORDER_SAS,
+	.msg_order = ORDERS,
 	.size = PROVIDER_QUEUE_SIZE,
 	.iov_limit = PROVIDER_IOV_COUNT,
 };
@@ -40,6 +54,10 @@ static const struct fi_ep_attr ep_offer = {
 	.type = FI_EP_RDM,
 	.protocol_version = 1,
 	.max_msg_size = PROVIDER_MESSAGE_BYTES,
+	.max_order_raw_size = PROVIDER_MESSAGE_BYTES,
+	.max_order_waw_size = PROVIDER_MESSAGE_BYTES,
+	/* More than a word is read only as it leaves, and so may see a later write. */
+	.max_order_war_size = sizeof(uint64_t),
 	.mem_tag_format = TAG_FORMAT,
 	.tx_ctx_cnt = 1,
 	.rx_ctx_cnt = 1,
@@ -57,8 +75,10 @@ static const struct fi_domain_attr domain_offer = {
 	.rx_ctx_cnt = OBJECT_COUNT,
 	.max_ep_tx_ctx = 1,
 	.max_ep_rx_ctx = 1,
+	.max_ep_stx_ctx = OBJECT_COUNT,
+	.cntr_cnt = OBJECT_COUNT,
 	.mr_iov_limit = PROVIDER_IOV_COUNT,
-	.mr_cnt = OBJECT_COUNT,
+	.mr_cnt = PROVIDER_REGION_COUNT,
 	.caps = DOMAIN_CAPS,
 };
 
@@ -102,13 +122,15 @@ static bool ep_acceptable(const struct fi_ep_attr *ep_attr)
 	       AT_MOST(ep_attr, max_order_war_size, ep_offer) &&
 	       AT_MOST(ep_attr, max_order_waw_size, ep_offer) &&
 	       WITHIN(ep_attr, mem_tag_format, ~TAG_RESERVED) &&
-	       AT_MOST(ep_attr, tx_ctx_cnt, ep_offer) && AT_MOST(ep_attr, rx_ctx_cnt, ep_offer) &&
-	       AT_MOST(ep_attr, auth_key_size, ep_offer);
+	       (ep_attr->tx_ctx_cnt == FI_SHARED_CONTEXT ||
+		AT_MOST(ep_attr, tx_ctx_cnt, ep_offer)) &&
+	       AT_MOST(ep_attr, rx_ctx_cnt, ep_offer) && AT_MOST(ep_attr, auth_key_size, ep_offer);
 }
 
 static bool domain_acceptable(const struct fi_domain_attr *domain_attr)
 {
-	return NAMED(domain_attr, address_device()) && WITHIN(domain_attr, caps, DOMAIN_CAPS) &&
+	return holds(device_named(domain_attr->name) != NULL, "domain_attr", "name") &&
+	       WITHIN(domain_attr, caps, DOMAIN_CAPS) &&
 	       AT_MOST(domain_attr, cq_data_size, domain_offer) &&
 	       AT_MOST(domain_attr, cq_cnt, domain_offer) &&
 	       AT_MOST(domain_attr, ep_cnt, domain_offer) &&
@@ -119,6 +141,13 @@ static bool domain_acceptable(const struct fi_domain_attr *domain_attr)
 	       AT_MOST(domain_attr, cntr_cnt, domain_offer) &&
 	       AT_MOST(domain_attr, mr_iov_limit, domain_offer) &&
 	       AT_MOST(domain_attr, auth_key_size, domain_offer);
+}
+
+/* A region that peers reach is one buffer, and they name its bytes by their offsets. */
+static bool domain_serves_one_sided(const struct fi_domain_attr *domain_attr)
+{
+	return domain_attr == NULL ||
+	       (domain_attr->mr_mode != MR_BASIC && domain_attr->mr_iov_limit <= 1);
 }
 
 /* Shared memory reaches no other host, but is not refused for that: MPI always asks. */
@@ -133,16 +162,38 @@ bool info_acceptable(const struct fi_info *asked)
 	       (asked->rx_attr == NULL || rx_acceptable(asked->rx_attr)) &&
 	       (asked->ep_attr == NULL || ep_acceptable(asked->ep_attr)) &&
 	       (asked->domain_attr == NULL || domain_acceptable(asked->domain_attr)) &&
+	       holds(!(asked->caps & ONE_SIDED) || domain_serves_one_sided(asked->domain_attr),
+		     "domain_attr", "mr_mode or mr_iov_limit") &&
 	       (fabric_attr == NULL || NAMED(fabric_attr, PROVIDER_NAME));
 }
 
-/* A primary capability is given only if asked for, or if none of its sort is. */
-static uint64_t caps_for(uint64_t asked)
+uint64_t info_complete_caps(uint64_t caps)
 {
-	if (asked == 0)
-		return ALL_CAPS;
-	return asked | DOMAIN_CAPS | (asked & KINDS ? 0 : KINDS) |
-	       (asked & DIRECTIONS ? 0 : DIRECTIONS);
+	return (caps & ONE_SIDED) && !(caps & ONE_SIDED_WAYS) ? caps | ONE_SIDED_WAYS : caps;
+}
+
+/* A primary capability is given only if asked for, or if none of its sort is. */
+static uint64_t caps_for(const struct fi_info *hints)
+{
+	uint64_t caps = hints->caps;
+
+	if (caps == 0)
+		return domain_serves_one_sided(hints->domain_attr)
+			       ? ALL_CAPS
+			       : ALL_CAPS & ~(ONE_SIDED | ONE_SIDED_WAYS | FI_RMA_EVENT);
+	if (!(caps & (TWO_SIDED | ONE_SIDED)))
+		caps |= caps & ONE_SIDED_WAYS ? ONE_SIDED : TWO_SIDED;
+	if ((caps & TWO_SIDED) && !(caps & TWO_SIDED_WAYS))
+		caps |= TWO_SIDED_WAYS;
+	return info_complete_caps(caps) | DOMAIN_CAPS;
+}
+
+/* Keys of our own making cannot be guessed, so we make them unless the caller must choose. */
+static void fill_one_sided(struct fi_domain_attr *attr, const struct fi_domain_attr *asked)
+{
+	attr->mr_iov_limit = 1;
+	if (attr->mr_mode == 0 && (asked == NULL || (asked->mr_mode & FI_MR_PROV_KEY)))
+		attr->mr_mode = FI_MR_PROV_KEY;
 }
 
 static void follow_domain_hints(struct fi_domain_attr *attr, const struct fi_domain_attr *asked)
@@ -160,12 +211,12 @@ static void follow_domain_hints(struct fi_domain_attr *attr, const struct fi_dom
 
 static void fill_attributes(struct fi_info *info, const struct fi_info *hints)
 {
-	info->caps = caps_for(hints->caps);
+	info->caps = caps_for(hints);
 	info->tx_attr->caps = info->caps & TX_CAPS;
 	info->rx_attr->caps = info->caps & RX_CAPS;
 	if (hints->tx_attr != NULL)
 		info->tx_attr->op_flags = hints->tx_attr->op_flags;
-	if (!(info->tx_attr->op_flags & FI_TRANSMIT_COMPLETE))
+	if (!(info->tx_attr->op_flags & (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE)))
 		info->tx_attr->op_flags |= FI_INJECT_COMPLETE;
 	if (hints->rx_attr != NULL)
 		info->rx_attr->op_flags = hints->rx_attr->op_flags;
@@ -173,6 +224,10 @@ static void fill_attributes(struct fi_info *info, const struct fi_info *hints)
 		info->ep_attr->mem_tag_format = hints->ep_attr->mem_tag_format;
 	if (hints->domain_attr != NULL)
 		follow_domain_hints(info->domain_attr, hints->domain_attr);
+	if (info->caps & ONE_SIDED)
+		fill_one_sided(info->domain_attr, hints->domain_attr);
+	if (hints->ep_attr != NULL && hints->ep_attr->tx_ctx_cnt == FI_SHARED_CONTEXT)
+		info->ep_attr->tx_ctx_cnt = FI_SHARED_CONTEXT;
 }
 
 /* Names given to the call take the place of the hints' source or destination. */
@@ -197,7 +252,7 @@ static int family_preferred(const struct fi_info *hints, const struct provider_s
 	if (hints->addr_format == FI_SOCKADDR_IN || hints->addr_format == FI_SOCKADDR_IN6)
 		return hints->addr_format == FI_SOCKADDR_IN ? AF_INET : AF_INET6;
 	return settings->family != AF_UNSPEC ? settings->family
-					     : address_usual_family(settings->interface);
+					     : host_usual_family(settings->interface);
 }
 
 /* The hosts that the caller has named count for more than what is @preferred. */
@@ -255,7 +310,8 @@ int info_get(uint32_t version, const char *node, const char *service, uint64_t f
 	address_write(&src, family, info.src_addr, &info.src_addrlen);
 	if (info.dest_addr != NULL)
 		address_write(&dest, family, info.dest_addr, &info.dest_addrlen);
-	domain.name = (char *)address_device();
+	domain.name =
+		(char *)device_named(hints->domain_attr != NULL ? hints->domain_attr->name : NULL);
 	domain.data_progress = settings.progress_thread ? FI_PROGRESS_AUTO : FI_PROGRESS_MANUAL;
 	if (FI_VERSION_LT(version, FI_VERSION(1, 5)))
 		domain.mr_mode = MR_SCALABLE;

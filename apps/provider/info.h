@@ -5,8 +5,13 @@
 
 #include "apps/provider/provider.h"
 
-#define INFO_TX_OP_FLAGS (FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE)
-#define INFO_RX_OP_FLAGS FI_COMPLETION
+#define INFO_TX_OP_FLAGS                                                                           \
+	(FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE |                   \
+	 FI_DELIVERY_COMPLETE)
+#define INFO_RX_OP_FLAGS (FI_COMPLETION | FI_MULTI_RECV)
+
+/* @caps, with every direction of RMA and atomics if it has those and names no direction. */
+uint64_t info_complete_caps(uint64_t caps);
 
 /* Whether we can do all that @asked describes. If not, the log says why. */
 bool info_acceptable(const struct fi_info *asked);

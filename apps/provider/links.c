@@ -3,19 +3,13 @@
 
 #include <search.h>
 #include <stdlib.h>
-#include <string.h>
 
 #define MAX_CLAIMS 16384
 
-/* A link starts with its address, so either serves as a key. Zones differ from host to host. */
+/* A link starts with its address, so either serves as a key. */
 static int link_compare(const void *a, const void *b)
 {
-	const struct sockaddr_in6 *one = a;
-	const struct sockaddr_in6 *other = b;
-
-	return one->sin6_port != other->sin6_port
-		       ? one->sin6_port - other->sin6_port
-		       : memcmp(&one->sin6_addr, &other->sin6_addr, sizeof(one->sin6_addr));
+	return address_compare(a, b);
 }
 
 struct link *links_at(struct links *links, const struct sockaddr_in6 *addr)
@@ -46,6 +40,44 @@ struct link *links_claim(struct links *links, const struct sockaddr_in6 *addr)
 	return links_at(links, addr);
 }
 
+struct search {
+	sluice_peer_t peer;
+	struct link *found;
+};
+
+static void link_visit(const void *node, VISIT visit, void *closure)
+{
+	struct link *link = *(struct link *const *)node;
+	struct search *search = closure;
+
+	if (link->peer == search->peer)
+		search->found = link;
+}
+
+struct link *links_of_peer(const struct links *links, sluice_peer_t peer)
+{
+	struct search search = { .peer = peer };
+
+	twalk_r(links->by_address, link_visit, &search);
+	return search.found;
+}
+
+void link_renew(struct link *link, sluice_peer_t peer)
+{
+	free(link->untold);
+	*link = (struct link){ .addr = link->addr, .peer = peer };
+}
+
+int link_failure(struct link *link)
+{
+	if (link->untold != NULL)
+		provider_tell("%s", link->untold);
+	free(link->untold);
+	link->untold = NULL;
+	link->is_missed = true;
+	return link->err != 0 ? link->err : FI_ESHUTDOWN;
+}
+
 bool links_remember(struct links *links, fi_addr_t index, struct link *link)
 {
 	if (index >= links->capacity) {
@@ -70,12 +102,18 @@ void links_forget(struct links *links, fi_addr_t index)
 	if (link == NULL)
 		return;
 	if (link->err != 0)
-		*link = (struct link){ .addr = link->addr };
+		link_renew(link, 0);
 	links->by_index[index] = NULL;
+}
+
+static void link_free(void *link)
+{
+	free(((struct link *)link)->untold);
+	free(link);
 }
 
 void links_free(struct links *links)
 {
-	tdestroy(links->by_address, free);
+	tdestroy(links->by_address, link_free);
 	free(links->by_index);
 }

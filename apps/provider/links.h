@@ -14,6 +14,12 @@ struct link {
 	sluice_peer_t peer; /* zero if the next use is to connect */
 	int err;	    /* once the peer has ended, what operations on it fail with */
 	uint64_t due_ns;    /* and from when receives do */
+	char *untold;	    /* why it has failed, until the user has to know; or null */
+	bool is_missed;	    /* an operation has failed for want of it */
+	bool is_silent;	    /* and the user has been told */
+	/* Its place in the address vector, as of that version of the vector. */
+	fi_addr_t index;
+	uint64_t av_version;
 };
 
 struct links {
@@ -28,6 +34,16 @@ struct link *links_at(struct links *links, const struct sockaddr_in6 *addr);
 
 /* The same for an address that a caller only says it has. Also null if too many were made so. */
 struct link *links_claim(struct links *links, const struct sockaddr_in6 *addr);
+
+/* The link that had @peer last, or null. It searches them all. */
+struct link *links_of_peer(const struct links *links, sluice_peer_t peer);
+
+/* Have @link stand for @peer, with no past. */
+void link_renew(struct link *link, sluice_peer_t peer);
+
+/* Why an operation on @link fails. Until its peer's last event, all we know is that it is closing.
+ */
+int link_failure(struct link *link);
 
 /* False if there is no memory. */
 bool links_remember(struct links *links, fi_addr_t index, struct link *link);

@@ -7,9 +7,11 @@ endif
 version_parts = meson.project_version().split('.')
 
 provider_code = declare_dependency(
-  sources: files('address.c', 'av.c', 'calls.c', 'cq.c', 'cq_wait.c', 'domain.c', 'engine.c',
-    'ep.c', 'eq.c', 'events.c', 'fabric.c', 'info.c', 'links.c', 'mr.c', 'parked.c', 'provider.c',
-    'receive.c', 'refused.c', 'report.c', 'send.c', '../../drivers/net/advertise.c'),
+  sources: files('address.c', 'atomic.c', 'av.c', 'bind.c', 'callers.c', 'calls.c', 'cntr.c', 'cq.c',
+    'device.c', 'domain.c', 'engine.c', 'ep.c', 'eq.c', 'events.c', 'fabric.c', 'host.c', 'idle.c',
+    'info.c', 'links.c', 'mr.c', 'multi.c', 'parked.c', 'provider.c', 'receive.c', 'refused.c',
+    'report.c', 'rma.c', 'send.c', 'settings.c', 'stx.c', 'waiter.c',
+    '../../drivers/net/advertise.c'),
   compile_args: ['-DSLUICE_VERSION_MAJOR=' + version_parts[0],
     '-DSLUICE_VERSION_MINOR=' + version_parts[1]],
   include_directories: root_include,

@@ -8,13 +8,18 @@
 
 #include <rdma/fi_eq.h>
 #include <sluice.h>
+#include <stdlib.h>
 #include <sys/queue.h>
 
 #include "apps/provider/provider.h"
 
+/* Beside libfabric's flags: the call is an inject, which has no entry even if it fails. */
+#define OP_UNREPORTED (UINT64_C(1) << 60)
+
 enum op_state {
 	OP_FREE,
 	OP_POSTED, /* Sluice has it */
+	OP_HELD,   /* a receive that waits behind a buffer for many messages */
 	OP_PARKED, /* a receive whose peer has ended */
 	OP_DONE,   /* on a completion queue */
 };
@@ -23,14 +28,19 @@ struct op {
 	STAILQ_ENTRY(op) next;
 	struct op_pool *pool;
 	struct fi_cq_tagged_entry entry;
-	int err;	/* a positive fabric errno */
-	uint8_t state;	/* enum op_state */
-	bool quiet;	/* only a failure is reported */
-	bool discard;	/* a receive that wants none of the data */
-	bool cancelled; /* by the caller */
+	int err;	 /* a positive fabric errno */
+	uint8_t state;	 /* enum op_state */
+	bool quiet;	 /* only a failure is reported */
+	bool unreported; /* and that has no entry */
+	bool discard;	 /* a receive that wants none of the data */
+	bool cancelled;	 /* by the caller */
+	uint8_t width;	 /* of an atomic */
 	sluice_peer_t peer;
+	struct cntr *cntr;   /* that counts it, or null */
+	struct link *source; /* if the caller is to be told that; or null */
+	void *owned;	     /* a copy of its data, or the struct buffers of a receive; or null */
 	union {
-		void *copy;	   /* a posted send's own copy of the data, or null */
+		void *result;	   /* where an atomic's fetched word goes, or null */
 		size_t lost_bytes; /* of a truncated receive */
 		uint64_t due_ns;   /* when a parked receive fails */
 	};
@@ -44,13 +54,15 @@ struct op_pool {
 	struct op *ops;	  /* PROVIDER_QUEUE_SIZE of them, whose pages cost nothing until used */
 	uint32_t touched; /* those from here on have never been used */
 	uint32_t taken;
-	struct cq *cq;
+	struct cq *cq; /* it has no operations without one */
+	struct ep *ep;
 	uint64_t op_flags; /* for the calls that take none */
 	uint64_t forced;   /* FI_COMPLETION, unless completions are selective */
 };
 
 /* Null if all are taken. @kind is the completion's flags, and @flags the call's. */
-static inline struct op *op_take(struct op_pool *pool, void *context, uint64_t kind, uint64_t flags)
+static inline struct op *op_take(struct op_pool *pool, void *context, uint64_t kind, uint64_t flags,
+				 struct cntr *cntr)
 {
 	struct op *op = pool->free;
 
@@ -64,10 +76,13 @@ static inline struct op *op_take(struct op_pool *pool, void *context, uint64_t k
 	op->pool = pool;
 	op->entry = (struct fi_cq_tagged_entry){ .op_context = context, .flags = kind };
 	op->state = OP_POSTED;
-	op->quiet = !((flags | pool->forced) & FI_COMPLETION);
+	op->unreported = flags & OP_UNREPORTED;
+	op->quiet = op->unreported || !((flags | pool->forced) & FI_COMPLETION);
 	op->discard = false;
 	op->cancelled = false;
-	op->copy = NULL;
+	op->cntr = cntr;
+	op->source = NULL;
+	op->owned = NULL;
 	return op;
 }
 
@@ -77,6 +92,15 @@ static inline void op_free(struct op *op)
 	STAILQ_NEXT(op, next) = op->pool->free;
 	op->pool->free = op;
 	op->pool->taken--;
+}
+
+/* Free what it owns. */
+static inline void op_disown(struct op *op)
+{
+	if (likely(op->owned == NULL))
+		return;
+	free(op->owned);
+	op->owned = NULL;
 }
 
 /* Say in @op's completion which message it met. */

@@ -19,6 +19,8 @@
 #define PROVIDER_MESSAGE_BYTES (UINT64_C(1) << 46)
 #define PROVIDER_IOV_COUNT     32
 #define PROVIDER_QUEUE_SIZE    262144
+#define PROVIDER_MAX_PEERS     500000
+#define PROVIDER_REGION_COUNT  65536
 
 /*
  * The top of Sluice's tag is ours. One bit keeps untagged messages apart from tagged ones, and one,
@@ -31,6 +33,9 @@
 #define likely(x)   __builtin_expect(!!(x), 1)
 #define unlikely(x) __builtin_expect(!!(x), 0)
 
+#define COUNT_OF(array)			(sizeof(array) / sizeof((array)[0]))
+#define CONTAINER_OF(ptr, type, member) ((type *)(void *)((char *)(ptr)-offsetof(type, member)))
+
 #define US_NS ((uint64_t)1000)
 #define MS_NS (1000 * US_NS)
 #define NEVER UINT64_MAX
@@ -41,14 +46,21 @@ struct provider_settings {
 	int family;	       /* AF_UNSPEC leaves it to the host */
 	const char *interface; /* or null */
 	uint64_t timeout_ns;
-	uint32_t max_peers; /* these two are zero for Sluice's default */
-	uint32_t max_unmatched;
+	uint32_t max_peers;
+	uint32_t max_unmatched; /* or zero for Sluice's default */
+	uint32_t eager_bytes;
+	bool is_patient; /* the timeout spares a peer that is only stopped */
 	bool progress_thread;
+	bool yields;
 	bool has_keys;
 };
 
-/* Read the FI_SLUICE_ variables. Logs any that is wrong, and gives -FI_EINVAL. */
+/* Tell libfabric of the FI_SLUICE_ variables; and read them, with -FI_EINVAL if any is wrong. */
+void provider_define_settings(void);
 int provider_settings(struct provider_settings *settings);
+
+/* Say why something fails: in libfabric's log, or on stderr if that would not show a warning. */
+void provider_tell(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 uint64_t provider_now_ns(void);
 

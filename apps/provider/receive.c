@@ -1,23 +1,21 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Posting receives, and probing. Sluice does all the matching. */
 #include "apps/provider/ep.h"
-#include "apps/provider/info.h"
 
-#define RECEIVE_FLAGS (INFO_RX_OP_FLAGS | FI_MORE)
+#define RECEIVE_FLAGS (FI_COMPLETION | FI_MORE)
 #define PROBE_FLAGS   (RECEIVE_FLAGS | FI_PEEK | FI_CLAIM | FI_DISCARD)
 
 /* What a receive matches, in Sluice's terms. */
 struct pattern {
-	const struct link *link;
+	struct link *link; /* or null for any */
+	sluice_peer_t peer;
 	uint64_t tag;
 	uint64_t ignore;
 };
 
-static const struct link any_source = { .peer = SLUICE_ANY_PEER };
-
 static inline int receive_check(const struct ep *ep, const struct fi_msg_tagged *msg)
 {
-	if (unlikely(ep->sluice == NULL))
+	if (unlikely(ep->engine == NULL))
 		return -FI_EOPBADSTATE;
 	if (unlikely(ep->rx.cq == NULL))
 		return -FI_ENOCQ;
@@ -27,43 +25,54 @@ static inline int receive_check(const struct ep *ep, const struct fi_msg_tagged 
 static inline int pattern_of(struct ep *ep, const struct fi_msg_tagged *msg, uint64_t kind,
 			     struct pattern *pattern)
 {
-	struct link *link;
-
 	if (unlikely(msg->tag & ~msg->ignore & TAG_RESERVED))
 		return -FI_EINVAL;
-	pattern->link = &any_source;
+	pattern->link = NULL;
+	pattern->peer = SLUICE_ANY_PEER;
 	pattern->tag = kind == FI_MSG ? TAG_UNTAGGED : msg->tag & ~TAG_RESERVED;
 	pattern->ignore = (msg->ignore & ~TAG_UNTAGGED) | TAG_HAS_DATA;
 	if (msg->addr == FI_ADDR_UNSPEC || !(ep->caps & FI_DIRECTED_RECV))
 		return 0;
 
-	const int err = ep_link(ep, msg->addr, &link);
+	const int err = engine_link(ep->engine, msg->addr, &pattern->link);
 
-	pattern->link = link;
+	if (likely(err == 0))
+		pattern->peer = pattern->link->peer;
 	return err;
+}
+
+void receive_park(struct engine *engine, struct op *op, struct link *link)
+{
+	link_failure(link);
+	parked_add(&engine->parked, op, link->err, link->err != 0 ? link->due_ns : NEVER);
 }
 
 ssize_t receive_post(struct ep *ep, const struct fi_msg_tagged *msg, uint64_t kind, uint64_t flags)
 {
 	DOMAIN_GUARD(ep->domain);
+	const uint64_t many = kind == FI_MSG ? flags & FI_MULTI_RECV : 0;
 	struct pattern pattern;
-	int err = unlikely(flags & ~RECEIVE_FLAGS) ? -FI_EBADFLAGS : receive_check(ep, msg);
+	int err =
+		unlikely(flags & ~(RECEIVE_FLAGS | many)) ? -FI_EBADFLAGS : receive_check(ep, msg);
 
 	if (likely(err == 0))
 		err = pattern_of(ep, msg, kind, &pattern);
 	if (unlikely(err != 0))
 		return err;
 
-	const struct link *link = pattern.link;
-	struct op *op = op_take(&ep->rx, msg->context, FI_RECV | kind, flags);
+	struct op *op =
+		op_take(&ep->rx, msg->context, FI_RECV | kind | many, flags, ep->cntrs[CNTR_RECV]);
 
 	if (unlikely(op == NULL))
 		return -FI_EAGAIN;
-	op->peer = link->peer;
-	err = sluice_recv(ep->sluice, link->peer, msg->msg_iov, msg->iov_count, pattern.tag,
-			  pattern.ignore, op, 0);
-	if (unlikely(err == -EPIPE)) {
-		parked_add(&ep->parked, op, link->err, link->err != 0 ? link->due_ns : NEVER);
+	op->peer = pattern.peer;
+	if (kind == FI_MSG && unlikely(many != 0 || !STAILQ_EMPTY(&ep->multi)))
+		err = multi_post(ep, op, pattern.link, msg);
+	else
+		err = sluice_recv(ep->engine->sluice, pattern.peer, msg->msg_iov, msg->iov_count,
+				  pattern.tag, pattern.ignore, op, 0);
+	if (unlikely(err == -EPIPE) && pattern.link != NULL) {
+		receive_park(ep->engine, op, pattern.link);
 		return 0;
 	}
 	if (unlikely(err != 0))
@@ -82,14 +91,17 @@ static int receive_claimed(struct ep *ep, sluice_message_t claim, const struct f
 {
 	op->peer = SLUICE_ANY_PEER;
 	op->discard = flags & FI_DISCARD;
-	return sluice_recv_claimed(ep->sluice, claim, msg->msg_iov,
+	op->cntr = op->discard ? NULL : ep->cntrs[CNTR_RECV];
+	return sluice_recv_claimed(ep->engine->sluice, claim, msg->msg_iov,
 				   op->discard ? 0 : msg->iov_count, op);
 }
 
 /* A miss fails when a receive would, so that a loop of peeks does not wait for ever either. */
-static int peek_miss(const struct link *link)
+static int peek_miss(struct link *link)
 {
-	return link->err != 0 && provider_now_ns() >= link->due_ns ? link->err : FI_ENOMSG;
+	return link != NULL && link->err != 0 && provider_now_ns() >= link->due_ns
+		       ? link_failure(link)
+		       : FI_ENOMSG;
 }
 
 static int receive_peek(struct ep *ep, const struct fi_msg_tagged *msg, uint64_t flags,
@@ -102,7 +114,7 @@ static int receive_peek(struct ep *ep, const struct fi_msg_tagged *msg, uint64_t
 	if (err != 0)
 		return err;
 	op->quiet = false;
-	err = sluice_probe(ep->sluice, pattern.link->peer, pattern.tag, pattern.ignore, &match,
+	err = sluice_probe(ep->engine->sluice, pattern.peer, pattern.tag, pattern.ignore, &match,
 			   flags & (FI_CLAIM | FI_DISCARD) ? SLUICE_CLAIM : 0);
 	if (err == -ENOMSG || err == -EPIPE) {
 		op->entry.tag = msg->tag;
@@ -116,6 +128,7 @@ static int receive_peek(struct ep *ep, const struct fi_msg_tagged *msg, uint64_t
 	if (flags & FI_CLAIM)
 		*claim_in(msg) = match.claim;
 	op_describe(op, match.tag, match.imm, match.len);
+	op->source = ep_source(ep, match.peer, match.user);
 	cq_complete(op, 0);
 	return 0;
 }
@@ -130,7 +143,7 @@ ssize_t receive_probe(struct ep *ep, const struct fi_msg_tagged *msg, uint64_t f
 	if ((flags & FI_CLAIM) && msg->context == NULL)
 		return -FI_EINVAL;
 
-	struct op *op = op_take(&ep->rx, msg->context, FI_RECV | FI_TAGGED, flags);
+	struct op *op = op_take(&ep->rx, msg->context, FI_RECV | FI_TAGGED, flags, NULL);
 
 	if (op == NULL)
 		return -FI_EAGAIN;

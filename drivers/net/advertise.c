@@ -13,6 +13,7 @@
 #include <linux/if_addr.h>
 
 #define TABLES		    "/proc/thread-self/net/"
+#define NO_MASK		    "00000000"
 #define IPV4_LINK_LOCAL_NET 0xa9fe
 
 /* One of the kernel's tables, as text. Flags are in hexadecimal. */
@@ -45,7 +46,15 @@ static const char *column_at(const char *row, int column)
 	return row;
 }
 
-/* Whether a row has @key and none of the @unwanted flags. A sandbox may hide the table. */
+/* Whether @row has @key and none of the @unwanted flags. */
+static bool row_has(const struct table *table, const char *row, const char *key,
+		    unsigned long unwanted)
+{
+	return strncmp(column_at(row, table->key_column), key, strlen(key)) == 0 &&
+	       (strtoul(column_at(row, table->flags_column), NULL, 16) & unwanted) == 0;
+}
+
+/* Whether any row does. A sandbox may hide the table. */
 static bool table_has(const struct table *table, const char *key, unsigned long unwanted,
 		      bool if_hidden)
 {
@@ -56,15 +65,29 @@ static bool table_has(const struct table *table, const char *key, unsigned long 
 	if (file == NULL)
 		return if_hidden;
 	while (!found && fgets(row, sizeof(row), file) != NULL)
-		found = strncmp(column_at(row, table->key_column), key, strlen(key)) == 0 &&
-			(strtoul(column_at(row, table->flags_column), NULL, 16) & unwanted) == 0;
+		found = row_has(table, row, key, unwanted);
 	(void)fclose(file);
 	return found;
 }
 
+/* The interface of the best default route of IPv4, which the kernel lists first; or none. */
+static void default_interface(char name[IFNAMSIZ])
+{
+	FILE *file = fopen(routes4.path, "re");
+	char row[256];
+
+	name[0] = '\0';
+	while (file != NULL && name[0] == '\0' && fgets(row, sizeof(row), file) != NULL) {
+		if (row_has(&routes4, row, NO_MASK, RTF_REJECT))
+			(void)snprintf(name, IFNAMSIZ, "%.*s", (int)strcspn(row, " \t"), row);
+	}
+	if (file != NULL)
+		(void)fclose(file);
+}
+
 bool advertise_prefers_ipv6(void)
 {
-	return !table_has(&routes4, "00000000", RTF_REJECT, true) &&
+	return !table_has(&routes4, NO_MASK, RTF_REJECT, true) &&
 	       table_has(&routes6, "00", RTF_REJECT, false);
 }
 
@@ -121,6 +144,21 @@ static void host_improve(const struct ifaddrs *all, int family, const char *inte
 	}
 }
 
+/* A container's bridge may well be listed first, so the interface of the default route goes ahead.
+ */
+static void ipv4_choose(const struct ifaddrs *all, const char *interface,
+			struct sockaddr_storage *host)
+{
+	char usual[IFNAMSIZ] = "";
+
+	if (interface == NULL)
+		default_interface(usual);
+	if (usual[0] != '\0' && strcmp(usual, "lo") != 0)
+		host_improve(all, AF_INET, usual, MERIT_NONE, host);
+	if (host->ss_family == AF_UNSPEC)
+		host_improve(all, AF_INET, interface, MERIT_NONE, host);
+}
+
 static bool ipv4_gives_way(const struct sockaddr_storage *host, const char *interface)
 {
 	struct sockaddr_in ipv4;
@@ -138,7 +176,7 @@ int advertise_choose(int family, const char *interface, struct sockaddr_storage 
 	if (getifaddrs(&all) != 0)
 		return -errno;
 	if (family != AF_INET6)
-		host_improve(all, AF_INET, interface, MERIT_NONE, host);
+		ipv4_choose(all, interface, host);
 	if (family != AF_INET && host->ss_family == AF_UNSPEC)
 		host_improve(all, AF_INET6, interface, MERIT_NONE, host);
 	else if (family != AF_INET && ipv4_gives_way(host, interface))
