@@ -144,7 +144,7 @@ OUT_OF_LINE FLATTEN int sluice_send(struct sluice_endpoint *ep, sluice_peer_t pe
 
 /* Each segment leaves once it is copied, so the receiver takes one while we copy the next. */
 static int send_in_segments(struct sluice_endpoint *ep, sluice_peer_t handle,
-			    const struct message *message)
+			    const struct message *message, bool is_buffered)
 {
 	GUARD(ep);
 	struct peer *peer;
@@ -158,7 +158,7 @@ static int send_in_segments(struct sluice_endpoint *ep, sluice_peer_t handle,
 
 	struct message eager = *message;
 
-	eager.flags |= MESSAGE_EAGER;
+	eager.flags |= MESSAGE_EAGER | (is_buffered ? MESSAGE_BUFFERED : 0);
 	if (!backlog_add(&peer->conn.stream, &eager))
 		return send_refuse(peer);
 	do
@@ -181,12 +181,13 @@ OUT_OF_LINE static int send_eager(struct sluice_endpoint *ep, sluice_peer_t peer
 				   .context = context,
 				   .flags = flags & SEND_FLAGS };
 
-	if ((flags & ~COMMIT_FLAGS) != (SLUICE_EAGER | SLUICE_QUEUE | SLUICE_COMPLETION))
+	if ((flags & ~(COMMIT_FLAGS | SLUICE_BUFFERED)) !=
+	    (SLUICE_EAGER | SLUICE_QUEUE | SLUICE_COMPLETION))
 		return -EINVAL;
 
 	const int err = iov_measure(iov, iov_count, &message.len_bytes);
 
-	return err == 0 ? send_in_segments(ep, peer, &message) : err;
+	return err == 0 ? send_in_segments(ep, peer, &message, flags & SLUICE_BUFFERED) : err;
 }
 
 FLATTEN int sluice_send_tagged(struct sluice_endpoint *ep, sluice_peer_t peer,

@@ -583,14 +583,16 @@ int sluice_feed_unsubscribe(struct sluice_endpoint *ep, sluice_peer_t peer, uint
 /**
  * For sluice_send_tagged(), with SLUICE_QUEUE and SLUICE_COMPLETION. A message that is above the
  * eager limit, and no longer than eager_bytes, does not wait to be matched. It joins the backlog,
- * and is copied from there in segments of 8 KiB as credit allows. It completes once all of it is
- * copied, and each segment then counts as a message without a completion. So it needs room in the
- * backlog whatever sluice_credits() has said, and it ends that answer.
+ * and is copied from there in segments of 8 KiB as credit allows. So it needs room in the backlog
+ * whatever sluice_credits() has said, and it ends that answer. It completes once the peer has it
+ * all. Each segment but the last counts as a message without a completion.
  *
  * It waits to be matched after all if the peer last said that its eager space is spent, or runs the
  * first release. The flag does nothing for other lengths.
  */
 #define SLUICE_EAGER (1u << 21)
+/** With SLUICE_EAGER: a message that leaves in segments completes once the last is copied. */
+#define SLUICE_BUFFERED (1u << 22)
 
 /**
  * sluice_send() to a receive that matches @tag, of up to max_transfer_bytes.

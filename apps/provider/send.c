@@ -46,7 +46,8 @@ static int send_borrowed(struct ep *ep, const struct link *link, struct fi_msg_t
 		msg.iov_count = 1;
 	}
 	return send_to(ep, link, &msg, kind, flags, op,
-		       SLUICE_COMPLETION | (flags & REMOTE_COMPLETE ? 0 : SLUICE_EAGER));
+		       SLUICE_COMPLETION | SLUICE_EAGER |
+			       (flags & REMOTE_COMPLETE ? 0 : SLUICE_BUFFERED));
 }
 
 /* A send that has an entry in the queue, at least if it fails. */

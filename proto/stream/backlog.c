@@ -26,6 +26,7 @@ static void backlog_append(struct stream *stream, struct tx_desc *desc,
 	stream->backlog.count++;
 	desc->is_forced = message->flags & MESSAGE_FORCED;
 	desc->is_eager = message->flags & MESSAGE_EAGER;
+	desc->is_buffered = message->flags & MESSAGE_BUFFERED;
 	stream->backlog.forced_count += desc->is_forced;
 	tx_credit_set_backlogged(&stream->tx, true);
 	task_review_soon(stream->task);
@@ -201,8 +202,12 @@ bool backlog_admit_next(struct stream *stream)
 	if (desc->is_eager && (desc->sent_bytes > 0 || eager_is_possible(stream))) {
 		if (!eager_admit_segment(stream, desc))
 			return false;
-		if (desc->sent_bytes == desc->total_bytes)
+		if (desc->sent_bytes < desc->total_bytes)
+			return true;
+		if (desc->is_buffered)
 			backlog_complete(stream, desc, 0);
+		else
+			backlog_remove(stream, desc, CREDIT_NONE);
 		return true;
 	}
 	if (!tx_credit_admits(&stream->tx, waiting_cost(desc)))

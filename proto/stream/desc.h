@@ -24,6 +24,7 @@ enum message_flag {
 	MESSAGE_FORCED = 1 << 8,   /* it joins even a full backlog, as its source has a bound */
 	MESSAGE_EAGER = 1 << 9,	   /* it is to leave the backlog in segments */
 	MESSAGE_SEGMENT = 1 << 10, /* one of those, which is never announced */
+	MESSAGE_BUFFERED = 1 << 11, /* it is complete once the last of those is copied */
 };
 
 /* A message as the application hands it in. */
@@ -111,8 +112,9 @@ struct tx_desc {
 	struct op_hdr op_hdr;
 	uint8_t iov_count;
 	uint8_t flags;
-	bool is_forced; /* these two in the backlog */
+	bool is_forced; /* these three in the backlog */
 	bool is_eager;
+	bool is_buffered;
 	uint8_t lead[ENTRY_MAX_LEAD]; /* borrowed: the first entry of its gather list */
 	alignas(CACHE_LINE_BYTES) uint8_t payload[];
 };

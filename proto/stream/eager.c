@@ -26,6 +26,10 @@ bool eager_admit_segment(struct stream *stream, struct tx_desc *desc)
 				   .iov = iov,
 				   .len_bytes = head_bytes + data_bytes,
 				   .flags = MESSAGE_SEGMENT };
+	const struct message whole = { .opcode = OP_TAGGED,
+				       .len_bytes = desc->total_bytes,
+				       .context = desc->context,
+				       .flags = desc->flags };
 
 	if (!tx_credit_admits(&stream->tx, message_price(&segment)))
 		return false;
@@ -35,9 +39,14 @@ bool eager_admit_segment(struct stream *stream, struct tx_desc *desc)
 	}
 	segment.iov_count += (uint16_t)iov_slice(iov + segment.iov_count, tx_desc_iov(desc),
 						 desc->sent_bytes, data_bytes);
-	sendq_accept(stream, &segment);
+	desc->sent_bytes += data_bytes;
+
+	struct tx_desc *carrier = sendq_accept(stream, &segment);
+
+	/* Descriptors end in order, so the last segment's outcome is that of them all. */
+	if (desc->sent_bytes == desc->total_bytes && !desc->is_buffered)
+		sendq_add_completion(stream, carrier, &whole);
 	/* That has spent past the promise, which would now read as vast. */
 	tx_credit_set_backlogged(&stream->tx, true);
-	desc->sent_bytes += data_bytes;
 	return true;
 }

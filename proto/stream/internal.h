@@ -10,6 +10,9 @@
 #define TAIL_CLOSED UINT8_MAX /* for sendq.tail_key */
 
 void message_read(const struct message *message, uint8_t *to);
+/* Have the outcome of @desc reported as that of @message. */
+void sendq_add_completion(struct stream *stream, struct tx_desc *desc,
+			  const struct message *message);
 struct tx_desc *tx_desc_alloc(struct stream *stream, enum tx_desc_kind kind, size_t payload_bytes);
 /* The same for one that no credit covers. Null if there is no memory. */
 struct tx_desc *tx_desc_try_alloc(struct stream *stream, enum tx_desc_kind kind,

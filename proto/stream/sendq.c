@@ -298,6 +298,18 @@ OUT_OF_LINE static struct tx_desc *sendq_refer(struct stream *stream, struct mes
 	return desc;
 }
 
+void sendq_add_completion(struct stream *stream, struct tx_desc *desc,
+			  const struct message *message)
+{
+	struct completion *completion =
+		slab_alloc(&stream->shared->completions, sizeof(*completion));
+
+	completion_init(completion, stream, message);
+	STAILQ_INSERT_TAIL(&desc->completions, &completion->event, link);
+	if (opcode_is_rma(message->opcode))
+		desc->awaits |= AWAIT_ANSWER;
+}
+
 struct tx_desc *sendq_accept(struct stream *stream, const struct message *message)
 {
 	struct tx_desc *desc;
@@ -309,15 +321,8 @@ struct tx_desc *sendq_accept(struct stream *stream, const struct message *messag
 		desc = sendq_join(stream, message) ? stream->sendq.tail
 						   : sendq_start(stream, message);
 
-	if ((message->flags & MESSAGE_COMPLETION) && desc->kind != DESC_RNDV_TAGGED) {
-		struct completion *completion =
-			slab_alloc(&stream->shared->completions, sizeof(*completion));
-
-		completion_init(completion, stream, message);
-		STAILQ_INSERT_TAIL(&desc->completions, &completion->event, link);
-		if (opcode_is_rma(message->opcode))
-			desc->awaits |= AWAIT_ANSWER;
-	}
+	if ((message->flags & MESSAGE_COMPLETION) && desc->kind != DESC_RNDV_TAGGED)
+		sendq_add_completion(stream, desc, message);
 	return desc;
 }
 

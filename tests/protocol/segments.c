@@ -3,7 +3,7 @@
 #include "core/endpoint.h"
 #include "tests/protocol/liar.h"
 
-#define EAGER_FLAGS (SLUICE_EAGER | SLUICE_QUEUE | SLUICE_COMPLETION)
+#define EAGER_FLAGS (SLUICE_EAGER | SLUICE_BUFFERED | SLUICE_QUEUE | SLUICE_COMPLETION)
 #define MOST_BYTES  (256 * KIB)
 
 /* What a segment holds, and what the first has of its message. */
@@ -226,7 +226,8 @@ START_TEST(messages_of_all_kinds_and_of_two_peers_keep_their_order)
 
 	sim_connect(s, hosts[1], SIM_B);
 	for (size_t i = 0; i < COUNT_OF(sends); i++) {
-		const uint32_t flags = EAGER_FLAGS ^ (sim_chance(s, 0.3) ? SLUICE_EAGER : 0);
+		const uint32_t flags =
+			EAGER_FLAGS ^ (sim_chance(s, 0.3) ? SLUICE_EAGER | SLUICE_BUFFERED : 0);
 
 		sends[i] = op_source(1, lengths[sim_random(s, LENGTH_COUNT)]);
 		ck_assert_int_eq(try_send(s, hosts[i % 2], sends[i], flags), 0);

@@ -32,6 +32,7 @@ pub const SLUICE_REMOTE_WRITE: u32 = 1 << 1;
 pub const SLUICE_NOTIFY: u32 = 1 << 5;
 pub const SLUICE_FETCH: u32 = 1 << 19;
 pub const SLUICE_EAGER: u32 = 1 << 21;
+pub const SLUICE_BUFFERED: u32 = 1 << 22;
 
 pub const SLUICE_PRIORITY_NORMAL: u32 = 0;
 pub const SLUICE_PRIORITY_HIGH: u32 = 1;
