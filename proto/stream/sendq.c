@@ -678,13 +678,19 @@ void tx_desc_on_abandoned(struct tx_desc *desc, uint64_t offset)
 /* Fail the first descriptor, but for @acked messages at its start. Up to @left may have arrived. */
 static void sendq_fail_first(struct stream *stream, uint32_t acked, uint32_t left)
 {
+	const struct tx_desc *desc = STAILQ_FIRST(&stream->sendq.descs);
 	struct event *event;
 	uint32_t index = 0;
 
-	STAILQ_FOREACH(event, &STAILQ_FIRST(&stream->sendq.descs)->completions, link) {
+	STAILQ_FOREACH(event, &desc->completions, link) {
+		struct completion *completion = container_of(event, struct completion, event);
+		/* Of such a message this is only the last segment, and the others may have left. */
+		const bool has_segments =
+			desc->kind == DESC_PACK && completion->len_bytes > WIRE_EAGER_BYTES;
+
 		if (index++ >= acked)
-			container_of(event, struct completion, event)->status =
-				index <= left ? -ECONNABORTED : -ECANCELED;
+			completion->status =
+				index <= left || has_segments ? -ECONNABORTED : -ECANCELED;
 	}
 
 	const struct credit freed = sendq_complete_first(stream);

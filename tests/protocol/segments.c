@@ -3,7 +3,8 @@
 #include "core/endpoint.h"
 #include "tests/protocol/liar.h"
 
-#define EAGER_FLAGS (SLUICE_EAGER | SLUICE_BUFFERED | SLUICE_QUEUE | SLUICE_COMPLETION)
+#define ACKED_FLAGS (SLUICE_EAGER | SLUICE_QUEUE | SLUICE_COMPLETION)
+#define EAGER_FLAGS (ACKED_FLAGS | SLUICE_BUFFERED)
 #define MOST_BYTES  (256 * KIB)
 
 /* What a segment holds, and what the first has of its message. */
@@ -134,6 +135,10 @@ START_TEST(flag_needs_a_tagged_send_that_queues_and_completes)
 	ck_assert_int_eq(try_send(s, SIM_A, send, EAGER_FLAGS ^ SLUICE_QUEUE), -EINVAL);
 	ck_assert_int_eq(try_send(s, SIM_A, send, EAGER_FLAGS ^ SLUICE_COMPLETION), -EINVAL);
 	ck_assert_int_eq(try_send(s, SIM_A, send, EAGER_FLAGS | SLUICE_COPY), -EINVAL);
+	ck_assert_int_eq(try_send(s, SIM_A, send, EAGER_FLAGS ^ SLUICE_EAGER), -EINVAL);
+	ck_assert_int_eq(try_send(s, SIM_A, send, SLUICE_BUFFERED), -EINVAL);
+	ck_assert_int_eq(try_send(s, SIM_A, send, ACKED_FLAGS ^ SLUICE_QUEUE), -EINVAL);
+	ck_assert_int_eq(try_send(s, SIM_A, send, ACKED_FLAGS ^ SLUICE_COMPLETION), -EINVAL);
 	ck_assert_int_eq(sluice_send(sim_ep(s, SIM_A), handle_of(s, SIM_A, SIM_B), &send->iov, 1, 0,
 				     send, EAGER_FLAGS),
 			 -EINVAL);
@@ -536,6 +541,142 @@ START_TEST(message_queued_in_the_handshake_waits_for_its_receive_only_if_the_pee
 }
 END_TEST
 
+/* ---- Without SLUICE_BUFFERED ---- */
+
+static struct op *send_acked(struct sim *s, uint64_t tag, size_t len)
+{
+	struct op *send = op_source(tag, len);
+
+	ck_assert_int_eq(try_send(s, SIM_A, send, ACKED_FLAGS), 0);
+	return send;
+}
+
+/* The peer has it all and has received it, but its acks are lost. */
+START_TEST(unbuffered_message_completes_only_after_the_ack)
+{
+	struct sim *s = ops_pair_with(NULL, &eager, &eager);
+
+	collect(s, send_acked(s, 1, MOST_BYTES));
+	sim_run_for(s, SETTLE_NS);
+	sim_link(s, SIM_B, SIM_A)->down = true;
+
+	const struct op *send = send_acked(s, 1, SEGMENT_BYTES + 1);
+
+	collect(s, send);
+	expect_pending(s, send);
+	sim_link(s, SIM_B, SIM_A)->down = false;
+	await_op(s, send, 0);
+	finish(s);
+}
+END_TEST
+
+/* With frames that hold a whole segment or a part. */
+START_TEST(unbuffered_message_reports_its_whole_length_once_the_peer_has_it_all)
+{
+	const struct sim_host_config both = { .options = eager,
+					      .handler = ops_record,
+					      .port.datagram_bytes = _i ? 8972 : 1472 };
+	struct sim *s = sim_connected_pair_with(&lossy_world, &both);
+
+	for (size_t i = 0; i < 3 * COUNT_OF(edges); i++) {
+		const size_t len = edges[i / 3] + i % 3 - 1;
+		const struct op *send = send_acked(s, i, len);
+
+		await_op(s, send, 0);
+		ck_assert_uint_eq(send->event.type, SLUICE_EVENT_SENT);
+		ck_assert_uint_eq(send->event.len, len);
+		ck_assert_uint_eq(sim_stats(s, SIM_B).unmatched_bytes, len);
+		collect(s, send);
+	}
+	finish(s);
+}
+END_TEST
+
+/* The small ones can share a parcel with the last segment before them. */
+START_TEST(unbuffered_messages_complete_in_order_among_others)
+{
+	struct sim *s = ops_pair_with(&lossy_world, &eager, &eager);
+	struct op *sends[40];
+
+	for (size_t i = 0; i < COUNT_OF(sends); i++) {
+		sends[i] = op_source(1, i % 2 ? SMALL_BYTES : SEGMENT_BYTES + i + 1);
+		ck_assert_int_eq(try_send(s, SIM_A, sends[i], ACKED_FLAGS | SLUICE_MORE), 0);
+	}
+	for (size_t i = 0; i < COUNT_OF(sends); i++) {
+		await_op(s, sends[i], 0);
+		ck_assert_uint_eq(sends[i]->event.len, sends[i]->iov.iov_len);
+		ck_assert(i == 0 || sends[i]->turn > sends[i - 1]->turn);
+	}
+	for (size_t i = 0; i < COUNT_OF(sends); i++)
+		collect(s, sends[i]);
+	finish(s);
+}
+END_TEST
+
+/* It dies after each count of segments. The last may then be in the backlog, or on its way. */
+START_TEST(unbuffered_message_fails_if_the_peer_dies_midway)
+{
+	const size_t len = FIRST_BYTES + 3 * SEGMENT_BYTES;
+	struct sim *s = ops_pair_with(NULL, &eager, &slow);
+	const struct op *send = send_acked(s, 1, len), *waiting = send_acked(s, 1, len);
+
+	SIM_RUN_UNTIL(s, arrived_count(s) == (uint64_t)_i, SIM_S);
+	sim_kill(s, SIM_B);
+	ck_assert_uint_le(expect_end(s, SIM_A, SIM_B, -ETIMEDOUT).unacked, 1);
+	await_op(s, send, -ECONNABORTED);
+	ck_assert_uint_eq(send->event.len, len);
+	await_op(s, waiting, -ECANCELED);
+	sim_restart(s, SIM_B);
+	finish(s);
+}
+END_TEST
+
+/* Every segment is copied, and the device stops after the first. */
+START_TEST(unbuffered_message_that_has_begun_to_leave_is_not_reported_as_cancelled)
+{
+	struct sim *s = ops_pair_with(NULL, &eager, &eager);
+
+	collect(s, send_acked(s, 1, MOST_BYTES));
+	sim_run_for(s, SETTLE_NS);
+	sim_port(s, SIM_A)->tx_slots = 8;
+	sim_port(s, SIM_A)->free_delay_ns = SIM_S;
+
+	const struct op *receive = post_tag(s, 1, LARGE_BYTES);
+	const struct op *send = send_acked(s, 1, LARGE_BYTES);
+
+	sim_run_for(s, SETTLE_NS);
+	ck_assert_uint_eq(credits_of(s, SIM_A, SIM_B).backlog, 0);
+	disconnect(s, SIM_B, SIM_A, 0, SLUICE_ABORT);
+	await_op(s, receive, -ECONNABORTED);
+	await_op(s, send, -ECONNABORTED);
+	finish(s);
+}
+END_TEST
+
+/* A send that was lost or given back twice would show in so small a cap. */
+START_TEST(unbuffered_messages_give_their_credit_back_whole)
+{
+	const struct sluice_cost cap = { 4, 3 * FLOOR_BYTES };
+	struct sim *s = ops_pair_with(&lossy_world, &eager, &eager);
+
+	ck_assert_int_eq(
+		sluice_peer_set_caps(sim_ep(s, SIM_A), handle_of(s, SIM_A, SIM_B), &cap, NULL), 0);
+	for (size_t i = 0; i < 3 * COUNT_OF(edges); i++) {
+		const struct op *send = send_acked(s, 1, edges[i % COUNT_OF(edges)]);
+
+		collect(s, send);
+		await_op(s, send, 0);
+	}
+	sim_heal(s);
+	sim_run_for(s, SIM_S);
+	ck_assert_uint_eq(credits_of(s, SIM_A, SIM_B).sends, cap.sends);
+	ck_assert_uint_ge(credits_of(s, SIM_A, SIM_B).bytes, FLOOR_BYTES);
+	ck_assert_uint_eq(sim_peer_stats(s, SIM_B, SIM_A).unconsumed.sends, 0);
+	ck_assert_uint_eq(sim_peer_stats(s, SIM_B, SIM_A).unconsumed.bytes, 0);
+	finish(s);
+}
+END_TEST
+
 /* ---- Liars ---- */
 
 static void liar_segment(struct liar *liar, uint64_t first_word, uint32_t len)
@@ -700,6 +841,13 @@ void add_segments_tests(TCase *tc)
 	tcase_add_loop_test(
 		tc, message_queued_in_the_handshake_waits_for_its_receive_only_if_the_peer_is_old,
 		0, 2);
+	tcase_add_test(tc, unbuffered_message_completes_only_after_the_ack);
+	tcase_add_loop_test(
+		tc, unbuffered_message_reports_its_whole_length_once_the_peer_has_it_all, 0, 2);
+	tcase_add_test(tc, unbuffered_messages_complete_in_order_among_others);
+	tcase_add_loop_test(tc, unbuffered_message_fails_if_the_peer_dies_midway, 0, 4);
+	tcase_add_test(tc, unbuffered_message_that_has_begun_to_leave_is_not_reported_as_cancelled);
+	tcase_add_test(tc, unbuffered_messages_give_their_credit_back_whole);
 	tcase_add_loop_test(tc, malformed_segment_is_a_violation, 0, 2 * COUNT_OF(bad_messages));
 	tcase_add_test(tc, nothing_behind_a_malformed_segment_is_delivered);
 	tcase_add_test(tc, mark_means_nothing_without_the_feature);
