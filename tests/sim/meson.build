@@ -8,12 +8,12 @@ sim_dep = declare_dependency(dependencies: sim_needs, include_directories: root_
     dependencies: sim_needs, include_directories: root_include))
 
 test('sim-random', executable('test_random', 'test_random.c',
-    files('random/accesses.c', 'random/buffers.c', 'random/calls.c', 'random/completions.c',
-      'random/credit.c', 'random/events.c', 'random/feeds.c', 'random/matching.c',
-      'random/misuse.c', 'random/model.c', 'random/peers.c', 'random/receiving.c',
-      'random/redial.c', 'random/regions.c', 'random/routes.c', 'random/run.c',
-      'random/sealing.c', 'random/sending.c', 'random/settle.c', 'random/sharing.c',
-      'random/throughput.c'),
+    files('random/accesses.c', 'random/atomics.c', 'random/buffers.c', 'random/calls.c',
+      'random/completions.c', 'random/credit.c', 'random/events.c', 'random/feeds.c',
+      'random/matching.c', 'random/misuse.c', 'random/model.c', 'random/peers.c',
+      'random/receiving.c', 'random/redial.c', 'random/regions.c', 'random/routes.c',
+      'random/run.c', 'random/sealing.c', 'random/sending.c', 'random/settle.c',
+      'random/sharing.c', 'random/throughput.c'),
     dependencies: [sim_dep, check_main]),
   suite: 'sim', timeout: 600)
 foreach name : ['world', 'regressions']

@@ -21,6 +21,10 @@ void access_aim(struct message *access)
 	struct region *region = region_pick(access->side->other);
 
 	access->notifies = one_in(m, 2);
+	if (sim_chance(m->sim, m->atomic_chance)) {
+		atomic_aim(access);
+		return;
+	}
 	if (!region) {
 		access->key = below(m, UINT64_MAX);
 		return;
@@ -119,8 +123,10 @@ void access_check_done(struct message *access, int status)
 
 static bool event_describes(const struct sluice_event *event, const struct message *access)
 {
-	return access->op ==
-		       (event->type == SLUICE_EVENT_REMOTE_PUT ? SLUICE_OP_PUT : SLUICE_OP_GET) &&
+	const enum sluice_op op =
+		event->type == SLUICE_EVENT_REMOTE_PUT ? SLUICE_OP_PUT : SLUICE_OP_GET;
+
+	return access->op == (event->type == SLUICE_EVENT_REMOTE_ATOMIC ? SLUICE_OP_ATOMIC : op) &&
 	       access->notifies && !access->delivered && !message_is_withdrawn(access) &&
 	       event->imm == message_sent_imm(access) && event->context == access->region &&
 	       event->offset == access->offset && event->len == access->len;
@@ -148,7 +154,12 @@ void access_check_event(struct side *side, const struct sluice_event *event)
 	SIDE_CHECK(side, side->greeted, "was accessed before its first event");
 	side_pair(side, access->side);
 	message_arrived(access);
-	check_moved(access);
 	access->delivered = true;
+	if (access->op == SLUICE_OP_ATOMIC) {
+		atomic_check_moved(access);
+		side->node->model->sights[SAW_REMOTE_ATOMIC]++;
+		return;
+	}
+	check_moved(access);
 	side->node->model->sights[access->op == SLUICE_OP_PUT ? SAW_REMOTE_PUT : SAW_REMOTE_GET]++;
 }

@@ -6,6 +6,8 @@ static enum sluice_event_type completion_type(enum sluice_op op)
 {
 	if (!is_access(op))
 		return SLUICE_EVENT_SENT;
+	if (op == SLUICE_OP_ATOMIC)
+		return SLUICE_EVENT_ATOMIC_DONE;
 	return op == SLUICE_OP_PUT ? SLUICE_EVENT_PUT_DONE : SLUICE_EVENT_GET_DONE;
 }
 
@@ -40,12 +42,14 @@ static void check_order(struct message *message)
 {
 	struct side *side = message->side;
 	const bool overtaken = side->last_completed && side->last_completed > message;
+	const bool is_ordered =
+		!message_may_need_receive(message) && !message_may_complete_early(message);
 
 	if (message_is_withdrawn(message))
 		return;
-	SIDE_CHECK(side, !overtaken || message->may_wait, "%" PRIx64 " completed out of order",
+	SIDE_CHECK(side, !overtaken || !is_ordered, "%" PRIx64 " completed out of order",
 		   message->imm);
-	if (!message->may_wait)
+	if (is_ordered)
 		side->last_completed = message;
 	side->node->model->sights[SAW_SMALL_WAITED] +=
 		overtaken && !message->failed && message->len <= side->node->limits.max_eager_bytes;
@@ -62,7 +66,8 @@ void completion_check(struct side *side, const struct sluice_event *event)
 			   event->type == completion_type(message->op),
 		   "had a completion that it did not ask for");
 	SIDE_CHECK(side, !message->completed, "%" PRIx64 " completed twice", message->imm);
-	SIDE_CHECK(side, event->len == message->len, "a completion has the wrong length");
+	SIDE_CHECK(side, event->len == (message->op == SLUICE_OP_ATOMIC ? 0 : message->len),
+		   "a completion has the wrong length");
 	SIDE_CHECK(side, status_is_possible(message, event->status),
 		   "%" PRIx64 " cannot have status %d", message->imm, event->status);
 
@@ -71,23 +76,39 @@ void completion_check(struct side *side, const struct sluice_event *event)
 	message->failed = event->status != 0 && !message->refused;
 	message->never_left = event->status == -ECANCELED || event->status == -EMSGSIZE;
 	check_order(message);
-	if (is_access(message->op))
+	if (message->op == SLUICE_OP_ATOMIC)
+		atomic_check_done(message, event);
+	else if (is_access(message->op))
 		access_check_done(message, event->status);
-	if (event->status == 0) {
+	if (event->status == 0 && message_may_complete_early(message)) {
+		m->sights[SAW_SEGMENTS_COPIED] +=
+			message->is_segmented && message->arrived_tick == NEVER;
+	} else if (event->status == 0) {
+		m->sights[SAW_SEGMENTS_UNMATCHED] += message->is_segmented && !message->taken;
 		mark_acked_up_to(message);
 		message_arrived(message);
 	}
 	side->going |= message->failed && !message_is_withdrawn(message);
 	message_return_buffer(message);
 	side->completions_due--;
-	side->waiting_due -= message->may_wait;
+	side->waiting_due -= message_may_need_receive(message);
 }
 
 bool message_is_counted(const struct message *message)
 {
 	if (message->op == SLUICE_OP_CALL)
 		return !message->optional && !message_is_large(message);
+	if (message_may_complete_early(message))
+		return message->completed && !message->failed;
 	return !message->wants_completion;
+}
+
+/* The last segment has the completion, unless that is for the copying. */
+static unsigned int segments_in_doubt(const struct message *message)
+{
+	if (message->segment_count == 0 || message->never_left || message->acked)
+		return 0;
+	return message->segment_count - !message->is_buffered;
 }
 
 /* In doubt are the last messages without a completion, and any that waited here. */
@@ -108,6 +129,7 @@ void completions_end(struct side *side, const struct sluice_event *event)
 			   "closed in good order, yet %" PRIx64 " failed", message->imm);
 		if (event->status == 0 && message->op == SLUICE_OP_GET)
 			message->acked = true;
+		in_doubt += segments_in_doubt(message);
 		if (message->wants_completion)
 			continue;
 		in_doubt += !message->acked;

@@ -127,7 +127,7 @@ bool side_query(struct side *side, struct sluice_credits *credits)
 	return true;
 }
 
-/* Withdrawn sends keep their places until they complete, and all peers share four backlogs. */
+/* What ends in the backlog keeps its place until it completes. Peers share four backlogs. */
 static bool backlog_may_be_full(struct side *side)
 {
 	struct node *node = side->node;
@@ -137,7 +137,8 @@ static bool backlog_may_be_full(struct side *side)
 	uint32_t kept = 0;
 
 	TAILQ_FOREACH(message, &side->sent, next)
-		kept += message_is_withdrawn(message) && !message->completed;
+		kept += (message_is_withdrawn(message) || message_may_complete_early(message)) &&
+			!message->completed;
 	return kept >= bound.sends || used.sends >= 4 * bound.sends ||
 	       used.bytes + cost_of(node, SLUICE_OP_SEND, 1).bytes > 4 * bound.bytes;
 }

@@ -299,6 +299,7 @@ static void event_check(struct node *node, const struct sluice_event *event)
 	case SLUICE_EVENT_SENT:
 	case SLUICE_EVENT_PUT_DONE:
 	case SLUICE_EVENT_GET_DONE:
+	case SLUICE_EVENT_ATOMIC_DONE:
 		completion_check(side_of(node, event), event);
 		break;
 	case SLUICE_EVENT_RECEIVED:
@@ -306,6 +307,7 @@ static void event_check(struct node *node, const struct sluice_event *event)
 		break;
 	case SLUICE_EVENT_REMOTE_PUT:
 	case SLUICE_EVENT_REMOTE_GET:
+	case SLUICE_EVENT_REMOTE_ATOMIC:
 		access_check_event(side_of(node, event), event);
 		break;
 	case SLUICE_EVENT_CONNECTED:

@@ -107,6 +107,7 @@ static void on_matched(struct receive *receive, const struct sluice_event *event
 	check_contents(receive, event);
 	message->delivered = true;
 	sights[event->len > side->node->limits.max_eager_bytes ? SAW_LARGE_TAGGED : SAW_TAGGED]++;
+	sights[SAW_SEGMENTS_RECEIVED] += message->is_segmented;
 	sights[SAW_TRUNCATION] += event->status == -EMSGSIZE;
 	sights[SAW_OUTLASTED_PEER] += side->ended;
 }

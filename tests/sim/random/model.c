@@ -5,6 +5,9 @@
 /* More than a message that waits at its sender takes beside its data. */
 #define PARKING_BYTES 1024
 
+/* What the segments of a message have beside its data. */
+#define SEGMENT_EXTRA_BYTES 16
+
 void node_expect(const struct node *node, int result, int expected, const char *call)
 {
 	NODE_CHECK(node, result == expected, "%s gave %d, not %d", call, result, expected);
@@ -23,6 +26,7 @@ void node_opened(struct node *node)
 			   node->limits.max_receives == node->options.max_receives &&
 			   node->limits.max_iov >= MAX_PIECES,
 		   "the limits do not match the options");
+	node_register_words(node);
 }
 
 void node_count_recovery(struct node *node)
@@ -246,6 +250,19 @@ struct message *message_draft(struct side *side, enum sluice_op op, size_t len)
 	return message;
 }
 
+void message_make_eager(struct message *message)
+{
+	const struct side *side = message->side;
+
+	message->is_eager = true;
+	message->is_buffered = one_in(side->node->model, 2);
+	if (!message_is_large(message) || message->len > side->node->options.eager_bytes)
+		return;
+	message->segment_count =
+		howmany(message->len + SEGMENT_EXTRA_BYTES, side->node->limits.max_eager_bytes);
+	message->is_segmented = side->other->options.unmatched_bytes == AMPLE_UNMATCHED_BYTES;
+}
+
 void message_accept(struct message *message)
 {
 	struct side *side = message->side;
@@ -265,7 +282,7 @@ void message_accept(struct message *message)
 		side_hang_up(side);
 	}
 	side->completions_due += message->wants_completion;
-	side->waiting_due += message->wants_completion && message->may_wait;
+	side->waiting_due += message->wants_completion && message_may_need_receive(message);
 	m->message_count++;
 	m->bytes_sent += message->len;
 	if (message->op == SLUICE_OP_PUT && message->region) {
@@ -306,6 +323,8 @@ void message_arrived(struct message *message)
 		SIDE_CHECK(earlier->side, !earlier->never_left,
 			   "%" PRIx64 " never left, yet had its turn", earlier->imm);
 		earlier->arrived_tick = now;
+		if (earlier->op == SLUICE_OP_ATOMIC)
+			side_check_word(earlier->side);
 		if (earlier->image && earlier->region->memory) {
 			access_check_landed(earlier);
 			m->sights[SAW_PUT_BEFORE_LATER] += earlier != message;

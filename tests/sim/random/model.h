@@ -65,7 +65,7 @@ struct buffer {
 	struct iovec pieces[];
 };
 
-/* A send, a call, a reply, a put or a get that was accepted. Its address is its context. */
+/* A send, a call, a reply or an access that was accepted. Its address is its context. */
 struct message {
 	struct side *side;
 	TAILQ_ENTRY(message) next; /* in the order accepted */
@@ -96,8 +96,12 @@ struct message {
 	struct message *request; /* of a reply */
 
 	uint64_t tag;
-	bool may_wait; /* at the sender, until it is matched */
-	bool taken;    /* by a receive or a claim */
+	bool may_wait;		    /* at the sender, until it is matched */
+	bool is_eager;		    /* sent with that flag, */
+	bool is_buffered;	    /* and with that */
+	unsigned int segment_count; /* if it leaves in segments; zero if it cannot */
+	bool is_segmented;	    /* it is sure to */
+	bool taken;		    /* by a receive or a claim */
 
 	struct region *region; /* null if the access must be refused */
 	sluice_key_t key;
@@ -106,6 +110,10 @@ struct message {
 	uint8_t *image;		   /* what a put writes */
 	bool notifies;
 	bool refused;
+
+	struct sluice_atomic atomic;
+	bool fetches; /* sent with that flag */
+	uint64_t fetched;
 };
 
 /* A receive or a probe: one turn at matching. A receive's address is its context. */
@@ -273,6 +281,7 @@ struct node {
 	unsigned int region_count;	    /* with live keys */
 	struct message *requests[MAX_KEPT]; /* that it may yet answer */
 	struct feed *feed;		    /* its endpoint's latest, or null */
+	uint64_t words[1 + MAX_SIDES];	    /* for atomics */
 	unsigned int request_count;
 	unsigned int calls_due;
 
@@ -332,6 +341,12 @@ enum sight {
 	SAW_ACCESS_REFUSED,
 	SAW_ACCESS_CUT,
 	SAW_REGIONS_FULL,
+	SAW_ATOMIC,
+	SAW_REMOTE_ATOMIC,
+	SAW_SHARED_COUNT,
+	SAW_SEGMENTS_COPIED,
+	SAW_SEGMENTS_UNMATCHED,
+	SAW_SEGMENTS_RECEIVED,
 	SAW_COMPETITOR,
 	SAW_FULL_QUEUE,
 	SAW_POLICER,
@@ -414,6 +429,8 @@ struct model {
 	double tagged_chance; /* that an operation is a tagged send */
 	double access_chance; /* that any other is a put or a get */
 	double large_chance;  /* that one of either kind is over the eager limit */
+	double atomic_chance; /* that an access is an atomic */
+	double eager_chance;  /* that a tagged send has SLUICE_EAGER */
 	double call_chance;   /* that a plain operation is a call */
 	double copy_chance;   /* that any other has SLUICE_COPY */
 	double redial_chance; /* that a connect has SLUICE_RECONNECT */
@@ -451,7 +468,7 @@ static inline uint64_t tick(struct model *m)
 
 static inline bool is_access(enum sluice_op op)
 {
-	return op == SLUICE_OP_PUT || op == SLUICE_OP_GET;
+	return op == SLUICE_OP_PUT || op == SLUICE_OP_GET || op == SLUICE_OP_ATOMIC;
 }
 
 static inline bool is_plain(enum sluice_op op)
@@ -473,6 +490,17 @@ static inline size_t message_bytes(const struct message *message)
 static inline bool message_is_large(const struct message *message)
 {
 	return message_bytes(message) > message->side->node->limits.max_eager_bytes;
+}
+
+static inline bool message_may_need_receive(const struct message *message)
+{
+	return message->may_wait && !message->is_segmented;
+}
+
+/* Whether its success may mean only that it has been copied. */
+static inline bool message_may_complete_early(const struct message *message)
+{
+	return message->is_buffered && message->segment_count > 0;
 }
 
 static inline bool is_copied(enum sluice_op op)
@@ -509,6 +537,8 @@ void side_promise(struct side *side, struct sluice_cost credit);
 void side_pair(struct side *side, struct side *from);
 /* The next message, which counts for nothing until it is accepted. */
 struct message *message_draft(struct side *side, enum sluice_op op, size_t len);
+/* Have a tagged draft leave with SLUICE_EAGER, and perhaps SLUICE_BUFFERED. */
+void message_make_eager(struct message *message);
 void message_accept(struct message *message);
 /* What it is sent with: its imm, or zero. */
 uint64_t message_sent_imm(const struct message *message);
@@ -650,6 +680,16 @@ void access_aim(struct message *access);
 void access_check_landed(const struct message *put);
 void access_check_done(struct message *access, int status);
 void access_check_event(struct side *side, const struct sluice_event *event);
+
+/* atomics.c */
+void node_register_words(struct node *node);
+/* Make a draft access an atomic. */
+void atomic_aim(struct message *message);
+void atomic_check_moved(const struct message *message);
+void atomic_check_done(struct message *message, const struct sluice_event *event);
+/* Fail unless its word shows all its atomics that have had their turn, and perhaps the next. */
+void side_check_word(const struct side *side);
+void atomics_audit(const struct model *m);
 
 /* peers.c */
 move_fn move_connect, move_drain, move_abort, move_tune, move_caps, move_inspect, move_wake;

@@ -84,7 +84,8 @@ void move_register(struct node *node)
 		return;
 
 	struct region *region = &m->regions[m->region_count];
-	const bool full = node->region_count == node->options.max_regions;
+	/* Its words take one. */
+	const bool full = node->region_count + 1 == node->options.max_regions;
 
 	*region = (struct region){ .node = node, .died_tick = NEVER };
 	region->len = PICK(m, 1 + below(m, 64), 4 * m->usual_len, 20000, 20000 + below(m, 60000));

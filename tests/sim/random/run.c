@@ -232,7 +232,8 @@ static struct sluice_options options_pick(struct model *m)
 	options.unmatched_bytes =
 		PICK(m, 1, 1 + below(m, 30000), AMPLE_UNMATCHED_BYTES, AMPLE_UNMATCHED_BYTES);
 	options.max_receives = PICK(m, 1, 4, 30, 1024);
-	options.max_regions = PICK(m, 1, 3, 16);
+	options.max_regions = PICK(m, 2, 4, 16);
+	options.eager_bytes = PICK(m, 8192, 16000, 160000, 160000);
 	options.max_calls = PICK(m, 1, 8, 256, 256);
 	return options;
 }
@@ -309,6 +310,8 @@ static void plan(struct model *m)
 	m->tagged_chance = (double)PICK(m, 0, 0, 30, 60, 95) / 100;
 	m->access_chance = (double)PICK(m, 0, 0, 30, 80) / 100;
 	m->large_chance = (double)PICK(m, 0, 5, 50) / 100;
+	m->atomic_chance = (double)PICK(m, 0, 20, 70) / 100;
+	m->eager_chance = (double)PICK(m, 0, 50, 100) / 100;
 	m->tag_kinds = PICK(m, 1, 2, 4, 16);
 	m->reply_chance = (double)PICK(m, 0, 20, 50) / 100;
 	m->echo_chance = m->faulty ? (double)PICK(m, 0, 1, 10) / 100 : 0;

@@ -12,6 +12,8 @@ static int message_call(struct message *message, const struct iovec *iov, size_t
 	struct sluice_endpoint *ep = message->side->node->ep;
 	const sluice_peer_t peer = message->side->handle;
 	const uint64_t imm = message_sent_imm(message);
+	const uint32_t access_flags =
+		(flags & ~SLUICE_NO_PACK) | (message->notifies ? SLUICE_NOTIFY : 0);
 
 	if (message->op == SLUICE_OP_INJECT)
 		return sluice_inject(ep, peer, iov->iov_base, iov->iov_len, imm, flags);
@@ -24,12 +26,17 @@ static int message_call(struct message *message, const struct iovec *iov, size_t
 		return call_start(message, iov, count, flags);
 	if (message->op == SLUICE_OP_REPLY)
 		return sluice_reply(ep, peer, message->request->call, iov, count, imm, flags);
+	if (message->op == SLUICE_OP_ATOMIC)
+		return sluice_atomic(ep, peer, &message->atomic, message->key, message->offset, imm,
+				     message, access_flags | (message->fetches ? SLUICE_FETCH : 0));
 	if (is_access(message->op))
 		return (message->op == SLUICE_OP_PUT ? sluice_put : sluice_get)(
 			ep, peer, iov, count, message->key, message->offset, imm, message,
-			(flags & ~SLUICE_NO_PACK) | (message->notifies ? SLUICE_NOTIFY : 0));
+			access_flags);
 	if (message->wants_completion)
 		flags |= SLUICE_COMPLETION;
+	if (message->is_eager)
+		flags |= SLUICE_EAGER | SLUICE_QUEUE | (message->is_buffered ? SLUICE_BUFFERED : 0);
 	if (message->op == SLUICE_OP_TAGGED)
 		return sluice_send_tagged(ep, peer, iov, count, message->tag, imm, message, flags);
 	return sluice_send(ep, peer, iov, count, imm, message, flags);
@@ -59,8 +66,17 @@ bool message_offer(struct message *message, uint32_t flags)
 
 	const struct snapshot before = snapshot_take(side);
 	const int result = message_call(message, iov, message->buffer->count, flags);
+
+	/* It needs room in the backlog, and so ends any promise. One that is refused ends none. */
+	const struct sluice_cost promise = side->promise;
+
+	if (message->segment_count > 0)
+		side->promise = (struct sluice_cost){ 0 };
+
 	const bool accepted = side_judge(side, &before, message->op, message->len, result);
 
+	if (!accepted)
+		side->promise = promise;
 	explicit_bzero(iov, sizeof(iov));
 	if (accepted)
 		message_accept(message);
@@ -73,14 +89,17 @@ bool message_offer(struct message *message, uint32_t flags)
 
 static bool side_operate(struct side *side, enum sluice_op op, size_t len, uint32_t flags)
 {
+	struct model *m = side->node->model;
 	struct message *message = message_draft(side, op, len);
 
 	if (is_access(op)) {
 		access_aim(message);
 		message->wants_completion = true;
+	} else if (op == SLUICE_OP_TAGGED && sim_chance(m->sim, m->eager_chance)) {
+		message_make_eager(message);
+		message->wants_completion = true;
 	} else if (op == SLUICE_OP_SEND || op == SLUICE_OP_TAGGED) {
-		message->wants_completion =
-			message_is_large(message) || one_in(side->node->model, 2);
+		message->wants_completion = message_is_large(message) || one_in(m, 2);
 	}
 	return message_offer(message, flags);
 }
@@ -327,10 +346,12 @@ void move_cancel(struct node *node)
 
 	const int result = sluice_cancel(node->ep, side->handle, message);
 	const bool waits = message->wants_completion && !message->cancelled;
+	const bool may_have_begun = message->segment_count > 0 && newer + 1 == credits.backlog;
 
 	SIDE_CHECK(side,
 		   result == (waits && newer < credits.backlog ? 0 : -ENOENT) ||
-			   (waits && side->backlog_is_vague && (result == 0 || result == -ENOENT)),
+			   (waits && (side->backlog_is_vague || may_have_begun) &&
+			    (result == 0 || result == -ENOENT)),
 		   "cancel gave %d, %u from the end of a backlog of %u", result, newer,
 		   credits.backlog);
 	if (result != 0)

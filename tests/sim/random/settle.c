@@ -219,6 +219,9 @@ static void check_ledger(struct side *side)
 			in_doubt++;
 		else
 			delivered += !message_is_withdrawn(message);
+		if (message->segment_count > 0 && !message_is_withdrawn(message))
+			*(message->is_segmented ? &delivered : &in_doubt) +=
+				message->segment_count - 1;
 	}
 	SIDE_CHECK(side,
 		   here.traffic.messages_sent >= delivered &&
@@ -316,6 +319,7 @@ void model_settle(struct model *m)
 	for (unsigned int i = 0; i < m->side_count; i++)
 		audit(&m->sides[i]);
 	matching_audit(m);
+	atomics_audit(m);
 	for (unsigned int i = 0; i < m->node_count; i++)
 		node_finish(&m->nodes[i]);
 }
