@@ -18,13 +18,16 @@ local LEAST_ANNOUNCED_BYTES =
 local FEATURE_DEMAND, FEATURE_KEYS, FEATURE_PRIVATE, FEATURE_ROUTES = 0x02, 0x04, 0x08, 0x10
 local FEATURE_LANES, LANE_MASK = 0x20, 0x07
 local ADDRESS_BYTES, INDEX_BITS = 20, 20
+local ATOMIC_MASK, FETCH_MASK = 0x0e, 0x10
 local ACK_RUN_MASK = 0x3fff
 local WRAP = 0x100000000
 -- What `sluice capture` puts in the IP headers that it makes up. On IPv6 the first is the flow label.
 local CAPTURE_ID, CAPTURE_TTL = 0x51ce, 255
 
 local kinds = { "HELLO", "RETRY", "WELCOME", "REFUSE", "RESET", "QUERY" }
-local features = { "closing", "demand", "keys", "private", "routes", "lanes" }
+local features = { "closing", "demand", "keys", "private", "routes", "lanes", "atomics",
+	"segments" }
+local atomics = { "Add", "And", "Or", "Xor", "Swap", "Compare and swap", "Load" }
 local challenge_flags = { { "unanswered", "Sender gets no acks" },
 	{ "spare_port", "From a spare port" }, { "other_link", "By the other link" } }
 local types = {
@@ -136,6 +139,8 @@ declare(ProtoField.uint64, "label.tag", "Message's tag", base.HEX)
 declare(ProtoField.uint64, "label.key", "Region's key", base.HEX)
 declare(ProtoField.uint64, "label.offset", "Offset in the region")
 declare(ProtoField.bool, "label.notify", "Raises an event at the target", 8, nil, 0x01)
+declare(ProtoField.uint8, "label.atomic", "Atomic operation", base.DEC, atomics, ATOMIC_MASK)
+declare(ProtoField.bool, "label.fetch", "Fetches the word", 8, nil, FETCH_MASK)
 declare(ProtoField.bool, "refused", "Refused")
 sluice.fields = fields
 
@@ -364,7 +369,12 @@ local function read_label(c, form)
 	elseif form ~= PLAIN then
 		c:number("label.key", 8)
 		c:number("label.offset", 8)
+		local flags = c:peek(1)
 		c:number("label.notify", 1)
+		if form == PUT and bit.band(flags:uint(), ATOMIC_MASK + FETCH_MASK) ~= 0 then
+			c.tree:add(fields["label.atomic"], flags)
+			c.tree:add(fields["label.fetch"], flags)
+		end
 	end
 end
 

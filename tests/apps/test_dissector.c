@@ -41,7 +41,7 @@ struct specimen {
 	const char *fields;
 };
 
-static struct specimen specimens[56];
+static struct specimen specimens[64];
 static int specimen_count;
 
 static uint8_t *begin_signalling(uint16_t signals)
@@ -73,9 +73,10 @@ static void add_handshake(struct handshake hs, uint8_t kind, const char *fields)
 	end(data + handshake_write(data, &hs), fields);
 }
 
+#define NO_LATER_FEATURES "features.atomics=0 features.segments=0 "
 #define FEATURE_FIELDS                                                                             \
 	"features=0x0000000000000004 features.closing=0 features.demand=0 features.keys=1 "        \
-	"features.private=0 features.routes=0 features.lanes=0 "
+	"features.private=0 features.routes=0 features.lanes=0 " NO_LATER_FEATURES
 #define LIMIT_FIELDS	 FEATURE_FIELDS "max_message=5000000000 opening.sends=6 opening.bytes=9000 "
 #define ZEROS_8		 "00:00:00:00:00:00:00:00:"
 #define ZEROS_32	 ZEROS_8 ZEROS_8 ZEROS_8 ZEROS_8
@@ -322,12 +323,45 @@ static void add_transfers(void)
 	    HEADER_FIELDS "record=0x20 " PLAIN "parcel=28 refused=1 ");
 }
 
+#define ATOMIC_FIELDS(notify, op, fetch)                                                           \
+	HEADER_FIELDS "record=0x18 " PLAIN "messages=1 parcel=29 message= message.has_imm=0 "      \
+		      "message.length=21 label.key=0x0000000000000031 label.offset=8 "             \
+		      "label.notify=" #notify " label.atomic=" #op " label.fetch=" #fetch          \
+		      " message.data=05:00:00:00 "
+
+static void add_atomic(bool notify, uint8_t code, const char *fields)
+{
+	const struct op_hdr label = { .key = 0x31, .offset = 8, .notify = notify, .atomic = code };
+	uint8_t body[32];
+	uint8_t *at = entry_put_lead(body, op_hdr_bytes(OP_PUT) + sizeof(uint32_t), 0);
+
+	at = store32(op_hdr_put(at, OP_PUT, &label), 5);
+	add_load(begin(), (struct chunk){ RECORD_PARCEL, OP_PUT, .count = 1, .seq = 29 }, body,
+		 at - body, fields);
+}
+
+static void add_atomics(void)
+{
+	const struct chunk get = { RECORD_ANNOUNCE, OP_GET, .seq = 28 };
+	struct op_hdr label = op_hdr;
+
+	add_atomic(false, ATOMIC_ADD, ATOMIC_FIELDS(0, 1, 0));
+	add_atomic(true, ATOMIC_XOR, ATOMIC_FIELDS(1, 4, 0));
+	add_atomic(false, ATOMIC_LOAD | ATOMIC_FETCH, ATOMIC_FIELDS(0, 7, 1));
+
+	/* The bits mean nothing in a get. */
+	label.atomic = ATOMIC_ADD;
+	end(op_hdr_put(wire_put_chunk(begin(), &get), OP_GET, &label),
+	    HEADER_FIELDS "record=0x1e " PLAIN "parcel=28 length=0 imm=0 " KEY_FIELDS);
+}
+
 #define ROUTES_FIELDS                                                                              \
 	HANDSHAKE_FIELDS(3)                                                                        \
 	OPENER_FIELDS TO_FIELDS                                                                    \
 		"features=0x0000000000000012 features.closing=0 features.demand=1 "                \
 		"features.keys=0 "                                                                 \
-		"features.private=0 features.routes=1 features.lanes=0 max_message=9000 "          \
+		"features.private=0 features.routes=1 features.lanes=0 " NO_LATER_FEATURES         \
+		"max_message=9000 "                                                                \
 		"opening.sends=6 "                                                                 \
 		"opening.bytes=9000 "                                                              \
 		"jitter_ns=0 ring_frames=0 greeting.length=0 ceiling.sends=1 ceiling.bytes=2 "
@@ -346,7 +380,8 @@ static const struct handshake welcome = { .datagram_bytes = 1472,
 	OPENER_FIELDS TO_FIELDS                                                                    \
 		"features=0x0000000000000020 features.closing=0 features.demand=0 "                \
 		"features.keys=0 "                                                                 \
-		"features.private=0 features.routes=0 features.lanes=1 max_message=9000 "          \
+		"features.private=0 features.routes=0 features.lanes=1 " NO_LATER_FEATURES         \
+		"max_message=9000 "                                                                \
 		"opening.sends=6 opening.bytes=9000 jitter_ns=0 ring_frames=0 " traits             \
 		" greeting.length=0 "
 
@@ -394,6 +429,7 @@ static void capture_begin(void)
 	add_loads();
 	add_labelled_parcels();
 	add_transfers();
+	add_atomics();
 	add_keyed_handshakes();
 	add_lanes();
 	add_routes();
@@ -504,6 +540,36 @@ START_TEST(a_handshake_names_its_lane_in_the_summary)
 	dump_close(&dump);
 	ck_assert_str_eq(shell(TSHARK " -r frames -Y 'sluice.lane == 5' -T fields -e _ws.col.Info"),
 			 "50001 → 50002 WELCOME Lane=5\n");
+}
+END_TEST
+
+START_TEST(atomics_and_segments_each_have_their_feature_bit)
+{
+	struct handshake hs = welcome;
+
+	ck_assert(dump_open(&dump, "frames"));
+	for (int i = 0; i < 2; i++) {
+		hs.features = i == 0 ? FEATURE_ATOMICS : FEATURE_SEGMENTS;
+		add_handshake(hs, HANDSHAKE_WELCOME, NULL);
+		capture_add(specimens[i], 0);
+	}
+	dump_close(&dump);
+	ck_assert_str_eq(shell(TSHARK " -r frames" FIELDS " | grep -o 'features.[a-z]*=1'"),
+			 "features.atomics=1\nfeatures.segments=1\n");
+}
+END_TEST
+
+START_TEST(every_atomic_operation_is_named)
+{
+	ck_assert(dump_open(&dump, "frames"));
+	for (unsigned int code = ATOMIC_ADD; code <= ATOMIC_LOAD; code++) {
+		add_atomic(false, (uint8_t)(code | ATOMIC_FETCH), NULL);
+		capture_add(specimens[specimen_count - 1], 0);
+	}
+	dump_close(&dump);
+	ck_assert_str_eq(
+		shell(TSHARK " -r frames -V | sed -n 's/.*Atomic operation: //p'"),
+		"Add (1)\nAnd (2)\nOr (3)\nXor (4)\nSwap (5)\nCompare and swap (6)\nLoad (7)\n");
 }
 END_TEST
 
@@ -652,6 +718,8 @@ Suite *test_suite(void)
 	tcase_add_loop_test(tcase, every_frame_and_record_gives_its_values, 0, 2);
 	tcase_add_test(tcase, a_bad_crc_after_a_good_one_is_marked);
 	tcase_add_test(tcase, a_handshake_names_its_lane_in_the_summary);
+	tcase_add_test(tcase, atomics_and_segments_each_have_their_feature_bit);
+	tcase_add_test(tcase, every_atomic_operation_is_named);
 	tcase_add_test(tcase, each_record_has_its_family_and_ipv6_a_right_checksum);
 	tcase_add_test(tcase, a_crc_is_expected_by_tag_and_not_by_address);
 	tcase_add_test(tcase, a_sealed_connection_is_known_at_any_address);
