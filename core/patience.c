@@ -71,8 +71,7 @@ static bool host_has_answered(int fd)
 
 static void peer_excuse(struct sluice_endpoint *ep, struct peer *peer)
 {
-	/* A refusal counts until the peer is heard again, or has had a timeout to be refused anew.
-	 */
+	/* A refusal counts for one timeout, or until the peer is heard again. */
 	const uint64_t refused_ns = peers_cold(&ep->peers, peer)->refused_ns;
 
 	if (refused_ns > peer->conn.heard_ns &&
@@ -114,10 +113,13 @@ COLD void patience_on_timer(struct sluice_endpoint *ep, struct peer *peer)
 	if (conn->state == CONN_ENDED || peer->unresolved || conn_timeout_ns(conn) == NEVER ||
 	    conn_idle_left_ns(conn) > conn_timeout_ns(conn) / 2)
 		return;
-	/* On shm the kernel tells of a death. Other links made of memory have no host to ask. */
+	/*
+	 * On shm the kernel tells of a death. Other links made of memory have no host to ask, and
+	 * the hosts of a made-up world are not those that the kernel would call.
+	 */
 	if (peer->link->driver->private_link)
 		peer_excuse(ep, peer);
-	else if (!peer->link->params.memory_link)
+	else if (!peer->link->params.memory_link && ep->world.clock_ns == NULL)
 		peer_inquire(ep, peer);
 }
 

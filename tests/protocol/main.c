@@ -34,6 +34,7 @@ static const struct {
 	{ "pacing", add_pacing_tests },
 	{ "parting", add_parting_tests },
 	{ "path", add_path_tests },
+	{ "patience", add_patience_tests },
 	{ "prices", add_prices_tests },
 	{ "probing", add_probing_tests },
 	{ "reconnecting", add_reconnecting_tests },

@@ -2,7 +2,7 @@ topics = ['arguments', 'backlog', 'buffers', 'closing', 'congestion', 'credits',
   'device', 'frames', 'handshake', 'hoarding', 'liveness', 'memory', 'moving', 'pacing', 'parting',
   'path', 'prices', 'probing', 'recovery', 'refusals', 'remote', 'routes', 'scale', 'shares',
   'sharing', 'stalls', 'strangers', 'tagged', 'timing', 'unmatched', 'violations']
-topics += ['atomics', 'calls', 'copies', 'feeds', 'lanes', 'reconnecting', 'segments']
+topics += ['atomics', 'calls', 'copies', 'feeds', 'lanes', 'patience', 'reconnecting', 'segments']
 # These give their hosts keys.
 keyed_topics = ['floods', 'forgery', 'identity', 'key_log', 'resets', 'rotation', 'secrecy']
 topics += keyed_topics
@@ -13,7 +13,8 @@ foreach topic : topics
   protocol_sources += files(topic + '.c')
 endforeach
 
-protocol_test = executable('protocol_test', protocol_sources, dependencies: [check_main, sim_dep])
+protocol_test = executable('protocol_test', protocol_sources, link_args: '-Wl,--wrap=socket',
+  dependencies: [check_main, sim_dep])
 foreach topic : topics
   test(topic, protocol_test, env: {'CK_RUN_CASE': topic}, timeout: 120,
     suite: topic in ['congestion', 'sharing'] ? ['protocol', 'full'] : 'protocol')

@@ -46,6 +46,7 @@ void add_moving_tests(TCase *tc);
 void add_pacing_tests(TCase *tc);
 void add_parting_tests(TCase *tc);
 void add_path_tests(TCase *tc);
+void add_patience_tests(TCase *tc);
 void add_prices_tests(TCase *tc);
 void add_probing_tests(TCase *tc);
 void add_reconnecting_tests(TCase *tc);
