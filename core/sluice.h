@@ -1084,8 +1084,7 @@ struct sluice_peer_stats {
 	struct sluice_cost granted;    /**< the peer's credit to us, unspent */
 	struct sluice_cost window;     /**< the most that it may have unconsumed here now */
 	struct sluice_cost unconsumed; /**< what it does have */
-	/** Since it was last heard or first called. Time that we spent not polling does not count.
-	 */
+	/** Since it was last heard or first called, less the time that we spent not polling. */
 	uint64_t silent_ns;
 };
 

@@ -10,12 +10,11 @@
 #define WIRE_VERSION 1
 
 /* The feature bits that this engine offers. A connection uses those that both sides do. */
-#define FEATURE_CLOSING (UINT64_C(1) << 0) /* both sides say CLOSE_DRAINED; and CLOSE_STALLED */
-#define FEATURE_DEMAND	(UINT64_C(1) << 1) /* RECORD_DEMAND, and the ceiling */
-#define FEATURE_LANES	(UINT64_C(1) << 5) /* a handshake's traits; and core/service/ is there */
-#define FEATURE_ATOMICS (UINT64_C(1) << 6) /* a put may be an atomic */
-#define FEATURE_SEGMENTS                                                                           \
-	(UINT64_C(1) << 7) /* a tagged message with the mark is part of a longer one */
+#define FEATURE_CLOSING	 (UINT64_C(1) << 0) /* both sides say CLOSE_DRAINED; and CLOSE_STALLED */
+#define FEATURE_DEMAND	 (UINT64_C(1) << 1) /* RECORD_DEMAND, and the ceiling */
+#define FEATURE_LANES	 (UINT64_C(1) << 5) /* a handshake's traits; and core/service/ is there */
+#define FEATURE_ATOMICS	 (UINT64_C(1) << 6) /* a put may be an atomic */
+#define FEATURE_SEGMENTS (UINT64_C(1) << 7) /* a tagged message with the mark is a segment */
 #define WIRE_FEATURES                                                                              \
 	(FEATURE_CLOSING | FEATURE_DEMAND | FEATURE_LANES | FEATURE_ATOMICS | FEATURE_SEGMENTS)
 
@@ -321,8 +320,7 @@ struct msg_hdr {
 	uint64_t imm;
 	uint64_t len_bytes;
 	const uint8_t *data; /* null if it was announced */
-	uint64_t region; /* of an announced put: the serial of the one that it first found, or zero
-			  */
+	uint64_t region; /* of an announced put: the serial of the one it first found, or zero */
 };
 
 /*
