@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Hints, parameters, address vectors, and the order in which objects open and close. */
 #include <arpa/inet.h>
-#include <rdma/fi_rma.h>
+#include <rdma/fi_collective.h>
 
 #include "tests/provider/node.h"
 
@@ -52,9 +52,9 @@ END_TEST
 
 START_TEST(hints_that_cannot_be_met_find_nothing)
 {
-	REFUSES(caps, FI_MSG | FI_RMA);
-	REFUSES(caps, FI_MSG | FI_MULTI_RECV);
-	REFUSES(caps, FI_TAGGED | FI_SOURCE);
+	REFUSES(caps, FI_MSG | FI_COLLECTIVE);
+	REFUSES(caps, FI_RMA | FI_FENCE);
+	REFUSES(caps, FI_TAGGED | FI_SOURCE | FI_SOURCE_ERR);
 	REFUSES(addr_format, FI_SOCKADDR_IB);
 	REFUSES(ep_attr->type, FI_EP_MSG);
 	REFUSES(ep_attr->type, FI_EP_DGRAM);
@@ -63,9 +63,9 @@ START_TEST(hints_that_cannot_be_met_find_nothing)
 	REFUSES(ep_attr->rx_ctx_cnt, FI_SHARED_CONTEXT);
 	REFUSES(tx_attr->inject_size, 8193);
 	REFUSES(tx_attr->iov_limit, 33);
-	REFUSES(tx_attr->op_flags, FI_DELIVERY_COMPLETE);
+	REFUSES(tx_attr->op_flags, FI_COMMIT_COMPLETE);
 	REFUSES(tx_attr->comp_order, FI_ORDER_SAS);
-	REFUSES(rx_attr->msg_order, FI_ORDER_RAW);
+	REFUSES(rx_attr->comp_order, FI_ORDER_SAS);
 	REFUSES(domain_attr->cq_data_size, 9);
 	REFUSES(domain_attr->name, strdup("another"));
 	REFUSES(fabric_attr->name, strdup("another"));
@@ -116,7 +116,7 @@ START_TEST(a_failed_open_logs_its_cause)
 	static const char *const settings[][3] = {
 		{ "SLUICE_DEV", "pigeon", "pigeon" },
 		{ "FI_SLUICE_IFACE", "absent0", "No interface called absent0" },
-		{ "FI_SLUICE_MAX_PEERS", "600000", "max_peers is 600000" },
+		{ "SLUICE_KEY_FILE", "/absent/job.keys", "/absent/job.keys" },
 	};
 
 	log_catch();
@@ -178,9 +178,9 @@ START_TEST(misuse_is_refused)
 	ck_assert_int_eq(fi_tinject(a.ep, big, sizeof(big), OTHER, 0), -FI_EMSGSIZE);
 	ck_assert_int_eq(fi_tinject(a.ep, big, 1, OTHER, UINT64_C(1) << 62), -FI_EINVAL);
 	ck_assert_int_eq(fi_tinject(a.ep, big, 1, FI_ADDR_UNSPEC, 0), -FI_EINVAL);
-	ck_assert_int_eq(send_with(&a, big, 1, 0, NULL, FI_DELIVERY_COMPLETE), -FI_EBADFLAGS);
+	ck_assert_int_eq(send_with(&a, big, 1, 0, NULL, FI_MATCH_COMPLETE), -FI_EBADFLAGS);
 	ck_assert_int_eq(receive_with(&a, big, 1, OTHER, 0, NULL, FI_MULTI_RECV), -FI_EBADFLAGS);
-	ck_assert_int_eq(fi_inject_write(a.ep, big, 1, OTHER, 0, 0), -FI_ENOSYS);
+	ck_assert_int_eq(fi_barrier(a.ep, OTHER, NULL), -FI_ENOSYS);
 	expect_nothing(&a);
 }
 END_TEST
