@@ -6,8 +6,8 @@
  *   actor DEVICE ADDRESS [threaded]
  *
  * $SLUICE_TEST_AES is the number of a back end, to use in place of the module. The private half of
- * each key pair is added to the file $SLUICE_TEST_EPHEMERALS. $SLUICE_TEST_FAIL_FAST sets that
- * flag.
+ * each key pair is added to the file $SLUICE_TEST_EPHEMERALS. $SLUICE_TEST_FAIL_FAST and
+ * $SLUICE_TEST_PATIENT set those flags.
  */
 #include <err.h>
 #include <fcntl.h>
@@ -113,6 +113,13 @@ static void do_refuse(char *arg)
 	refusal = (uint32_t)strtoul(arg, NULL, 10);
 }
 
+/* MILLISECONDS */
+static void do_timeout(char *arg)
+{
+	require(sluice_peer_set_timeout(ep, peer, strtoull(arg, NULL, 10) * MS_NS),
+		"set the timeout");
+}
+
 static void do_say(char *arg)
 {
 	require(sluice_inject(ep, peer, arg, strlen(arg), 0, SLUICE_QUEUE), "say it");
@@ -181,11 +188,14 @@ static void do_close(char *arg)
 static void do_report(char *arg)
 {
 	struct sluice_stats stats = { .size = sizeof(stats) };
+	struct sluice_peer_stats peer_stats = { .size = sizeof(peer_stats) };
 	struct peer *found;
 
 	require(sluice_stats(ep, &stats), "read the counters");
 	printf("report opened=%" PRIu64 " forged=%" PRIu64 " allocations=%u", stats.peers_opened,
 	       stats.drop_forged, poll_allocations);
+	if (sluice_peer_stats(ep, peer, &peer_stats) == 0)
+		printf(" silent_ms=%" PRIu64, peer_stats.silent_ns / MS_NS);
 	if (endpoint_live_peer(ep, peer, &found) == 0 && found->conn.session != NULL) {
 		const struct session *session = found->conn.session;
 
@@ -206,7 +216,7 @@ static void obey(char *line)
 		{ "connect", do_connect },	 { "refuse", do_refuse }, { "say", do_say },
 		{ "source", do_source },	 { "allow", do_allow },	  { "sink", do_sink },
 		{ "rekey", do_rekey },		 { "reload", do_reload }, { "close", do_close },
-		{ "disconnect", do_disconnect }, { "report", do_report },
+		{ "disconnect", do_disconnect }, { "report", do_report }, { "timeout", do_timeout },
 	};
 	const char *name = strsep(&line, " ");
 
@@ -298,7 +308,8 @@ int main(int argc, char **argv)
 		.device = argv[1],
 		.address = argv[2][0] != '\0' ? argv[2] : NULL,
 		.flags = (argc > 3 ? SLUICE_PROGRESS_THREAD : 0) |
-			 (getenv("SLUICE_TEST_FAIL_FAST") ? SLUICE_FAIL_FAST : 0)
+			 (getenv("SLUICE_TEST_FAIL_FAST") ? SLUICE_FAIL_FAST : 0) |
+			 (getenv("SLUICE_TEST_PATIENT") ? SLUICE_PATIENT : 0)
 	};
 	char address[SLUICE_ADDRESS_MAX];
 	struct sluice_error error;

@@ -102,6 +102,19 @@ endforeach
 test('fail-fast-daemon-restart', refusals, args: [meson.project_build_root(), 'daemon_restart'],
   depends: [actor, sluiced], suite: 'system', timeout: 90)
 
+patience = find_program('patience.sh')
+foreach kind, more : {'udp': ['link_down', 'firewall'], 'shm': []}
+  foreach scenario : ['stopped', 'killed', 'connect', 'unset'] + more
+    name = '-'.join('patient', scenario, kind)
+    args = [meson.project_build_root(), scenario, kind]
+    test(name, patience, args: args, depends: actor, suite: 'system', timeout: 90)
+    if kind == 'udp'
+      test('ipv6-' + name, patience, args: args, env: ipv6, depends: actor,
+        suite: ['system', 'ipv6', 'slow', 'pairs'], timeout: 90)
+    endif
+  endforeach
+endforeach
+
 # It reads all of a process's memory, of which a sanitizer has terabytes.
 if get_option('b_sanitize') == 'none'
   test('sealed-crossing', sealed, args: [meson.project_build_root(), 'crossing', '256'],
