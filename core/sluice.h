@@ -668,7 +668,8 @@ int sluice_register_for(struct sluice_endpoint *ep, sluice_peer_t peer, void *ba
 
 /**
  * sluice_register() under a @key of the caller's choosing, which is only as hard to guess as the
- * caller makes it. @base may be null, and offsets are then addresses. -EEXIST if @key is in use.
+ * caller makes it. @base may be null, and offsets are then addresses: a peer that names one which
+ * is not mapped ends the process. -EEXIST if @key is in use.
  */
 int sluice_register_as(struct sluice_endpoint *ep, void *base, size_t len, uint32_t rights,
 		       void *context, sluice_key_t key);
