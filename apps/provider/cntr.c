@@ -8,6 +8,7 @@ struct cntr_goal {
 	struct cntr *cntr;
 	uint64_t threshold;
 	uint64_t errors; /* that it had at first */
+	LIST_ENTRY(cntr_goal) in_cntr;
 };
 
 void tally_bind(struct tally *tally, struct cntr *cntr, uint64_t (*total)(const struct tally *))
@@ -51,11 +52,25 @@ static void cntr_collect(struct cntr *cntr)
 		tally_collect(tally);
 }
 
+/* What a wait for @goal ends with, or -FI_EAGAIN. */
+static int goal_outcome(const struct cntr_goal *goal)
+{
+	if (goal->cntr->value >= goal->threshold)
+		return 0;
+	return goal->cntr->errors != goal->errors ? -FI_EAVAIL : -FI_EAGAIN;
+}
+
+/* A change that one thread has seen may still be owed to another that waits. */
 static bool cntr_is_ready(struct waiter *waiter)
 {
 	struct cntr *cntr = CONTAINER_OF(waiter, struct cntr, waiter);
+	const struct cntr_goal *goal;
 
 	cntr_collect(cntr);
+	LIST_FOREACH(goal, &cntr->goals, in_cntr) {
+		if (goal_outcome(goal) != -FI_EAGAIN)
+			return true;
+	}
 	return cntr->value + cntr->errors != cntr->seen;
 }
 
@@ -127,24 +142,33 @@ static ssize_t cntr_attempt(void *arg)
 	const struct cntr_goal *goal = arg;
 
 	cntr_refresh(goal->cntr);
-	if (goal->cntr->value >= goal->threshold)
-		return 0;
-	return goal->cntr->errors != goal->errors ? -FI_EAVAIL : -FI_EAGAIN;
+	return goal_outcome(goal);
 }
 
-static uint64_t cntr_errors(struct cntr *cntr)
+static void goal_add(struct cntr_goal *goal)
 {
-	DOMAIN_GUARD(cntr->waiter.domain);
+	DOMAIN_GUARD(goal->cntr->waiter.domain);
 
-	return cntr->errors;
+	goal->errors = goal->cntr->errors;
+	LIST_INSERT_HEAD(&goal->cntr->goals, goal, in_cntr);
+}
+
+static void goal_remove(struct cntr_goal *goal)
+{
+	DOMAIN_GUARD(goal->cntr->waiter.domain);
+
+	LIST_REMOVE(goal, in_cntr);
 }
 
 static int cntr_wait(struct fid_cntr *fid, uint64_t threshold, int timeout_ms)
 {
-	struct cntr *cntr = (struct cntr *)fid;
-	struct cntr_goal goal = { cntr, threshold, cntr_errors(cntr) };
-	const ssize_t err = waiter_wait(&cntr->waiter, timeout_ms, cntr_attempt, &goal);
+	struct cntr_goal goal = { .cntr = (struct cntr *)fid, .threshold = threshold };
 
+	goal_add(&goal);
+
+	const ssize_t err = waiter_wait(&goal.cntr->waiter, timeout_ms, cntr_attempt, &goal);
+
+	goal_remove(&goal);
 	return err == -FI_EAGAIN ? -FI_ETIMEDOUT : (int)err;
 }
 

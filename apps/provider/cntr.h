@@ -13,6 +13,7 @@ struct cntr {
 	unsigned int users;
 	/* Peers' accesses raise no event, so that a target need not poll. They are asked for. */
 	LIST_HEAD(, tally) tallies;
+	LIST_HEAD(, cntr_goal) goals; /* of the threads that are in fi_cntr_wait() */
 	struct waiter waiter;
 	LIST_ENTRY(cntr) in_domain;
 };

@@ -150,8 +150,12 @@ static bool waiter_arm(struct waiter *waiter)
 	uint64_t until_ns = NEVER;
 	eventfd_t kicks;
 
-	/* A signal that comes after this leaves its kick; one that came before, its flag. */
-	eventfd_read(waiter->kick_fd, &kicks);
+	/*
+	 * A signal that comes after this leaves its kick; one that came before, its flag. Another
+	 * sleeper may not have seen the kick yet, so it is given again unless we get to sleep.
+	 */
+	if (eventfd_read(waiter->kick_fd, &kicks) == 0)
+		waiter->armed = waiter->domain->armed = true;
 	if (waiter->signalled)
 		return false;
 	for (size_t i = 0; i < waiter->feeder_count; i++) {
