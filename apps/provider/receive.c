@@ -128,6 +128,9 @@ static int receive_peek(struct ep *ep, const struct fi_msg_tagged *msg, uint64_t
 	if (flags & FI_CLAIM)
 		*claim_in(msg) = match.claim;
 	op_describe(op, match.tag, match.imm, match.len);
+	/* The progress thread may have accepted the sender, whose link is made by its event. */
+	while ((ep->caps & FI_SOURCE) && match.user == NULL && events_poll(ep->engine))
+		;
 	op->source = ep_source(ep, match.peer, match.user);
 	cq_complete(op, 0);
 	return 0;
