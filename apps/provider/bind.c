@@ -84,6 +84,9 @@ static int ep_bind_cntr(struct ep *ep, struct cntr *cntr, uint64_t flags)
 			cntr->users++;
 		}
 	}
+	/* Programs give these two flags without asking for the events, and then expect none. */
+	if (!(ep->caps & FI_RMA_EVENT))
+		return 0;
 	if (flags & FI_REMOTE_READ)
 		tally_bind(&ep->remote_reads, cntr, ep_total_reads);
 	if (flags & FI_REMOTE_WRITE)
