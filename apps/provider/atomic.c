@@ -58,7 +58,7 @@ static uint32_t op_of(enum fi_datatype datatype, enum fi_op op, uint64_t family)
 int atomic_query(struct fid_domain *domain, enum fi_datatype datatype, enum fi_op op,
 		 struct fi_atomic_attr *attr, uint64_t flags)
 {
-	if (flags == FI_TAGGED)
+	if (flags & FI_TAGGED)
 		return -FI_EOPNOTSUPP;
 	if (flags != FAMILY_BASE && flags != FAMILY_FETCH && flags != FAMILY_COMPARE)
 		return -FI_EBADFLAGS;

@@ -99,7 +99,7 @@ static int ep_control(struct fid *fid, int command, void *arg)
 static bool ep_cancel_in(struct ep *ep, struct op_pool *pool, const void *context)
 {
 	for (struct op *op = pool->ops; op != pool->ops + pool->touched; op++) {
-		if (op->entry.op_context != context)
+		if (op->entry.op_context != context || op->unreported)
 			continue;
 		if (op->state == OP_PARKED) {
 			parked_cancel(&ep->engine->parked, op);
