@@ -26,7 +26,8 @@ void node_prepare(struct node *node, struct recipe recipe)
 				      .wait_obj = FI_WAIT_FD };
 	struct fi_info *hints = hints_new();
 
-	hints->caps = FI_MSG | FI_TAGGED | FI_DIRECTED_RECV;
+	hints->caps = FI_MSG | FI_TAGGED | FI_DIRECTED_RECV | recipe.caps;
+	hints->domain_attr->mr_mode = recipe.mr_mode;
 	hints->domain_attr->threading = recipe.threading;
 	OK(fi_getinfo(API, NULL, NULL, 0, hints, &node->info));
 	fi_freeinfo(hints);
@@ -41,6 +42,11 @@ void node_prepare(struct node *node, struct recipe recipe)
 	OK(fi_ep_bind(node->ep, &node->av->fid, 0));
 	OK(fi_ep_bind(node->ep, &node->cq->fid, FI_RECV | recipe.bind_flags));
 	OK(fi_ep_bind(node->ep, &node->tx_cq->fid, FI_TRANSMIT | recipe.bind_flags));
+	if (recipe.counted != 0) {
+		OK(fi_cntr_open(node->domain, &(struct fi_cntr_attr){ .wait_obj = FI_WAIT_UNSPEC },
+				&node->cntr, NULL));
+		OK(fi_ep_bind(node->ep, &node->cntr->fid, recipe.counted));
+	}
 	if (recipe.name != NULL)
 		OK(fi_setname(&node->ep->fid, (void *)recipe.name, sizeof(*recipe.name)));
 }
@@ -59,6 +65,10 @@ void node_close(struct node *node)
 	if (node->ep == NULL)
 		return;
 	OK(fi_close(&node->ep->fid));
+	if (node->mr != NULL)
+		OK(fi_close(&node->mr->fid));
+	if (node->cntr != NULL)
+		OK(fi_close(&node->cntr->fid));
 	if (node->tx_cq != node->cq)
 		OK(fi_close(&node->tx_cq->fid));
 	OK(fi_close(&node->cq->fid));
@@ -66,7 +76,7 @@ void node_close(struct node *node)
 	OK(fi_close(&node->domain->fid));
 	OK(fi_close(&node->fabric->fid));
 	fi_freeinfo(node->info);
-	node->ep = NULL;
+	*node = (struct node){ .name = node->name };
 }
 
 fi_addr_t node_meet(struct node *node, const struct sockaddr_in *name)
@@ -75,6 +85,14 @@ fi_addr_t node_meet(struct node *node, const struct sockaddr_in *name)
 
 	ck_assert_int_eq(fi_av_insert(node->av, name, 1, &index, 0, NULL), 1);
 	return index;
+}
+
+uint64_t node_expose(struct node *node, void *base, size_t len, uint64_t access)
+{
+	if (node->mr != NULL)
+		OK(fi_close(&node->mr->fid));
+	OK(fi_mr_reg(node->domain, base, len, access, 0, 1, 0, &node->mr, NULL));
+	return fi_mr_key(node->mr);
 }
 
 void pair_open_with(struct recipe recipe)
@@ -106,6 +124,14 @@ TCase *case_add(Suite *suite, const char *name, bool paired)
 	return tcase;
 }
 
+TCase *case_add_shm(Suite *suite, const char *name)
+{
+	TCase *tcase = case_add(suite, name, false);
+
+	tcase_set_tags(tcase, "shm");
+	return tcase;
+}
+
 struct fi_cq_err_entry expect_on(struct fid_cq *cq, const void *context, int err)
 {
 	struct fi_cq_err_entry entry = { 0 };
@@ -117,6 +143,15 @@ struct fi_cq_err_entry expect_on(struct fid_cq *cq, const void *context, int err
 	ck_assert_int_eq(entry.err, err);
 	ck_assert_ptr_eq(entry.op_context, context);
 	return entry;
+}
+
+fi_addr_t expect_source(struct node *node)
+{
+	struct fi_cq_tagged_entry entry;
+	fi_addr_t source;
+
+	ck_assert_int_eq(fi_cq_sreadfrom(node->cq, &entry, 1, &source, NULL, PATIENT_MS), 1);
+	return source;
 }
 
 void expect_nothing(struct node *node)
@@ -181,30 +216,4 @@ bool log_has(const char *text)
 	const ssize_t len = pread(log_fd, all, sizeof(all), 0);
 
 	return len > 0 && memmem(all, (size_t)len, text, strlen(text)) != NULL;
-}
-
-/* Starting libfabric takes longer than most tests, so it is done once, before they fork. */
-static void libfabric_start(void)
-{
-	struct fi_param *params;
-	int count;
-
-	setenv("FI_LOG_LEVEL", "info", 1);
-	setenv("FI_LOG_PROV", "sluice", 1);
-	if (fi_getparams(&params, &count) == 0)
-		fi_freeparams(params);
-}
-
-Suite *test_suite(void)
-{
-	Suite *suite = suite_create("provider");
-
-	setenv("FI_SLUICE_IFACE", "lo", 1);
-	libfabric_start();
-	add_setup_cases(suite);
-	add_transfer_cases(suite);
-	add_peer_cases(suite);
-	add_move_cases(suite);
-	add_waiting_cases(suite);
-	return suite;
 }

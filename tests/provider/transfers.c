@@ -2,8 +2,6 @@
 /* Messages, tags, completions and probes. */
 #include "tests/provider/node.h"
 
-#define ANY FI_ADDR_UNSPEC
-
 static struct fi_context first, second;
 static char got[64];
 
