@@ -21,7 +21,7 @@ void access_aim(struct message *access)
 	struct region *region = region_pick(access->side->other);
 
 	access->notifies = one_in(m, 2);
-	if (sim_chance(m->sim, m->atomic_chance)) {
+	if (!message_is_large(access) && sim_chance(m->sim, m->atomic_chance)) {
 		atomic_aim(access);
 		return;
 	}
