@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Correct MPI programs that a transport with credits and timeouts could hang or fail. */
+#include <signal.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "tests/mpi/job.h"
@@ -9,6 +11,8 @@
 /* Three times the peer timeout that run.sh sets for these cases. */
 #define ABSENCE_US 1500000
 #define ABSENTEE   1
+/* Longer than the default peer timeout. */
+#define STOP_S 13
 
 static int sender_of(int tag)
 {
@@ -97,5 +101,43 @@ static void a_rank_is_absent_with_transfers_under_way(void)
 const struct job_case absent_cases[] = {
 	{ JOB_CASE(a_rank_is_absent_before_its_first_contact) },
 	{ JOB_CASE(a_rank_is_absent_with_transfers_under_way) },
+	{ 0 },
+};
+
+/* As by a debugger, so that the provider's thread stops too. */
+static void a_rank_is_stopped(void)
+{
+	pid_t waker = 0;
+
+	call_on_the_absentee();
+	if (job.rank == ABSENTEE) {
+		waker = fork();
+		if (waker == 0) {
+			sleep(STOP_S);
+			_exit(kill(getppid(), SIGCONT));
+		}
+		expect(waker > 0 && raise(SIGSTOP) == 0 && waitpid(waker, NULL, 0) == waker);
+	}
+	call_on_the_absentee();
+}
+
+const struct job_case stopped_cases[] = {
+	{ JOB_CASE(a_rank_is_stopped) },
+	{ 0 },
+};
+
+/* This never passes. The script hides the death from the launcher, and the other ranks must fail.
+ */
+static void a_rank_is_killed(void)
+{
+	call_on_the_absentee();
+	MPI_Barrier(WORLD);
+	if (job.rank == ABSENTEE)
+		(void)raise(SIGKILL);
+	call_on_the_absentee();
+}
+
+const struct job_case killed_cases[] = {
+	{ JOB_CASE(a_rank_is_killed) },
 	{ 0 },
 };

@@ -19,6 +19,12 @@ static const struct group {
 	{ "threads", thread_cases, MPI_THREAD_MULTIPLE },
 	{ "reverse", reverse_cases, MPI_THREAD_SINGLE },
 	{ "absent", absent_cases, MPI_THREAD_SINGLE },
+	{ "stopped", stopped_cases, MPI_THREAD_SINGLE },
+	{ "killed", killed_cases, MPI_THREAD_SINGLE },
+	{ "windows", window_cases, MPI_THREAD_SINGLE },
+	{ "passive", passive_cases, MPI_THREAD_SINGLE },
+	{ "dynamic", dynamic_cases, MPI_THREAD_SINGLE },
+	{ "accumulates", accumulate_cases, MPI_THREAD_SINGLE },
 };
 
 static const char *running = "start";
@@ -67,7 +73,7 @@ int main(int argc, char **argv)
 	MPI_Comm_rank(WORLD, &job.rank);
 	MPI_Comm_size(WORLD, &job.ranks);
 	expect(provided >= wanted && job.ranks % 2 == 0 && job.ranks <= MAX_RANKS);
-	job.partner = job.rank ^ 1;
+	job.partner = (job.rank + job.ranks / 2) % job.ranks;
 	job.leads = job.rank < job.partner;
 
 	for (int i = 1; i < argc; i++)

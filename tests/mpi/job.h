@@ -22,7 +22,7 @@
 struct job {
 	int rank;
 	int ranks;
-	int partner; /* ranks pair off */
+	int partner; /* ranks pair off; with two hosts, across them */
 	bool leads;  /* true for one of each pair */
 };
 
@@ -37,7 +37,8 @@ struct job_case {
 #define JOB_CASE(function) .name = #function, .run = (function)
 
 extern const struct job_case point_cases[], matching_cases[], collective_cases[], thread_cases[],
-	reverse_cases[], absent_cases[];
+	reverse_cases[], absent_cases[], stopped_cases[], killed_cases[], window_cases[],
+	passive_cases[], dynamic_cases[], accumulate_cases[];
 
 _Noreturn void job_fail(const char *file, int line, const char *condition);
 
@@ -71,5 +72,22 @@ void receive_payload(int source, int tag, int len);
 
 /* Returns once the partner has called it too. All that it started before can then be matched. */
 void meet_partner(void);
+
+struct window {
+	enum window_kind {
+		WINDOW_CREATED,
+		WINDOW_ALLOCATED
+	} kind;
+	void *base;
+	MPI_Win win;
+};
+
+/* All ranks call each of these. A new window is all zeros. */
+struct window window_new(enum window_kind kind, int bytes);
+/* With the hints without which MPICH makes messages of all accumulates. */
+struct window window_for_one_op(enum window_kind kind, int bytes);
+/* Copy the start of our own, once every rank has ended its epochs. */
+void window_read(const struct window *window, void *to, int bytes);
+void window_free(struct window *window);
 
 #endif

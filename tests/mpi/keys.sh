@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: BSD-3-Clause
-# An MPI job of two ranks with a key file, which is in order or is not.
+# An MPI job with a key file, which is in order or is not.
 #
 #   keys.sh PROVIDER SLUICE JOB SCENARIO
 
@@ -9,19 +9,14 @@ source "$(dirname "$0")/launch.sh"
 
 provider=$(realpath "$1")
 sluice=$(realpath "$2")
-job=$(realpath "$3")
-logging=(-x FI_LOG_LEVEL=warn -x FI_LOG_PROV=sluice)
+job=$(job_path "$3")
 
-# run TIMEOUT_MS [COMMAND]: rank 1 runs the shell's COMMAND first. Each rank's log goes to a file of
-# its own, since Open MPI 5 mixes the pieces of their lines.
+# run TIMEOUT_MS [COMMAND]: rank 1 runs the shell's COMMAND first. No log is turned on. Each rank's
+# stderr goes to a file of its own, since launchers mix the pieces of their lines.
 run() {
-	local rank=\$OMPI_COMM_WORLD_RANK
-
-	SLUICE_KEY_FILE=$PWD/keys launch_on_sluice "$provider" default -n 2 --mca btl self \
-		-x SLUICE_KEY_FILE \
-		-x "SLUICE_KEY_LOG=$PWD/key-log" -x "FI_SLUICE_PEER_TIMEOUT=$1" \
-		"${logging[@]}" \
-		sh -c "[ $rank = 0 ] || ${2:-:}; exec \"\$0\" point 2>rank.$rank" "$job"
+	SLUICE_KEY_FILE=$PWD/keys SLUICE_KEY_LOG=$PWD/key-log FI_SLUICE_PEER_TIMEOUT=$1 \
+		launch_on_sluice "$provider" default -n "$ranks" sh -c \
+		"[ $own_rank != 1 ] || ${2:-:}; exec $job ${groups[*]} 2>$PWD/rank.$own_rank"
 }
 
 # expect_failure WORDS ARGUMENT...
@@ -33,8 +28,10 @@ expect_failure() {
 }
 
 test_sealed() {
+	groups+=(windows accumulates)
+	allow_windows fixed
 	run 10000 || fail "the job failed: $(cat rank.*)"
-	(($(sort -u key-log | wc -l) >= 2)) || fail "no connection was sealed"
+	(($(sort -u key-log | wc -l) >= 6)) || fail "not every pair of ranks was sealed"
 }
 
 test_wrong() {
@@ -46,10 +43,7 @@ test_missing() {
 		'unset SLUICE_KEY_FILE'
 }
 
-# With the flags of docs/mpi.md, Open MPI has no other transport to turn to. Without them it
-# has, and so the fault is told even with no log.
 test_refused() {
-	logging=()
 	chmod 644 keys
 	expect_failure 'Others can read or write the key file' 1000
 }
@@ -58,7 +52,14 @@ test_patient() {
 	expect_failure 'does not have our key' 0 'SLUICE_KEY_FILE=other'
 }
 
-place host
+groups=(point)
+if [[ $4 == sealed ]]; then
+	ranks=4
+	place routed 2
+else
+	ranks=2
+	place host
+fi
 "$sluice" keygen job >keys
 "$sluice" keygen job >other
 "test_$4"

@@ -4,33 +4,41 @@ if not mpi.found() or not libfabric.found()
 endif
 
 job = executable('job', 'job.c', 'payload.c', 'point.c', 'matching.c', 'collectives.c', 'threads.c',
-  'faults.c', include_directories: root_include, dependencies: [mpi, threads])
+  'faults.c', 'window.c', 'accumulate.c', include_directories: root_include, dependencies: [mpi, threads])
 
-# The threads have a job of their own, since they put all of it under Open MPI's locks. So has the
+# The threads have a job of their own, since they put all of it under MPI's locks. So has the
 # absent rank, whose short peer timeout would make heavy traffic unsafe on a busy machine.
+basics = [job, 'point', 'matching', 'collectives']
 programs = {
-  'basics': [job, 'point', 'matching', 'collectives'],
+  'basics': basics,
+  'all': basics + ['windows', 'accumulates', 'passive'],
+  'dynamic': [job, 'point', 'dynamic'],
   'threads': [job, 'threads'],
   'reverse': [job, 'reverse'],
   'absent': [job, 'absent'],
+  'stopped': [job, 'stopped'],
   'netpipe': ['netpipe'],
   'hpcc': ['hpcc'],
 }
 
-# Where each runs: a device, and how many ranks share the host or that two are routed.
+# Where each runs: a device, and how many ranks share the host or how they are placed on two.
 places = {
-  'basics': ['default 2', 'shm 2', 'default 8', 'shm 8', 'xdp: routed', 'default ipv6'],
-  'threads': ['default 2', 'shm 8', 'xdp: routed'],
-  'reverse': ['shm 2', 'default 8', 'xdp: routed'],
-  'absent': ['default 2', 'shm 8', 'xdp: routed'],
+  'basics': ['default 2', 'udp 2', 'default 8', 'udp 8', 'xdp: routed', 'default ipv6'],
+  'all': ['default site'],
+  'dynamic': ['default site'],
+  'threads': ['default 2', 'shm 8', 'xdp: routed', 'default site'],
+  'reverse': ['shm 2', 'udp 8', 'xdp: routed', 'default site'],
+  'absent': ['default 2', 'shm 8', 'xdp: routed', 'default site'],
+  'stopped': ['default site'],
   'netpipe': ['shm 2', 'xdp: routed'],
   'hpcc': ['shm 2'],
 }
-# A full run has each program in some place, and the matrix has the other places.
+# A full run has most programs in some place, and the matrix has the rest. It also runs the suite
+# `mpis` under Open MPI 5 and MPICH.
 suites = {
   'basics-default-2': [], 'basics-xdp-routed': [], 'reverse-shm-2': [], 'netpipe-shm-2': [],
-  'threads-default-2': ['full'], 'absent-default-2': ['full'], 'hpcc-shm-2': ['full'],
-  'basics-default-ipv6': ['full'],
+  'all-default-site': [], 'threads-default-2': ['full'], 'absent-default-2': ['full'],
+  'hpcc-shm-2': ['full'], 'basics-default-ipv6': ['full'],
 }
 
 # Debian's programs cannot load a provider built with the sanitizers, so that build runs no job.
@@ -44,7 +52,9 @@ foreach program, list : places
     name = '-'.join(program, place.split()).replace(':', '')
     if have_xdp or not place.startswith('xdp:')
       test('mpi-' + name, run, args: [provider, place.split(), programs[program]],
-        suite: ['mpi'] + suites.get(name, ['slow', 'pairs']), is_parallel: false, timeout: 120)
+        suite: ['mpi'] + suites.get(name, ['slow', 'pairs'])
+          + (place.endswith('site') or name == 'basics-default-2' ? ['mpis'] : []),
+        is_parallel: false, timeout: 120)
     endif
   endforeach
 endforeach
@@ -52,6 +62,11 @@ endforeach
 foreach scenario, suite : {'sealed': ['full'], 'wrong': ['full'], 'missing': ['full'],
   'refused': ['full'], 'patient': ['slow']}
   test('mpi-keys-' + scenario, find_program('keys.sh'),
-    args: [provider, sluice_command, job, scenario], suite: ['mpi'] + suite,
+    args: [provider, sluice_command, job, scenario], suite: ['mpi', 'mpis'] + suite,
     is_parallel: false, timeout: 120)
+endforeach
+
+foreach scenario : ['interfaces', 'daemon', 'killed']
+  test('mpi-hosts-' + scenario, find_program('hosts.sh'), args: [provider, sluiced, job, scenario],
+    suite: ['mpi', 'mpis', 'full'], is_parallel: false, timeout: 60)
 endforeach

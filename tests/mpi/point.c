@@ -104,6 +104,15 @@ static void a_synchronous_send_waits_for_its_receive(void)
 	}
 }
 
+/* MPI does not promise this, but old programs count on it. */
+static void both_send_before_they_receive(void)
+{
+	for (int len = 4096; len <= 65536; len *= 2) {
+		send_payload(job.partner, len, len);
+		receive_payload(job.partner, len, len);
+	}
+}
+
 static void truncate_to(int room, int len, bool receive_first)
 {
 	struct inbox inbox;
@@ -150,6 +159,7 @@ const struct job_case point_cases[] = {
 	{ JOB_CASE(a_rank_sends_to_itself) },
 	{ JOB_CASE(a_buffer_is_free_once_its_send_returns) },
 	{ JOB_CASE(a_synchronous_send_waits_for_its_receive) },
+	{ JOB_CASE(both_send_before_they_receive) },
 	{ JOB_CASE(truncation_fails_that_receive_alone) },
 	{ 0 },
 };

@@ -2,10 +2,10 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # An MPI job on Sluice, judged by its own checks and then by Sluice's counters.
 #
-#   run.sh PROVIDER DEVICE RANKS|routed|ipv6 netpipe | hpcc | JOB GROUP...
+#   run.sh PROVIDER DEVICE RANKS|routed|site|ipv6 netpipe | hpcc | JOB GROUP...
 #
 # RANKS share one host. `routed` is two, on either side of a router that loses 2% of their frames.
-# `ipv6` is two on hosts that have only IPv6.
+# `site` is two on each side, and the loss is 1%. `ipv6` is two on hosts that have only IPv6.
 
 # shellcheck source=tests/mpi/launch.sh
 source "$(dirname "$0")/launch.sh"
@@ -13,24 +13,17 @@ source "$(dirname "$0")/launch.sh"
 provider=$(realpath "$1")
 device=${2/%:/:eth0}
 where=$3
-ranks=$where
-[[ $ranks == [0-9]* ]] || ranks=2
 program=$4
-[[ $program != */* ]] || program=$(realpath "$program")
+[[ $program != */* ]] || program=$(job_path "$program")
 groups=("${@:5}")
-settings=()
 
 # run PROGRAM [ARG...]: the provider logs each rank's counters as it closes. Each rank's log goes to
-# a file of its own, since Open MPI 5 mixes the pieces of their lines.
-# Idle ranks yield only if they outnumber the CPUs: on a busy machine each yield costs a time slice.
+# a file of its own, since launchers mix the pieces of their lines.
 run() {
 	local status=0
 
-	# shellcheck disable=SC2016
-	launch_on_sluice "$provider" "$device" -n "$ranks" \
-		--mca mpi_yield_when_idle $((ranks > $(nproc))) \
-		-x FI_LOG_LEVEL=info -x FI_LOG_PROV=sluice "${settings[@]}" \
-		sh -c 'exec "$@" 2>"$0.$OMPI_COMM_WORLD_RANK"' "$PWD/rank" "$@" 2>&1 | tee log || status=1
+	FI_LOG_LEVEL=info FI_LOG_PROV=sluice launch_on_sluice "$provider" "$device" -n "$ranks" \
+		sh -c "exec \"\$@\" 2>$PWD/rank.$own_rank" sh "$@" 2>&1 | tee log || status=1
 	cat rank.* | tee -a log | sed '/<info>/{/counters:/!d}'
 	((status == 0)) || fail "the job failed"
 }
@@ -43,12 +36,15 @@ expect_lines() {
 	((found == $1)) || fail "wanted $1 lines with '$2' in $3, and found $found"
 }
 
-# expect_counter NAME min|add LEAST: of the rank with the fewest, or of all together.
+# expect_counter NAME min|add LEAST: of the rank with the fewest, or of all together. A rank of Open
+# MPI has a second endpoint for windows.
 expect_counter() {
-	local values
+	local file values
 
-	values=$(grep -oP "\b$1=\K\d+" log | jq --slurp --compact-output) || true
-	jq -e "length == $ranks and $2 >= $3" <<<"$values" >/dev/null ||
+	values=$(for file in rank.*; do
+		grep -oP "\b$1=\K\d+" "$file" | jq --slurp add
+	done | jq --slurp --compact-output) || true
+	jq -e "length == $ranks and all and $2 >= $3" <<<"$values" >/dev/null ||
 		fail "wanted $1 from $ranks ranks, with $2 at least $3; got $values"
 }
 
@@ -58,12 +54,17 @@ in_groups() {
 
 test_job() {
 	# With no peer timeout there are no keep-alives, which would turn a hang into a pause.
-	local timeout_ms=0
-
-	! in_groups absent || timeout_ms=500
-	settings=(-x "FI_SLUICE_PEER_TIMEOUT=$timeout_ms")
+	in_groups stopped || export FI_SLUICE_PEER_TIMEOUT=0
+	! in_groups absent || FI_SLUICE_PEER_TIMEOUT=500
+	! in_groups windows || allow_windows fixed
+	! in_groups dynamic || allow_windows dynamic
 	run "$program" "${groups[@]}"
 	! in_groups reverse || expect_counter messages_received add 200000
+	if in_groups windows; then
+		expect_counter remote_reads min 10
+		expect_counter remote_writes min 10
+	fi
+	! in_groups accumulates || expect_counter remote_updates add 100
 }
 
 test_netpipe() {
@@ -82,24 +83,38 @@ test_hpcc() {
 	expect_lines 0 'FAILED|with error [1-9]' hpccoutf.txt
 }
 
-if [[ $where == routed ]]; then
-	place routed
-	# The launcher's TCP would only spend the test's time on its timeouts.
-	rule forward 'ip protocol udp numgen random mod 100 < 2 counter drop'
-elif [[ $where == ipv6 ]]; then
-	place ipv6
-else
-	place host
-fi
+# lose_frames PERCENT: the launcher's TCP would only spend the test's time on its timeouts.
+lose_frames() {
+	rule forward 'ip protocol tcp counter comment "tcp"'
+	rule forward "ip protocol udp numgen random mod 100 < $1 counter drop"
+}
+
+# Nothing but the launcher has used TCP. It has not carried the logs.
+expect_little_tcp() {
+	local bytes
+
+	bytes=$(on router nft list table ip faults | grep -oP 'bytes \K\d+(?= comment "tcp")')
+	((bytes < 200000)) || fail "TCP carried $bytes bytes"
+}
+
+case $where in
+routed) ranks=2 loss=2 ;;
+site) ranks=4 loss=1 ;;
+ipv6) ranks=2 ;;
+*) ranks=$where where=host ;;
+esac
+place "${where/site/routed}" $((ranks / 2))
+[[ -z ${loss-} ]] || lose_frames "$loss"
 
 "test_$(basename "$program")"
 
-[[ $device != default ]] || device=udp
-expect_lines "$ranks" "counters: .* device=$device .* peers_failed=0 " log
+[[ $device != default ]] || device='shm\+udp'
+expect_lines "$(grep -c counters: log)" "counters: .* device=$device .* peers_failed=0 " log
 [[ $where != ipv6 ]] || expect_lines 2 'counters: address=\[2001:db8:[ab]::2\]:' log
 expect_counter messages_sent min 1
 expect_counter messages_received min 1
-if [[ $where == routed ]]; then
+if [[ -n ${loss-} ]]; then
 	expect_faults
+	expect_little_tcp
 	expect_counter retransmits add 1
 fi
