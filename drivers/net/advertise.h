@@ -16,9 +16,8 @@ bool advertise_prefers_ipv6(void);
  * any that has a carrier and is not loopback. Returns 0, -EADDRNOTAVAIL, or why it could not ask.
  *
  * That is the first IPv4 one of the default route's interface or else of any, unless
- * advertise_prefers_ipv6() and there is an IPv6 one to bind.
- * An @interface gives up only 169.254/16 in that way, and has a link-local address as its last
- * resort.
+ * advertise_prefers_ipv6() and there is an IPv6 one to bind. An @interface gives up only 169.254/16
+ * in that way, and has a link-local address as its last resort.
  */
 int advertise_choose(int family, const char *interface, struct sockaddr_storage *host);
 
