@@ -8,6 +8,9 @@
 #include "tests/fuzz/connection/connection.h"
 
 #define PLAIN_FLAGS (SLUICE_MORE | SLUICE_QUEUE | SLUICE_NO_PACK)
+#define EAGER_FLAGS (SLUICE_EAGER | SLUICE_QUEUE | SLUICE_COMPLETION)
+
+#define CHOSEN_KEY 1
 
 static const uint8_t zeros[WIRE_EAGER_BYTES];
 
@@ -97,9 +100,13 @@ static void on_event(struct stage *stage, const struct sluice_event *event)
 	case SLUICE_EVENT_RECEIVED:
 	case SLUICE_EVENT_PUT_DONE:
 	case SLUICE_EVENT_GET_DONE:
+	case SLUICE_EVENT_ATOMIC_DONE:
 		FUZZ_CHECK(event->len <= loan->iov[0].iov_len + loan->iov[1].iov_len);
 		loan_free(loan);
 		break;
+	case SLUICE_EVENT_REMOTE_ATOMIC:
+		FUZZ_CHECK((event->len == 4 || event->len == 8) && event->offset % event->len == 0);
+		__attribute__((fallthrough));
 	case SLUICE_EVENT_REMOTE_PUT:
 	case SLUICE_EVENT_REMOTE_GET:
 		/* A region's context is its length. */
@@ -138,7 +145,10 @@ void app_send(struct stage *stage)
 {
 	const sluice_peer_t peer = liar_handle(stage);
 	const uint8_t choice = tape_u8(stage->tape);
-	const uint32_t flags = choice & (PLAIN_FLAGS | SLUICE_COMPLETION);
+	const uint32_t eager =
+		choice & SLUICE_COMPLETION ? EAGER_FLAGS : EAGER_FLAGS | SLUICE_BUFFERED;
+	const uint32_t flags =
+		(choice & (PLAIN_FLAGS | SLUICE_COMPLETION)) | (choice >= 0xd0 ? eager : 0);
 	const uint64_t imm = choice & 0x20;
 	struct loaned *loan = loan_make(stage);
 	const int err =
@@ -154,11 +164,18 @@ void app_access(struct stage *stage)
 {
 	const sluice_peer_t peer = liar_handle(stage);
 	const uint8_t choice = tape_u8(stage->tape);
+	const uint32_t flags = choice & (SLUICE_MORE | SLUICE_QUEUE | SLUICE_NOTIFY);
 	struct loaned *loan = loan_make(stage);
+	const struct sluice_atomic atomic = { .op = loan->iov[1].iov_len % 8,
+					      .width = choice & 4 ? 4 : 8 };
+	const int err =
+		choice >= 0xc0
+			? sluice_atomic(stage->ep, peer, &atomic, 1, 0, choice & 8, loan,
+					flags | (choice & 0x10 ? SLUICE_FETCH : 0))
+			: (choice & 4 ? sluice_get : sluice_put)(stage->ep, peer, loan->iov, 2, 1,
+								 0, choice & 8, loan, flags);
 
-	if ((choice & 4 ? sluice_get
-			: sluice_put)(stage->ep, peer, loan->iov, 2, 1, 0, choice & 8, loan,
-				      choice & (SLUICE_MORE | SLUICE_QUEUE | SLUICE_NOTIFY)) != 0)
+	if (err != 0)
 		loan_free(loan);
 }
 
@@ -242,8 +259,12 @@ void app_register(struct stage *stage)
 	const uintptr_t len = MESSAGE_BYTES - tape_size(stage->tape);
 
 	app->regions[i] = fuzz_alloc(len);
-	FUZZ_CHECK(sluice_register(stage->ep, app->regions[i], len, rights, (void *)len,
-				   &app->keys[i]) == 0);
+	/* The second has the same key in each of its lives. */
+	app->keys[i] = CHOSEN_KEY;
+	FUZZ_CHECK((i == 0 ? sluice_register(stage->ep, app->regions[i], len, rights, (void *)len,
+					     &app->keys[i])
+			   : sluice_register_as(stage->ep, app->regions[i], len, rights,
+						(void *)len, CHOSEN_KEY)) == 0);
 }
 
 void app_hold(struct stage *stage)

@@ -142,7 +142,8 @@ static struct handshake good_handshake(struct stage *stage, uint8_t kind, uint64
 				       peers_hash_addr(peers, &addr, liar_lane(stage)), id,
 				       sim_now(stage->sim)),
 		.rx_slots = 1024,
-		.features = stage->has_services ? FEATURE_LANES : 0,
+		.features = FEATURE_ATOMICS | FEATURE_SEGMENTS |
+			    (stage->has_services ? FEATURE_LANES : 0),
 		.traits = stage->liar->traits,
 	};
 }
@@ -387,21 +388,43 @@ static struct op_hdr choose_label(struct stage *stage, enum opcode opcode)
 
 	if (opcode_is_rma(opcode)) {
 		op_hdr.key = tape_near(tape, stage->app.keys[choice % REGIONS]);
-		op_hdr.offset = tape_near(tape, tape_size(tape));
+		op_hdr.atomic = choice & 8 ? choice >> 4 : 0;
+		op_hdr.offset =
+			tape_near(tape, align_up(tape_size(tape), op_hdr.atomic != 0 ? 8 : 1));
 	}
 	return op_hdr;
 }
 
+/* The length that the victim's connection @conn expects of the next segment. */
+static uint32_t segment_bytes(const struct conn *conn)
+{
+	const struct stream_ext *ext = conn->stream.ext;
+
+	return ext != NULL && ext->assembly.left_bytes > 0
+		       ? min_u64(ext->assembly.left_bytes, WIRE_EAGER_BYTES)
+		       : WIRE_EAGER_BYTES;
+}
+
+static uint32_t choose_len(struct tape *tape, const struct conn *conn, const struct op_hdr *op_hdr,
+			   bool is_segment)
+{
+	if (is_segment)
+		return tape_near(tape, segment_bytes(conn));
+	return op_hdr->atomic != 0 ? tape_near(tape, 4 << tape_below(tape, 3)) : tape_size(tape);
+}
+
 /* Make the liar's next parcel, but for its number. */
-static void parcel_make(struct stage *stage)
+static void parcel_make(struct stage *stage, const struct conn *conn)
 {
 	struct tape *tape = stage->tape;
 	struct liar *liar = stage->liar;
 	const uint8_t choice = tape_u8(tape);
 	const enum opcode opcode = choice & 3;
 	const struct op_hdr op_hdr = choose_label(stage, opcode);
-	const uint32_t len = op_hdr_bytes(opcode) + tape_size(tape) % (WIRE_EAGER_BYTES + 1);
-	const uint64_t imm = choice & 4;
+	const bool is_segment = opcode == OP_TAGGED && choice >= 0x80;
+	const uint32_t len = op_hdr_bytes(opcode) +
+			     choose_len(tape, conn, &op_hdr, is_segment) % (WIRE_EAGER_BYTES + 1);
+	const uint64_t imm = is_segment ? conn->stream.peer_mark : choice & 4;
 	const uint32_t size = entry_lead_bytes(imm) + len;
 	const uint32_t stride = align_up(size, ENTRY_ALIGN);
 	const uint32_t count = min_u32(choice & 8 ? 1 + tape_below(tape, WIRE_MAX_ENTRIES) : 1,
@@ -409,6 +432,10 @@ static void parcel_make(struct stage *stage)
 
 	for (uint32_t i = 0; i < count; i++)
 		op_hdr_put(entry_put_lead(liar->body + i * stride, len, imm), opcode, &op_hdr);
+	/* If it is a first one, this is the length of its message. */
+	if (is_segment)
+		store64(liar->body + ENTRY_MAX_LEAD + op_hdr_bytes(opcode),
+			tape_near(tape, WIRE_EAGER_BYTES + 1 + tape_size(tape)));
 
 	const size_t body_bytes = tape_damage(tape, liar->body, (count - 1) * stride + size);
 
@@ -429,7 +456,7 @@ void liar_parcels(struct stage *stage)
 
 	if (!row_start(stage, &row))
 		return;
-	parcel_make(stage);
+	parcel_make(stage, row.conn);
 
 	const uint32_t skew = tape_near(stage->tape, 0);
 
@@ -497,7 +524,7 @@ void liar_fragments(struct stage *stage)
 	if (!row_start(stage, &row))
 		return;
 	if (liar->parcel.data == NULL || tape_below(stage->tape, 2) == 0) {
-		parcel_make(stage);
+		parcel_make(stage, row.conn);
 		liar->parcel.seq = tape_near(stage->tape, liar->seq++);
 	}
 
@@ -564,7 +591,7 @@ void liar_bulk(struct stage *stage)
 			tape_near(stage->tape, liar->announced_bytes[chunk.seq % RECENT_SEQS]));
 }
 
-/* To a put or a get. */
+/* To a put, a get or an atomic. */
 void liar_answer(struct stage *stage)
 {
 	struct chunk chunk = { .type = RECORD_RESULT, .data = stage->liar->body };
@@ -586,6 +613,8 @@ void liar_answer(struct stage *stage)
 	STAILQ_FOREACH(parcel, &row.conn->stream.sendq.descs, link) {
 		if (parcel->seq == chunk.seq && parcel->opcode == OP_GET)
 			total_bytes = parcel->message_bytes;
+		else if (parcel->seq == chunk.seq && parcel->opcode == OP_PUT)
+			total_bytes = sizeof(uint64_t);
 	}
 	chunk.type = RECORD_BULK;
 	chunk.opcode = OP_GET;

@@ -35,6 +35,7 @@ static struct sim_host_config host_config(uint8_t setup)
 			.max_receives = MAX_STEPS + KEPT,
 			.max_regions = REGIONS,
 			.max_calls = KEPT,
+			.eager_bytes = MESSAGE_BYTES / 2,
 			.flags = setup & SETUP_ACCEPT_ALL ? SLUICE_ACCEPT_ALL : 0,
 		},
 		.port = { .datagram_bytes = setup & SETUP_SMALL_FRAMES ? 1472 : 8972,
