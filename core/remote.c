@@ -7,7 +7,7 @@
 
 static_assert(SLUICE_REMOTE_READ == REGION_READ && SLUICE_REMOTE_WRITE == REGION_WRITE,
 	      "rights pass through");
-static_assert((int)SLUICE_ATOMIC_ADD == ATOMIC_ADD && (int)SLUICE_ATOMIC_LOAD == ATOMIC_LOAD,
+static_assert((int)SLUICE_ATOMIC_ADD == ATOMIC_ADD && (int)SLUICE_ATOMIC_LOGICAL_XOR == ATOMIC_LAST,
 	      "operations pass through");
 static_assert(ATOMIC_MAX_DATA_BYTES <= sizeof(struct iovec), "a backlog copies so little");
 
@@ -150,7 +150,7 @@ int sluice_atomic(struct sluice_endpoint *ep, sluice_peer_t peer,
 {
 	uint8_t data[ATOMIC_MAX_DATA_BYTES];
 
-	if (atomic == NULL || atomic->op < SLUICE_ATOMIC_ADD || atomic->op > SLUICE_ATOMIC_LOAD ||
+	if (atomic == NULL || atomic->op < SLUICE_ATOMIC_ADD || atomic->op > ATOMIC_LAST ||
 	    (atomic->width != sizeof(uint32_t) && atomic->width != sizeof(uint64_t)))
 		return -EINVAL;
 

@@ -718,6 +718,13 @@ enum sluice_atomic_op {
 	SLUICE_ATOMIC_SWAP,
 	SLUICE_ATOMIC_COMPARE_SWAP, /**< a swap, if the word equals `compare` */
 	SLUICE_ATOMIC_LOAD,	    /**< changes nothing, and always fetches */
+	SLUICE_ATOMIC_MIN,
+	SLUICE_ATOMIC_MAX,
+	SLUICE_ATOMIC_SIGNED_MIN,
+	SLUICE_ATOMIC_SIGNED_MAX,
+	SLUICE_ATOMIC_LOGICAL_AND, /**< each of these three leaves 0 or 1 */
+	SLUICE_ATOMIC_LOGICAL_OR,
+	SLUICE_ATOMIC_LOGICAL_XOR,
 };
 
 /** With a width of 4, only the low half of each value counts. */

@@ -12,7 +12,7 @@
 #define CHUNK_TYPE_MASK	   0x33
 
 #define OP_HDR_ATOMIC_SHIFT 1
-#define OP_HDR_ATOMIC_MASK  0x1e
+#define OP_HDR_ATOMIC_MASK  0x3e
 
 /* A held message keeps the bytes of all that was coalesced with it. */
 #define COALESCE_MAX_BYTES 1400

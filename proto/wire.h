@@ -296,7 +296,15 @@ enum atomic_code {
 	ATOMIC_SWAP,
 	ATOMIC_COMPARE_SWAP,
 	ATOMIC_LOAD,
-	ATOMIC_FETCH, /* added to one of those: the reply has what the word was before */
+	ATOMIC_MIN,
+	ATOMIC_MAX,
+	ATOMIC_SIGNED_MIN,
+	ATOMIC_SIGNED_MAX,
+	ATOMIC_LOGICAL_AND,
+	ATOMIC_LOGICAL_OR,
+	ATOMIC_LOGICAL_XOR,
+	ATOMIC_LAST = ATOMIC_LOGICAL_XOR,
+	ATOMIC_FETCH = 16, /* added to one of those: the reply has what the word was before */
 };
 
 /* Where a message that is not plain is to go. */

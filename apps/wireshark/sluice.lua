@@ -18,7 +18,7 @@ local LEAST_ANNOUNCED_BYTES =
 local FEATURE_DEMAND, FEATURE_KEYS, FEATURE_PRIVATE, FEATURE_ROUTES = 0x02, 0x04, 0x08, 0x10
 local FEATURE_LANES, LANE_MASK = 0x20, 0x07
 local ADDRESS_BYTES, INDEX_BITS = 20, 20
-local ATOMIC_MASK, FETCH_MASK = 0x0e, 0x10
+local ATOMIC_MASK, FETCH_MASK = 0x1e, 0x20
 local ACK_RUN_MASK = 0x3fff
 local WRAP = 0x100000000
 -- What `sluice capture` puts in the IP headers that it makes up. On IPv6 the first is the flow label.
@@ -27,7 +27,8 @@ local CAPTURE_ID, CAPTURE_TTL = 0x51ce, 255
 local kinds = { "HELLO", "RETRY", "WELCOME", "REFUSE", "RESET", "QUERY" }
 local features = { "closing", "demand", "keys", "private", "routes", "lanes", "atomics",
 	"segments" }
-local atomics = { "Add", "And", "Or", "Xor", "Swap", "Compare and swap", "Load" }
+local atomics = { "Add", "And", "Or", "Xor", "Swap", "Compare and swap", "Load", "Min", "Max",
+	"Signed min", "Signed max", "Logical and", "Logical or", "Logical xor" }
 local challenge_flags = { { "unanswered", "Sender gets no acks" },
 	{ "spare_port", "From a spare port" }, { "other_link", "By the other link" } }
 local types = {

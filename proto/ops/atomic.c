@@ -37,7 +37,8 @@ bool atomic_parse(const struct msg_hdr *hdr, struct atomic *atomic)
 	const uint8_t code = hdr->op_hdr.atomic;
 	const uint64_t width = atomic_width(code, hdr->len_bytes);
 
-	if (code == ATOMIC_FETCH || code == ATOMIC_LOAD || hdr->len_bytes % sizeof(uint32_t) != 0 ||
+	if (code == ATOMIC_FETCH || code_of(code) > ATOMIC_LAST || code == ATOMIC_LOAD ||
+	    hdr->len_bytes % sizeof(uint32_t) != 0 ||
 	    (width != sizeof(uint32_t) && width != sizeof(uint64_t)))
 		return false;
 	*atomic = (struct atomic){ .code = code, .width = (uint8_t)width };
@@ -48,6 +49,9 @@ bool atomic_parse(const struct msg_hdr *hdr, struct atomic *atomic)
 
 static uint64_t atomic_outcome(const struct atomic *atomic, uint64_t before)
 {
+	/* With this bit flipped, signed numbers are in the order of unsigned ones. */
+	const uint64_t sign = UINT64_C(1) << (8 * atomic->width - 1);
+
 	switch (code_of(atomic->code)) {
 	case ATOMIC_ADD:
 		return before + atomic->operand;
@@ -61,6 +65,20 @@ static uint64_t atomic_outcome(const struct atomic *atomic, uint64_t before)
 		return atomic->operand;
 	case ATOMIC_COMPARE_SWAP:
 		return before == atomic->compare ? atomic->operand : before;
+	case ATOMIC_MIN:
+		return min_u64(before, atomic->operand);
+	case ATOMIC_MAX:
+		return max_u64(before, atomic->operand);
+	case ATOMIC_SIGNED_MIN:
+		return min_u64(before ^ sign, atomic->operand ^ sign) ^ sign;
+	case ATOMIC_SIGNED_MAX:
+		return max_u64(before ^ sign, atomic->operand ^ sign) ^ sign;
+	case ATOMIC_LOGICAL_AND:
+		return before && atomic->operand;
+	case ATOMIC_LOGICAL_OR:
+		return before || atomic->operand;
+	case ATOMIC_LOGICAL_XOR:
+		return !before != !atomic->operand;
 	default:
 		return before;
 	}

@@ -562,14 +562,16 @@ END_TEST
 START_TEST(every_atomic_operation_is_named)
 {
 	ck_assert(dump_open(&dump, "frames"));
-	for (unsigned int code = ATOMIC_ADD; code <= ATOMIC_LOAD; code++) {
+	for (unsigned int code = ATOMIC_ADD; code <= ATOMIC_LAST; code++) {
 		add_atomic(false, (uint8_t)(code | ATOMIC_FETCH), NULL);
 		capture_add(specimens[specimen_count - 1], 0);
 	}
 	dump_close(&dump);
 	ck_assert_str_eq(
 		shell(TSHARK " -r frames -V | sed -n 's/.*Atomic operation: //p'"),
-		"Add (1)\nAnd (2)\nOr (3)\nXor (4)\nSwap (5)\nCompare and swap (6)\nLoad (7)\n");
+		"Add (1)\nAnd (2)\nOr (3)\nXor (4)\nSwap (5)\nCompare and swap (6)\nLoad (7)\n"
+		"Min (8)\nMax (9)\nSigned min (10)\nSigned max (11)\nLogical and (12)\n"
+		"Logical or (13)\nLogical xor (14)\n");
 }
 END_TEST
 

@@ -76,6 +76,14 @@ static const struct {
 	{ SLUICE_ATOMIC_COMPARE_SWAP, OPERAND, BEFORE ^ 1, { BEFORE, BEFORE } },
 	{ SLUICE_ATOMIC_COMPARE_SWAP, OPERAND, (uint32_t)BEFORE, { 0xf0f0aaaa9abcdef0, BEFORE } },
 	{ SLUICE_ATOMIC_LOAD, OPERAND, 0, { BEFORE, BEFORE } },
+	{ SLUICE_ATOMIC_MIN, 5, 0, { 0xf0f0aaaa00000005, 5 } },
+	{ SLUICE_ATOMIC_MAX, 5, 0, { BEFORE, BEFORE } },
+	{ SLUICE_ATOMIC_SIGNED_MIN, 5, 0, { BEFORE, BEFORE } },
+	{ SLUICE_ATOMIC_SIGNED_MAX, 5, 0, { 0xf0f0aaaa00000005, 5 } },
+	{ SLUICE_ATOMIC_SIGNED_MIN, 0x80000000, 0, { 0xf0f0aaaa80000000, BEFORE } },
+	{ SLUICE_ATOMIC_LOGICAL_AND, 0x100000000, 0, { 0xf0f0aaaa00000000, 1 } },
+	{ SLUICE_ATOMIC_LOGICAL_OR, 0, 0, { 0xf0f0aaaa00000001, 1 } },
+	{ SLUICE_ATOMIC_LOGICAL_XOR, 0x100000000, 0, { 0xf0f0aaaa00000001, 0 } },
 };
 
 START_TEST(each_operation_changes_its_word_alone_and_fetches_if_asked)
@@ -109,7 +117,7 @@ END_TEST
 START_TEST(bad_arguments_send_nothing)
 {
 	const struct sluice_atomic bad[] = { { 0, 8, 0, 0 },
-					     { SLUICE_ATOMIC_LOAD + 1, 8, 0, 0 },
+					     { ATOMIC_LAST + 1, 8, 0, 0 },
 					     { SLUICE_ATOMIC_ADD + 256, 8, 0, 0 },
 					     add_one(0),
 					     add_one(2),
@@ -582,7 +590,8 @@ START_TEST(malformed_atomic_is_refused_and_touches_nothing)
 	uint64_t count = 0;
 
 	for (uint8_t code = 1; code < 2 * ATOMIC_FETCH; code++) {
-		const bool is_known = code != ATOMIC_FETCH && code != ATOMIC_LOAD;
+		const bool is_known = code != ATOMIC_FETCH && code != ATOMIC_LOAD &&
+				      code % ATOMIC_FETCH <= ATOMIC_LAST;
 		const uint32_t values = code % ATOMIC_FETCH == ATOMIC_COMPARE_SWAP ? 2 : 1;
 
 		for (uint32_t len = 0; len <= 33; len++) {

@@ -166,7 +166,7 @@ void app_access(struct stage *stage)
 	const uint8_t choice = tape_u8(stage->tape);
 	const uint32_t flags = choice & (SLUICE_MORE | SLUICE_QUEUE | SLUICE_NOTIFY);
 	struct loaned *loan = loan_make(stage);
-	const struct sluice_atomic atomic = { .op = loan->iov[1].iov_len % 8,
+	const struct sluice_atomic atomic = { .op = loan->iov[1].iov_len % 16,
 					      .width = choice & 4 ? 4 : 8 };
 	const int err =
 		choice >= 0xc0

@@ -388,7 +388,7 @@ static struct op_hdr choose_label(struct stage *stage, enum opcode opcode)
 
 	if (opcode_is_rma(opcode)) {
 		op_hdr.key = tape_near(tape, stage->app.keys[choice % REGIONS]);
-		op_hdr.atomic = choice & 8 ? choice >> 4 : 0;
+		op_hdr.atomic = choice & 8 ? choice >> 4 | (choice & 4) << 2 : 0;
 		op_hdr.offset =
 			tape_near(tape, align_up(tape_size(tape), op_hdr.atomic != 0 ? 8 : 1));
 	}

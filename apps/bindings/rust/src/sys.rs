@@ -55,6 +55,13 @@ pub const SLUICE_ATOMIC_XOR: u32 = 4;
 pub const SLUICE_ATOMIC_SWAP: u32 = 5;
 pub const SLUICE_ATOMIC_COMPARE_SWAP: u32 = 6;
 pub const SLUICE_ATOMIC_LOAD: u32 = 7;
+pub const SLUICE_ATOMIC_MIN: u32 = 8;
+pub const SLUICE_ATOMIC_MAX: u32 = 9;
+pub const SLUICE_ATOMIC_SIGNED_MIN: u32 = 10;
+pub const SLUICE_ATOMIC_SIGNED_MAX: u32 = 11;
+pub const SLUICE_ATOMIC_LOGICAL_AND: u32 = 12;
+pub const SLUICE_ATOMIC_LOGICAL_OR: u32 = 13;
+pub const SLUICE_ATOMIC_LOGICAL_XOR: u32 = 14;
 
 pub const SLUICE_EVENT_MESSAGE: u32 = 1;
 pub const SLUICE_EVENT_SENT: u32 = 2;
