@@ -26,7 +26,7 @@ struct tally {
 	LIST_ENTRY(tally) in_cntr;
 };
 
-int cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr, struct fid_cntr **result,
+int cntr_open(struct fid_domain *fid, struct fi_cntr_attr *attr, struct fid_cntr **result,
 	      void *context);
 
 /* Count a completion, with zero or a fabric errno. @cntr may be null. */

@@ -15,11 +15,13 @@ static bool ep_owns_engine(const struct ep *ep)
 
 static int ep_open_engine(struct ep *ep)
 {
-	const int err = engine_open(ep->domain, &ep->name, rights_of(ep->caps), &ep->engine);
+	struct engine *engine;
+	const int err = engine_open(ep->domain, &ep->name, rights_of(ep->caps), &engine);
 
 	if (err == 0) {
-		ep->engine->owner = ep;
-		ep->engine->av = ep->av;
+		engine->owner = ep;
+		engine->av = ep->av;
+		ep->engine = engine;
 	}
 	return err;
 }

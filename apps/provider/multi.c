@@ -27,6 +27,7 @@ static bool must_wait(const struct op_list *multi, const struct op *op)
 
 	for (const struct op *ahead = STAILQ_FIRST(multi); ahead != op;
 	     ahead = STAILQ_NEXT(ahead, next)) {
+		/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): all in the list own one. */
 		const struct link *other = ((const struct buffers *)ahead->owned)->from;
 
 		if (from == NULL || other == NULL || from == other)
