@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* What an endpoint is bound to. */
+#include <sys/mman.h>
+
 #include "apps/provider/stx.h"
 
 #define CNTR_FLAGS (FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
@@ -8,11 +10,18 @@ static const uint64_t cntr_flags[EP_CNTRS] = {
 	[CNTR_SEND] = FI_SEND, [CNTR_RECV] = FI_RECV, [CNTR_READ] = FI_READ, [CNTR_WRITE] = FI_WRITE
 };
 
+/* Not from malloc(), which may touch every page, or keep them once they are freed. */
 static bool pool_prepare(struct op_pool *pool)
 {
-	if (pool->ops == NULL)
-		pool->ops = malloc(PROVIDER_QUEUE_SIZE * sizeof(struct op));
-	return pool->ops != NULL;
+	if (pool->ops != NULL)
+		return true;
+
+	void *ops =
+		mmap(NULL, POOL_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (ops != MAP_FAILED)
+		pool->ops = ops;
+	return ops != MAP_FAILED;
 }
 
 static void pool_bind(struct op_pool *pool, struct cq *cq, uint64_t flags)

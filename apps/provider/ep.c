@@ -4,6 +4,7 @@
 
 #include <rdma/fi_cm.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "apps/provider/info.h"
 #include "apps/provider/stx.h"
@@ -206,7 +207,8 @@ static void pool_free(struct op_pool *pool)
 {
 	for (uint32_t i = 0; i < pool->touched; i++)
 		op_disown(&pool->ops[i]);
-	free(pool->ops);
+	if (pool->ops != NULL)
+		munmap(pool->ops, POOL_BYTES);
 }
 
 static struct engine *ep_detach(struct ep *ep)

@@ -11,6 +11,8 @@
 #include "apps/provider/cq.h"
 #include "apps/provider/engine.h"
 
+#define POOL_BYTES (PROVIDER_QUEUE_SIZE * sizeof(struct op))
+
 enum ep_cntr {
 	CNTR_SEND,
 	CNTR_RECV,
