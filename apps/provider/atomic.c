@@ -36,7 +36,12 @@ static uint32_t width_of(enum fi_datatype datatype)
 static uint32_t op_of(enum fi_datatype datatype, enum fi_op op, uint64_t family)
 {
 	static const uint8_t ops[] = {
+		[FI_MIN] = SLUICE_ATOMIC_MIN,
+		[FI_MAX] = SLUICE_ATOMIC_MAX,
 		[FI_SUM] = SLUICE_ATOMIC_ADD,
+		[FI_LOR] = SLUICE_ATOMIC_LOGICAL_OR,
+		[FI_LAND] = SLUICE_ATOMIC_LOGICAL_AND,
+		[FI_LXOR] = SLUICE_ATOMIC_LOGICAL_XOR,
 		[FI_BOR] = SLUICE_ATOMIC_OR,
 		[FI_BAND] = SLUICE_ATOMIC_AND,
 		[FI_BXOR] = SLUICE_ATOMIC_XOR,
@@ -52,6 +57,8 @@ static uint32_t op_of(enum fi_datatype datatype, enum fi_op op, uint64_t family)
 	    (op == FI_CSWAP) != (family == FAMILY_COMPARE) ||
 	    (op == FI_ATOMIC_READ && family != FAMILY_FETCH))
 		return 0;
+	if ((op == FI_MIN || op == FI_MAX) && (datatype == FI_INT32 || datatype == FI_INT64))
+		return op == FI_MIN ? SLUICE_ATOMIC_SIGNED_MIN : SLUICE_ATOMIC_SIGNED_MAX;
 	return ops[op];
 }
 

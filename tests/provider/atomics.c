@@ -8,9 +8,9 @@ union word {
 	uint32_t narrow;
 };
 
-/* Both halves carry when they are added. */
+/* Both halves carry when they are added, and only those of BEFORE are negative. */
 #define BEFORE	UINT64_C(0xf0f0aa55f0f0aa55)
-#define OPERAND UINT64_C(0x9ff01234ff0f4321)
+#define OPERAND UINT64_C(0x1ff012347f0f4321)
 
 static const uint64_t families[] = { 0, FI_FETCH_ATOMIC, FI_COMPARE_ATOMIC };
 static struct fi_context first;
@@ -35,9 +35,7 @@ static size_t offered(enum fi_datatype type, enum fi_op op, uint64_t family)
 		return is_integer && op == FI_CSWAP ? width : 0;
 	if (op == FI_ATOMIC_WRITE || (op == FI_ATOMIC_READ && family == FI_FETCH_ATOMIC))
 		return width;
-	return is_integer && (op == FI_SUM || op == FI_BOR || op == FI_BAND || op == FI_BXOR)
-		       ? width
-		       : 0;
+	return is_integer && op <= FI_BXOR && op != FI_PROD ? width : 0;
 }
 
 /* @value, in as much of a word that was BEFORE as @width covers. */
@@ -49,9 +47,17 @@ static uint64_t stored(uint64_t value, size_t width)
 	return width == sizeof(value) ? value : word.wide;
 }
 
-static uint64_t outcome(enum fi_op op)
+static uint64_t outcome(enum fi_datatype type, enum fi_op op)
 {
 	switch (op) {
+	case FI_MIN:
+	case FI_MAX:
+		return (op == FI_MIN) == (type == FI_INT32 || type == FI_INT64) ? BEFORE : OPERAND;
+	case FI_LOR:
+	case FI_LAND:
+		return 1;
+	case FI_LXOR:
+		return 0;
 	case FI_SUM:
 		return BEFORE + OPERAND;
 	case FI_BOR:
@@ -107,7 +113,7 @@ static void try_one(enum fi_datatype type, enum fi_op op, uint64_t family)
 	memcpy(&fetched, &(union word){ BEFORE }, family != 0 ? width : 0);
 	ck_assert_uint_eq(expect(&a, &first, 0).flags,
 			  FI_ATOMIC | (family != 0 ? FI_READ : FI_WRITE));
-	ck_assert_msg(words[1].wide == stored(outcome(op), width) && words[0].wide == 0 &&
+	ck_assert_msg(words[1].wide == stored(outcome(type, op), width) && words[0].wide == 0 &&
 			      result.wide == fetched.wide,
 		      "type %d, op %d", type, op);
 }
