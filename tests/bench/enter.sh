@@ -33,7 +33,7 @@ elif [[ $1 == cabled ]]; then
 fi
 
 {
-	declare -p mpirun subnet family separator subnet_bits loopback
+	declare -p mpirun only_sluice subnet family separator subnet_bits loopback
 	declare -f
 } >functions
 BASH_ENV=$PWD/functions "${@:2}"

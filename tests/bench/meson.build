@@ -4,6 +4,9 @@ executable('tcp', 'tcp.c', 'tls.c', cli_basics, perf_math, include_directories: 
 executable('trip', 'trip.c', include_directories: root_include, dependencies: threads)
 executable('cable', 'cable.c', cli_basics, include_directories: root_include,
   dependencies: [jansson, libbsd, libm])
+if mpi.found()
+  executable('halo', 'halo.c', dependencies: mpi)
+endif
 subdir('load')
 # Every build compiles this one, but its link optimises the whole engine, and waits to be asked for.
 executable('switch', dependencies: sluice_internal_dep, build_by_default: false,

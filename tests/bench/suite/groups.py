@@ -38,6 +38,7 @@ PLANS = {
     "feed": Plan("host", "A feed with 100 subscribers", services.feed),
     "libfabric": Plan("direct", "fi_pingpong, on veth", networked.libfabric),
     "mpi-shm": Plan("host", "NetPIPE under Open MPI, on shared memory", local.mpi_shm),
+    "mpi-crowded": Plan("host", "Four ranks of Open MPI on two CPUs", local.mpi_crowded),
     "mpi-xdp": Plan("routed", "NetPIPE under Open MPI, on xdp: through a router",
                     networked.mpi_xdp),
     "loss": Plan("routed", "Against TCP, through a router that drops frames", networked.loss),

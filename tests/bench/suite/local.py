@@ -96,13 +96,13 @@ def shm(bed: Bed, sheet: Sheet) -> None:
 
 def mpi_shm(bed: Bed, sheet: Sheet) -> None:
     def netpipe(sizes: list[int], repeats: int) -> Contenders:
-        launches = {"Sluice": mpi.on_sluice(bed, "shm"), **mpi.SHARED}
+        launches = {"Sluice": mpi.on_sluice(bed, "default"), **mpi.SHARED}
         return {name: partial(mpi.netpipe, bed, launch, sizes, repeats)
                 for name, launch in launches.items()}
 
     rounds = alternate(bed, 11, netpipe([8], 20000))
     sheet.versus("One way, 8 B", rounds.part("8"), "one_way_us", "Sluice", "Open MPI",
-                 ("at most", 2))
+                 ("at most", 1.5))
 
     # The two smallest sizes only warm each contender up.
     sizes = [1 << power for power in range(10, 21)]
@@ -110,10 +110,20 @@ def mpi_shm(bed: Bed, sheet: Sheet) -> None:
     for size in sizes[2:]:
         part = rounds.part(str(size))
         sheet.versus(f"Bandwidth, {size_text(size)}", part, "gbit_per_s", "Sluice",
-                     "Open MPI", ("at least", 0.7))
+                     "Open MPI", ("at least", 0.8))
         for name in "Sluice", "Open MPI":
             sheet.plot("bandwidth", "NetPIPE on shm", name,
                        [(size, part.median(name, "gbit_per_s"))])
+
+
+def mpi_crowded(bed: Bed, sheet: Sheet) -> None:
+    rival = "libfabric's tcp"
+    for size in 64, 16 << 10, 256 << 10:
+        rounds = alternate(bed, 7, {
+            "Sluice": partial(mpi.halo, bed, mpi.on_sluice(bed, "default"), size, False),
+            rival: partial(mpi.halo, bed, mpi.FABRIC_TCP, size, True)})
+        sheet.versus(f"Exchange, {size_text(size)}", rounds, "each_us", "Sluice", rival,
+                     ("at most", 1))
 
 
 def switch(bed: Bed, sheet: Sheet) -> None:

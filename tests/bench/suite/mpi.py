@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""NetPIPE under Open MPI, on Sluice or on Open MPI's own transports."""
+"""Programs under Open MPI, on Sluice or on other transports."""
 from pathlib import Path
 
 from .bed import Bed, Command, run
-from .contenders import Figures, flowing
+from .contenders import SECONDS, Figures, flowing
 
 OWN: Command = ["launch", "--mca", "pml", "ob1", "--mca", "btl"]
 TCP = [*OWN, "self,tcp"]
@@ -13,6 +13,8 @@ SHARED = {
     "Open MPI; two copies": [*OWN, "self,vader", "--mca", "btl_vader_single_copy_mechanism", "none",
                              "--mca", "btl_vader_eager_limit", 32768],
 }
+FABRIC_TCP: Command = ["launch", "--mca", "pml", "cm", "--mca", "mtl", "ofi", "--mca", "btl", "self",
+                       "--mca", "mtl_ofi_provider_include", "tcp;ofi_rxm"]
 
 # Open MPI's own binding would give each node's first CPU to both ranks.
 PIN = 'cpus=("$1" "$2"); exec taskset -c "${cpus[OMPI_COMM_WORLD_RANK]}" "${@:3}"'
@@ -35,3 +37,10 @@ def netpipe(bed: Bed, launch: Command, sizes: list[int], repeats: int, *options:
         per_s = float(rate) * 2**20 / 8 / int(size)
         figures[size] = {"one_way_us": 1e6 / per_s, **flowing(int(size), per_s)}
     return figures
+
+
+def halo(bed: Bed, launch: Command, size: int, yields: bool) -> Figures:
+    """Four ranks on two CPUs. `yields` is whether Open MPI itself gives an idle rank's CPU away."""
+    said = run(*launch, "--mca", "mpi_yield_when_idle", int(yields), "-n", 4, "taskset", "-c",
+               f"{bed.client_cpu},{bed.server_cpu}", bed.program("halo"), size, SECONDS)
+    return {"each_us": float(said.split()[-1])}
