@@ -24,10 +24,13 @@
 
 /*
  * A system call in each poll would be half of a round trip through shared memory. So while only
- * other links are busy, one that makes them is read this often.
+ * other links are busy, one that makes them is read this often, and less often once it seems
+ * to have no use.
  */
-#define REST_NS (10 * US_NS)
-#define BUSY_NS (100 * US_NS)
+#define REST_NS	     (10 * US_NS)
+#define LONG_REST_NS (200 * US_NS)
+#define BUSY_NS	     (100 * US_NS)
+#define UNUSED_NS    (10000 * MS_NS)
 
 /* One of two devices that has taken nothing for this long loses what it is given. */
 #define JAMMED_NS (10 * MS_NS)
@@ -171,10 +174,10 @@ void link_time_receive(struct link *link, unsigned int count, uint64_t before_ns
 void link_rest(struct link *link, uint64_t active_ns)
 {
 	const uint64_t now_ns = link->looked_ns;
+	const uint64_t silent_ns = excess(now_ns, link->heard_ns);
 
-	if (link->driver->polls_kernel && now_ns < active_ns + BUSY_NS &&
-	    now_ns > link->heard_ns + BUSY_NS)
-		link->rest_ns = now_ns + REST_NS;
+	if (link->driver->polls_kernel && now_ns < active_ns + BUSY_NS && silent_ns > BUSY_NS)
+		link->rest_ns = now_ns + (silent_ns < UNUSED_NS ? REST_NS : LONG_REST_NS);
 }
 
 /* ---- Sending ---- */
@@ -262,6 +265,11 @@ void link_queue(struct link *link, struct route *route, size_t len, bool in_plac
 
 	dgram->route = route;
 	dgram->len_bytes = (uint16_t)len;
+}
+
+void link_notify(struct link *link)
+{
+	link->driver->ops->tx_notify(link->driver);
 }
 
 static struct route *link_take_spare(struct link *link)

@@ -107,6 +107,9 @@ uint8_t *link_buffer(struct link *link, struct route *route, bool in_place);
 /* Queue the @len bytes there; in place, they leave now. @route must last, or be forgotten. */
 void link_queue(struct link *link, struct route *route, size_t len, bool in_place);
 
+/* Call after a run of packets in place on one route, whose receiver may be asleep. */
+void link_notify(struct link *link);
+
 /* The same for one packet that is about to be queued, and that is on no peer's route. */
 struct route *tuple_spare_route(const struct tuple *tuple, uint8_t spare_port);
 

@@ -69,7 +69,10 @@ static inline bool transmit_bursts(struct peer *peer, struct tx_ctx *ctx, bool i
 /* Each packet leaves once it is written, so the receiver copies one while we copy the next. */
 OUT_OF_LINE FLATTEN static bool transmit_in_place(struct peer *peer, struct tx_ctx *ctx)
 {
-	return transmit_bursts(peer, ctx, true);
+	const bool has_room = transmit_bursts(peer, ctx, true);
+
+	link_notify(peer->link);
+	return has_room;
 }
 
 OUT_OF_LINE FLATTEN static bool transmit_turn(struct peer *peer, struct tx_ctx *ctx)

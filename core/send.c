@@ -44,6 +44,8 @@ static inline bool send_inline(struct sluice_endpoint *ep, struct peer *peer,
 	if (data == NULL || !conn_plan_inline(conn, &burst, message, now_ns))
 		return false;
 	link_queue(link, &peer->route, conn_write(conn, &burst, message, data), claimed != NULL);
+	if (claimed != NULL)
+		link_notify(link);
 	link_flush(link);
 	ep->links_busy = link_has_output(link);
 	link->lone_sender = peer;
@@ -142,7 +144,6 @@ OUT_OF_LINE FLATTEN int sluice_send(struct sluice_endpoint *ep, sluice_peer_t pe
 		false);
 }
 
-/* Each segment leaves once it is copied, so the receiver takes one while we copy the next. */
 static int send_in_segments(struct sluice_endpoint *ep, sluice_peer_t handle,
 			    const struct message *message, bool is_buffered)
 {
@@ -161,10 +162,10 @@ static int send_in_segments(struct sluice_endpoint *ep, sluice_peer_t handle,
 	eager.flags |= MESSAGE_EAGER | (is_buffered ? MESSAGE_BUFFERED : 0);
 	if (!backlog_add(&peer->conn.stream, &eager))
 		return send_refuse(peer);
-	do
-		send_finish(ep, message->flags);
-	while (backlog_admit_next(&peer->conn.stream));
-	return 0;
+	backlog_admit_early(&peer->conn.stream);
+	send_finish(ep, message->flags);
+	backlog_admit(&peer->conn.stream);
+	return send_finish(ep, message->flags);
 }
 
 /* Only SLUICE_EAGER makes a tagged send's other flags right. */

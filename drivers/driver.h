@@ -142,7 +142,7 @@ struct driver_ops {
 	void (*tx_free)(struct driver *drv, struct datagram *dgrams, unsigned int count);
 
 	/*
-	 * Optional, both or neither: a way to save the copy that tx_burst() would make.
+	 * Optional, all three or none: a way to save the copy that tx_burst() would make.
 	 *
 	 * Hot. Room for a datagram on @route, in the link's own memory, or null if there is none
 	 * now. It lapses at the next call of any kind. The receiver can write there, so never read.
@@ -150,6 +150,9 @@ struct driver_ops {
 	uint8_t *(*tx_claim)(struct driver *drv, struct route *route);
 	/* Hot. Send the first @len_bytes of the room just claimed. */
 	void (*tx_commit)(struct driver *drv, uint16_t len_bytes);
+	/* Hot. Wake the receiver of the latest commits, if it sleeps. This waits for their stores.
+	 */
+	void (*tx_notify)(struct driver *drv);
 
 	/* Hot. Fill in the rest of @route. An address with no way to it is `unreachable`. */
 	void (*route_init)(struct driver *drv, struct route *route);

@@ -8,14 +8,12 @@
 
 #include "apps/provider/provider.h"
 
-/* The clock is read once in so many idle reads. */
-#define IDLE_STRIDE 4
-
 /* It belongs to the thread, since one that is busy with one domain is not idle in another. */
 struct idle {
-	uint32_t reads; /* that have found nothing, in a row */
+	uint32_t reads;	 /* that have found nothing, since the clock was last read */
+	uint32_t stride; /* how many more than one of those it takes to read it again */
 	uint32_t spin_ns;
-	uint64_t since_ns;
+	uint64_t since_ns; /* zero until the clock is read in this wait */
 	uint64_t looked_ns;
 };
 
@@ -28,10 +26,12 @@ static inline void idle_note(bool found)
 {
 	struct idle *idle = &idle_thread;
 
-	if (found)
+	if (found) {
 		idle->reads = 0;
-	else if (++idle->reads % IDLE_STRIDE == 0)
+		idle->since_ns = 0;
+	} else if (idle->reads++ >= idle->stride) {
 		idle_look(idle);
+	}
 }
 
 #endif

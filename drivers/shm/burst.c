@@ -186,8 +186,12 @@ void shm_tx_commit(struct driver *drv, uint16_t len_bytes)
 
 	channel_put(&shm->claimed->channel, &(struct channel_meta){ .len_bytes = len_bytes },
 		    shm->claim);
-	pipe_flush(shm, shm->claimed);
 	shm->cold = shm->claimed;
+}
+
+void shm_tx_notify(struct driver *drv)
+{
+	pipe_flush(shm_of(drv), shm_of(drv)->cold);
 }
 
 void shm_route_init(struct driver *drv, struct route *route)

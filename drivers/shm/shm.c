@@ -404,6 +404,7 @@ static const struct driver_ops shm_ops = {
 	.tx_free = shm_tx_free,
 	.tx_claim = shm_tx_claim,
 	.tx_commit = shm_tx_commit,
+	.tx_notify = shm_tx_notify,
 	.route_init = shm_route_init,
 	.route_explain = shm_route_explain,
 	.addr_parse = inet_addr_parse,

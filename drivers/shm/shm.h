@@ -108,6 +108,7 @@ unsigned int shm_rx_burst(struct driver *drv, struct datagram *dgrams);
 unsigned int shm_tx_burst(struct driver *drv, struct datagram *dgrams, unsigned int count);
 uint8_t *shm_tx_claim(struct driver *drv, struct route *route);
 void shm_tx_commit(struct driver *drv, uint16_t len_bytes);
+void shm_tx_notify(struct driver *drv);
 void shm_route_init(struct driver *drv, struct route *route);
 void shm_route_explain(struct driver *drv, const struct route *route, char *text, size_t len);
 

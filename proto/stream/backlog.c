@@ -27,6 +27,7 @@ static void backlog_append(struct stream *stream, struct tx_desc *desc,
 	desc->is_forced = message->flags & MESSAGE_FORCED;
 	desc->is_eager = message->flags & MESSAGE_EAGER;
 	desc->is_buffered = message->flags & MESSAGE_BUFFERED;
+	desc->borrower = NULL;
 	stream->backlog.forced_count += desc->is_forced;
 	tx_credit_set_backlogged(&stream->tx, true);
 	task_review_soon(stream->task);
@@ -180,7 +181,7 @@ static int waiting_fault(const struct stream *stream, const struct tx_desc *desc
 		       : 0;
 }
 
-bool backlog_admit_next(struct stream *stream)
+static bool backlog_admit_next(struct stream *stream)
 {
 	struct tx_desc *desc = STAILQ_FIRST(&stream->backlog.waiting);
 	struct iovec copy;
@@ -199,11 +200,10 @@ bool backlog_admit_next(struct stream *stream)
 		backlog_complete(stream, desc, fault);
 		return true;
 	}
-	if (desc->is_eager && (desc->sent_bytes > 0 || eager_is_possible(stream))) {
-		if (!eager_admit_segment(stream, desc))
-			return false;
+	if (eager_admit(stream, desc)) {
+		eager_buffer(stream, desc);
 		if (desc->sent_bytes < desc->total_bytes)
-			return true;
+			return false;
 		if (desc->is_buffered)
 			backlog_complete(stream, desc, 0);
 		else
@@ -225,6 +225,14 @@ void backlog_admit(struct stream *stream)
 {
 	while (backlog_admit_next(stream))
 		;
+}
+
+void backlog_admit_early(struct stream *stream)
+{
+	struct tx_desc *desc = STAILQ_FIRST(&stream->backlog.waiting);
+
+	if (desc->is_buffered)
+		eager_admit(stream, desc);
 }
 
 void backlog_end(struct stream *stream)

@@ -86,9 +86,12 @@ enum tx_desc_await {
 /* What was accepted, until it is acknowledged. Packets carry chunks of it, cut to fit the path. */
 struct tx_desc {
 	STAILQ_ENTRY(tx_desc) link;
-	uint64_t total_bytes;	/* of the body; or of the message, if that is sent apart or waits */
-	uint64_t sent_bytes;	/* how much has left at least once */
-	uint64_t unacked_bytes; /* of that */
+	uint64_t total_bytes; /* of the body; or of the message, if that is sent apart or waits */
+	uint64_t sent_bytes;  /* how much has left at least once */
+	union {
+		uint64_t unacked_bytes; /* of that */
+		uint64_t copied_bytes;	/* in the backlog: where the data of `borrower` starts */
+	};
 	struct event_queue completions;
 	uint32_t seq;
 	uint16_t payload_bytes;
@@ -102,7 +105,10 @@ struct tx_desc {
 		uint32_t sent_count; /* the entries of a run that have left */
 	};
 
-	STAILQ_ENTRY(tx_desc) rndv_link; /* waiting for its grant, then the window, then its acks */
+	union {
+		STAILQ_ENTRY(tx_desc) rndv_link; /* awaiting its grant, the window, or its acks */
+		struct tx_desc *borrower; /* in the backlog: its first segment that lacks a copy */
+	};
 	uint64_t imm;
 	union {
 		void *context;		/* in the backlog */

@@ -10,6 +10,8 @@
 #define TAIL_CLOSED UINT8_MAX /* for sendq.tail_key */
 
 void message_read(const struct message *message, uint8_t *to);
+/* Queue @message in a descriptor of its own, whose body the caller is to provide. */
+struct tx_desc *sendq_accept_unwritten(struct stream *stream, const struct message *message);
 /* Have the outcome of @desc reported as that of @message. */
 void sendq_add_completion(struct stream *stream, struct tx_desc *desc,
 			  const struct message *message);
@@ -40,11 +42,12 @@ void backlog_end(struct stream *stream);
 
 /* eager.c */
 
-/* Whether a message could start to leave in segments now. */
-bool eager_is_possible(const struct stream *stream);
+/* Queue the segments of @whole, which heads the backlog, that credit covers. False if it has none.
+ */
+bool eager_admit(struct stream *stream, struct tx_desc *whole);
 
-/* Queue the next segment of @desc, which heads the backlog. False if credit does not cover it. */
-bool eager_admit_segment(struct stream *stream, struct tx_desc *desc);
+/* If it is buffered, copy those. No ack may have been read since. */
+void eager_buffer(struct stream *stream, struct tx_desc *whole);
 
 /* recvq.c */
 

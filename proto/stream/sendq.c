@@ -298,6 +298,19 @@ OUT_OF_LINE static struct tx_desc *sendq_refer(struct stream *stream, struct mes
 	return desc;
 }
 
+struct tx_desc *sendq_accept_unwritten(struct stream *stream, const struct message *message)
+{
+	const uint32_t size = message_entry_bytes(message);
+	struct tx_desc *desc = tx_desc_alloc(stream, DESC_PACK, body_payload_bytes(size));
+
+	desc->opcode = message->opcode;
+	desc->total_bytes = size;
+	desc->count = 1;
+	tx_credit_spend(&stream->tx, tx_desc_cost(desc));
+	sendq_append(stream, desc, message->flags);
+	return desc;
+}
+
 void sendq_add_completion(struct stream *stream, struct tx_desc *desc,
 			  const struct message *message)
 {
@@ -686,7 +699,7 @@ static void sendq_fail_first(struct stream *stream, uint32_t acked, uint32_t lef
 		struct completion *completion = container_of(event, struct completion, event);
 		/* Of such a message this is only the last segment, and the others may have left. */
 		const bool has_segments =
-			desc->kind == DESC_PACK && completion->len_bytes > WIRE_EAGER_BYTES;
+			!tx_desc_is_rndv(desc) && completion->len_bytes > WIRE_EAGER_BYTES;
 
 		if (index++ >= acked)
 			completion->status =

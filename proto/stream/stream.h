@@ -356,8 +356,11 @@ bool backlog_withdraw(struct stream *stream, void *context);
 /* Move to the send queue all that credit now covers. */
 void backlog_admit(struct stream *stream);
 
-/* One step of that: a message or a segment. False if there was none to take. */
-bool backlog_admit_next(struct stream *stream);
+/*
+ * If a buffered message heads the backlog, let its segments leave before they are copied. The
+ * caller may then transmit, and must call backlog_admit() before it does anything else.
+ */
+void backlog_admit_early(struct stream *stream);
 
 /* recvq.c */
 

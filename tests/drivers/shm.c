@@ -179,6 +179,7 @@ static bool send_in_place(struct end *end, uint32_t number, uint16_t len_bytes)
 		return false;
 	datagram_fill(&dgram, number, len_bytes);
 	end->drv->ops->tx_commit(end->drv, len_bytes);
+	end->drv->ops->tx_notify(end->drv);
 	return true;
 }
 

@@ -102,6 +102,7 @@ static void driver_transmit(struct tape *tape, struct end *end)
 	if (place != NULL) {
 		memset(place, 0, drv->datagram_bytes);
 		drv->ops->tx_commit(drv, tape_size(tape) % drv->datagram_bytes);
+		drv->ops->tx_notify(drv);
 		return;
 	}
 	end_send(end, 0, 1 + tape_below(tape, DRIVER_BURST), 8 + tape_size(tape) % 1400);
