@@ -162,8 +162,10 @@ static int send_in_segments(struct sluice_endpoint *ep, sluice_peer_t handle,
 	eager.flags |= MESSAGE_EAGER | (is_buffered ? MESSAGE_BUFFERED : 0);
 	if (!backlog_add(&peer->conn.stream, &eager))
 		return send_refuse(peer);
-	backlog_admit_early(&peer->conn.stream);
-	send_finish(ep, message->flags);
+	if (backlog_lend(&peer->conn.stream)) {
+		send_finish(ep, message->flags);
+		return backlog_reclaim(&peer->conn.stream);
+	}
 	backlog_admit(&peer->conn.stream);
 	return send_finish(ep, message->flags);
 }

@@ -583,7 +583,7 @@ int sluice_feed_unsubscribe(struct sluice_endpoint *ep, sluice_peer_t peer, uint
 /**
  * For sluice_send_tagged(), with SLUICE_QUEUE and SLUICE_COMPLETION. A message that is above the
  * eager limit, and no longer than eager_bytes, does not wait to be matched. It joins the backlog,
- * and is copied from there in segments of 8 KiB as credit allows. So it needs room in the backlog
+ * and leaves from there in segments of 8 KiB as credit allows. So it needs room in the backlog
  * whatever sluice_credits() has said, and it ends that answer. It completes once the peer has it
  * all. Each segment but the last counts as a message without a completion.
  *
@@ -591,7 +591,10 @@ int sluice_feed_unsubscribe(struct sluice_endpoint *ep, sluice_peer_t peer, uint
  * first release. The flag does nothing for other lengths.
  */
 #define SLUICE_EAGER (1u << 21)
-/** With SLUICE_EAGER: a message that leaves in segments completes once the last is copied. */
+/**
+ * With SLUICE_EAGER: a message that leaves in segments completes once the last is copied. If that
+ * is within the call, the call returns 1, and no event follows.
+ */
 #define SLUICE_BUFFERED (1u << 22)
 
 /**

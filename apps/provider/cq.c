@@ -56,7 +56,13 @@ static inline ssize_t cq_take(struct cq *cq, void *buf, size_t count, fi_addr_t 
 	size_t taken = 0;
 	struct op *op;
 
-	engines_poll(&cq->waiter);
+	/*
+	 * A send may complete within its call. To poll before the caller has heard of that would
+	 * bring in the answer before its receive is posted, at the price of a copy.
+	 */
+	cq->has_polled = STAILQ_EMPTY(&cq->done) || !cq->has_polled;
+	if (cq->has_polled)
+		engines_poll(&cq->waiter);
 	for (; taken < count && (op = STAILQ_FIRST(&cq->done)) != NULL && op->err == 0; taken++) {
 		if (likely(cq->entry_bytes == sizeof(op->entry)))
 			((struct fi_cq_tagged_entry *)buf)[taken] = op->entry;

@@ -12,6 +12,7 @@ struct cq {
 	size_t entry_bytes; /* each format is the start of the next */
 	int loss;	    /* why operations that can have no entry were lost; a read returns it */
 	bool drained;	    /* the latest read took all that there was */
+	bool has_polled;    /* the latest that could take any; at least every second one does */
 	unsigned int users;
 	struct waiter waiter;
 };

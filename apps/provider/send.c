@@ -60,12 +60,12 @@ static int send_reported(struct ep *ep, struct link *link, const struct fi_msg_t
 		return -FI_EAGAIN;
 	op->peer = link->peer;
 
-	const int err = copied ? send_to(ep, link, msg, kind, flags, NULL, 0)
-			       : send_borrowed(ep, link, *msg, kind, flags, op);
+	const int result = copied ? send_to(ep, link, msg, kind, flags, NULL, 0)
+				  : send_borrowed(ep, link, *msg, kind, flags, op);
 
-	if (unlikely(err != 0))
-		return transmit_refused(ep, link, op, err);
-	if (copied)
+	if (unlikely(result < 0))
+		return transmit_refused(ep, link, op, result);
+	if (copied || result > 0)
 		cq_complete(op, 0);
 	return 0;
 }

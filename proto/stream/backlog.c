@@ -227,12 +227,22 @@ void backlog_admit(struct stream *stream)
 		;
 }
 
-void backlog_admit_early(struct stream *stream)
+bool backlog_lend(struct stream *stream)
 {
 	struct tx_desc *desc = STAILQ_FIRST(&stream->backlog.waiting);
 
-	if (desc->is_buffered)
-		eager_admit(stream, desc);
+	return stream->backlog.count == 1 && desc->is_buffered && eager_admit(stream, desc);
+}
+
+bool backlog_reclaim(struct stream *stream)
+{
+	struct tx_desc *desc = STAILQ_FIRST(&stream->backlog.waiting);
+
+	eager_buffer(stream, desc);
+	if (desc->sent_bytes < desc->total_bytes)
+		return false;
+	backlog_remove(stream, desc, CREDIT_NONE);
+	return true;
 }
 
 void backlog_end(struct stream *stream)

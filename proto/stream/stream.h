@@ -357,10 +357,13 @@ bool backlog_withdraw(struct stream *stream, void *context);
 void backlog_admit(struct stream *stream);
 
 /*
- * If a buffered message heads the backlog, let its segments leave before they are copied. The
- * caller may then transmit, and must call backlog_admit() before it does anything else.
+ * If the backlog holds one message, and it is buffered, let its segments leave before they are
+ * copied. The caller may then transmit, and must reclaim them before it does anything else.
  */
-void backlog_admit_early(struct stream *stream);
+bool backlog_lend(struct stream *stream);
+
+/* True if that was the whole message, which then has no completion. */
+bool backlog_reclaim(struct stream *stream);
 
 /* recvq.c */
 

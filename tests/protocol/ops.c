@@ -158,8 +158,16 @@ void expect_pending(struct sim *s, const struct op *op)
 
 int try_send(struct sim *s, unsigned int from, struct op *send, uint32_t flags)
 {
-	return sluice_send_tagged(sim_ep(s, from), handle_of(s, from, SIM_B), &send->iov, 1,
-				  send->tag, send->imm, send, flags);
+	const struct sluice_event done = { .type = SLUICE_EVENT_SENT,
+					   .context = send,
+					   .len = send->iov.iov_len };
+	const int result = sluice_send_tagged(sim_ep(s, from), handle_of(s, from, SIM_B),
+					      &send->iov, 1, send->tag, send->imm, send, flags);
+
+	if (result != 1 || !(flags & SLUICE_BUFFERED))
+		return result;
+	ops_record(s, from, &done, 1, NULL);
+	return 0;
 }
 
 struct op *send_from(struct sim *s, unsigned int from, uint64_t tag, size_t len)

@@ -112,6 +112,32 @@ START_TEST(lengths_round_every_boundary_arrive_whole)
 }
 END_TEST
 
+/* What is lost is sent again from the copy, though it left from the caller's buffer. */
+START_TEST(a_buffer_is_free_when_the_call_says_so)
+{
+	static uint8_t data[3 * SEGMENT_BYTES];
+	struct sim *s = ops_pair_with(&lossy_world, &eager, &eager);
+	unsigned int at_once = 0;
+
+	for (uint64_t tag = 0; tag < 50; tag++) {
+		const struct op *receive = post_tag(s, tag, sizeof(data));
+		struct op *send = op_source(tag, sizeof(data));
+
+		send->iov.iov_base = data;
+		sim_fill(data, sizeof(data), tag);
+		ck_assert_int_eq(try_send(s, SIM_A, send, EAGER_FLAGS), 0);
+		at_once += send->turn != 0;
+		await_op(s, send, 0);
+		memset(data, 0, sizeof(data));
+		await_op(s, receive, 0);
+		ck_assert(sim_matches(receive->iov.iov_base, sizeof(data), tag));
+	}
+	ck_assert_uint_gt(at_once, 10);
+	ck_assert_uint_gt(sim_stats(s, SIM_A).traffic.retransmits, 0);
+	finish(s);
+}
+END_TEST
+
 START_TEST(flag_does_nothing_for_other_lengths)
 {
 	const size_t lens[] = { 0, SEGMENT_BYTES, MOST_BYTES + 1, SEGMENT_BYTES + 1 };
@@ -176,12 +202,14 @@ START_TEST(lists_are_gathered_and_scattered_and_the_data_is_free_at_the_completi
 
 		memcpy(send->iov.iov_base, source->iov.iov_base, LARGE_BYTES);
 		iov_cut(s, send->iov, iov, most);
-		ck_assert_int_eq(sluice_send_tagged(sim_ep(s, SIM_A), handle_of(s, SIM_A, SIM_B),
-						    iov, COUNT_OF(iov), 1, source->imm, send,
-						    EAGER_FLAGS),
-				 0);
+
+		const int result =
+			sluice_send_tagged(sim_ep(s, SIM_A), handle_of(s, SIM_A, SIM_B), iov,
+					   COUNT_OF(iov), 1, source->imm, send, EAGER_FLAGS);
+
 		iov_cut(s, receive->iov, iov, most);
-		await_op(s, send, 0);
+		if (result != 1)
+			await_op(s, send, 0);
 		memset(send->iov.iov_base, 0, LARGE_BYTES);
 		ck_assert_int_eq(sluice_recv(sim_ep(s, SIM_B), SLUICE_ANY_PEER, iov, COUNT_OF(iov),
 					     1, 0, receive, 0),
@@ -820,6 +848,7 @@ END_TEST
 void add_segments_tests(TCase *tc)
 {
 	tcase_add_loop_test(tc, lengths_round_every_boundary_arrive_whole, 0, 4);
+	tcase_add_test(tc, a_buffer_is_free_when_the_call_says_so);
 	tcase_add_loop_test(tc, flag_does_nothing_for_other_lengths, 0, 4);
 	tcase_add_test(tc, flag_needs_a_tagged_send_that_queues_and_completes);
 	tcase_add_test(tc, lists_are_gathered_and_scattered_and_the_data_is_free_at_the_completion);

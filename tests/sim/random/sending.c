@@ -66,6 +66,7 @@ bool message_offer(struct message *message, uint32_t flags)
 
 	const struct snapshot before = snapshot_take(side);
 	const int result = message_call(message, iov, message->buffer->count, flags);
+	const bool is_complete = result == 1 && message->is_buffered;
 
 	/* It needs room in the backlog, and so ends any promise. One that is refused ends none. */
 	const struct sluice_cost promise = side->promise;
@@ -73,13 +74,18 @@ bool message_offer(struct message *message, uint32_t flags)
 	if (message->segment_count > 0)
 		side->promise = (struct sluice_cost){ 0 };
 
-	const bool accepted = side_judge(side, &before, message->op, message->len, result);
+	const bool accepted =
+		side_judge(side, &before, message->op, message->len, is_complete ? 0 : result);
 
 	if (!accepted)
 		side->promise = promise;
 	explicit_bzero(iov, sizeof(iov));
 	if (accepted)
 		message_accept(message);
+	if (is_complete)
+		completion_check(side, &(struct sluice_event){ .type = SLUICE_EVENT_SENT,
+							       .context = message,
+							       .len = message->len });
 	if (!accepted || !(message->wants_completion || message->op == SLUICE_OP_CALL)) {
 		buffer_free(message->buffer);
 		message->buffer = NULL;
