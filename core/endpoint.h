@@ -263,6 +263,10 @@ static inline void *endpoint_peer_user(const struct sluice_endpoint *ep, sluice_
 static inline int iov_measure(const struct iovec *iov, size_t iov_count, uint64_t *len_bytes)
 {
 	*len_bytes = 0;
+	if (likely(iov_count == 1 && iov != NULL && iov->iov_base != NULL)) {
+		*len_bytes = iov->iov_len;
+		return 0;
+	}
 	if (unlikely(iov == NULL && iov_count > 0))
 		return -EINVAL;
 	if (unlikely(iov_count > MESSAGE_MAX_IOV))

@@ -125,15 +125,15 @@ static size_t collect_completion(struct sluice_endpoint *ep, struct completion *
 	};
 	size_t count = 1;
 
-	if (unlikely(completion->flags & MESSAGE_SERVICE)) {
-		count = services_on_completion(ep, completion, out);
-	} else if (unlikely(completion->atomic != 0)) {
-		collect_atomic(completion, out);
-	} else {
+	if (likely(((completion->flags & MESSAGE_SERVICE) | completion->atomic) == 0)) {
 		out_start_peer(out, types[completion->opcode], &completion->event);
 		out->status = completion->status;
 		out->len = completion->len_bytes;
 		out->context = completion->context;
+	} else if (completion->flags & MESSAGE_SERVICE) {
+		count = services_on_completion(ep, completion, out);
+	} else {
+		collect_atomic(completion, out);
 	}
 	completion_free(completion);
 	return count;

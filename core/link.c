@@ -232,9 +232,14 @@ OUT_OF_LINE static uint8_t *link_refill(struct link *link)
 	return link->stalled ? NULL : link->batch[pending].data;
 }
 
+bool link_can_claim(const struct link *link)
+{
+	return link->driver->ops->tx_claim != NULL;
+}
+
 bool link_prefers_in_place(const struct link *link, uint64_t len)
 {
-	return len >= CLAIM_BYTES && link->driver->ops->tx_claim != NULL;
+	return len >= CLAIM_BYTES && link_can_claim(link);
 }
 
 /* A claimed packet must overtake none that is queued, and no tap may read it back. */

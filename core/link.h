@@ -95,7 +95,10 @@ void link_rest(struct link *link, uint64_t active_ns);
 /* Make @route lead along @tuple, from its usual port or a @spare_port. */
 void tuple_route(const struct tuple *tuple, uint8_t spare_port, struct route *route);
 
-/* Whether a packet with about @len bytes of data is better written in the link's own memory. */
+/* Whether any packet can be written in the link's own memory. */
+bool link_can_claim(const struct link *link);
+
+/* Whether a packet with about @len bytes of data is better written there. */
 bool link_prefers_in_place(const struct link *link, uint64_t len);
 
 /*

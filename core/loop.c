@@ -62,6 +62,8 @@ static inline bool transmit_bursts(struct peer *peer, struct tx_ctx *ctx, bool i
 		} while (data != NULL && burst.count < burst.max_count);
 		conn_on_sent(&peer->conn, &burst, ctx);
 		ctx->has_sent = true;
+		if (unlikely(burst.kind == TX_ACK) && !conn_has_chunks(&peer->conn))
+			return true;
 	}
 	return data != NULL;
 }
@@ -78,7 +80,8 @@ OUT_OF_LINE FLATTEN static bool transmit_in_place(struct peer *peer, struct tx_c
 OUT_OF_LINE FLATTEN static bool transmit_turn(struct peer *peer, struct tx_ctx *ctx)
 {
 	peer_update_route(peer, false);
-	return (peer_prefers_in_place(peer, conn_next_bytes(&peer->conn)) &&
+	return (link_can_claim(peer->link) &&
+		peer_prefers_in_place(peer, conn_next_bytes(&peer->conn)) &&
 		transmit_in_place(peer, ctx)) ||
 	       transmit_bursts(peer, ctx, false);
 }
@@ -134,6 +137,7 @@ OUT_OF_LINE static uint32_t transmit_bulk(struct sluice_endpoint *ep, struct tx_
 		else
 			priority_queue_up(peer, bulk_ready, &task->bulk);
 	}
+	ctx->has_sent |= count > 0;
 	return count;
 }
 
@@ -200,9 +204,9 @@ OUT_OF_LINE FLATTEN static void endpoint_transmit(struct sluice_endpoint *ep, st
 	if (endpoint_can_release(ep))
 		transmit_held(ep, ctx);
 
-	const uint32_t bulk_count = list_empty(&scheduler->bulk_ready) ? 0 : transmit_bulk(ep, ctx);
+	const uint32_t bulk_count =
+		likely(list_empty(&scheduler->bulk_ready)) ? 0 : transmit_bulk(ep, ctx);
 
-	ctx->has_sent |= bulk_count > 0;
 	if (ctx->has_sent)
 		ep->active_ns = ctx->now_ns;
 	ep->links_busy = false;

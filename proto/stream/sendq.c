@@ -126,14 +126,14 @@ void completion_free(struct completion *completion)
 	struct stream *stream = completion->event.stream;
 	const struct credit one_send = { 1, 0 };
 
-	if (unlikely(completion->account == ACCOUNT_RNDV)) {
+	if (likely(completion->account == ACCOUNT_CREDIT)) {
+		tx_credit_release(&stream->tx, one_send);
+	} else if (completion->account == ACCOUNT_BACKLOG) {
+		backlog_uncharge(stream, one_send);
+	} else {
 		rndv_send_free(container_of(completion, struct rndv_send, completion));
 		return;
 	}
-	if (completion->account == ACCOUNT_BACKLOG)
-		backlog_uncharge(stream, one_send);
-	else
-		tx_credit_release(&stream->tx, one_send);
 	slab_free(&stream->shared->completions, completion, sizeof(*completion));
 }
 
@@ -618,9 +618,11 @@ static inline struct credit sendq_complete_first(struct stream *stream)
 	struct event *event;
 
 	STAILQ_REMOVE_HEAD(&stream->sendq.descs, link);
-	STAILQ_FOREACH(event, &desc->completions, link)
-		freed.sends--;
-	STAILQ_CONCAT(&stream->shared->scheduler->events, &desc->completions);
+	if (!STAILQ_EMPTY(&desc->completions)) {
+		STAILQ_FOREACH(event, &desc->completions, link)
+			freed.sends--;
+		STAILQ_CONCAT(&stream->shared->scheduler->events, &desc->completions);
+	}
 	tx_desc_free(stream, desc);
 	return freed;
 }
