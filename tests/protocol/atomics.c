@@ -589,7 +589,7 @@ START_TEST(malformed_atomic_is_refused_and_touches_nothing)
 	const struct op *region = region_new(s, 64, BOTH_RIGHTS);
 	uint64_t count = 0;
 
-	for (uint8_t code = 1; code < 2 * ATOMIC_FETCH; code++) {
+	for (unsigned int code = 1; code < 2 * ATOMIC_FETCH; code++) {
 		const bool is_known = code != ATOMIC_FETCH && code != ATOMIC_LOAD &&
 				      code % ATOMIC_FETCH <= ATOMIC_LAST;
 		const uint32_t values = code % ATOMIC_FETCH == ATOMIC_COMPARE_SWAP ? 2 : 1;
@@ -599,8 +599,9 @@ START_TEST(malformed_atomic_is_refused_and_touches_nothing)
 				continue;
 			liar_ack(liar);
 			liar_send(liar, OP_PUT,
-				  (struct op_hdr){
-					  .key = region->tag, .notify = true, .atomic = code },
+				  (struct op_hdr){ .key = region->tag,
+						   .notify = true,
+						   .atomic = (uint8_t)code },
 				  len);
 			ck_assert_uint_eq(sim_stats(s, SIM_B).accesses_refused, ++count);
 		}

@@ -13,8 +13,8 @@ SHARED = {
     "Open MPI; two copies": [*OWN, "self,vader", "--mca", "btl_vader_single_copy_mechanism", "none",
                              "--mca", "btl_vader_eager_limit", 32768],
 }
-FABRIC_TCP: Command = ["launch", "--mca", "pml", "cm", "--mca", "mtl", "ofi", "--mca", "btl", "self",
-                       "--mca", "mtl_ofi_provider_include", "tcp;ofi_rxm"]
+FABRIC_TCP: Command = ["launch", "--mca", "pml", "cm", "--mca", "mtl", "ofi",
+                       "--mca", "btl", "self", "--mca", "mtl_ofi_provider_include", "tcp;ofi_rxm"]
 
 # Open MPI's own binding would give each node's first CPU to both ranks.
 PIN = 'cpus=("$1" "$2"); exec taskset -c "${cpus[OMPI_COMM_WORLD_RANK]}" "${@:3}"'
