@@ -26,10 +26,14 @@ static const struct test *plan_test(struct session *s, const struct plan *plan)
 	const bool frames_fit =
 		s->drv && plan->raw_frame_bytes <= s->drv->datagram_bytes &&
 		(uint64_t)plan->raw_payload_bytes + RAW_HEADER_BYTES <= plan->raw_frame_bytes;
-	const bool possible = memchr(plan->test, '\0', sizeof(plan->test)) &&
-			      plan->size <= PLAN_MAX_BYTES && plan->window <= PLAN_MAX_WINDOW &&
-			      plan->op < OPERATION_COUNT && (!plan->raw_frame_bytes || frames_fit);
-	const struct test *test = possible ? test_find(plan->test) : NULL;
+	const bool mix_fits =
+		!plan->op && plan->size_span <= plan->size &&
+		(!plan->raw_frame_bytes || plan->size_span <= plan->raw_payload_bytes);
+	const bool possible =
+		memchr(plan->test, '\0', sizeof(plan->test)) && plan->size <= PLAN_MAX_BYTES &&
+		plan->window <= PLAN_MAX_WINDOW && plan->op < OPERATION_COUNT &&
+		(!plan->raw_frame_bytes || frames_fit) && (!plan->size_span || mix_fits);
+	const struct test *test = possible ? test_find(plan->test, plan->size_span != 0) : NULL;
 
 	/* Only a lone client's session has the driver. */
 	if (!test || !test->serve || (!s->drv && (!test->offer || plan->op)))

@@ -386,6 +386,42 @@ static unsigned int peers_send(struct session *s, uint64_t count)
 	return session_burst(s, count, peers_send_one);
 }
 
+/* The listener keeps the connection of each request in a slot, until it has answered. */
+static void fanin_open(struct session *s)
+{
+	if (s->serves)
+		slots_lay_out(s, sizeof(struct extra *));
+}
+
+static inline struct extra **fanin_slot(const struct session *s, uint64_t number)
+{
+	return (struct extra **)s->slots.memory + (number & (s->slots.count - 1));
+}
+
+static int fanin_reply_one(struct session *s, uint64_t number, uint32_t first, uint32_t flags)
+{
+	return session_send_extra(s, *fanin_slot(s, number), s->plan.size, flags);
+}
+
+static unsigned int fanin_send(struct session *s, uint64_t count)
+{
+	return s->serves ? session_burst(s, count, fanin_reply_one) : peers_send(s, count);
+}
+
+static bool fanin_accept(struct session *s, const struct sluice_event *e)
+{
+	const bool good = peers_accept(s, e);
+
+	if (good && s->serves)
+		*fanin_slot(s, s->received - 1) = extra_of(e);
+	return good;
+}
+
+static void fanin_take(struct session *s, const struct sluice_event *events, size_t count)
+{
+	session_filter(s, events, count, fanin_accept);
+}
+
 static void mixed_take(struct session *s, const struct sluice_event *events, size_t count)
 {
 	for (const struct sluice_event *e = events; e < events + count; e++) {
@@ -546,6 +582,9 @@ static void feed_take(struct session *s, const struct sluice_event *events, size
 
 const struct operation operation_asking = { .open = asking_open, .send = asking_send };
 const struct operation operation_peers = { .send = peers_send, .take = peers_take };
+const struct operation operation_fanin = { .open = fanin_open,
+					   .send = fanin_send,
+					   .take = fanin_take };
 const struct operation operation_mesh = { .one_sided = true, .take = peers_take };
 const struct operation operation_mixed = { .take = mixed_take };
 const struct operation operation_lanes = { .close = lanes_release, .take = lanes_take };

@@ -23,6 +23,7 @@ uint32_t operation_find(const char *name);
 /* Those that belong to a test. */
 extern const struct operation operation_asking; /* asks for credit before each send */
 extern const struct operation operation_peers;	/* uses each extra connection in turn */
+extern const struct operation operation_fanin;	/* the same, and each gets its replies */
 extern const struct operation operation_mesh;	/* takes from them all, with no listener */
 extern const struct operation operation_mixed;	/* takes bulk from an extra connection too */
 extern const struct operation operation_lanes;	/* takes bulk from whichever lane it is in */

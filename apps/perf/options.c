@@ -27,6 +27,7 @@
 /* What was asked, before the defaults. Zero stands for nothing, except in `size`. */
 struct request {
 	uint64_t size;
+	uint64_t size_span;
 	uint64_t window;
 	uint64_t rate;
 	uint64_t peers;
@@ -56,6 +57,7 @@ static void jobs_add(struct perf_options *options, const struct test *test, cons
 		.floor = asked->floor,
 		.plan = {
 			.size = asked->size == SIZE_UNSET ? defaults->size : (uint32_t)asked->size,
+			.size_span = (uint32_t)asked->size_span,
 			.window = given_or(test->takes_window ? asked->window : 0, defaults->window),
 			.no_pack = asked->no_pack || defaults->no_pack,
 			.op = asked->op,
@@ -134,17 +136,20 @@ static const char *job_problem(const struct job *job, const struct request *aske
 
 	if (asked->window && asked->window != job->plan.window && !job->title)
 		return "this test takes no --window; rpc does";
+	if (asked->size_span && (!test->mix_name || op || job->title))
+		return "--size MIN-MAX goes with rate or rpc, and not with --op or --peers";
 	if (asked->rate && !test->defaults.rate && test != &test_feed)
 		return "--rate goes with load, cpu, wake, lanes or feed";
 	if (asked->peers && !test->defaults.peers)
-		return "--peers goes with peers, alltoall or feed";
+		return "--peers goes with rpc, fanin, peers, alltoall or feed";
 	if (asked->bulk_bytes && !test->defaults.bulk_bytes)
 		return "--bulk goes with mixed or lanes";
 	if (test == &test_feed && (job->plan.size > SLUICE_ITEM_MAX || job->plan.no_pack))
 		return "feed takes a --size of up to " RTE_STR(
 			SLUICE_ITEM_MAX) ", and no --no-pack";
 	if (op && !test->takes_op)
-		return "--op goes with latency, rate, rpc, bandwidth or sweep";
+		return "--op goes with latency, rate, rpc, bandwidth or sweep, and not with "
+		       "--peers";
 	if (op == OPERATION_CALL && test->replies == REPLIES_NONE)
 		return "--op call goes with latency or rpc";
 	if (job->plan.no_pack && (op == OPERATION_PUT || op == OPERATION_GET))
@@ -157,10 +162,12 @@ static const char *job_problem(const struct job *job, const struct request *aske
 /* List the jobs of the test or suite called @name. Returns what is wrong, or null. */
 static const char *jobs_plan(struct perf_options *options, const char *name, struct request asked)
 {
-	const struct test *test = test_find(name);
+	const struct test *test = test_find(name, false);
 	const char *problem = test ? NULL : "there is no such test";
 	uint64_t default_ns = DEFAULT_TEST_NS;
 
+	if (test == &test_rpc && asked.peers)
+		test = &test_fanin;
 	if (test)
 		jobs_add(options, test, NULL, &asked);
 	for (const struct suite *suite = suites; suite < suites + COUNT_OF(suites); suite++) {
@@ -215,6 +222,7 @@ void perf_help(void)
 	     "  --listen ADDR    serve whichever test a client asks for\n"
 	     "  --once           with --listen: exit after one client\n" LINK_HELP
 	     "  --size BYTES     of a message, up to 16M (default: 32; bandwidth: 1M; and so on)\n"
+	     "  --size MIN-MAX   send an even mix of sizes, such as 32-1k, in rate or rpc\n"
 	     "  --seconds N      how long to run (default: 3; all: 5; sweep: 10)\n"
 	     "  --window N       calls in flight (default: 64), large messages in flight, or the\n"
 	     "                   items in feed's history (default: 4096)\n"
@@ -222,11 +230,14 @@ void perf_help(void)
 	     "                   or call: for latency and rpc\n"
 	     "  --rate N         calls a second (default: load 100000, cpu 10000, wake 1000,\n"
 	     "                   lanes 2000); or feed's items, which then wait for no one\n"
-	     "  --peers N        for peers (default: 1000), alltoall (8) and feed (100)\n"
+	     "  --peers N        for peers and fanin (default: 1000), alltoall (8) and feed "
+	     "(100);\n"
+	     "                   rpc with --peers runs fanin\n"
 	     "  --bulk BYTES     of each message in the transfer of mixed (default: 1M) or lanes\n"
 	     "                   (16M), up to 1G; above 16M, give it to the listener too\n"
 	     "  --progress CPU   give the client a progress thread, on this CPU\n"
-	     "  --no-pack        send each message in a frame of its own\n"
+	     "  --no-pack        send each message in a frame of its own; a test of messages or\n"
+	     "                   calls a second then gives each lcore's Tx-pps and Rx-pps\n"
 	     "  --floor          alternate with raw frames on the same port, and give the ratio\n"
 	     "  --cpu LIST       such as 2,4-6: an lcore on each; both sides take half each\n"
 	     "  --flows N        connections, up to 64 (default: one for each client lcore;\n"
@@ -242,11 +253,31 @@ static bool take_op(struct request *asked, const char *name)
 	return asked->op < OPERATION_COUNT;
 }
 
+/* Read BYTES or MIN-MAX. */
+static bool take_size(struct request *asked, char *text)
+{
+	char *dash = strchr(text, '-');
+	uint64_t least = 0;
+
+	asked->size_span = 0;
+	if (!dash)
+		return cli_size("--size", text, 0, PLAN_MAX_BYTES, &asked->size);
+	*dash = '\0';
+
+	const bool good =
+		cli_size("MIN in --size MIN-MAX", text, 0, PLAN_MAX_BYTES, &least) &&
+		cli_size("MAX in --size MIN-MAX", dash + 1, least, PLAN_MAX_BYTES, &asked->size);
+
+	*dash = '-';
+	asked->size_span = asked->size - least;
+	return good;
+}
+
 static bool take_option(struct perf_options *options, struct request *asked, int option)
 {
 	switch (option) {
 	case 's':
-		return cli_size("--size", optarg, 0, PLAN_MAX_BYTES, &asked->size);
+		return take_size(asked, optarg);
 	case 't':
 		return cli_seconds("--seconds", optarg, &asked->duration_ns);
 	case 'w':
@@ -298,7 +329,8 @@ static const char *placing_problem(const struct perf_options *options)
 		return "only latency, rate, rpc, bandwidth and incast have several flows, and not "
 		       "with --floor or --op; give --flows 1, or one CPU a side";
 	if (options->link.progress && (job->floor || test->has_extras))
-		return "--progress does not go with --floor, all, peers, mixed, lanes or feed";
+		return "--progress does not go with --floor, all, peers, fanin, mixed, lanes or "
+		       "feed";
 	if (job->floor && host_device(options->device).is_joined)
 		return "--floor measures the raw frames of one device, and --dev joins several";
 	if (test == &test_alltoall && options->link.to)

@@ -22,7 +22,7 @@ enum raw_kind {
 	RAW_PONG, /* answers the two above */
 };
 
-/* The payload follows, and then padding up to the plan's frame size. */
+/* The payload follows, and then padding up to the plan's frame size. A mix cuts the payload. */
 struct raw_header {
 	uint32_t tag;	/* RAW_MAGIC, the slice and the kind */
 	uint32_t first; /* the payload's first word in the pattern */
@@ -56,12 +56,15 @@ static inline enum raw_kind raw_parse(const struct session *s, const struct data
 static inline bool raw_accept(struct session *s, const struct datagram *dgram,
 			      const struct raw_header *header, uint64_t *next)
 {
-	if (unlikely(header->number < *next || dgram->len_bytes != s->plan.raw_frame_bytes ||
-		     !pattern_matches(dgram->data + sizeof(*header), s->plan.raw_payload_bytes,
-				      header->first)))
+	const uint32_t cut = session_cut(s, header->number);
+
+	if (unlikely(header->number < *next || dgram->len_bytes != s->plan.raw_frame_bytes - cut ||
+		     !pattern_matches(dgram->data + sizeof(*header),
+				      s->plan.raw_payload_bytes - cut, header->first)))
 		return false;
 	*next = header->number + 1;
 	s->received++;
+	s->cut_bytes += cut;
 	return true;
 }
 
@@ -71,6 +74,7 @@ static inline void raw_fill(struct session *s, struct datagram *dgram, enum raw_
 {
 	const uint32_t first = s->send_first;
 	const uint32_t len = s->plan.raw_payload_bytes;
+	const uint32_t cut = session_cut(s, number);
 	const struct raw_header header = { raw_tag(s, kind), first, number };
 
 	if (len == s->plan.size) {
@@ -82,9 +86,9 @@ static inline void raw_fill(struct session *s, struct datagram *dgram, enum raw_
 		s->send_first = after < s->plan.size / sizeof(uint64_t) ? after : 0;
 	}
 	dgram->route = &s->route;
-	dgram->len_bytes = (uint16_t)s->plan.raw_frame_bytes;
+	dgram->len_bytes = (uint16_t)(s->plan.raw_frame_bytes - cut);
 	memcpy(dgram->data, &header, sizeof(header));
-	memcpy(dgram->data + sizeof(header), s->pattern + first, len);
+	memcpy(dgram->data + sizeof(header), s->pattern + first, len - cut);
 }
 
 /* Offer @dgrams until the device has them all. Those still refused at the loss timeout are lost. */

@@ -43,6 +43,23 @@ static struct frame_figures report_frames(const struct totals *totals)
 	};
 }
 
+static const char *const side_names[SIDE_COUNT] = { "client", "listener" };
+
+/* Whether @run measures a packet rate, which is then given for each lcore. */
+static bool report_has_lcores(const struct run *run)
+{
+	return run->job.plan.no_pack && run->job.test->figure == FIGURE_MESSAGES;
+}
+
+/* The mean size of @b's raw frames. */
+static uint32_t report_raw_bytes(const struct baseline_run *b)
+{
+	if (!b->totals.received)
+		return b->frame_bytes;
+	return b->frame_bytes - b->payload_bytes +
+	       (uint32_t)(b->totals.payload_bytes / b->totals.received);
+}
+
 /* Of a run that has bulk beside its messages: Gb/s of that. */
 static double report_bulk_gbit(const struct run *run)
 {
@@ -168,6 +185,22 @@ static void print_shares(const struct run *run, size_t flows)
 	       figure_text((double)most / run->sluice.seconds, FIGURE_MESSAGES).s);
 }
 
+static void print_lcores(const struct totals *totals)
+{
+	for (size_t side = 0; side < SIDE_COUNT; side++) {
+		for (size_t i = 0; i < PERF_MAX_FLOWS; i++) {
+			const struct lcore_frames *lcore = &totals->lcores[side][i];
+
+			if (lcore->received)
+				printf("    %-11slcore %zu on CPU %" PRIu32
+				       "  Tx-pps: %10.0f  Rx-pps: %10.0f\n",
+				       side_names[side], i, lcore->cpu,
+				       (double)lcore->sent / totals->seconds,
+				       (double)lcore->received / totals->seconds);
+		}
+	}
+}
+
 static void print_speed(const struct test *test, const char *label, const struct totals *totals,
 			const char *noun)
 {
@@ -193,8 +226,10 @@ static void print_job(const struct job *job)
 {
 	const struct plan *plan = &job->plan;
 
-	printf("%s, %s messages%s, ", job->test->name, size_text(plan->size).s,
-	       plan->no_pack ? ", not packed" : "");
+	printf("%s, ", job->test->name);
+	if (plan->size_span)
+		printf("%s to ", size_text(plan->size - plan->size_span).s);
+	printf("%s messages%s, ", size_text(plan->size).s, plan->no_pack ? ", not packed" : "");
 	if (plan->op)
 		printf("%s, ", operations[plan->op].name);
 	if (plan->window > 1)
@@ -230,7 +265,7 @@ static void print_baseline(const struct baseline_run *b, const struct test *test
 {
 	char frames[32];
 
-	snprintf(frames, sizeof(frames), "of %" PRIu32 " B", b->frame_bytes);
+	snprintf(frames, sizeof(frames), "of %" PRIu32 " B", report_raw_bytes(b));
 	print_speed(test, b->baseline->label, &b->totals, b->baseline->test ? test->noun : frames);
 	print_spread("ratio", &b->comparison.all, test->figure);
 	print_spread("CPUs near", &b->comparison.near, test->figure);
@@ -252,6 +287,8 @@ static void print_run(const struct perf_options *options, const struct run *run)
 	       " dropped\n",
 	       figure_text(frames.per_s, FIGURE_MESSAGES).s, frames.mean_bytes,
 	       100 * frames.bare_ack_share, 100 * frames.resend_share, frames.dropped);
+	if (report_has_lcores(run))
+		print_lcores(&run->sluice);
 	for (size_t i = 0; i < run->baseline_count; i++)
 		print_baseline(&run->baselines[i], run->job.test);
 }
@@ -400,7 +437,7 @@ static json_t *baseline_json(const struct baseline_run *b)
 	}
 	set_count(object, "dropped", b->totals.sent - b->totals.received);
 	set_real(object, "frames_per_s", totals_figure(&b->totals, FIGURE_MESSAGES));
-	set_count(object, "frame_bytes", b->frame_bytes);
+	set_count(object, "frame_bytes", report_raw_bytes(b));
 	return object;
 }
 
@@ -413,12 +450,39 @@ static json_t *shares_json(const struct run *run, size_t flows)
 	return list;
 }
 
+static json_t *lcores_json(const struct totals *totals)
+{
+	json_t *list = json_array();
+
+	for (size_t side = 0; side < SIDE_COUNT; side++) {
+		for (size_t i = 0; i < PERF_MAX_FLOWS; i++) {
+			const struct lcore_frames *lcore = &totals->lcores[side][i];
+
+			if (lcore->received)
+				json_array_append_new(
+					list,
+					json_pack("{ss sI sI sf sf}", "side", side_names[side],
+						  "lcore", (json_int_t)i, "cpu",
+						  (json_int_t)lcore->cpu, "tx_pps",
+						  (double)lcore->sent / totals->seconds, "rx_pps",
+						  (double)lcore->received / totals->seconds));
+		}
+	}
+	return list;
+}
+
 /* The keys that only some tests have. */
 static void set_particulars(json_t *object, const struct run *run)
 {
 	const struct plan *plan = &run->job.plan;
 	const struct totals *totals = &run->sluice;
 
+	if (plan->size_span) {
+		set_count(object, "size_min", plan->size - plan->size_span);
+		set_count(object, "size_max", plan->size);
+	}
+	if (report_has_lcores(run))
+		json_object_set_new(object, "lcores", lcores_json(totals));
 	if (plan->window)
 		set_count(object, "window", plan->window);
 	if (plan->rate)
@@ -446,9 +510,9 @@ static json_t *run_json(const struct perf_options *options, const struct run *ru
 	const struct totals *totals = &run->sluice;
 	json_t *object = json_pack("{ss ss ss sI sb sb sb ss*}", "test", job->test->name, "op",
 				   operations[job->plan.op].name, "device", options->device, "size",
-				   (json_int_t)job->plan.size, "packed", !job->plan.no_pack,
-				   "progress_thread", options->link.progress, "sealed", run->sealed,
-				   "identity", run->identity);
+				   (json_int_t)plan_mean_size(&job->plan), "packed",
+				   !job->plan.no_pack, "progress_thread", options->link.progress,
+				   "sealed", run->sealed, "identity", run->identity);
 
 	set_count(object, "flows", options->flows);
 	set_particulars(object, run);

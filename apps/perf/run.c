@@ -46,6 +46,21 @@ static void counts_add(struct counts *sum, const struct counts *more)
 	sum->dropped += more->dropped;
 }
 
+static void lcore_add(struct lcore_frames *sum, struct lcore_frames more)
+{
+	if (more.received)
+		*sum = (struct lcore_frames){ more.cpu, sum->sent + more.sent,
+					      sum->received + more.received };
+}
+
+/* Add the frames in @counts to their lcore, which is one of @side. */
+static void lcores_count(struct lcore_frames side[PERF_MAX_FLOWS], const struct counts *counts)
+{
+	if (counts->lcore < PERF_MAX_FLOWS)
+		lcore_add(&side[counts->lcore], (struct lcore_frames){ counts->cpu, counts->frames,
+								       counts->frames_received });
+}
+
 void totals_add(struct totals *sum, const struct totals *more)
 {
 	sum->seconds += more->seconds;
@@ -54,6 +69,10 @@ void totals_add(struct totals *sum, const struct totals *more)
 	sum->payload_bytes += more->payload_bytes;
 	counts_add(&sum->client, &more->client);
 	counts_add(&sum->listener, &more->listener);
+	for (size_t side = 0; side < SIDE_COUNT; side++) {
+		for (size_t i = 0; i < PERF_MAX_FLOWS; i++)
+			lcore_add(&sum->lcores[side][i], more->lcores[side][i]);
+	}
 	histogram_merge(&sum->round_trips, &more->round_trips);
 }
 
@@ -62,7 +81,8 @@ struct plan job_plan(const struct job *job, const struct test *test, const struc
 	struct plan plan = job->plan;
 
 	plan.slice = s->plan.slice + 1;
-	snprintf(plan.test, sizeof(plan.test), "%s", test->name);
+	plan.long_report = true;
+	snprintf(plan.test, sizeof(plan.test), "%s", plan.size_span ? test->mix_name : test->name);
 	return plan;
 }
 
@@ -108,6 +128,7 @@ uint64_t slice_record(struct session *s, uint64_t ticks, struct totals *sum)
 	const bool raw = s->plan.raw_frame_bytes != 0;
 	const uint64_t received =
 		s->counts_replies ? s->received : listener->received - listener->missed;
+	const uint64_t cut_bytes = s->counts_replies ? client.cut_bytes : listener->cut_bytes;
 
 	if (!raw &&
 	    (listener->received != slice_owed(s) || listener->bulk_received != s->bulk_sent))
@@ -115,9 +136,12 @@ uint64_t slice_record(struct session *s, uint64_t ticks, struct totals *sum)
 	sum->seconds += ticks_to_seconds((double)ticks);
 	sum->sent += s->sent;
 	sum->received += received;
-	sum->payload_bytes += received * (raw ? s->plan.raw_payload_bytes : s->plan.size);
+	sum->payload_bytes +=
+		received * (raw ? s->plan.raw_payload_bytes : s->plan.size) - cut_bytes;
 	counts_add(&sum->client, &client);
 	counts_add(&sum->listener, listener);
+	lcores_count(sum->lcores[SIDE_CLIENT], &client);
+	lcores_count(sum->lcores[SIDE_LISTENER], listener);
 	histogram_merge(&sum->round_trips, &s->round_trips);
 	return received;
 }

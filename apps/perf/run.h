@@ -18,6 +18,19 @@ struct job {
 	uint64_t duration_ns;
 };
 
+enum side {
+	SIDE_CLIENT,
+	SIDE_LISTENER,
+	SIDE_COUNT,
+};
+
+/* Frames of every kind. An lcore that has received none is one that the client knows nothing of. */
+struct lcore_frames {
+	uint32_t cpu;
+	uint64_t sent;
+	uint64_t received;
+};
+
 /* One slice, or the sum of many of a kind. */
 struct totals {
 	double seconds;
@@ -26,6 +39,7 @@ struct totals {
 	uint64_t payload_bytes; /* of what was received */
 	struct counts client;
 	struct counts listener;
+	struct lcore_frames lcores[SIDE_COUNT][PERF_MAX_FLOWS];
 	struct histogram round_trips;
 };
 

@@ -59,6 +59,8 @@ struct session *session_share(const struct session *owner, sluice_peer_t peer)
 	s->ep = owner->ep;
 	s->peer = peer;
 	s->serves = true;
+	s->lcore = owner->lcore;
+	s->cpu = owner->cpu;
 	s->pattern = owner->pattern;
 	s->stop = owner->stop;
 	s->limits = owner->limits;
@@ -167,7 +169,24 @@ static struct counts counts_since(struct session *s, const struct counts *base)
 		.bare_acks = now.bare_acks_sent - base->bare_acks,
 		.retransmits = now.retransmits - base->retransmits,
 		.dropped = s->counts_drops ? frames_dropped(&whole) - base->dropped : 0,
+		.frames_received = now.frames_received - base->frames_received,
+		.cut_bytes = s->cut_bytes,
+		.lcore = s->lcore,
+		.cpu = s->cpu,
 	};
+}
+
+/* Shuffle even steps from 0 to @span. POSIX fixes this generator, so both sides get the same. */
+static void mix_fill(uint32_t cuts[MIX_PERIOD], uint32_t span)
+{
+	unsigned short seed[3] = { 1, 2, 3 };
+
+	for (uint64_t i = 0; i < MIX_PERIOD; i++) {
+		const uint64_t other = (uint64_t)nrand48(seed) % (i + 1);
+
+		cuts[i] = cuts[other];
+		cuts[other] = (uint32_t)(i * (span + 1) / MIX_PERIOD);
+	}
 }
 
 void session_begin(struct session *s, const struct plan *plan, const struct operation *operation,
@@ -178,6 +197,8 @@ void session_begin(struct session *s, const struct plan *plan, const struct oper
 
 	for (; s->pattern_words < words; s->pattern_words++)
 		s->pattern[s->pattern_words] = pattern_word(s->pattern_words);
+	if (plan->size_span && plan->size_span != s->plan.size_span)
+		mix_fill(s->cuts, plan->size_span);
 	close_operation(s);
 	s->plan = *plan;
 	s->plan.key = 0;
@@ -192,6 +213,7 @@ void session_begin(struct session *s, const struct plan *plan, const struct oper
 	s->bulk_received = 0;
 	s->compute_ticks = 0;
 	s->missed = 0;
+	s->cut_bytes = 0;
 	s->send_first = session_first(s, 0);
 	s->receive_first = s->send_first;
 	extras_reset(&s->extras);
@@ -218,20 +240,29 @@ int session_lend(struct session *s, sluice_peer_t peer, void *data, size_t len, 
 	return err;
 }
 
+static int mix_send_one(struct session *s, uint64_t number, uint32_t first, uint32_t flags)
+{
+	return session_send_to(s, s->peer, first, s->send_bytes - session_cut(s, number), flags);
+}
+
 unsigned int session_send(struct session *s, uint64_t count)
 {
 	if (s->operation && s->operation->send)
 		return s->operation->send(s, count);
+	if (s->plan.size_span)
+		return session_burst(s, count, mix_send_one);
 	return session_burst(s, count, session_send_plain);
 }
 
 static void on_control(struct session *s, const struct sluice_event *event)
 {
-	if (event->len != sizeof(s->control_in) || event->imm > CONTROL_REPORT || s->control_op) {
+	if ((event->len != CONTROL_BYTES && event->len != sizeof(s->control_in)) ||
+	    event->imm > CONTROL_REPORT || s->control_op) {
 		session_fail(s, "the peer sent a control message that makes no sense");
 		return;
 	}
-	memcpy(&s->control_in, event->data, sizeof(s->control_in));
+	memset(&s->control_in, 0, sizeof(s->control_in));
+	memcpy(&s->control_in, event->data, event->len);
 	s->control_op = (enum control_op)event->imm;
 }
 
@@ -254,7 +285,7 @@ static void on_end(struct session *s, const struct sluice_event *event)
 		s->ended = true;
 		s->ended_well = !s->error && event->reason == LINK_DONE;
 	}
-	if (!s->serves && event->reason == LINK_FAILED && s->plan.slice == 1 && s->sent == 0)
+	if (!s->serves && event->reason == LINK_FAILED && s->plan.slice <= 1 && s->sent == 0)
 		session_fail(s,
 			     "the listener refused the test, and its own message says why; it may "
 			     "be of an earlier release, or need --bulk too");
@@ -287,15 +318,20 @@ void session_other(struct session *s, const struct sluice_event *event)
 	}
 }
 
-void session_take(struct session *s, const struct sluice_event *events, size_t count)
+/* @mix is a constant, so that messages of one size pay nothing for it. */
+static __rte_always_inline void take_plain(struct session *s, const struct sluice_event *events,
+					   size_t count, bool mix)
 {
 	const size_t size = s->receive_bytes;
 	uint32_t first = s->receive_first;
 	unsigned int good = 0;
 
 	for (const struct sluice_event *e = events; e < events + count; e++) {
-		if (likely(event_is_data(e, size, first))) {
+		const uint32_t cut = mix ? session_cut(s, s->received + good) : 0;
+
+		if (likely(event_is_data(e, size - cut, first))) {
 			first = pattern_next(first);
+			s->cut_bytes += cut;
 			good++;
 		} else {
 			session_other(s, e);
@@ -303,6 +339,14 @@ void session_take(struct session *s, const struct sluice_event *events, size_t c
 	}
 	s->receive_first = first;
 	s->received += good;
+}
+
+void session_take(struct session *s, const struct sluice_event *events, size_t count)
+{
+	if (s->plan.size_span)
+		take_plain(s, events, count, true);
+	else
+		take_plain(s, events, count, false);
 }
 
 /* @count is what a poll or a wait returned. */
@@ -342,9 +386,10 @@ void session_await(struct session *s, uint64_t received, uint64_t bulk_received)
 
 void session_send_control(struct session *s, enum control_op op)
 {
+	const size_t len = op == CONTROL_REPORT && s->plan.long_report ? sizeof(s->control_out)
+								       : CONTROL_BYTES;
 	/* Each side speaks only once its last word is answered, so `control_out` is free again. */
-	const int err =
-		session_lend(s, s->peer, &s->control_out, sizeof(s->control_out), op, SLUICE_QUEUE);
+	const int err = session_lend(s, s->peer, &s->control_out, len, op, SLUICE_QUEUE);
 
 	if (err < 0 && err != -EPIPE)
 		session_fail(s, strerror(-err));

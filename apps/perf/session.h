@@ -28,11 +28,19 @@
 #define PLAN_MAX_BULK_BYTES (UINT32_C(1) << 30)
 #define PLAN_MAX_WINDOW	    65536
 
+/* Messages until a mix of sizes comes round: too many for a branch predictor to learn. */
+#define MIX_PERIOD 32768
+
 #define SESSION_EVENTS 128
 /* Empty polls between looks at the clock. */
 #define SESSION_IDLE_STRIDE 64
 
-/* The two sides may be of different releases, so the services and the next four types are fixed. */
+/*
+ * The two sides may be of different releases, so the services are fixed, and the next four types
+ * only grow at their ends. A control message has this length, unless it is a long report.
+ */
+#define CONTROL_BYTES 80
+
 enum control_op {
 	CONTROL_NONE, /* data */
 	CONTROL_BEGIN,
@@ -46,7 +54,7 @@ enum control_op {
 /* All that the listener needs to know of a slice. */
 struct plan {
 	char test[16];
-	uint32_t size;
+	uint32_t size;	 /* in a mix, the largest */
 	uint32_t window; /* zero for as much as credit allows */
 	uint32_t no_pack;
 	uint32_t op;   /* an enum operation_kind */
@@ -57,6 +65,9 @@ struct plan {
 	uint32_t raw_frame_bytes; /* zero in a slice of Sluice's traffic */
 	uint32_t raw_payload_bytes;
 	uint64_t key; /* of the sender's region, if the operation has one */
+	/* The first release sends zeros from here on, and reads none of it. */
+	uint32_t size_span;   /* in a mix, the largest size less the smallest */
+	uint32_t long_report; /* the client takes a REPORT with all of struct counts */
 };
 
 /* What one side did in a slice. */
@@ -74,6 +85,11 @@ struct counts {
 	uint64_t bare_acks;
 	uint64_t retransmits;
 	uint64_t dropped;
+	/* Only a long report has the rest, which is otherwise taken as zero. */
+	uint64_t frames_received;
+	uint64_t cut_bytes; /* the sum of session_cut() over `received` */
+	uint32_t lcore;	    /* its index among those of its side */
+	uint32_t cpu;
 };
 
 union control {
@@ -81,7 +97,9 @@ union control {
 	struct counts counts; /* REPORT; in FINISH, what is to have been received */
 };
 
-static_assert(sizeof(struct plan) == 64 && sizeof(union control) == 80, "these travel as they are");
+static_assert(sizeof(struct plan) == 72 && sizeof(struct counts) == 104 &&
+		      offsetof(struct counts, frames_received) == CONTROL_BYTES,
+	      "these travel as they are");
 
 /* How the listener answers each message. */
 enum replies {
@@ -107,7 +125,8 @@ struct operation {
 /*
  * Where tagged messages, puts and gets land: a ring of buffers, which the messages take in turn.
  * A sender uses a slot again only when its message has been checked. A reply says so or, one way,
- * an ack does. With calls, the listener's slots hold the IDs that it has yet to answer.
+ * an ack does. With calls, the listener's slots hold the IDs that it has yet to answer, and in
+ * `fanin` the connections.
  */
 struct slots {
 	uint8_t *memory; /* kept from slice to slice, so that its pages stay mapped */
@@ -134,6 +153,8 @@ struct session {
 	bool grouped;	 /* with other endpoints, behind one address */
 	bool ended;	 /* the peer's last event has come */
 	bool ended_well; /* the peer left with LINK_DONE */
+	uint32_t lcore;	 /* the index of the worker that polls it */
+	uint32_t cpu;
 
 	/* The slice under way. */
 	struct plan plan;
@@ -150,6 +171,7 @@ struct session {
 	uint64_t bulk_received;
 	uint64_t compute_ticks;
 	uint64_t missed;
+	uint64_t cut_bytes;
 	uint32_t send_first; /* where the next message each way starts in the pattern */
 	uint32_t receive_first;
 	uint32_t borrowed; /* sends that have not completed */
@@ -181,6 +203,7 @@ struct session {
 
 	struct sluice_event events[SESSION_EVENTS];
 	struct histogram round_trips; /* of this slice, in ticks */
+	uint32_t cuts[MIX_PERIOD];    /* for session_cut() */
 };
 
 /* A session with an endpoint of its own. Null after a report. */
@@ -261,6 +284,17 @@ static inline uint32_t default_depth(uint32_t size)
 static inline uint32_t session_first(const struct session *s, uint64_t number)
 {
 	return (uint32_t)((s->plan.slice + number) % PATTERN_PERIOD);
+}
+
+static inline uint32_t plan_mean_size(const struct plan *plan)
+{
+	return plan->size - plan->size_span / 2;
+}
+
+/* How much shorter than the plan's size message @number is. Only a mix cuts any. */
+static inline uint32_t session_cut(const struct session *s, uint64_t number)
+{
+	return s->plan.size_span ? s->cuts[number % MIX_PERIOD] : 0;
 }
 
 static inline bool event_is_data(const struct sluice_event *e, size_t size, uint32_t first)

@@ -79,8 +79,9 @@ const struct test test_latency = {
 	.baselines = { { "floor", "raw frames", .drive = raw_calls } },
 };
 
-static const struct test test_rpc = {
+const struct test test_rpc = {
 	.name = "rpc",
+	.mix_name = "rpc mix",
 	.summary = "requests answered a second, with a window of them in flight",
 	.noun = "calls",
 	.figure = FIGURE_MESSAGES,
@@ -116,7 +117,8 @@ const struct test test_incast = {
 /* About as many messages as fill the raw baseline's burst of frames. */
 static uint32_t burst_messages(const struct session *s)
 {
-	const uint32_t per_frame = s->limits.datagram_bytes / (s->plan.size + sizeof(uint32_t));
+	const uint32_t per_frame =
+		s->limits.datagram_bytes / (plan_mean_size(&s->plan) + sizeof(uint32_t));
 
 	return DRIVER_BURST * (s->plan.no_pack || per_frame == 0 ? 1 : per_frame);
 }
@@ -163,6 +165,7 @@ static void stream_serve(struct session *s)
 
 const struct test test_rate = {
 	.name = "rate",
+	.mix_name = "rate mix",
 	.summary = "small messages a second, one way",
 	.noun = "messages",
 	.figure = FIGURE_MESSAGES,
@@ -235,6 +238,27 @@ static const struct test test_peers = {
 	.drive = peers_drive,
 	.serve = stream_serve,
 	.baselines = { { "baseline", "one peer", .test = &test_rate } },
+};
+
+static void fanin_drive(const struct test *test, struct session *s, uint64_t end_ticks)
+{
+	if (peers_connect(test, s, s->plan.peers))
+		calls_drive(test, s, end_ticks);
+}
+
+const struct test test_fanin = {
+	.name = "fanin",
+	.summary = "rpc from many peers in turn to one endpoint, not packed",
+	.noun = "calls",
+	.figure = FIGURE_MESSAGES,
+	.defaults = { .size = 32, .window = 64, .no_pack = true, .peers = EXTRAS_MAX },
+	.takes_window = true,
+	.has_extras = true,
+	.operation = &operation_fanin,
+	.drive = fanin_drive,
+	.serve = calls_serve,
+	.replies = REPLIES_SAME_SIZE,
+	.baselines = { { "floor_one_way", "raw one-way", .drive = raw_stream } },
 };
 
 /* It has no listener, and alltoall_measure() makes its traffic. */
@@ -566,18 +590,21 @@ static const struct test test_overlap = {
 	.baselines = { { "baseline", "in turn", .test = &in_turn } },
 };
 
-const struct test *const tests[] = { &test_latency,  &test_rate,  &test_rpc,	 &test_bandwidth,
-				     &test_credits,  &test_peers, &test_load,	 &test_cpu,
-				     &test_wake,     &test_mixed, &test_overlap, &test_incast,
-				     &test_alltoall, &test_lanes, &test_feed,	 NULL };
+const struct test *const tests[] = { &test_latency, &test_rate,	    &test_rpc,	 &test_bandwidth,
+				     &test_credits, &test_peers,    &test_fanin, &test_load,
+				     &test_cpu,	    &test_wake,	    &test_mixed, &test_overlap,
+				     &test_incast,  &test_alltoall, &test_lanes, &test_feed,
+				     NULL };
 
-const struct test *test_find(const char *name)
+const struct test *test_find(const char *name, bool mix)
 {
-	const struct test *const *test = tests;
+	for (const struct test *const *test = tests; *test; test++) {
+		const char *own = mix ? (*test)->mix_name : (*test)->name;
 
-	while (*test && strcmp((*test)->name, name) != 0)
-		test++;
-	return *test;
+		if (own && strcmp(own, name) == 0)
+			return *test;
+	}
+	return NULL;
 }
 
 void test_begin(const struct test *test, struct session *s, const struct plan *plan)

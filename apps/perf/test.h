@@ -25,6 +25,8 @@ struct baseline {
 
 struct test {
 	const char *name; /* by which the listener finds its part */
+	/* The same with a mix of sizes, so that a listener with no mixes refuses; or null. */
+	const char *mix_name;
 	const char *summary;
 	const char *noun;  /* what it counts, in the plural */
 	const char *timed; /* what it times, if not a round trip */
@@ -52,12 +54,13 @@ struct test {
 };
 
 extern const struct test test_latency, test_rate, test_bandwidth, test_incast, test_alltoall,
-	test_feed;
+	test_feed, test_rpc, test_fanin;
 
 /* Every test, and then null. */
 extern const struct test *const tests[];
 
-const struct test *test_find(const char *name);
+/* The test that has @name, or with @mix has it as its `mix_name`; or null. */
+const struct test *test_find(const char *name, bool mix);
 
 /* On either side: start a slice of @test on @s, as @plan says. */
 void test_begin(const struct test *test, struct session *s, const struct plan *plan);

@@ -100,6 +100,8 @@ static void worker_run(const struct launch *launch, size_t index)
 	for (size_t i = index; i < workers->count; i += workers->cpus.count) {
 		struct driver *drv = workers->sessions[i]->drv;
 
+		workers->sessions[i]->lcore = (uint32_t)index;
+		workers->sessions[i]->cpu = workers->cpus.ids[index];
 		worker.sessions[worker.count++] = workers->sessions[i];
 		if (drv->ops->lcore_enter)
 			drv->ops->lcore_enter(drv);

@@ -234,6 +234,150 @@ START_TEST(both_sides_run_on_shared_memory)
 }
 END_TEST
 
+static double payload_bytes(const json_t *totals)
+{
+	return number(totals, "gbit_per_s") * 1e9 / 8 * number(totals, "seconds");
+}
+
+/* In this order, one listener must change its table of sizes, drop it and take it up again. */
+static const struct mix {
+	const char *arguments;
+	double min;
+	double max;
+	const char *floor; /* its key */
+} mixes[] = {
+	{ "rate --size 32-1k --floor", 32, 1024, "floor" },
+	{ "rate --size 0-1 --floor --no-pack", 0, 1, "floor" },
+	{ "rpc --size 5-900 --floor", 5, 900, "floor" },
+	{ "rpc --size 5-900 --floor", 5, 900, "floor_one_way" },
+	{ "rate --size 1-20k", 1, 20 << 10, NULL },
+	{ "rpc --size 32-1k --flows 2", 32, 1024, NULL },
+};
+
+/* Give the mean payload. It nears the middle of the range as the messages grow in number. */
+static double check_mix(const json_t *totals, const struct mix *mix)
+{
+	const double mean = payload_bytes(totals) / number(totals, "received");
+	const double slack = number(totals, "received") > 10000 ? 0.1 : 0.5;
+
+	ck_assert_double_eq_tol(mean, (mix->min + mix->max) / 2, slack * (mix->max - mix->min));
+	return mean;
+}
+
+START_TEST(a_mix_of_sizes_is_counted_by_its_bytes)
+{
+	const struct program listener = listener_start("");
+	char command[200];
+
+	for (const struct mix *mix = mixes; mix < mixes + COUNT_OF(mixes); mix++) {
+		snprintf(command, sizeof(command), "sluice perf %s" TO BRIEFLY, mix->arguments);
+
+		json_t *result = result_of(program_start(command));
+
+		ck_assert_double_eq(number(result, "size_min"), mix->min);
+		ck_assert_double_eq(number(result, "size_max"), mix->max);
+		ck_assert_double_eq_tol(number(result, "size"), (mix->min + mix->max) / 2, 0.6);
+		ck_assert_double_eq(number(result, "received"), number(result, "sent"));
+		check_mix(result, mix);
+		if (mix->floor) {
+			const json_t *floor = json_object_get(result, mix->floor);
+
+			ck_assert_double_eq_tol(number(floor, "frame_bytes"),
+						check_mix(floor, mix) + 36, 1.1);
+		}
+		json_decref(result);
+		if (mix == mixes + 2)
+			run_shape(&shapes[1], TO);
+	}
+	kill(listener.pid, SIGTERM);
+	program_expect(listener, 0);
+	ck_assert_ptr_null(strstr(captured(listener.err), "client"));
+}
+END_TEST
+
+static const struct {
+	const char *command;
+	int status;
+	const char *cause;
+} refusals[] = {
+	{ "sluice perf rate --size 1k-32", 2, "MAX in --size MIN-MAX takes a number from 1024" },
+	{ "sluice perf rate --size 32-", 2, "MAX in --size" },
+	{ "sluice perf rate --size -5", 2, "MIN in --size" },
+	{ "sluice perf rate --size 1-17M", 2, "MAX in --size" },
+	{ "sluice perf rate --size 1-2-3", 2, "MAX in --size" },
+	{ "sluice perf latency --size 1-2", 2, "goes with rate or rpc" },
+	{ "sluice perf sweep --size 1-2", 2, "goes with rate or rpc" },
+	{ "sluice perf rate --size 1-2 --op put", 2, "not with --op" },
+	{ "sluice perf rpc --size 1-2 --peers 2", 2, "or --peers" },
+	{ "sluice perf rpc --op call --peers 2", 2, "not with --peers" },
+	{ "sluice perf rate --size 32-4k --floor", 1, "fits in one frame" },
+};
+
+START_TEST(what_cannot_be_mixed_is_refused_with_its_cause)
+{
+	assert_captured(program_run(refusals[_i].command, refusals[_i].status).err,
+			refusals[_i].cause);
+}
+END_TEST
+
+static const struct {
+	const char *arguments;
+	int each_side;
+} packet_rates[] = {
+	{ "rate", 0 },
+	{ "rate --no-pack", 1 },
+	{ "peers --peers 20", 1 },
+	{ "rate --no-pack --flows 5", 2 },
+};
+
+START_TEST(a_packet_rate_is_given_for_each_lcore)
+{
+	const int each_side = packet_rates[_i].each_side;
+	const char *cpus = cpu_option(each_side > 1 ? 2 * each_side : 1);
+	double tx_pps[2] = { 0 };
+	double rx_pps[2] = { 0 };
+	char command[200];
+
+	snprintf(command, sizeof(command), "sluice perf %s %s" MEMIF BRIEFLY,
+		 packet_rates[_i].arguments, cpus);
+
+	json_t *result = result_of(program_start(command));
+	const json_t *lcores = json_object_get(result, "lcores");
+
+	ck_assert_int_eq((int)json_array_size(lcores), 2 * each_side);
+	for (int i = 0; i < 2 * each_side; i++) {
+		const json_t *lcore = json_array_get(lcores, i);
+		const bool listens = i >= each_side;
+
+		ck_assert_str_eq(json_string_value(json_object_get(lcore, "side")),
+				 listens ? "listener" : "client");
+		ck_assert_double_eq(number(lcore, "lcore"), i % each_side);
+		ck_assert_double_eq(number(lcore, "cpu"), strtod(strchr(cpus, ' '), NULL));
+		tx_pps[listens] += number(lcore, "tx_pps");
+		rx_pps[listens] += number(lcore, "rx_pps");
+	}
+	if (each_side) {
+		ck_assert_double_ge(tx_pps[0], 0.999 * number(result, "frames_per_s"));
+		ck_assert_double_ge(rx_pps[1], 0.999 * number(result, "msgs_per_s"));
+		ck_assert_double_gt(tx_pps[1], 0);
+	}
+	json_decref(result);
+}
+END_TEST
+
+START_TEST(the_text_has_the_range_and_the_lcores)
+{
+	const struct program program =
+		program_run("sluice perf rate --size 32-1k --no-pack --seconds 0.05", 0);
+
+	assert_captured(program.out, "32 B to 1 KiB messages");
+	assert_captured(program.out, "client     lcore 0");
+	assert_captured(program.out, "listener   lcore 0");
+	assert_captured(program.out, "Tx-pps");
+	assert_captured(program.out, "Rx-pps");
+}
+END_TEST
+
 /* Two lcores that listen on loopback. Leaves the options that reach them in @to. */
 static struct program group_start(const char *more, char *to, size_t len)
 {
@@ -309,6 +453,12 @@ Suite *test_suite(void)
 	tcase_add_test(tcase, the_floor_survives_lost_and_stray_frames);
 	tcase_add_loop_test(tcase, a_killed_peer_fails_the_other_side, 0, 2);
 	tcase_add_test(tcase, both_sides_run_on_shared_memory);
+	tcase_add_test(tcase, a_mix_of_sizes_is_counted_by_its_bytes);
+	tcase_add_loop_test(tcase, what_cannot_be_mixed_is_refused_with_its_cause, 0,
+			    COUNT_OF(refusals));
+	tcase_add_loop_test(tcase, a_packet_rate_is_given_for_each_lcore, 0,
+			    COUNT_OF(packet_rates));
+	tcase_add_test(tcase, the_text_has_the_range_and_the_lcores);
 
 	tcase = program_case(suite, "flows");
 	tcase_add_loop_test(tcase, flows_add_up, 0, COUNT_OF(flow_shapes));

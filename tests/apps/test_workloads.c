@@ -17,6 +17,8 @@ static const struct workload {
 } workloads[] = {
 	{ "peers", false, true, "peers" },
 	{ "peers --peers 3 --size 64k", false, true, "peers" },
+	{ "rpc --peers 3 --size 64k --window 5", true, false, "peers" },
+	{ "fanin --peers 7 --window 5000", true, false, "peers" },
 	{ "mixed", true, true, "bulk_received" },
 	{ "mixed --bulk 100 --size 9k", true, true, "bulk_gbit_per_s" },
 	{ "feed", false, false, "items_per_s" },
@@ -39,7 +41,7 @@ static const struct workload {
 };
 
 /* How many of those run against one listener. The rest run on shm, which is quicker to start. */
-#define LISTENED_WORKLOADS 9
+#define LISTENED_WORKLOADS 11
 
 static json_t *measure(const char *arguments, const char *more)
 {
@@ -129,6 +131,20 @@ START_TEST(a_sweep_doubles_up_to_its_size_and_has_the_floors_that_fit)
 		ck_assert_int_eq(json_object_get(run, "floor") == NULL, i == COUNT_OF(sizes) - 1);
 		check_whole(run, i < COUNT_OF(sizes));
 	}
+	json_decref(result);
+}
+END_TEST
+
+START_TEST(calls_from_many_peers_are_held_against_raw_frames_one_way)
+{
+	json_t *result = measure("fanin --floor", MEMIF);
+	const json_t *floor = json_object_get(result, "floor_one_way");
+
+	check_whole(result, true);
+	ck_assert_double_eq(number(result, "peers"), 1000);
+	ck_assert_double_ge(number(result, "frames_per_s"), 0.999 * number(result, "msgs_per_s"));
+	check_totals(floor, false);
+	check_comparison(floor, false);
 	json_decref(result);
 }
 END_TEST
@@ -242,14 +258,15 @@ END_TEST
 START_TEST(a_listener_outlives_a_client_killed_in_any_operation)
 {
 	static const char *const victims[] = { "bandwidth --op tagged", "bandwidth --op put",
-					       "peers --peers 50", "feed --peers 10" };
+					       "peers --peers 50", "feed --peers 10",
+					       "fanin --peers 50" };
 	char command[200];
 	const struct program listener = listener_start("--timeout 0.5");
 
 	snprintf(command, sizeof(command), "sluice perf %s --seconds 600" TO, victims[_i]);
 	program_kill(start_measuring(command));
 	await_captured(listener.err, "client");
-	run_workload(&(struct workload){ victims[_i], false, _i == 2, "size" }, TO);
+	run_workload(&(struct workload){ victims[_i], _i == 4, _i == 2, "size" }, TO);
 	kill(listener.pid, SIGTERM);
 	program_expect(listener, 0);
 }
@@ -266,6 +283,7 @@ Suite *test_suite(void)
 	tcase_add_loop_test(tcase, each_operation_has_a_latency_a_rate_and_a_bandwidth, 0,
 			    COUNT_OF(operations));
 	tcase_add_test(tcase, a_sweep_doubles_up_to_its_size_and_has_the_floors_that_fit);
+	tcase_add_test(tcase, calls_from_many_peers_are_held_against_raw_frames_one_way);
 	tcase_add_loop_test(tcase, all_to_all_is_made_of_whole_rounds, 0, 2);
 	tcase_add_test(tcase, incast_takes_the_same_from_each_flow);
 	tcase_add_test(tcase, a_listener_takes_bulk_up_to_the_size_that_it_was_given);
@@ -273,6 +291,6 @@ Suite *test_suite(void)
 	tcase_add_test(tcase, each_item_of_a_feed_is_delivered_or_in_a_gap);
 	tcase_add_test(tcase, overlap_runs_with_a_progress_thread);
 	tcase_add_test(tcase, a_stall_counts_against_every_request_that_was_due);
-	tcase_add_loop_test(tcase, a_listener_outlives_a_client_killed_in_any_operation, 0, 4);
+	tcase_add_loop_test(tcase, a_listener_outlives_a_client_killed_in_any_operation, 0, 5);
 	return suite;
 }
