@@ -28,9 +28,14 @@ def memif(bed: Bed, sheet: Sheet) -> None:
     sheet.plot_percentiles("memif", raw, latency["floor"])
     sheet.sliced("Messages, one a frame", raw, "/s", perf("rate", "--floor", "--no-pack")["floor"],
                  ("at least", 0.7))
+    sheet.sliced("Messages of 32 B to 1 KiB, one a frame", "raw frames of the same mix", "/s",
+                 perf("rate", "--floor", "--no-pack", "--size", "32-1k")["floor"],
+                 ("at least", 0.7))
     sheet.sliced("Messages, packed", raw, "/s", perf("rate", "--floor")["floor"], ("at least", 3))
     sheet.sliced("Calls, 64 in flight, packed", "raw frames, one way", "/s",
                  perf("rpc", "--floor")["floor_one_way"], ("at least", 0.6))
+    sheet.sliced("Calls from 1,000 peers", "raw frames, one way", "/s",
+                 perf("rpc", "--floor", "--peers", 1000)["floor_one_way"], ("at least", 0.35))
     sheet.sliced("Bandwidth, 1 MiB", raw, "Gb/s", perf("bandwidth", "--floor")["floor"],
                  ("at least", 0.6))
     sheet.sliced("Asking for credit before each, packed", "not asking", "/s",
