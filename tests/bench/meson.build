@@ -4,6 +4,11 @@ executable('tcp', 'tcp.c', 'tls.c', cli_basics, perf_math, include_directories: 
 executable('trip', 'trip.c', include_directories: root_include, dependencies: threads)
 executable('cable', 'cable.c', cli_basics, include_directories: root_include,
   dependencies: [jansson, libbsd, libm])
+zeromq = dependency('libzmq', required: false)
+if zeromq.found()
+  executable('zeromq', 'zeromq.c', cli_basics, perf_math, include_directories: root_include,
+    dependencies: [jansson, libbsd, libm, zeromq])
+endif
 if mpi.found()
   executable('halo', 'halo.c', dependencies: mpi)
 endif

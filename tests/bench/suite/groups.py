@@ -10,7 +10,7 @@ from pathlib import Path
 from subprocess import TimeoutExpired
 from typing import NamedTuple
 
-from . import local, networked, sealed, services
+from . import local, networked, sealed, services, zeromq
 from .bed import Bed, Failure, run
 from .results import Group
 from .shared import group as shared
@@ -36,6 +36,7 @@ PLANS = {
     "calls": Plan("host", "sluice_call against plain messages", services.calls),
     "lanes": Plan("routed", "Two lanes to one peer, through a router at 1 Gb/s", services.lanes),
     "feed": Plan("host", "A feed with 100 subscribers", services.feed),
+    "zeromq": Plan("host", "Against ZeroMQ, on one host", zeromq.measure),
     "libfabric": Plan("direct", "fi_pingpong, on veth", networked.libfabric),
     "mpi-shm": Plan("host", "NetPIPE under Open MPI, on shared memory", local.mpi_shm),
     "mpi-crowded": Plan("host", "Four ranks of Open MPI on two CPUs", local.mpi_crowded),
@@ -59,6 +60,7 @@ def machine(build: Path) -> dict[str, str]:
         "libfabric": run("pkg-config", "--modversion", "libfabric").strip(),
         "Open MPI": run("pkg-config", "--modversion", "ompi").strip(),
         "UCX": run("ucx_info", "-v").split()[2],
+        "ZeroMQ": run("pkg-config", "--modversion", "libzmq").strip(),
         "Sluice": run(build / "apps/sluice", "--version").split()[-1],
     }
 

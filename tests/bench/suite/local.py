@@ -49,7 +49,7 @@ def memif(bed: Bed, sheet: Sheet) -> None:
     sheet.sliced("Messages to 1,000 peers, one a frame", "one peer", "/s", beside,
                  ("at least", 0.6))
 
-    by_size = sweep(bed, 3, SIZES, lambda size: {
+    by_size = sweep(bed, 5, SIZES, lambda size: {
         "both": partial(sluice, bed, MEMIF, "bandwidth", "--floor", "--size", size)})
     for size, rounds in by_size.items():
         floor = rounds.part("floor").typical("both", "sluice_median")
@@ -81,7 +81,7 @@ def shm(bed: Bed, sheet: Sheet) -> None:
     sheet.versus("Messages, packed, tagged", rounds, "msgs_per_s", "tagged", "UCX")
     sheet.versus("Messages, one a frame", rounds, "msgs_per_s", "unpacked", "UCX")
 
-    by_size = sweep(bed, 3, SIZES, lambda size: {
+    by_size = sweep(bed, 5, SIZES, lambda size: {
         "Sluice": partial(perf, "bandwidth", "--size", size),
         "UCX": partial(ucx, bed, "tag_bw", size)})
     sheet.plot_sweep("shm", ["Sluice", "UCX"], by_size)
@@ -153,5 +153,5 @@ def switch(bed: Bed, sheet: Sheet) -> None:
         sheet.row(title, raw, "instructions", [
             Spread(cpus="", trip_ns=None, pairs=1, sluice=counted(*ours), rival=counted(*theirs),
                    ratio=ratio, ratio_p25=ratio, ratio_p75=ratio)])
-        rounds = alternate(bed, 3, {"Sluice": partial(timed, *ours), raw: partial(timed, *theirs)})
+        rounds = alternate(bed, 7, {"Sluice": partial(timed, *ours), raw: partial(timed, *theirs)})
         sheet.versus(title, rounds, "each_us", "Sluice", raw)

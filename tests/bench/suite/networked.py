@@ -48,7 +48,7 @@ def veth(bed: Bed, sheet: Sheet) -> None:
         return {name: partial(tcp, bed, "stream", congestion, write_bytes, size)
                 for name, congestion in CONGESTION.items()}
 
-    rounds = alternate(bed, 5, {**ours(bed, "latency"),
+    rounds = alternate(bed, 9, {**ours(bed, "latency"),
                                 "TCP": partial(tcp, bed, "latency", "cubic"),
                                 "UCX over TCP": partial(ucx, bed, "tag_lat")})
     for rival in TCP_USERS:
@@ -56,12 +56,12 @@ def veth(bed: Bed, sheet: Sheet) -> None:
     for name in *DEVICES, "TCP":
         sheet.plot_percentiles("veth", name, rounds.typical(name, "rtt_p50_us"))
 
-    rounds = alternate(bed, 3, {**ours(bed, "rate", "--no-pack"), **streams(SMALL),
+    rounds = alternate(bed, 9, {**ours(bed, "rate", "--no-pack"), **streams(SMALL),
                                 "UCX over TCP": partial(ucx, bed, "tag_bw")})
     for rival in TCP_USERS:
         versus(sheet, "Messages, one a frame or write", rounds, "msgs_per_s", rival)
 
-    by_size = sweep(bed, 3, [SMALL, 1 << 10, 32 << 10, LARGE], lambda size: {
+    by_size = sweep(bed, 9, [SMALL, 1 << 10, 32 << 10, LARGE], lambda size: {
         **ours(bed, "bandwidth", "--size", size), **streams(max(size, BATCH_BYTES), size),
         **({"UCX over TCP": partial(ucx, bed, "tag_bw", size)} if size == LARGE else {})})
     sheet.plot_sweep("veth", [*DEVICES, "TCP"], by_size)
@@ -81,7 +81,7 @@ def mixed(bed: Bed, sheet: Sheet) -> None:
     rivals: Contenders = {
         f"TCP, {size_text(size)} writes": partial(tcp, bed, "mixed", "cubic", size, seconds=0.4)
         for size in (LARGE, 64 << 10)}
-    rounds = alternate(bed, 5, {**ours(bed, "mixed", seconds=0.8), **rivals})
+    rounds = alternate(bed, 9, {**ours(bed, "mixed", seconds=0.8), **rivals})
     for rival in rivals:
         versus(sheet, "Round trip, 99th percentile", rounds, "rtt_p99_us", rival,
                ("at most", 0.1))
@@ -92,7 +92,7 @@ def libfabric(bed: Bed, sheet: Sheet) -> None:
     rivals = ["tcp;ofi_rxm", "udp;ofi_rxd"]
     for title, size, key in (("Mean round trip", SMALL, "rtt_mean_us"),
                              ("Bandwidth, 1 MiB to and fro", LARGE, "gbit_per_s")):
-        rounds = alternate(bed, 3, {
+        rounds = alternate(bed, 9, {
             **{name: partial(fabric, bed, "sluice", size, f"SLUICE_DEV={device}")
                for name, device in DEVICES.items()},
             **{name: partial(fabric, bed, name, size) for name in rivals}})
@@ -102,7 +102,7 @@ def libfabric(bed: Bed, sheet: Sheet) -> None:
 
 def mpi_xdp(bed: Bed, sheet: Sheet) -> None:
     rival = "Open MPI over TCP"
-    rounds = alternate(bed, 5, {
+    rounds = alternate(bed, 9, {
         name: partial(mpi.netpipe, bed, launch, [8], 3000)
         for name, launch in (("Sluice", mpi.on_sluice(bed, XDP)), (rival, mpi.TCP))})
     sheet.versus("One way, 8 B", rounds.part("8"), "one_way_us", "Sluice", rival,
@@ -128,7 +128,7 @@ def loss(bed: Bed, sheet: Sheet) -> None:
         run("heal")
         if percent:
             run("rule", "forward", f"numgen random mod 1000 < {percent * 10:.0f} counter drop")
-        rounds = alternate(bed, 3, {**ours(bed, "latency", seconds=0.4), **rivals})
+        rounds = alternate(bed, 9, {**ours(bed, "latency", seconds=0.4), **rivals})
         for name in rounds.runs:
             sheet.plot("loss", "routed veth", name, [(percent, rounds.median(name, "rtt_p99_us"))])
         if percent:
@@ -139,7 +139,7 @@ def loss(bed: Bed, sheet: Sheet) -> None:
             title = "Round trip, 99th percentile, 1% loss"
             versus(sheet, title, rounds, "rtt_p99_us", "TCP", ("at most", 0.005))
             versus(sheet, title, rounds, "rtt_p99_us", "TCP, rto_min 1 ms")
-            rounds = alternate(bed, 3, {
+            rounds = alternate(bed, 9, {
                 **ours(bed, "bandwidth", seconds=0.6),
                 "TCP": partial(tcp, bed, "stream", "bbr", seconds=0.6)})
             versus(sheet, "Goodput, 1% loss", rounds, "gbit_per_s", "TCP", ("at least", 1))

@@ -14,6 +14,9 @@ Contenders = dict[str, Callable[[], Figures]]
 # Cache-line trips are of two kinds if they differ this much.
 FAR_FACTOR = 2
 
+# No figure rests on fewer.
+LEAST_PAIRS = 5
+
 
 class Run(NamedTuple):
     figures: Figures
@@ -32,21 +35,21 @@ def alike(trips_ns: tuple[float, ...]) -> bool:
 
 def spread(cpus: str, pairs: list[Pair]) -> Spread:
     ratios = [p.sluice / p.rival for p in pairs]
-    low, middle, high = quantiles(ratios, method="inclusive") if ratios[1:] else ratios * 3
+    low, middle, high = quantiles(ratios, method="inclusive")
     return Spread(cpus=cpus, trip_ns=median(median(p.trips_ns) for p in pairs), pairs=len(pairs),
                   sluice=median(p.sluice for p in pairs), rival=median(p.rival for p in pairs),
                   ratio=middle, ratio_p25=low, ratio_p75=high)
 
 
 def spreads(pairs: list[Pair]) -> list[Spread]:
-    """Near and far apart. A pair during which the CPUs moved counts only if there is no other."""
+    """Near and far apart, each if it has enough pairs; or else all of them, as unsure."""
     still = [p for p in pairs if alike(p.trips_ns)]
-    if not still:
-        return [spread("moving", pairs)]
-    border_ns = FAR_FACTOR * min(median(p.trips_ns) for p in still)
+    border_ns = FAR_FACTOR * min((median(p.trips_ns) for p in still), default=0)
     near = [p for p in still if median(p.trips_ns) < border_ns]
     far = [p for p in still if p not in near]
-    return [spread("near", near), spread("far", far)] if far else [spread("", near)]
+    kinds = {"near": near, "far": far} if far else {"": near}
+    return ([spread(cpus, kind) for cpus, kind in kinds.items() if len(kind) >= LEAST_PAIRS]
+            or [spread("moving", pairs)])
 
 
 @dataclass
@@ -87,7 +90,7 @@ def alternate(bed: Bed, count: int, contenders: Contenders) -> Rounds:
     runs: dict[str, list[Run]] = {name: [] for name in contenders}
     order = list(contenders)
     after_ns = bed.trip_ns()
-    for _ in range(max(1, round(count * bed.scale))):
+    for _ in range(max(LEAST_PAIRS, round(count * bed.scale))):
         for name in order:
             before_ns, figures, after_ns = after_ns, contenders[name](), bed.trip_ns()
             runs[name].append(Run(figures, (before_ns, after_ns)))
