@@ -222,6 +222,9 @@ static void fill_attributes(struct fi_info *info, const struct fi_info *hints)
 		info->rx_attr->op_flags = hints->rx_attr->op_flags;
 	if (hints->ep_attr != NULL && hints->ep_attr->mem_tag_format != 0)
 		info->ep_attr->mem_tag_format = hints->ep_attr->mem_tag_format;
+	/* Open MPI 4 asks for no level, and then uses its windows from several threads. */
+	if (hints->caps & ONE_SIDED)
+		info->domain_attr->threading = FI_THREAD_SAFE;
 	if (hints->domain_attr != NULL)
 		follow_domain_hints(info->domain_attr, hints->domain_attr);
 	if (info->caps & ONE_SIDED)

@@ -24,6 +24,7 @@ static const struct group {
 	{ "windows", window_cases, MPI_THREAD_SINGLE },
 	{ "passive", passive_cases, MPI_THREAD_SINGLE },
 	{ "dynamic", dynamic_cases, MPI_THREAD_SINGLE },
+	{ "parallel", parallel_cases, MPI_THREAD_MULTIPLE },
 	{ "accumulates", accumulate_cases, MPI_THREAD_SINGLE },
 };
 

@@ -38,7 +38,7 @@ struct job_case {
 
 extern const struct job_case point_cases[], matching_cases[], collective_cases[], thread_cases[],
 	reverse_cases[], absent_cases[], stopped_cases[], killed_cases[], window_cases[],
-	passive_cases[], dynamic_cases[], accumulate_cases[];
+	passive_cases[], parallel_cases[], dynamic_cases[], accumulate_cases[];
 
 _Noreturn void job_fail(const char *file, int line, const char *condition);
 

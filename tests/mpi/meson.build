@@ -12,6 +12,7 @@ basics = [job, 'point', 'matching', 'collectives']
 programs = {
   'basics': basics,
   'all': basics + ['windows', 'accumulates', 'passive'],
+  'parallel': [job, 'point', 'windows', 'parallel'],
   'dynamic': [job, 'point', 'dynamic'],
   'threads': [job, 'threads'],
   'reverse': [job, 'reverse'],
@@ -25,6 +26,7 @@ programs = {
 places = {
   'basics': ['default 2', 'udp 2', 'default 8', 'udp 8', 'xdp: routed', 'default ipv6'],
   'all': ['default site'],
+  'parallel': ['default site'],
   'dynamic': ['default site'],
   'threads': ['default 2', 'shm 8', 'xdp: routed', 'default site'],
   'reverse': ['shm 2', 'udp 8', 'xdp: routed', 'default site'],

@@ -87,3 +87,35 @@ const struct job_case thread_cases[] = {
 	{ JOB_CASE(each_message_goes_to_one_of_the_probing_threads) },
 	{ 0 },
 };
+
+static struct window windows[THREADS];
+
+static void *draw_tickets(void *first_tag)
+{
+	MPI_Win win = windows[*(int *)first_tag / ROUNDS].win;
+	const int one = 1;
+
+	for (int i = 0; i < 2 * ROUNDS; i++) {
+		int ticket;
+
+		MPI_Win_lock(MPI_LOCK_EXCLUSIVE, job.partner, 0, win);
+		MPI_Fetch_and_op(&one, &ticket, MPI_INT, job.partner, 0, MPI_SUM, win);
+		MPI_Win_unlock(job.partner, win);
+		expect(ticket == i);
+	}
+	return NULL;
+}
+
+static void threads_use_a_window_each(void)
+{
+	for (int i = 0; i < THREADS; i++)
+		windows[i] = window_new(WINDOW_CREATED, sizeof(int));
+	run_threads(draw_tickets);
+	for (int i = 0; i < THREADS; i++)
+		window_free(&windows[i]);
+}
+
+const struct job_case parallel_cases[] = {
+	{ JOB_CASE(threads_use_a_window_each) },
+	{ 0 },
+};
