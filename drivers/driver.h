@@ -150,8 +150,7 @@ struct driver_ops {
 	uint8_t *(*tx_claim)(struct driver *drv, struct route *route);
 	/* Hot. Send the first @len_bytes of the room just claimed. */
 	void (*tx_commit)(struct driver *drv, uint16_t len_bytes);
-	/* Hot. Wake the receiver of the latest commits, if it sleeps. This waits for their stores.
-	 */
+	/* Hot. Wake the receiver of the latest commits, if it sleeps. It costs a fence. */
 	void (*tx_notify)(struct driver *drv);
 
 	/* Hot. Fill in the rest of @route. An address with no way to it is `unreachable`. */

@@ -27,9 +27,7 @@ static bool caller_may_take(struct engine *engine, sluice_peer_t caller, const c
 		sluice_connect(engine->sluice, address, &options, &found);
 	if (found == caller)
 		return true;
-	/*
-	 * One that has sent and gone cannot be asked. Its messages count, if it displaces nobody.
-	 */
+	/* One that has sent and gone cannot be asked. It counts, if it displaces nobody. */
 	if (!peer_is_live(engine, caller))
 		return !peer_is_live(engine, link->peer);
 	provider_tell(

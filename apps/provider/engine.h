@@ -92,8 +92,7 @@ void report_counters(struct engine *engine);
 /* A peer has failed. If nothing has missed it, its @link, which may be null, keeps the words. */
 void report_ending(struct engine *engine, const struct sluice_event *event, struct link *link);
 
-/* Say, once for each, that the limit on unmatched messages has been met or that a peer is silent.
- */
+/* Say, once for each, that too many messages are unmatched or that a peer is silent. */
 void report_stalls(struct engine *engine);
 
 /* The first of those, if it now holds @peer back. */

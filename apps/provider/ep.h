@@ -42,8 +42,7 @@ struct ep {
 
 int ep_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **result, void *context);
 
-/* The link of a @peer that has sent something, if the caller is to be told. Sluice has its @user.
- */
+/* The link of a @peer that has sent, if the caller is to be told. Sluice has its @user. */
 static inline struct link *ep_source(struct ep *ep, sluice_peer_t peer, void *user)
 {
 	if (likely(!(ep->caps & FI_SOURCE)))

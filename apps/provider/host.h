@@ -8,8 +8,7 @@
 /* AF_INET, unless only IPv6 leads off this host, or its @interface if that is not null. */
 int host_usual_family(const char *interface);
 
-/* Give @addr a host in @family, of the @interface unless that is null. @error explains a failure.
- */
+/* Give @addr a host in @family, of the @interface unless that is null. */
 int host_choose(struct sockaddr_in6 *addr, int family, const char *interface,
 		struct sluice_error *error);
 

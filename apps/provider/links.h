@@ -41,8 +41,7 @@ struct link *links_of_peer(const struct links *links, sluice_peer_t peer);
 /* Have @link stand for @peer, with no past. */
 void link_renew(struct link *link, sluice_peer_t peer);
 
-/* Why an operation on @link fails. Until its peer's last event, all we know is that it is closing.
- */
+/* Why an operation on @link fails. Until its peer's last event, it only seems to be closing. */
 int link_failure(struct link *link);
 
 /* False if there is no memory. */

@@ -22,8 +22,7 @@ void provider_define_settings(void)
 		"Give the CPU away while reads of a queue keep finding nothing (default: yes)");
 	fi_param_define(&provider, "IFACE", FI_PARAM_STRING,
 			"The interface whose address endpoints take (default: the device's; on "
-			"udp, the one "
-			"that the launcher uses, or else that of the default route)");
+			"udp, the launcher's, or else that of the default route)");
 	fi_param_define(&provider, "IPV6", FI_PARAM_BOOL,
 			"Use IPv6 addresses (default: only on a host that has no IPv4 address)");
 	fi_param_define(&provider, "PEER_TIMEOUT", FI_PARAM_STRING,

@@ -144,8 +144,7 @@ static void host_improve(const struct ifaddrs *all, int family, const char *inte
 	}
 }
 
-/* A container's bridge may well be listed first, so the interface of the default route goes ahead.
- */
+/* A container's bridge may well be listed first, so the default route's interface goes ahead. */
 static void ipv4_choose(const struct ifaddrs *all, const char *interface,
 			struct sockaddr_storage *host)
 {

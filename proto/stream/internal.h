@@ -42,8 +42,7 @@ void backlog_end(struct stream *stream);
 
 /* eager.c */
 
-/* Queue the segments of @whole, which heads the backlog, that credit covers. False if it has none.
- */
+/* Queue the segments of @whole, the backlog's head, that credit covers. False if it has none. */
 bool eager_admit(struct stream *stream, struct tx_desc *whole);
 
 /* If it is buffered, copy those. No ack may have been read since. */
