@@ -140,4 +140,6 @@ void completions_end(struct side *side, const struct sluice_event *event)
 		   "counts %" PRIu64 " unacked, with only %" PRIu64 " in doubt", event->unacked,
 		   in_doubt);
 	side->unacked = event->unacked;
+	if (event->status != 0)
+		side->node->failed_ns = sim_now(side->node->model->sim);
 }

@@ -258,6 +258,7 @@ struct node {
 	} row;
 	uint64_t opened_tick;
 	uint64_t closed_ns;   /* when it last finished closing */
+	uint64_t failed_ns;   /* when a peer of its last ended, other than in good order */
 	uint32_t highest_cap; /* of the sends that any peer was ever allowed here */
 	bool wake_due;
 	bool has_twin;
@@ -339,7 +340,6 @@ enum sight {
 	SAW_REMOTE_GET,
 	SAW_PUT_BEFORE_LATER,
 	SAW_ACCESS_REFUSED,
-	SAW_ACCESS_CUT,
 	SAW_REGIONS_FULL,
 	SAW_ATOMIC,
 	SAW_REMOTE_ATOMIC,
@@ -388,6 +388,7 @@ enum sight {
 	SAW_FEED_ROOM,
 	SAW_CROSSED_RETURN, /* from here on, too rare to be in every batch of seeds */
 	SAW_REPLY_ACROSS_LOSS,
+	SAW_ACCESS_CUT,
 	SAW_FORGERY, /* from here on, only in a sealed seed */
 	SAW_REKEY,
 	SAW_ROTATION,

@@ -254,6 +254,9 @@ static void audit(const struct side *side)
 		if (message->delivered || !has_event_there(message) ||
 		    side->other->closed_ns >= message->accepted_ns)
 			continue;
+		/* A target that has drained may still abort before a get's last ack. */
+		if (message->op == SLUICE_OP_GET && side->other->failed_ns >= message->accepted_ns)
+			continue;
 		SIDE_CHECK(side, !message->acked,
 			   "was told that %" PRIx64 " had arrived, and it never did", message->imm);
 		missing += message_is_counted(message);
