@@ -169,7 +169,7 @@ START_TEST(a_spent_budget_for_unmatched_messages_is_named_and_counted)
 
 	assert_captured(table.out, "sending blocked: more tagged messages are unmatched");
 	assert_captured(table.out, "tagged messages that wait for a receive: 5\n");
-	assert_captured(table.out, "puts and gets refused: 1\n");
+	assert_captured(table.out, "puts, gets and atomics refused: 1\n");
 	endpoint_pair_close(pair);
 }
 END_TEST
