@@ -24,8 +24,8 @@ esac
 if [[ $mpi == mpich ]]; then
 	only_sluice=(-genv MPIR_CVAR_CH4_NETMOD ofi -genv FI_PROVIDER sluice -genv MPIR_CVAR_NOLOCAL 1)
 else
-	only_sluice=(--mca pml cm --mca mtl ofi --mca opal_common_ofi_provider_include sluice
-		--mca btl self)
+	fabric=(--mca mtl ofi --mca opal_common_ofi_provider_include sluice)
+	only_sluice=("${fabric[@]}" --mca pml cm --mca btl self)
 fi
 
 # allow_windows fixed|dynamic: Open MPI 4 deadlocks on the second kind, unless it makes messages.
@@ -33,7 +33,7 @@ allow_windows() {
 	if [[ $mpi:$1 == openmpi4:dynamic ]]; then
 		only_sluice+=(--mca osc pt2pt)
 	elif [[ $mpi != mpich ]]; then
-		only_sluice=("${only_sluice[@]/#self/self,ofi}" --mca osc 'rdma,sm'
+		only_sluice=("${fabric[@]}" --mca pml ^ucx --mca btl 'self,ofi' --mca osc 'rdma,sm'
 			--mca osc_rdma_acc_use_amo false)
 	fi
 }
