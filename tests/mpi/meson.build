@@ -70,5 +70,5 @@ endforeach
 
 foreach scenario : ['interfaces', 'daemon', 'killed']
   test('mpi-hosts-' + scenario, find_program('hosts.sh'), args: [provider, sluiced, job, scenario],
-    suite: ['mpi', 'mpis', 'full'], is_parallel: false, timeout: 60)
+    suite: ['mpi', 'mpis', 'slow', 'pairs'], is_parallel: false, timeout: 60)
 endforeach
