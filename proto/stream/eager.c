@@ -64,7 +64,7 @@ static struct tx_desc *segment_borrow(struct stream *stream, const struct segmen
 	message_put_entry(&front, borrowed->front);
 	borrowed->iov[0] =
 		(struct iovec){ borrowed->front, desc->total_bytes - segment->data_bytes };
-	memcpy(borrowed->front + desc->total_bytes - front.len_bytes, segment->head,
+	memcpy(borrowed->front + (desc->total_bytes - front.len_bytes), segment->head,
 	       segment->iov[0].iov_len);
 	memcpy(borrowed->iov + 1, segment->iov + 1,
 	       (segment->message.iov_count - 1) * sizeof(struct iovec));
