@@ -145,7 +145,7 @@ OUT_OF_LINE FLATTEN int sluice_send(struct sluice_endpoint *ep, sluice_peer_t pe
 }
 
 static int send_in_segments(struct sluice_endpoint *ep, sluice_peer_t handle,
-			    const struct message *message, bool is_buffered)
+			    const struct message *message)
 {
 	GUARD(ep);
 	struct peer *peer;
@@ -159,7 +159,7 @@ static int send_in_segments(struct sluice_endpoint *ep, sluice_peer_t handle,
 
 	struct message eager = *message;
 
-	eager.flags |= MESSAGE_EAGER | (is_buffered ? MESSAGE_BUFFERED : 0);
+	eager.flags |= MESSAGE_EAGER;
 	if (!backlog_add(&peer->conn.stream, &eager))
 		return send_refuse(peer);
 	if (backlog_lend(&peer->conn.stream)) {
@@ -182,7 +182,8 @@ OUT_OF_LINE static int send_eager(struct sluice_endpoint *ep, sluice_peer_t peer
 				   .iov_count = (uint16_t)iov_count,
 				   .imm = imm,
 				   .context = context,
-				   .flags = flags & SEND_FLAGS };
+				   .flags = (flags & SEND_FLAGS) |
+					    (flags & SLUICE_BUFFERED ? MESSAGE_BUFFERED : 0) };
 
 	if ((flags & ~(COMMIT_FLAGS | SLUICE_BUFFERED)) !=
 	    (SLUICE_EAGER | SLUICE_QUEUE | SLUICE_COMPLETION))
@@ -190,7 +191,7 @@ OUT_OF_LINE static int send_eager(struct sluice_endpoint *ep, sluice_peer_t peer
 
 	const int err = iov_measure(iov, iov_count, &message.len_bytes);
 
-	return err == 0 ? send_in_segments(ep, peer, &message, flags & SLUICE_BUFFERED) : err;
+	return err == 0 ? send_in_segments(ep, peer, &message) : err;
 }
 
 FLATTEN int sluice_send_tagged(struct sluice_endpoint *ep, sluice_peer_t peer,

@@ -201,8 +201,7 @@ static bool backlog_admit_next(struct stream *stream)
 		return true;
 	}
 	if (eager_admit(stream, desc)) {
-		eager_buffer(stream, desc);
-		if (desc->sent_bytes < desc->total_bytes)
+		if (!eager_buffer(stream, desc))
 			return false;
 		if (desc->is_buffered)
 			backlog_complete(stream, desc, 0);
@@ -238,8 +237,7 @@ bool backlog_reclaim(struct stream *stream)
 {
 	struct tx_desc *desc = STAILQ_FIRST(&stream->backlog.waiting);
 
-	eager_buffer(stream, desc);
-	if (desc->sent_bytes < desc->total_bytes)
+	if (!eager_buffer(stream, desc))
 		return false;
 	backlog_remove(stream, desc, CREDIT_NONE);
 	return true;

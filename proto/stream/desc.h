@@ -24,7 +24,7 @@ enum message_flag {
 	MESSAGE_FORCED = 1 << 8,   /* it joins even a full backlog, as its source has a bound */
 	MESSAGE_EAGER = 1 << 9,	   /* it is to leave the backlog in segments */
 	MESSAGE_SEGMENT = 1 << 10, /* one of those, which is never announced */
-	MESSAGE_BUFFERED = 1 << 11, /* it is complete once the last of those is copied */
+	MESSAGE_BUFFERED = 1 << 11, /* if eager, it is complete once its last is copied */
 };
 
 /* A message as the application hands it in. */

@@ -16,8 +16,8 @@ struct segment {
 	struct message message;
 	uint64_t data_bytes;
 	uint8_t head[SEGMENT_HEAD_BYTES];
-	struct iovec
-		iov[1 + MESSAGE_MAX_IOV]; /* the head, which only the first has, and the data */
+	/* The head, which only the first has, and the data. */
+	struct iovec iov[1 + MESSAGE_MAX_IOV];
 };
 
 /* What lies in the payload of a segment that borrows. */
@@ -72,8 +72,8 @@ static struct tx_desc *segment_borrow(struct stream *stream, const struct segmen
 	return desc;
 }
 
-/* They end the send queue. */
-void eager_buffer(struct stream *stream, struct tx_desc *whole)
+/* Nothing is queued behind the segments that still borrow, so the walk ends with them. */
+bool eager_buffer(struct stream *stream, struct tx_desc *whole)
 {
 	struct segment segment;
 
@@ -85,6 +85,7 @@ void eager_buffer(struct stream *stream, struct tx_desc *whole)
 		desc->kind = DESC_PACK;
 	}
 	whole->borrower = NULL;
+	return whole->sent_bytes == whole->total_bytes;
 }
 
 static void eager_await_ack(struct stream *stream, struct tx_desc *whole, struct tx_desc *last)

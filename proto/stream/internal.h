@@ -45,8 +45,8 @@ void backlog_end(struct stream *stream);
 /* Queue the segments of @whole, the backlog's head, that credit covers. False if it has none. */
 bool eager_admit(struct stream *stream, struct tx_desc *whole);
 
-/* If it is buffered, copy those. No ack may have been read since. */
-void eager_buffer(struct stream *stream, struct tx_desc *whole);
+/* If it is buffered, copy those, before any ack is read. True if it has no more to queue. */
+bool eager_buffer(struct stream *stream, struct tx_desc *whole);
 
 /* recvq.c */
 
