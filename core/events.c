@@ -243,11 +243,15 @@ static size_t collect_notice(struct sluice_endpoint *ep, struct notice *notice,
 	return notice->collect(ep, out, room);
 }
 
-/*
- * Report the outcome of an operation, which has left its queue. Returns how many events that made.
+static bool event_is_outcome(const struct event *event)
+{
+	return event->kind >= EVENT_COMPLETION && event->kind <= EVENT_RMA;
+}
+
+/* Report the outcome of an operation, which has left its queue. Returns how many events that made.
  */
-OUT_OF_LINE FLATTEN static size_t collect_outcome(struct sluice_endpoint *ep, struct event *event,
-						  struct sluice_event *out)
+static inline size_t collect_outcome(struct sluice_endpoint *ep, struct event *event,
+				     struct sluice_event *out)
 {
 	if (event->kind == EVENT_COMPLETION)
 		return collect_completion(ep, container_of(event, struct completion, event), out);
@@ -256,6 +260,22 @@ OUT_OF_LINE FLATTEN static size_t collect_outcome(struct sluice_endpoint *ep, st
 	else
 		collect_rma(container_of(event, struct rma_reply, event), out);
 	return 1;
+}
+
+/* The same for the outcomes that head @queue, with @room for so many. */
+OUT_OF_LINE FLATTEN static size_t collect_outcomes(struct sluice_endpoint *ep,
+						   struct event_queue *queue,
+						   struct sluice_event *const first, size_t room)
+{
+	struct sluice_event *out = first;
+	struct event *event = STAILQ_FIRST(queue);
+
+	do {
+		STAILQ_REMOVE_HEAD(queue, link);
+		out += collect_outcome(ep, event, out);
+		event = STAILQ_FIRST(queue);
+	} while (out < first + room && event != NULL && event_is_outcome(event));
+	return (size_t)(out - first);
 }
 
 /* The same for any other event that has no messages, with @room for so many. */
@@ -282,11 +302,12 @@ bool events_drain(struct sluice_endpoint *ep, struct event_queue *queue, struct 
 		struct event *event = STAILQ_FIRST(queue);
 
 		if (event->kind != EVENT_MESSAGES) {
-			STAILQ_REMOVE_HEAD(queue, link);
-			if (likely(event->kind <= EVENT_RMA)) {
-				batch->count += collect_outcome(ep, event, out);
+			if (likely(event_is_outcome(event))) {
+				batch->count +=
+					collect_outcomes(ep, queue, out, batch->max - batch->count);
 				continue;
 			}
+			STAILQ_REMOVE_HEAD(queue, link);
 			batch->count +=
 				collect_other(ep, queue, event, out, batch->max - batch->count);
 			/* A service might spend the credit that this has reported. */

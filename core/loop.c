@@ -13,6 +13,9 @@
 /* The most of that budget in one turn, so that connections with much to send take turns. */
 #define BULK_TURN_PACKETS DRIVER_BURST
 
+/* While a packet is read, the state for the one so many further on is fetched. */
+#define PREFETCH_PACKETS 2
+
 /* How soon to try again a driver that would take no more. */
 #define STALL_RETRY_NS (5 * US_NS)
 
@@ -47,25 +50,51 @@ bool endpoint_has_events(const struct sluice_endpoint *ep)
 
 /* ---- Transmitting ---- */
 
-/* Plan, write and book the bursts of @peer for this turn. False if its link could not take them. */
-static inline bool transmit_bursts(struct peer *peer, struct tx_ctx *ctx, bool in_place)
+typedef bool planner_fn(struct conn *conn, struct tx_burst *burst, struct tx_ctx *ctx);
+
+/* Plan, write and book one burst of @peer, which starts at @data. False if @plan finds none. */
+static inline bool transmit_burst(struct peer *peer, struct tx_ctx *ctx, uint8_t *data,
+				  bool in_place, planner_fn *plan)
 {
 	struct link *link = peer->link;
-	uint8_t *data = link_buffer(link, &peer->route, in_place);
 	struct tx_burst burst;
 
-	while (data != NULL && conn_plan(&peer->conn, &burst, ctx)) {
-		do {
-			link_queue(link, &peer->route, conn_write(&peer->conn, &burst, NULL, data),
-				   in_place);
-			data = link_buffer(link, &peer->route, in_place);
-		} while (data != NULL && burst.count < burst.max_count);
-		conn_on_sent(&peer->conn, &burst, ctx);
-		ctx->has_sent = true;
-		if (unlikely(burst.kind == TX_ACK) && !conn_has_chunks(&peer->conn))
+	if (!plan(&peer->conn, &burst, ctx))
+		return false;
+	do
+		link_queue(link, &peer->route, conn_write(&peer->conn, &burst, NULL, data),
+			   in_place);
+	while (burst.count < burst.max_count &&
+	       (data = link_buffer(link, &peer->route, in_place)) != NULL);
+	conn_on_sent(&peer->conn, &burst, ctx);
+	ctx->has_sent = true;
+	return true;
+}
+
+OUT_OF_LINE FLATTEN static bool transmit_any(struct peer *peer, struct tx_ctx *ctx, uint8_t *data,
+					     bool in_place)
+{
+	return in_place ? transmit_burst(peer, ctx, data, true, conn_plan)
+			: transmit_burst(peer, ctx, data, false, conn_plan);
+}
+
+/* All the bursts of @peer for this turn. False if its link could not take them. */
+static inline bool transmit_bursts(struct peer *peer, struct tx_ctx *ctx, bool in_place)
+{
+	struct conn *conn = &peer->conn;
+
+	ctx->over_budget = false;
+	ctx->held = false;
+	for (uint8_t *data; (data = link_buffer(peer->link, &peer->route, in_place)) != NULL;) {
+		if (transmit_burst(peer, ctx, data, in_place, conn_plan_parcel)) {
+			if (conn->stream.sendq.unsent == NULL)
+				return true;
+		} else if ((!in_place && transmit_burst(peer, ctx, data, false, conn_plan_ack)) ||
+			   !transmit_any(peer, ctx, data, in_place) || !conn_has_output(conn)) {
 			return true;
+		}
 	}
-	return data != NULL;
+	return false;
 }
 
 /* Each packet leaves once it is written, so the receiver copies one while we copy the next. */
@@ -131,6 +160,9 @@ OUT_OF_LINE static uint32_t transmit_bulk(struct sluice_endpoint *ep, struct tx_
 		room = list_empty(&peer->link->waiters) && transmit_turn(peer, &turn);
 		ctx->budget -= budget - turn.budget;
 		count += budget - turn.budget;
+		/* A turn that found the only link full does not count. */
+		if (!room && !turn.has_sent && ep->link.next == NULL)
+			break;
 		list_leave(&task->bulk);
 		if (room)
 			transmit_later(&ep->engine.scheduler, task, &turn);
@@ -195,6 +227,13 @@ OUT_OF_LINE FLATTEN static void endpoint_transmit(struct sluice_endpoint *ep, st
 		struct task *task = list_first(&scheduler->ready, struct task, work);
 		struct list *waiters = &task_peer(task)->link->waiters;
 
+		if (task->work.next != &scheduler->ready) {
+			const struct peer *next =
+				task_peer(container_of(task->work.next, struct task, work));
+
+			peer_prefetch(next);
+			__builtin_prefetch(next->conn.stream.traffic);
+		}
 		if (likely(list_empty(waiters)))
 			transmit_task(ep, task, ctx);
 		else
@@ -254,11 +293,8 @@ static inline void step_transmit(struct sluice_endpoint *ep, struct tx_ctx *ctx,
 
 	if (unlikely(!list_empty(&scheduler->review)))
 		step_review(ep, kind == STEP_POLL);
-	if (!list_empty(&scheduler->ack_pending) && !(is_last && endpoint_has_events(ep))) {
-		do
-			task_send_soon(list_first(&scheduler->ack_pending, struct task, work));
-		while (!list_empty(&scheduler->ack_pending));
-	}
+	if (!list_empty(&scheduler->ack_pending) && !(is_last && endpoint_has_events(ep)))
+		scheduler_release_acks(scheduler);
 	if (endpoint_has_output(ep) || endpoint_has_turns(ep))
 		endpoint_transmit(ep, ctx);
 }
@@ -292,9 +328,30 @@ OUT_OF_LINE static void receive_probe(struct sluice_endpoint *ep, struct peer *p
 	routing_on_probe(ep, peer, ep->engine.probe, &tuple);
 }
 
-static void receive_packets(struct sluice_endpoint *ep, struct peer *peer, struct link *link,
-			    const struct datagram *dgrams, const struct received *packets,
-			    uint32_t count)
+static uint64_t datagram_cid(const struct datagram *dgram)
+{
+	return likely(dgram->len_bytes >= WIRE_HEADER_BYTES) ? load64(dgram->data) : 0;
+}
+
+/* Let the path of @peer open @dgram. The packet has no length if it is damaged or forged. */
+static struct received receive_open(struct sluice_endpoint *ep, struct peer *peer,
+				    const struct link *link, const struct datagram *dgram)
+{
+	const size_t len = path_open(&peer->conn.path, dgram->data, dgram->len_bytes);
+
+	if (unlikely(len == 0) && peer->conn.path.cipher != NULL)
+		ep->counters->stats.drop_forged++;
+	else if (unlikely(len == 0))
+		ep->counters->stats.drop_checksum++;
+	return (struct received){ dgram->data, (uint16_t)len, dgram->ecn,
+				  link->driver->times_arrivals ? dgram->waited_ns
+							       : link->rx_wait_ns };
+}
+
+/* Hand @peer its @count @packets, which came in the datagrams from @dgrams on. */
+OUT_OF_LINE FLATTEN static void receive_packets(struct sluice_endpoint *ep, struct peer *peer,
+						struct link *link, const struct datagram *dgrams,
+						const struct received *packets, uint32_t count)
 {
 	struct rx_burst burst;
 
@@ -312,44 +369,70 @@ static void receive_packets(struct sluice_endpoint *ep, struct peer *peer, struc
 	}
 }
 
-static uint64_t datagram_cid(const struct datagram *dgram)
+/* Take in the datagrams from @first on that are for @peer, and return the one after them. */
+OUT_OF_LINE FLATTEN static const struct datagram *receive_row(struct sluice_endpoint *ep,
+							      struct peer *peer, struct link *link,
+							      const struct datagram *first,
+							      const struct datagram *end)
 {
-	return likely(dgram->len_bytes >= WIRE_HEADER_BYTES) ? load64(dgram->data) : 0;
+	const uint64_t cid = peer->conn.path.cid_in;
+	const struct datagram *dgram = first;
+	struct received packets[DRIVER_BURST];
+	uint32_t count = 0;
+
+	do {
+		packets[count] = receive_open(ep, peer, link, dgram);
+		count += packets[count].len_bytes != 0;
+	} while (++dgram != end && datagram_cid(dgram) == cid);
+	receive_packets(ep, peer, link, first, packets, count);
+	return dgram;
 }
 
-/* Find each datagram's path, let that open it, and hand those in a row to their connection. */
+/* The same for one that has no such followers. */
+static void receive_lone(struct sluice_endpoint *ep, struct peer *peer, struct link *link,
+			 const struct datagram *dgram, bool is_last)
+{
+	const struct received packet = receive_open(ep, peer, link, dgram);
+	enum verdict verdict = VERDICT_TAKEN;
+
+	if (unlikely(!conn_receive_predicted(&peer->conn, packet, is_last, &verdict))) {
+		const struct received copy = packet;
+
+		receive_packets(ep, peer, link, dgram, &copy, packet.len_bytes != 0);
+	} else if (unlikely(verdict != VERDICT_TAKEN)) {
+		receive_verdict(ep, peer, verdict);
+	}
+}
+
+static void receive_prefetch(const struct sluice_endpoint *ep, const struct datagram *dgram)
+{
+	const uint32_t index = (uint32_t)datagram_cid(dgram) & ep->peers.index_mask;
+
+	if (likely(index < ep->peers.used_count)) {
+		peer_prefetch(&ep->peers.slots[index]);
+		__builtin_prefetch(&ep->counters->slots[index].traffic);
+	}
+}
+
+/* Find each datagram's connection, and hand it those that came in a row. */
 OUT_OF_LINE FLATTEN static void receive_burst(struct sluice_endpoint *ep, struct link *link,
-					      const struct datagram *dgrams,
+					      const struct datagram *dgram,
 					      const struct datagram *end)
 {
-	const bool timed = link->driver->times_arrivals;
-	const uint32_t most_waited_ns = link->rx_wait_ns;
-	struct received packets[DRIVER_BURST];
-
-	for (const struct datagram *dgram = dgrams; dgram != end;) {
+	while (dgram != end) {
 		const uint64_t cid = datagram_cid(dgram);
 		struct peer *peer = peers_by_cid_in(&ep->peers, cid);
-		uint32_t count = 0;
 
 		if (unlikely(peer == NULL || !peer_is_on(peer, link))) {
 			endpoint_on_unknown_cid(ep, link, dgram++);
-			continue;
+		} else if (dgram + 1 != end && datagram_cid(dgram + 1) == cid) {
+			dgram = receive_row(ep, peer, link, dgram, end);
+		} else {
+			if (end - dgram > PREFETCH_PACKETS)
+				receive_prefetch(ep, dgram + PREFETCH_PACKETS);
+			receive_lone(ep, peer, link, dgram, dgram + 1 == end);
+			dgram++;
 		}
-		do {
-			const size_t len =
-				path_open(&peer->conn.path, dgram->data, dgram->len_bytes);
-
-			if (likely(len != 0))
-				packets[count++] =
-					(struct received){ dgram->data, (uint16_t)len, dgram->ecn,
-							   timed ? dgram->waited_ns
-								 : most_waited_ns };
-			else if (peer->conn.path.cipher != NULL)
-				ep->counters->stats.drop_forged++;
-			else
-				ep->counters->stats.drop_checksum++;
-		} while (++dgram != end && datagram_cid(dgram) == cid);
-		receive_packets(ep, peer, link, dgrams, packets, count);
 	}
 }
 
@@ -415,7 +498,7 @@ static uint64_t endpoint_next_timer_ns(const struct sluice_endpoint *ep)
 {
 	const struct engine *engine = &ep->engine;
 
-	return min_u64(min_u64(engine->scheduler.timers.first_ns, ep->maintain_ns),
+	return min_u64(min_u64(scheduler_deadline_ns(&engine->scheduler), ep->maintain_ns),
 		       min_u64(engine->streams.tx_pool.sweep_ns, engine->streams.rx_pool.sweep_ns));
 }
 
@@ -430,6 +513,23 @@ static void endpoint_maintain(struct sluice_endpoint *ep, bool may_revoke)
 	ep->maintain_ns = min_u64(due_ns, memory_maintain(ep, may_revoke));
 }
 
+/* A tick does little, so a peer that has more to watch than its acks has its timer fire too. */
+OUT_OF_LINE FLATTEN static void step_ticks(struct sluice_endpoint *ep)
+{
+	struct scheduler *scheduler = &ep->engine.scheduler;
+	struct task *task;
+
+	for (unsigned int left = POLL_TIMERS;
+	     left > 0 && (task = scheduler_pop_tick(scheduler)) != NULL; left--) {
+		struct peer *peer = task_peer(task);
+
+		conn_on_tick(&peer->conn);
+		if (unlikely(conn_has_watch(&peer->conn) || peer->fails_fast))
+			task_wake_by(task, scheduler->now_ns);
+		ep->peer_visits++;
+	}
+}
+
 OUT_OF_LINE static void step_expire(struct sluice_endpoint *ep, struct tx_ctx *ctx, bool may_revoke)
 {
 	struct streams *streams = &ep->engine.streams;
@@ -437,6 +537,7 @@ OUT_OF_LINE static void step_expire(struct sluice_endpoint *ep, struct tx_ctx *c
 	struct task *task;
 
 	conn_catch_up(&ep->engine);
+	step_ticks(ep);
 	for (unsigned int left = POLL_TIMERS;
 	     left > 0 && (task = scheduler_pop_timer(&ep->engine.scheduler)) != NULL; left--) {
 		struct peer *peer = task_peer(task);

@@ -11,8 +11,8 @@
 
 struct peer {
 	alignas(CACHE_LINE_BYTES) struct conn conn;
-	struct route route; /* where packets go: `addr`, its other link, or a sibling of it */
 	struct link *link;
+	struct route route; /* where packets go: `addr`, its other link, or a sibling of it */
 	struct net_addr addr;
 	bool redirected : 1; /* an answer to our HELLO has settled where it goes */
 	bool in_use : 1;
@@ -65,6 +65,25 @@ struct peers {
 	uint64_t *barriers; /* by address and lane */
 	struct secret secret;
 };
+
+/* The cache lines of a peer from the field @first to the field @last. */
+#define PEER_LINE(field)	(offsetof(struct peer, field) / CACHE_LINE_BYTES)
+#define PEER_LINES(first, last) (PEER_LINE(last) - PEER_LINE(first) + 1)
+
+/* The usual message uses only three runs of them. */
+#define HOT_STREAM_LINES PEER_LINES(conn.stream.rx.loan, conn.stream.tx.loan)
+#define HOT_PATH_LINES	 PEER_LINES(conn.path.congestion.resume_ns, conn.path.acks.repeats)
+#define HOT_TASK_LINES	 PEER_LINES(conn.task.scheduler, route.cache)
+
+static_assert(HOT_STREAM_LINES + HOT_PATH_LINES + HOT_TASK_LINES <= 13,
+	      "a new field is cold, or fits");
+
+__attribute__((always_inline)) static inline void peer_prefetch(const struct peer *peer)
+{
+	prefetch_lines(&peer->conn.stream.rx.loan, HOT_STREAM_LINES);
+	prefetch_lines(&peer->conn.path.congestion.resume_ns, HOT_PATH_LINES);
+	prefetch_lines(&peer->conn.task.scheduler, HOT_TASK_LINES);
+}
 
 static inline struct peer *stream_peer(struct stream *stream)
 {

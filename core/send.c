@@ -132,9 +132,46 @@ OUT_OF_LINE static int send_copy(struct sluice_endpoint *ep, sluice_peer_t peer,
 			(struct message){ .imm = imm, .flags = flags & INJECT_FLAGS }, true);
 }
 
-OUT_OF_LINE FLATTEN int sluice_send(struct sluice_endpoint *ep, sluice_peer_t peer,
-				    const struct iovec *iov, size_t iov_count, uint64_t imm,
-				    void *context, uint32_t flags)
+/*
+ * The peer, if its promise already covers @message, which has one buffer. One that takes no sends
+ * has no promise, so that comparison covers its state too.
+ */
+static inline struct peer *send_promised_peer(struct sluice_endpoint *ep, sluice_peer_t handle,
+					      const struct message *message)
+{
+	struct peer *peer =
+		likely(ep != NULL) ? peers_by_handle_unguarded(&ep->peers, handle) : NULL;
+
+	if (unlikely(peer == NULL || message->iov->iov_base == NULL ||
+		     !send_is_promised(peer, message_price(message))))
+		return NULL;
+	return peer;
+}
+
+/* Whether a send has one short buffer and need not leave yet, and so may try the short cut below.
+ */
+static inline bool send_is_short(const struct iovec *iov, size_t iov_count, uint32_t flags)
+{
+	return (flags & ~(SLUICE_QUEUE | SLUICE_COMPLETION | SLUICE_NO_PACK)) == SLUICE_MORE &&
+	       iov_count == 1 && iov != NULL && iov->iov_len <= SHORT_COPY_BYTES;
+}
+
+/* A short cut: the first step of sendq_accept() alone. False, with nothing done, if that fails. */
+static inline bool send_short(struct sluice_endpoint *ep, sluice_peer_t handle, struct iovec iov,
+			      struct message message)
+{
+	message.iov = &iov;
+	message.iov_count = 1;
+	message.len_bytes = iov.iov_len;
+
+	struct peer *peer = send_promised_peer(ep, handle, &message);
+
+	return likely(peer != NULL) && sendq_accept_packed(&peer->conn.stream, &message);
+}
+
+OUT_OF_LINE FLATTEN static int send_any(struct sluice_endpoint *ep, sluice_peer_t peer,
+					const struct iovec *iov, size_t iov_count, uint64_t imm,
+					void *context, uint32_t flags)
 {
 	if (unlikely(flags & ~SEND_FLAGS))
 		return send_copy(ep, peer, iov, iov_count, imm, flags);
@@ -142,6 +179,18 @@ OUT_OF_LINE FLATTEN int sluice_send(struct sluice_endpoint *ep, sluice_peer_t pe
 		ep, peer, iov, iov_count,
 		(struct message){ .imm = imm, .context = context, .flags = flags & SEND_FLAGS },
 		false);
+}
+
+FLATTEN int sluice_send(struct sluice_endpoint *ep, sluice_peer_t peer, const struct iovec *iov,
+			size_t iov_count, uint64_t imm, void *context, uint32_t flags)
+{
+	if (send_is_short(iov, iov_count, flags) &&
+	    send_short(ep, peer, *iov,
+		       (struct message){ .imm = imm,
+					 .context = context,
+					 .flags = flags & (SLUICE_COMPLETION | SLUICE_NO_PACK) }))
+		return 0;
+	return send_any(ep, peer, iov, iov_count, imm, context, flags);
 }
 
 static int send_in_segments(struct sluice_endpoint *ep, sluice_peer_t handle,
@@ -194,9 +243,10 @@ OUT_OF_LINE static int send_eager(struct sluice_endpoint *ep, sluice_peer_t peer
 	return err == 0 ? send_in_segments(ep, peer, &message) : err;
 }
 
-FLATTEN int sluice_send_tagged(struct sluice_endpoint *ep, sluice_peer_t peer,
-			       const struct iovec *iov, size_t iov_count, uint64_t tag,
-			       uint64_t imm, void *context, uint32_t flags)
+OUT_OF_LINE FLATTEN static int send_any_tagged(struct sluice_endpoint *ep, sluice_peer_t peer,
+					       const struct iovec *iov, size_t iov_count,
+					       uint64_t tag, uint64_t imm, void *context,
+					       uint32_t flags)
 {
 	const struct op_hdr op_hdr = { .tag = tag };
 
@@ -211,6 +261,21 @@ FLATTEN int sluice_send_tagged(struct sluice_endpoint *ep, sluice_peer_t peer,
 			false);
 }
 
+FLATTEN int sluice_send_tagged(struct sluice_endpoint *ep, sluice_peer_t peer,
+			       const struct iovec *iov, size_t iov_count, uint64_t tag,
+			       uint64_t imm, void *context, uint32_t flags)
+{
+	if (send_is_short(iov, iov_count, flags) &&
+	    send_short(ep, peer, *iov,
+		       (struct message){ .opcode = OP_TAGGED,
+					 .op_hdr = &(struct op_hdr){ .tag = tag },
+					 .imm = imm,
+					 .context = context,
+					 .flags = flags & (SLUICE_COMPLETION | SLUICE_NO_PACK) }))
+		return 0;
+	return send_any_tagged(ep, peer, iov, iov_count, tag, imm, context, flags);
+}
+
 /* ---- Injects: the same steps, compiled for one buffer and no completion ---- */
 
 static inline struct message inject_message(const struct iovec *iov, uint64_t imm, uint32_t flags)
@@ -222,22 +287,6 @@ static inline struct message inject_message(const struct iovec *iov, uint64_t im
 				 .flags = flags & INJECT_FLAGS };
 }
 
-/*
- * The peer, if its promise already covers @message. One that takes no sends has no promise, so that
- * comparison covers its state too.
- */
-static inline struct peer *inject_peer(struct sluice_endpoint *ep, sluice_peer_t handle,
-				       const struct message *message)
-{
-	struct peer *peer =
-		likely(ep != NULL) ? peers_by_handle_unguarded(&ep->peers, handle) : NULL;
-
-	if (unlikely(peer == NULL || message->iov->iov_base == NULL ||
-		     !send_is_promised(peer, message_price(message))))
-		return NULL;
-	return peer;
-}
-
 OUT_OF_LINE FLATTEN static int inject_any(struct sluice_endpoint *ep, sluice_peer_t handle,
 					  const void *buf, size_t len, uint64_t imm, uint32_t flags)
 {
@@ -247,25 +296,41 @@ OUT_OF_LINE FLATTEN static int inject_any(struct sluice_endpoint *ep, sluice_pee
 	if (unlikely(flags & ~INJECT_FLAGS))
 		return send_copy(ep, handle, &(struct iovec){ (void *)buf, len }, 1, imm, flags);
 
-	struct peer *peer = len <= WIRE_EAGER_BYTES ? inject_peer(ep, handle, &message) : NULL;
+	struct peer *peer =
+		len <= WIRE_EAGER_BYTES ? send_promised_peer(ep, handle, &message) : NULL;
 
 	if (unlikely(peer == NULL))
-		return sluice_send(ep, handle, &(struct iovec){ (void *)buf, len }, 1, imm, NULL,
-				   flags);
+		return send_any(ep, handle, &(struct iovec){ (void *)buf, len }, 1, imm, NULL,
+				flags);
 	return send_covered(ep, peer, &message);
 }
 
-/* A short cut: the first step of sendq_accept() alone, which calls nothing for a short message. */
+/* The promise covers it, and nothing is to leave yet. */
+OUT_OF_LINE FLATTEN static int inject_queue(struct peer *peer, const void *buf, size_t len,
+					    uint64_t imm, uint32_t flags)
+{
+	const struct iovec iov = { (void *)buf, len };
+	const struct message message = inject_message(&iov, imm, flags);
+
+	if (len > SHORT_COPY_BYTES)
+		__builtin_unreachable();
+	sendq_start(&peer->conn.stream, &message);
+	return 0;
+}
+
+/* The same short cut, which for an inject calls nothing. */
 static inline int inject_short(struct sluice_endpoint *ep, sluice_peer_t handle, const void *buf,
 			       size_t len, uint64_t imm, uint32_t flags)
 {
 	const struct iovec iov = { (void *)buf, len };
 	const struct message message = inject_message(&iov, imm, flags);
-	struct peer *peer = inject_peer(ep, handle, &message);
+	struct peer *peer = send_promised_peer(ep, handle, &message);
 
-	if (likely(peer != NULL && sendq_join(&peer->conn.stream, &message)))
-		return 0;
-	return inject_any(ep, handle, buf, len, imm, flags);
+	if (unlikely(peer == NULL))
+		return inject_any(ep, handle, buf, len, imm, flags);
+	return likely(sendq_join(&peer->conn.stream, &message))
+		       ? 0
+		       : inject_queue(peer, buf, len, imm, flags);
 }
 
 FLATTEN int sluice_inject(struct sluice_endpoint *ep, sluice_peer_t peer, const void *buf,
@@ -333,8 +398,16 @@ FLATTEN int sluice_commit(struct sluice_endpoint *ep, sluice_reservation_t reser
 		sendq_abandon(desc);
 		return -EPIPE;
 	}
-	sendq_commit(desc, (uint32_t)len, imm, flags);
-	return send_finish(ep, flags);
+
+	struct peer *peer = stream_peer(desc->stream);
+	const struct iovec data = { desc->payload + TX_DESC_DATA_OFFSET, len };
+	const struct message message = inject_message(&data, imm, flags & COMMIT_FLAGS);
+
+	if (sendq_commit(desc, &message))
+		return send_finish(ep, flags);
+	send_covered(ep, peer, &message);
+	tx_desc_free(&peer->conn.stream, desc);
+	return 0;
 }
 
 int sluice_abandon(struct sluice_endpoint *ep, sluice_reservation_t reservation)

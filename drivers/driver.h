@@ -52,7 +52,12 @@ static inline bool net_addr_equal(const struct net_addr *a, const struct net_add
 
 /* How to reach one address. Plain data: it may be copied, and needs no closing. */
 struct route {
-	alignas(16) uint8_t cache[100]; /* the driver's, such as a header template */
+	/* The driver may change these two whenever it transmits on the route. */
+	uint16_t datagram_bytes; /* the largest that may fit the path */
+	bool unreachable;	 /* advice only: no next hop answers, or ICMP said so */
+	/* The owner may change this at any time after route_init(), which clears it. */
+	bool without_ecn;	       /* send ECN_NONE, since the path drops what is ECN_CAPABLE */
+	alignas(8) uint8_t cache[100]; /* the driver's, such as a header template */
 	struct net_addr addr;
 	/*
 	 * The owner may set these two before route_init(). Zero leaves the source to the driver,
@@ -60,11 +65,6 @@ struct route {
 	 */
 	struct net_addr from; /* as rx_destination() gives it; host and port may each be zero */
 	uint8_t spare_port;   /* which one to leave from in place of that port, counting from 1 */
-	/* The driver may change these two whenever it transmits on the route. */
-	uint16_t datagram_bytes; /* the largest that may fit the path */
-	bool unreachable;	 /* advice only: no next hop answers, or ICMP said so */
-	/* The owner may change this at any time after route_init(), which clears it. */
-	bool without_ecn; /* send ECN_NONE, since the path drops what is ECN_CAPABLE */
 };
 
 /* The two ECN bits of the IP header. */

@@ -553,7 +553,7 @@ static bool conn_is_unanswered(struct conn *conn)
 		doubts->waiting_ns = 0;
 		return false;
 	}
-	if (waits && polled_ns - doubts->waiting_ns < 2 * rtt_probe_wait_ns(&conn->path.rtt))
+	if (waits && polled_ns - doubts->waiting_ns < 2 * path_probe_wait_ns(&conn->path))
 		return false;
 	doubts->waiting_ns = polled_ns;
 	doubts->largest_acked = largest_acked;
@@ -600,6 +600,14 @@ static uint64_t conn_watch_pause(struct conn *conn)
 	conn->doubts.acks_left = BUSY_ACKS;
 	task_send_control(&conn->task, RECORD_PING);
 	return NEVER;
+}
+
+COLD OUT_OF_LINE void conn_on_window_cut(struct conn *conn)
+{
+	tx_credit_on_congestion(&conn->stream.tx);
+	conn->doubts.cuts += conn->doubts.cuts < UINT8_MAX;
+	if (conn->doubts.cuts == CONGESTED_CUTS)
+		task_wake_by(&conn->task, conn->task.scheduler->now_ns);
 }
 
 void conn_on_rerouted(struct conn *conn)
@@ -703,20 +711,33 @@ static void conn_expire_connecting(struct conn *conn, uint64_t now_ns)
 	conn_say_hello(conn);
 }
 
+void conn_on_tick(struct conn *conn)
+{
+	if (task_on_tick(&conn->task))
+		conn_on_flow(conn);
+}
+
+/* With no timeout it has no timer of its own, so its traffic must bring its gauges up to date. */
+bool conn_has_watch(const struct conn *conn)
+{
+	const struct stream_ext *ext = conn->stream.ext;
+
+	return conn->timeout_ns == NEVER || conn->draining ||
+	       (ext != NULL && (ext->bulk_bytes > 0 || ext->shared_packets > 0));
+}
+
 static void conn_expire_open(struct conn *conn, uint64_t now_ns)
 {
 	struct task *task = &conn->task;
 
-	/* The delayed ack, and the next request for credit. */
-	if (now_ns >= task->ack_by_ns) {
-		task->ack_by_ns = NEVER;
-		task_send_ack(task);
-		conn_on_flow(conn);
-	}
-	task_wake_by(task, min_u64(task->ack_by_ns, tx_credit_expire(&conn->stream.tx)));
+	/* The next request for credit. */
+	task_wake_by(task, tx_credit_expire(&conn->stream.tx));
 
 	/* Loss, probes after silence, and probes of the MTU. */
 	conn_on_path_news(conn, path_expire(&conn->path, now_ns));
+
+	/* The delayed ack, if the wheel could not hold it. */
+	conn_on_tick(conn);
 
 	/* Pacing. If it still holds a chunk back, the turn sets the timer again. */
 	if (conn_has_chunks(conn) && conn->path.congestion.resume_ns != 0)

@@ -86,20 +86,12 @@ struct conn_doubts {
 
 struct conn {
 	struct stream stream;
-	struct engine *engine;
-	uint8_t state;
-	uint8_t handshake_due; /* enum handshake_kind, or zero */
-	bool draining;
-	uint8_t traits;		  /* enum trait; either side may raise the priority */
-	uint16_t unacked_packets; /* of the peer's, with chunks */
-	uint16_t features; /* that we offer; once the handshake is done, that both sides have */
-	uint64_t heard_ns; /* on the polled clock */
-	struct task task;
-	struct path path;
-
 	uint64_t timeout_ns;
 	uint64_t keepalive_ns; /* on the polled clock: when we last asked for a sign of life */
 	uint64_t excused_ns;   /* and when its silence was last excused, or zero */
+	struct conn_doubts doubts;
+	struct session *session; /* or null, if it has no key */
+	struct path path;
 	union {
 		struct conn_dial dial; /* while it is connecting */
 		struct {
@@ -110,8 +102,17 @@ struct conn {
 	};
 	struct conn_handshake handshake;
 	struct conn_close close;
-	struct conn_doubts doubts;
-	struct session *session; /* or null, if it has no key */
+
+	/* Each message uses these too. */
+	struct task task;
+	struct engine *engine;
+	uint8_t state;
+	uint8_t handshake_due; /* enum handshake_kind, or zero */
+	bool draining;
+	uint8_t traits;		  /* enum trait; either side may raise the priority */
+	uint16_t unacked_packets; /* of the peer's, with chunks */
+	uint16_t features; /* that we offer; once the handshake is done, that both sides have */
+	uint64_t heard_ns; /* on the polled clock */
 };
 
 /* ---- conn.c: its life ---- */
@@ -179,6 +180,10 @@ void conn_evict(struct conn *conn, enum close_cause cause);
 /* A sentence on why it has ended, or null if its status says all that it knows. */
 const char *conn_explain_end(const struct conn *conn);
 
+/* Act on its tick; and whether something waits for its timer to fire after each of those. */
+void conn_on_tick(struct conn *conn);
+bool conn_has_watch(const struct conn *conn);
+
 /* Act on its timer. */
 void conn_expire(struct conn *conn);
 
@@ -193,6 +198,9 @@ enum doubt conn_take_doubt(struct conn *conn);
 
 /* Data has come, and is about to be acknowledged. */
 void conn_on_flow(struct conn *conn);
+
+/* Congestion has cut its window. */
+void conn_on_window_cut(struct conn *conn);
 
 /* Its packets now take another route. Find out what the old one lost. */
 void conn_on_rerouted(struct conn *conn);
@@ -222,6 +230,7 @@ struct tx_burst {
 	uint32_t max_count;
 	size_t len_bytes; /* of each datagram */
 	enum tx_kind {
+		TX_PARCEL, /* new, and whole in one packet */
 		TX_NEW,
 		TX_RESEND,
 		TX_ACK,
@@ -240,6 +249,10 @@ struct tx_burst {
  * be written, and then conn_on_sent() called.
  */
 bool conn_plan(struct conn *conn, struct tx_burst *burst, struct tx_ctx *ctx);
+
+/* Short cuts for it, which are false unless what leaves next is one whole parcel, or a bare ack. */
+bool conn_plan_parcel(struct conn *conn, struct tx_burst *burst, struct tx_ctx *ctx);
+bool conn_plan_ack(struct conn *conn, struct tx_burst *burst, struct tx_ctx *ctx);
 
 /*
  * Write and seal the next packet of @burst at @data, and return the datagram's length. Its data
@@ -267,8 +280,9 @@ size_t conn_write_probe(struct conn *conn, struct route_probe probe, uint8_t *da
 /* Roughly how much data the next packet would have. */
 uint64_t conn_next_bytes(const struct conn *conn);
 
-/* Whether any data waits to leave. */
+/* Whether any data waits to leave; or anything at all. */
 bool conn_has_chunks(const struct conn *conn);
+bool conn_has_output(const struct conn *conn);
 
 /* ---- packet.c: the one reader ---- */
 
@@ -279,6 +293,14 @@ bool conn_has_chunks(const struct conn *conn);
  * the last one read; any others were taken.
  */
 enum verdict conn_receive(struct conn *conn, struct rx_burst *burst);
+
+/*
+ * A short cut, as TCP's header prediction: the same steps for a packet that is the next in order,
+ * and has a parcel or nothing. False, with nothing done, for any other. It @is_last if the driver
+ * gave none after it.
+ */
+bool conn_receive_predicted(struct conn *conn, struct received received, bool is_last,
+			    enum verdict *verdict);
 
 /* Read the ack that was put off. This comes before anything else judges what is in flight. */
 void conn_catch_up(struct engine *engine);

@@ -26,7 +26,11 @@ struct engine {
 		struct conn *conn; /* null if there is none */
 		uint64_t at_ns;
 		uint32_t waited_ns;
-		struct packet_header header;
+		struct header_ack {
+			uint32_t number;
+			uint16_t run;
+			uint16_t delay;
+		} ack;
 	} unread_ack;
 
 	/*

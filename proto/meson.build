@@ -2,7 +2,7 @@ sodium = dependency('libsodium')
 
 proto_lib = static_library('sluice_proto',
   files('cause.c', 'conn.c', 'engine.c', 'handshake.c', 'packet.c', 'scheduler.c', 'wire.c',
-    'base/extents.c', 'base/pieces.c', 'base/slab.c', 'base/table.c',
+    'base/extents.c', 'base/pieces.c', 'base/slab.c', 'base/table.c', 'base/wheel.c',
     'ops/atomic.c', 'ops/match.c', 'ops/posted.c', 'ops/regions.c', 'ops/rma.c',
     'ops/unexpected.c',
     'path/acks.c', 'path/congestion.c', 'path/endpoint_window.c', 'path/loss_rate.c',

@@ -46,6 +46,11 @@ static bool conn_has_controls(const struct conn *conn)
 		conn->path.pmtud.probe_due) != 0;
 }
 
+bool conn_has_output(const struct conn *conn)
+{
+	return conn_has_chunks(conn) || conn_has_controls(conn) || conn->task.ack_due;
+}
+
 static uint16_t conn_signals(const struct conn *conn)
 {
 	return unlikely(conn->engine->streams.signals != 0) ? stream_signals(&conn->stream) : 0;
@@ -212,16 +217,30 @@ static bool burst_is_budgeted(const struct conn *conn, const struct tx_burst *bu
 	       (burst->packet.chunk.type == RECORD_BULK && conn->stream.sendq.last_short == NULL);
 }
 
+/* Whether the ack of @burst, which nobody awaits, may come late. docs/architecture.md says why. */
+static bool conn_may_be_lazy(const struct conn *conn, const struct tx_burst *burst, uint64_t now_ns)
+{
+	const struct chunk *chunk = &burst->packet.chunk;
+
+	return unlikely(sent_pool_is_busy(conn->path.pool)) && chunk->type == RECORD_PARCEL &&
+	       !opcode_is_rma(chunk->opcode) && (conn->features & FEATURE_LAZY_ACKS) &&
+	       !(conn->traits & TRAIT_HIGH_PRIORITY) && tx_credit_is_ample(&conn->stream.tx) &&
+	       path_may_be_lazy(&conn->path, burst->max_count * chunk->len_bytes, now_ns);
+}
+
 /* Ask for a prompt ack if it is @awaited, or if a delayed one could stall us. */
-static void burst_set_flags(const struct conn *conn, struct tx_burst *burst, bool awaited)
+static void burst_set_marks(const struct conn *conn, struct tx_burst *burst, bool awaited,
+			    uint64_t now_ns)
 {
 	struct chunk *chunk = &burst->packet.chunk;
 
-	chunk->cwnd_low = conn->path.congestion.cwnd_low;
-	chunk->urgent = awaited ||
-			path_needs_acks(&conn->path, burst->max_count,
-					burst->max_count * chunk->len_bytes) ||
-			tx_credit_is_tight(&conn->stream.tx);
+	chunk->marks = conn->path.congestion.cwnd_low ? RECORD_SQUEEZED : 0;
+	if (awaited ||
+	    path_needs_acks(&conn->path, burst->max_count, burst->max_count * chunk->len_bytes) ||
+	    tx_credit_is_tight(&conn->stream.tx))
+		chunk->marks |= RECORD_URGENT;
+	else if (conn_may_be_lazy(conn, burst, now_ns))
+		chunk->marks |= RECORD_LAZY;
 }
 
 /* Whether @piece would be cut in two only because @news_bytes of its packet's room are taken. */
@@ -258,8 +277,9 @@ static void conn_plan_chunks(struct conn *conn, struct tx_burst *burst, const st
 		burst->max_count = min_u32(
 			count, path_admit(&conn->path, (uint32_t)piece->len_bytes, ctx->now_ns));
 	}
-	burst_set_flags(conn, burst,
-			burst->kind == TX_RESEND || sendq_is_awaited(piece, burst->max_count));
+	burst_set_marks(conn, burst,
+			burst->kind == TX_RESEND || sendq_is_awaited(piece, burst->max_count),
+			ctx->now_ns);
 }
 
 bool conn_plan(struct conn *conn, struct tx_burst *burst, struct tx_ctx *ctx)
@@ -285,30 +305,66 @@ bool conn_plan(struct conn *conn, struct tx_burst *burst, struct tx_ctx *ctx)
 	return true;
 }
 
+/* Whether a packet would have nothing but its header and a new chunk, if any. */
+static bool conn_is_plain(const struct conn *conn)
+{
+	return !conn_has_controls(conn) && conn->path.acks.repeats == 0 &&
+	       STAILQ_EMPTY(&conn->path.lost);
+}
+
+/* Plan one packet with the whole of @parcel, if that fits and may leave. */
+static inline bool conn_plan_whole(struct conn *conn, struct tx_burst *burst,
+				   const struct tx_ctx *ctx, struct chunk parcel, bool awaited)
+{
+	if (!conn_is_plain(conn) ||
+	    WIRE_HEADER_BYTES + RECORD_PARCEL_BYTES + parcel.len_bytes >
+		    conn->path.capacity.packet_bytes ||
+	    !path_may_send(&conn->path, ctx->now_ns) || conn_is_held(conn, ctx))
+		return false;
+	burst_init(conn, burst, TX_PARCEL, ctx->now_ns);
+	conn_pay_ack(conn);
+	burst->packet.chunk = parcel;
+	burst_set_marks(conn, burst, awaited, ctx->now_ns);
+	return true;
+}
+
+bool conn_plan_parcel(struct conn *conn, struct tx_burst *burst, struct tx_ctx *ctx)
+{
+	struct tx_desc *desc = sendq_next_parcel(&conn->stream);
+
+	if (desc == NULL)
+		return false;
+	burst->piece = (struct piece){ .desc = desc, .len_bytes = desc->total_bytes };
+	return conn_plan_whole(conn, burst, ctx,
+			       (struct chunk){ RECORD_PARCEL, desc->opcode, .count = desc->count,
+					       .seq = desc->seq,
+					       .len_bytes = (uint32_t)desc->total_bytes },
+			       sendq_is_awaited(&burst->piece, 1));
+}
+
+bool conn_plan_ack(struct conn *conn, struct tx_burst *burst, struct tx_ctx *ctx)
+{
+	if (conn_has_chunks(conn) || !conn_is_plain(conn) || !conn->task.ack_due)
+		return false;
+	burst_init(conn, burst, TX_ACK, ctx->now_ns);
+	conn_pay_ack(conn);
+	burst_make_bare(conn, burst, ctx->now_ns);
+	return true;
+}
+
 bool conn_plan_inline(struct conn *conn, struct tx_burst *burst, const struct message *message,
 		      uint64_t now_ns)
 {
 	const struct stream *stream = &conn->stream;
-	const uint32_t body_bytes = message_entry_bytes(message);
 
-	if (conn_has_controls(conn) || conn->path.acks.repeats > 0 ||
-	    stream->sendq.unsent != NULL || stream->sendq.last_short != NULL ||
-	    !STAILQ_EMPTY(&conn->path.lost) || sendq_announces(stream, message) ||
-	    WIRE_HEADER_BYTES + RECORD_PARCEL_BYTES + body_bytes >
-		    conn->path.capacity.packet_bytes ||
-	    !path_may_send(&conn->path, now_ns) || conn_is_held(conn, &(struct tx_ctx){ 0 }))
-		return false;
-
-	burst_init(conn, burst, TX_NEW, now_ns);
-	conn_pay_ack(conn);
-	burst->packet.chunk.type = RECORD_PARCEL;
-	burst->packet.chunk.opcode = message->opcode;
-	burst->packet.chunk.count = 1;
-	burst->packet.chunk.seq = stream->sendq.next_seq;
-	burst->packet.chunk.len_bytes = body_bytes;
-	burst_set_flags(conn, burst,
-			(message->flags & MESSAGE_COMPLETION) && !opcode_is_rma(message->opcode));
-	return true;
+	return stream->sendq.unsent == NULL && stream->sendq.last_short == NULL &&
+	       !sendq_announces(stream, message) &&
+	       conn_plan_whole(conn, burst, &(struct tx_ctx){ .now_ns = now_ns },
+			       (struct chunk){ RECORD_PARCEL, message->opcode, .count = 1,
+					       .seq = stream->sendq.next_seq,
+					       .len_bytes = message_entry_bytes(message) },
+			       (message->flags & MESSAGE_COMPLETION) &&
+				       !opcode_is_rma(message->opcode));
 }
 
 /* ---- Writing ---- */
@@ -342,13 +398,22 @@ static void conn_on_chunks_sent(struct conn *conn, const struct tx_burst *burst,
 {
 	const struct piece *piece = &burst->piece;
 	const uint32_t len_bytes = burst->count * (uint32_t)piece->len_bytes;
+	const struct departure departure = { piece->desc, piece->offset, len_bytes, burst->count,
+					     burst->packet.chunk.marks & RECORD_LAZY };
+	/* A later packet has a later probe, unless the wait has become shorter. */
+	const bool needs_check =
+		conn->task.check_by_ns == NEVER || conn->path.is_lazy > departure.is_lazy;
 
-	task_wake_by(&conn->task, path_on_sent(&conn->path, piece->desc, piece->offset, len_bytes,
-					       burst->count, ctx->now_ns));
+	path_on_sent(&conn->path, &departure, ctx->now_ns);
+	if (needs_check)
+		task_check_by(&conn->task, path_probe_ns(&conn->path));
 	ctx->window_turn = false;
 	if (burst_is_budgeted(conn, burst))
 		ctx->budget -= min_u32(ctx->budget, burst->count);
-	if (unlikely(burst->kind == TX_RESEND)) {
+	if (burst->kind == TX_PARCEL) {
+		sendq_on_parcel_sent(&conn->stream, piece->desc);
+		conn->stream.traffic->data_frames_sent++;
+	} else if (unlikely(burst->kind == TX_RESEND)) {
 		path_on_resent(&conn->path, len_bytes);
 		conn->stream.traffic->retransmits += burst->count;
 	} else {
@@ -370,8 +435,8 @@ void conn_on_sent(struct conn *conn, const struct tx_burst *burst, struct tx_ctx
 		traffic->bare_acks_sent++;
 	} else if (burst->kind == TX_CONTROLS) {
 		traffic->probes_sent += conn->path.probe_due;
-		task_wake_by(task,
-			     path_on_ping_sent(&conn->path, task->controls_due != 0, ctx->now_ns));
+		path_on_ping_sent(&conn->path, task->controls_due != 0, ctx->now_ns);
+		task_wake_by(task, path_probe_ns(&conn->path));
 		task->controls_unacked |= task->controls_due;
 		task->controls_due = 0;
 	} else if (burst->kind == TX_MTU_PROBE) {
@@ -430,15 +495,15 @@ void conn_on_path_news(struct conn *conn, unsigned int news)
 
 	if (news & PATH_DELIVERED)
 		sendq_retire(&conn->stream);
+	if (news & (PATH_DELIVERED | PATH_TIMER))
+		task_set_check(task, path_silence_ns(&conn->path));
 	if ((news & (PATH_DELIVERED | PATH_LOST)) && conn_has_chunks(conn))
 		task_send_soon(task);
 	if (likely((news & ~PATH_DELIVERED) == 0))
 		return;
 
-	if (news & PATH_CWND_CUT) {
-		tx_credit_on_congestion(&conn->stream.tx);
-		conn->doubts.cuts += conn->doubts.cuts < UINT8_MAX;
-	}
+	if (news & PATH_CWND_CUT)
+		conn_on_window_cut(conn);
 	if (news & PATH_LOST)
 		tx_credit_changed(&conn->stream.tx);
 	if (news & PATH_CONTROLS_DELIVERED)
@@ -458,51 +523,62 @@ OUT_OF_LINE FLATTEN static void conn_read_acks(struct conn *conn, const struct p
 		conn, path_on_ack(&conn->path, packet, waited_ns, now_ns, tx_desc_on_delivered));
 }
 
+/* The same, compiled for a packet with no ACK record. */
+OUT_OF_LINE FLATTEN static void conn_read_header_acks(struct conn *conn, struct header_ack ack,
+						      uint32_t waited_ns, uint64_t now_ns)
+{
+	struct packet packet;
+
+	packet.header = (struct packet_header){ .ack = ack.number,
+						.ack_run = ack.run,
+						.ack_delay = ack.delay };
+	packet.records = 0;
+	conn_on_path_news(
+		conn, path_on_ack(&conn->path, &packet, waited_ns, now_ns, tx_desc_on_delivered));
+}
+
 void conn_catch_up(struct engine *engine)
 {
 	struct unread_ack *unread = &engine->unread_ack;
 	struct conn *conn = unread->conn;
-	struct packet packet;
 
 	if (conn == NULL)
 		return;
 	unread->conn = NULL;
-	packet.header = unread->header;
-	packet.records = 0;
-	conn_read_acks(conn, &packet, unread->waited_ns, unread->at_ns);
+	conn_read_header_acks(conn, unread->ack, unread->waited_ns, unread->at_ns);
 }
 
 /*
- * Whether @packet is a lone message whose ack could only free our last one, for which nobody waits.
- * That ack is read at the next poll, so that the application's reply leaves sooner.
+ * Whether an ack could only free our last message, for which nobody waits. If it came with a lone
+ * message, it is read at the next poll, so that the application's reply leaves sooner.
  */
-static bool conn_ack_can_wait(const struct conn *conn, const struct rx_burst *burst,
-			      const struct packet *packet)
+static bool conn_ack_can_wait(const struct conn *conn)
 {
 	const struct path *path = &conn->path;
 
-	return burst->max_count == 1 && packet->records == 0 &&
-	       packet->chunk.type == RECORD_PARCEL && path->in_flight_packets == 1 &&
-	       STAILQ_EMPTY(&path->lost) && !path->congestion.cwnd_low &&
-	       path->capacity.room_bytes > 0 && sendq_ack_can_wait(&conn->stream);
+	return path->in_flight_packets == 1 && STAILQ_EMPTY(&path->lost) &&
+	       !path->congestion.cwnd_low && path->capacity.room_bytes > 0 &&
+	       sendq_ack_can_wait(&conn->stream);
 }
 
-/* False if it acknowledges what was never sent. */
-static bool conn_on_acks(struct conn *conn, const struct rx_burst *burst,
-			 const struct packet *packet, uint64_t now_ns)
+/* Take in the valid acks of a packet that has no ACK record. */
+static inline void conn_on_header_acks(struct conn *conn, const struct packet_header *header,
+				       uint32_t waited_ns, bool may_wait)
 {
-	if (unlikely(!path_ack_is_valid(&conn->path, &packet->header)))
-		return false;
-	if (!path_ack_is_new(&conn->path, &packet->header) &&
-	    likely(!packet_has(packet, RECORD_ACK)))
-		return true;
-	if (conn_ack_can_wait(conn, burst, packet))
-		conn->engine->unread_ack =
-			(struct unread_ack){ conn, now_ns, burst->packets->waited_ns,
-					     packet->header };
+	struct engine *engine = conn->engine;
+
+	if (!path_ack_is_new(&conn->path, header))
+		return;
+
+	const struct header_ack ack = { header->ack, header->ack_run, header->ack_delay };
+
+	if (path_awaits_no_ack(&conn->path))
+		path_on_idle_ack(&conn->path, header);
+	else if (may_wait && conn_ack_can_wait(conn))
+		engine->unread_ack =
+			(struct unread_ack){ conn, engine->scheduler.now_ns, waited_ns, ack };
 	else
-		conn_read_acks(conn, packet, burst->packets->waited_ns, now_ns);
-	return true;
+		conn_read_header_acks(conn, ack, waited_ns, engine->scheduler.now_ns);
 }
 
 /* ---- Reading records ---- */
@@ -588,40 +664,55 @@ static enum verdict conn_on_chunk(struct conn *conn, struct rx_burst *burst, str
 	return recvq_on_chunk(stream, chunk);
 }
 
-static enum verdict conn_on_chunks(struct conn *conn, struct rx_burst *burst, struct packet *packet,
-				   bool in_order, uint64_t now_ns)
+/* @count packets had chunks. Any of them had @marks, and all were lazy if @is_lazy. */
+static void conn_owe_ack(struct conn *conn, uint32_t count, uint8_t marks, bool is_lazy)
 {
 	const uint32_t ack_every =
 		conn->path.congestion.fixed ? ACK_EVERY_PACKETS_FIXED : ACK_EVERY_PACKETS;
-	bool urgent = !in_order;
-	enum verdict verdict;
 
-	do {
-		urgent |= packet->chunk.urgent;
-		if (unlikely(packet->chunk.cwnd_low))
-			incast_on_low_window(&conn->engine->incast, conn, now_ns);
-		verdict = conn_on_chunk(conn, burst, packet);
-	} while (verdict == VERDICT_TAKEN && wire_parse_next(burst, packet));
-
-	conn->unacked_packets += (uint16_t)burst->count;
-	if (urgent || conn->unacked_packets >= ack_every) {
+	conn->unacked_packets += (uint16_t)count;
+	if (unlikely(marks & RECORD_SQUEEZED))
+		incast_on_low_window(&conn->engine->incast, conn, conn->engine->scheduler.now_ns);
+	if ((marks & RECORD_URGENT) || conn->unacked_packets >= ack_every) {
 		task_send_ack(&conn->task);
 		conn_on_flow(conn);
 	} else {
-		task_delay_ack(&conn->task);
+		task_delay_ack(&conn->task,
+			       is_lazy ? WIRE_LAZY_ACK_DELAY_NS : WIRE_MAX_ACK_DELAY_NS);
 	}
+}
+
+static enum verdict conn_on_chunks(struct conn *conn, struct rx_burst *burst, struct packet *packet,
+				   bool in_order)
+{
+	uint8_t any_marks = in_order ? 0 : RECORD_URGENT;
+	uint8_t all_marks = RECORD_LAZY;
+	enum verdict verdict;
+
+	do {
+		any_marks |= packet->chunk.marks;
+		all_marks &= packet->chunk.marks;
+		verdict = conn_on_chunk(conn, burst, packet);
+	} while (verdict == VERDICT_TAKEN && wire_parse_next(burst, packet));
+	conn_owe_ack(conn, burst->count, any_marks, all_marks != 0);
 	return verdict;
 }
 
 /* ---- Reading packets ---- */
 
 static enum verdict conn_on_packet(struct conn *conn, struct rx_burst *burst, struct packet *packet,
-				   uint64_t number, enum packet_age age, uint64_t now_ns)
+				   uint64_t number, enum packet_age age)
 {
+	const uint64_t now_ns = conn->engine->scheduler.now_ns;
+
 	if (unlikely(packet_has(packet, RECORD_CROWD)))
 		congestion_on_incast(&conn->path.congestion, now_ns);
-	if (unlikely(!conn_on_acks(conn, burst, packet, now_ns)))
+	if (unlikely(!path_ack_is_valid(&conn->path, &packet->header)))
 		return VERDICT_VIOLATION;
+	if (unlikely(packet_has(packet, RECORD_ACK)))
+		conn_read_acks(conn, packet, burst->packets->waited_ns, now_ns);
+	else
+		conn_on_header_acks(conn, &packet->header, burst->packets->waited_ns, false);
 	/* A late packet brings no credit, and its followers may be duplicates. */
 	if (likely(age != PACKET_LATE))
 		tx_credit_on_limit(&conn->stream.tx, packet->header.limit, packet->header.signals);
@@ -635,7 +726,7 @@ static enum verdict conn_on_packet(struct conn *conn, struct rx_burst *burst, st
 	}
 	if (packet->chunk.type == RECORD_PAD)
 		return VERDICT_TAKEN;
-	return conn_on_chunks(conn, burst, packet, age == PACKET_NEXT, now_ns);
+	return conn_on_chunks(conn, burst, packet, age == PACKET_NEXT);
 }
 
 /* The peer has not heard our last word, or has had one of its own. */
@@ -650,11 +741,33 @@ COLD static enum verdict conn_receive_ended(struct conn *conn, const struct pack
 	return VERDICT_ENDED;
 }
 
-enum verdict conn_receive(struct conn *conn, struct rx_burst *burst)
+/* Book the packets of @burst that were read, which start at @number and ended in @verdict. */
+static inline void conn_on_received(struct conn *conn, const struct rx_burst *burst,
+				    uint64_t number, enum verdict verdict)
 {
 	const struct scheduler *scheduler = &conn->engine->scheduler;
-	const uint64_t now_ns = scheduler->now_ns;
+	const uint32_t taken = burst->count - (verdict > VERDICT_PROBE);
+	struct traffic *traffic = conn->stream.traffic;
 	struct path *path = &conn->path;
+
+	traffic->frames_received += burst->count;
+	traffic->bytes_received +=
+		burst->len_bytes + burst->count * wire_trailer_bytes(path->protection);
+	path->peer_without_ecn = burst->packets->ecn == WIRE_ECN_NONE;
+	if (unlikely(burst->packets->ecn == WIRE_ECN_CONGESTED))
+		acks_record_congested(&path->acks, burst->count);
+	/* What the replay window does not remember could come again, and so is no sign of life. */
+	if (likely(taken > 0)) {
+		conn->heard_ns = scheduler->polled_ns;
+		acks_record(&path->acks, number, taken,
+			    scheduler->now_ns - burst->packets[taken - 1].waited_ns);
+	}
+	if (unlikely(verdict == VERDICT_VIOLATION))
+		conn_on_violation(conn);
+}
+
+enum verdict conn_receive(struct conn *conn, struct rx_burst *burst)
+{
 	struct packet packet;
 
 	burst->count = 1;
@@ -664,29 +777,41 @@ enum verdict conn_receive(struct conn *conn, struct rx_burst *burst)
 	if (unlikely(conn->state == CONN_ENDED))
 		return conn_receive_ended(conn, &packet);
 
-	const uint64_t number = acks_widen(&path->acks, packet.header.number);
-	const enum packet_age age = acks_classify(&path->acks, number);
+	const uint64_t number = acks_widen(&conn->path.acks, packet.header.number);
+	const enum packet_age age = acks_classify(&conn->path.acks, number);
 
 	if (unlikely(age == PACKET_DUPLICATE))
 		return VERDICT_DUPLICATE;
 	conn_catch_up(conn->engine);
 
-	const enum verdict verdict = conn_on_packet(conn, burst, &packet, number, age, now_ns);
-	const uint32_t taken = burst->count - (verdict > VERDICT_PROBE);
+	const enum verdict verdict = conn_on_packet(conn, burst, &packet, number, age);
 
-	conn->stream.traffic->frames_received += burst->count;
-	conn->stream.traffic->bytes_received +=
-		burst->len_bytes + burst->count * wire_trailer_bytes(path->protection);
-	path->peer_without_ecn = burst->packets->ecn == WIRE_ECN_NONE;
-	if (unlikely(burst->packets->ecn == WIRE_ECN_CONGESTED))
-		acks_record_congested(&path->acks, burst->count);
-	/* What the replay window does not remember could come again, and so is no sign of life. */
-	if (likely(taken > 0)) {
-		conn->heard_ns = scheduler->polled_ns;
-		acks_record(&path->acks, number, taken,
-			    now_ns - burst->packets[taken - 1].waited_ns);
-	}
-	if (unlikely(verdict == VERDICT_VIOLATION))
-		conn_on_violation(conn);
+	conn_on_received(conn, burst, number, verdict);
 	return verdict;
+}
+
+bool conn_receive_predicted(struct conn *conn, struct received received, bool is_last,
+			    enum verdict *verdict)
+{
+	struct packet_header header;
+	struct chunk chunk;
+
+	if (!wire_parse_plain(received.data, received.len_bytes, &header, &chunk) ||
+	    conn->state == CONN_ENDED || header.number != (uint32_t)conn->path.acks.next ||
+	    !path_ack_is_valid(&conn->path, &header))
+		return false;
+
+	const bool has_parcel = received.len_bytes > WIRE_HEADER_BYTES;
+
+	conn_catch_up(conn->engine);
+	conn_on_header_acks(conn, &header, received.waited_ns, has_parcel && is_last);
+	tx_credit_on_limit(&conn->stream.tx, header.limit, header.signals);
+	*verdict = VERDICT_TAKEN;
+	if (has_parcel) {
+		*verdict = recvq_on_chunk(&conn->stream, &chunk);
+		conn_owe_ack(conn, 1, chunk.marks, chunk.marks & RECORD_LAZY);
+	}
+	conn_on_received(conn, &(struct rx_burst){ &received, 1, 1, received.len_bytes },
+			 conn->path.acks.next, *verdict);
+	return true;
 }

@@ -75,6 +75,7 @@ void scheduler_init(struct scheduler *scheduler, struct arena *arena, uint32_t t
 {
 	*scheduler = (struct scheduler){ 0 };
 	timers_init(&scheduler->timers, arena, task_count);
+	wheel_init(&scheduler->wheel, arena);
 	STAILQ_INIT(&scheduler->events);
 	list_init(&scheduler->ready);
 	list_init(&scheduler->ack_pending);
@@ -89,6 +90,18 @@ void scheduler_post(struct scheduler *scheduler, struct event *event)
 	STAILQ_INSERT_TAIL(&scheduler->events, event, link);
 }
 
+uint64_t scheduler_deadline_ns(const struct scheduler *scheduler)
+{
+	return min_u64(scheduler->timers.first_ns, scheduler->wheel.first_ns);
+}
+
+struct task *scheduler_pop_tick(struct scheduler *scheduler)
+{
+	struct wheel_entry *tick = wheel_pop(&scheduler->wheel, scheduler->now_ns);
+
+	return tick != NULL ? container_of(tick, struct task, tick) : NULL;
+}
+
 struct task *scheduler_pop_timer(struct scheduler *scheduler)
 {
 	struct timer *timer = timers_pop(&scheduler->timers, scheduler->now_ns);
@@ -98,9 +111,12 @@ struct task *scheduler_pop_timer(struct scheduler *scheduler)
 
 void task_init(struct task *task, struct scheduler *scheduler)
 {
-	*task = (struct task){
-		.scheduler = scheduler, .ack_by_ns = NEVER, .timer.at_ns = NEVER, .refs = 1
-	};
+	*task = (struct task){ .scheduler = scheduler,
+			       .ack_by_ns = NEVER,
+			       .check_by_ns = NEVER,
+			       .tick.at_ns = NEVER,
+			       .timer.at_ns = NEVER,
+			       .refs = 1 };
 }
 
 void task_ref(struct task *task)
@@ -119,9 +135,12 @@ void task_cancel(struct task *task)
 	task->ack_due = false;
 	task->controls_due = 0;
 	task->controls_unacked = 0;
+	task->ack_by_ns = NEVER;
+	task->check_by_ns = NEVER;
 	task_end_turn(task);
 	list_leave(&task->bulk);
 	list_leave(&task->review);
+	wheel_cancel(&task->tick);
 	timers_cancel(&task->scheduler->timers, &task->timer);
 }
 
@@ -136,6 +155,51 @@ void task_wake_by(struct task *task, uint64_t at_ns)
 		task_advance_timer(task, at_ns);
 }
 
+/* What the wheel cannot hold falls to the timer, whose work includes that of a tick. */
+OUT_OF_LINE FLATTEN static void task_advance_tick(struct task *task, uint64_t at_ns)
+{
+	struct scheduler *scheduler = task->scheduler;
+
+	if (!wheel_set(&scheduler->wheel, &task->tick, at_ns, scheduler->now_ns))
+		task_wake_by(task, at_ns);
+}
+
+/* Like the timer, a tick only ever moves earlier. */
+static void task_tick_by(struct task *task, uint64_t at_ns)
+{
+	if (unlikely(at_ns < task->tick.at_ns))
+		task_advance_tick(task, at_ns);
+}
+
+void task_set_check(struct task *task, uint64_t at_ns)
+{
+	task->check_by_ns = at_ns;
+	task_tick_by(task, at_ns);
+}
+
+void task_check_by(struct task *task, uint64_t at_ns)
+{
+	if (at_ns < task->check_by_ns)
+		task_set_check(task, at_ns);
+}
+
+bool task_on_tick(struct task *task)
+{
+	const uint64_t end_ns = wheel_tick_ns(task->scheduler->now_ns) + WHEEL_TICK_NS;
+	const bool acks = task->ack_by_ns < end_ns;
+
+	if (acks) {
+		task->ack_by_ns = NEVER;
+		task_send_ack(task);
+	}
+	if (task->check_by_ns < end_ns) {
+		task_wake_by(task, task->check_by_ns);
+		task->check_by_ns = NEVER;
+	}
+	task_tick_by(task, min_u64(task->ack_by_ns, task->check_by_ns));
+	return acks;
+}
+
 void task_send_soon(struct task *task)
 {
 	if (task->is_ready)
@@ -148,6 +212,7 @@ void task_end_turn(struct task *task)
 {
 	task->is_ready = false;
 	list_leave(&task->work);
+	task_tick_by(task, task->ack_by_ns);
 }
 
 void task_send_control(struct task *task, enum record type)
@@ -167,12 +232,28 @@ void task_send_ack(struct task *task)
 	list_join(&task->scheduler->ack_pending, &task->work);
 }
 
-void task_delay_ack(struct task *task)
+void task_delay_ack(struct task *task, uint64_t delay_ns)
 {
-	if (task->ack_by_ns != NEVER)
+	const uint64_t at_ns = task->scheduler->now_ns + delay_ns;
+
+	if (at_ns >= task->ack_by_ns)
 		return;
-	task->ack_by_ns = task->scheduler->now_ns + WIRE_MAX_ACK_DELAY_NS;
-	task_wake_by(task, task->ack_by_ns);
+	task->ack_by_ns = at_ns;
+	/* A reply would spare it the tick. */
+	if (at_ns < task->tick.at_ns)
+		list_join(&task->scheduler->ack_pending, &task->work);
+}
+
+void scheduler_release_acks(struct scheduler *scheduler)
+{
+	do {
+		struct task *task = list_first(&scheduler->ack_pending, struct task, work);
+
+		if (task->ack_due)
+			task_send_soon(task);
+		else
+			task_end_turn(task);
+	} while (!list_empty(&scheduler->ack_pending));
 }
 
 void task_review_soon(struct task *task)

@@ -10,6 +10,7 @@
 #define CHUNK_OPCODE_SHIFT 2
 #define CHUNK_OPCODE_MASK  0x0c
 #define CHUNK_TYPE_MASK	   0x33
+#define CHUNK_MARKS	   (RECORD_SQUEEZED | RECORD_URGENT) /* that any type may have */
 
 #define OP_HDR_ATOMIC_SHIFT 1
 #define OP_HDR_ATOMIC_MASK  0x3e
@@ -96,8 +97,7 @@ OUT_OF_LINE static uint8_t *put_controls(uint8_t *at, const struct packet *packe
 uint8_t *wire_put_chunk(uint8_t *at, const struct chunk *chunk)
 {
 	at = store8(at,
-		    (uint8_t)(chunk->type | chunk->opcode << CHUNK_OPCODE_SHIFT |
-			      chunk->urgent * RECORD_URGENT | chunk->cwnd_low * RECORD_SQUEEZED));
+		    (uint8_t)(chunk->type | chunk->opcode << CHUNK_OPCODE_SHIFT | chunk->marks));
 	if (likely(chunk->type == RECORD_PARCEL))
 		return store32(store8(at, chunk->count), chunk->seq);
 
@@ -191,29 +191,41 @@ static bool parse_rare_chunk(const uint8_t *at, size_t len, struct chunk *chunk,
 	}
 }
 
+static bool type_is_parcel(uint8_t type)
+{
+	return (type & CHUNK_TYPE_MASK & ~RECORD_LAZY) == RECORD_PARCEL;
+}
+
+static inline bool parse_parcel(uint8_t type, const uint8_t *at, size_t len, struct chunk *chunk)
+{
+	chunk->type = RECORD_PARCEL;
+	chunk->opcode = (type & CHUNK_OPCODE_MASK) >> CHUNK_OPCODE_SHIFT;
+	chunk->marks = type & (RECORD_LAZY | CHUNK_MARKS);
+	if (len <= RECORD_PARCEL_BYTES || len > RECORD_PARCEL_BYTES + WIRE_MAX_BODY_BYTES ||
+	    chunk->opcode == OP_GET)
+		return false;
+	chunk->count = load8(at + 1);
+	chunk->seq = load32(at + 2);
+	chunk->data = at + RECORD_PARCEL_BYTES;
+	chunk->len_bytes = (uint32_t)(len - RECORD_PARCEL_BYTES);
+	chunk->total_bytes = chunk->len_bytes;
+	chunk->more_count = 0;
+	return chunk->count > 0;
+}
+
 static bool parse_chunk(uint8_t type, const uint8_t *at, size_t len, struct chunk *chunk)
 {
-	size_t head_bytes = RECORD_PARCEL_BYTES;
+	size_t head_bytes;
 
+	if (type_is_parcel(type))
+		return parse_parcel(type, at, len, chunk);
 	chunk->type = type & CHUNK_TYPE_MASK;
 	chunk->opcode = (type & CHUNK_OPCODE_MASK) >> CHUNK_OPCODE_SHIFT;
-	chunk->urgent = type & RECORD_URGENT;
-	chunk->cwnd_low = type & RECORD_SQUEEZED;
-	if (chunk->type == RECORD_PARCEL) {
-		if (len <= head_bytes || len > head_bytes + WIRE_MAX_BODY_BYTES ||
-		    chunk->opcode == OP_GET)
-			return false;
-		chunk->count = load8(at + 1);
-		chunk->seq = load32(at + 2);
-		chunk->total_bytes = len - head_bytes;
-		if (chunk->count == 0)
-			return false;
-	} else if (!parse_rare_chunk(at, len, chunk, &head_bytes)) {
+	chunk->marks = type & CHUNK_MARKS;
+	if (!parse_rare_chunk(at, len, chunk, &head_bytes))
 		return false;
-	}
 	chunk->data = at + head_bytes;
 	chunk->len_bytes = (uint32_t)(len - head_bytes);
-	chunk->more_count = 0;
 	return true;
 }
 
@@ -260,6 +272,22 @@ bool wire_parse(const uint8_t *data, size_t len, struct packet *packet)
 	return true;
 }
 
+bool wire_parse_plain(const uint8_t *data, size_t len, struct packet_header *header,
+		      struct chunk *parcel)
+{
+	if (len < WIRE_HEADER_BYTES)
+		return false;
+	parse_header(data, header);
+	*parcel = (struct chunk){ .type = RECORD_PARCEL };
+	if (len == WIRE_HEADER_BYTES)
+		return true;
+
+	const uint8_t *record = data + WIRE_HEADER_BYTES;
+	const uint8_t type = load8(record);
+
+	return type_is_parcel(type) && parse_parcel(type, record, len - WIRE_HEADER_BYTES, parcel);
+}
+
 /* The next of @burst, if it has room for a parcel and only its number differs from @first. */
 static inline const struct received *burst_peek(const struct rx_burst *burst,
 						const struct packet *first)
@@ -295,7 +323,7 @@ bool wire_parse_next(struct rx_burst *burst, struct packet *first)
 void wire_coalesce(struct rx_burst *burst, struct packet *first, struct iovec *bodies)
 {
 	struct chunk *chunk = &first->chunk;
-	const uint8_t type = (uint8_t)(RECORD_PARCEL | chunk->urgent * RECORD_URGENT);
+	const uint8_t type = (uint8_t)(RECORD_PARCEL | (chunk->marks & ~RECORD_SQUEEZED));
 	uint32_t body_bytes = chunk->len_bytes;
 	uint32_t message_count = chunk->count;
 	uint32_t added = 0;
@@ -404,11 +432,21 @@ struct credit wire_message_cost(enum opcode opcode, uint64_t len_bytes, bool has
 					   (uint32_t)len_bytes);
 }
 
+static bool head_is_valid(uint16_t head)
+{
+	return (head & (ENTRY_RESERVED | ENTRY_LEN_MASK)) <= WIRE_EAGER_BYTES;
+}
+
 bool wire_body_valid(const uint8_t *body, uint32_t body_bytes, uint32_t count)
 {
 	uint32_t at = 0;
 	uint32_t end = 0;
 
+	if (count == 1 && body_bytes >= ENTRY_HEAD_BYTES) {
+		const uint16_t head = load16(body);
+
+		return head_is_valid(head) && entry_bytes(head) == body_bytes;
+	}
 	while (count > 0) {
 		if (at + ENTRY_HEAD_BYTES > body_bytes)
 			return false;
@@ -416,7 +454,7 @@ bool wire_body_valid(const uint8_t *body, uint32_t body_bytes, uint32_t count)
 		const uint16_t head = load16(body + at);
 		const uint32_t size = entry_bytes(head);
 
-		if ((head & ENTRY_RESERVED) || (head & ENTRY_LEN_MASK) > WIRE_EAGER_BYTES)
+		if (!head_is_valid(head))
 			return false;
 		/* Like entries come in runs, where the next load need not wait for this one. */
 		do {

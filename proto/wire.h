@@ -10,13 +10,15 @@
 #define WIRE_VERSION 1
 
 /* The feature bits that this engine offers. A connection uses those that both sides do. */
-#define FEATURE_CLOSING	 (UINT64_C(1) << 0) /* both sides say CLOSE_DRAINED; and CLOSE_STALLED */
-#define FEATURE_DEMAND	 (UINT64_C(1) << 1) /* RECORD_DEMAND, and the ceiling */
-#define FEATURE_LANES	 (UINT64_C(1) << 5) /* a handshake's traits; and core/service/ is there */
-#define FEATURE_ATOMICS	 (UINT64_C(1) << 6) /* a put may be an atomic */
-#define FEATURE_SEGMENTS (UINT64_C(1) << 7) /* a tagged message with the mark is a segment */
+#define FEATURE_CLOSING	  (UINT64_C(1) << 0) /* both sides say CLOSE_DRAINED; and CLOSE_STALLED */
+#define FEATURE_DEMAND	  (UINT64_C(1) << 1) /* RECORD_DEMAND, and the ceiling */
+#define FEATURE_LANES	  (UINT64_C(1) << 5) /* a handshake's traits; and core/service/ is there */
+#define FEATURE_ATOMICS	  (UINT64_C(1) << 6) /* a put may be an atomic */
+#define FEATURE_SEGMENTS  (UINT64_C(1) << 7) /* a tagged message with the mark is a segment */
+#define FEATURE_LAZY_ACKS (UINT64_C(1) << 8) /* RECORD_LAZY */
 #define WIRE_FEATURES                                                                              \
-	(FEATURE_CLOSING | FEATURE_DEMAND | FEATURE_LANES | FEATURE_ATOMICS | FEATURE_SEGMENTS)
+	(FEATURE_CLOSING | FEATURE_DEMAND | FEATURE_LANES | FEATURE_ATOMICS | FEATURE_SEGMENTS |   \
+	 FEATURE_LAZY_ACKS)
 
 /* And those that depend on the link. Both sides have keys, or else neither has. */
 #define FEATURE_KEYS	(UINT64_C(1) << 2) /* the sealed handshake, QUERY and RECORD_PROOF */
@@ -36,6 +38,7 @@
 #define WIRE_ACK_DELAY_SHIFT   8 /* its unit is 256 ns */
 #define WIRE_ACK_DELAY_UNKNOWN UINT16_MAX
 #define WIRE_MAX_ACK_DELAY_NS  (25 * US_NS)
+#define WIRE_LAZY_ACK_DELAY_NS MS_NS
 #define WIRE_MAX_JITTER_NS     (10 * MS_NS)
 #define WIRE_MAX_ACK_RANGES    16
 #define WIRE_MAX_GRANTS	       48
@@ -77,7 +80,8 @@ enum record {
 	RECORD_ANNOUNCE = 0x12,
 	RECORD_BULK = 0x13,
 	RECORD_RESULT = 0x20,
-	/* Added to a chunk's type. */
+	/* Marks, which are added to a chunk's type. */
+	RECORD_LAZY = 0x20,	/* only on a parcel: its ack may take WIRE_LAZY_ACK_DELAY_NS */
 	RECORD_SQUEEZED = 0x40, /* congestion has left the sender a small window */
 	RECORD_URGENT = 0x80,	/* the sender is waiting for the ack */
 };
@@ -165,9 +169,8 @@ struct packet_header {
 struct chunk {
 	uint8_t type; /* RECORD_PAD if the packet has none */
 	uint8_t opcode;
-	bool refused; /* in a RESULT */
-	bool urgent;
-	bool cwnd_low;
+	bool refused;  /* in a RESULT */
+	uint8_t marks; /* RECORD_LAZY, RECORD_SQUEEZED and RECORD_URGENT */
 	uint8_t count; /* messages in the parcel */
 	uint32_t seq;
 	uint64_t total_bytes; /* of the parcel's body, or of the announced message */
@@ -261,6 +264,10 @@ uint8_t *wire_put_chunk(uint8_t *at, const struct chunk *chunk);
 
 /* False if the @len bytes at @data are not a well-formed packet. */
 bool wire_parse(const uint8_t *data, size_t len, struct packet *packet);
+
+/* The same for one that is a @header alone, or that and a @parcel. False for any other. */
+bool wire_parse_plain(const uint8_t *data, size_t len, struct packet_header *header,
+		      struct chunk *parcel);
 
 /*
  * Read the next of @burst, if it says nothing new but its chunk, which replaces that of @first. So

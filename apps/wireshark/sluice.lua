@@ -26,7 +26,7 @@ local CAPTURE_ID, CAPTURE_TTL = 0x51ce, 255
 
 local kinds = { "HELLO", "RETRY", "WELCOME", "REFUSE", "RESET", "QUERY" }
 local features = { "closing", "demand", "keys", "private", "routes", "lanes", "atomics",
-	"segments" }
+	"segments", "lazy_acks" }
 local atomics = { "Add", "And", "Or", "Xor", "Swap", "Compare and swap", "Load", "Min", "Max",
 	"Signed min", "Signed max", "Logical and", "Logical or", "Logical xor" }
 local challenge_flags = { { "unanswered", "Sender gets no acks" },
@@ -39,6 +39,7 @@ local types = {
 	[0x14] = "TAGGED PARCEL", [0x15] = "TAGGED FRAGMENT", [0x16] = "TAGGED ANNOUNCE",
 	[0x18] = "PUT PARCEL", [0x19] = "PUT FRAGMENT", [0x1a] = "PUT ANNOUNCE",
 	[0x1e] = "GET ANNOUNCE", [0x1f] = "GET BULK", [0x20] = "RESULT",
+	[0x30] = "LAZY PARCEL", [0x34] = "LAZY TAGGED PARCEL", [0x38] = "LAZY PUT PARCEL",
 }
 local causes = {
 	[0] = "Drained", "Closed", "Aborted", "Protocol violation", "Refused", "No room",
@@ -71,8 +72,8 @@ declare(ProtoField.uint64, "receiver_id", "Receiver's identifier", base.HEX)
 declare(ProtoField.uint64, "reset_tag", "Tag answered", base.HEX)
 declare(ProtoField.uint64, "features", "Features", base.HEX)
 for i, name in ipairs(features) do
-	declare(ProtoField.bool, "features." .. name, (name:gsub("^.", string.upper)), 8, nil,
-		bit.lshift(1, i - 1))
+	declare(ProtoField.bool, "features." .. name, (name:gsub("^.", string.upper):gsub("_", " ")),
+		16, nil, bit.lshift(1, i - 1))
 end
 declare(ProtoField.uint64, "max_message", "Largest message")
 declare_credit("opening", "Opening credit")
@@ -235,7 +236,7 @@ local function read_features(c)
 	c.at = 32
 	local _, item = c:number("features", 8)
 	for _, name in ipairs(features) do
-		item:add(fields["features." .. name], c.tvb(32, 1))
+		item:add_le(fields["features." .. name], c.tvb(32, 2))
 	end
 end
 

@@ -97,6 +97,13 @@ DEFINE_ACCESS(16)
 DEFINE_ACCESS(32)
 DEFINE_ACCESS(64)
 
+__attribute__((always_inline)) static inline void prefetch_lines(const void *first, size_t count)
+{
+#pragma GCC unroll 8
+	for (size_t i = 0; i < count; i++)
+		__builtin_prefetch((const uint8_t *)first + i * CACHE_LINE_BYTES);
+}
+
 #define SHORT_COPY_BYTES 64
 
 /* memcpy() without the call up to SHORT_COPY_BYTES. @from may be null if @len is zero. */

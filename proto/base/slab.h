@@ -105,6 +105,7 @@ static inline void *slab_pop(struct slab *slab, void *block, size_t payload_byte
 {
 	ASAN_UNPOISON_MEMORY_REGION(block, slab->header_bytes + payload_bytes);
 	memcpy(&slab->free[slab_class(payload_bytes)], block, sizeof(void *));
+	__builtin_prefetch(slab->free[slab_class(payload_bytes)]);
 	slab->blocks++;
 	return block;
 }

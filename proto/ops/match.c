@@ -33,14 +33,24 @@ static inline void posted_describe(struct posted_recv *posted, uint64_t peer,
 	posted->recv.len_bytes = hdr->len_bytes;
 }
 
+/* What lies beyond its buffers is dropped. */
+OUT_OF_LINE static void posted_fill(struct posted_recv *posted, uint64_t offset,
+				    const uint8_t *data, uint64_t len_bytes)
+{
+	iov_scatter(posted->iov, offset, data,
+		    min_u64(len_bytes, excess(posted->recv.sink.room_bytes, offset)));
+}
+
 /* @stream is needed only if the data is still at the sender, and is null if that has ended. */
 static inline void matcher_pair(struct matcher *matcher, struct posted_recv *posted, uint64_t peer,
 				struct stream *stream, const struct msg_hdr *hdr)
 {
 	posted_describe(posted, peer, hdr);
 	if (likely(hdr->data != NULL)) {
-		iov_scatter(posted->iov, 0, hdr->data,
-			    min_u64(hdr->len_bytes, posted->recv.sink.room_bytes));
+		if (likely(posted->iov_bytes > 0 && hdr->len_bytes <= posted->iov->iov_len))
+			copy_bytes(posted->iov->iov_base, hdr->data, hdr->len_bytes);
+		else
+			posted_fill(posted, 0, hdr->data, hdr->len_bytes);
 		matcher_complete(matcher, posted, 0);
 	} else if (stream != NULL) {
 		posted->recv.seq = hdr->seq;
@@ -51,14 +61,6 @@ static inline void matcher_pair(struct matcher *matcher, struct posted_recv *pos
 }
 
 /* ---- Messages that come in segments ---- */
-
-/* What lies beyond its buffers is dropped. */
-static void posted_fill(struct posted_recv *posted, uint64_t offset, const uint8_t *data,
-			uint64_t len_bytes)
-{
-	iov_scatter(posted->iov, offset, data,
-		    min_u64(len_bytes, excess(posted->recv.sink.room_bytes, offset)));
-}
 
 /* The rest of the message that is arriving goes to @posted. */
 static void assembly_direct(struct stream_ext *ext, struct posted_recv *posted)

@@ -4,6 +4,9 @@
 /* A handle has no bits here, so a class's number can share its word in a key. */
 #define CLASS_SHIFT 24
 
+/* One message may have to hash all of the line. */
+#define MAX_IN_LINE 512
+
 static_assert(WIRE_INDEX_BITS <= CLASS_SHIFT, "clear of the peer's index");
 
 void posted_queue_init(struct posted_queue *queue, struct arena *arena, uint32_t max_count,
@@ -14,6 +17,7 @@ void posted_queue_init(struct posted_queue *queue, struct arena *arena, uint32_t
 		  slab_span(sizeof(struct posted_recv), max_count,
 			    max_count * MESSAGE_MAX_IOV_BYTES, MESSAGE_MAX_IOV_BYTES));
 	table_init(&queue->table, arena, max_count, seed);
+	list_init(&queue->line);
 	list_init(&queue->overflow);
 	list_init(&queue->any_peer);
 }
@@ -72,14 +76,21 @@ static inline uint32_t posted_queue_class(struct posted_queue *queue, const stru
 	return vacant;
 }
 
-void posted_queue_add(struct posted_queue *queue, struct posted_recv *posted, struct list *list)
+static struct posted_recv *line_first(const struct posted_queue *queue)
 {
+	return list_first(&queue->line, struct posted_recv, node.alike);
+}
+
+OUT_OF_LINE FLATTEN static void posted_queue_hash_first(struct posted_queue *queue)
+{
+	struct posted_recv *posted = line_first(queue);
 	const struct match_key *key = &posted->key;
 	const uint32_t mask_class = posted_queue_class(queue, key);
 
-	posted->order = queue->next_order++;
+	list_leave(&posted->node.alike);
+	queue->line_count--;
+	queue->hashed_count++;
 	posted->mask_class = (uint8_t)mask_class;
-	list_insert_before(list, &posted->recv.link);
 	if (unlikely(mask_class == MASK_CLASSES)) {
 		list_insert_before(&queue->overflow, &posted->node.alike);
 		return;
@@ -88,9 +99,25 @@ void posted_queue_add(struct posted_queue *queue, struct posted_recv *posted, st
 	table_add(&queue->table, &posted->node, class_key(queue, mask_class, key->peer, key->tag));
 }
 
+void posted_queue_add(struct posted_queue *queue, struct posted_recv *posted, struct list *list)
+{
+	posted->order = queue->next_order++;
+	posted->mask_class = IN_LINE;
+	list_insert_before(list, &posted->recv.link);
+	list_insert_before(&queue->line, &posted->node.alike);
+	if (unlikely(++queue->line_count > MAX_IN_LINE))
+		posted_queue_hash_first(queue);
+}
+
 void posted_queue_remove(struct posted_queue *queue, struct posted_recv *posted)
 {
 	list_leave(&posted->recv.link);
+	if (likely(posted->mask_class == IN_LINE)) {
+		queue->line_count--;
+		list_leave(&posted->node.alike);
+		return;
+	}
+	queue->hashed_count--;
 	if (unlikely(posted->mask_class == MASK_CLASSES)) {
 		list_leave(&posted->node.alike);
 		return;
@@ -99,7 +126,8 @@ void posted_queue_remove(struct posted_queue *queue, struct posted_recv *posted)
 	table_remove(&queue->table, &posted->node);
 }
 
-struct posted_recv *posted_queue_find(struct posted_queue *queue, uint64_t peer, uint64_t tag)
+OUT_OF_LINE FLATTEN static struct posted_recv *posted_queue_find_hashed(struct posted_queue *queue,
+									uint64_t peer, uint64_t tag)
 {
 	struct posted_recv *oldest = NULL;
 
@@ -124,4 +152,20 @@ struct posted_recv *posted_queue_find(struct posted_queue *queue, uint64_t peer,
 			return other;
 	}
 	return oldest;
+}
+
+struct posted_recv *posted_queue_find(struct posted_queue *queue, uint64_t peer, uint64_t tag)
+{
+	struct posted_recv *hashed =
+		queue->hashed_count > 0 ? posted_queue_find_hashed(queue, peer, tag) : NULL;
+
+	if (hashed != NULL)
+		return hashed;
+	for (; queue->line_count > 0; posted_queue_hash_first(queue)) {
+		if (likely(match_key_matches(&line_first(queue)->key, peer, tag))) {
+			queue->steps++;
+			return line_first(queue);
+		}
+	}
+	return NULL;
 }

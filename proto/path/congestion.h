@@ -39,12 +39,6 @@ enum growth {
 };
 
 struct congestion {
-	uint64_t resume_ns; /* pacing holds chunks back until then */
-	uint32_t window_bytes;
-	uint32_t window_packets; /* what the receiver's ring allows */
-	uint32_t pace;		 /* nanoseconds for each byte, shifted */
-	uint32_t burst_ns;	 /* how far sending may run ahead of the pace */
-
 	/* A round ends with the ack of a packet that was sent during it. */
 	struct tally {
 		uint64_t start_ns;
@@ -77,16 +71,23 @@ struct congestion {
 	float noise_ns; /* how far samples spread when we have just cut */
 	float marked_share;
 	float lost_share;
+	uint32_t pace;	   /* nanoseconds for each byte, shifted */
+	uint32_t burst_ns; /* how far sending may run ahead of the pace */
 	uint32_t jitter_ns;
 	uint16_t packet_bytes;
 	uint16_t rx_slots;
 	uint16_t incast_ms;	  /* so far into this round, a report of incast holds */
 	uint8_t contested_rounds; /* for so many more, we remember that a queue overflowed */
 	uint8_t growth;		  /* enum growth */
-	bool cwnd_low;		  /* the window is so small that every packet is spaced */
 	bool queued : 1;	  /* the latest round had a packet of ours, or more, in a queue */
 	bool long_path : 1;	  /* in incast, it has proved longer than a rack's */
 	bool held_by_pace : 1;	  /* after the latest packet, the pace was all that held us */
+
+	/* A window that is fixed has only these. */
+	uint64_t resume_ns; /* pacing holds chunks back until then */
+	uint32_t window_bytes;
+	uint32_t window_packets; /* what the receiver's ring allows */
+	bool cwnd_low;		 /* the window is so small that every packet is spaced */
 	bool fixed;
 };
 

@@ -11,6 +11,9 @@
 #define STEP_BYTES 2560
 #define FALL_PARTS 32
 
+/* The ration of lazy packets is one part in so many of the window. */
+#define LAZY_PARTS 4
+
 void endpoint_window_init(struct endpoint_window *window)
 {
 	*window = (struct endpoint_window){ .bytes = FIRST_BYTES };
@@ -30,6 +33,21 @@ void endpoint_window_on_ack(struct endpoint_window *window, uint64_t min_rtt_ns,
 	window->round_end_ns = now_ns + min_rtt_ns;
 	window->filled = false;
 	window->congested_count = 0;
+}
+
+bool endpoint_window_takes_lazy(const struct endpoint_window *window, uint64_t now_ns)
+{
+	return now_ns >= window->lazy_end_ns || window->lazy_bytes < window->bytes / LAZY_PARTS;
+}
+
+void endpoint_window_on_lazy(struct endpoint_window *window, uint32_t bytes, uint64_t rtt_ns,
+			     uint64_t now_ns)
+{
+	if (now_ns >= window->lazy_end_ns) {
+		window->lazy_end_ns = now_ns + rtt_ns;
+		window->lazy_bytes = 0;
+	}
+	window->lazy_bytes += bytes;
 }
 
 void endpoint_window_on_congestion(struct endpoint_window *window, const void *path)

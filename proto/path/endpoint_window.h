@@ -21,6 +21,10 @@ struct endpoint_window {
 	uint64_t in_flight_bytes;
 	uint64_t bytes;
 
+	/* Packets with lazy acks are not in that count. They have a ration for each round trip. */
+	uint64_t lazy_bytes;
+	uint64_t lazy_end_ns;
+
 	uint64_t round_end_ns;
 	bool filled; /* in this round */
 	uint32_t congested_count;
@@ -31,6 +35,11 @@ void endpoint_window_init(struct endpoint_window *window);
 
 /* A short path has had an ack, of which its least round trip is @min_rtt_ns. */
 void endpoint_window_on_ack(struct endpoint_window *window, uint64_t min_rtt_ns, uint64_t now_ns);
+
+/* Whether the ration has room; and a short path, with that round trip, has used @bytes of it. */
+bool endpoint_window_takes_lazy(const struct endpoint_window *window, uint64_t now_ns);
+void endpoint_window_on_lazy(struct endpoint_window *window, uint32_t bytes, uint64_t rtt_ns,
+			     uint64_t now_ns);
 
 /* The short @path has lost a packet, or had one marked. */
 void endpoint_window_on_congestion(struct endpoint_window *window, const void *path);

@@ -16,6 +16,9 @@
 /* Longer bursts would save little, and split into more when one packet is lost. */
 #define MAX_BURST_PACKETS 32
 
+/* A path with more in flight is a flow, whose acks are few enough and steer its window. */
+#define LAZY_BYTES (4 * KIB)
+
 /* Numbers start above this, so that no sum on a window below them wraps. */
 #define NUMBER_BASE (UINT64_C(1) << 32)
 
@@ -54,9 +57,7 @@ void rtt_sample(struct rtt *rtt, uint64_t elapsed_ns, uint64_t ack_delay_ns, uin
 		rtt->min_ns = min_u32(rtt->min_ns, raw_ns);
 	}
 
-	/* Longer delays are the peer's habit of polling, which the next ack must be given too. */
-	const uint64_t sample_ns =
-		max_u64(excess(raw_ns, min_u64(ack_delay_ns, WIRE_MAX_ACK_DELAY_NS)), rtt->min_ns);
+	const uint64_t sample_ns = max_u64(excess(raw_ns, ack_delay_ns), rtt->min_ns);
 	const uint64_t smoothed_ns = rtt->smoothed_ns;
 	const uint64_t error_ns =
 		sample_ns > smoothed_ns ? sample_ns - smoothed_ns : smoothed_ns - sample_ns;
@@ -95,9 +96,11 @@ static bool path_is_short(const struct path *path)
 	       path->rtt.smoothed_ns < ENDPOINT_WINDOW_MAX_RTT_NS;
 }
 
+/* What waits for a lazy ack has long left the network, so the window has a ration for that. */
 static void path_update_share(struct path *path)
 {
-	const uint32_t shared_bytes = path_is_short(path) ? path->capacity.in_flight_bytes : 0;
+	const uint32_t shared_bytes =
+		path_is_short(path) && !path->is_lazy ? path->capacity.in_flight_bytes : 0;
 
 	path->pool->window.in_flight_bytes += (uint64_t)shared_bytes - path->shared_bytes;
 	path->pool->window.path_count += (shared_bytes != 0) - (path->shared_bytes != 0);
@@ -112,6 +115,13 @@ static void path_update_room(struct path *path)
 					    ? (uint32_t)excess(path->congestion.window_bytes,
 							       path->capacity.in_flight_bytes)
 					    : 0;
+}
+
+/* @count packets, which is not zero, are in flight no more. */
+static void path_land(struct path *path, uint32_t count)
+{
+	path->in_flight_packets -= count;
+	path->pool->busy_count -= path->in_flight_packets == 0;
 }
 
 OUT_OF_LINE static void path_update_mtu(struct path *path)
@@ -226,7 +236,8 @@ void path_end(struct path *path, void (*abandoned)(struct tx_desc *desc, uint64_
 		sent_packet_free(path, sent);
 	}
 	path->capacity.in_flight_bytes = 0;
-	path->in_flight_packets = 0;
+	if (path->in_flight_packets > 0)
+		path_land(path, path->in_flight_packets);
 	path_update_room(path);
 	path->controls_in_flight = false;
 	path->probe_due = false;
@@ -297,6 +308,18 @@ bool path_needs_acks(const struct path *path, uint32_t count, uint32_t len_bytes
 	       path_is_crowded(path);
 }
 
+bool sent_pool_is_busy(const struct sent_pool *pool)
+{
+	return pool->busy_count >= LAZY_PATHS;
+}
+
+bool path_may_be_lazy(const struct path *path, uint32_t len_bytes, uint64_t now_ns)
+{
+	return path->capacity.in_flight_bytes + len_bytes <= LAZY_BYTES &&
+	       (path->probe_count | path->congestion.cwnd_low) == 0 &&
+	       (!path_is_short(path) || endpoint_window_takes_lazy(&path->pool->window, now_ns));
+}
+
 OUT_OF_LINE FLATTEN static size_t path_protect(struct path *path, uint8_t *data, size_t len)
 {
 	return path->cipher != NULL ? cipher_seal(path->cipher, path->next_number - 1, data, len)
@@ -320,38 +343,55 @@ static uint32_t sent_packet_bytes(const struct sent_packet *sent)
 	return sent->len_bytes + sent->count * PACKET_OVERHEAD_BYTES;
 }
 
-static uint64_t path_probe_ns(const struct path *path)
+static uint64_t path_laziness_ns(const struct path *path)
 {
-	return path->capacity.sent_ns + rtt_backed_off_ns(&path->rtt, path->probe_count);
+	return path->is_lazy ? WIRE_LAZY_ACK_DELAY_NS : 0;
 }
 
-uint64_t path_on_sent(struct path *path, struct tx_desc *desc, uint64_t offset, uint32_t len_bytes,
-		      uint32_t count, uint64_t now_ns)
+uint64_t path_probe_wait_ns(const struct path *path)
+{
+	return rtt_probe_wait_ns(&path->rtt) + path_laziness_ns(path);
+}
+
+uint64_t path_probe_ns(const struct path *path)
+{
+	return path->capacity.sent_ns + rtt_backed_off_ns(&path->rtt, path->probe_count) +
+	       path_laziness_ns(path);
+}
+
+void path_on_sent(struct path *path, const struct departure *departure, uint64_t now_ns)
 {
 	struct sent_packet *sent = slab_alloc(&path->pool->slab, sizeof(*sent));
+	const uint32_t count = departure->count;
 
-	*sent = (struct sent_packet){ .desc = desc,
-				      .offset = offset,
-				      .sent_ns = now_ns,
-				      .number = path->next_number - count,
-				      .len_bytes = len_bytes,
-				      .count = count };
+	sent->desc = departure->desc;
+	sent->offset = departure->offset;
+	sent->sent_ns = now_ns;
+	sent->number = path->next_number - count;
+	sent->len_bytes = departure->len_bytes;
+	sent->count = count;
+	sent->is_lazy = departure->is_lazy;
 
 	const uint32_t bytes = sent_packet_bytes(sent);
 
 	STAILQ_INSERT_TAIL(&path->sent, sent, link);
 	path->pool->packet_count += count;
+	path->pool->busy_count += path->in_flight_packets == 0;
 	path->in_flight_packets += count;
 	path->capacity.in_flight_bytes += bytes;
 	path->capacity.sent_ns = now_ns;
-	if (!path->congestion.fixed)
+	path->is_lazy = departure->is_lazy;
+	if (!path->congestion.fixed) {
 		congestion_on_sent(&path->congestion, bytes, path->capacity.in_flight_bytes,
 				   now_ns);
+		if (unlikely(path->is_lazy) && path_is_short(path))
+			endpoint_window_on_lazy(&path->pool->window, bytes, path->rtt.smoothed_ns,
+						now_ns);
+	}
 	path_update_room(path);
-	return path_probe_ns(path);
 }
 
-uint64_t path_on_ping_sent(struct path *path, bool new_controls, uint64_t now_ns)
+void path_on_ping_sent(struct path *path, bool new_controls, uint64_t now_ns)
 {
 	path->controls_last = path->next_number - 1;
 	if (new_controls) {
@@ -360,8 +400,8 @@ uint64_t path_on_ping_sent(struct path *path, bool new_controls, uint64_t now_ns
 		path->controls_ns = now_ns;
 	}
 	path->probe_due = false;
+	path->is_lazy = false;
 	path->capacity.sent_ns = now_ns;
-	return path_probe_ns(path);
 }
 
 uint32_t path_start_mtu_probe(struct path *path, uint64_t now_ns)
@@ -414,6 +454,17 @@ static uint64_t path_widen(const struct path *path, uint32_t number)
 	return path->next_number - ((uint32_t)path->next_number - number);
 }
 
+bool path_awaits_no_ack(const struct path *path)
+{
+	return path->in_flight_packets == 0 &&
+	       (path->reordering.watched | path->controls_in_flight | path->pmtud.probe_bytes) == 0;
+}
+
+void path_on_idle_ack(struct path *path, const struct packet_header *header)
+{
+	path->largest_acked = max_u64(path->largest_acked, path_widen(path, header->ack));
+}
+
 /* The acks of one packet, in whole numbers. */
 struct ack {
 	const struct packet *packet;
@@ -461,12 +512,16 @@ static uint64_t path_tx_wait_ns(const struct path_link *link, uint64_t sent_ns)
 }
 
 /* Time the largest packet that @ack covers, since the ack delay is that one's. False if unknown. */
-static bool path_sample(struct path *path, const struct ack *ack, uint64_t sent_ns)
+static bool path_sample(struct path *path, const struct ack *ack, uint64_t sent_ns, bool is_lazy)
 {
+	/* Longer delays are the peer's habit of polling, which the next ack must be given too. */
+	const uint64_t allowed_ns = is_lazy ? WIRE_LAZY_ACK_DELAY_NS : WIRE_MAX_ACK_DELAY_NS;
+
 	/* A peer that was away so long tells us nothing against the network. */
 	if (ack->packet->header.ack_delay == WIRE_ACK_DELAY_UNKNOWN)
 		return false;
-	rtt_sample(&path->rtt, ack->now_ns - sent_ns, ack_delay_ns(ack), ack->now_ns);
+	rtt_sample(&path->rtt, ack->now_ns - sent_ns, min_u64(ack_delay_ns(ack), allowed_ns),
+		   ack->now_ns);
 	path->capacity.rtt_ns = path->rtt.smoothed_ns;
 	return true;
 }
@@ -547,7 +602,7 @@ static unsigned int path_ack_chunks(struct path *path, const struct ack *ack,
 			continue;
 		}
 		if (sent->number + sent->count - 1 == ack->largest)
-			timed = path_sample(path, ack, sent->sent_ns);
+			timed = path_sample(path, ack, sent->sent_ns, sent->is_lazy);
 		sent_ns = sent->sent_ns;
 		count += sent->count;
 		path->capacity.in_flight_bytes -= sent_packet_bytes(sent);
@@ -562,7 +617,7 @@ static unsigned int path_ack_chunks(struct path *path, const struct ack *ack,
 	}
 	if (count == 0)
 		return 0;
-	path->in_flight_packets -= count;
+	path_land(path, count);
 	path->delivered_packets += count;
 
 	const unsigned int news =
@@ -585,7 +640,7 @@ static unsigned int path_ack_controls(struct path *path, const struct ack *ack)
 	if (!ack_covers(ack, path->controls_first) && !ack_covers(ack, path->controls_last))
 		return path->controls_last < ack->largest ? PATH_CONTROLS_LOST : 0;
 	if (ack->largest == path->controls_first)
-		path_sample(path, ack, path->controls_ns);
+		path_sample(path, ack, path->controls_ns, false);
 	path->controls_in_flight = false;
 	return PATH_CONTROLS_DELIVERED;
 }
@@ -685,7 +740,7 @@ static unsigned int path_declare_losses(struct path *path, uint64_t now_ns)
 	path_suspect(path, now_ns);
 	if (lost_packets == 0)
 		return 0;
-	path->in_flight_packets -= lost_packets;
+	path_land(path, lost_packets);
 	path_end_silence(path);
 	if (path_shares_window(path))
 		endpoint_window_on_congestion(&path->pool->window, path);
@@ -695,8 +750,8 @@ static unsigned int path_declare_losses(struct path *path, uint64_t now_ns)
 	return PATH_LOST | (path->congestion.window_bytes < window_bytes ? PATH_CWND_CUT : 0);
 }
 
-/* When silence next draws a probe. While one is due, it is sending it that sets the timer. */
-static uint64_t path_silence_ns(const struct path *path)
+/* While a probe is due, it is sending it that sets the timer. */
+uint64_t path_silence_ns(const struct path *path)
 {
 	if (path->probe_due || (STAILQ_EMPTY(&path->sent) && !path->controls_in_flight))
 		return NEVER;
@@ -729,5 +784,5 @@ unsigned int path_expire(struct path *path, uint64_t now_ns)
 
 uint64_t path_deadline_ns(const struct path *path)
 {
-	return min_u64(min_u64(path->loss_ns, path->pmtud.probe_ns), path_silence_ns(path));
+	return min_u64(path->loss_ns, path->pmtud.probe_ns);
 }

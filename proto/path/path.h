@@ -25,6 +25,9 @@
 /* Past this many packets in flight on all paths, one that has some sends no more bulk data. */
 #define SHARED_SENT_PACKETS 65536
 
+/* With so many busy paths, each has too few packets for the usual delay to spare any acks. */
+#define LAZY_PATHS 16
+
 #define RTT_MAX_NS	      (4 * S_NS) /* a longer sample counts as this */
 #define RTT_MAX_PROBE_WAIT_NS (250 * MS_NS)
 /* The least round trip is that of the present period of this length, and the one before. */
@@ -61,6 +64,16 @@ struct sent_packet {
 	uint64_t number; /* of the first */
 	uint32_t len_bytes;
 	uint32_t count;
+	bool is_lazy;
+};
+
+/* The last `count` packets sealed, which carry some bytes of a descriptor. */
+struct departure {
+	struct tx_desc *desc;
+	uint64_t offset;
+	uint32_t len_bytes;
+	uint32_t count;
+	bool is_lazy; /* they have let the peer take its time with their ack */
 };
 
 STAILQ_HEAD(sent_queue, sent_packet);
@@ -69,6 +82,7 @@ STAILQ_HEAD(sent_queue, sent_packet);
 struct sent_pool {
 	struct slab slab;
 	size_t packet_count; /* the blocks that there would be if each were split */
+	uint32_t busy_count; /* paths that have some in flight */
 	struct endpoint_window window;
 };
 
@@ -80,10 +94,24 @@ struct rtt {
 	uint64_t period_end_ns; /* zero before the first sample */
 };
 
+/* What each packet uses lies together, from the end of `congestion` to the start of `acks`. */
 struct path {
+	struct path_link *link;
+	struct cipher *cipher;
+	uint64_t suspect_below; /* what is still unacknowledged below this at loss_ns is lost */
+	uint64_t excused_below; /* a loss before this packet says nothing of the present way */
+	/* The first and the latest packet that have said all of the control records. */
+	uint64_t controls_first;
+	uint64_t controls_last;
+	uint64_t controls_ns;
+	uint32_t ecn_delivered; /* delivered_packets, when a silence last ended without ECN */
+	uint32_t congested_count;
+	uint32_t shared_bytes;	      /* of those in flight, what the endpoint's window counts */
+	uint16_t peer_datagram_bytes; /* the largest that it takes */
+	struct congestion congestion;
+
 	uint64_t cid_in; /* zero until the handshake is done */
 	uint64_t cid_out;
-	struct path_link *link;
 	struct sent_pool *pool;
 	uint64_t next_number;
 	uint64_t largest_acked;
@@ -91,32 +119,20 @@ struct path {
 	struct sent_queue sent; /* by number */
 	struct sent_queue lost; /* one packet each, to be sent again */
 	uint32_t in_flight_packets;
-	uint16_t route_bytes;	      /* the largest datagram, by the driver's word */
-	uint16_t peer_datagram_bytes; /* and by the peer's */
-	uint8_t protection;
-	bool probe_due;
-	bool ecn_off;	       /* the path seems to drop ECN-capable packets */
-	bool peer_without_ecn; /* its latest packet was not ECN-capable */
-	bool controls_in_flight;
-	uint8_t probe_count; /* since the last progress */
-	uint32_t congested_count;
-	uint32_t ecn_delivered;	    /* delivered_packets, when a silence last ended without ECN */
-	uint32_t shared_bytes;	    /* of those in flight, what the endpoint's window counts */
 	uint32_t delivered_packets; /* that carried chunks */
+	uint16_t route_bytes;	    /* the largest datagram, by the driver's word */
+	uint8_t protection;
+	uint8_t probe_count; /* since the last progress */
+	bool probe_due;
+	bool ecn_off : 1; /* the path seems to drop ECN-capable packets */
+	bool controls_in_flight : 1;
+	bool peer_without_ecn; /* its latest packet was not ECN-capable */
+	bool is_lazy;	       /* the latest packet that needs an ack was */
 	uint64_t loss_ns;
 	struct rtt rtt;
-	struct congestion congestion;
 	struct reordering reordering;
 	struct pmtud pmtud;
 	struct acks acks;
-
-	uint64_t suspect_below; /* what is still unacknowledged below this at loss_ns is lost */
-	/* The first and the latest packet that have said all of the control records. */
-	uint64_t controls_first;
-	uint64_t controls_last;
-	uint64_t controls_ns;
-	uint64_t excused_below; /* a loss before this packet says nothing of the present way */
-	struct cipher *cipher;
 };
 
 /* What the handshake settled. */
@@ -139,7 +155,7 @@ enum path_news {
 	PATH_CWND_CUT = 1 << 2,
 	PATH_CONTROLS_DELIVERED = 1 << 3,
 	PATH_CONTROLS_LOST = 1 << 4,
-	PATH_TIMER = 1 << 5, /* a probe may be due, or path_deadline_ns() earlier */
+	PATH_TIMER = 1 << 5, /* a probe may be due, or either deadline earlier */
 };
 
 void path_init(struct path *path, struct sent_pool *pool, uint32_t first_number);
@@ -181,21 +197,20 @@ uint32_t path_admit(const struct path *path, uint32_t len_bytes, uint64_t now_ns
 /* Whether a delayed ack could stall it, after @count more packets of @len_bytes in all. */
 bool path_needs_acks(const struct path *path, uint32_t count, uint32_t len_bytes);
 
+/* Whether so many paths are busy that acks should be few; and whether @path can do with few. */
+bool sent_pool_is_busy(const struct sent_pool *pool);
+bool path_may_be_lazy(const struct path *path, uint32_t len_bytes, uint64_t now_ns);
+
 /* Protect the packet that has path->next_number, and use that up. Returns the datagram's length. */
 size_t path_seal(struct path *path, uint8_t *data, size_t len);
 
 /* Leave the numbers of one burst unused. To the peer they are lost packets. */
 void path_skip_burst(struct path *path);
 
-/*
- * The last @count packets sealed carry @len_bytes of @desc from @offset. This and the next return
- * a time by which path_expire() is due.
- */
-uint64_t path_on_sent(struct path *path, struct tx_desc *desc, uint64_t offset, uint32_t len_bytes,
-		      uint32_t count, uint64_t now_ns);
+void path_on_sent(struct path *path, const struct departure *departure, uint64_t now_ns);
 
-/* The last one has a PING, which serves as any probe that was due, and maybe @new_controls. */
-uint64_t path_on_ping_sent(struct path *path, bool new_controls, uint64_t now_ns);
+/* The last packet has a PING, which serves as any probe that was due, and maybe @new_controls. */
+void path_on_ping_sent(struct path *path, bool new_controls, uint64_t now_ns);
 
 /* The next one is the MTU probe that is due. Returns the length to pad it to. */
 uint32_t path_start_mtu_probe(struct path *path, uint64_t now_ns);
@@ -215,6 +230,10 @@ size_t path_open(const struct path *path, uint8_t *data, size_t len);
 bool path_ack_is_valid(const struct path *path, const struct packet_header *header);
 bool path_ack_is_new(const struct path *path, const struct packet_header *header);
 
+/* Whether an ack could cover only our own bare acks; and all that such an ack then does. */
+bool path_awaits_no_ack(const struct path *path);
+void path_on_idle_ack(struct path *path, const struct packet_header *header);
+
 /*
  * Read the valid acks of @packet, which has been in this host for @waited_ns, and call @delivered
  * for what they cover. Gives enum path_news.
@@ -227,15 +246,22 @@ unsigned int path_on_ack(struct path *path, const struct packet *packet, uint32_
 
 /* Act on the timers that are due. Gives enum path_news. */
 unsigned int path_expire(struct path *path, uint64_t now_ns);
+
+/* That is due at the earlier of these: for a loss or a probe of the MTU, or for a silence. */
 uint64_t path_deadline_ns(const struct path *path);
+uint64_t path_silence_ns(const struct path *path);
+
+/* How long the ack of its latest packet may take; and when we next ask for one, if it is owed. */
+uint64_t path_probe_wait_ns(const struct path *path);
+uint64_t path_probe_ns(const struct path *path);
 
 /* Start from a time that any sample replaces. */
 void rtt_init(struct rtt *rtt, uint64_t handshake_ns);
 
-/* An ack came after @elapsed_ns, and says that the peer kept it for @ack_delay_ns. */
+/* An ack came after @elapsed_ns, of which the peer was allowed to keep it for @ack_delay_ns. */
 void rtt_sample(struct rtt *rtt, uint64_t elapsed_ns, uint64_t ack_delay_ns, uint64_t now_ns);
 
-/* How long an ack may take before we ask for one. */
+/* How long an ack that is not lazy may take before we ask for one. */
 uint64_t rtt_probe_wait_ns(const struct rtt *rtt);
 
 /* How long a packet that a later one has overtaken may still turn up. */

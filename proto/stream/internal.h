@@ -19,7 +19,6 @@ struct tx_desc *tx_desc_alloc(struct stream *stream, enum tx_desc_kind kind, siz
 /* The same for one that no credit covers. Null if there is no memory. */
 struct tx_desc *tx_desc_try_alloc(struct stream *stream, enum tx_desc_kind kind,
 				  size_t payload_bytes);
-void tx_desc_free(struct stream *stream, struct tx_desc *desc);
 bool tx_desc_is_done(const struct tx_desc *desc);
 
 /* Copy all but the data of the one @message that @desc is to hold. */

@@ -365,8 +365,12 @@ static inline enum verdict recvq_on_plain(struct stream *stream, const struct ch
 
 enum verdict recvq_on_chunk(struct stream *stream, const struct chunk *chunk)
 {
-	if (chunk->type != RECORD_PARCEL || !recvq_expects(&stream->recvq, chunk->seq))
-		return recvq_on_unordered(stream, chunk);
+	if (chunk->type != RECORD_PARCEL || !recvq_expects(&stream->recvq, chunk->seq)) {
+		/* A copy goes out of line, so that the usual chunk can stay in registers. */
+		const struct chunk copy = *chunk;
+
+		return recvq_on_unordered(stream, &copy);
+	}
 	if (chunk->opcode == OP_PLAIN)
 		return recvq_on_plain(stream, chunk);
 	/* Each opcode is compiled apart. */

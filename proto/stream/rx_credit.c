@@ -38,7 +38,10 @@ static void rx_credit_aim(struct rx_credit *rx)
 		rx->target = CREDIT_NONE;
 }
 
-/* A higher limit rides on the next packet. Decide how long it may wait for one. */
+/*
+ * A higher limit rides on the next packet. Decide how long it may wait for one. A sender that has
+ * half of its window is in no hurry, and asks if it wants more at once.
+ */
 static void rx_credit_advertise(struct rx_credit *rx, struct credit size)
 {
 	if (unlikely(rx->sender_waiting)) {
@@ -47,7 +50,7 @@ static void rx_credit_advertise(struct rx_credit *rx, struct credit size)
 	} else if (!credit_covers(credit_divide(size, 2), credit_sub(rx->limit, rx->told))) {
 		task_send_ack(rx->task);
 	} else {
-		task_delay_ack(rx->task);
+		task_delay_ack(rx->task, WIRE_LAZY_ACK_DELAY_NS);
 	}
 }
 
@@ -58,10 +61,10 @@ static void rx_credit_adjust(struct rx_credit *rx)
 		rx->limit = credit_latest(rx->limit, credit_add(rx->freed, rx->target));
 
 	const struct credit size = credit_sub(rx->limit, rx->freed);
-	const struct credit needed = credit_excess(size, CREDIT_FLOOR);
 
-	if (unlikely(!credit_covers(needed, rx->loan.amount)))
-		credit_pool_repay(rx->pool, &rx->loan, needed);
+	if (credit_any(rx->loan.amount) &&
+	    unlikely(!credit_covers(credit_excess(size, CREDIT_FLOOR), rx->loan.amount)))
+		credit_pool_repay(rx->pool, &rx->loan, credit_excess(size, CREDIT_FLOOR));
 	if (rx->open && !credit_equal(rx->limit, rx->told))
 		rx_credit_advertise(rx, size);
 }

@@ -11,26 +11,27 @@
 #include "proto/stream/credit_pool.h"
 
 struct rx_credit {
-	/* Running totals. Credit that the sender returns counts as used and freed. */
-	struct credit limit;
-	struct credit used;
-	struct credit freed;
-	struct credit told; /* the limit in our latest packet */
-	uint64_t active_ns;
-	struct credit target; /* the size that the window should have */
-	struct task *task;
-	struct credit_pool *pool;
-	struct loan loan;
-	bool open;	     /* the sender has its first limit, and has not ended */
-	bool sender_waiting; /* it has asked, so the next rise must not get lost */
-	bool shrinking;	     /* it was idle when others wanted credit: back to the floor */
-
 	const struct capacity *network;
+	struct credit_pool *pool;
 	struct credit own_cap; /* the lower of these two holds */
 	struct credit sender_cap;
 	struct credit returned;
 	struct credit recall;  /* where we want that total */
 	struct credit opening; /* the window that the handshake offers */
+
+	/* Each message uses the rest. */
+	struct loan loan;
+	struct task *task;
+	uint64_t active_ns;
+	struct credit target; /* the size that the window should have */
+	bool open;	      /* the sender has its first limit, and has not ended */
+	bool sender_waiting;  /* it has asked, so the next rise must not get lost */
+	bool shrinking;	      /* it was idle when others wanted credit: back to the floor */
+	/* Running totals. Credit that the sender returns counts as used and freed. */
+	struct credit limit;
+	struct credit used;
+	struct credit freed;
+	struct credit told; /* the limit in our latest packet */
 };
 
 /* The owner has set the three pointers, and zeroed the rest. */

@@ -7,6 +7,8 @@
 /* The longest entry in a run. It fits any path beside any ACK record, and so is never cut. */
 #define RUN_ENTRY_BYTES 384
 
+#define KEY_OPCODE_MASK 3 /* in sendq.tail_key */
+
 /* How many packets of new parcels may pass a long message before it has one. */
 #define LONG_RNDV_PASSES 3
 
@@ -203,6 +205,12 @@ static inline void sendq_put(struct stream *stream, struct tx_desc *desc,
 	message_put_entry(message, entry);
 }
 
+static inline bool sendq_tail_has_room(const struct sendq *sendq, uint32_t entry_bytes)
+{
+	return sendq->tail->count < WIRE_MAX_ENTRIES &&
+	       align_up(sendq->tail->total_bytes, ENTRY_ALIGN) + entry_bytes <= sendq->tail_bytes;
+}
+
 bool sendq_join(struct stream *stream, const struct message *message)
 {
 	struct sendq *sendq = &stream->sendq;
@@ -211,9 +219,7 @@ bool sendq_join(struct stream *stream, const struct message *message)
 	const bool own_parcel = message->flags & MESSAGE_NO_PACK;
 
 	if ((message->flags & MESSAGE_INLINE) || sendq->tail_key != message_key(message) ||
-	    tail->count == WIRE_MAX_ENTRIES ||
-	    align_up(tail->total_bytes, ENTRY_ALIGN) + size > sendq->tail_bytes ||
-	    (own_parcel && size > RUN_ENTRY_BYTES))
+	    !sendq_tail_has_room(sendq, size) || (own_parcel && size > RUN_ENTRY_BYTES))
 		return false;
 	sendq->next_seq += own_parcel;
 	sendq_put(stream, tail, message);
@@ -235,36 +241,96 @@ static size_t body_payload_bytes(uint32_t body_bytes)
 	return ENTRY_BODY_OFFSET + align_up(body_bytes, ENTRY_ALIGN);
 }
 
-/* Append a descriptor that others may join. No credit pays for their room, so there may be none. */
-static inline struct tx_desc *sendq_open_tail(struct stream *stream, const struct message *message)
+/* A descriptor with room for a packet's worth. No credit pays for that, so there may be none. */
+static inline struct tx_desc *sendq_alloc_wide(struct stream *stream, uint8_t key)
 {
 	const uint32_t body_bytes = sendq_body_bytes(stream);
 	struct tx_desc *desc =
-		tx_desc_try_alloc(stream, message->flags & MESSAGE_NO_PACK ? DESC_RUN : DESC_PACK,
+		tx_desc_try_alloc(stream, key & MESSAGE_NO_PACK ? DESC_RUN : DESC_PACK,
 				  body_payload_bytes(body_bytes));
 
-	if (unlikely(desc == NULL))
-		return NULL;
-	sendq_append(stream, desc, message->flags);
-	stream->sendq.tail = desc;
-	stream->sendq.tail_bytes = (uint16_t)body_bytes;
-	stream->sendq.tail_key = message_key(message);
+	if (likely(desc != NULL)) {
+		desc->opcode = key & KEY_OPCODE_MASK;
+		stream->sendq.tail = desc;
+		stream->sendq.tail_bytes = (uint16_t)body_bytes;
+	}
 	return desc;
 }
 
-/* Copy @message into a new descriptor, and leave that open if others could follow. */
-static inline struct tx_desc *sendq_start(struct stream *stream, const struct message *message)
+/* Move the one message of the tail to a wide descriptor, in the same place in the order. */
+static void sendq_widen(struct stream *stream)
 {
-	struct tx_desc *desc =
-		sendq_shares(stream, message) ? sendq_open_tail(stream, message) : NULL;
+	struct sendq *sendq = &stream->sendq;
+	struct tx_desc *narrow = sendq->tail;
+	struct tx_desc *wide = narrow->total_bytes < sendq_body_bytes(stream)
+				       ? sendq_alloc_wide(stream, sendq->tail_key)
+				       : NULL;
 
-	if (desc == NULL) {
-		desc = tx_desc_alloc(stream, DESC_PACK,
-				     body_payload_bytes(message_entry_bytes(message)));
-		sendq_append(stream, desc, message->flags);
+	if (unlikely(wide == NULL))
+		return;
+	wide->seq = narrow->seq;
+	wide->count = 1;
+	wide->total_bytes = narrow->total_bytes;
+	STAILQ_CONCAT(&wide->completions, &narrow->completions);
+	copy_bytes(wide->payload + ENTRY_BODY_OFFSET, narrow->payload + ENTRY_BODY_OFFSET,
+		   align_up(narrow->total_bytes, ENTRY_ALIGN));
+
+	if (STAILQ_FIRST(&sendq->descs) == narrow)
+		STAILQ_INIT(&sendq->descs);
+	else
+		sendq->descs.stqh_last = sendq->tail_link;
+	STAILQ_INSERT_TAIL(&sendq->descs, wide, link);
+	if (sendq->unsent == narrow)
+		sendq->unsent = wide;
+	tx_desc_free(stream, narrow);
+}
+
+/* The tail is of the kind of @message, and has no room. Give it some, or start a wide one. */
+OUT_OF_LINE FLATTEN static bool sendq_make_room(struct stream *stream, uint32_t entry_bytes)
+{
+	struct sendq *sendq = &stream->sendq;
+	const uint8_t key = sendq->tail_key;
+
+	if (sendq->tail_bytes == 0) {
+		sendq_widen(stream);
+		if (sendq_tail_has_room(sendq, entry_bytes)) {
+			sendq->next_seq += (key & MESSAGE_NO_PACK) != 0;
+			return true;
+		}
 	}
+	if (sendq_alloc_wide(stream, key) == NULL)
+		return false;
+	sendq_append(stream, sendq->tail, 0);
+	sendq->tail_key = key;
+	return true;
+}
+
+/* Most messages stay alone, so one that follows none of its kind gets a block of its own size. */
+struct tx_desc *sendq_start(struct stream *stream, const struct message *message)
+{
+	struct sendq *sendq = &stream->sendq;
+	const uint32_t size = message_entry_bytes(message);
+	const bool shares = sendq_shares(stream, message);
+	struct tx_desc *desc;
+
+	if (shares && sendq->tail_key == message_key(message) && sendq_make_room(stream, size)) {
+		desc = sendq->tail;
+		sendq_put(stream, desc, message);
+		return desc;
+	}
+
+	struct tx_desc **link = sendq->descs.stqh_last;
+
+	desc = tx_desc_alloc(stream, DESC_PACK, body_payload_bytes(size));
 	desc->opcode = message->opcode;
 	sendq_put(stream, desc, message);
+	sendq_append(stream, desc, message->flags);
+	if (shares) {
+		sendq->tail = desc;
+		sendq->tail_link = link;
+		sendq->tail_bytes = 0;
+		sendq->tail_key = message_key(message);
+	}
 	return desc;
 }
 
@@ -339,6 +405,17 @@ struct tx_desc *sendq_accept(struct stream *stream, const struct message *messag
 	return desc;
 }
 
+bool sendq_accept_packed(struct stream *stream, const struct message *message)
+{
+	struct tx_desc *tail = stream->sendq.tail;
+
+	if (sendq_announces(stream, message) || !sendq_join(stream, message))
+		return false;
+	if (message->flags & MESSAGE_COMPLETION)
+		sendq_add_completion(stream, tail, message);
+	return true;
+}
+
 struct tx_desc *sendq_reserve(struct stream *stream, uint32_t len)
 {
 	struct tx_desc *desc = tx_desc_alloc(stream, DESC_RESERVED, TX_DESC_DATA_OFFSET + len);
@@ -368,35 +445,29 @@ void sendq_abandon(struct tx_desc *reservation)
 	tx_desc_free(reservation->stream, reservation);
 }
 
-void sendq_commit(struct tx_desc *reservation, uint32_t len, uint64_t imm, uint32_t flags)
+bool sendq_commit(struct tx_desc *reservation, const struct message *message)
 {
 	struct stream *stream = reservation->stream;
-	const struct iovec data = { reservation->payload + TX_DESC_DATA_OFFSET, len };
-	const struct message message = { .iov = &data,
-					 .iov_count = 1,
-					 .len_bytes = len,
-					 .imm = imm,
-					 .flags = flags & MESSAGE_NO_PACK };
+	const uint32_t len = (uint32_t)message->len_bytes;
 
-	sendq_unreserve(stream, reservation, message_price(&message));
+	sendq_unreserve(stream, reservation, message_price(message));
 	if (unlikely(stream->backlog.count > 0)) {
-		backlog_park(stream, reservation, message);
-	} else if (sendq_shares(stream, &message) ||
-		   slab_class(TX_DESC_DATA_OFFSET + len) !=
-			   slab_class(reservation->payload_bytes)) {
-		/* It is better off among others, or it no longer pays for all of its block. */
-		sendq_accept(stream, &message);
-		tx_desc_free(stream, reservation);
-	} else {
-		reservation->kind = DESC_PACK;
-		reservation->body_offset =
-			(uint16_t)(TX_DESC_DATA_OFFSET - entry_lead_bytes(imm != 0));
-		reservation->total_bytes = message_entry_bytes(&message);
-		reservation->count = 1;
-		entry_put_lead(reservation->payload + reservation->body_offset, len, imm);
-		tx_credit_spend(&stream->tx, message_price(&message));
-		sendq_append(stream, reservation, 0);
+		backlog_park(stream, reservation, *message);
+		return true;
 	}
+	/* It may be better off among others, or no longer pay for all of its block. */
+	if (len <= SHORT_COPY_BYTES || sendq_shares(stream, message) ||
+	    slab_class(TX_DESC_DATA_OFFSET + len) != slab_class(reservation->payload_bytes))
+		return false;
+	reservation->kind = DESC_PACK;
+	reservation->body_offset =
+		(uint16_t)(TX_DESC_DATA_OFFSET - entry_lead_bytes(message->imm != 0));
+	reservation->total_bytes = message_entry_bytes(message);
+	reservation->count = 1;
+	entry_put_lead(reservation->payload + reservation->body_offset, len, message->imm);
+	tx_credit_spend(&stream->tx, message_price(message));
+	sendq_append(stream, reservation, 0);
+	return true;
 }
 
 /* ---- Cutting chunks ---- */
@@ -427,6 +498,16 @@ bool sendq_next(const struct stream *stream, enum rndv_share share, struct piece
 		piece->len_bytes = desc->total_bytes - desc->sent_bytes;
 	}
 	return true;
+}
+
+struct tx_desc *sendq_next_parcel(const struct stream *stream)
+{
+	struct tx_desc *desc = stream->sendq.unsent;
+
+	return desc != NULL && desc->kind == DESC_PACK && desc->sent_bytes == 0 &&
+			       STAILQ_EMPTY(&stream->sendq.granted)
+		       ? desc
+		       : NULL;
 }
 
 /* How many entries of the run @desc start below @offset. */
@@ -555,6 +636,25 @@ static void sendq_count_departure(struct stream *stream, struct credit cost)
 	stream->traffic->messages_sent += cost.sends;
 }
 
+/* A chunk of @desc, the first that is unsent, has left. */
+static inline void sendq_on_new_chunk(struct sendq *sendq, const struct tx_desc *desc)
+{
+	if (unlikely(!STAILQ_EMPTY(&sendq->granted)))
+		sendq->rndv_passes += sendq->rndv_passes < LONG_RNDV_PASSES;
+	if (STAILQ_NEXT(desc, link) == NULL)
+		sendq->tail_key = TAIL_CLOSED;
+}
+
+void sendq_on_parcel_sent(struct stream *stream, struct tx_desc *desc)
+{
+	desc->sent_bytes = desc->total_bytes;
+	desc->unacked_bytes = desc->total_bytes;
+	stream->sendq.unsent = STAILQ_NEXT(desc, link);
+	sendq_on_new_chunk(&stream->sendq, desc);
+	desc->awaits &= (uint8_t)~AWAIT_DEPARTURE;
+	sendq_count_departure(stream, wire_parcel_cost(desc->count, (uint32_t)desc->total_bytes));
+}
+
 void sendq_on_sent(struct stream *stream, const struct piece *piece, uint32_t count)
 {
 	struct sendq *sendq = &stream->sendq;
@@ -572,10 +672,7 @@ void sendq_on_sent(struct stream *stream, const struct piece *piece, uint32_t co
 			rndv_on_all_sent(stream, desc);
 		return;
 	}
-	if (unlikely(!STAILQ_EMPTY(&sendq->granted)))
-		sendq->rndv_passes += sendq->rndv_passes < LONG_RNDV_PASSES;
-	if (STAILQ_NEXT(desc, link) == NULL)
-		sendq->tail_key = TAIL_CLOSED;
+	sendq_on_new_chunk(sendq, desc);
 	if (desc->kind == DESC_RUN) {
 		desc->sent_count += count;
 		sendq_count_departure(stream, (struct credit){ count, len_bytes });

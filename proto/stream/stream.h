@@ -129,10 +129,11 @@ void streams_init(struct streams *shared, const struct stream_config *config,
 /* Accepted, and not yet acknowledged. */
 struct sendq {
 	struct tx_desc *tail; /* the last descriptor, while small messages may join it */
-	uint16_t tail_bytes;  /* the longest that its body may get */
+	uint16_t tail_bytes;  /* the longest that its body may get; zero if it must move first */
 	uint8_t tail_key;     /* the opcode and flags of those that may */
 	uint8_t rndv_passes;  /* packets of new parcels that have left while `granted` waited */
 	uint32_t next_seq;
+	struct tx_desc **tail_link;   /* what points to such a tail, unless that is the first */
 	struct tx_desc *unsent;	      /* the first that has not left whole, or been announced */
 	struct tx_desc_queue descs;   /* in order */
 	struct tx_desc_queue granted; /* those with data to send apart, the short ones first */
@@ -198,7 +199,11 @@ struct stream_ext {
 	} assembly;
 };
 
+/* What each message uses lies together, from the end of `rx` to the start of `tx`. */
 struct stream {
+	uint64_t unacked; /* at its end, of the messages that had no completion */
+	struct rx_credit rx;
+	struct recvq recvq;
 	uint64_t handle; /* the application's name for it; zero once that is void */
 	void *user;
 	uint64_t peer_mark; /* the immediate value of the peer's segments, and of its services' */
@@ -208,13 +213,10 @@ struct stream {
 	struct stream_ext *ext;
 	struct sendq sendq;
 	struct tx_credit tx;
-	struct recvq recvq;
-	struct rx_credit rx;
-	struct backlog backlog;
 
+	struct backlog backlog;
 	uint64_t max_message_bytes; /* the peer's */
 	uint64_t own_mark;	    /* what peer_mark is to the peer */
-	uint64_t unacked;	    /* at its end, of the messages that had no completion */
 	uint32_t reservation_count;
 	uint8_t features; /* of its connection, once that is open */
 	bool cut_short;	  /* at its end, something that we had accepted was not acknowledged */
@@ -282,13 +284,23 @@ struct tx_desc *sendq_accept(struct stream *stream, const struct message *messag
 /* Its first step: copy @message into the last descriptor, if it may share that. */
 bool sendq_join(struct stream *stream, const struct message *message);
 
-/* The same for a plain message, whose @len bytes the caller then writes at *@data. */
+/* The same with all that follows it in sendq_accept(); and the step for a copy that cannot join. */
+bool sendq_accept_packed(struct stream *stream, const struct message *message);
+struct tx_desc *sendq_start(struct stream *stream, const struct message *message);
+
+/* The first step for a plain message, whose @len bytes the caller then writes at *@data. */
 bool sendq_join_unwritten(struct stream *stream, uint32_t len, uint64_t imm, uint8_t **data);
 
 /* Set aside room for @len bytes, which the promise covers, at TX_DESC_DATA_OFFSET. */
 struct tx_desc *sendq_reserve(struct stream *stream, uint32_t len);
-void sendq_commit(struct tx_desc *reservation, uint32_t len, uint64_t imm, uint32_t flags);
 void sendq_abandon(struct tx_desc *reservation);
+
+/*
+ * Queue @reservation, whose data is that of @message. False if a copy is better: the promise then
+ * covers one, and the caller sends it and frees @reservation.
+ */
+bool sendq_commit(struct tx_desc *reservation, const struct message *message);
+void tx_desc_free(struct stream *stream, struct tx_desc *desc);
 
 /* How much data that is sent apart may leave. */
 enum rndv_share {
@@ -299,6 +311,9 @@ enum rndv_share {
 
 /* What has not left yet and should go next. False if there is nothing within @share. */
 bool sendq_next(const struct stream *stream, enum rndv_share share, struct piece *piece);
+
+/* The same, if that is all of one parcel and no granted data competes with it; or else null. */
+struct tx_desc *sendq_next_parcel(const struct stream *stream);
 
 /*
  * Describe the first @chunk of @piece, to fit in @room_bytes, and cut @piece down to what that
@@ -313,8 +328,9 @@ void sendq_read(const struct piece *piece, struct chunk *chunk, uint8_t *to);
 /* Whether the application waits for the ack of @count such pieces. */
 bool sendq_is_awaited(const struct piece *piece, uint32_t count);
 
-/* They have left, for the first time. */
+/* They have left, for the first time; or the one parcel of @desc has, whole. */
 void sendq_on_sent(struct stream *stream, const struct piece *piece, uint32_t count);
+void sendq_on_parcel_sent(struct stream *stream, struct tx_desc *desc);
 
 /* Count what an ack covers, and then complete and free all that is done. */
 void tx_desc_on_delivered(struct tx_desc *desc, uint32_t len_bytes);

@@ -298,10 +298,20 @@ void tx_credit_unpark(struct tx_credit *tx, uint32_t bytes)
 	tx_credit_changed(tx);
 }
 
+static bool memory_is_half_free(const struct tx_credit *tx)
+{
+	return credit_covers(credit_divide(memory_size(tx), 2),
+			     credit_sub(tx->departed, tx->released));
+}
+
 bool tx_credit_is_tight(const struct tx_credit *tx)
 {
-	return tx->watched && !credit_covers(credit_divide(memory_size(tx), 2),
-					     credit_sub(tx->departed, tx->released));
+	return tx->watched && !memory_is_half_free(tx);
+}
+
+bool tx_credit_is_ample(const struct tx_credit *tx)
+{
+	return !tx->watched && memory_is_half_free(tx);
 }
 
 /* ---- Waiting for more ---- */

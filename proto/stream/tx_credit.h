@@ -34,10 +34,12 @@ struct tx_credit {
 	bool opened;		/* the receiver has given its first limit */
 	bool closed;		/* it promises nothing more */
 	bool backlogged;	/* the same, until the backlog is empty */
-
 	struct task *task;
-	struct credit_pool *pool;
 	const struct capacity *network;
+	struct loan loan;
+
+	/* The usual message uses none of the rest. */
+	struct credit_pool *pool;
 	uint64_t *blocked_totals_ns; /* by enum shortage */
 
 	struct credit returned; /* total given back unspent */
@@ -46,7 +48,6 @@ struct tx_credit {
 	struct credit parked;	/* not accepted, but in our memory: DESC_PARKED, and copies */
 	struct credit cap;
 	struct credit ceiling; /* the receiver's; none if it cannot say, nor hear of a demand */
-	struct loan loan;
 	uint64_t borrowed_ns;
 
 	struct credit asked_at; /* the limit when we last asked for more */
@@ -103,6 +104,9 @@ bool tx_credit_admits(struct tx_credit *tx, struct credit cost);
 
 /* Whether so much is unacknowledged that a delayed ack could stall us. */
 bool tx_credit_is_tight(const struct tx_credit *tx);
+
+/* Whether so little is that a lazy one could not. */
+bool tx_credit_is_ample(const struct tx_credit *tx);
 
 void tx_credit_set_cap(struct tx_credit *tx, struct credit cap);
 

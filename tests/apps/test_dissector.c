@@ -73,7 +73,7 @@ static void add_handshake(struct handshake hs, uint8_t kind, const char *fields)
 	end(data + handshake_write(data, &hs), fields);
 }
 
-#define NO_LATER_FEATURES "features.atomics=0 features.segments=0 "
+#define NO_LATER_FEATURES "features.atomics=0 features.segments=0 features.lazy_acks=0 "
 #define FEATURE_FIELDS                                                                             \
 	"features=0x0000000000000004 features.closing=0 features.demand=0 features.keys=1 "        \
 	"features.private=0 features.routes=0 features.lanes=0 " NO_LATER_FEATURES
@@ -220,13 +220,17 @@ static void add_load(uint8_t *at, struct chunk chunk, const uint8_t *data, size_
 static void add_loads(void)
 {
 	uint8_t body[27] = { 0 };
-	struct chunk chunk = { RECORD_PARCEL, .urgent = true, .count = 3, .seq = 21 };
+	struct chunk chunk = { RECORD_PARCEL, .marks = RECORD_URGENT, .count = 3, .seq = 21 };
 
 	memcpy(entry_put_lead(body, 3, 0), (const uint8_t[]){ 'a', 'b', 'c' }, 3);
 	*entry_put_lead(body + 16, 1, UINT64_MAX) = 'z';
 	add_load(store8(begin(), RECORD_CROWD), chunk, body, sizeof(body),
 		 HEADER_FIELDS "record=0x08 record=0x10 prompt=1 squeezed=0 messages=3 "
 			       "parcel=21 " BODY_FIELDS);
+
+	chunk.marks = RECORD_LAZY;
+	add_load(begin(), chunk, body, sizeof(body),
+		 HEADER_FIELDS "record=0x30 " PLAIN "messages=3 parcel=21 " BODY_FIELDS);
 
 	/* Out of order, and overlapping. */
 	chunk = (struct chunk){ RECORD_FRAGMENT, .count = 3, .seq = 22,
@@ -244,7 +248,8 @@ static void add_loads(void)
 	chunk = (struct chunk){ RECORD_ANNOUNCE, .seq = 23, .total_bytes = 6000000000, .imm = 9 };
 	add_load(begin(), chunk, body, 0,
 		 HEADER_FIELDS "record=0x12 " PLAIN "parcel=23 length=6000000000 imm=9 ");
-	chunk = (struct chunk){ RECORD_BULK, .cwnd_low = true, .seq = 23, .offset = 5000000000 };
+	chunk = (struct chunk){ RECORD_BULK, .marks = RECORD_SQUEEZED, .seq = 23,
+				.offset = 5000000000 };
 	add_load(begin(), chunk, body + 2, 2,
 		 HEADER_FIELDS "record=0x13 prompt=0 squeezed=1 parcel=23 offset=5000000000 "
 			       "data=61:62 ");

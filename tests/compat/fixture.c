@@ -197,8 +197,9 @@ static void describe_load(FILE *out, const struct chunk *chunk)
 		[OP_PLAIN] = "", [OP_TAGGED] = " tagged", [OP_PUT] = " put", [OP_GET] = " get"
 	};
 
-	fprintf(out, "%s%s %s%s", chunk->urgent ? " prompt" : "",
-		chunk->cwnd_low ? " squeezed" : "", types[chunk->type], forms[chunk->opcode]);
+	fprintf(out, "%s%s %s%s", chunk->marks & RECORD_URGENT ? " prompt" : "",
+		chunk->marks & RECORD_SQUEEZED ? " squeezed" : "", types[chunk->type],
+		forms[chunk->opcode]);
 	field(out, "parcel", chunk->seq);
 	if (chunk->type == RECORD_RESULT) {
 		fprintf(out, " refused=%d", chunk->refused);

@@ -287,15 +287,15 @@ START_TEST(a_connection_has_the_features_that_both_sides_offer)
 {
 	struct sim *s = sim_create(NULL);
 
-	sim_add_host(s, &(struct sim_host_config){ .features = 0x300 });
-	sim_add_host(s, &(struct sim_host_config){ .features = _i == 2 ? 0 : 0x600 });
+	sim_add_host(s, &(struct sim_host_config){ .features = 0x3000 });
+	sim_add_host(s, &(struct sim_host_config){ .features = _i == 2 ? 0 : 0x6000 });
 	/* The connects may cross. */
 	if (_i == 1)
 		ck_assert_int_eq(sim_start_connect(s, SIM_B, SIM_A, NULL), 0);
 	sim_connect(s, SIM_A, SIM_B);
 	transfer(s, SIM_A, SIM_B, 100, 1);
-	ck_assert_uint_eq(features_of(s, SIM_A, SIM_B), WIRE_FEATURES | (_i == 2 ? 0 : 0x200));
-	ck_assert_uint_eq(features_of(s, SIM_B, SIM_A), WIRE_FEATURES | (_i == 2 ? 0 : 0x200));
+	ck_assert_uint_eq(features_of(s, SIM_A, SIM_B), WIRE_FEATURES | (_i == 2 ? 0 : 0x2000));
+	ck_assert_uint_eq(features_of(s, SIM_B, SIM_A), WIRE_FEATURES | (_i == 2 ? 0 : 0x2000));
 	sim_destroy(s);
 }
 END_TEST
@@ -306,7 +306,7 @@ static enum sim_verdict choose_another_feature(struct sim *s, struct sim_frame *
 
 	if (load64(frame->data) == 0 && handshake_parse(frame->data, frame->len_bytes, &hs) &&
 	    hs.kind == HANDSHAKE_WELCOME) {
-		hs.features |= 0x400;
+		hs.features |= 0x4000;
 		wire_add_crc(PROTECT_CRC, frame->data, handshake_write(frame->data, &hs));
 	}
 	return SIM_PASS;
@@ -315,7 +315,7 @@ static enum sim_verdict choose_another_feature(struct sim *s, struct sim_frame *
 START_TEST(a_welcome_may_choose_no_feature_that_was_not_offered)
 {
 	struct sim *s = two_hosts(&(struct sim_config){ .keys = "" },
-				  &(struct sim_host_config){ .features = 0x300 });
+				  &(struct sim_host_config){ .features = 0x3000 });
 
 	sim_set_filter(s, choose_another_feature, NULL);
 	ck_assert_int_eq(sim_start_connect(s, SIM_A, SIM_B, NULL), 0);

@@ -28,6 +28,7 @@ static const struct {
 	{ "identity", add_identity_tests },
 	{ "key_log", add_key_log_tests },
 	{ "lanes", add_lanes_tests },
+	{ "lazy", add_lazy_tests },
 	{ "liveness", add_liveness_tests },
 	{ "memory", add_memory_tests },
 	{ "moving", add_moving_tests },

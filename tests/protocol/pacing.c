@@ -50,8 +50,8 @@ END_TEST
 static void say_window_is_low(struct liar *liar)
 {
 	liar_load(liar,
-		  (struct chunk){ RECORD_PARCEL, .urgent = true, .cwnd_low = true, .count = 1,
-				  .seq = liar->seq - 1, .len_bytes = ENTRY_HEAD_BYTES },
+		  (struct chunk){ RECORD_PARCEL, .marks = RECORD_URGENT | RECORD_SQUEEZED,
+				  .count = 1, .seq = liar->seq - 1, .len_bytes = ENTRY_HEAD_BYTES },
 		  NULL);
 	sim_run_for(liar->sim, SIM_RTT_NS);
 }

@@ -40,6 +40,7 @@ void add_hoarding_tests(TCase *tc);
 void add_identity_tests(TCase *tc);
 void add_key_log_tests(TCase *tc);
 void add_lanes_tests(TCase *tc);
+void add_lazy_tests(TCase *tc);
 void add_liveness_tests(TCase *tc);
 void add_memory_tests(TCase *tc);
 void add_moving_tests(TCase *tc);

@@ -494,7 +494,8 @@ END_TEST
 
 static void claim_a_low_window(struct liar *liar)
 {
-	liar_load(liar, (struct chunk){ .type = RECORD_RESULT, .cwnd_low = true, .urgent = true },
+	liar_load(liar,
+		  (struct chunk){ .type = RECORD_RESULT, .marks = RECORD_URGENT | RECORD_SQUEEZED },
 		  NULL);
 }
 

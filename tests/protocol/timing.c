@@ -175,7 +175,7 @@ START_TEST(one_poll_finds_a_message_behind_500_acks)
 	sim_set_mode(s, SIM_A, SIM_MANUAL);
 	for (unsigned int host = 1; host <= 500; host++)
 		ck_assert_int_eq(sim_send(s, SIM_A, host, 32, 0), 0);
-	sim_run_for(s, SIM_MS);
+	sim_run_for(s, 2 * WIRE_LAZY_ACK_DELAY_NS);
 	ck_assert_int_eq(sim_send(s, SIM_B, SIM_A, 32, 0), 0);
 	sim_run_for(s, SIM_RTT_NS);
 

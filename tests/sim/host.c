@@ -128,6 +128,7 @@ static void host_open(struct sim *s, struct host *host)
 
 	SIM_CHECK(s, err == 0, "host %u did not open: %s", host->port.host, error.text);
 	host->port.drv.ops->addr_format(&host->port.drv.addr, host->address, sizeof(host->address));
+	host->ep->engine.sent.busy_count = host->config.seems_busy ? LAZY_PATHS : 0;
 	host->delivered = 0;
 	host_touch(s, host);
 }

@@ -134,6 +134,7 @@ struct sim_host_config {
 	struct sim_cpu cpu;
 	const char *keys;    /* in place of the world's; empty for none */
 	uint64_t features;   /* that its handshakes offer */
+	bool seems_busy;     /* as if it had many more peers, so that it asks for lazy acks */
 	size_t memory_bytes; /* for messages, beyond which its kernel refuses; zero for no limit */
 	enum sim_mode mode;
 	sim_handler_fn *handler; /* default sim_record() */

@@ -59,6 +59,18 @@ START_TEST(however_much_is_lost_it_keeps_its_floor)
 }
 END_TEST
 
+START_TEST(lazy_packets_have_a_quarter_of_it_for_each_round_trip)
+{
+	endpoint_window_on_lazy(&window, (uint32_t)first_bytes / 4 - 1, RTT_NS, S_NS);
+	ck_assert(endpoint_window_takes_lazy(&window, S_NS));
+	endpoint_window_on_lazy(&window, 1, RTT_NS, S_NS + 1);
+	ck_assert(!endpoint_window_takes_lazy(&window, S_NS + RTT_NS - 1));
+	ck_assert(endpoint_window_takes_lazy(&window, S_NS + RTT_NS));
+	endpoint_window_on_lazy(&window, 1, RTT_NS, S_NS + RTT_NS);
+	ck_assert(endpoint_window_takes_lazy(&window, S_NS + RTT_NS));
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	Suite *suite = suite_create("endpoint_window");
@@ -68,6 +80,7 @@ Suite *test_suite(void)
 	tcase_add_test(tc, it_rises_once_a_round_and_only_while_it_is_full);
 	tcase_add_test(tc, one_bad_path_does_not_lower_it_and_two_do);
 	tcase_add_test(tc, however_much_is_lost_it_keeps_its_floor);
+	tcase_add_test(tc, lazy_packets_have_a_quarter_of_it_for_each_round_trip);
 	suite_add_tcase(suite, tc);
 	return suite;
 }

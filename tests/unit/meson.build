@@ -2,7 +2,7 @@ unit_needs = [check_main, get_variable('sluice_internal_dep', disabler())]
 test('clock', executable('clock_test', 'clock_test.c', dependencies: unit_needs), suite: 'unit')
 foreach module : ['acks', 'congestion', 'credit', 'credit_pool', 'endpoint_window', 'handshake',
   'iov', 'launch', 'loss_rate', 'path', 'ranges', 'regions', 'rtt', 'scheduler', 'slab', 'stream',
-  'table', 'unexp_budget', 'wire']
+  'table', 'unexp_budget', 'wheel', 'wire']
   test(module, executable(module + '_test', module + '_test.c', dependencies: unit_needs),
     suite: 'unit')
 endforeach

@@ -55,7 +55,8 @@ static void send_burst(uint32_t count)
 
 	for (uint32_t i = 0; i < count; i++)
 		path_seal(&path, data, WIRE_HEADER_BYTES);
-	path_on_sent(&path, NULL, 0, count * CHUNK_BYTES, count, now_ns);
+	path_on_sent(&path, &(struct departure){ .len_bytes = count * CHUNK_BYTES, .count = count },
+		     now_ns);
 }
 
 static void count_delivered(struct tx_desc *desc, uint32_t len_bytes)
@@ -78,7 +79,7 @@ static unsigned int ack(uint32_t index, uint16_t run, struct ack_range range)
 
 static unsigned int wait_for_deadline(void)
 {
-	now_ns = path_deadline_ns(&path);
+	now_ns = min_u64(path_deadline_ns(&path), path_silence_ns(&path));
 	return path_expire(&path, now_ns);
 }
 

@@ -11,9 +11,9 @@ static struct task tasks[COUNT];
 
 static void setup(void)
 {
-	static struct task *heap[COUNT];
+	static void *memory[2 * KIB];
 
-	scheduler_init(&scheduler, &(struct arena){ .base = (uint8_t *)heap }, COUNT);
+	scheduler_init(&scheduler, &(struct arena){ .base = (uint8_t *)memory }, COUNT);
 	for (size_t i = 0; i < COUNT; i++)
 		task_init(&tasks[i], &scheduler);
 }

@@ -34,7 +34,7 @@ START_TEST(frame_with_one_message_has_these_bytes)
 		"\x01\x40\x88\0\0\0\0\0\0\0x";	   /* length, imm, data */
 	const struct packet_header header = { 0x11, 0x22, 0x33, 0, 0x44, { 0x55, 0x66 } };
 	const struct chunk chunk = {
-		.type = RECORD_PARCEL, .urgent = true, .count = 1, .seq = 0x77
+		.type = RECORD_PARCEL, .marks = RECORD_URGENT, .count = 1, .seq = 0x77
 	};
 	uint8_t data[sizeof(expected) - 1];
 	uint8_t *at = wire_put_header(data, 0x0807060504030201, &header);
@@ -46,7 +46,7 @@ START_TEST(frame_with_one_message_has_these_bytes)
 	ck_assert(wire_parse(data, sizeof(data), &frame));
 	wire_put_header(data, 0x0807060504030201, &frame.header);
 	ck_assert_mem_eq(data, expected, sizeof(data));
-	ck_assert(frame.chunk.urgent);
+	ck_assert_uint_eq(frame.chunk.marks, RECORD_URGENT);
 	ck_assert_uint_eq(frame.chunk.seq, 0x77);
 	ck_assert(wire_body_valid(frame.chunk.data, frame.chunk.len_bytes, 1));
 	ck_assert(!wire_parse(data, WIRE_HEADER_BYTES - 1, &frame));
@@ -149,8 +149,8 @@ END_TEST
 
 START_TEST(only_the_listed_types_of_load_parse_at_any_length)
 {
-	static const uint8_t listed[] = { 0x10, 0x11, 0x12, 0x13, 0x14, 0x15, 0x16,
-					  0x18, 0x19, 0x1a, 0x1e, 0x1f, 0x20 };
+	static const uint8_t listed[] = { 0x10, 0x11, 0x12, 0x13, 0x14, 0x15, 0x16, 0x18,
+					  0x19, 0x1a, 0x1e, 0x1f, 0x20, 0x30, 0x34, 0x38 };
 	/* As a fragment its body has 8192 bytes, and as an announcement it tells of 2 MiB. */
 	uint8_t record[48] = { [1] = 1, [7] = 0x20 };
 

@@ -25,6 +25,7 @@ enum {
 	STYLE_HOLES = 1 << 4,	 /* skip every other packet number */
 	STYLE_UNSTEADY = 1 << 5, /* ask the tape about each frame */
 	STYLE_NO_ACK = 1 << 6,
+	STYLE_LAZY = STYLE_NO_ACK, /* for a parcel */
 	STYLE_ROW = 1 << 7,
 };
 
@@ -307,8 +308,10 @@ static void row_send(struct row *row, struct chunk *chunk)
 			      row->control_bytes);
 
 	if (chunk != NULL) {
-		chunk->urgent = row->style & STYLE_URGENT;
-		chunk->cwnd_low = row->style & STYLE_SQUEEZED;
+		chunk->marks = (row->style & STYLE_URGENT ? RECORD_URGENT : 0) |
+			       (row->style & STYLE_SQUEEZED ? RECORD_SQUEEZED : 0);
+		if (chunk->type == RECORD_PARCEL && (row->style & STYLE_LAZY))
+			chunk->marks |= RECORD_LAZY;
 		at = mempcpy(wire_put_chunk(at, chunk), chunk->data, chunk->len_bytes);
 	}
 	liar_send(row->stage, data, tape_damage(tape, data, at - data),

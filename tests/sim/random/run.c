@@ -271,6 +271,7 @@ static void node_add(struct model *m, struct node *node)
 	config.port = port_pick(m);
 	config.cpu = cpu_pick(m);
 	config.batch = PICK(m, 1, 3, 16, SIM_MAX_BATCH);
+	config.seems_busy = one_in(m, 3);
 	host_disturb(m, &config);
 	node->model = m;
 	routes_equip(node, &config.port);
