@@ -12,6 +12,8 @@
  * in slices of time. That costs it throughput, and only then.
  */
 #define SLICE_NS (10 * US_NS)
+/* Most of the price of a GSO batch is fixed, so there a slice is a whole one, up to this long. */
+#define LONG_SLICE_NS (30 * US_NS)
 /* Below this, the price of a system call outweighs that of its packets. */
 #define SLICE_MIN_PACKETS 3
 /* How long one lone message keeps the slices short. */
@@ -48,6 +50,7 @@ void link_init(struct link *link, struct driver *driver, struct clock *clock)
 		.memory_link = driver->memory_link,
 		.protection = driver->memory_link ? PROTECT_NONE : PROTECT_CRC,
 	};
+	link->burst_count = driver->takes_long_bursts ? DRIVER_LONG_BURST : DRIVER_BURST;
 	link->maintain_ns = driver->ops->maintain != NULL ? 0 : NEVER;
 	link->features = driver->memory_link ? 0 : FEATURE_ROUTES;
 	list_init(&link->waiters);
@@ -216,7 +219,7 @@ void link_flush(struct link *link)
 /* Packets in hand and empty buffers make one burst together, so a burst is never split. */
 OUT_OF_LINE static uint8_t *link_refill(struct link *link)
 {
-	if (link->built - link->first == DRIVER_BURST)
+	if (link->built - link->first == link->burst_count)
 		link_flush(link);
 
 	const uint32_t pending = link->built - link->first;
@@ -225,9 +228,9 @@ OUT_OF_LINE static uint8_t *link_refill(struct link *link)
 	link->first = 0;
 	link->built = pending;
 	link->lent = pending;
-	if (pending < DRIVER_BURST)
+	if (pending < link->burst_count)
 		link->lent += link->driver->ops->tx_alloc(link->driver, &link->batch[pending],
-							  DRIVER_BURST - pending);
+							  link->burst_count - pending);
 	link->stalled = link->lent == pending;
 	return link->stalled ? NULL : link->batch[pending].data;
 }
@@ -279,7 +282,7 @@ void link_notify(struct link *link)
 
 static struct route *link_take_spare(struct link *link)
 {
-	return &link->spare_routes[link->next_spare++ % (2 * DRIVER_BURST)];
+	return &link->spare_routes[link->next_spare++ % LINK_SPARE_ROUTES];
 }
 
 struct route *tuple_spare_route(const struct tuple *tuple, uint8_t spare_port)
@@ -339,10 +342,18 @@ void link_time_transmit(struct link *link, uint64_t stamp_ns, uint32_t bulk_coun
 			(3 * link->bulk_packet_ns + min_u64(elapsed_ns / bulk_count, SLICE_NS)) / 4;
 }
 
-uint32_t link_bulk_budget(const struct link *link, const void *sender, uint64_t now_ns)
+uint32_t link_bulk_budget(const struct link *link, const void *sender, const struct path *path,
+			  uint64_t now_ns)
 {
 	if (link->bulk_packet_ns == 0 || link->lone_sender == sender ||
 	    now_ns >= link->lone_ns + SLICE_MEMORY_NS)
 		return UINT32_MAX;
-	return max_u32((uint32_t)(SLICE_NS / link->bulk_packet_ns), SLICE_MIN_PACKETS);
+
+	const uint64_t slice_ns = link->driver->takes_long_bursts ? LONG_SLICE_NS : SLICE_NS;
+	const uint32_t slice = (uint32_t)min_u64(
+		max_u64(slice_ns / link->bulk_packet_ns, SLICE_MIN_PACKETS), link->burst_count);
+
+	/* More would only queue at a slow receiver, in front of the next small message. */
+	return path->in_flight_packets <= slice + path->rtt.min_ns / link->bulk_packet_ns ? slice
+											  : 0;
 }

@@ -11,6 +11,10 @@
 #include "drivers/tap.h"
 #include "proto/path/path.h"
 
+#define LINK_SPARE_ROUTES 64
+
+static_assert(LINK_SPARE_ROUTES > DRIVER_LONG_BURST, "every queued packet can have one");
+
 struct link {
 	struct driver *driver;
 	struct link *next; /* of the endpoint's */
@@ -25,6 +29,7 @@ struct link {
 	uint32_t first;
 	uint32_t built;
 	uint32_t lent;
+	uint32_t burst_count;  /* the most that are in hand together */
 	bool stalled;	       /* the driver took less than we offered, or lent us nothing */
 	bool has_sent;	       /* since link_time_transmit() */
 	uint32_t tapped_count; /* of the waiting packets, those that the tap has seen */
@@ -44,11 +49,11 @@ struct link {
 	uint64_t lone_ns;
 	uint64_t bulk_packet_ns; /* what one has lately taken, or zero if that is not timed */
 
-	struct datagram batch[DRIVER_BURST];
+	struct datagram batch[DRIVER_LONG_BURST];
 
 	/* Routes of packets that have no peer. A slot is reused only after its packet has left. */
 	uint32_t next_spare;
-	struct route spare_routes[2 * DRIVER_BURST];
+	struct route spare_routes[LINK_SPARE_ROUTES];
 };
 
 /* Whether its peers must prove a key. */
@@ -128,7 +133,8 @@ bool link_has_output(const struct link *link);
 /* Packets that were stamped at @stamp_ns have been flushed, @bulk_count of them bulk data. */
 void link_time_transmit(struct link *link, uint64_t stamp_ns, uint32_t bulk_count);
 
-/* The most packets of bulk data that @sender should send in this poll. */
-uint32_t link_bulk_budget(const struct link *link, const void *sender, uint64_t now_ns);
+/* The most packets of bulk data that @sender should send on @path in this poll. */
+uint32_t link_bulk_budget(const struct link *link, const void *sender, const struct path *path,
+			  uint64_t now_ns);
 
 #endif

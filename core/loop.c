@@ -6,12 +6,13 @@
  */
 #include "core/service/service.h"
 
-#define POLL_BUDGET_PACKETS 64 /* resends and bulk data */
-#define POLL_TIMERS	    64
-#define POLL_REVIEWS	    256
+#define POLL_BURSTS  2 /* of resends and bulk data, for which connections take turns */
+#define POLL_HELD    64
+#define POLL_TIMERS  64
+#define POLL_REVIEWS 256
 
-/* The most of that budget in one turn, so that connections with much to send take turns. */
-#define BULK_TURN_PACKETS DRIVER_BURST
+/* The most that a reader takes in without an ack, while each burst is full. */
+#define BEHIND_PACKETS 128
 
 /* While a packet is read, the state for the one so many further on is fetched. */
 #define PREFETCH_PACKETS 2
@@ -151,9 +152,10 @@ OUT_OF_LINE static uint32_t transmit_bulk(struct sluice_endpoint *ep, struct tx_
 		struct task *task = list_first(bulk_ready, struct task, bulk);
 		struct peer *peer = task_peer(task);
 
-		ctx->budget = min_u32(ctx->budget, link_bulk_budget(peer->link, peer, ctx->now_ns));
+		ctx->budget = min_u32(ctx->budget, link_bulk_budget(peer->link, peer,
+								    &peer->conn.path, ctx->now_ns));
 
-		const uint32_t budget = min_u32(ctx->budget, BULK_TURN_PACKETS);
+		const uint32_t budget = min_u32(ctx->budget, peer->link->burst_count);
 		struct tx_ctx turn = { .now_ns = ctx->now_ns, .budget = budget, .bulk = true };
 
 		ep->peer_visits++;
@@ -184,8 +186,7 @@ OUT_OF_LINE static void transmit_held(struct sluice_endpoint *ep, struct tx_ctx 
 {
 	struct list *held = &ep->engine.scheduler.held;
 
-	for (unsigned int left = POLL_BUDGET_PACKETS; left > 0 && endpoint_can_release(ep);
-	     left--) {
+	for (unsigned int left = POLL_HELD; left > 0 && endpoint_can_release(ep); left--) {
 		struct task *task = list_first(held, struct task, bulk);
 		struct peer *peer = task_peer(task);
 		struct tx_ctx turn = {
@@ -285,15 +286,15 @@ OUT_OF_LINE static void step_review(struct sluice_endpoint *ep, bool may_revoke)
 	}
 }
 
-/* Owed acks go too, unless this @is_last and has events, whose replies they could ride on. */
+/* Owed acks go too, unless it @keeps_acks for a reply or for more packets. */
 static inline void step_transmit(struct sluice_endpoint *ep, struct tx_ctx *ctx,
-				 enum step_kind kind, bool is_last)
+				 enum step_kind kind, bool keeps_acks)
 {
 	struct scheduler *scheduler = &ep->engine.scheduler;
 
 	if (unlikely(!list_empty(&scheduler->review)))
 		step_review(ep, kind == STEP_POLL);
-	if (!list_empty(&scheduler->ack_pending) && !(is_last && endpoint_has_events(ep)))
+	if (!list_empty(&scheduler->ack_pending) && !keeps_acks)
 		scheduler_release_acks(scheduler);
 	if (endpoint_has_output(ep) || endpoint_has_turns(ep))
 		endpoint_transmit(ep, ctx);
@@ -464,7 +465,7 @@ static unsigned int receive_link(struct sluice_endpoint *ep, struct link *link, 
 /* Read past acks, up to a whole receive ring, to find an event. Answer them along the way. */
 static void step_receive(struct sluice_endpoint *ep, struct tx_ctx *ctx, enum step_kind kind)
 {
-	for (unsigned int total = 0;;) {
+	for (unsigned int total = 0, acked = 0;;) {
 		unsigned int count = 0;
 
 		EACH_LINK(link, ep) {
@@ -476,7 +477,14 @@ static void step_receive(struct sluice_endpoint *ep, struct tx_ctx *ctx, enum st
 		if (count == 0 || (kind != STEP_PROBE && endpoint_has_events(ep)) ||
 		    total >= ep->link.params.rx_slots)
 			return;
-		step_transmit(ep, ctx, kind, false);
+
+		/* A reader that is behind saves the acks of a few bursts, each a system call. */
+		const bool is_behind =
+			count == DRIVER_BURST && ep->link.driver->polls_kernel &&
+			total - acked < min_u32(BEHIND_PACKETS, ep->link.params.rx_slots / 4);
+
+		acked = is_behind ? acked : total;
+		step_transmit(ep, ctx, kind, is_behind);
 		ctx->now_ns = endpoint_tick(ep);
 	}
 }
@@ -582,7 +590,7 @@ static inline void endpoint_step(struct sluice_endpoint *ep, struct tx_ctx *ctx,
 	step_receive(ep, ctx, kind);
 	if (unlikely(ctx->now_ns >= endpoint_next_timer_ns(ep)))
 		step_expire(ep, ctx, kind == STEP_POLL);
-	step_transmit(ep, ctx, kind, true);
+	step_transmit(ep, ctx, kind, endpoint_has_events(ep));
 
 	if (unlikely(!list_empty(&ep->engine.scheduler.unused)))
 		endpoint_reap_peers(ep);
@@ -596,7 +604,8 @@ static bool endpoint_has_given(const struct sluice_endpoint *ep)
 OUT_OF_LINE FLATTEN int endpoint_poll(struct sluice_endpoint *ep, struct sluice_event *events,
 				      size_t max)
 {
-	struct tx_ctx ctx = { .now_ns = endpoint_tick(ep), .budget = POLL_BUDGET_PACKETS };
+	struct tx_ctx ctx = { .now_ns = endpoint_tick(ep),
+			      .budget = POLL_BURSTS * ep->link.burst_count };
 	struct counters *counters = ep->counters;
 
 	atomic_store_explicit(&ep->sleeper.armed, false, memory_order_relaxed);
@@ -628,7 +637,8 @@ int sluice_poll(struct sluice_endpoint *ep, struct sluice_event *events, size_t 
 
 void endpoint_step_aside(struct sluice_endpoint *ep, bool thorough)
 {
-	struct tx_ctx ctx = { .now_ns = endpoint_tick(ep), .budget = POLL_BUDGET_PACKETS };
+	struct tx_ctx ctx = { .now_ns = endpoint_tick(ep),
+			      .budget = POLL_BURSTS * ep->link.burst_count };
 
 	list_init(&ep->put_off);
 	EACH_LINK(link, ep)

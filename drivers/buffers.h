@@ -12,11 +12,11 @@ struct buffers {
 	uint8_t *free[BUFFERS_COUNT];
 };
 
-/* Cut @memory into BUFFERS_COUNT buffers of @stride_bytes. */
+/* Cut @memory into BUFFERS_COUNT buffers of @stride_bytes, which are lent in their order there. */
 static inline void buffers_init(struct buffers *buffers, uint8_t *memory, size_t stride_bytes)
 {
 	for (size_t i = 0; i < BUFFERS_COUNT; i++)
-		buffers->free[i] = memory + i * stride_bytes;
+		buffers->free[i] = memory + (BUFFERS_COUNT - 1 - i) * stride_bytes;
 	buffers->free_count = BUFFERS_COUNT;
 }
 

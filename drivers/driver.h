@@ -18,6 +18,8 @@
 
 /* The most datagrams in one call, and what every receive asks for. */
 #define DRIVER_BURST 32
+/* A driver that `takes_long_bursts` transmits this many: one GSO batch of Ethernet's usual size. */
+#define DRIVER_LONG_BURST 44
 
 /* Every path carries datagrams of this size: what is left of IPv4's 576 bytes. */
 #define DRIVER_MIN_DATAGRAM_BYTES 548
@@ -223,6 +225,7 @@ struct driver {
 	bool private_link;	 /* only this user's processes can read or write one */
 	bool times_arrivals;	 /* it sets waited_ns; this may change when a daemon restarts */
 	bool polls_kernel;	 /* even an empty rx_burst() makes a system call */
+	bool takes_long_bursts;	 /* in tx_alloc() and tx_burst() */
 	bool has_spare_ports;	 /* it heeds route.spare_port; this too may change at a restart */
 	bool port_may_close;	 /* while the driver lives, as when a daemon restarts */
 	/*

@@ -655,9 +655,9 @@ static enum verdict conn_on_chunk(struct conn *conn, struct rx_burst *burst, str
 	struct iovec bodies[RX_BURST_PACKETS];
 
 	if (chunk->type >= RECORD_BULK)
-		return chunk->type == RECORD_BULK && chunk->opcode == OP_PLAIN
-			       ? rndv_on_chunk(stream, chunk)
-			       : rma_on_reply(stream, chunk);
+		return chunk->type == RECORD_RESULT || chunk->opcode == OP_GET
+			       ? rma_on_reply(stream, chunk)
+			       : rndv_on_chunk(stream, chunk);
 	if (burst->count < burst->max_count && chunk->type == RECORD_PARCEL &&
 	    chunk->opcode == OP_PLAIN && recvq_expects(&stream->recvq, chunk->seq))
 		wire_coalesce(burst, packet, bodies);

@@ -8,6 +8,9 @@
 #include "drivers/clock.h"
 #include "drivers/udp/udp.h"
 
+/* One call reads about this much at the most, so that it is still in the cache when it is used. */
+#define READ_BYTES (96U << 10)
+
 void udp_rx_init(struct udp *udp)
 {
 	wall_clock_init(&udp->clock);
@@ -108,16 +111,25 @@ __attribute__((noinline)) static unsigned int sockets_receive(struct udp *udp)
 	return count;
 }
 
+/* What ends a silence is usually alone, and recvmmsg() would delay it to look for more. */
+static unsigned int batches_wanted(const struct udp *udp)
+{
+	if (udp->rx_count == 0)
+		return 1;
+
+	const unsigned int last_bytes = udp->rx_messages[udp->rx_count - 1].msg_len;
+
+	return last_bytes > READ_BYTES / UDP_RX_BATCHES ? READ_BYTES / last_bytes : UDP_RX_BATCHES;
+}
+
 static void batches_refill(struct udp *udp)
 {
 	if (udp->rx_next < udp->rx_count)
 		return;
 
-	/* What ends a silence is usually alone, and recvmmsg() would delay it to look for more. */
-	const unsigned int most = udp->rx_count > 0 ? UDP_RX_BATCHES : 1;
-	const unsigned int count = udp->socket_count > 1
-					   ? sockets_receive(udp)
-					   : socket_receive(udp, udp->sockets, 0, most);
+	const unsigned int count =
+		udp->socket_count > 1 ? sockets_receive(udp)
+				      : socket_receive(udp, udp->sockets, 0, batches_wanted(udp));
 
 	udp->rx_next = 0;
 	udp->rx_count = count;

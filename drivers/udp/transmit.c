@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Gathers a burst into GSO batches, and sends them with one system call. */
-#include <assert.h>
 #include <errno.h>
 #include <netinet/udp.h>
 #include <string.h>
@@ -15,9 +14,10 @@
 
 struct outgoing {
 	unsigned int count;
-	struct mmsghdr messages[DRIVER_BURST];
-	struct iovec iovs[DRIVER_BURST];
-	alignas(struct cmsghdr) char controls[DRIVER_BURST][CONTROL_BYTES];
+	struct mmsghdr messages[DRIVER_LONG_BURST];
+	uint8_t segments[DRIVER_LONG_BURST]; /* the datagrams in each */
+	struct iovec iovs[DRIVER_LONG_BURST];
+	alignas(struct cmsghdr) char controls[DRIVER_LONG_BURST][CONTROL_BYTES];
 };
 
 static bool datagram_fits(struct udp *udp, const struct datagram *dgram)
@@ -85,6 +85,20 @@ static bool datagram_joins(struct udp *udp, struct udp_socket *sock, const struc
 		      : udp_socket_takes(udp, sock, dgram->route));
 }
 
+/* Describe @count datagrams, with one entry for those that lie end to end. Returns how many. */
+static size_t iovs_join(struct iovec *iovs, const struct datagram *dgrams, unsigned int count)
+{
+	struct iovec *last = iovs;
+
+	*last = (struct iovec){ dgrams->data, dgrams->len_bytes };
+	for (unsigned int i = 1; i < count; i++) {
+		if (dgrams[i].data != (uint8_t *)last->iov_base + last->iov_len)
+			*++last = (struct iovec){ dgrams[i].data, 0 };
+		last->iov_len += dgrams[i].len_bytes;
+	}
+	return (size_t)(last - iovs) + 1;
+}
+
 /* Takes none of @dgrams if the first must be dropped. */
 static void outgoing_build(struct udp *udp, struct outgoing *outgoing,
 			   const struct datagram *dgrams, unsigned int count)
@@ -101,39 +115,39 @@ static void outgoing_build(struct udp *udp, struct outgoing *outgoing,
 			.msg_name = &cached->peer,
 			.msg_namelen = sizeof(cached->peer),
 			.msg_iov = &outgoing->iovs[i],
-			.msg_iovlen = segments,
-			.msg_control = outgoing->controls[outgoing->count++],
+			.msg_iovlen = iovs_join(&outgoing->iovs[i], &dgrams[i], segments),
+			.msg_control = outgoing->controls[outgoing->count],
 		};
+		outgoing->segments[outgoing->count++] = (uint8_t)segments;
 		if (cached->source.family != AF_UNSPEC)
 			control_add_source(header, &cached->source);
 		control_add_ecn(udp, header, dgrams[i].route);
 		if (segments > 1)
 			control_add(header, SOL_UDP, UDP_SEGMENT, &dgrams[i].len_bytes,
 				    sizeof(uint16_t));
-		assert(segments > 0);
 		udp_socket_charge(sock, (size_t)segments * dgrams[i].len_bytes);
-		for (unsigned int n = 0; n < segments; n++, i++)
-			outgoing->iovs[i] = (struct iovec){ dgrams[i].data, dgrams[i].len_bytes };
+		i += segments;
 	}
 }
 
 /* Uses the cheapest call that will do. Returns how many datagrams left, or a negative errno. */
-static int message_send(int fd, const struct msghdr *header)
+static int outgoing_send_first(int fd, const struct outgoing *outgoing)
 {
+	const struct msghdr *header = &outgoing->messages[0].msg_hdr;
 	const ssize_t result =
 		header->msg_controllen > 0
 			? sendmsg(fd, header, 0)
 			: sendto(fd, header->msg_iov->iov_base, header->msg_iov->iov_len, 0,
 				 (const struct sockaddr *)header->msg_name, header->msg_namelen);
 
-	return result < 0 ? -errno : (int)header->msg_iovlen;
+	return result < 0 ? -errno : outgoing->segments[0];
 }
 
 /* The same for as much of @outgoing as one call takes. */
 static int outgoing_send(struct udp *udp, int fd, struct outgoing *outgoing)
 {
 	if (outgoing->count == 1 || udp->no_sendmmsg)
-		return message_send(fd, &outgoing->messages[0].msg_hdr);
+		return outgoing_send_first(fd, outgoing);
 
 	const int messages = sendmmsg(fd, outgoing->messages, outgoing->count, 0);
 	int sent = messages < 0 ? -errno : 0;
@@ -141,10 +155,10 @@ static int outgoing_send(struct udp *udp, int fd, struct outgoing *outgoing)
 	/* A firewall refuses in the same words, but lets an empty call by. */
 	if (udp_call_is_refused(-sent) && sendmmsg(fd, outgoing->messages, 0, 0) < 0) {
 		udp->no_sendmmsg = true;
-		return message_send(fd, &outgoing->messages[0].msg_hdr);
+		return outgoing_send_first(fd, outgoing);
 	}
 	for (int i = 0; i < messages; i++)
-		sent += (int)outgoing->messages[i].msg_hdr.msg_iovlen;
+		sent += outgoing->segments[i];
 	return sent;
 }
 
@@ -173,7 +187,7 @@ static unsigned int prefix_send(struct udp *udp, struct datagram *dgrams, unsign
 			break;
 
 		const int sent = outgoing_send(udp, sock->fd, &outgoing);
-		const unsigned int segments = outgoing.messages[0].msg_hdr.msg_iovlen;
+		const unsigned int segments = outgoing.segments[0];
 
 		if (sent > 0 || sent == -EAGAIN)
 			return sent > 0 ? (unsigned int)sent : 0;

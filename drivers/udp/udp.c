@@ -290,7 +290,12 @@ void udp_port_give_up(struct driver *drv, uint16_t port)
 
 static unsigned int udp_tx_alloc(struct driver *drv, struct datagram *dgrams, unsigned int count)
 {
-	return buffers_lend(&udp_of(drv)->tx, dgrams, count);
+	struct udp *udp = udp_of(drv);
+
+	/* Full datagrams in a row then lie end to end, and the kernel copies them as one. */
+	if (udp->tx.free_count == BUFFERS_COUNT)
+		buffers_init(&udp->tx, udp->tx_memory, udp->stride_bytes);
+	return buffers_lend(&udp->tx, dgrams, count);
 }
 
 static void udp_tx_free(struct driver *drv, struct datagram *dgrams, unsigned int count)
@@ -395,7 +400,7 @@ static int interface_choose(struct udp *udp, const char *name, struct driver_err
 static int udp_create(const struct device_spec *spec, bool kernel_sock, bool gro_ipv6,
 		      const struct net_addr *host, struct driver **drv, struct driver_error *error)
 {
-	const size_t stride_bytes = (spec->mtu + 63U) & ~63U;
+	const size_t stride_bytes = (spec->mtu - INET_HEADERS_BYTES + 3U) & ~3U;
 	const size_t bytes = sizeof(struct udp) + BUFFERS_COUNT * stride_bytes;
 	struct udp *udp = calloc(1, bytes);
 
@@ -407,6 +412,7 @@ static int udp_create(const struct device_spec *spec, bool kernel_sock, bool gro
 		.datagram_bytes = spec->mtu - INET_HEADERS_BYTES,
 		.jitter_ns = DRIVER_KERNEL_JITTER_NS,
 		.polls_kernel = true,
+		.takes_long_bursts = true,
 		.has_spare_ports = true,
 		.numa_node = -1,
 		.wait_fd = -1,
@@ -416,6 +422,7 @@ static int udp_create(const struct device_spec *spec, bool kernel_sock, bool gro
 		udp->sockets[UDP_SOCKETS + i].fd = -1;
 	udp->wildcard = !inet_has_host(&spec->local);
 	udp->bytes = bytes;
+	udp->stride_bytes = stride_bytes;
 	udp->tos = (uint8_t)(spec->dscp << 2);
 	udp->kernel_sock = kernel_sock;
 	udp->gro_ipv6 = gro_ipv6;

@@ -104,6 +104,7 @@ struct udp {
 	void (*on_icmp)(void *owner, const struct net_addr *host);
 
 	struct buffers tx;
+	size_t stride_bytes; /* of those */
 	/* The first has the driver's own port. Those from UDP_SOCKETS on have the spare ports. */
 	struct udp_socket sockets[UDP_SOCKETS + DRIVER_SPARE_PORTS];
 	uint16_t socket_at[UINT16_MAX + 1]; /* the first of each port */

@@ -99,7 +99,7 @@ DEFINE_ACCESS(64)
 
 __attribute__((always_inline)) static inline void prefetch_lines(const void *first, size_t count)
 {
-#pragma GCC unroll 8
+#pragma GCC unroll 32
 	for (size_t i = 0; i < count; i++)
 		__builtin_prefetch((const uint8_t *)first + i * CACHE_LINE_BYTES);
 }

@@ -11,6 +11,11 @@
 /* Grant this far ahead of the data: enough to keep the link busy, and no more to keep in cache. */
 #define GRANT_AHEAD_BYTES (2 * MIB)
 
+/* Each chunk fetches the place of a later one, as far as an Ethernet frame of the usual size goes.
+ */
+#define PREFETCH_AHEAD_BYTES (4 * KIB)
+#define PREFETCH_LINES	     23
+
 static_assert((RNDV_CLASSES + 1) * RNDV_CLASS_GRANTS <= WIRE_MAX_GRANTS, "one record holds them");
 
 static void recv_grant(struct stream *stream, struct rndv_recv *recv)
@@ -28,6 +33,16 @@ static void recv_withdraw(struct stream *stream, struct rndv_recv *recv)
 	list_leave(&recv->link);
 }
 
+/* The processor's own prefetching loses the thread between short copies. */
+static void sink_prefetch(struct sink sink, const struct chunk *chunk)
+{
+	const uint64_t start = chunk->offset + PREFETCH_AHEAD_BYTES;
+
+	if (chunk->len_bytes <= PREFETCH_LINES * CACHE_LINE_BYTES && sink.room_bytes > 0 &&
+	    start + PREFETCH_LINES * CACHE_LINE_BYTES <= sink.iov->iov_len)
+		prefetch_lines((const uint8_t *)sink.iov->iov_base + start, PREFETCH_LINES);
+}
+
 enum verdict reasm_take(struct ranges *received, uint64_t len_bytes, struct sink sink,
 			const struct chunk *chunk)
 {
@@ -37,6 +52,7 @@ enum verdict reasm_take(struct ranges *received, uint64_t len_bytes, struct sink
 		return VERDICT_VIOLATION;
 	if (unlikely(!ranges_add(received, chunk->offset, end)))
 		return VERDICT_SCATTERED;
+	sink_prefetch(sink, chunk);
 	iov_scatter(sink.iov, chunk->offset, chunk->data,
 		    min_u64(chunk->len_bytes, excess(sink.room_bytes, chunk->offset)));
 	return VERDICT_TAKEN;
