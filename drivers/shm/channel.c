@@ -327,9 +327,9 @@ static void copy_small(uint8_t *to, const uint8_t *from, size_t len)
 			to[len] = from[len];
 		return;
 	}
-	for (size_t at = 0; at + step < len; at += step)
-		memcpy(to + at, from + at, step);
-	memcpy(to + len - step, from + len - step, step);
+	for (; len > step; len -= step)
+		memcpy(to + len - step, from + len - step, step);
+	memcpy(to, from, step);
 }
 
 /* Returns the flag for the stamp. */
@@ -396,6 +396,8 @@ bool channel_peek(struct channel *ch, struct channel_meta *meta)
 	/* Pairs with the store in channel_put(). */
 	const uint32_t stamp = atomic_load_explicit(&slot->stamp, memory_order_acquire);
 
+	/* If the second line is written too, it then crosses beside the first, and not after it. */
+	__builtin_prefetch(&slot->head);
 	if ((stamp ^ cursor_number(rx)) >> STAMP_NUMBER_SHIFT != 0)
 		return false;
 	if (stamp & STAMP_NEW_PREFIX) {
