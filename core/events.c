@@ -265,17 +265,17 @@ static inline size_t collect_outcome(struct sluice_endpoint *ep, struct event *e
 /* The same for the outcomes that head @queue, with @room for so many. */
 OUT_OF_LINE FLATTEN static size_t collect_outcomes(struct sluice_endpoint *ep,
 						   struct event_queue *queue,
-						   struct sluice_event *const first, size_t room)
+						   struct sluice_event *out, size_t room)
 {
-	struct sluice_event *out = first;
 	struct event *event = STAILQ_FIRST(queue);
+	size_t count = 0;
 
 	do {
 		STAILQ_REMOVE_HEAD(queue, link);
-		out += collect_outcome(ep, event, out);
+		count += collect_outcome(ep, event, out + count);
 		event = STAILQ_FIRST(queue);
-	} while (out < first + room && event != NULL && event_is_outcome(event));
-	return (size_t)(out - first);
+	} while (count < room && event != NULL && event_is_outcome(event));
+	return count;
 }
 
 /* The same for any other event that has no messages, with @room for so many. */

@@ -336,17 +336,17 @@ static uint64_t datagram_cid(const struct datagram *dgram)
 
 /* Let the path of @peer open @dgram. The packet has no length if it is damaged or forged. */
 static struct received receive_open(struct sluice_endpoint *ep, struct peer *peer,
-				    const struct link *link, const struct datagram *dgram)
+				    const struct link *link, const struct datagram *dgram,
+				    bool timed)
 {
 	const size_t len = path_open(&peer->conn.path, dgram->data, dgram->len_bytes);
 
-	if (unlikely(len == 0) && peer->conn.path.cipher != NULL)
-		ep->counters->stats.drop_forged++;
-	else if (unlikely(len == 0))
-		ep->counters->stats.drop_checksum++;
+	if (unlikely(len == 0)) {
+		ep->counters->stats.drop_forged += peer->conn.path.cipher != NULL;
+		ep->counters->stats.drop_checksum += peer->conn.path.cipher == NULL;
+	}
 	return (struct received){ dgram->data, (uint16_t)len, dgram->ecn,
-				  link->driver->times_arrivals ? dgram->waited_ns
-							       : link->rx_wait_ns };
+				  timed ? dgram->waited_ns : link->rx_wait_ns };
 }
 
 /* Hand @peer its @count @packets, which came in the datagrams from @dgrams on. */
@@ -377,23 +377,27 @@ OUT_OF_LINE FLATTEN static const struct datagram *receive_row(struct sluice_endp
 							      const struct datagram *end)
 {
 	const uint64_t cid = peer->conn.path.cid_in;
+	const bool timed = link->driver->times_arrivals;
 	const struct datagram *dgram = first;
 	struct received packets[DRIVER_BURST];
-	uint32_t count = 0;
+	struct received *next = packets;
 
 	do {
-		packets[count] = receive_open(ep, peer, link, dgram);
-		count += packets[count].len_bytes != 0;
+		const struct received packet = receive_open(ep, peer, link, dgram, timed);
+
+		if (likely(packet.len_bytes != 0))
+			*next++ = packet;
 	} while (++dgram != end && datagram_cid(dgram) == cid);
-	receive_packets(ep, peer, link, first, packets, count);
+	receive_packets(ep, peer, link, first, packets, (uint32_t)(next - packets));
 	return dgram;
 }
 
-/* The same for one that has no such followers. */
+/* Take in a datagram that has no such followers. */
 static void receive_lone(struct sluice_endpoint *ep, struct peer *peer, struct link *link,
 			 const struct datagram *dgram, bool is_last)
 {
-	const struct received packet = receive_open(ep, peer, link, dgram);
+	const struct received packet =
+		receive_open(ep, peer, link, dgram, link->driver->times_arrivals);
 	enum verdict verdict = VERDICT_TAKEN;
 
 	if (unlikely(!conn_receive_predicted(&peer->conn, packet, is_last, &verdict))) {
@@ -506,7 +510,7 @@ static uint64_t endpoint_next_timer_ns(const struct sluice_endpoint *ep)
 {
 	const struct engine *engine = &ep->engine;
 
-	return min_u64(min_u64(scheduler_deadline_ns(&engine->scheduler), ep->maintain_ns),
+	return min_u64(min_u64(engine->scheduler.timers.first_ns, ep->maintain_ns),
 		       min_u64(engine->streams.tx_pool.sweep_ns, engine->streams.rx_pool.sweep_ns));
 }
 
@@ -527,6 +531,7 @@ OUT_OF_LINE FLATTEN static void step_ticks(struct sluice_endpoint *ep)
 	struct scheduler *scheduler = &ep->engine.scheduler;
 	struct task *task;
 
+	conn_catch_up(&ep->engine);
 	for (unsigned int left = POLL_TIMERS;
 	     left > 0 && (task = scheduler_pop_tick(scheduler)) != NULL; left--) {
 		struct peer *peer = task_peer(task);
@@ -545,7 +550,6 @@ OUT_OF_LINE static void step_expire(struct sluice_endpoint *ep, struct tx_ctx *c
 	struct task *task;
 
 	conn_catch_up(&ep->engine);
-	step_ticks(ep);
 	for (unsigned int left = POLL_TIMERS;
 	     left > 0 && (task = scheduler_pop_timer(&ep->engine.scheduler)) != NULL; left--) {
 		struct peer *peer = task_peer(task);
@@ -588,6 +592,8 @@ static inline void endpoint_step(struct sluice_endpoint *ep, struct tx_ctx *ctx,
 
 	/* Receive before the timers run: an ack that is already waiting may cancel one. */
 	step_receive(ep, ctx, kind);
+	if (unlikely(ctx->now_ns >= ep->engine.scheduler.wheel.first_ns))
+		step_ticks(ep);
 	if (unlikely(ctx->now_ns >= endpoint_next_timer_ns(ep)))
 		step_expire(ep, ctx, kind == STEP_POLL);
 	step_transmit(ep, ctx, kind, endpoint_has_events(ep));
@@ -679,7 +685,7 @@ static bool endpoint_waits_for_driver(struct sluice_endpoint *ep)
 uint64_t endpoint_deadline(struct sluice_endpoint *ep)
 {
 	const struct scheduler *scheduler = &ep->engine.scheduler;
-	uint64_t deadline_ns = endpoint_next_timer_ns(ep);
+	uint64_t deadline_ns = min_u64(endpoint_next_timer_ns(ep), scheduler->wheel.first_ns);
 
 	if ((endpoint_has_events(ep) && !ep->declining) || endpoint_has_given(ep) ||
 	    !list_empty(&scheduler->review) || !list_empty(&scheduler->ack_pending) ||

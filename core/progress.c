@@ -92,8 +92,10 @@ static uint64_t progress_work(struct sluice_endpoint *ep)
 			sleeper_kick(&ep->sleeper);
 	} while (quiet_ns < DEFAULT_SPIN_NS && progress_owner(&ep->progress) == OWNER_AWAY);
 
-	return min_u64(back_off_ns(quiet_ns), excess(scheduler_deadline_ns(&ep->engine.scheduler),
-						     ep->engine.scheduler.now_ns));
+	const struct scheduler *scheduler = &ep->engine.scheduler;
+	const uint64_t due_ns = min_u64(scheduler->timers.first_ns, scheduler->wheel.first_ns);
+
+	return min_u64(back_off_ns(quiet_ns), excess(due_ns, scheduler->now_ns));
 }
 
 static void *progress_main(void *arg)

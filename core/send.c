@@ -5,6 +5,8 @@
 #define COMMIT_FLAGS (SLUICE_MORE | SLUICE_NO_PACK)
 #define INJECT_FLAGS (COMMIT_FLAGS | SLUICE_QUEUE)
 #define SEND_FLAGS   (INJECT_FLAGS | SLUICE_COMPLETION)
+#define SHORT_FLAGS                                                                                \
+	(SLUICE_COMPLETION | SLUICE_NO_PACK) /* that matter to a message which joins others */
 
 static_assert(SLUICE_COMPLETION == MESSAGE_COMPLETION && SLUICE_NO_PACK == MESSAGE_NO_PACK &&
 		      !((SEND_FLAGS | SLUICE_NOTIFY) &
@@ -47,7 +49,7 @@ static inline bool send_inline(struct sluice_endpoint *ep, struct peer *peer,
 	if (claimed != NULL)
 		link_notify(link);
 	link_flush(link);
-	ep->links_busy = link_has_output(link);
+	ep->links_busy = link->first != link->built;
 	link->lone_sender = peer;
 	link->lone_ns = now_ns;
 	ep->active_ns = timed ? now_ns : clock_now_ns(&ep->clock);
@@ -152,8 +154,8 @@ static inline struct peer *send_promised_peer(struct sluice_endpoint *ep, sluice
  */
 static inline bool send_is_short(const struct iovec *iov, size_t iov_count, uint32_t flags)
 {
-	return (flags & ~(SLUICE_QUEUE | SLUICE_COMPLETION | SLUICE_NO_PACK)) == SLUICE_MORE &&
-	       iov_count == 1 && iov != NULL && iov->iov_len <= SHORT_COPY_BYTES;
+	return (flags & ~(SLUICE_QUEUE | SHORT_FLAGS)) == SLUICE_MORE && iov_count == 1 &&
+	       iov != NULL && iov->iov_len <= SHORT_COPY_BYTES;
 }
 
 /* A short cut: the first step of sendq_accept() alone. False, with nothing done, if that fails. */
@@ -184,11 +186,11 @@ OUT_OF_LINE FLATTEN static int send_any(struct sluice_endpoint *ep, sluice_peer_
 FLATTEN int sluice_send(struct sluice_endpoint *ep, sluice_peer_t peer, const struct iovec *iov,
 			size_t iov_count, uint64_t imm, void *context, uint32_t flags)
 {
-	if (send_is_short(iov, iov_count, flags) &&
-	    send_short(ep, peer, *iov,
-		       (struct message){ .imm = imm,
+	const struct message message = { .imm = imm,
 					 .context = context,
-					 .flags = flags & (SLUICE_COMPLETION | SLUICE_NO_PACK) }))
+					 .flags = flags & SHORT_FLAGS };
+
+	if (send_is_short(iov, iov_count, flags) && send_short(ep, peer, *iov, message))
 		return 0;
 	return send_any(ep, peer, iov, iov_count, imm, context, flags);
 }
@@ -265,13 +267,14 @@ FLATTEN int sluice_send_tagged(struct sluice_endpoint *ep, sluice_peer_t peer,
 			       const struct iovec *iov, size_t iov_count, uint64_t tag,
 			       uint64_t imm, void *context, uint32_t flags)
 {
-	if (send_is_short(iov, iov_count, flags) &&
-	    send_short(ep, peer, *iov,
-		       (struct message){ .opcode = OP_TAGGED,
-					 .op_hdr = &(struct op_hdr){ .tag = tag },
+	const struct op_hdr op_hdr = { .tag = tag };
+	const struct message message = { .opcode = OP_TAGGED,
+					 .op_hdr = &op_hdr,
 					 .imm = imm,
 					 .context = context,
-					 .flags = flags & (SLUICE_COMPLETION | SLUICE_NO_PACK) }))
+					 .flags = flags & SHORT_FLAGS };
+
+	if (send_is_short(iov, iov_count, flags) && send_short(ep, peer, *iov, message))
 		return 0;
 	return send_any_tagged(ep, peer, iov, iov_count, tag, imm, context, flags);
 }

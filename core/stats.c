@@ -136,7 +136,7 @@ void stats_publish(struct sluice_endpoint *ep)
 	stats->match_steps = matcher->unexpected.steps + matcher->posted.steps;
 	stats->accesses_refused = ep->engine.rma.regions.refusals;
 	ep->counters->has_events = ep->declining && endpoint_has_events(ep);
-	ep->counters->due_ns = scheduler_deadline_ns(&ep->engine.scheduler);
+	ep->counters->due_ns = ep->engine.scheduler.timers.first_ns;
 }
 
 void stats_retire_peer(struct sluice_endpoint *ep, struct peer *peer)

@@ -456,7 +456,7 @@ void conn_on_sent_inline(struct conn *conn, struct tx_burst *burst, struct messa
 	burst->piece = (struct piece){ .desc = sendq_accept(&conn->stream, &message),
 				       .len_bytes = burst->packet.chunk.len_bytes };
 	conn_on_sent(conn, burst, &(struct tx_ctx){ .now_ns = now_ns });
-	task_end_turn(&conn->task);
+	task_leave_line(&conn->task);
 }
 
 /* It may well be lost, so it pays no ack that we owe. */

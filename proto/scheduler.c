@@ -90,11 +90,6 @@ void scheduler_post(struct scheduler *scheduler, struct event *event)
 	STAILQ_INSERT_TAIL(&scheduler->events, event, link);
 }
 
-uint64_t scheduler_deadline_ns(const struct scheduler *scheduler)
-{
-	return min_u64(scheduler->timers.first_ns, scheduler->wheel.first_ns);
-}
-
 struct task *scheduler_pop_tick(struct scheduler *scheduler)
 {
 	struct wheel_entry *tick = wheel_pop(&scheduler->wheel, scheduler->now_ns);
@@ -137,7 +132,7 @@ void task_cancel(struct task *task)
 	task->controls_unacked = 0;
 	task->ack_by_ns = NEVER;
 	task->check_by_ns = NEVER;
-	task_end_turn(task);
+	task_leave_line(task);
 	list_leave(&task->bulk);
 	list_leave(&task->review);
 	wheel_cancel(&task->tick);
@@ -208,10 +203,15 @@ void task_send_soon(struct task *task)
 	list_move_last(&task->scheduler->ready, &task->work);
 }
 
-void task_end_turn(struct task *task)
+void task_leave_line(struct task *task)
 {
 	task->is_ready = false;
 	list_leave(&task->work);
+}
+
+void task_end_turn(struct task *task)
+{
+	task_leave_line(task);
 	task_tick_by(task, task->ack_by_ns);
 }
 

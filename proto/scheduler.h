@@ -98,9 +98,6 @@ void scheduler_post(struct scheduler *scheduler, struct event *event);
 /* The application has had its chance. Acks that are due get a turn, and the others their ticks. */
 void scheduler_release_acks(struct scheduler *scheduler);
 
-/* When a tick or a timer is next due, or NEVER. */
-uint64_t scheduler_deadline_ns(const struct scheduler *scheduler);
-
 /* A task whose tick is due, if there is any. Call task_on_tick() next. */
 struct task *scheduler_pop_tick(struct scheduler *scheduler);
 
@@ -131,6 +128,9 @@ bool task_on_tick(struct task *task);
 /* Give it a turn to transmit in the next flush or poll, and take it out of line after that. */
 void task_send_soon(struct task *task);
 void task_end_turn(struct task *task);
+
+/* The same for one that is known to owe no ack. */
+void task_leave_line(struct task *task);
 
 void task_send_control(struct task *task, enum record type);
 bool task_control_pending(const struct task *task, enum record type);

@@ -62,11 +62,12 @@ void rtt_sample(struct rtt *rtt, uint64_t elapsed_ns, uint64_t ack_delay_ns, uin
 	const uint64_t error_ns =
 		sample_ns > smoothed_ns ? sample_ns - smoothed_ns : smoothed_ns - sample_ns;
 
-	rtt->variation_ns =
-		(uint32_t)(unlikely(first) ? sample_ns / 2
-					   : (UINT64_C(3) * rtt->variation_ns + error_ns) / 4);
-	rtt->smoothed_ns =
-		(uint32_t)(unlikely(first) ? sample_ns : (7 * smoothed_ns + sample_ns) / 8);
+	rtt->variation_ns = (uint32_t)((UINT64_C(3) * rtt->variation_ns + error_ns) / 4);
+	rtt->smoothed_ns = (uint32_t)((7 * smoothed_ns + sample_ns) / 8);
+	if (unlikely(first)) {
+		rtt->variation_ns = (uint32_t)(sample_ns / 2);
+		rtt->smoothed_ns = (uint32_t)sample_ns;
+	}
 }
 
 static uint64_t rtt_backed_off_ns(const struct rtt *rtt, unsigned int doublings)
@@ -588,10 +589,11 @@ static unsigned int path_ack_chunks(struct path *path, const struct ack *ack,
 				    void (*delivered)(struct tx_desc *desc, uint32_t len_bytes))
 {
 	struct sent_queue missing = STAILQ_HEAD_INITIALIZER(missing);
+	struct sent_pool *pool = path->pool;
+	struct sent_packet newest = { 0 };
 	struct sent_packet *sent;
-	uint64_t sent_ns = 0;
+	uint32_t len_bytes = 0;
 	uint32_t count = 0;
-	bool timed = false;
 
 	while ((sent = STAILQ_FIRST(&path->sent)) != NULL && sent->number <= ack->largest) {
 		if (sent->count > 1)
@@ -601,15 +603,13 @@ static unsigned int path_ack_chunks(struct path *path, const struct ack *ack,
 			STAILQ_INSERT_TAIL(&missing, sent, link);
 			continue;
 		}
-		if (sent->number + sent->count - 1 == ack->largest)
-			timed = path_sample(path, ack, sent->sent_ns, sent->is_lazy);
-		sent_ns = sent->sent_ns;
-		count += sent->count;
-		path->capacity.in_flight_bytes -= sent_packet_bytes(sent);
+		newest = *sent;
+		count += newest.count;
+		len_bytes += newest.len_bytes;
 		if (unlikely(path->pmtud.strikes > 0))
-			pmtud_on_delivery(&path->pmtud, sent->len_bytes / sent->count);
-		delivered(sent->desc, sent->len_bytes);
-		sent_packet_free(path, sent);
+			pmtud_on_delivery(&path->pmtud, newest.len_bytes / newest.count);
+		delivered(newest.desc, newest.len_bytes);
+		slab_free(&pool->slab, sent, sizeof(*sent));
 	}
 	if (unlikely(!STAILQ_EMPTY(&missing))) {
 		STAILQ_CONCAT(&missing, &path->sent);
@@ -617,11 +617,15 @@ static unsigned int path_ack_chunks(struct path *path, const struct ack *ack,
 	}
 	if (count == 0)
 		return 0;
+	pool->packet_count -= count;
+	path->capacity.in_flight_bytes -= len_bytes + count * PACKET_OVERHEAD_BYTES;
 	path_land(path, count);
 	path->delivered_packets += count;
 
+	const bool timed = newest.number + newest.count - 1 == ack->largest &&
+			   path_sample(path, ack, newest.sent_ns, newest.is_lazy);
 	const unsigned int news =
-		path->congestion.fixed ? 0 : path_signal(path, ack, count, sent_ns, timed);
+		path->congestion.fixed ? 0 : path_signal(path, ack, count, newest.sent_ns, timed);
 
 	path_update_room(path);
 	return PATH_DELIVERED | news;
@@ -646,15 +650,15 @@ static unsigned int path_ack_controls(struct path *path, const struct ack *ack)
 }
 
 /* Look for packets that were taken for lost, and have arrived after all. */
-OUT_OF_LINE static void path_ack_losses(struct path *path, const struct ack *ack)
+OUT_OF_LINE static void path_ack_losses(struct path *path, struct ack ack)
 {
 	struct reordering *reordering = &path->reordering;
 
-	reordering_expire(reordering, ack->now_ns);
+	reordering_expire(reordering, ack.now_ns);
 	for (uint64_t left = reordering->watched; left != 0; left &= left - 1) {
 		const uint32_t number = reordering->first + (uint32_t)__builtin_ctzll(left);
 
-		if (ack_covers(ack, path_widen(path, number))) {
+		if (ack_covers(&ack, path_widen(path, number))) {
 			reordering_on_arrival(reordering, number);
 			congestion_on_false_loss(&path->congestion);
 			path_update_room(path);
@@ -696,7 +700,7 @@ unsigned int path_on_ack(struct path *path, const struct packet *packet, uint32_
 	unsigned int news = path_ack_chunks(path, &ack, delivered);
 
 	if (unlikely(path->reordering.watched != 0))
-		path_ack_losses(path, &ack);
+		path_ack_losses(path, ack);
 	if (unlikely(path->controls_in_flight))
 		news |= path_ack_controls(path, &ack);
 	if (unlikely(path->probe_count > 0) &&
