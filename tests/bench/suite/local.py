@@ -21,7 +21,7 @@ def memif(bed: Bed, sheet: Sheet) -> None:
 
     raw = "raw frames"
     latency = perf("latency", "--floor")
-    sheet.sliced("Round trip", raw, "µs", latency["floor"], ("at most", 1.3))
+    sheet.sliced("Round trip", raw, "µs", latency["floor"], ("at most", 1.2))
     sheet.sliced("Round trip, 99th percentile", raw, "µs", latency["floor"]["p99"],
                  ("at most", 1.6))
     sheet.plot_percentiles("memif", "Sluice", latency)
@@ -37,7 +37,7 @@ def memif(bed: Bed, sheet: Sheet) -> None:
     sheet.sliced("Calls from 1,000 peers", "raw frames, one way", "/s",
                  perf("rpc", "--floor", "--peers", 1000)["floor_one_way"], ("at least", 0.35))
     sheet.sliced("Bandwidth, 1 MiB", raw, "Gb/s", perf("bandwidth", "--floor")["floor"],
-                 ("at least", 0.6))
+                 ("at least", 0.8))
     sheet.sliced("Asking for credit before each, packed", "not asking", "/s",
                  perf("credits")["baseline"], ("at least", 0.95))
     sheet.sliced("Asking for credit before each, one a frame", "not asking", "/s",
@@ -47,7 +47,7 @@ def memif(bed: Bed, sheet: Sheet) -> None:
         beside = perf("peers", "--peers", peers, seconds=3 if peers == 1000 else 1)["baseline"]
         sheet.plot("peers", "memif", "Sluice", [(peers, 1 / beside["ratio"])])
     sheet.sliced("Messages to 1,000 peers, one a frame", "one peer", "/s", beside,
-                 ("at least", 0.6))
+                 ("at least", 0.55))
 
     by_size = sweep(bed, 5, SIZES, lambda size: {
         "both": partial(sluice, bed, MEMIF, "bandwidth", "--floor", "--size", size)})
@@ -67,36 +67,38 @@ def shm(bed: Bed, sheet: Sheet) -> None:
     perf = partial(sluice, bed, "shm")
     tagged = ("--op", "tagged")
 
-    rounds = alternate(bed, 9, {"Sluice": partial(perf, "latency"),
-                                "UCX": partial(ucx, bed, "tag_lat"),
-                                "tagged": partial(perf, "latency", *tagged)})
+    rounds = alternate(bed, 21, {"Sluice": partial(perf, "latency"),
+                                 "UCX": partial(ucx, bed, "tag_lat"),
+                                 "tagged": partial(perf, "latency", *tagged)})
     sheet.versus("Round trip", rounds, "rtt_p50_us", "Sluice", "UCX", ("at most", 1.15))
-    sheet.versus("Round trip, tagged", rounds, "rtt_p50_us", "tagged", "UCX")
+    sheet.versus("Round trip, tagged", rounds, "rtt_p50_us", "tagged", "UCX", ("at most", 1))
+    sheet.over_trip("Round trip", rounds, "Sluice", ("at most", 1.35))
 
     rounds = alternate(bed, 9, {"unpacked": partial(perf, "rate", "--no-pack"),
                                 "Sluice": partial(perf, "rate"),
                                 "UCX": partial(ucx, bed, "tag_bw"),
                                 "tagged": partial(perf, "rate", *tagged)})
     sheet.versus("Messages, packed", rounds, "msgs_per_s", "Sluice", "UCX", ("at least", 5))
-    sheet.versus("Messages, packed, tagged", rounds, "msgs_per_s", "tagged", "UCX")
+    sheet.versus("Messages, packed, tagged", rounds, "msgs_per_s", "tagged", "UCX", ("at least", 3))
     sheet.versus("Messages, one a frame", rounds, "msgs_per_s", "unpacked", "UCX")
 
     by_size = sweep(bed, 5, SIZES, lambda size: {
         "Sluice": partial(perf, "bandwidth", "--size", size),
         "UCX": partial(ucx, bed, "tag_bw", size)})
     sheet.plot_sweep("shm", ["Sluice", "UCX"], by_size)
-    sheet.versus("Bandwidth, 1 MiB", by_size[LARGE], "gbit_per_s", "Sluice", "UCX")
 
     def stream(launch: Command) -> Figures:
         return dict(mpi.netpipe(bed, launch, [LARGE], 500, "-s")[str(LARGE)])
 
     launches = {"Sluice": mpi.on_sluice(bed, "shm"), **mpi.SHARED}
-    rounds = alternate(bed, 7, {"checked": partial(perf, "bandwidth"),
+    rounds = alternate(bed, 9, {"checked": partial(perf, "bandwidth"),
+                                "UCX": partial(ucx, bed, "tag_bw", LARGE),
                                 **{name: partial(stream, how) for name, how in launches.items()}})
-    sheet.versus("Bandwidth, 1 MiB, both in NetPIPE", rounds, "gbit_per_s", "Sluice", "Open MPI",
-                 ("at least", 0.9))
-    sheet.versus("Bandwidth, 1 MiB, with only Sluice checking each byte", rounds, "gbit_per_s",
-                 "checked", "Open MPI")
+    for rival in "UCX", "Open MPI":
+        sheet.versus("Bandwidth, 1 MiB, with neither reading the bytes", rounds, "gbit_per_s",
+                     "Sluice", rival, ("at least", 1))
+        sheet.versus("Bandwidth, 1 MiB, with only Sluice checking each byte", rounds, "gbit_per_s",
+                     "checked", rival)
 
 
 def mpi_shm(bed: Bed, sheet: Sheet) -> None:

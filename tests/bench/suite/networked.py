@@ -24,10 +24,11 @@ def ours(bed: Bed, test: str, *options: object, **setting: Any) -> Contenders:
 
 
 def versus(sheet: Sheet, title: str, rounds: Rounds, key: str, rival: str,
-           target: Target | None = None) -> None:
+           target: Target | None = None, udp_target: Target | None = None) -> None:
     """A row for each of our devices."""
-    for name in DEVICES:
-        sheet.versus(f"{title}, {name.split(maxsplit=1)[1]}", rounds, key, name, rival, target)
+    for name, device in DEVICES.items():
+        sheet.versus(f"{title}, {name.split(maxsplit=1)[1]}", rounds, key, name,
+                     rival, udp_target if udp_target and device == "udp" else target)
 
 
 def xdp(bed: Bed, sheet: Sheet) -> None:
@@ -67,7 +68,8 @@ def veth(bed: Bed, sheet: Sheet) -> None:
     sheet.plot_sweep("veth", [*DEVICES, "TCP"], by_size)
     versus(sheet, "Messages, packed or batched", by_size[SMALL], "msgs_per_s", "TCP")
     for rival in TCP_USERS:
-        versus(sheet, "Bandwidth, 1 MiB", by_size[LARGE], "gbit_per_s", rival)
+        versus(sheet, "Bandwidth, 1 MiB", by_size[LARGE], "gbit_per_s", rival,
+               udp_target=("at least", 0.7) if rival == "TCP" else None)
 
 
 def joined(bed: Bed, sheet: Sheet) -> None:
@@ -81,7 +83,14 @@ def mixed(bed: Bed, sheet: Sheet) -> None:
     rivals: Contenders = {
         f"TCP, {size_text(size)} writes": partial(tcp, bed, "mixed", "cubic", size, seconds=0.4)
         for size in (LARGE, 64 << 10)}
-    rounds = alternate(bed, 9, {**ours(bed, "mixed", seconds=0.8), **rivals})
+
+    def alone() -> Figures:
+        return {"bulk_gbit_per_s": sluice(bed, "udp", "bandwidth")["gbit_per_s"]}
+
+    rounds = alternate(bed, 9, {**rivals, **ours(bed, "mixed", seconds=0.8),
+                                "itself, alone": alone})
+    sheet.versus("The bulk transfer, on udp", rounds, "bulk_gbit_per_s", "Sluice on udp",
+                 "itself, alone", ("at least", 0.65))
     for rival in rivals:
         versus(sheet, "Round trip, 99th percentile", rounds, "rtt_p99_us", rival,
                ("at most", 0.1))

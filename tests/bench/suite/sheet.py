@@ -1,10 +1,15 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Where a group writes down its rows and curves."""
+from statistics import mean
+
 from .contenders import Figures
 from .results import Curve, Points, Row, Spread, Target, Trial
 from .rounds import Pair, Rounds, spreads
 
 UNITS = {"msgs_per_s": "/s", "gbit_per_s": "Gb/s", "bulk_gbit_per_s": "Gb/s"}
+
+# Between cores that share a cache, a line's round trip is well below this.
+FAR_TRIP_NS = 250
 
 
 def size_text(size: int) -> str:
@@ -33,6 +38,14 @@ class Sheet:
             Pair(a.figures["rtt_p50_us"] - b.figures["rtt_p50_us"], allowance_us,
                  a.trips_ns + b.trips_ns)
             for a, b in zip(rounds.runs[ours], rounds.runs[plain])]), ("at most", 1))
+
+    def over_trip(self, title: str, rounds: Rounds, ours: str, far_target: Target) -> None:
+        """Our round trip against a cache line's. Only with the CPUs far is that most of it."""
+        pairs = [Pair(run.figures["rtt_p50_us"], mean(run.trips_ns) / 1e3, run.trips_ns)
+                 for run in rounds.runs[ours]]
+        for spread in spreads(pairs):
+            is_far = (spread["trip_ns"] or 0) >= FAR_TRIP_NS
+            self.row(title, "a cache line", "µs", [spread], far_target if is_far else None)
 
     def sliced(self, title: str, rival: str, unit: str, comparison: Figures,
                target: Target | None = None) -> None:
