@@ -6,7 +6,7 @@ foreach name : ['addr', 'bus', 'channel', 'eal', 'frame', 'memif', 'neighbours',
     'ration', 'setup', 'shm', 'udp']
   test(name, executable('test_' + name, name + '.c', link_with: driver_bed,
       dependencies: driver_test_deps),
-    suite: 'drivers', timeout: 120)
+    suite: name == 'nic' ? ['drivers', 'heavy'] : 'drivers', timeout: 120)
 endforeach
 
 test('wall-clock', executable('test_wall_clock', 'wall_clock.c',
@@ -37,14 +37,14 @@ fake_nic = static_library('fake_nic', 'fake/ethdev.c', 'fake/hub.c', 'fake/profi
   gnu_symbol_visibility: 'hidden')
 test('cards', executable('test_cards', 'cards.c', link_with: driver_bed, link_whole: fake_nic,
     dependencies: [driver_test_deps, sluice_internal_dep]),
-  suite: 'drivers', timeout: 120)
+  suite: ['drivers', 'heavy'], timeout: 120)
 conformance_fake = executable('test_conformance_fake',
   objects: conformance.extract_objects('conformance.c'), link_with: driver_bed,
   link_whole: fake_nic, dependencies: driver_test_deps)
 foreach like : ['mlx5', 'ice', 'iavf', 'ena', 'gve', 'netvsc', 'virtio', 'vmxnet3']
   test('conformance-like-' + like, conformance_fake,
     env: {'SLUICE_TEST_BED': 'fake', 'SLUICE_TEST_LIKE': like},
-    suite: like in ['mlx5', 'gve'] ? 'drivers' : ['drivers', 'full'], timeout: 120)
+    suite: like in ['mlx5', 'gve'] ? ['drivers', 'heavy'] : ['drivers', 'full'], timeout: 120)
 endforeach
 foreach like : ['mlx5', 'iavf']
   test('conformance-like-' + like + '-ipv6', conformance_fake,

@@ -1,11 +1,11 @@
 guest = find_program('run.sh')
 
-# A full run boots once, and carries a stream over each kind of device. Emulation is slow, so these
+# This one boots once, and carries a stream over each kind of device. Emulation is slow, so these
 # tests start first and the others run beside them.
 test('guest-cat', guest,
   args: [meson.project_build_root(), files('cat.sh'), sluice_command.full_path(),
     have_xdp and have_packet ? 'stacked' : [], 'pci', ibverbs.found() ? 'verbs' : []],
-  depends: sluice_command, suite: ['guest', 'full'], priority: 1, timeout: 600)
+  depends: sluice_command, suite: ['guest', 'slow'], priority: 1, timeout: 600)
 
 guest_tests = {
   'pci': ['env', 'SLUICE_TEST_BED=pci', 'CK_TIMEOUT_MULTIPLIER=2', conformance.full_path()],

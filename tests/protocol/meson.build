@@ -16,9 +16,10 @@ endforeach
 
 protocol_test = executable('protocol_test', protocol_sources, link_args: '-Wl,--wrap=socket',
   dependencies: [check_main, sim_dep])
+further_suites = {'closing': 'heavy', 'congestion': 'full', 'sharing': 'full'}
 foreach topic : topics
   test(topic, protocol_test, env: {'CK_RUN_CASE': topic}, timeout: 120,
-    suite: topic in ['congestion', 'sharing'] ? ['protocol', 'full'] : 'protocol')
+    suite: ['protocol', further_suites.get(topic, [])])
 endforeach
 # The rest run again with a key in every world, but for those that are about connects without one,
 # or that take long and would show nothing new. In `shares`, one key would give the hog and its

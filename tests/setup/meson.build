@@ -31,11 +31,11 @@ setup_endpoints = executable('test_endpoints', 'endpoints.c', 'holdings.c',
 test('setup-faults', setup_endpoints, env: exact_heap + {'CK_RUN_CASE': 'faults'},
   depends: sluiced, suite: 'setup', timeout: 180)
 test('setup-again', setup_endpoints, env: exact_heap + {'CK_RUN_CASE': 'again'},
-  depends: sluiced, suite: ['setup', 'full'], timeout: 180)
+  depends: sluiced, suite: ['setup', 'slow'], timeout: 180)
 test('setup-first', setup_endpoints, env: {'CK_RUN_CASE': 'first'},
   suite: ['setup', 'full'], timeout: 180)
 test('setup-wired', setup_endpoints, env: exact_heap + {'SLUICE_TEST_WIRED': '1'},
-  suite: ['setup', 'full'], timeout: 180)
+  suite: ['setup', 'slow'], timeout: 180)
 
 test('setup-daemon', executable('test_daemon', 'daemon.c',
     objects: sluiced.extract_objects('clients.c', 'port_lock.c', 'closer.c', 'listener.c', 'log.c',
