@@ -248,8 +248,7 @@ static bool event_is_outcome(const struct event *event)
 	return event->kind >= EVENT_COMPLETION && event->kind <= EVENT_RMA;
 }
 
-/* Report the outcome of an operation, which has left its queue. Returns how many events that made.
- */
+/* Report the outcome of an operation that has left its queue. Returns the count of events. */
 static inline size_t collect_outcome(struct sluice_endpoint *ep, struct event *event,
 				     struct sluice_event *out)
 {
@@ -274,7 +273,7 @@ OUT_OF_LINE FLATTEN static size_t collect_outcomes(struct sluice_endpoint *ep,
 		STAILQ_REMOVE_HEAD(queue, link);
 		count += collect_outcome(ep, event, out + count);
 		event = STAILQ_FIRST(queue);
-	} while (count < room && event != NULL && event_is_outcome(event));
+	} while (event != NULL && event_is_outcome(event) && count < room);
 	return count;
 }
 

@@ -5,8 +5,8 @@
 #define COMMIT_FLAGS (SLUICE_MORE | SLUICE_NO_PACK)
 #define INJECT_FLAGS (COMMIT_FLAGS | SLUICE_QUEUE)
 #define SEND_FLAGS   (INJECT_FLAGS | SLUICE_COMPLETION)
-#define SHORT_FLAGS                                                                                \
-	(SLUICE_COMPLETION | SLUICE_NO_PACK) /* that matter to a message which joins others */
+/* Those that matter to a message which joins others. */
+#define SHORT_FLAGS (SLUICE_COMPLETION | SLUICE_NO_PACK)
 
 static_assert(SLUICE_COMPLETION == MESSAGE_COMPLETION && SLUICE_NO_PACK == MESSAGE_NO_PACK &&
 		      !((SEND_FLAGS | SLUICE_NOTIFY) &
@@ -150,8 +150,7 @@ static inline struct peer *send_promised_peer(struct sluice_endpoint *ep, sluice
 	return peer;
 }
 
-/* Whether a send has one short buffer and need not leave yet, and so may try the short cut below.
- */
+/* Whether a send may try the short cut below: it has one short buffer, and need not leave yet. */
 static inline bool send_is_short(const struct iovec *iov, size_t iov_count, uint32_t flags)
 {
 	return (flags & ~(SLUICE_QUEUE | SHORT_FLAGS)) == SLUICE_MORE && iov_count == 1 &&

@@ -13,6 +13,11 @@ static uint64_t bucket_bit(size_t index)
 	return UINT64_C(1) << index % 64;
 }
 
+uint64_t wheel_tick_ns(uint64_t at_ns)
+{
+	return at_ns - at_ns % WHEEL_TICK_NS;
+}
+
 void wheel_init(struct wheel *wheel, struct arena *arena)
 {
 	*wheel = (struct wheel){ .first_ns = NEVER,

@@ -23,10 +23,8 @@ struct wheel {
 	uint64_t in_use[WHEEL_TICKS / 64];
 };
 
-static inline uint64_t wheel_tick_ns(uint64_t at_ns)
-{
-	return at_ns - at_ns % WHEEL_TICK_NS;
-}
+/* The start of the tick that holds @at_ns. */
+uint64_t wheel_tick_ns(uint64_t at_ns);
 
 void wheel_init(struct wheel *wheel, struct arena *arena);
 

@@ -11,8 +11,7 @@
 /* Grant this far ahead of the data: enough to keep the link busy, and no more to keep in cache. */
 #define GRANT_AHEAD_BYTES (2 * MIB)
 
-/* Each chunk fetches the place of a later one, as far as an Ethernet frame of the usual size goes.
- */
+/* Each chunk fetches the place of a later one, for the length of a usual Ethernet frame. */
 #define PREFETCH_AHEAD_BYTES (4 * KIB)
 #define PREFETCH_LINES	     23
 

@@ -149,7 +149,7 @@ struct stream_ext *stream_ext(struct stream *stream)
 	return ext;
 }
 
-uint16_t stream_signals(const struct stream *stream)
+OUT_OF_LINE uint16_t stream_signals(const struct stream *stream)
 {
 	const uint64_t eager_room =
 		shares_room(&stream->shared->shares, SHARED_EAGER, stream_account_index(stream));
