@@ -66,9 +66,10 @@ def machine(build: Path) -> dict[str, str]:
 
 
 def measure(name: str, build: Path, scale: float) -> Group:
-    plan, sheet = PLANS[name], Sheet()
-    setting = machine(build)
-    plan.measure(Bed(build, plan.place != "host", scale), sheet)
+    plan, setting = PLANS[name], machine(build)
+    bed = Bed(build, plan.place != "host", scale)
+    sheet = Sheet(bed.trip_ns)
+    plan.measure(bed, sheet)
     return Group(title=plan.title, date=date.today().isoformat(), scale=scale, machine=setting,
                  rows=sheet.rows, trials=sheet.trials, curves=sheet.curves)
 

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Where a group writes down its rows and curves."""
+from collections.abc import Callable
 from statistics import mean
 
 from .contenders import Figures
@@ -18,7 +19,8 @@ def size_text(size: int) -> str:
 
 
 class Sheet:
-    def __init__(self) -> None:
+    def __init__(self, trip_ns: Callable[[], float]) -> None:
+        self.trip_ns = trip_ns
         self.rows: list[Row] = []
         self.trials: list[Trial] = []
         self.curves: list[Curve] = []
@@ -49,10 +51,11 @@ class Sheet:
 
     def sliced(self, title: str, rival: str, unit: str, comparison: Figures,
                target: Target | None = None) -> None:
-        """A row from a comparison that `sluice perf` made itself, in alternating slices."""
+        """A row from a comparison that `sluice perf` has just made, in alternating slices."""
         parts = {cpus: comparison[cpus] for cpus in ("near", "far") if cpus in comparison}
+        trip_ns = None if parts else self.trip_ns()
         self.row(title, rival, unit, [
-            Spread(cpus=cpus, trip_ns=None, pairs=part["pairs"], sluice=part["sluice_median"],
+            Spread(cpus=cpus, trip_ns=trip_ns, pairs=part["pairs"], sluice=part["sluice_median"],
                    rival=part.get("raw_median", part.get("baseline_median")), ratio=part["ratio"],
                    ratio_p25=part["ratio_p25"], ratio_p75=part["ratio_p75"])
             for cpus, part in (parts or {"": comparison}).items()], target)
