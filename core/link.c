@@ -16,8 +16,11 @@
 #define LONG_SLICE_NS (30 * US_NS)
 /* Below this, the price of a system call outweighs that of its packets. */
 #define SLICE_MIN_PACKETS 3
-/* How long one lone message keeps the slices short. */
-#define SLICE_MEMORY_NS MS_NS
+/*
+ * How long one lone message keeps the slices short. It must outlast a round trip behind a whole
+ * poll's budget on a slow link, or each such trip would let the next be as slow.
+ */
+#define SLICE_MEMORY_NS (4 * MS_NS)
 
 /* On any device, a burst may take this long to leave. */
 #define LEAST_STALL_NS (3 * US_NS)

@@ -41,7 +41,7 @@ def lanes(bed: Bed, sheet: Sheet) -> None:
     for name, device in {"udp": "udp", "xdp:": XDP}.items():
         figures = sluice(bed, device, "lanes", seconds=5 * bed.scale, both_sides=LANES_BULK)
         sheet.trials.append(Trial(name="32 B beside 64 MiB", device=name, remarks=[], readings=[
-            reading("median", figures["rtt_p50_us"], "µs"),
+            reading("median", figures["rtt_p50_us"], "µs", ("at most", 200)),
             reading("p99", figures["rtt_p99_us"], "µs", ("at most", 2000)),
             reading("longest", figures["rtt_max_us"], "µs"),
             reading("bulk", figures["bulk_gbit_per_s"], "Gb/s"),
