@@ -90,8 +90,8 @@ struct conn {
 	uint64_t keepalive_ns; /* on the polled clock: when we last asked for a sign of life */
 	uint64_t excused_ns;   /* and when its silence was last excused, or zero */
 	struct conn_doubts doubts;
-	struct session *session; /* or null, if it has no key */
 	struct path path;
+	struct session *session; /* or null, if it has no key */
 	union {
 		struct conn_dial dial; /* while it is connecting */
 		struct {

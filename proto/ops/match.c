@@ -95,6 +95,8 @@ static enum intake assembly_begin(struct stream *stream, struct msg_hdr first, s
 	first.len_bytes -= SEGMENT_HEAD_BYTES;
 	stream->ext->assembly = (struct assembly){ .got_bytes = first.len_bytes,
 						   .left_bytes = total_bytes - first.len_bytes };
+	/* Or a receive might match it, and the rest find all credit kept by unmatched messages. */
+	rx_credit_hold(&stream->rx, true);
 
 	struct posted_recv *posted =
 		posted_queue_find(&matcher->posted, stream->handle, first.op_hdr.tag);
@@ -124,6 +126,8 @@ OUT_OF_LINE static enum intake matcher_on_segment(struct stream *stream, const s
 	stream->ext->idle_looks = 0;
 	assembly->got_bytes += hdr->len_bytes;
 	assembly->left_bytes -= hdr->len_bytes;
+	if (assembly->left_bytes == 0)
+		rx_credit_hold(&stream->rx, false);
 	if (assembly->waiting != NULL)
 		return unexp_queue_extend(&stream_matcher(stream)->unexpected, stream, hdr, price);
 	posted_fill(assembly->posted, offset, hdr->data, hdr->len_bytes);

@@ -34,6 +34,8 @@ static void rx_credit_aim(struct rx_credit *rx)
 
 	rx->target = credit_min(rx_credit_cap(rx),
 				credit_add(CREDIT_FLOOR, rx->shrinking ? CREDIT_NONE : lent));
+	rx->target = credit_max(rx->target,
+				credit_min(rx->held, credit_add(CREDIT_FLOOR, rx->loan.amount)));
 	if (unlikely(rx->pool->extents->starved))
 		rx->target = CREDIT_NONE;
 }
@@ -96,7 +98,8 @@ void rx_credit_on_told(struct rx_credit *rx)
 
 static void rx_credit_grow(struct rx_credit *rx)
 {
-	credit_pool_borrow(rx->pool, &rx->loan, credit_excess(rx_credit_cap(rx), CREDIT_FLOOR));
+	credit_pool_borrow(rx->pool, &rx->loan,
+			   credit_excess(credit_max(rx_credit_cap(rx), rx->held), CREDIT_FLOOR));
 	rx_credit_aim(rx);
 	rx_credit_adjust(rx);
 	/* The limit never falls, and the sender keeps what it waits for. */
@@ -119,6 +122,16 @@ static void rx_credit_recall(struct rx_credit *rx)
 		return;
 	rx->recall = recall;
 	task_send_control(rx->task, RECORD_RECALL);
+}
+
+void rx_credit_hold(struct rx_credit *rx, bool holds)
+{
+	const struct credit target = rx->target;
+
+	rx->held = holds ? credit_sub(rx->used, rx->freed) : CREDIT_NONE;
+	rx_credit_aim(rx);
+	if (!credit_covers(rx->target, target))
+		rx_credit_recall(rx);
 }
 
 void rx_credit_on_request(struct rx_credit *rx)

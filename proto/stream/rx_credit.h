@@ -18,6 +18,7 @@ struct rx_credit {
 	struct credit returned;
 	struct credit recall;  /* where we want that total */
 	struct credit opening; /* the window that the handshake offers */
+	struct credit held;    /* the least window, whatever the caps and shares say */
 
 	/* Each message uses the rest. */
 	struct loan loan;
@@ -44,6 +45,12 @@ bool rx_credit_charge(struct rx_credit *rx, struct credit cost);
 
 /* The application is done with @amount. */
 void rx_credit_free(struct rx_credit *rx, struct credit amount);
+
+/*
+ * While it @holds, the window shrinks no further than what is unconsumed now. So there is room
+ * again for the latest message's like once that is consumed, even if nothing before it is.
+ */
+void rx_credit_hold(struct rx_credit *rx, bool holds);
 
 /* A packet with the limit is about to leave. */
 void rx_credit_on_told(struct rx_credit *rx);

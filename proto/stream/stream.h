@@ -201,7 +201,6 @@ struct stream_ext {
 
 /* What each message uses lies together, from the end of `rx` to the start of `tx`. */
 struct stream {
-	uint64_t unacked; /* at its end, of the messages that had no completion */
 	struct rx_credit rx;
 	struct recvq recvq;
 	uint64_t handle; /* the application's name for it; zero once that is void */
@@ -217,6 +216,7 @@ struct stream {
 	struct backlog backlog;
 	uint64_t max_message_bytes; /* the peer's */
 	uint64_t own_mark;	    /* what peer_mark is to the peer */
+	uint64_t unacked;	    /* at its end, of the messages that had no completion */
 	uint32_t reservation_count;
 	uint8_t features; /* of its connection, once that is open */
 	bool cut_short;	  /* at its end, something that we had accepted was not acknowledged */

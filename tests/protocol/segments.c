@@ -420,6 +420,27 @@ START_TEST(message_beyond_the_budget_waits_for_its_receive)
 }
 END_TEST
 
+/* Two unmatched messages keep their credit, and a cap then leaves none for the one behind them. */
+START_TEST(message_under_way_keeps_its_room_in_a_window_that_shrinks)
+{
+	const struct sluice_options tight = { .max_unmatched = 1, .receive_cap.sends = 3 };
+	const struct sluice_cost cap = { 1, 0 };
+	struct sim *s = ops_pair_with(NULL, &eager, &tight);
+	const struct op *unmatched[] = { send_tag(s, 2, 8), send_tag(s, 2, 8), send_tag(s, 2, 8) };
+	const struct op *receive = post_tag(s, 1, LARGE_BYTES);
+
+	sim_run_for(s, SETTLE_NS);
+	send_partly(s, 1);
+	ck_assert_int_eq(sluice_peer_set_caps(sim_ep(s, SIM_B), sender_of(s), NULL, &cap), 0);
+	await_op(s, receive, 0);
+	for (size_t i = 0; i < COUNT_OF(unmatched); i++)
+		collect(s, unmatched[i]);
+	sim_run_for(s, SETTLE_NS);
+	ck_assert_uint_eq(credits_of(s, SIM_A, SIM_B).sends, cap.sends);
+	finish(s);
+}
+END_TEST
+
 /* The room that is kept for all peers then needs more than 32 bits. */
 START_TEST(largest_limit_serves_with_many_peers)
 {
@@ -861,6 +882,7 @@ void add_segments_tests(TCase *tc)
 	tcase_add_test(tc, full_backlog_refuses_until_a_completion_is_taken);
 	tcase_add_loop_test(tc, spent_eager_space_holds_up_no_later_message, 0, 2);
 	tcase_add_loop_test(tc, message_beyond_the_budget_waits_for_its_receive, 0, 2);
+	tcase_add_test(tc, message_under_way_keeps_its_room_in_a_window_that_shrinks);
 	tcase_add_test(tc, largest_limit_serves_with_many_peers);
 	tcase_add_loop_test(tc, end_in_mid_message_fails_the_send_and_any_receive, 0, 2 * STATES);
 	tcase_add_loop_test(tc, end_frees_segments_that_keep_their_credit, 0, 2);
