@@ -43,7 +43,10 @@ static int request_callee(const struct sluice_endpoint *ep, const struct request
 	return callee->key == NULL && identity != NULL ? -ENOKEY : 0;
 }
 
-/* If there are several, the oldest stays the answer for as long as it lives. */
+/*
+ * If there are several, the oldest stays the answer for as long as it lives. One that redials keeps
+ * that place in each new connection, since two that dialled one address would end each other's.
+ */
 struct peer *endpoint_peer_at(struct sluice_endpoint *ep, const struct net_addr *addr,
 			      struct callee callee)
 {
@@ -51,9 +54,12 @@ struct peer *endpoint_peer_at(struct sluice_endpoint *ep, const struct net_addr 
 
 	for (struct peer *peer = peers_by_addr(&ep->peers, addr, callee.lane); peer != NULL;
 	     peer = peers_older(peer)) {
-		if (peer_stands(peer) && !peer->unresolved &&
-		    (callee.key == NULL || keyed_is_at_address(ep, peer, callee.key->name)))
-			oldest = peer;
+		if (!peer_stands(peer) || peer->unresolved ||
+		    (callee.key != NULL && !keyed_is_at_address(ep, peer, callee.key->name)))
+			continue;
+		if (peer->redials)
+			return peer;
+		oldest = peer;
 	}
 	return oldest;
 }

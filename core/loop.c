@@ -474,7 +474,7 @@ static void step_receive(struct sluice_endpoint *ep, struct tx_ctx *ctx, enum st
 
 		EACH_LINK(link, ep) {
 			if (likely(ctx->now_ns >= link->rest_ns))
-				count += receive_link(ep, link, ctx);
+				count = max_u32(count, receive_link(ep, link, ctx));
 		}
 		ep->listening_ns = 0;
 		total += count;

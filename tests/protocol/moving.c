@@ -95,6 +95,34 @@ START_TEST(two_addresses_of_one_listener_make_two_connections)
 }
 END_TEST
 
+/* Its next connection is the younger of the two, and a second such handle would fight with it. */
+START_TEST(of_two_connections_to_one_address_only_one_redials)
+{
+	const struct sluice_connect_options lasting = { .size = sizeof(lasting),
+							.flags = SLUICE_RECONNECT };
+	struct counts counts[2] = { 0 };
+	struct sim *s = hosts_that_count(counts);
+	const sluice_peer_t first = call(s, SIM_A, SIM_B, SIM_FIRST_NIC);
+	sluice_peer_t handles[2];
+
+	sim_run_for(s, SETTLE_NS);
+	call(s, SIM_A, SIM_B, SIM_ALIAS);
+	sim_run_for(s, SETTLE_NS);
+	for (size_t i = 0; i < COUNT_OF(handles); i++) {
+		ck_assert_int_eq(sluice_connect(sim_ep(s, SIM_B),
+						sim_address_at(s, SIM_A, SIM_FIRST_NIC), &lasting,
+						&handles[i]),
+				 0);
+		if (i == 0)
+			ck_assert_int_eq(sluice_disconnect(sim_ep(s, SIM_A), first, 0, 0), 0);
+		sim_run_for(s, 5 * SIM_S);
+	}
+	ck_assert_uint_eq(handles[1], handles[0]);
+	ck_assert_uint_eq(counts[SIM_B].opened, 3);
+	hang_up(s);
+}
+END_TEST
+
 #define MESH_DELAYS 12
 
 START_TEST(a_mesh_that_is_published_at_second_addresses_resets_nothing)
@@ -406,6 +434,7 @@ END_TEST
 void add_moving_tests(TCase *tc)
 {
 	tcase_add_loop_test(tc, two_addresses_of_one_listener_make_two_connections, 0, 6);
+	tcase_add_test(tc, of_two_connections_to_one_address_only_one_redials);
 	tcase_add_loop_test(tc, a_mesh_that_is_published_at_second_addresses_resets_nothing, 0,
 			    4 * MESH_DELAYS);
 	tcase_add_loop_test(tc, a_busy_connection_follows_its_nat_within_100_ms, 0, 8);

@@ -3,6 +3,7 @@
 #include "tests/protocol/scenario.h"
 #include "tests/sim/spines.h"
 #include "tests/sim/switch.h"
+#include "tests/sim/world.h"
 
 #define SPINES	     8
 #define FABRIC_HOSTS 64
@@ -445,6 +446,33 @@ START_TEST(a_close_goes_by_the_other_device_if_the_first_died_unnoticed)
 }
 END_TEST
 
+/* A caller to each device fills that one's ring with HELLOs. */
+START_TEST(a_probe_reads_a_whole_ring_of_each_device)
+{
+	const struct sluice_connect_options patient = { .size = sizeof(patient),
+							.timeout_ns = 1000 * SIM_S };
+	const enum sim_face faces[] = { SIM_FIRST_NIC, SIM_SECOND_NIC };
+	const unsigned int slots = 2 * DRIVER_BURST;
+	struct sim *s = sim_create(NULL);
+	struct sluice_match match;
+	sluice_peer_t peer;
+
+	sim_add_host(s, &(struct sim_host_config){ .port = { .has_twin = true, .rx_slots = slots },
+						   .mode = SIM_MANUAL });
+	for (unsigned int i = 0; i < COUNT_OF(faces); i++)
+		ck_assert_int_eq(sluice_connect(sim_ep(s, sim_add_host(s, NULL)),
+						sim_address_at(s, SIM_A, faces[i]), &patient,
+						&peer),
+				 0);
+	sim_run_for(s, 500 * SIM_S);
+	ck_assert_uint_eq(host_at(s, SIM_A)->port.rx_waiting, slots);
+	ck_assert_int_eq(sluice_probe(sim_ep(s, SIM_A), SLUICE_ANY_PEER, 0, 0, &match, 0), -ENOMSG);
+	ck_assert_uint_eq(host_at(s, SIM_A)->port.rx_waiting, 0);
+	sim_run_for(s, patient.timeout_ns);
+	sim_destroy(s);
+}
+END_TEST
+
 START_TEST(the_smaller_device_sets_the_size_on_both)
 {
 	struct sim *s = sim_create(NULL);
@@ -480,5 +508,6 @@ void add_routes_tests(TCase *tc)
 	tcase_add_test(tc, a_jammed_device_and_a_dead_peer_draw_few_probes);
 	tcase_add_loop_test(tc, a_close_goes_by_the_other_device_if_the_first_died_unnoticed, 0,
 			    COUNT_OF(twins));
+	tcase_add_test(tc, a_probe_reads_a_whole_ring_of_each_device);
 	tcase_add_test(tc, the_smaller_device_sets_the_size_on_both);
 }

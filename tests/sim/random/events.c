@@ -148,6 +148,8 @@ static bool end_has_cause(const struct side *side, int status)
 	const bool they_hung_up = has_hung_up(side->other, node, side->lane);
 	const bool cut_off = node->cut_off_from[side->other->host];
 	const bool long_healed = m->healed_ns != 0 && sim_now(m->sim) > m->healed_ns + SIM_S;
+	/* The world runs on one stack, so stalls within stalls can make any fault last. */
+	const bool never_healed = m->healed_ns == 0 && sim_now(m->sim) > LONG_TIMEOUT_NS;
 	/* The end of one connection can reset a later one that met what was left of it. */
 	const bool upset = they_hung_up || has_hung_up(node, side->other, side->lane) || cut_off;
 	/* The other side may have given up on its connect while we left it unanswered. */
@@ -186,10 +188,13 @@ static bool end_has_cause(const struct side *side, int status)
 	case -ECONNRESET:
 		return upset || too_late || had_refused || started_afresh;
 	case -ECOMM:
-		return upset && m->short_timeouts && !long_healed;
+	case -EDQUOT:
+		return never_healed || (upset && m->short_timeouts && !long_healed);
 	case -EUSERS:
 		return !side->greeted && (node_may_fill(side->other) || upset);
 	case -ETIMEDOUT:
+		if (never_healed)
+			return true;
 		if (!side->greeted)
 			return upset || (m->short_timeouts && side->other->has_ignored);
 		return m->silenced || side_is_stranded(side) ||

@@ -26,12 +26,14 @@ static struct sluice_cost assured_credit(const struct side *side)
 /* What @side still waits for, or null. */
 typedef const char *wait_fn(struct side *side);
 
-/* A receiver's eager space is not in this: once that is spent, the sender keeps the data. */
+/* Once a receiver's eager space is spent, the sender keeps the data of all but a begun message. */
 static bool may_overflow(const struct side *side)
 {
 	return side->node->options.max_unmatched < AMPLE_UNMATCHED ||
 	       side->node->options.unmatched_bytes < AMPLE_UNMATCHED_BYTES ||
-	       side->other->options.max_unmatched < AMPLE_UNMATCHED;
+	       side->other->options.max_unmatched < AMPLE_UNMATCHED ||
+	       (side->other->options.unmatched_bytes < AMPLE_UNMATCHED_BYTES &&
+		side->node->options.eager_bytes > side->node->limits.max_eager_bytes);
 }
 
 /* Tagged messages that nobody receives hold up nothing else, unless that limit is named. */
