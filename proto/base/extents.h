@@ -25,11 +25,15 @@ enum extent_state {
 	EXTENT_TAKEN,
 };
 
+struct slab;
+
 struct extent {
 	uint8_t state;
 	/* The rest is its slab's. */
+	uint16_t block_lines; /* a block's size in cache lines, if it has a header */
 	uint16_t carved_count;
 	uint16_t free_count;
+	const struct slab *slab;
 	void *free;
 	struct list link;
 };

@@ -4,6 +4,8 @@
 /* The most blocks that one refill hands back. */
 #define LARGE_RETURNS 16
 
+#define EXTENT_LINES ((uint32_t)(EXTENT_BYTES / CACHE_LINE_BYTES))
+
 void *arena_take(struct arena *arena, size_t bytes)
 {
 	void *at = arena->base != NULL ? arena->base + arena->used_bytes : NULL;
@@ -108,10 +110,17 @@ static void *slab_draw(struct slab *slab, unsigned int size_class)
 	return blocks;
 }
 
+static void slab_adopt(struct slab *slab, unsigned int size_class, struct extent *extent)
+{
+	extent->slab = slab;
+	extent->block_lines = (uint16_t)(slab_block_bytes(slab, size_class) / CACHE_LINE_BYTES);
+	list_join(&slab->partial[size_class], &extent->link);
+}
+
 OUT_OF_LINE void *slab_refill(struct slab *slab, unsigned int size_class)
 {
 	if (list_empty(&slab->partial[size_class]))
-		list_join(&slab->partial[size_class], &extents_take(slab->extents)->link);
+		slab_adopt(slab, size_class, extents_take(slab->extents));
 	return slab_draw(slab, size_class);
 }
 
@@ -128,6 +137,7 @@ static void *slab_return(struct slab *slab, unsigned int size_class, void *block
 		return next;
 	}
 	list_leave(&extent->link);
+	extent->slab = NULL;
 	if (slab->overdraft == extent)
 		slab->overdraft = NULL;
 	slab->carved_bytes -= extent->carved_count * block_bytes;
@@ -165,7 +175,7 @@ OUT_OF_LINE void *slab_try_refill(struct slab *slab, unsigned int size_class)
 		extent = slab->overdraft = extents_take(slab->extents);
 	else
 		return NULL;
-	list_join(&slab->partial[size_class], &extent->link);
+	slab_adopt(slab, size_class, extent);
 	return slab_draw(slab, size_class);
 }
 
@@ -198,13 +208,14 @@ bool arena_sweep(struct arena *arena, size_t count)
 
 void *slab_find(const struct slab *slab, uint32_t index)
 {
-	const size_t offset = index * CACHE_LINE_BYTES;
+	if (index * CACHE_LINE_BYTES >= slab->extents->committed_bytes)
+		return NULL;
 
-	if (offset + slab->header_bytes > slab->extents->committed_bytes)
+	const struct extent *extent = &slab->extents->table[index / EXTENT_LINES];
+	const uint32_t line = index % EXTENT_LINES;
+
+	if (extent->slab != slab || line % extent->block_lines != 0 ||
+	    line / extent->block_lines >= extent->carved_count)
 		return NULL;
-#if defined(SLAB_POISONS)
-	if (__asan_region_is_poisoned(slab->base + offset, slab->header_bytes))
-		return NULL;
-#endif
-	return slab->base + offset;
+	return slab->base + index * CACHE_LINE_BYTES;
 }

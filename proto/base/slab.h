@@ -150,7 +150,7 @@ static inline uint32_t slab_index(const struct slab *slab, const void *block)
 	return (uint32_t)((size_t)((const uint8_t *)block - slab->base) / CACHE_LINE_BYTES);
 }
 
-/* The reverse, for a number from outside: readable memory, or null. The caller checks the rest. */
+/* The reverse, for a number from outside: a block with a header, which may be free; or null. */
 void *slab_find(const struct slab *slab, uint32_t index);
 
 /* Names one use of a block, by a @serial that is not zero. slab_find() takes the low half. */

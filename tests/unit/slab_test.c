@@ -89,6 +89,26 @@ START_TEST(number_finds_its_block_and_nothing_past_the_memory)
 }
 END_TEST
 
+/* What lies there is anyone's data, and could look like the header that a stale handle names. */
+START_TEST(number_finds_nothing_but_the_start_of_a_block_of_its_slab)
+{
+	begin();
+
+	void *block = slab_alloc(&slab, 1000);
+	const uint32_t index = slab_index(&slab, block);
+	const struct slab other = slab;
+
+	ck_assert_ptr_null(slab_find(&other, index));
+	for (uint32_t i = 1; i < EXTENT_BYTES / CACHE_LINE_BYTES; i++)
+		ck_assert_ptr_null(slab_find(&slab, index + i));
+	slab_free(&slab, block, 1000);
+	ck_assert_ptr_eq(slab_find(&slab, index), block);
+	ck_assert(arena_sweep(&arena, SIZE_MAX));
+	ck_assert_ptr_null(slab_find(&slab, index));
+	arena_discard(&arena);
+}
+END_TEST
+
 START_TEST(sweep_frees_every_extent_but_those_with_a_block_in_use)
 {
 	uint8_t *blocks[MAX_BLOCKS];
@@ -137,6 +157,7 @@ Suite *test_suite(void)
 	tcase_add_test(tc, newest_free_block_is_reused_first);
 	tcase_add_test(tc, span_holds_the_most_wasteful_size_of_every_class_in_turn);
 	tcase_add_test(tc, number_finds_its_block_and_nothing_past_the_memory);
+	tcase_add_test(tc, number_finds_nothing_but_the_start_of_a_block_of_its_slab);
 	tcase_add_test(tc, sweep_frees_every_extent_but_those_with_a_block_in_use);
 	tcase_add_test(tc, optional_blocks_leave_what_is_pledged);
 	suite_add_tcase(suite, tc);
