@@ -145,6 +145,26 @@ static bool probe_send(struct sluice_endpoint *ep, struct peer *peer, const stru
 	return true;
 }
 
+/* Our own challenges may have filled the link, and would do so again in each round. */
+static void response_send(struct sluice_endpoint *ep, struct peer *peer, struct routing *routing)
+{
+	if (now_of(peer) >= routing->respond_until_ns)
+		return;
+	if (probe_send(ep, peer, routing, routing_best(routing),
+		       (struct route_probe){ .response = routing->response }))
+		routing->respond_until_ns = 0;
+	else
+		task_wake_by(&peer->conn.task, now_of(peer) + FULL_LINK_NS);
+}
+
+static void routing_respond(struct sluice_endpoint *ep, struct peer *peer, struct routing *routing,
+			    uint64_t token)
+{
+	routing->response = token;
+	routing->respond_until_ns = now_of(peer) + probe_wait_ns(peer);
+	response_send(ep, peer, routing);
+}
+
 /* ---- Starting a trial ---- */
 
 static void trial_add(struct sluice_endpoint *ep, struct trial *trial, struct choice choice)
@@ -268,6 +288,7 @@ static OUT_OF_LINE void routing_expire(struct sluice_endpoint *ep, struct peer *
 	struct routing *routing = routing_of(ep, peer);
 	struct trial *trial = &routing->trial;
 
+	response_send(ep, peer, routing);
 	if (now_of(peer) >= trial->decide_ns) {
 		trial->decide_ns = NEVER;
 		trial->is_over = true;
@@ -412,7 +433,6 @@ static void routing_on_unanswered(struct sluice_endpoint *ep, struct peer *peer,
 				  struct routing *routing, struct route_probe probe,
 				  const struct tuple *tuple)
 {
-	const struct route_probe response = { .response = probe.challenge };
 	struct trial *trial = &routing->trial;
 
 	if (now_of(peer) >= trial->relay_ns + probe_wait_ns(peer)) {
@@ -422,10 +442,10 @@ static void routing_on_unanswered(struct sluice_endpoint *ep, struct peer *peer,
 		if (!trial->is_thorough || !trial_is_running(peer, trial))
 			trial_plan(ep, peer, routing, DOUBT_UNANSWERED);
 		trial->relay_ns = now_of(peer);
-		trial->probe = response;
+		trial->probe = (struct route_probe){ .response = probe.challenge };
 		memset(trial->due, true, sizeof(trial->due));
 	} else {
-		probe_send(ep, peer, routing, routing_best(routing), response);
+		routing_respond(ep, peer, routing, probe.challenge);
 	}
 	if (!trial->is_over && trial->decide_ns == NEVER &&
 	    routing_sees_claim(routing, probe.flags, tuple))
@@ -448,8 +468,7 @@ void routing_on_probe(struct sluice_endpoint *ep, struct peer *peer, struct rout
 	if (probe.challenge != 0 && (probe.flags & CHALLENGE_UNANSWERED))
 		routing_on_unanswered(ep, peer, routing, probe, tuple);
 	else if (probe.challenge != 0)
-		probe_send(ep, peer, routing, routing_best(routing),
-			   (struct route_probe){ .response = probe.challenge });
+		routing_respond(ep, peer, routing, probe.challenge);
 }
 
 /* ---- The handshake ---- */

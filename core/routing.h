@@ -66,6 +66,8 @@ struct routing {
 	uint64_t race_ns;	 /* when that began */
 	uint64_t homing_ns;	 /* when to try home next, while it is away */
 	uint64_t unproved_count; /* challenges to addresses that had never answered */
+	uint64_t response;	 /* the peer's latest token, which may wait for room on the link */
+	uint64_t respond_until_ns;
 	struct trial trial;
 };
 

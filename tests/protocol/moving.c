@@ -241,6 +241,23 @@ START_TEST(a_claim_outlasts_the_loss_of_the_response_that_proves_it)
 }
 END_TEST
 
+/* Each round of the client's own challenges leaves it no buffer when the server's comes. */
+START_TEST(a_response_that_finds_the_link_full_leaves_once_there_is_room)
+{
+	struct sim *s = client_and_server(NULL);
+
+	sim_port(s, SIM_A)->tx_buffers = 2;
+	sim_port(s, SIM_A)->free_delay_ns = (uint64_t)_i * SIM_DELAY_NS;
+	transfer(s, SIM_A, SIM_B, 1000, 300);
+	sim_run_for(s, SETTLE_NS);
+	sim_rebind(s, SIM_A, false);
+	ck_assert_int_eq(sim_send(s, SIM_A, SIM_B, 32, 0), 0);
+	SIM_RUN_UNTIL(s, sim_stats(s, SIM_B).moves == 1, SIM_MS);
+	transfer_both_ways(s);
+	sim_destroy(s);
+}
+END_TEST
+
 START_TEST(an_idle_connection_follows_before_its_timeout)
 {
 	struct sim *s = client_and_server(NULL);
@@ -440,6 +457,8 @@ void add_moving_tests(TCase *tc)
 	tcase_add_loop_test(tc, a_busy_connection_follows_its_nat_within_100_ms, 0, 8);
 	tcase_add_loop_test(tc, a_subscriber_that_only_acknowledges_follows_within_100_ms, 0, 2);
 	tcase_add_test(tc, a_claim_outlasts_the_loss_of_the_response_that_proves_it);
+	tcase_add_loop_test(tc, a_response_that_finds_the_link_full_leaves_once_there_is_room, 1,
+			    9);
 	tcase_add_test(tc, a_reset_from_an_address_that_was_only_probed_ends_nothing);
 	tcase_add_test(tc, an_idle_connection_follows_before_its_timeout);
 	tcase_add_test(tc, the_old_address_is_left_alone_and_is_free_for_another);
