@@ -17,6 +17,8 @@
 #define SIM_MS (1000 * SIM_US)
 #define SIM_S  (1000 * SIM_MS)
 
+#define SIM_START_NS SIM_S
+
 /* The default link's delay, and its round trip with time for the polls at both ends. */
 #define SIM_DELAY_NS (5 * SIM_US)
 #define SIM_RTT_NS   (2 * SIM_DELAY_NS + 2 * SIM_POLL_NS)

@@ -90,7 +90,7 @@ struct sim *sim_create(const struct sim_config *config)
 		s->config = *config;
 	if (s->config.keys == NULL && getenv("SLUICE_SIM_SEALED") != NULL)
 		s->config.keys = SIM_KEY("all", "a");
-	s->now_ns = SIM_S;
+	s->now_ns = SIM_START_NS;
 	s->random = s->config.seed;
 	network_init(&s->network, &s->config.link);
 	return s;

@@ -149,7 +149,7 @@ static bool end_has_cause(const struct side *side, int status)
 	const bool cut_off = node->cut_off_from[side->other->host];
 	const bool long_healed = m->healed_ns != 0 && sim_now(m->sim) > m->healed_ns + SIM_S;
 	/* The world runs on one stack, so stalls within stalls can make any fault last. */
-	const bool never_healed = m->healed_ns == 0 && sim_now(m->sim) > LONG_TIMEOUT_NS;
+	const uint64_t faulty_ns = m->healed_ns == 0 ? sim_now(m->sim) - SIM_START_NS : 0;
 	/* The end of one connection can reset a later one that met what was left of it. */
 	const bool upset = they_hung_up || has_hung_up(node, side->other, side->lane) || cut_off;
 	/* The other side may have given up on its connect while we left it unanswered. */
@@ -189,11 +189,12 @@ static bool end_has_cause(const struct side *side, int status)
 		return upset || too_late || had_refused || started_afresh;
 	case -ECOMM:
 	case -EDQUOT:
-		return never_healed || (upset && m->short_timeouts && !long_healed);
+		return faulty_ns > (status == -EDQUOT ? 2 : 1) * LONG_TIMEOUT_NS ||
+		       (upset && m->short_timeouts && !long_healed);
 	case -EUSERS:
 		return !side->greeted && (node_may_fill(side->other) || upset);
 	case -ETIMEDOUT:
-		if (never_healed)
+		if (faulty_ns > LONG_TIMEOUT_NS)
 			return true;
 		if (!side->greeted)
 			return upset || (m->short_timeouts && side->other->has_ignored);

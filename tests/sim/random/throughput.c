@@ -168,12 +168,23 @@ static void fail_as_slow(const struct side *side, double share)
 		   share, stats.datagram_bytes, stats.window_bytes, stats.rtt_ns, stats.min_rtt_ns);
 }
 
-/* A tiny ring drops bursts as a policer would. A fresh connection has yet to yield to that. */
+static bool is_tiny(uint32_t slots)
+{
+	return slots > 0 && slots <= TINY_RING_SLOTS;
+}
+
+/*
+ * A tiny ring drops bursts as a policer would, and a fresh connection has yet to yield to that. A
+ * sender with as few buffers sleeps until an ack wakes it, and a fresh connection draws more acks.
+ */
 static double least_share(const struct side *side)
 {
-	const uint32_t slots = sim_port(side->node->model->sim, side->other->host)->rx_slots;
+	struct sim *s = side->node->model->sim;
 
-	return slots > 0 && slots <= TINY_RING_SLOTS ? LEAST_SHARE / 2 : LEAST_SHARE;
+	return is_tiny(sim_port(s, side->other->host)->rx_slots) ||
+			       is_tiny(sim_port(s, side->node->host)->tx_buffers)
+		       ? LEAST_SHARE / 2
+		       : LEAST_SHARE;
 }
 
 static void check_side(struct side *side)
