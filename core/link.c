@@ -91,7 +91,7 @@ static bool link_is_tapped(const struct link *link)
 	return likely(link->tap != NULL) && unlikely(tap_is_open(link->tap));
 }
 
-OUT_OF_LINE static void link_tap(struct link *link, const struct datagram *dgram,
+OUT_OF_LINE static void link_tap(struct link *link, struct datagram *dgram,
 				 const struct datagram *end, bool received)
 {
 	struct tap_record record = { .at_ns = clock_now_ns(link->clock) };
@@ -107,6 +107,8 @@ OUT_OF_LINE static void link_tap(struct link *link, const struct datagram *dgram
 
 			record.from = route->from.family != 0 ? route->from : link->driver->addr;
 			record.to = route->addr;
+			if (link_gathers(link))
+				datagram_close_gap(dgram);
 		}
 		record.len_bytes = dgram->len_bytes;
 		record.ecn = received ? dgram->ecn : route_ecn(dgram->route);
@@ -276,6 +278,16 @@ void link_queue(struct link *link, struct route *route, size_t len, bool in_plac
 
 	dgram->route = route;
 	dgram->len_bytes = (uint16_t)len;
+}
+
+bool link_gathers(const struct link *link)
+{
+	return link->driver->gathers;
+}
+
+void link_gather(struct link *link, struct gap gap, const uint8_t *source)
+{
+	datagram_gather(&link->batch[link->built], gap, source);
 }
 
 void link_notify(struct link *link)

@@ -115,6 +115,12 @@ uint8_t *link_buffer(struct link *link, struct route *route, bool in_place);
 /* Queue the @len bytes there; in place, they leave now. @route must last, or be forgotten. */
 void link_queue(struct link *link, struct route *route, size_t len, bool in_place);
 
+/* Whether the next packets may leave their data where it is, until the next link_flush(). */
+bool link_gathers(const struct link *link);
+
+/* The packet that is about to be queued has a @gap for the bytes at @source. */
+void link_gather(struct link *link, struct gap gap, const uint8_t *source);
+
 /* Call after a run of packets in place on one route, whose receiver may be asleep. */
 void link_notify(struct link *link);
 

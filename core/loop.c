@@ -53,6 +53,21 @@ bool endpoint_has_events(const struct sluice_endpoint *ep)
 
 typedef bool planner_fn(struct conn *conn, struct tx_burst *burst, struct tx_ctx *ctx);
 
+/* Write @burst, which starts at @data, around data that the device reads from @source on. */
+OUT_OF_LINE FLATTEN static void transmit_gathered(struct peer *peer, struct tx_burst *burst,
+						  uint8_t *data, const uint8_t *source)
+{
+	struct gap gap = { .len_bytes = (uint16_t)burst->piece.len_bytes };
+
+	do {
+		gap.offset = (uint16_t)conn_write_around(&peer->conn, burst, source, data);
+		link_gather(peer->link, gap, source);
+		link_queue(peer->link, &peer->route, burst->len_bytes, false);
+		source += gap.len_bytes;
+	} while (burst->count < burst->max_count &&
+		 (data = link_buffer(peer->link, &peer->route, false)) != NULL);
+}
+
 /* Plan, write and book one burst of @peer, which starts at @data. False if @plan finds none. */
 static inline bool transmit_burst(struct peer *peer, struct tx_ctx *ctx, uint8_t *data,
 				  bool in_place, planner_fn *plan)
@@ -62,11 +77,19 @@ static inline bool transmit_burst(struct peer *peer, struct tx_ctx *ctx, uint8_t
 
 	if (!plan(&peer->conn, &burst, ctx))
 		return false;
-	do
-		link_queue(link, &peer->route, conn_write(&peer->conn, &burst, NULL, data),
-			   in_place);
-	while (burst.count < burst.max_count &&
-	       (data = link_buffer(link, &peer->route, in_place)) != NULL);
+
+	const uint8_t *source =
+		!in_place && link_gathers(link) ? conn_gather_source(&peer->conn, &burst) : NULL;
+
+	if (source != NULL) {
+		transmit_gathered(peer, &burst, data, source);
+	} else {
+		do
+			link_queue(link, &peer->route, conn_write(&peer->conn, &burst, NULL, data),
+				   in_place);
+		while (burst.count < burst.max_count &&
+		       (data = link_buffer(link, &peer->route, in_place)) != NULL);
+	}
 	conn_on_sent(&peer->conn, &burst, ctx);
 	ctx->has_sent = true;
 	return true;

@@ -87,12 +87,46 @@ struct datagram {
 	struct route *route; /* transmit only */
 	uint16_t len_bytes;
 	uint8_t ecn; /* receive only; drivers that can read the bits send route_ecn() */
-	/*
-	 * Receive only, and only if the driver `times_arrivals`: how long before rx_burst() it
-	 * reached this host, at the least. Zero if that is not known.
-	 */
-	uint32_t waited_ns;
+	union {
+		/*
+		 * Receive only, and only if the driver `times_arrivals`: how long before rx_burst()
+		 * it reached this host, at the least. Zero if that is not known.
+		 */
+		uint32_t waited_ns;
+		/* Transmit only, and only if the driver `gathers`. tx_alloc() leaves it empty. */
+		struct gap {
+			uint16_t offset;
+			uint16_t len_bytes;
+		} gap;
+	};
 };
+
+/*
+ * Leave the @gap of @dgram unwritten, and have the driver read those bytes at @source. They must
+ * last until the next tx_burst() returns. Meanwhile the gap holds their address.
+ */
+static inline void datagram_gather(struct datagram *dgram, struct gap gap, const uint8_t *source)
+{
+	dgram->gap = gap;
+	memcpy(dgram->data + gap.offset, (const void *)&source, sizeof(source));
+}
+
+static inline const uint8_t *datagram_source(const struct datagram *dgram)
+{
+	const uint8_t *source;
+
+	memcpy((void *)&source, dgram->data + dgram->gap.offset, sizeof(source));
+	return source;
+}
+
+/* Copy those bytes in after all, if it has a gap. */
+static inline void datagram_close_gap(struct datagram *dgram)
+{
+	if (dgram->gap.len_bytes > 0)
+		memcpy(dgram->data + dgram->gap.offset, datagram_source(dgram),
+		       dgram->gap.len_bytes);
+	dgram->gap.len_bytes = 0;
+}
 
 /* What a driver dropped. */
 struct driver_drops {
@@ -226,6 +260,7 @@ struct driver {
 	bool times_arrivals;	 /* it sets waited_ns; this may change when a daemon restarts */
 	bool polls_kernel;	 /* even an empty rx_burst() makes a system call */
 	bool takes_long_bursts;	 /* in tx_alloc() and tx_burst() */
+	bool gathers;		 /* it heeds datagram_gather() */
 	bool has_spare_ports;	 /* it heeds route.spare_port; this too may change at a restart */
 	bool port_may_close;	 /* while the driver lives, as when a daemon restarts */
 	/*

@@ -261,6 +261,14 @@ bool conn_plan_ack(struct conn *conn, struct tx_burst *burst, struct tx_ctx *ctx
 size_t conn_write(struct conn *conn, struct tx_burst *burst, const struct message *message,
 		  uint8_t *data);
 
+/* Where the data of all of @burst lies, if a device may gather it from there; or else null. */
+const uint8_t *conn_gather_source(const struct conn *conn, const struct tx_burst *burst);
+
+/* conn_write(), but it leaves a gap for the data, which is at @source. Returns where that starts.
+ */
+size_t conn_write_around(struct conn *conn, struct tx_burst *burst, const uint8_t *source,
+			 uint8_t *data);
+
 void conn_on_sent(struct conn *conn, const struct tx_burst *burst, struct tx_ctx *ctx);
 
 /*

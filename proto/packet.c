@@ -12,6 +12,14 @@
 #define ACK_EVERY_PACKETS	16
 #define ACK_EVERY_PACKETS_FIXED 128
 
+/*
+ * The kernel charges for each piece that it gathers. That pays for long chunks, and for usual ones
+ * of a message that is too large to be in the cache. docs/drivers.md has the figures.
+ */
+#define GATHER_BYTES	   (3 * KIB)
+#define GATHER_COLD_BYTES  KIB
+#define COLD_MESSAGE_BYTES (4 * MIB)
+
 #define INCAST_MEMORY_NS MS_NS
 
 #define RECORDS_NEEDING_ACK                                                                        \
@@ -390,6 +398,38 @@ size_t conn_write(struct conn *conn, struct tx_burst *burst, const struct messag
 	burst->count++;
 	burst->len_bytes = path_seal(&conn->path, data, (size_t)(at - data));
 	return burst->len_bytes;
+}
+
+/* A resend is copied, so that even data which changes under us gets through its CRC in the end. */
+const uint8_t *conn_gather_source(const struct conn *conn, const struct tx_burst *burst)
+{
+	const struct piece *piece = &burst->piece;
+
+	if (burst->packet.chunk.type != RECORD_BULK || burst->kind != TX_NEW ||
+	    conn->path.protection != PROTECT_CRC)
+		return NULL;
+
+	const bool is_cold = piece->desc->total_bytes >= COLD_MESSAGE_BYTES;
+
+	return piece->len_bytes >= (is_cold ? GATHER_COLD_BYTES : GATHER_BYTES)
+		       ? sendq_locate(piece, burst->max_count * piece->len_bytes)
+		       : NULL;
+}
+
+size_t conn_write_around(struct conn *conn, struct tx_burst *burst, const uint8_t *source,
+			 uint8_t *data)
+{
+	struct chunk *chunk = &burst->packet.chunk;
+
+	burst->packet.header.number = (uint32_t)conn->path.next_number++;
+
+	const size_t head_bytes =
+		(size_t)(wire_write(data, conn->path.cid_out, &burst->packet) - data);
+
+	chunk->offset += chunk->len_bytes;
+	burst->count++;
+	burst->len_bytes = wire_add_gathered_crc(data, head_bytes, source, chunk->len_bytes);
+	return head_bytes;
 }
 
 /* ---- Booking ---- */

@@ -370,6 +370,14 @@ size_t wire_add_crc(enum protection protection, uint8_t *data, size_t len)
 	return len + WIRE_CRC_BYTES;
 }
 
+size_t wire_add_gathered_crc(uint8_t *data, size_t head_bytes, const uint8_t *source,
+			     size_t len_bytes)
+{
+	store32(data + head_bytes + len_bytes,
+		~crc32_iscsi((unsigned char *)source, (int)len_bytes, ~wire_crc(data, head_bytes)));
+	return head_bytes + len_bytes + WIRE_CRC_BYTES;
+}
+
 size_t wire_check_crc(enum protection protection, const uint8_t *data, size_t len)
 {
 	if (protection == PROTECT_NONE)

@@ -289,6 +289,10 @@ uint32_t wire_crc(const uint8_t *data, size_t len);
 /* Give the packet at @data its CRC, if @protection is one, and return the datagram's length. */
 size_t wire_add_crc(enum protection protection, uint8_t *data, size_t len);
 
+/* The same for a packet that has a CRC, and whose last @len_bytes lie at @source instead. */
+size_t wire_add_gathered_crc(uint8_t *data, size_t head_bytes, const uint8_t *source,
+			     size_t len_bytes);
+
 /* The reverse, for a datagram that is longer than its trailer. Zero if it is damaged. */
 size_t wire_check_crc(enum protection protection, const uint8_t *data, size_t len);
 

@@ -12,11 +12,14 @@
 /* Room for a source address, the ECN bits and a segment's length. */
 #define CONTROL_BYTES (CMSG_SPACE(sizeof(struct in6_pktinfo)) + 2 * CMSG_SPACE(sizeof(int)))
 
+/* What lies before a gap, in it, and after it. */
+#define DATAGRAM_IOVS 3
+
 struct outgoing {
 	unsigned int count;
 	struct mmsghdr messages[DRIVER_LONG_BURST];
 	uint8_t segments[DRIVER_LONG_BURST]; /* the datagrams in each */
-	struct iovec iovs[DRIVER_LONG_BURST];
+	struct iovec iovs[DRIVER_LONG_BURST * DATAGRAM_IOVS];
 	alignas(struct cmsghdr) char controls[DRIVER_LONG_BURST][CONTROL_BYTES];
 };
 
@@ -85,16 +88,30 @@ static bool datagram_joins(struct udp *udp, struct udp_socket *sock, const struc
 		      : udp_socket_takes(udp, sock, dgram->route));
 }
 
-/* Describe @count datagrams, with one entry for those that lie end to end. Returns how many. */
+/* Add some bytes to a list that ends with @last, and return its new end. */
+static struct iovec *iov_append(struct iovec *last, const uint8_t *data, size_t len)
+{
+	if (data != (uint8_t *)last->iov_base + last->iov_len)
+		*++last = (struct iovec){ (void *)data, 0 };
+	last->iov_len += len;
+	return last;
+}
+
+/* Describe @count datagrams, with one entry for bytes that lie end to end. Returns how many. */
 static size_t iovs_join(struct iovec *iovs, const struct datagram *dgrams, unsigned int count)
 {
 	struct iovec *last = iovs;
 
-	*last = (struct iovec){ dgrams->data, dgrams->len_bytes };
-	for (unsigned int i = 1; i < count; i++) {
-		if (dgrams[i].data != (uint8_t *)last->iov_base + last->iov_len)
-			*++last = (struct iovec){ dgrams[i].data, 0 };
-		last->iov_len += dgrams[i].len_bytes;
+	*last = (struct iovec){ dgrams->data, 0 };
+	for (const struct datagram *dgram = dgrams; dgram < dgrams + count; dgram++) {
+		size_t done_bytes = 0;
+
+		if (dgram->gap.len_bytes > 0) {
+			last = iov_append(last, dgram->data, dgram->gap.offset);
+			last = iov_append(last, datagram_source(dgram), dgram->gap.len_bytes);
+			done_bytes = (size_t)dgram->gap.offset + dgram->gap.len_bytes;
+		}
+		last = iov_append(last, dgram->data + done_bytes, dgram->len_bytes - done_bytes);
 	}
 	return (size_t)(last - iovs) + 1;
 }
@@ -109,13 +126,14 @@ static void outgoing_build(struct udp *udp, struct outgoing *outgoing,
 	for (unsigned int i = 0; i < count && datagram_joins(udp, sock, &dgrams[i], i == 0);) {
 		struct udp_route *cached = udp_route_of(dgrams[i].route);
 		struct msghdr *header = &outgoing->messages[outgoing->count].msg_hdr;
+		struct iovec *iovs = &outgoing->iovs[(size_t)i * DATAGRAM_IOVS];
 		const unsigned int segments = gso_batch_length(&dgrams[i], count - i);
 
 		*header = (struct msghdr){
 			.msg_name = &cached->peer,
 			.msg_namelen = sizeof(cached->peer),
-			.msg_iov = &outgoing->iovs[i],
-			.msg_iovlen = iovs_join(&outgoing->iovs[i], &dgrams[i], segments),
+			.msg_iov = iovs,
+			.msg_iovlen = iovs_join(iovs, &dgrams[i], segments),
 			.msg_control = outgoing->controls[outgoing->count],
 		};
 		outgoing->segments[outgoing->count++] = (uint8_t)segments;
@@ -135,7 +153,7 @@ static int outgoing_send_first(int fd, const struct outgoing *outgoing)
 {
 	const struct msghdr *header = &outgoing->messages[0].msg_hdr;
 	const ssize_t result =
-		header->msg_controllen > 0
+		header->msg_controllen > 0 || header->msg_iovlen > 1
 			? sendmsg(fd, header, 0)
 			: sendto(fd, header->msg_iov->iov_base, header->msg_iov->iov_len, 0,
 				 (const struct sockaddr *)header->msg_name, header->msg_namelen);
@@ -248,5 +266,7 @@ unsigned int udp_tx_burst(struct driver *drv, struct datagram *dgrams, unsigned 
 	for (unsigned int more = 1; done < count && more > 0; done += more)
 		more = prefix_send(udp, dgrams + done, count - done);
 	buffers_take_back(&udp->tx, dgrams, done);
+	for (unsigned int i = done; i < count; i++)
+		datagram_close_gap(&dgrams[i]);
 	return done;
 }

@@ -295,7 +295,10 @@ static unsigned int udp_tx_alloc(struct driver *drv, struct datagram *dgrams, un
 	/* Full datagrams in a row then lie end to end, and the kernel copies them as one. */
 	if (udp->tx.free_count == BUFFERS_COUNT)
 		buffers_init(&udp->tx, udp->tx_memory, udp->stride_bytes);
-	return buffers_lend(&udp->tx, dgrams, count);
+	count = buffers_lend(&udp->tx, dgrams, count);
+	for (unsigned int i = 0; i < count; i++)
+		dgrams[i].gap.len_bytes = 0;
+	return count;
 }
 
 static void udp_tx_free(struct driver *drv, struct datagram *dgrams, unsigned int count)
@@ -413,6 +416,7 @@ static int udp_create(const struct device_spec *spec, bool kernel_sock, bool gro
 		.jitter_ns = DRIVER_KERNEL_JITTER_NS,
 		.polls_kernel = true,
 		.takes_long_bursts = true,
+		.gathers = true,
 		.has_spare_ports = true,
 		.numa_node = -1,
 		.wait_fd = -1,

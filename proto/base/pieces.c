@@ -91,3 +91,10 @@ size_t iov_slice(struct iovec *to, const struct iovec *iov, uint64_t offset, siz
 	}
 	return count;
 }
+
+uint8_t *iov_locate(const struct iovec *iov, uint64_t offset, size_t len)
+{
+	return iov_seek(&iov, &offset, len) == len && iov->iov_base != NULL
+		       ? (uint8_t *)iov->iov_base + offset
+		       : NULL;
+}

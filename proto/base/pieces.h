@@ -40,6 +40,9 @@ void iov_gather(uint8_t *to, const struct iovec *iov, uint64_t offset, size_t le
 /* The reverse. */
 void iov_scatter(const struct iovec *iov, uint64_t offset, const uint8_t *from, size_t len);
 
+/* Where those bytes lie, if one entry has them all; or else null. @len is not zero. */
+uint8_t *iov_locate(const struct iovec *iov, uint64_t offset, size_t len);
+
 /* Describe those bytes in the list @to, and return its count of entries. */
 size_t iov_slice(struct iovec *to, const struct iovec *iov, uint64_t offset, size_t len);
 

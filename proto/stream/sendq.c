@@ -604,6 +604,15 @@ uint32_t sendq_cut(const struct stream *stream, struct piece *piece, uint32_t ro
 	return stream->sendq.unsent != NULL && !STAILQ_EMPTY(&stream->sendq.granted) ? 1 : count;
 }
 
+const uint8_t *sendq_locate(const struct piece *piece, uint64_t len_bytes)
+{
+	struct tx_desc *desc = piece->desc;
+
+	return desc->kind == DESC_RNDV || desc->kind == DESC_RNDV_TAGGED
+		       ? iov_locate(tx_desc_iov(desc), piece->offset, len_bytes)
+		       : NULL;
+}
+
 void sendq_read(const struct piece *piece, struct chunk *chunk, uint8_t *to)
 {
 	struct tx_desc *desc = piece->desc;

@@ -322,6 +322,12 @@ struct tx_desc *sendq_next_parcel(const struct stream *stream);
 uint32_t sendq_cut(const struct stream *stream, struct piece *piece, uint32_t room_bytes,
 		   struct chunk *chunk);
 
+/*
+ * Where @len_bytes from the start of @piece lie, if they are in one place and belong to a large
+ * message, which nobody changes until it is complete. Otherwise null.
+ */
+const uint8_t *sendq_locate(const struct piece *piece, uint64_t len_bytes);
+
 /* Copy the data of @chunk to @to, and make it the next in that row. */
 void sendq_read(const struct piece *piece, struct chunk *chunk, uint8_t *to);
 

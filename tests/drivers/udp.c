@@ -340,6 +340,60 @@ START_TEST(gso_batches_of_every_shape_arrive_as_their_datagrams)
 }
 END_TEST
 
+/* One alone, and then a GSO batch in which only some have a gap. */
+START_TEST(gathered_datagrams_arrive_whole)
+{
+	const unsigned int count = _i == 0 ? 1 : 9;
+	const struct gap gap = { 40, 3000 };
+	static uint8_t sources[9][3000];
+	struct datagram dgrams[DRIVER_BURST];
+
+	ck_assert_uint_eq(a.drv->ops->tx_alloc(a.drv, dgrams, count), count);
+	for (unsigned int i = 0; i < count; i++) {
+		datagram_fill(&dgrams[i], i, 3044);
+		dgrams[i].route = &a.route;
+		if (i % 3 == 2)
+			continue;
+		memcpy(sources[i], dgrams[i].data + gap.offset, gap.len_bytes);
+		memset(dgrams[i].data + gap.offset, 0, gap.len_bytes);
+		datagram_gather(&dgrams[i], gap, sources[i]);
+	}
+	ck_assert_uint_eq(a.drv->ops->tx_burst(a.drv, dgrams, count), count);
+	for (unsigned int next = 0; next < count;) {
+		const unsigned int arrived = end_await(&b);
+
+		for (unsigned int i = 0; i < arrived; i++)
+			datagram_check(&b.received[i], next++, 3044);
+	}
+}
+END_TEST
+
+START_TEST(a_full_socket_leaves_no_datagram_that_needs_its_source)
+{
+	static uint8_t source[8000];
+	struct datagram dgrams[DRIVER_BURST];
+	unsigned int taken = DRIVER_BURST;
+
+	network_run(0, "tc qdisc add dev wire root tbf rate 8kbit burst 20k limit 200m");
+	for (int round = 0; round < 1000 && taken == DRIVER_BURST; round++) {
+		ck_assert_uint_eq(a.drv->ops->tx_alloc(a.drv, dgrams, DRIVER_BURST), DRIVER_BURST);
+		memset(source, round, sizeof(source));
+		for (unsigned int i = 0; i < DRIVER_BURST; i++) {
+			datagram_fill(&dgrams[i], i, sizeof(source) + 8);
+			datagram_gather(&dgrams[i], (struct gap){ 4, sizeof(source) }, source);
+			dgrams[i].route = &a.route;
+		}
+		taken = a.drv->ops->tx_burst(a.drv, dgrams, DRIVER_BURST);
+	}
+	ck_assert_uint_lt(taken, DRIVER_BURST);
+	for (unsigned int i = taken; i < DRIVER_BURST; i++) {
+		ck_assert_uint_eq(dgrams[i].gap.len_bytes, 0);
+		ck_assert_mem_eq(dgrams[i].data + 4, source, sizeof(source));
+	}
+	a.drv->ops->tx_free(a.drv, dgrams + taken, DRIVER_BURST - taken);
+}
+END_TEST
+
 START_TEST(a_failed_bind_names_its_remedy)
 {
 	bed_expect_refusal("udp", ":7001", -EADDRINUSE, "Choose another port");
@@ -379,6 +433,8 @@ Suite *test_suite(void)
 	tcase_add_test(tcase, errors_of_one_destination_cost_another_nothing);
 	tcase_add_test(tcase, the_path_mtu_falls_and_rises_again);
 	tcase_add_loop_test(tcase, gso_batches_of_every_shape_arrive_as_their_datagrams, 0, 2);
+	tcase_add_loop_test(tcase, gathered_datagrams_arrive_whole, 0, 2);
+	tcase_add_test(tcase, a_full_socket_leaves_no_datagram_that_needs_its_source);
 	tcase_add_test(tcase, a_failed_bind_names_its_remedy);
 	tcase_add_test(tcase, a_name_must_be_an_interface);
 	return suite;

@@ -11,6 +11,7 @@ static const struct {
 	{ "arguments", add_arguments_tests },
 	{ "atomics", add_atomics_tests },
 	{ "backlog", add_backlog_tests },
+	{ "borrowing", add_borrowing_tests },
 	{ "buffers", add_buffers_tests },
 	{ "calls", add_calls_tests },
 	{ "closing", add_closing_tests },

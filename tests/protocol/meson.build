@@ -2,8 +2,8 @@ topics = ['arguments', 'backlog', 'buffers', 'closing', 'congestion', 'credits',
   'device', 'frames', 'handshake', 'hoarding', 'liveness', 'memory', 'moving', 'pacing', 'parting',
   'path', 'prices', 'probing', 'recovery', 'refusals', 'remote', 'routes', 'scale', 'shares',
   'sharing', 'stalls', 'strangers', 'tagged', 'timing', 'unmatched', 'violations']
-topics += ['atomics', 'calls', 'copies', 'feeds', 'lanes', 'lazy', 'patience', 'reconnecting',
-  'segments']
+topics += ['atomics', 'borrowing', 'calls', 'copies', 'feeds', 'lanes', 'lazy', 'patience',
+  'reconnecting', 'segments']
 # These give their hosts keys.
 keyed_topics = ['floods', 'forgery', 'identity', 'key_log', 'resets', 'rotation', 'secrecy']
 topics += keyed_topics

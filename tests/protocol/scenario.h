@@ -23,6 +23,7 @@ void add_all_to_all_tests(TCase *tc);
 void add_arguments_tests(TCase *tc);
 void add_atomics_tests(TCase *tc);
 void add_backlog_tests(TCase *tc);
+void add_borrowing_tests(TCase *tc);
 void add_buffers_tests(TCase *tc);
 void add_calls_tests(TCase *tc);
 void add_closing_tests(TCase *tc);

@@ -120,6 +120,7 @@ static unsigned int tx_alloc(struct driver *drv, struct datagram *dgrams, unsign
 	for (unsigned int i = 0; i < count; i++) {
 		dgrams[i].data = sim_alloc(drv->datagram_bytes);
 		dgrams[i].buffer = dgrams[i].data;
+		dgrams[i].gap.len_bytes = 0;
 	}
 	port->tx_lent += count;
 	return count;
@@ -231,6 +232,10 @@ static unsigned int tx_burst(struct driver *drv, struct datagram *dgrams, unsign
 
 	const unsigned int taken = tx_room(port, count);
 
+	for (unsigned int i = 0; i < count; i++) {
+		port->sim->counters.gathered += dgrams[i].gap.len_bytes > 0;
+		datagram_close_gap(&dgrams[i]);
+	}
 	for (unsigned int i = 0; i < taken; i++)
 		transmit(port, &dgrams[i]);
 	tx_free(drv, dgrams, taken);
@@ -279,6 +284,7 @@ void sim_port_open(struct port *port)
 		.private_link = port->sim->config.private_link,
 		.jitter_ns = port->config.jitter_ns,
 		.times_arrivals = port->config.times_arrivals,
+		.gathers = true,
 		.has_spare_ports = !port->config.lacks_spare_ports,
 		.port_may_close = port->config.port_may_close,
 		.numa_node = -1,

@@ -314,6 +314,7 @@ struct sim_counters {
 	uint64_t corrupted;
 	uint64_t overflowed; /* met a full receive ring */
 	uint64_t short_transmits;
+	uint64_t gathered;   /* had their data read from the application's buffer */
 	uint64_t stalled_ns; /* by all CPUs, inside polls */
 	uint64_t sealed;     /* frames, each with a nonce that its key had not used */
 	uint64_t rekeys;     /* by either side, trials included */
