@@ -385,8 +385,8 @@ static int find_reservation(struct sluice_endpoint *ep, sluice_reservation_t res
 	return 0;
 }
 
-FLATTEN int sluice_commit(struct sluice_endpoint *ep, sluice_reservation_t reservation, size_t len,
-			  uint64_t imm, uint32_t flags)
+static inline int commit(struct sluice_endpoint *ep, sluice_reservation_t reservation, size_t len,
+			 uint64_t imm, uint32_t flags)
 {
 	GUARD(ep);
 	struct tx_desc *desc;
@@ -394,6 +394,8 @@ FLATTEN int sluice_commit(struct sluice_endpoint *ep, sluice_reservation_t reser
 
 	if (unlikely(err != 0))
 		return err;
+	if (desc->total_bytes > WIRE_EAGER_BYTES)
+		__builtin_unreachable();
 	if (unlikely(len > desc->total_bytes))
 		return -EMSGSIZE;
 	if (unlikely(stream_peer(desc->stream)->conn.state == CONN_ENDED)) {
@@ -410,6 +412,31 @@ FLATTEN int sluice_commit(struct sluice_endpoint *ep, sluice_reservation_t reser
 	send_covered(ep, peer, &message);
 	tx_desc_free(&peer->conn.stream, desc);
 	return 0;
+}
+
+OUT_OF_LINE FLATTEN static int commit_any(struct sluice_endpoint *ep,
+					  sluice_reservation_t reservation, size_t len,
+					  uint64_t imm, uint32_t flags)
+{
+	return commit(ep, reservation, len, imm, flags);
+}
+
+/* The same, compiled for a short message that need not leave yet. */
+OUT_OF_LINE FLATTEN static int commit_short(struct sluice_endpoint *ep,
+					    sluice_reservation_t reservation, size_t len,
+					    uint64_t imm, uint32_t flags)
+{
+	if (len > SHORT_COPY_BYTES)
+		__builtin_unreachable();
+	return commit(ep, reservation, len, imm, SLUICE_MORE | (flags & SLUICE_NO_PACK));
+}
+
+int sluice_commit(struct sluice_endpoint *ep, sluice_reservation_t reservation, size_t len,
+		  uint64_t imm, uint32_t flags)
+{
+	return (flags & ~SLUICE_NO_PACK) == SLUICE_MORE && len <= SHORT_COPY_BYTES
+		       ? commit_short(ep, reservation, len, imm, flags)
+		       : commit_any(ep, reservation, len, imm, flags);
 }
 
 int sluice_abandon(struct sluice_endpoint *ep, sluice_reservation_t reservation)

@@ -71,8 +71,13 @@ OUT_OF_LINE bool backlog_add(struct stream *stream, const struct message *messag
 	return true;
 }
 
-OUT_OF_LINE void backlog_park(struct stream *stream, struct tx_desc *desc, struct message message)
+OUT_OF_LINE void backlog_park(struct stream *stream, struct tx_desc *desc, uint32_t len,
+			      uint64_t imm, uint32_t flags)
 {
+	const struct message message = {
+		.iov_count = 1, .len_bytes = len, .imm = imm, .flags = flags
+	};
+
 	desc->kind = DESC_PARKED;
 	stream->tx.parked = credit_add(stream->tx.parked, parked_cost(desc));
 	backlog_append(stream, desc, &message, false);

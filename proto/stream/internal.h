@@ -34,7 +34,8 @@ void sendq_end(struct stream *stream);
  * Put a committed reservation last. It gives up its claim on the receiver, which those ahead of it
  * may need, and is charged to our own memory, so this cannot fail.
  */
-void backlog_park(struct stream *stream, struct tx_desc *desc, struct message message);
+void backlog_park(struct stream *stream, struct tx_desc *desc, uint32_t len, uint64_t imm,
+		  uint32_t flags);
 
 void backlog_uncharge(struct stream *stream, struct credit amount);
 void backlog_end(struct stream *stream);

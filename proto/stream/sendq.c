@@ -452,7 +452,7 @@ bool sendq_commit(struct tx_desc *reservation, const struct message *message)
 
 	sendq_unreserve(stream, reservation, message_price(message));
 	if (unlikely(stream->backlog.count > 0)) {
-		backlog_park(stream, reservation, *message);
+		backlog_park(stream, reservation, len, message->imm, message->flags);
 		return true;
 	}
 	/* It may be better off among others, or no longer pay for all of its block. */
