@@ -55,7 +55,8 @@ void link_init(struct link *link, struct driver *driver, struct clock *clock)
 	};
 	link->burst_count = driver->takes_long_bursts ? DRIVER_LONG_BURST : DRIVER_BURST;
 	link->maintain_ns = driver->ops->maintain != NULL ? 0 : NEVER;
-	link->features = driver->memory_link ? 0 : FEATURE_ROUTES;
+	link->features = (driver->memory_link ? 0 : FEATURE_ROUTES) |
+			 (driver->reads_peers ? FEATURE_ONE_COPY : 0);
 	list_init(&link->waiters);
 }
 

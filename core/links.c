@@ -25,8 +25,18 @@ static void links_append(struct sluice_endpoint *ep, struct link *link, struct d
 	last->next = link;
 }
 
+static ssize_t links_read_peer(struct stream *stream, const struct iovec *to, size_t to_count,
+			       const struct iovec *from, size_t from_count)
+{
+	struct peer *peer = stream_peer(stream);
+	struct driver *drv = peer->link->driver;
+
+	return drv->ops->read_peer(drv, &peer->route, to, to_count, from, from_count);
+}
+
 void links_open(struct sluice_endpoint *ep)
 {
+	ep->engine.streams.read_peer = links_read_peer;
 	link_init(&ep->link, ep->devices.first, &ep->clock);
 	if (ep->link.twin != NULL) {
 		links_append(ep, ep->link.twin, ep->devices.second);

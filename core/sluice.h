@@ -1068,7 +1068,7 @@ struct sluice_stats {
 	uint64_t drop_duplicate;      /**< seen before, or too old to tell */
 	uint64_t drop_handshake;      /**< a stale cookie, another version, or no room */
 	uint64_t drop_violation;      /**< broke the protocol, and so ended its connection */
-	uint64_t drop_scattered;      /**< one hole too many in a message; it is sent again */
+	uint64_t drop_scattered;      /**< one hole too many, or not readable; it is sent again */
 	uint64_t drop_foreign;	      /**< the device's: not UDP to our address and port */
 	uint64_t drop_device_rx;      /**< the device's: damaged, or no room to receive */
 	uint64_t drop_device_tx;      /**< the device's: no link or no route */

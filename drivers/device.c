@@ -25,6 +25,7 @@ enum kind_flags {
 	KIND_MARKS = 1 << 6,	/* sends IP packets through a network, and so takes dscp= */
 	KIND_IPV6 = 1 << 7,	/* may have an IPv6 address */
 	KIND_ROUTED = 1 << 8,	/* follows the kernel's routes, and so takes pinned= */
+	KIND_LOCAL = 1 << 9,	/* has its peers in processes of this host, and so takes copies= */
 	KIND_NIC = KIND_MARKS | KIND_OWN_IP | KIND_DEVARGS | KIND_QUEUES | KIND_IPV6,
 };
 
@@ -40,7 +41,7 @@ struct device_kind {
 static const struct device_kind kinds[] = {
 	{ "udp", "udp[:IFACE]", KIND_BARE | KIND_NO_WIRE | KIND_MARKS | KIND_IPV6,
 	  .open = udp_open },
-	{ "shm", "shm", KIND_BARE | KIND_NAMELESS, .open = shm_device_open },
+	{ "shm", "shm", KIND_BARE | KIND_NAMELESS | KIND_LOCAL, .open = shm_device_open },
 	{ "daemon", "daemon[:PATH]", KIND_BARE | KIND_IPV6, .open = daemon_open },
 	{ "verbs", "verbs:DEVICE", KIND_MARKS, .module = HAVE_VERBS ? "verbs" : NULL },
 	{ "ring", "ring:NAME", KIND_NO_WIRE, .module = "dpdk" },
@@ -191,6 +192,16 @@ static int pinned_parse(const char *value, struct device_spec *spec, struct driv
 	return 0;
 }
 
+static int copies_parse(const char *value, struct device_spec *spec, struct driver_error *error)
+{
+	spec->one_copy = strcmp(value, "1") == 0;
+	if (!spec->one_copy && strcmp(value, "2") != 0)
+		return driver_fail(error, -EINVAL,
+				   "\"%.64s\" is not a number of copies. Give copies= 1 or 2.",
+				   value);
+	return 0;
+}
+
 static const struct setting {
 	const char *key;
 	const char *form;
@@ -203,6 +214,7 @@ static const struct setting {
 	{ "vlan", "vlan=ID", KIND_OWN_IP, vlan_parse },
 	{ "dscp", "dscp=CLASS", KIND_MARKS, dscp_parse },
 	{ "pinned", "pinned=1", KIND_ROUTED, pinned_parse },
+	{ "copies", "copies=1", KIND_LOCAL, copies_parse },
 	{ "endpoints", "endpoints=COUNT", 0, endpoints_parse },
 };
 
@@ -352,7 +364,7 @@ static int parts_add(struct device_parts *parts, const char *part, struct driver
 	assert(request.kind != NULL);
 	if (request.kind->open == shm_device_open && !parts->has_shm) {
 		parts->has_shm = true;
-		parts->shm_mtu = request.spec.mtu;
+		parts->shm = device_shm_settings(&request.spec);
 	} else if (request.kind->open == shm_device_open || place[0] != '\0') {
 		return driver_fail(
 			error, -EINVAL,

@@ -20,6 +20,7 @@ struct device_spec {
 	const char *devargs;   /* the settings left for DPDK's driver, each after a comma */
 	uint16_t mtu;	       /* zero for the interface's own, on a kind that has one */
 	bool pinned;	       /* it sends to other hosts by its own interface, or not at all */
+	bool one_copy;	       /* copies=1 */
 	uint16_t endpoints;    /* that share the device; at least 1 */
 	struct net_addr local; /* a half that is zero is the device's to choose */
 	struct inet_subnet ip[INET_FAMILIES];	/* ip=, or zero */
@@ -31,11 +32,22 @@ struct device_spec {
 typedef int device_open_fn(const struct device_spec *spec, struct driver **drv,
 			   struct driver_error *error);
 
+/* The part of that which the shm device heeds. */
+struct shm_settings {
+	uint16_t mtu; /* zero for the largest */
+	bool one_copy;
+};
+
+static inline struct shm_settings device_shm_settings(const struct device_spec *spec)
+{
+	return (struct shm_settings){ spec->mtu, spec->one_copy };
+}
+
 /* What a string that joins devices with plus signs names. What it lacks is empty. */
 struct device_parts {
 	char network[2][DEVICE_MAX_BYTES + sizeof(DEVICE_PINNED)]; /* "shm" alone counts as one */
 	bool has_shm;						   /* beside those */
-	uint16_t shm_mtu;					   /* or zero */
+	struct shm_settings shm;
 };
 
 /* Take @device apart. If it has several parts, each is checked. */

@@ -58,7 +58,7 @@ int devices_open(const char *device, const char *address, struct devices *device
 		err = second_open(parts.network[1], devices, error);
 	if (err == 0 && parts.has_shm)
 		err = shm_open_beside(&devices->first->addr,
-				      driver_is_everywhere(devices->first, address), parts.shm_mtu,
+				      driver_is_everywhere(devices->first, address), parts.shm,
 				      &devices->shm, error);
 	if (err != 0)
 		devices_close(devices);

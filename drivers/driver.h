@@ -15,6 +15,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+#include <sys/uio.h>
 
 /* The most datagrams in one call, and what every receive asks for. */
 #define DRIVER_BURST 32
@@ -189,6 +190,10 @@ struct driver_ops {
 	/* Hot. Wake the receiver of the latest commits, if it sleeps. It costs a fence. */
 	void (*tx_notify)(struct driver *drv);
 
+	/* Hot, and only if it `reads_peers`. process_vm_readv() from the process at @route. */
+	ssize_t (*read_peer)(struct driver *drv, struct route *route, const struct iovec *to,
+			     size_t to_count, const struct iovec *from, size_t from_count);
+
 	/* Hot. Fill in the rest of @route. An address with no way to it is `unreachable`. */
 	void (*route_init)(struct driver *drv, struct route *route);
 	/* Optional. Say in under 64 bytes why @route is `unreachable`, naming the next hop. */
@@ -261,6 +266,7 @@ struct driver {
 	bool polls_kernel;	 /* even an empty rx_burst() makes a system call */
 	bool takes_long_bursts;	 /* in tx_alloc() and tx_burst() */
 	bool gathers;		 /* it heeds datagram_gather() */
+	bool reads_peers;	 /* the user has asked it to use read_peer() */
 	bool has_spare_ports;	 /* it heeds route.spare_port; this too may change at a restart */
 	bool port_may_close;	 /* while the driver lives, as when a daemon restarts */
 	/*

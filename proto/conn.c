@@ -189,6 +189,8 @@ void conn_establish(struct conn *conn, const struct handshake *hs)
 		(conn->features & FEATURE_ROUTES) && !own->incoming ? BUSY_ACKS : 0;
 	path_establish(&conn->path, &params);
 	stream_open(&conn->stream, hs->first_number, hs->credit, hs->max_message_bytes);
+	if (conn->features & FEATURE_ONE_COPY)
+		reference_allow(&conn->stream);
 	if (conn->features & FEATURE_DEMAND)
 		tx_credit_on_ceiling(&conn->stream.tx, hs->ceiling);
 	else

@@ -392,7 +392,7 @@ size_t conn_write(struct conn *conn, struct tx_burst *burst, const struct messag
 		if (message != NULL)
 			message_put_entry(message, at);
 		else
-			sendq_read(&burst->piece, chunk, at);
+			sendq_read(&conn->stream, &burst->piece, chunk, at);
 		at += chunk->len_bytes;
 	}
 	burst->count++;
@@ -454,6 +454,7 @@ static void conn_on_chunks_sent(struct conn *conn, const struct tx_burst *burst,
 		sendq_on_parcel_sent(&conn->stream, piece->desc);
 		conn->stream.traffic->data_frames_sent++;
 	} else if (unlikely(burst->kind == TX_RESEND)) {
+		reference_on_loss(&conn->stream, STAILQ_FIRST(&conn->path.lost)->len_bytes);
 		path_on_resent(&conn->path, len_bytes);
 		conn->stream.traffic->retransmits += burst->count;
 	} else {
@@ -694,10 +695,13 @@ static enum verdict conn_on_chunk(struct conn *conn, struct rx_burst *burst, str
 	struct stream *stream = &conn->stream;
 	struct iovec bodies[RX_BURST_PACKETS];
 
-	if (chunk->type >= RECORD_BULK)
+	if (chunk->type >= RECORD_BULK) {
+		if (chunk->type == RECORD_REFERENCE && !(conn->features & FEATURE_ONE_COPY))
+			return VERDICT_MALFORMED;
 		return chunk->type == RECORD_RESULT || chunk->opcode == OP_GET
 			       ? rma_on_reply(stream, chunk)
 			       : rndv_on_chunk(stream, chunk);
+	}
 	if (burst->count < burst->max_count && chunk->type == RECORD_PARCEL &&
 	    chunk->opcode == OP_PLAIN && recvq_expects(&stream->recvq, chunk->seq))
 		wire_coalesce(burst, packet, bodies);

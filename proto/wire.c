@@ -109,6 +109,9 @@ uint8_t *wire_put_chunk(uint8_t *at, const struct chunk *chunk)
 		return store64(store64(store32(at, chunk->seq), chunk->total_bytes), chunk->imm);
 	case RECORD_RESULT:
 		return store8(store32(at, chunk->seq), chunk->refused);
+	case RECORD_REFERENCE:
+		at = store64(store32(at, chunk->seq), chunk->offset);
+		return store32(at, (uint32_t)chunk->total_bytes);
 	default:
 		return store64(store32(at, chunk->seq), chunk->offset);
 	}
@@ -186,6 +189,16 @@ static bool parse_rare_chunk(const uint8_t *at, size_t len, struct chunk *chunk,
 		chunk->seq = load32(at + 1);
 		chunk->refused = load8(at + 5) != 0;
 		return true;
+	case RECORD_REFERENCE:
+		if (len != RECORD_REFERENCE_BYTES + sizeof(struct reference) ||
+		    chunk->opcode != OP_PLAIN)
+			return false;
+		*head_bytes = RECORD_REFERENCE_BYTES;
+		chunk->seq = load32(at + 1);
+		chunk->offset = load64(at + 5);
+		chunk->total_bytes = load32(at + 13);
+		return chunk->total_bytes > 0 && chunk->total_bytes <= WIRE_REFERENCE_BYTES &&
+		       chunk->offset <= WIRE_MAX_TRANSFER_BYTES;
 	default:
 		return false;
 	}

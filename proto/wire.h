@@ -21,9 +21,10 @@
 	 FEATURE_LAZY_ACKS)
 
 /* And those that depend on the link. Both sides have keys, or else neither has. */
-#define FEATURE_KEYS	(UINT64_C(1) << 2) /* the sealed handshake, QUERY and RECORD_PROOF */
-#define FEATURE_PRIVATE (UINT64_C(1) << 3) /* only one user can reach the link: seal no packet */
-#define FEATURE_ROUTES	(UINT64_C(1) << 4) /* route probes, and a second address */
+#define FEATURE_KEYS	 (UINT64_C(1) << 2) /* the sealed handshake, QUERY and RECORD_PROOF */
+#define FEATURE_PRIVATE	 (UINT64_C(1) << 3) /* only one user can reach the link: seal no packet */
+#define FEATURE_ROUTES	 (UINT64_C(1) << 4) /* route probes, and a second address */
+#define FEATURE_ONE_COPY (UINT64_C(1) << 9) /* RECORD_REFERENCE */
 
 #define WIRE_CID_BYTES	  8
 #define WIRE_HEADER_BYTES 28
@@ -80,6 +81,7 @@ enum record {
 	RECORD_ANNOUNCE = 0x12,
 	RECORD_BULK = 0x13,
 	RECORD_RESULT = 0x20,
+	RECORD_REFERENCE = 0x21, /* in place of bulk data: where it lies in the sender's memory */
 	/* Marks, which are added to a chunk's type. */
 	RECORD_LAZY = 0x20,	/* only on a parcel: its ack may take WIRE_LAZY_ACK_DELAY_NS */
 	RECORD_SQUEEZED = 0x40, /* congestion has left the sender a small window */
@@ -101,6 +103,7 @@ static_assert(RECORD_FIRST_CHUNK <= 8 * sizeof(record_set_t), "every control rec
 #define RECORD_ANNOUNCE_BYTES  21
 #define RECORD_BULK_BYTES      13
 #define RECORD_RESULT_BYTES    6
+#define RECORD_REFERENCE_BYTES 17
 
 /* What a parcel asks of its receiver. It is added, shifted, to the first four types of chunk. */
 enum opcode {
@@ -173,7 +176,8 @@ struct chunk {
 	uint8_t marks; /* RECORD_LAZY, RECORD_SQUEEZED and RECORD_URGENT */
 	uint8_t count; /* messages in the parcel */
 	uint32_t seq;
-	uint64_t total_bytes; /* of the parcel's body, or of the announced message */
+	uint64_t total_bytes; /* of the parcel's body, the announced message, or what is referred to
+			       */
 	uint64_t offset;
 	uint64_t imm;
 	const uint8_t *data; /* as read; in an announcement, the op header */
@@ -182,6 +186,14 @@ struct chunk {
 	uint32_t more_count;
 	const struct iovec *more;
 };
+
+/* The data of a REFERENCE, which covers at most WIRE_REFERENCE_BYTES. */
+struct reference {
+	uint64_t data_address;
+	uint64_t lease_address;
+};
+
+#define WIRE_REFERENCE_BYTES (256 * KIB)
 
 /* Shows that one side of a sealed connection has a further key. */
 struct key_proof {

@@ -19,6 +19,7 @@ local FEATURE_DEMAND, FEATURE_KEYS, FEATURE_PRIVATE, FEATURE_ROUTES = 0x02, 0x04
 local FEATURE_LANES, LANE_MASK = 0x20, 0x07
 local ADDRESS_BYTES, INDEX_BITS = 20, 20
 local ATOMIC_MASK, FETCH_MASK = 0x1e, 0x20
+local MAX_REFERENCE_BYTES = 256 * 1024
 local ACK_RUN_MASK = 0x3fff
 local WRAP = 0x100000000
 -- What `sluice capture` puts in the IP headers that it makes up. On IPv6 the first is the flow label.
@@ -26,7 +27,7 @@ local CAPTURE_ID, CAPTURE_TTL = 0x51ce, 255
 
 local kinds = { "HELLO", "RETRY", "WELCOME", "REFUSE", "RESET", "QUERY" }
 local features = { "closing", "demand", "keys", "private", "routes", "lanes", "atomics",
-	"segments", "lazy_acks" }
+	"segments", "lazy_acks", "one_copy" }
 local atomics = { "Add", "And", "Or", "Xor", "Swap", "Compare and swap", "Load", "Min", "Max",
 	"Signed min", "Signed max", "Logical and", "Logical or", "Logical xor" }
 local challenge_flags = { { "unanswered", "Sender gets no acks" },
@@ -38,7 +39,7 @@ local types = {
 	[0x10] = "PARCEL", [0x11] = "FRAGMENT", [0x12] = "ANNOUNCE", [0x13] = "BULK",
 	[0x14] = "TAGGED PARCEL", [0x15] = "TAGGED FRAGMENT", [0x16] = "TAGGED ANNOUNCE",
 	[0x18] = "PUT PARCEL", [0x19] = "PUT FRAGMENT", [0x1a] = "PUT ANNOUNCE",
-	[0x1e] = "GET ANNOUNCE", [0x1f] = "GET BULK", [0x20] = "RESULT",
+	[0x1e] = "GET ANNOUNCE", [0x1f] = "GET BULK", [0x20] = "RESULT", [0x21] = "REFERENCE",
 	[0x30] = "LAZY PARCEL", [0x34] = "LAZY TAGGED PARCEL", [0x38] = "LAZY PUT PARCEL",
 }
 local causes = {
@@ -131,6 +132,9 @@ declare(ProtoField.uint8, "messages", "Messages")
 declare(ProtoField.uint32, "parcel", "Parcel number")
 declare(ProtoField.uint64, "length", "Whole length")
 declare(ProtoField.uint64, "offset", "Offset")
+declare(ProtoField.uint32, "reference.length", "Length referred to")
+declare(ProtoField.uint64, "reference.data", "Address of the data", base.HEX)
+declare(ProtoField.uint64, "reference.lease", "Address of the lease", base.HEX)
 declare(ProtoField.uint64, "imm", "Immediate value")
 declare(ProtoField.bytes, "data", "Data")
 declare(ProtoField.none, "message", "Message")
@@ -562,6 +566,18 @@ function readers.RESULT(c)
 	local refused = c:number("refused", 1) ~= 0
 	require_that(c:left() == 0, "bytes after a result")
 	return string.format("%.0f, %s", parcel, refused and "refused" or "done")
+end
+
+function readers.REFERENCE(c)
+	local parcel = c:number("parcel", 4)
+	local offset = c:number("offset", 8)
+	local size = c:number("reference.length", 4)
+	c:number("reference.data", 8)
+	c:number("reference.lease", 8)
+	require_that(size > 0 and size <= MAX_REFERENCE_BYTES and offset <= MAX_TRANSFER_BYTES,
+		"a reference out of range")
+	require_that(c:left() == 0, "bytes after a reference")
+	return string.format("%.0f, %.0f bytes at %.0f", parcel, size, offset)
 end
 
 local function read_record(c, name, is_load, pinfo)

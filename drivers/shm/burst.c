@@ -194,6 +194,15 @@ void shm_tx_notify(struct driver *drv)
 	pipe_flush(shm_of(drv), shm_of(drv)->cold);
 }
 
+/* The process is the kernel's word, so a peer can have only its own memory read. */
+ssize_t shm_read_peer(struct driver *drv, struct route *route, const struct iovec *to,
+		      size_t to_count, const struct iovec *from, size_t from_count)
+{
+	const struct shm_pipe *pipe = route_pipe(shm_of(drv), route);
+
+	return pipe != NULL ? process_vm_readv(pipe->pid, to, to_count, from, from_count, 0) : -1;
+}
+
 void shm_route_init(struct driver *drv, struct route *route)
 {
 	route->datagram_bytes = drv->datagram_bytes;

@@ -111,6 +111,7 @@ static void pipe_free(struct shm *shm, struct shm_pipe *pipe)
 static void pipe_open(struct shm *shm, struct shm_pipe *pipe, const struct shm_ends *ends)
 {
 	pipe->ends = *ends;
+	pipe->pid = shm_socket_peer(pipe->socket).pid;
 	pipe->serial = shm->last_serial = shm->last_serial % UINT32_MAX + 1;
 	if (shm->prefaults)
 		channel_prefault(&pipe->channel);
@@ -405,6 +406,7 @@ static const struct driver_ops shm_ops = {
 	.tx_claim = shm_tx_claim,
 	.tx_commit = shm_tx_commit,
 	.tx_notify = shm_tx_notify,
+	.read_peer = shm_read_peer,
 	.route_init = shm_route_init,
 	.route_explain = shm_route_explain,
 	.addr_parse = inet_addr_parse,
@@ -454,10 +456,11 @@ static int channels_check(struct driver_error *error)
 			   strerror(-fd));
 }
 
-static int shm_create(struct net_addr addr, bool beside, bool everywhere, uint16_t mtu,
-		      struct driver **drv, struct driver_error *error)
+static int shm_create(struct net_addr addr, bool beside, bool everywhere,
+		      struct shm_settings settings, struct driver **drv, struct driver_error *error)
 {
-	const uint16_t datagram_bytes = (mtu != 0 ? mtu : DEVICE_MAX_MTU) - INET_HEADERS_BYTES;
+	const uint16_t datagram_bytes =
+		(settings.mtu != 0 ? settings.mtu : DEVICE_MAX_MTU) - INET_HEADERS_BYTES;
 	struct mapping memory;
 	int err = channels_check(error);
 
@@ -483,6 +486,7 @@ static int shm_create(struct net_addr addr, bool beside, bool everywhere, uint16
 		.jitter_ns = DRIVER_KERNEL_JITTER_NS,
 		.memory_link = true,
 		.private_link = true,
+		.reads_peers = settings.one_copy,
 		.numa_node = -1,
 		.wait_fd = fd_lift(epoll_create1(EPOLL_CLOEXEC)),
 	};
@@ -503,11 +507,11 @@ int shm_device_open(const struct device_spec *spec, struct driver **drv, struct 
 		return driver_fail(error, -EADDRNOTAVAIL,
 				   "Every shm endpoint is on 127.0.0.1. Give only a port, as in "
 				   ":7000.");
-	return shm_create(addr, false, false, spec->mtu, drv, error);
+	return shm_create(addr, false, false, device_shm_settings(spec), drv, error);
 }
 
-int shm_open_beside(const struct net_addr *addr, bool everywhere, uint16_t mtu, struct driver **drv,
-		    struct driver_error *error)
+int shm_open_beside(const struct net_addr *addr, bool everywhere, struct shm_settings settings,
+		    struct driver **drv, struct driver_error *error)
 {
-	return shm_create(*addr, true, everywhere, mtu, drv, error);
+	return shm_create(*addr, true, everywhere, settings, drv, error);
 }

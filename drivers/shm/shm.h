@@ -27,6 +27,7 @@
 struct shm_pipe {
 	struct channel channel;
 	int socket;	 /* -1 once the peer has gone; what it had sent is still delivered */
+	pid_t pid;	 /* of the peer, or zero if that is in a namespace which we cannot see */
 	uint32_t serial; /* by which a route knows it; zero unless it can send */
 	struct shm_ends
 		ends;	/* zero, and there is no channel, until a caller has introduced itself */
@@ -88,9 +89,9 @@ static inline bool pipe_has_channel(const struct shm_pipe *pipe)
 	return pipe->ends.remote.port != 0;
 }
 
-/* Open it beside a network device that is at @addr. An @mtu of zero is the largest. */
-int shm_open_beside(const struct net_addr *addr, bool everywhere, uint16_t mtu, struct driver **drv,
-		    struct driver_error *error);
+/* Open it beside a network device that is at @addr. */
+int shm_open_beside(const struct net_addr *addr, bool everywhere, struct shm_settings settings,
+		    struct driver **drv, struct driver_error *error);
 /* Whether it has a pipe to @addr, or can make one. */
 bool shm_reaches(struct driver *drv, const struct net_addr *addr);
 
@@ -109,6 +110,8 @@ unsigned int shm_tx_burst(struct driver *drv, struct datagram *dgrams, unsigned 
 uint8_t *shm_tx_claim(struct driver *drv, struct route *route);
 void shm_tx_commit(struct driver *drv, uint16_t len_bytes);
 void shm_tx_notify(struct driver *drv);
+ssize_t shm_read_peer(struct driver *drv, struct route *route, const struct iovec *to,
+		      size_t to_count, const struct iovec *from, size_t from_count);
 void shm_route_init(struct driver *drv, struct route *route);
 void shm_route_explain(struct driver *drv, const struct route *route, char *text, size_t len);
 

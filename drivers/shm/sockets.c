@@ -59,14 +59,20 @@ int shm_socket_listen(const struct net_addr *host, uint16_t *port)
 	return listener;
 }
 
-/* Passes on an error, or a socket whose other end is our own user's. */
-static int socket_vet(int socket)
+struct ucred shm_socket_peer(int socket)
 {
 	struct ucred peer;
 	socklen_t len = sizeof(peer);
 
-	if (socket < 0 || (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &len) == 0 &&
-			   peer.uid == geteuid()))
+	return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &len) == 0
+		       ? peer
+		       : (struct ucred){ .uid = (uid_t)-1 };
+}
+
+/* Passes on an error, or a socket whose other end is our own user's. */
+static int socket_vet(int socket)
+{
+	if (socket < 0 || shm_socket_peer(socket).uid == geteuid())
 		return socket;
 	close(socket);
 	return -EACCES;

@@ -6,6 +6,8 @@
 #ifndef SLUICE_DRIVERS_SHM_SOCKETS_H
 #define SLUICE_DRIVERS_SHM_SOCKETS_H
 
+#include <sys/socket.h>
+
 #include "drivers/driver.h"
 #include "drivers/shm/channel.h"
 
@@ -22,6 +24,10 @@ struct shm_ends {
 int shm_socket_listen(const struct net_addr *host, uint16_t *port); /* zero picks a port */
 int shm_socket_dial(const struct net_addr *host, uint16_t port);
 int shm_socket_accept(int listener);
+
+/* Who is at the other end of @socket. If the kernel will not say, that is no user and no process.
+ */
+struct ucred shm_socket_peer(int socket);
 
 /* Create @ch, which is the caller's to close in any case, and send it. */
 int shm_socket_offer(int socket, bool beside, const struct shm_ends *ends, struct channel *ch);

@@ -25,15 +25,13 @@ enum extent_state {
 	EXTENT_TAKEN,
 };
 
-struct slab;
-
 struct extent {
 	uint8_t state;
 	/* The rest is its slab's. */
+	uint8_t slab_id;
 	uint16_t block_lines; /* a block's size in cache lines, if it has a header */
 	uint16_t carved_count;
 	uint16_t free_count;
-	const struct slab *slab;
 	void *free;
 	struct list link;
 };

@@ -58,6 +58,7 @@ void slab_init(struct slab *slab, struct arena *arena, size_t header_bytes, size
 {
 	*slab = (struct slab){ .header_bytes = header_bytes,
 			       .extents = &arena->extents,
+			       .id = arena->slabs != NULL ? arena->slabs->id + 1 : 1,
 			       .next = arena->slabs };
 	for (size_t i = 0; i < SLAB_CLASSES; i++)
 		list_init(&slab->partial[i]);
@@ -112,7 +113,7 @@ static void *slab_draw(struct slab *slab, unsigned int size_class)
 
 static void slab_adopt(struct slab *slab, unsigned int size_class, struct extent *extent)
 {
-	extent->slab = slab;
+	extent->slab_id = slab->id;
 	extent->block_lines = (uint16_t)(slab_block_bytes(slab, size_class) / CACHE_LINE_BYTES);
 	list_join(&slab->partial[size_class], &extent->link);
 }
@@ -137,7 +138,7 @@ static void *slab_return(struct slab *slab, unsigned int size_class, void *block
 		return next;
 	}
 	list_leave(&extent->link);
-	extent->slab = NULL;
+	extent->slab_id = 0;
 	if (slab->overdraft == extent)
 		slab->overdraft = NULL;
 	slab->carved_bytes -= extent->carved_count * block_bytes;
@@ -214,7 +215,7 @@ void *slab_find(const struct slab *slab, uint32_t index)
 	const struct extent *extent = &slab->extents->table[index / EXTENT_LINES];
 	const uint32_t line = index % EXTENT_LINES;
 
-	if (extent->slab != slab || line % extent->block_lines != 0 ||
+	if (extent->slab_id != slab->id || line % extent->block_lines != 0 ||
 	    line / extent->block_lines >= extent->carved_count)
 		return NULL;
 	return slab->base + index * CACHE_LINE_BYTES;

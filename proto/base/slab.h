@@ -54,6 +54,7 @@ struct slab {
 	void *free[SLAB_CLASSES];
 	uint8_t *base; /* of the extents */
 	struct extents *extents;
+	uint8_t id; /* among its arena's, from 1 */
 	size_t carved_bytes;
 	struct extent *overdraft; /* the one that slab_try_alloc() has had from a pledge */
 	struct slab *next;

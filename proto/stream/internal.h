@@ -54,6 +54,20 @@ bool eager_buffer(struct stream *stream, struct tx_desc *whole);
 bool recvq_unblock(struct stream *stream);
 void recvq_end(struct stream *stream);
 
+/* reference.c */
+
+void reference_revoke(struct stream *stream);
+
+/* Make @chunk refer to the start of @piece, and cut that down to match. False if it may not. */
+bool reference_cut(const struct stream *stream, struct piece *piece, struct chunk *chunk);
+
+/* Write the data of that chunk. */
+void reference_put(const struct stream *stream, const struct piece *piece, uint8_t *to);
+
+/* Read what @chunk refers to into its place in @recv. */
+enum verdict reference_take(struct stream *stream, struct rndv_recv *recv,
+			    const struct chunk *chunk);
+
 /* rndv_send.c */
 
 /* The descriptor of a @message that is to be announced. */

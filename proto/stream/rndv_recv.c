@@ -311,7 +311,10 @@ static enum verdict recv_fill(struct stream *stream, struct rndv_recv *recv,
 			return ordered_finish(stream, ordered);
 	}
 
-	const enum verdict verdict = reasm_take(recv->received, recv->len_bytes, recv->sink, chunk);
+	const enum verdict verdict =
+		unlikely(chunk->type == RECORD_REFERENCE)
+			? reference_take(stream, recv, chunk)
+			: reasm_take(recv->received, recv->len_bytes, recv->sink, chunk);
 
 	if (!ranges_contain(recv->received, 0, recv->len_bytes))
 		return verdict;

@@ -565,6 +565,8 @@ static uint32_t cut_rndv(const struct stream *stream, struct piece *piece, uint3
 		chunk->len_bytes = op_hdr_bytes(desc->opcode);
 		return 1;
 	}
+	if (reference_cut(stream, piece, chunk))
+		return 1;
 	/* Data finds its message by number alone. A get's is numbered by the peer. */
 	chunk->type = RECORD_BULK;
 	chunk->opcode = is_reply ? OP_GET : OP_PLAIN;
@@ -613,7 +615,8 @@ const uint8_t *sendq_locate(const struct piece *piece, uint64_t len_bytes)
 		       : NULL;
 }
 
-void sendq_read(const struct piece *piece, struct chunk *chunk, uint8_t *to)
+void sendq_read(const struct stream *stream, const struct piece *piece, struct chunk *chunk,
+		uint8_t *to)
 {
 	struct tx_desc *desc = piece->desc;
 	const uint64_t offset = chunk->offset;
@@ -624,6 +627,8 @@ void sendq_read(const struct piece *piece, struct chunk *chunk, uint8_t *to)
 		copy_bytes(to, desc->payload + desc->body_offset + offset, chunk->len_bytes);
 	} else if (chunk->type == RECORD_ANNOUNCE) {
 		op_hdr_put(to, desc->opcode, &desc->op_hdr);
+	} else if (unlikely(chunk->type == RECORD_REFERENCE)) {
+		reference_put(stream, piece, to);
 	} else {
 		iov_gather(to, tx_desc_iov(desc), offset, chunk->len_bytes);
 	}

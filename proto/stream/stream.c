@@ -187,6 +187,7 @@ void stream_end(struct stream *stream, bool in_good_order)
 	rx_credit_end(&stream->rx);
 	recvq_end(stream);
 	if (stream->ext != NULL) {
+		reference_revoke(stream);
 		stream_count_packets(stream, 0);
 		rx_credit_free(&stream->rx, (struct credit){ stream->ext->withheld_sends, 0 });
 		rndv_end_replies(stream, in_good_order);

@@ -63,6 +63,10 @@ struct stream_target {
 
 /* ---- What the streams of one endpoint share ---- */
 
+/* process_vm_readv() from the peer of @stream. */
+typedef ssize_t stream_reader_fn(struct stream *stream, const struct iovec *to, size_t to_count,
+				 const struct iovec *from, size_t from_count);
+
 struct stream_config {
 	uint32_t stream_count;
 	uint32_t datagram_bytes; /* the largest on any link */
@@ -105,6 +109,7 @@ struct streams {
 	} reserve;
 	struct share_line bulk_waiters;
 	struct shares shares;
+	stream_reader_fn *read_peer; /* the owner's, for connections with FEATURE_ONE_COPY */
 };
 
 /* Bounds on all the streams together. */
@@ -169,6 +174,7 @@ struct stream_ext {
 	struct list rndv_sends;
 	uint32_t reply_count;
 	uint32_t shared_packets; /* in flight, as its account last counted them */
+	uint64_t lease; /* own_mark while the peer may read our large messages in place, or zero */
 
 	/* The peer's. */
 	struct list granted;
@@ -329,7 +335,8 @@ uint32_t sendq_cut(const struct stream *stream, struct piece *piece, uint32_t ro
 const uint8_t *sendq_locate(const struct piece *piece, uint64_t len_bytes);
 
 /* Copy the data of @chunk to @to, and make it the next in that row. */
-void sendq_read(const struct piece *piece, struct chunk *chunk, uint8_t *to);
+void sendq_read(const struct stream *stream, const struct piece *piece, struct chunk *chunk,
+		uint8_t *to);
 
 /* Whether the application waits for the ack of @count such pieces. */
 bool sendq_is_awaited(const struct piece *piece, uint32_t count);
@@ -410,6 +417,14 @@ struct event *rx_descs_retire(struct event *event);
 /* Both return 0 or a negative errno. */
 int rx_desc_hold(struct rx_desc *desc, uint32_t index);
 int rx_desc_release(struct rx_desc *desc, uint32_t index);
+
+/* reference.c */
+
+/* Its connection has FEATURE_ONE_COPY. */
+void reference_allow(struct stream *stream);
+
+/* A packet that stood for @len_bytes was lost. If it was a reference, send no more of those. */
+void reference_on_loss(struct stream *stream, uint64_t len_bytes);
 
 /* rndv_send.c */
 

@@ -73,7 +73,8 @@ static void add_handshake(struct handshake hs, uint8_t kind, const char *fields)
 	end(data + handshake_write(data, &hs), fields);
 }
 
-#define NO_LATER_FEATURES "features.atomics=0 features.segments=0 features.lazy_acks=0 "
+#define NO_LATER_FEATURES                                                                          \
+	"features.atomics=0 features.segments=0 features.lazy_acks=0 features.one_copy=0 "
 #define FEATURE_FIELDS                                                                             \
 	"features=0x0000000000000004 features.closing=0 features.demand=0 features.keys=1 "        \
 	"features.private=0 features.routes=0 features.lanes=0 " NO_LATER_FEATURES
@@ -326,6 +327,12 @@ static void add_transfers(void)
 		 HEADER_FIELDS "record=0x1f " PLAIN "parcel=28 offset=7 data=7a ");
 	end(wire_put_chunk(begin(), &(struct chunk){ RECORD_RESULT, .refused = true, .seq = 28 }),
 	    HEADER_FIELDS "record=0x20 " PLAIN "parcel=28 refused=1 ");
+	add_load(begin(),
+		 (struct chunk){ RECORD_REFERENCE, .seq = 28, .total_bytes = 9, .offset = 7 },
+		 (const uint8_t *)&(struct reference){ 0x10, 0x20 }, sizeof(struct reference),
+		 HEADER_FIELDS
+		 "record=0x21 " PLAIN "parcel=28 offset=7 reference.length=9 "
+		 "reference.data=0x0000000000000010 reference.lease=0x0000000000000020 ");
 }
 
 #define ATOMIC_FIELDS(notify, op, fetch)                                                           \

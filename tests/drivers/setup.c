@@ -30,6 +30,8 @@ static const struct {
 	{ "ring:a,mtu=67036", NULL, -EINVAL, "\"67036\"" },
 	{ "ring:a,mtu=1500x", NULL, -EINVAL, "\"1500x\"" },
 	{ "ring:a,mtu=9=1500", NULL, -EINVAL, "\"9=1500\"" },
+	{ "shm,copies=0", NULL, -EINVAL, "copies= 1 or 2" },
+	{ "udp,copies=1", NULL, -EINVAL, "\"copies\"" },
 	{ "udp,dscp=64", NULL, -EINVAL, "0 to 63" },
 	{ "ring:a,dscp=1", NULL, -EINVAL, "\"dscp\"" },
 	{ "udp,vlan=7", NULL, -EINVAL, "\"vlan\"" },

@@ -48,6 +48,8 @@ static const struct meeting {
 } meetings[] = {
 	{ "shm+udp", "shm+udp", "127.0.0.1:", "127.0.0.1", true },
 	{ "udp+shm", "shm,mtu=1500+udp,mtu=9000", "[::1]:", "[::1]", true },
+	{ "shm,copies=1+udp", "udp+shm,copies=1", NULL, "127.0.0.1", true },
+	{ "shm,copies=1+udp", "shm+udp", NULL, "127.0.0.1", true },
 	{ "shm+udp", "shm+udp", NULL, "127.0.1.1", true },
 	{ "shm+udp", "shm+udp", NULL, "[::1]", true },
 	{ "shm+udp", "shm+udp", NULL, "localhost", true },

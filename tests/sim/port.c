@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "core/endpoint.h"
 #include "tests/sim/world.h"
 
 static struct port *port_of(struct driver *drv)
@@ -247,6 +248,45 @@ static unsigned int tx_burst(struct driver *drv, struct datagram *dgrams, unsign
 	return taken;
 }
 
+__attribute__((no_sanitize("address"))) static uint64_t lease_at(const struct host *host,
+								 const void *at)
+{
+	const struct extents *extents = host->ep != NULL ? &host->ep->arena.extents : NULL;
+
+	return extents != NULL &&
+			       (uintptr_t)at - (uintptr_t)extents->base < extents->committed_bytes
+		       ? *(const uint64_t *)at
+		       : 0;
+}
+
+/*
+ * The sender's buffer may be freed once its lease has ended, so junk stands in for it. The lease
+ * may also be another connection's by now, and the engine's own check must catch both.
+ */
+static ssize_t read_peer(struct driver *drv, struct route *route, const struct iovec *to,
+			 size_t to_count, const struct iovec *from, size_t from_count)
+{
+	struct sim *s = port_of(drv)->sim;
+	const struct peer *peer = container_of(route, struct peer, route);
+	struct sim_end end;
+	unsigned int host;
+
+	if (port_of(drv)->config.may_not_read || !address_find(s, &route->addr, &host, &end))
+		return -1;
+
+	const uint64_t lease = lease_at(host_at(s, host), from[1].iov_base);
+
+	if (lease == peer->conn.stream.peer_mark) {
+		iov_scatter(to, 0, from->iov_base, from->iov_len);
+	} else {
+		for (size_t i = 0; i < to_count; i++)
+			memset(to[i].iov_base, 0xdb, to[i].iov_len);
+	}
+	memcpy(to[to_count - 1].iov_base, &lease, sizeof(lease));
+	s->counters.read_bytes += from->iov_len;
+	return (ssize_t)(from->iov_len + sizeof(lease));
+}
+
 static void port_close(struct driver *drv)
 {
 	struct port *port = port_of(drv);
@@ -266,6 +306,7 @@ static const struct driver_ops port_ops = {
 	.tx_alloc = tx_alloc,
 	.tx_burst = tx_burst,
 	.tx_free = tx_free,
+	.read_peer = read_peer,
 	.route_init = route_init,
 	.route_explain = route_explain,
 	.addr_parse = address_parse,
@@ -285,6 +326,7 @@ void sim_port_open(struct port *port)
 		.jitter_ns = port->config.jitter_ns,
 		.times_arrivals = port->config.times_arrivals,
 		.gathers = true,
+		.reads_peers = port->config.reads_peers,
 		.has_spare_ports = !port->config.lacks_spare_ports,
 		.port_may_close = port->config.port_may_close,
 		.numa_node = -1,

@@ -102,6 +102,8 @@ struct sim_port {
 	bool has_twin;		  /* likewise; the host has a second device, at SIM_SECOND_NIC */
 	bool behind_nat;	  /* likewise; others see it at SIM_NAT, and cannot call it */
 	bool port_may_close;	  /* likewise; as in struct driver */
+	bool reads_peers;	  /* likewise; only on a memory link */
+	bool may_not_read;	  /* its kernel forbids that */
 	bool refuses;		  /* while the host is closed, each frame draws sim_refuse() */
 	bool firewalled;	  /* nothing from a spare port gets in */
 	bool mute;		  /* what it sends vanishes, */
@@ -315,6 +317,7 @@ struct sim_counters {
 	uint64_t overflowed; /* met a full receive ring */
 	uint64_t short_transmits;
 	uint64_t gathered;   /* had their data read from the application's buffer */
+	uint64_t read_bytes; /* by a receiver, in its peer's memory */
 	uint64_t stalled_ns; /* by all CPUs, inside polls */
 	uint64_t sealed;     /* frames, each with a nonce that its key had not used */
 	uint64_t rekeys;     /* by either side, trials included */

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The engine on shm, where it writes and reads large frames in memory that its peer shares. */
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "core/endpoint.h"
 #include "drivers/shm/shm.h"
@@ -52,6 +53,53 @@ START_TEST(every_size_crosses_and_an_open_tap_sees_it)
 		ck_assert_int_eq(tapped_bytes > len, _i);
 	}
 	ck_assert_uint_eq(pair.client->link.driver->drops.tx, 0);
+	endpoint_pair_close(pair);
+}
+END_TEST
+
+static const struct sluice_options one_copy = { .device = "shm,copies=1" };
+
+/* An emulator may lack the call. */
+static bool kernel_reads_peers(void)
+{
+	const struct iovec byte = { landed, 1 };
+
+	return process_vm_readv(getpid(), &byte, 1, &byte, 1, 0) == 1;
+}
+
+/* With @_i the sender's process has no number here, as in another PID namespace. */
+START_TEST(large_messages_stay_out_of_the_ring_if_their_sender_can_be_read)
+{
+	const struct endpoint_pair pair = endpoint_pair_open(one_copy, one_copy);
+	struct sluice_peer_stats stats = { .size = sizeof(stats) };
+
+	if (_i)
+		shm_of(pair.server->link.driver)->pipes[0]->pid = 0;
+	expect_crossing(pair, LARGEST_BYTES);
+	ck_assert_int_eq(sluice_peer_stats(pair.client, pair.to_server, &stats), 0);
+	ck_assert_int_eq(stats.traffic.bytes_sent < 64 * KIB, !_i && kernel_reads_peers());
+	for (size_t len = 1; len <= LARGEST_BYTES; len += len / 4 + 1)
+		expect_crossing(pair, len);
+	endpoint_pair_close(pair);
+}
+END_TEST
+
+START_TEST(one_copy_fills_a_short_scatter_list_and_no_more)
+{
+	const struct endpoint_pair pair = endpoint_pair_open(one_copy, one_copy);
+	const struct iovec to[] = { { landed, 1000 }, { NULL, 0 }, { landed + 1000, 300 * KIB } };
+	const size_t room = 1000 + 300 * KIB;
+
+	memset(landed, 0, sizeof(landed));
+	ck_assert_int_eq(sluice_recv(pair.server, pair.to_client, to, 3, 1, 0, NULL, 0), 0);
+	ck_assert_int_eq(sluice_send_tagged(pair.client, pair.to_server,
+					    &(struct iovec){ noise, MIB }, 1, 1, 0, NULL,
+					    SLUICE_COMPLETION | SLUICE_QUEUE),
+			 0);
+	await_event(pair.server, pair.client, SLUICE_EVENT_RECEIVED);
+	ck_assert(memcmp(landed, noise, room) == 0);
+	ck_assert(memcmp(landed + room, landed + 2 * MIB, MIB - room) == 0);
+	ck_assert_int_eq(await_event(pair.client, pair.server, SLUICE_EVENT_SENT).status, 0);
 	endpoint_pair_close(pair);
 }
 END_TEST
@@ -136,6 +184,9 @@ Suite *test_suite(void)
 	tcase_set_timeout(tc, 60);
 	tcase_add_checked_fixture(tc, setup, NULL);
 	tcase_add_loop_test(tc, every_size_crosses_and_an_open_tap_sees_it, 0, 2);
+	tcase_add_loop_test(tc, large_messages_stay_out_of_the_ring_if_their_sender_can_be_read, 0,
+			    2);
+	tcase_add_test(tc, one_copy_fills_a_short_scatter_list_and_no_more);
 	tcase_add_test(tc, a_peer_that_rewrites_its_frames_harms_no_other);
 	suite_add_tcase(suite, tc);
 	return suite;

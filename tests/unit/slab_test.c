@@ -96,8 +96,9 @@ START_TEST(number_finds_nothing_but_the_start_of_a_block_of_its_slab)
 
 	void *block = slab_alloc(&slab, 1000);
 	const uint32_t index = slab_index(&slab, block);
-	const struct slab other = slab;
+	struct slab other = slab;
 
+	other.id++;
 	ck_assert_ptr_null(slab_find(&other, index));
 	for (uint32_t i = 1; i < EXTENT_BYTES / CACHE_LINE_BYTES; i++)
 		ck_assert_ptr_null(slab_find(&slab, index + i));

@@ -87,7 +87,7 @@ static unsigned int send_all(void)
 			*one = (struct sent){ { piece.desc, chunk.offset, piece.len_bytes },
 					      chunk,
 					      { 0 } };
-			sendq_read(&piece, &chunk, one->data);
+			sendq_read(&stream, &piece, &chunk, one->data);
 			one->chunk.data = one->data;
 			if (chunk.type == RECORD_PARCEL)
 				one->chunk.total_bytes = chunk.len_bytes;

@@ -269,6 +269,8 @@ static void node_add(struct model *m, struct node *node)
 
 	config.options = options_pick(m);
 	config.port = port_pick(m);
+	config.port.reads_peers = m->sim->config.memory_link && !one_in(m, 4);
+	config.port.may_not_read = config.port.reads_peers && one_in(m, 8);
 	config.cpu = cpu_pick(m);
 	config.batch = PICK(m, 1, 3, 16, SIM_MAX_BATCH);
 	config.seems_busy = one_in(m, 3);
@@ -369,6 +371,8 @@ void model_run(uint64_t seed, uint64_t sights[SIGHTS])
 	buffers_audit(m);
 	sealing_count(m);
 	sights[SAW_CPU_STALL] += sim_counters(m->sim)->stalled_ns > 0;
+	sights[SAW_GATHER] += sim_counters(m->sim)->gathered;
+	sights[SAW_ONE_COPY] += sim_counters(m->sim)->read_bytes;
 	sights[SAW_FULL_QUEUE] += sim_bottleneck_counters(m->sim, SIM_LEFT).dropped;
 	sights[SAW_POLICER] += sim_bottleneck_counters(m->sim, SIM_LEFT).policed;
 	sim_destroy(m->sim);
