@@ -2,7 +2,7 @@
 /* Large messages that the engine does not copy, since a device or the peer reads them in place. */
 #include "tests/protocol/liar.h"
 
-#define BUFFER_BYTES (600 * KIB)
+#define BUFFER_BYTES (400 * KIB)
 
 static uint8_t buffer[BUFFER_BYTES];
 
@@ -149,7 +149,7 @@ START_TEST(a_buffer_that_an_abort_gave_back_is_not_delivered)
 	memset(buffer, 0, sizeof(buffer));
 	resume(s, SIM_B);
 	expect_end(s, SIM_B, SIM_A, -ECONNRESET);
-	ck_assert_uint_ge(sim_counters(s)->read_bytes, 512 * KIB);
+	ck_assert_uint_eq(sim_counters(s)->read_bytes, BUFFER_BYTES);
 	ck_assert_uint_eq(sim_delivered(s, SIM_B), 0);
 	sim_destroy(s);
 }
