@@ -606,6 +606,12 @@ OUT_OF_LINE static void step_expire(struct sluice_endpoint *ep, struct tx_ctx *c
 
 /* ---- The step, and who takes it ---- */
 
+static struct tx_ctx step_begin(struct sluice_endpoint *ep)
+{
+	return (struct tx_ctx){ .now_ns = endpoint_tick(ep),
+				.budget = POLL_BURSTS * ep->link.burst_count };
+}
+
 static inline void endpoint_step(struct sluice_endpoint *ep, struct tx_ctx *ctx,
 				 enum step_kind kind)
 {
@@ -633,8 +639,7 @@ static bool endpoint_has_given(const struct sluice_endpoint *ep)
 OUT_OF_LINE FLATTEN int endpoint_poll(struct sluice_endpoint *ep, struct sluice_event *events,
 				      size_t max)
 {
-	struct tx_ctx ctx = { .now_ns = endpoint_tick(ep),
-			      .budget = POLL_BURSTS * ep->link.burst_count };
+	struct tx_ctx ctx = step_begin(ep);
 	struct counters *counters = ep->counters;
 
 	atomic_store_explicit(&ep->sleeper.armed, false, memory_order_relaxed);
@@ -666,8 +671,7 @@ int sluice_poll(struct sluice_endpoint *ep, struct sluice_event *events, size_t 
 
 void endpoint_step_aside(struct sluice_endpoint *ep, bool thorough)
 {
-	struct tx_ctx ctx = { .now_ns = endpoint_tick(ep),
-			      .budget = POLL_BURSTS * ep->link.burst_count };
+	struct tx_ctx ctx = step_begin(ep);
 
 	list_init(&ep->put_off);
 	EACH_LINK(link, ep)
@@ -708,7 +712,7 @@ static bool endpoint_waits_for_driver(struct sluice_endpoint *ep)
 uint64_t endpoint_deadline(struct sluice_endpoint *ep)
 {
 	const struct scheduler *scheduler = &ep->engine.scheduler;
-	uint64_t deadline_ns = min_u64(endpoint_next_timer_ns(ep), scheduler->wheel.first_ns);
+	uint64_t deadline_ns = min_u64(endpoint_next_timer_ns(ep), scheduler_next_ns(scheduler));
 
 	if ((endpoint_has_events(ep) && !ep->declining) || endpoint_has_given(ep) ||
 	    !list_empty(&scheduler->review) || !list_empty(&scheduler->ack_pending) ||

@@ -93,9 +93,9 @@ static uint64_t progress_work(struct sluice_endpoint *ep)
 	} while (quiet_ns < DEFAULT_SPIN_NS && progress_owner(&ep->progress) == OWNER_AWAY);
 
 	const struct scheduler *scheduler = &ep->engine.scheduler;
-	const uint64_t due_ns = min_u64(scheduler->timers.first_ns, scheduler->wheel.first_ns);
 
-	return min_u64(back_off_ns(quiet_ns), excess(due_ns, scheduler->now_ns));
+	return min_u64(back_off_ns(quiet_ns),
+		       excess(scheduler_next_ns(scheduler), scheduler->now_ns));
 }
 
 static void *progress_main(void *arg)

@@ -90,6 +90,11 @@ void scheduler_post(struct scheduler *scheduler, struct event *event)
 	STAILQ_INSERT_TAIL(&scheduler->events, event, link);
 }
 
+uint64_t scheduler_next_ns(const struct scheduler *scheduler)
+{
+	return min_u64(scheduler->timers.first_ns, scheduler->wheel.first_ns);
+}
+
 struct task *scheduler_pop_tick(struct scheduler *scheduler)
 {
 	struct wheel_entry *tick = wheel_pop(&scheduler->wheel, scheduler->now_ns);

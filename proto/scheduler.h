@@ -98,6 +98,9 @@ void scheduler_post(struct scheduler *scheduler, struct event *event);
 /* The application has had its chance. Acks that are due get a turn, and the others their ticks. */
 void scheduler_release_acks(struct scheduler *scheduler);
 
+/* When the next tick or timer is due. */
+uint64_t scheduler_next_ns(const struct scheduler *scheduler);
+
 /* A task whose tick is due, if there is any. Call task_on_tick() next. */
 struct task *scheduler_pop_tick(struct scheduler *scheduler);
 
