@@ -176,8 +176,7 @@ struct chunk {
 	uint8_t marks; /* RECORD_LAZY, RECORD_SQUEEZED and RECORD_URGENT */
 	uint8_t count; /* messages in the parcel */
 	uint32_t seq;
-	uint64_t total_bytes; /* of the parcel's body, the announced message, or what is referred to
-			       */
+	uint64_t total_bytes; /* of the parcel's body, or what is announced or referred to */
 	uint64_t offset;
 	uint64_t imm;
 	const uint8_t *data; /* as read; in an announcement, the op header */
