@@ -90,9 +90,10 @@ typedef void step_fn(struct stage *stage);
 struct peer *liar_peer(const struct stage *stage);
 /* The peer whose connection its frames name, or null. */
 struct peer *liar_target(const struct stage *stage);
-/* A good HELLO, with nothing taken from the tape. */
 uint8_t liar_lane(const struct stage *stage);
+/* A good HELLO, with nothing taken from the tape. */
 void liar_connect(struct stage *stage);
+stream_reader_fn liar_read;
 step_fn liar_handshake, liar_noise, liar_controls, liar_parcels, liar_fragments, liar_announce,
 	liar_bulk, liar_answer, liar_proof, liar_service, liar_change_traits;
 

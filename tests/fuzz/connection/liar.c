@@ -143,7 +143,7 @@ static struct handshake good_handshake(struct stage *stage, uint8_t kind, uint64
 				       peers_hash_addr(peers, &addr, liar_lane(stage)), id,
 				       sim_now(stage->sim)),
 		.rx_slots = 1024,
-		.features = FEATURE_ATOMICS | FEATURE_SEGMENTS |
+		.features = FEATURE_ATOMICS | FEATURE_SEGMENTS | FEATURE_ONE_COPY |
 			    (stage->has_services ? FEATURE_LANES : 0),
 		.traits = stage->liar->traits,
 	};
@@ -576,6 +576,42 @@ static uint32_t granted_seq(struct conn *conn, bool newest, uint32_t otherwise)
 		->seq;
 }
 
+/*
+ * Read from a liar, which has no memory. The address of its data says how far the read falls
+ * short, and the address of its lease is taken as what the lease holds.
+ */
+ssize_t liar_read(struct stream *stream, const struct iovec *to, size_t to_count,
+		  const struct iovec *from, size_t from_count)
+{
+	size_t len = 0;
+
+	for (size_t i = 0; i < to_count; len += to[i++].iov_len)
+		memset(to[i].iov_base, 1, to[i].iov_len);
+	FUZZ_CHECK(from_count == 2 && len == from[0].iov_len + from[1].iov_len);
+	store64(to[to_count - 1].iov_base, (uintptr_t)from[1].iov_base);
+	return (ssize_t)(len - (uintptr_t)from[0].iov_base % (len + 2));
+}
+
+/* Refer to the @total_bytes of the message that @chunk names, in pieces. */
+static void row_send_references(struct row *row, struct chunk chunk, uint64_t total_bytes)
+{
+	struct tape *tape = row->stage->tape;
+	const uint64_t piece_bytes = 1 + tape_size(tape);
+	uint8_t data[sizeof(struct reference)];
+
+	chunk.type = RECORD_REFERENCE;
+	chunk.data = data;
+	chunk.len_bytes = sizeof(data);
+	for (uint64_t offset = 0; row->count > 0 && offset < total_bytes; row->count--) {
+		chunk.offset = tape_near(tape, offset);
+		chunk.total_bytes = tape_near(tape, min_u64(piece_bytes, total_bytes - offset));
+		store64(data, tape_near(tape, 0));
+		store64(data + sizeof(uint64_t), tape_near(tape, row->conn->stream.peer_mark));
+		row_send(row, &chunk);
+		offset += piece_bytes;
+	}
+}
+
 void liar_bulk(struct stage *stage)
 {
 	struct liar *liar = stage->liar;
@@ -590,8 +626,9 @@ void liar_bulk(struct stage *stage)
 	chunk.seq = liar->seq - 1 - choice % RECENT_SEQS;
 	if (choice < 0xc0)
 		chunk.seq = granted_seq(row.conn, choice & 1, chunk.seq);
-	row_send_pieces(&row, chunk,
-			tape_near(stage->tape, liar->announced_bytes[chunk.seq % RECENT_SEQS]));
+	(choice >> 4 == 0xb ? row_send_references : row_send_pieces)(
+		&row, chunk,
+		tape_near(stage->tape, liar->announced_bytes[chunk.seq % RECENT_SEQS]));
 }
 
 /* To a put, a get or an atomic. */

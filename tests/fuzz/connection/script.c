@@ -147,10 +147,13 @@ static void stage_open(struct stage *stage)
 	struct sim_host_config both = host_config(setup);
 
 	both.port.has_twin = !config.memory_link;
+	both.port.reads_peers = config.memory_link;
 	stage->sim = sim_create(&config);
 	sim_add_host(stage->sim, &both);
 	sim_add_host(stage->sim, &both);
 	stage->ep = sim_ep(stage->sim, VICTIM);
+	/* The honest peer's messages are all too short to be referred to. */
+	stage->ep->engine.streams.read_peer = liar_read;
 	if (stage->cast != CAST_CLEAR) {
 		keys_open(stage);
 		sim_set_filter(stage->sim, keys_overhear, stage);
