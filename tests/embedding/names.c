@@ -191,12 +191,14 @@ START_TEST(refusal_fails_a_connect_only_at_the_last_address)
 	ck_assert_int_eq(sluice_connect(pair.client, text, &options, &pair.peer), 0);
 	pair_await(pair, SLUICE_EVENT_CONNECTED);
 	ck_assert(peer_is_at(pair, "127.0.0.1"));
-	pair_close(pair);
 
-	pair = strangers_open(0);
-	ck_assert_int_eq(sluice_connect(pair.client, text, &options, &pair.peer), 0);
-	expect_end(pair, pair.peer, -ECONNREFUSED, "Nothing listens");
+	/* These open first, or the kernel might give one of them the port that is to be closed. */
+	struct pair late = strangers_open(0);
+
 	pair_close(pair);
+	ck_assert_int_eq(sluice_connect(late.client, text, &options, &late.peer), 0);
+	expect_end(late, late.peer, -ECONNREFUSED, "Nothing listens");
+	pair_close(late);
 }
 END_TEST
 
