@@ -597,16 +597,16 @@ static void row_send_references(struct row *row, struct chunk chunk, uint64_t to
 {
 	struct tape *tape = row->stage->tape;
 	const uint64_t piece_bytes = 1 + tape_size(tape);
-	uint8_t data[sizeof(struct reference)];
+	struct reference reference;
 
 	chunk.type = RECORD_REFERENCE;
-	chunk.data = data;
-	chunk.len_bytes = sizeof(data);
+	chunk.data = (const uint8_t *)&reference;
+	chunk.len_bytes = sizeof(reference);
 	for (uint64_t offset = 0; row->count > 0 && offset < total_bytes; row->count--) {
 		chunk.offset = tape_near(tape, offset);
 		chunk.total_bytes = tape_near(tape, min_u64(piece_bytes, total_bytes - offset));
-		store64(data, tape_near(tape, 0));
-		store64(data + sizeof(uint64_t), tape_near(tape, row->conn->stream.peer_mark));
+		reference.data_address = tape_near(tape, 0);
+		reference.lease_address = tape_near(tape, row->conn->stream.peer_mark);
 		row_send(row, &chunk);
 		offset += piece_bytes;
 	}
@@ -626,9 +626,14 @@ void liar_bulk(struct stage *stage)
 	chunk.seq = liar->seq - 1 - choice % RECENT_SEQS;
 	if (choice < 0xc0)
 		chunk.seq = granted_seq(row.conn, choice & 1, chunk.seq);
-	(choice >> 4 == 0xb ? row_send_references : row_send_pieces)(
-		&row, chunk,
-		tape_near(stage->tape, liar->announced_bytes[chunk.seq % RECENT_SEQS]));
+
+	const uint64_t total_bytes =
+		tape_near(stage->tape, liar->announced_bytes[chunk.seq % RECENT_SEQS]);
+
+	if (choice >> 4 == 0xb)
+		row_send_references(&row, chunk, total_bytes);
+	else
+		row_send_pieces(&row, chunk, total_bytes);
 }
 
 /* To a put, a get or an atomic. */
